@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PACKAGES := models scoring registry trainer stream sandbox cli
+
+# The editable install links each file, so it is redone whenever the list of files changes.
+FILES := $(shell find $(PACKAGES) -type f -not -name '*.pyc' | sort | cksum | cut -d' ' -f1)
+LINKED := .venv/linked-$(FILES)
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --config-settings editable_mode=strict
+
+.PHONY: install demo test lint
+
+install: $(LINKED)
+
+demo: install
+	$(BIN)/needrate demo
+
+test: install
+	$(BIN)/pytest --numprocesses 2
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy $(PACKAGES)
+	$(BIN)/lint-imports
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --upgrade pip
+	$(INSTALL) --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+$(LINKED): .venv/installed
+	$(INSTALL) --no-deps --editable .
+	rm -f .venv/linked-*
+	touch $@

@@ -1,0 +1,137 @@
+"""The model file: one JSON document that holds all that scoring needs."""
+
+from functools import cache, cached_property
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, JsonValue, model_validator
+
+from .attributes import Attribute, Category, Flags, Floats, Frozen, Integers, Share
+from .experts import Condition, Expert
+from .matching import Clause, Precondition
+
+FORMAT = 1
+
+Method = Literal["paper"]
+
+
+class Ratings(Frozen):
+    """The scale. Every list of shares in the document follows the order of `labels`."""
+
+    column: str
+    labels: tuple[str, ...] = Field(min_length=2)
+    base_rates: tuple[Share, ...]
+    satisfied: tuple[str, ...] = ()
+
+    def satisfying(self) -> Flags:
+        return np.array([label in self.satisfied for label in self.labels])
+
+
+class Product(Frozen):
+    """A product's own base rates, shrunk toward everyone's, and its fixed attributes."""
+
+    base_rates: tuple[Share, ...]
+    fixed: dict[str, str] = Field(default_factory=dict)
+
+
+class Products(Frozen):
+    column: str
+    fixed_columns: tuple[str, ...] = ()
+    catalogue: dict[str, Product]
+
+
+class Quality(Frozen):
+    """How a model did on rows that it had not seen, beside always answering the base rates."""
+
+    rows: int
+    accuracy: float
+    log_loss: float
+    brier: float
+    base_accuracy: float
+    base_log_loss: float
+    abstained: float
+    recommended: float | None = None
+    rightly_recommended: float | None = None
+
+
+class Training(Frozen):
+    """How the model was made. Scoring does not read it, and the digest does not cover it."""
+
+    rows: int
+    settings: dict[str, JsonValue]
+    notes: tuple[str, ...] = ()
+    held_back: Quality | None = None
+
+
+class Document(Frozen):
+    format: Literal[1] = 1
+    method: Method
+    ratings: Ratings
+    recommend_at: Share = 0.5
+    ask: tuple[str, ...] = ()
+    training: Training | None = None
+    attributes: tuple[Attribute, ...] = Field(min_length=1)
+    products: Products | None = None
+    experts: tuple[Expert, ...]
+
+    @cached_property
+    def attributes_by_name(self) -> dict[str, Attribute]:
+        return {attribute.name: attribute for attribute in self.attributes}
+
+    def beliefs(self) -> Floats:
+        """Shape (experts, ratings)."""
+        beliefs = np.array([expert.beliefs for expert in self.experts])
+        return beliefs.reshape(-1, len(self.ratings.labels))
+
+    def strongest_first(self, strengths: Floats) -> Integers:
+        """The experts' positions by falling strength, and by id among equals."""
+        return np.lexsort((np.array([expert.id for expert in self.experts]), -strengths))
+
+    def preconditions(self) -> list[Precondition]:
+        positions = {attribute.name: at for at, attribute in enumerate(self.attributes)}
+
+        @cache
+        def clause(condition: Condition) -> Clause:
+            position = positions[condition.attribute]
+            return position, condition.levels(self.attributes[position])
+
+        return [tuple(sorted(map(clause, expert.when))) for expert in self.experts]
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        self._check_ratings()
+        self._check_names()
+        for condition in {condition for expert in self.experts for condition in expert.when}:
+            condition.levels(self.attributes_by_name[condition.attribute])
+        if len({expert.id for expert in self.experts}) < len(self.experts):
+            raise ValueError("two experts share an id")
+        return self
+
+    def _check_ratings(self) -> None:
+        labels = self.ratings.labels
+        if len(set(labels)) < len(labels) or not set(self.ratings.satisfied) <= set(labels):
+            raise ValueError("the rating labels must be distinct, and include the satisfied ones")
+        products = self.products.catalogue.values() if self.products else ()
+        rates = [self.ratings.base_rates, *(product.base_rates for product in products)]
+        if any(len(shares) != len(labels) or abs(sum(shares) - 1) > 1e-3 for shares in rates):
+            raise ValueError("base rates need one share a rating, and must sum to 1")
+        for expert in self.experts:
+            if len(expert.beliefs) != len(labels) or not 0 < sum(expert.beliefs) < 1 + 1e-3:
+                raise ValueError(f"expert {expert.id} needs one belief a rating, at most 1 in all")
+
+    def _check_names(self) -> None:
+        if len(self.attributes_by_name) < len(self.attributes):
+            raise ValueError("two attributes share a name")
+        named = set(self.ask)
+        for expert in self.experts:
+            names = {condition.attribute for condition in expert.when}
+            if len(names) < len(expert.when):
+                raise ValueError(f"expert {expert.id} has two conditions on one attribute")
+            named |= names
+        if self.products:
+            named.update(self.products.fixed_columns)
+            column = self.attributes_by_name.get(self.products.column)
+            if not isinstance(column, Category) or set(column.values) != {*self.products.catalogue}:
+                raise ValueError("the product column must be a category that lists the catalogue")
+        if strangers := named - self.attributes_by_name.keys():
+            raise ValueError(f'"{min(strangers)}" is used, but is not among the attributes')

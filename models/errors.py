@@ -1,0 +1,27 @@
+"""The error that needrate raises for anything a user can put right."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from pydantic import ValidationError
+
+
+class NeedrateError(ValueError):
+    """A mistake in input or settings. Its message names the place and the fix."""
+
+
+def suggest(given: str, choices: Iterable[str]) -> str:
+    """End a "no such thing" message with the nearest choice, or else with the first few."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    if nearest := get_close_matches(given.casefold(), by_folded, n=1):
+        return f'did you mean "{by_folded[nearest[0]]}"?'
+    if not by_folded:
+        return "there are none"
+    listed = ", ".join(f'"{choice}"' for choice in list(by_folded.values())[:12])
+    return f"choose from {listed}" + (", …" if len(by_folded) > 12 else "")
+
+
+def first_problem(error: ValidationError) -> tuple[str, str]:
+    """The place and the text of the first thing that pydantic objected to."""
+    problem = error.errors()[0]
+    return ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")

@@ -1,0 +1,136 @@
+"""A trained model: load it, save it, ask it."""
+
+import codecs
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+from pydantic import ValidationError
+
+from .answers import DEFAULT_REASONS, DEFAULT_TOP
+from .document import FORMAT, Document
+from .encoding import Profile
+from .errors import NeedrateError, first_problem
+from .files import read_file, write_file
+from .predictor import Predictor
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+@dataclass(frozen=True)
+class _Question:
+    profile: Profile
+    product: object
+    products: Sequence[object] | None
+    top: int
+
+
+class Model:
+    """A set of experts, and all else that is needed to predict ratings with them.
+
+    `load`, `save`, `predict` and `digest` are public. The other members serve needrate itself.
+    """
+
+    def __init__(self, document: Document) -> None:
+        self.document = document
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Open a model file. Raises NeedrateError if it is missing, damaged or too new."""
+        return cls.from_json(read_file(Path(path)), source=str(path))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        write_file(Path(path), self.to_json())
+
+    def predict(
+        self,
+        profiles: Iterable[Profile] | Any,
+        *,
+        product: object = None,
+        products: Sequence[object] | None = None,
+        top: int = DEFAULT_TOP,
+        reasons: int | None = DEFAULT_REASONS,
+    ) -> list[dict[str, Any]]:
+        """For each profile, the `unknown` and `predictions` fields of a prediction event.
+
+        `profiles` is a list of dicts, or a pandas or Polars frame. The product is `product`, or
+        else the one in the profile's product column. With neither, the best `top` of `products`,
+        or of all products, are ranked. `reasons=None` gives every reason.
+        """
+        if top < 1 or (reasons or 0) < 0:
+            raise NeedrateError(
+                f"top must be 1 or more and reasons 0 or more; got {top}, {reasons}"
+            )
+        questions = [_Question(profile, product, products, top) for profile in _records(profiles)]
+        answers: list[dict[str, Any]] = msgspec.to_builtins(
+            self.predictor.answer(questions, reasons)
+        )
+        return answers
+
+    @cached_property
+    def digest(self) -> str:
+        """The SHA-256 of what scoring uses. Models with one digest give the same answers."""
+        used = self.document.model_dump(exclude={"training"}, exclude_defaults=True)
+        return hashlib.sha256(msgspec.json.encode(used, order="sorted")).hexdigest()
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self.document)
+
+    @classmethod
+    def from_json(cls, content: bytes, source: str) -> Self:
+        content = content.removeprefix(codecs.BOM_UTF8)
+        try:
+            written_as = msgspec.json.decode(content, type=_Header).format
+        except (ValueError, RecursionError) as error:
+            raise NeedrateError(
+                f"{source} is not a needrate model ({error}); `needrate train` makes one"
+            ) from None
+        if written_as > FORMAT:
+            raise NeedrateError(
+                f"{source} has model format {written_as}, and this needrate reads up to {FORMAT};"
+                " upgrade needrate"
+            )
+        try:
+            return cls(Document.model_validate_json(content))
+        except ValidationError as error:
+            place, problem = first_problem(error)
+            raise NeedrateError(
+                f"{source} is damaged{place and f' at {place}'}: {problem}; export it again"
+            ) from None
+
+    def to_json(self) -> bytes:
+        """The model file, with a line for each attribute and expert so that it reads and diffs."""
+        fields = []
+        for name, value in self.document.model_dump(exclude_none=True).items():
+            if name in ("attributes", "experts") and value:
+                text = b"[\n    " + b",\n    ".join(map(_one_line, value)) + b"\n  ]"
+            else:
+                text = _one_line(value)
+            fields.append(b'  "%s": %s' % (name.encode(), text))
+        return b"{\n" + b",\n".join(fields) + b"\n}\n"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_json, (self.to_json(), "a pickled model")
+
+
+def _one_line(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=0)
+
+
+def _records(profiles: Any) -> list[Profile]:
+    if hasattr(profiles, "to_dicts"):
+        return list(profiles.to_dicts())
+    if hasattr(profiles, "notna"):
+        return list(profiles.astype(object).where(profiles.notna(), None).to_dict("records"))
+    records = list(profiles)
+    if not all(isinstance(record, Mapping) for record in records):
+        raise NeedrateError("profiles must be a list of dicts or a frame; for one, pass [profile]")
+    return records

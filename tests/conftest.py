@@ -1,0 +1,66 @@
+import os
+import uuid
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from needrate.registry.store import Registry
+from needrate.sandbox.servers import Servers, sandbox
+from support.pipeline import Pipeline
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+def docker_answers():
+    if "DOCKER_HOST" not in os.environ and not Path("/var/run/docker.sock").exists():
+        return False
+    import docker
+
+    try:
+        return docker.from_env(timeout=5).ping()
+    except (docker.errors.DockerException, OSError):
+        return False
+
+
+@pytest.fixture(scope="session")
+def servers():
+    """A real Kafka and a real Redis, which tests share and must not stop."""
+    if not docker_answers():
+        with sandbox() as local:
+            yield local
+        return
+    from testcontainers.community.kafka import KafkaContainer
+    from testcontainers.community.redis import RedisContainer
+
+    with KafkaContainer().with_kraft() as kafka, RedisContainer("redis:8") as redis:
+        address = f"{redis.get_container_host_ip()}:{redis.get_exposed_port(6379)}"
+        yield Servers(kafka.get_bootstrap_server(), f"redis://{address}/0")
+
+
+@pytest.fixture
+def registry(servers):
+    return Registry(servers.redis, f"model-{uuid.uuid4().hex[:8]}")
+
+
+@pytest.fixture
+def pipeline(servers, tmp_path):
+    with Pipeline(servers, tmp_path) as made:
+        yield made
+
+
+def pytest_sessionstart(session):
+    """Fetch the servers before any test's clock starts, and forget the user's own settings."""
+    for name in [name for name in os.environ if name.startswith("NEEDRATE_")]:
+        del os.environ[name]
+    from needrate.sandbox.programs import kafka_jars, redis_server
+
+    redis_server(), kafka_jars()

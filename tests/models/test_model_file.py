@@ -1,0 +1,71 @@
+import json
+import pickle
+from pathlib import Path
+
+import pandas as pd
+import polars as pl
+import pytest
+
+from needrate.models import Model, NeedrateError
+from needrate.models.document import Training
+from support import paper
+
+SAMPLES = Path(__file__).parent.parent / "samples"
+
+
+def test_a_saved_model_loads_with_the_same_digest_and_answers(tmp_path):
+    model = paper.model()
+    model.save(tmp_path / "model.json")
+    for copy in (Model.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model))):
+        assert copy.digest == model.digest
+        assert copy.predict([paper.CUSTOMER]) == model.predict([paper.CUSTOMER])
+
+
+def test_the_digest_covers_scoring_and_not_the_training_record():
+    assert paper.model(training=Training(rows=9, settings={})).digest == paper.model().digest
+    assert paper.model(variant=1).digest != paper.model().digest
+
+
+@pytest.mark.parametrize("sample", sorted(SAMPLES.glob("model-*.json")), ids=lambda path: path.name)
+def test_every_stored_format_still_opens_with_its_digest_and_answers(sample):
+    expected = json.loads(sample.with_name(f"answers-{sample.name}").read_text())
+    model = Model.load(sample)
+    assert model.digest == expected["digest"]
+    assert model.predict(expected["profiles"]) == expected["answers"]
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda d: d.update(format=99), "format 99.*upgrade needrate"),
+        (lambda d: d.pop("format"), "not a needrate model"),
+        (lambda d: d["experts"][0].update(weight=-1), "damaged at experts.0.weight"),
+        (lambda d: d["experts"][0].update(beliefs=[1]), "one belief a rating"),
+        (lambda d: d["experts"][0].update(id=3), "share an id"),
+        (lambda d: d["experts"][0]["when"][0].update(values=["Z"]), 'condition on "Age"'),
+        (lambda d: d["experts"][0]["when"][0].update(attribute="Z"), '"Z" is used'),
+        (lambda d: d["ratings"].update(base_rates=[1, 1, 1]), "sum to 1"),
+    ],
+)
+def test_a_damaged_file_is_refused_with_the_place(damage, message):
+    document = json.loads(paper.model().to_json())
+    damage(document)
+    with pytest.raises(NeedrateError, match=message):
+        Model.from_json(json.dumps(document).encode(), "model.json")
+
+
+def test_a_missing_file_suggests_its_neighbour(tmp_path):
+    paper.model().save(tmp_path / "model.json")
+    with pytest.raises(NeedrateError, match=r'did you mean "model\.json"'):
+        Model.load(tmp_path / "modle.json")
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_frames_are_taken_with_their_gaps(frame):
+    profiles = [paper.CUSTOMER, paper.CUSTOMER | {"CPU": None}]
+    assert paper.model().predict(frame(profiles)) == paper.model().predict(profiles)
+
+
+def test_a_bare_profile_is_refused_with_the_fix():
+    with pytest.raises(NeedrateError, match=r"pass \[profile\]"):
+        paper.model().predict(paper.CUSTOMER)

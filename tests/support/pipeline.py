@@ -1,0 +1,197 @@
+"""Topics, a model name and workers of one test's own, driven through the real command."""
+
+import asyncio
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import uuid
+from contextlib import contextmanager
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.admin import NewTopic
+
+from needrate.registry.store import Registry
+from needrate.sandbox.processes import Child
+from needrate.stream.connection import admin, opened
+from needrate.stream.settings import Kafka
+from support.paper import CUSTOMER
+
+NEEDRATE = [sys.executable, "-m", "needrate.cli"]
+
+
+def run(*arguments, env=None, stdin=None, cwd=None):
+    return subprocess.run(
+        [*NEEDRATE, *map(str, arguments)],
+        env={**os.environ, **(env or {})},
+        input=stdin,
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=False,
+    )
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return result
+
+
+def event(number, **changes):
+    fields = {"event_id": number, "customer_id": f"c-{number % 50}", "profile": CUSTOMER}
+    return json.dumps(fields | changes).encode()
+
+
+def ids(records):
+    return [int(json.loads(record.value)["event_id"]) for record in records]
+
+
+class Pipeline:
+    def __init__(self, servers, folder, partitions=4):
+        self.name = f"test-{uuid.uuid4().hex[:8]}"
+        self.input, self.output = f"{self.name}.in", f"{self.name}.out"
+        self.dead_letters = f"{self.input}.dead-letter"
+        self.group = f"needrate.{self.name}"
+        self.kafka = Kafka(servers=servers.kafka)
+        self.registry = Registry(servers.redis, self.name)
+        self.folder = folder
+        self.env = servers.variables() | {
+            "NEEDRATE_INPUT_TOPIC": self.input,
+            "NEEDRATE_OUTPUT_TOPIC": self.output,
+        }
+        self.workers = []
+        self.sent = 0
+        if partitions:
+            self.create(self.input, partitions)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        for worker in self.workers:
+            worker.stop(signal.SIGKILL)
+            print(worker.output())
+
+    def run(self, *arguments, **options):
+        return run(*arguments, env=self.env, **options)
+
+    def start(self, *arguments, env=None, wait_for="Assigned partitions"):
+        worker = Child(
+            [*NEEDRATE, "serve", self.name, *arguments],
+            self.folder / f"worker-{len(self.workers)}.log",
+            {**os.environ, **self.env, **(env or {})},
+        )
+        self.workers.append(worker)
+        if wait_for:
+            worker.wait_until(lambda: wait_for in worker.output(), wait_for)
+        return worker
+
+    def start_sharing(self, count):
+        """Workers that have settled into a group, and each hold some of the four partitions."""
+        workers = [self.start(wait_for=None) for _ in range(count)]
+
+        def held(worker):
+            _, found, rest = worker.output().rpartition("Assigned partitions: ")
+            return rest.split("\n")[0].split(", ") if found else ["?"]
+
+        wait_for(lambda: sorted(p for w in workers for p in held(w)) == ["0", "1", "2", "3"])
+        return workers
+
+    def admin(self, call):
+        async def work():
+            async with admin(self.kafka) as client:
+                return await call(client)
+
+        return asyncio.run(work())
+
+    def create(self, topic, partitions, configs=None):
+        new = NewTopic(topic, partitions, 1, topic_configs=configs)
+        self.admin(lambda client: client.create_topics([new]))
+        wait_for(lambda: self.partitions(topic) == partitions)
+
+    def partitions(self, topic):
+        listed = self.admin(lambda client: client.describe_topics())
+        return sum(len(found["partitions"]) for found in listed if found["topic"] == topic)
+
+    def committed(self):
+        offsets = self.admin(lambda client: client.list_consumer_group_offsets(self.group))
+        return sum(max(place.offset, 0) for place in offsets.values())
+
+    def producing(self, work, **options):
+        async def main():
+            options.setdefault("enable_idempotence", True)
+            producer = AIOKafkaProducer(**self.kafka.client_options(), **options)
+            async with opened(producer, self.kafka):
+                return await work(producer)
+
+        return asyncio.run(main())
+
+    def produce(self, values, producer=None, **record):
+        async def work(client):
+            sends = [await client.send(self.input, value, **record) for value in values]
+            return await asyncio.gather(*sends)
+
+        return self.producing(work, **(producer or {}))
+
+    async def _send_numbered(self, producer, count):
+        numbers = range(self.sent, self.sent + count)
+        sends = [await producer.send(self.input, event(n), key=b"c-%d" % (n % 50)) for n in numbers]
+        await asyncio.gather(*sends)
+        self.sent += count
+
+    def send(self, count):
+        """Events whose ids count up from 0, across calls."""
+        self.producing(lambda producer: self._send_numbered(producer, count))
+
+    @contextmanager
+    def steady_feed(self):
+        stop = threading.Event()
+
+        async def feed(producer):
+            while not stop.is_set():
+                await self._send_numbered(producer, 20)
+                await asyncio.sleep(0.01)
+
+        thread = threading.Thread(target=self.producing, args=(feed,))
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+    def read(self, topic=None, until=None):
+        """All that is on a topic, once `until` holds of it."""
+        topic = topic or self.output
+        partitions = [
+            TopicPartition(topic, n) for n in range(wait_for(lambda: self.partitions(topic)))
+        ]
+
+        async def work():
+            consumer = AIOKafkaConsumer(**self.kafka.client_options(), auto_offset_reset="earliest")
+            async with opened(consumer, self.kafka), asyncio.timeout(90):
+                consumer.assign(partitions)
+                records = []
+                while True:
+                    for fetched in (await consumer.getmany(timeout_ms=50)).values():
+                        records += fetched
+                    if until is None:
+                        ends = await consumer.end_offsets(partitions)
+                        if len(records) >= sum(ends.values()):
+                            return records
+                    elif until(records):
+                        return records
+
+        return asyncio.run(work())
+
+    def drained(self, inputs=None):
+        """The whole output, once the group has committed every input."""
+        wait_for(lambda: self.committed() >= (self.sent if inputs is None else inputs), 90)
+        return self.read()
