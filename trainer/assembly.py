@@ -1,0 +1,76 @@
+"""Puts what a method learned into a model document."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from needrate.models.attributes import UNKNOWN, Category
+from needrate.models.document import Document, Product, Products, Ratings
+from needrate.models.experts import Condition, Expert
+from needrate.models.matching import Clause
+
+from .columns import shares_of
+from .examples import Examples
+from .mining import Draft
+from .preparation import Prepared
+from .settings import Settings
+
+# A product's own base rates start from this many rows' worth of everyone's.
+_PRIOR_ROWS = 10
+
+
+def assemble(
+    experts: Sequence[Draft], examples: Examples, prepared: Prepared, settings: Settings
+) -> Document:
+    @cache
+    def condition(clause: Clause) -> Condition:
+        return Condition.allowing(examples.attributes[clause[0]], clause[1])
+
+    return Document(
+        method=settings.method,
+        ratings=Ratings(
+            column=prepared.scale.name,
+            labels=prepared.scale.values,
+            base_rates=shares_of(examples.base_rates()),
+            satisfied=prepared.satisfied,
+        ),
+        recommend_at=settings.recommend_at,
+        ask=prepared.ask,
+        attributes=examples.attributes,
+        products=_products(examples, prepared),
+        experts=tuple(
+            Expert(
+                id=number,
+                when=tuple(map(condition, expert.precondition)),
+                beliefs=tuple(map(_rounded, expert.beliefs)),
+                weight=_rounded(expert.weight),
+                rows=expert.rows,
+            )
+            for number, expert in enumerate(experts, 1)
+        ),
+    )
+
+
+def _products(examples: Examples, prepared: Prepared) -> Products | None:
+    if examples.product is None:
+        return None
+    column = examples.attributes[examples.product]
+    assert isinstance(column, Category)
+    products = examples.levels[:, examples.product]
+    named = products != UNKNOWN
+    counts = np.tile(_PRIOR_ROWS * examples.base_rates(), (len(column.values), 1))
+    np.add.at(counts, (products[named], examples.ratings[named]), 1)
+    fixed = prepared.fixed_values
+    catalogue = {
+        name: Product(
+            base_rates=shares_of(counts[level]),
+            fixed={key: values[level] for key, values in fixed.items() if level in values},
+        )
+        for level, name in enumerate(column.values)
+    }
+    return Products(column=column.name, fixed_columns=tuple(fixed), catalogue=catalogue)
+
+
+def _rounded(number: float) -> float:
+    return float(f"{number:.6g}")

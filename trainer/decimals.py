@@ -1,0 +1,70 @@
+"""Rewrites a table's numbers with a decimal point and no thousands marks."""
+
+import re
+from typing import Literal
+
+from needrate.models.errors import NeedrateError
+
+from .table import Table
+
+Mark = Literal["point", "comma"]
+
+_SPACERS = " '’\u00a0\u202f"
+
+
+def _number(decimal: str, thousands: str) -> re.Pattern[str]:
+    grouped = rf"[1-9][0-9]{{0,2}}(?:[{thousands}{_SPACERS}][0-9]{{3}})+"
+    fraction = rf"[{decimal}][0-9]+"
+    return re.compile(rf"[+−-]?(?:(?:{grouped}|[0-9]+)(?:{fraction})?|{fraction})(?:[eE][+-]?\d+)?")
+
+
+_NUMBERS: dict[Mark, re.Pattern[str]] = {"point": _number(".", ","), "comma": _number(",", ".")}
+_REWRITES: dict[Mark, dict[int, str | None]] = {
+    "point": str.maketrans({"−": "-", ",": None, **dict.fromkeys(_SPACERS)}),
+    "comma": str.maketrans({"−": "-", ",": ".", ".": None, **dict.fromkeys(_SPACERS)}),
+}
+
+
+class _Numerals:
+    """A column's distinct cells that are numbers, under each decimal mark."""
+
+    def __init__(self, cells: list[str]) -> None:
+        distinct = set(cells)
+        self.under = {mark: set(filter(_NUMBERS[mark].fullmatch, distinct)) for mark in _NUMBERS}
+        point, comma = self.under["point"], self.under["comma"]
+        self.mostly_numbers = 2 * len(point | comma) >= len(distinct - {""})
+        self.proof: dict[Mark, set[str]] = {"point": point - comma, "comma": comma - point}
+        self.proven = {mark for mark, cells in self.proof.items() if cells}
+        self.ambiguous = sorted(cell for cell in point & comma if "," in cell or "." in cell)
+
+
+def with_decimal_points(table: Table, stated: Mark | None) -> Table:
+    """A column's own cells settle its mark; failing that `stated` does, or the other columns."""
+    numerals = {name: _Numerals(cells) for name, cells in table.columns.items()}
+    numerals = {name: found for name, found in numerals.items() if found.mostly_numbers}
+    elsewhere = {stated} if stated else set().union(*(n.proven for n in numerals.values()))
+    columns = dict(table.columns)
+    notes = list(table.notes)
+    for name, found in numerals.items():
+        marks = found.proven if len(found.proven) == 1 else (found.proven | elsewhere)
+        if stated and len(found.proven) != 1:
+            marks = {stated}
+        if len(marks) != 1 and (marks or any("," in cell for cell in found.ambiguous)):
+            if found.ambiguous:
+                raise NeedrateError(
+                    f'{table.source}, column "{name}": "{found.ambiguous[0]}" could have a decimal'
+                    " mark or a thousands mark; say which with --decimal point or --decimal comma"
+                )
+            marks = set()
+        rewritten = {
+            cell: plain
+            for mark in sorted(marks or _NUMBERS)
+            for cell in found.under[mark]
+            if (plain := cell.translate(_REWRITES[mark])) != cell
+            and (marks or cell not in found.ambiguous)
+        }
+        if rewritten:
+            columns[name] = [rewritten.get(cell, cell) for cell in columns[name]]
+            example = min(rewritten)
+            notes.append(f'"{name}": numbers such as {example} are read as {rewritten[example]}')
+    return Table(table.source, columns, tuple(notes))

@@ -1,0 +1,43 @@
+"""Steps 3 and 4 of the `paper` method: drop the experts that add nothing, or serve too few."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from needrate.models.attributes import Integers
+from needrate.models.matching import Matcher, implications
+
+from .examples import Examples
+from .mining import Draft
+
+_ROWS_AT_ONCE = 1024
+_ROUNDING = 1e-12
+
+
+def without_inferior(experts: Sequence[Draft], tolerance: float) -> list[Draft]:
+    """An expert is inferior if a more general one gives each of its ratings the same confidence."""
+    pairs = implications([expert.precondition for expert in experts])
+    if not pairs:
+        return list(experts)
+    general, specific = np.array(pairs).T
+    beliefs = np.array([expert.beliefs for expert in experts])
+    alike = np.abs(beliefs[general] - beliefs[specific]) <= tolerance + _ROUNDING
+    agrees = (beliefs[specific] == 0) | (alike & (beliefs[general] > 0))
+    inferior = set(specific[agrees.all(axis=1)].tolist())
+    return [expert for position, expert in enumerate(experts) if position not in inferior]
+
+
+def coverage(experts: Sequence[Draft], examples: Examples) -> Integers:
+    """The number of rows for which each expert is necessary."""
+    matcher = Matcher(examples.attributes, [expert.precondition for expert in experts])
+    counts = np.zeros(len(experts), np.intp)
+    for start in range(0, len(examples), _ROWS_AT_ONCE):
+        bits = matcher.necessary_bits(examples.levels[start : start + _ROWS_AT_ONCE])
+        counts += np.bitwise_count(bits).sum(axis=1, dtype=np.intp)
+    return counts
+
+
+def with_coverage(experts: Sequence[Draft], examples: Examples, least: int) -> list[Draft]:
+    """Counted once, before any expert is deleted."""
+    counts = coverage(experts, examples)
+    return [expert for expert, count in zip(experts, counts, strict=True) if count >= least]
