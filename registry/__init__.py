@@ -1,0 +1,1 @@
+"""Redis: immutable versions, what is deployed, its history, and watching for change."""

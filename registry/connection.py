@@ -1,0 +1,64 @@
+"""Connects to Redis, and turns its failures into messages that hold no password."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import redis
+from pydantic import ValidationError
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from needrate.models.errors import NeedrateError, first_problem
+
+_TIMEOUT_SECONDS = 5
+
+
+class RedisUnavailable(NeedrateError):
+    """Redis did not answer. Trying again later may work."""
+
+
+def connect(url: str) -> redis.Redis:
+    try:
+        client = redis.Redis.from_url(
+            url,
+            socket_timeout=_TIMEOUT_SECONDS,
+            socket_connect_timeout=_TIMEOUT_SECONDS,
+            # A write that is sent twice could roll back twice, so callers do their own retrying.
+            retry=Retry(NoBackoff(), 0),
+        )
+        client.connection_pool.make_connection()
+    except (ValueError, TypeError, redis.RedisError):
+        # The library's message may quote the URL, and with it a password.
+        raise NeedrateError(
+            "NEEDRATE_REDIS is not a valid URL; write it as redis://[user:password@]host:port/0,"
+            " or rediss://… for TLS, and percent-encode any punctuation in the password"
+        ) from None
+    return client
+
+
+def address_of(client: redis.Redis) -> str:
+    settings = client.connection_pool.connection_kwargs
+    server = settings.get("path") or f"{settings.get('host')}:{settings.get('port', 6379)}"
+    return f"{server}/{settings.get('db', 0)}"
+
+
+@contextmanager
+def explained(client: redis.Redis) -> Iterator[None]:
+    where = f"Redis at {address_of(client)}"
+    try:
+        yield
+    except (redis.AuthenticationError, redis.exceptions.NoPermissionError) as error:
+        raise NeedrateError(
+            f"{where} refused access ({error}); check the user and password in NEEDRATE_REDIS"
+        ) from None
+    except (redis.ConnectionError, redis.TimeoutError, redis.InvalidResponse) as error:
+        raise RedisUnavailable(
+            f"can't reach {where} ({str(error).rstrip('.')}); check NEEDRATE_REDIS"
+        ) from None
+    except redis.RedisError as error:
+        raise NeedrateError(f"{where} refused a command: {error}") from None
+    except ValidationError as error:
+        raise NeedrateError(
+            f"{where} holds a damaged record ({': '.join(first_problem(error))}); publish again"
+            " under a new name, or delete this name's keys"
+        ) from None
