@@ -1,0 +1,48 @@
+"""The two ends of the stream, for trying it out: send events, and follow predictions."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterable, Sequence
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+
+from needrate.scoring.events import ProfileEvent, decode
+from needrate.scoring.score import id_text
+
+from .connection import admin, opened
+from .settings import Kafka, Start
+from .topics import require, shapes
+
+_ACKNOWLEDGE_SECONDS = 12
+
+
+async def send(kafka: Kafka, topic: str, batches: Iterable[Sequence[bytes]]) -> int:
+    """Put events on a topic, each under its customer's id. Gives the number acknowledged."""
+    sent = 0
+    producer = AIOKafkaProducer(
+        **kafka.client_options(),
+        enable_idempotence=True,
+        max_batch_size=256 * 1024,
+        request_timeout_ms=_ACKNOWLEDGE_SECONDS * 1000,
+    )
+    async with opened(producer, kafka):
+        for batch in batches:
+            receipts = [await producer.send(topic, event, key=_key(event)) for event in batch]
+            await asyncio.wait_for(asyncio.gather(*receipts), _ACKNOWLEDGE_SECONDS)
+            sent += len(batch)
+    return sent
+
+
+async def tail(kafka: Kafka, topic: str, start: Start) -> AsyncGenerator[list[bytes]]:
+    """The values on a topic, as they arrive. It joins no group and commits nothing."""
+    async with admin(kafka) as client:
+        require(topic, await shapes(client), "--output-topic")
+    consumer = AIOKafkaConsumer(topic, **kafka.client_options(), auto_offset_reset=start)
+    async with opened(consumer, kafka):
+        while True:
+            fetched = await consumer.getmany(timeout_ms=1000)
+            yield [record.value for part in fetched.values() for record in part if record.value]
+
+
+def _key(content: bytes) -> bytes | None:
+    event = decode(content)
+    return id_text(event.customer_id).encode() or None if isinstance(event, ProfileEvent) else None

@@ -1,0 +1,124 @@
+"""Writes records to Kafka, in order, and returns only once the broker has acknowledged all."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.errors import KafkaError
+from msgspec import Struct
+
+from needrate.models import NeedrateError
+
+from .connection import close, is_passing
+from .partitioning import partitions_for
+from .settings import Kafka
+
+log = logging.getLogger(__name__)
+
+METADATA_SECONDS = 5
+
+_BATCH_BYTES = 900_000
+_RETRY_SECONDS = 0.5
+
+Headers = list[tuple[str, bytes | None]]
+
+
+class Outgoing(Struct, gc=False):
+    key: bytes | None
+    value: bytes | None
+    headers: Headers
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """What one input partition's records produced for one topic."""
+
+    source: TopicPartition
+    topic: str
+    records: list[Outgoing]
+    timestamp_ms: int
+
+
+class Outbox:
+    """Takes one delivery at a time."""
+
+    def __init__(self, kafka: Kafka) -> None:
+        self._kafka = kafka
+        self._producer: Any = None
+
+    async def deliver(self, parcels: Sequence[Parcel]) -> None:
+        """Waits for as long as the broker is away. Raises NeedrateError if it refuses for good."""
+        queues = None
+        while True:
+            try:
+                if self._producer is None:
+                    await self._connect()
+                if queues is None:
+                    queues = await self._sort(parcels)
+                sends = [
+                    self._send(to, queue, parcels[0].timestamp_ms) for to, queue in queues.items()
+                ]
+                for outcome in await asyncio.gather(*sends, return_exceptions=True):
+                    if outcome is not None:
+                        raise outcome
+                return
+            except KafkaError as error:
+                if not is_passing(error):
+                    topics = " or ".join(sorted({f'"{parcel.topic}"' for parcel in parcels}))
+                    raise NeedrateError(
+                        f"Kafka refused a write to {topics} ({error}). Nothing past it is"
+                        " committed; mend the topic's settings or access rights, and start again"
+                    ) from None
+                log.debug("Sending again after %r", error)
+            # After a failed batch, an idempotent producer's sequence numbers are out of step.
+            await self.close()
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def close(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer is not None:
+            await close(producer)
+
+    async def _connect(self) -> None:
+        self._producer = AIOKafkaProducer(
+            **self._kafka.client_options(),
+            enable_idempotence=True,
+            max_batch_size=_BATCH_BYTES,
+            metadata_max_age_ms=METADATA_SECONDS * 1000,
+        )
+        await self._producer.start()
+
+    async def _sort(self, parcels: Sequence[Parcel]) -> dict[TopicPartition, list[Outgoing]]:
+        """Keep the input's partition number if both topics have as many; else go by the key."""
+        topics = {topic for parcel in parcels for topic in (parcel.topic, parcel.source.topic)}
+        sizes = {topic: len(await self._producer.partitions_for(topic)) for topic in topics}
+        queues: dict[tuple[str, int], list[Outgoing]] = defaultdict(list)
+        for parcel in parcels:
+            size, home = sizes[parcel.topic], parcel.source.partition
+            if size == sizes[parcel.source.topic] and home < size:
+                queues[parcel.topic, home] += parcel.records
+                continue
+            hashed = partitions_for([record.key or b"" for record in parcel.records], size)
+            for record, number in zip(parcel.records, hashed, strict=True):
+                queues[parcel.topic, home % size if record.key is None else number].append(record)
+        return {TopicPartition(*to): queue for to, queue in queues.items()}
+
+    async def _send(self, to: TopicPartition, queue: list[Outgoing], timestamp_ms: int) -> None:
+        """Empties `queue` as the broker acknowledges it, so that a retry sends only the rest."""
+        while queue:
+            batch = self._producer.create_batch()
+            for record in queue:
+                if not batch.append(
+                    timestamp=timestamp_ms,
+                    key=record.key,
+                    value=record.value,
+                    headers=record.headers,
+                ):
+                    break
+            batch.close()
+            await (await self._producer.send_batch(batch, to.topic, partition=to.partition))
+            del queue[: batch.record_count()]
