@@ -1,0 +1,105 @@
+"""Arguments, options and variables that several commands share."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+from pydantic import ValidationError
+
+from needrate.models import Model, NeedrateError
+from needrate.models.answers import DEFAULT_REASONS
+from needrate.models.errors import first_problem
+from needrate.scoring.score import Deployed
+from needrate.stream.settings import INPUT_TOPIC, OUTPUT_TOPIC, Kafka, Topics
+
+if TYPE_CHECKING:
+    from needrate.registry.store import Registry
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+FILE = click.Path(path_type=Path)
+
+
+def setting(flag: str, *names: str, **details: Any) -> Callable[[Command], Command]:
+    """An option that a variable can set too: NEEDRATE_INPUT_TOPIC for --input-topic."""
+    variable = "NEEDRATE_" + flag.removeprefix("--").replace("-", "_").upper()
+    return click.option(
+        flag, *names, envvar=variable, show_envvar=True, show_default=True, **details
+    )
+
+
+def topic_options(command: Command) -> Command:
+    for option in (
+        setting(
+            "--dead-letter-topic", help="Where rejected events go. [default: INPUT.dead-letter]"
+        ),
+        setting("--output-topic", default=OUTPUT_TOPIC, help="Where predictions go."),
+        setting("--input-topic", default=INPUT_TOPIC, help="Where profile events arrive."),
+    ):
+        command = option(command)
+    return command
+
+
+def _reasons(context: click.Context, option: click.Parameter, given: str) -> int | None:
+    if not re.fullmatch("all|none|[0-9]{1,9}", given):
+        raise click.BadParameter(f'give a number, "none" or "all", not "{given}"')
+    return None if given == "all" else 0 if given == "none" else int(given)
+
+
+reasons_option = setting(
+    "--reasons",
+    default=str(DEFAULT_REASONS),
+    callback=_reasons,
+    metavar="N|none|all",
+    help="How many reasons each prediction gives.",
+)
+decimal_option = click.option(
+    "--decimal",
+    type=click.Choice(["point", "comma"]),
+    help="The table's decimal mark, if its numbers leave that open.",
+)
+
+
+def variable(name: str, example: str) -> str:
+    if value := os.environ.get(name, "").strip():
+        return value
+    raise NeedrateError(
+        f"{name} is not set; set it to something like {example}, or run `needrate sandbox` for"
+        " local servers"
+    )
+
+
+def open_registry(name: str) -> "Registry":
+    from needrate.registry.store import Registry
+
+    return Registry(variable("NEEDRATE_REDIS", "redis://host:6379/0"), name)
+
+
+def kafka_settings() -> Kafka:
+    try:
+        return Kafka(servers=variable("NEEDRATE_KAFKA", "host:9092"))
+    except ValidationError as error:
+        raise NeedrateError(f"NEEDRATE_KAFKA: {first_problem(error)[1]}") from None
+
+
+def topic_settings(given: dict[str, Any]) -> Topics:
+    try:
+        return Topics(**given)
+    except ValidationError as error:
+        raise NeedrateError(first_problem(error)[1]) from None
+
+
+def open_model(reference: str) -> Deployed:
+    """A file if there is one by that name; else NAME@VERSION or NAME@live."""
+    path = Path(reference)
+    name, at, version = reference.rpartition("@")
+    if not at or os.path.exists(reference) or "/" in reference or "." in version:  # noqa: PTH110
+        return Deployed(path.stem, None, Model.load(path))
+    if not re.fullmatch("live|[0-9]{1,9}", version):
+        raise NeedrateError(f'"{reference}" names no version; write {name}@live or {name}@3')
+    registry = open_registry(name)
+    pointer = registry.find(None if version == "live" else int(version))
+    return Deployed(name, pointer.version, registry.load(pointer))

@@ -1,0 +1,48 @@
+"""Commands that start servers on this machine."""
+
+import csv
+import signal
+import sys
+from contextlib import suppress
+
+import click
+
+from .arguments import setting
+
+
+@click.command()
+def sandbox() -> None:
+    """Run Kafka and Redis on loopback until Ctrl-C. Prints the variables that name them."""
+    from needrate.sandbox.servers import sandbox
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    click.echo("Starting Apache Kafka and Redis on loopback", err=True)
+    with suppress(KeyboardInterrupt), sandbox() as servers:
+        for name, value in servers.variables().items():
+            click.echo(f"export {name}={value}")
+        click.echo("Paste those into another terminal. Ctrl-C stops and deletes both.", err=True)
+        signal.pause()
+
+
+@click.command()
+@setting("--seconds", type=click.FloatRange(min=0), default=6, help="How long to stream visits.")
+def demo(seconds: float) -> None:
+    """Train, publish, stream and switch models, on local servers and synthetic data."""
+    from needrate.sandbox.demo import run_demo
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    run_demo(seconds, click.echo)
+
+
+@click.command()
+@click.option("--rows", type=click.IntRange(1, 10**6), default=3000, show_default=True)
+def sample(rows: int) -> None:
+    """Print a table of synthetic laptop ratings, as CSV, to try the other commands on."""
+    from needrate.sandbox import laptops
+
+    columns = laptops.ratings(rows, seed=0).columns
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerows([columns, *zip(*columns.values(), strict=True)])
+
+
+COMMANDS = (sandbox, demo, sample)

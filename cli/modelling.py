@@ -1,0 +1,143 @@
+"""Commands that make a model, read it and ask it."""
+
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from needrate.models import NeedrateError
+from needrate.models.document import Method
+from needrate.scoring.events import Rejection, encode
+from needrate.scoring.score import score
+from needrate.trainer.decimals import Mark
+from needrate.trainer.settings import Settings
+
+from .arguments import FILE, Command, decimal_option, open_model, open_registry, reasons_option
+from .describing import expert_lines, printable, summary
+from .versions import no_activate_option, publish_model
+
+
+def _tuning(flag: str, kind: type, meaning: str) -> Callable[[Command], Command]:
+    default = Settings.model_fields[flag.removeprefix("--").replace("-", "_")].default
+    return click.option(flag, type=kind, default=default, show_default=True, help=meaning)
+
+
+def _print(lines: Iterable[str], err: bool = False) -> None:
+    for line in lines:
+        click.echo(printable(line), err=err)
+
+
+@click.command()
+@click.argument("tables", metavar="TABLE...", nargs=-1, required=True, type=FILE)
+@click.option("--rating", metavar="COL", required=True, help="The column of ratings.")
+@click.option("--product", metavar="COL", help="The column that names what was rated.")
+@click.option("--customer", metavar="COL", help="The column that names who rated.")
+@click.option("--ignore", metavar="COL", multiple=True, help="A column to leave out.")
+@click.option("--ask", metavar="COL", multiple=True, help="A column that may be asked about.")
+@click.option("--satisfied", metavar="RATING", multiple=True, help="A rating that means glad.")
+@_tuning("--recommend-at", float, "The least chance of satisfaction that earns a recommendation.")
+@click.option(
+    "--method",
+    type=click.Choice(get_args(Method)),
+    default=Settings.model_fields["method"].default,
+    show_default=True,
+)
+@_tuning("--max-experts", int, "The most experts that the model may have.")
+@decimal_option
+@click.option("-o", "--output", metavar="MODEL", type=FILE, help="Save the model to this file.")
+@click.option("--publish", metavar="NAME", help="Publish the model under this name.")
+@no_activate_option
+@_tuning("--min-support", float, "paper: the least share of rows behind a rule.")
+@_tuning("--min-confidence", float, "paper: the least confidence of a rule.")
+@_tuning("--max-conditions", int, "paper: the most conditions in a rule.")
+@_tuning("--max-candidates", int, "paper: stop if mining must count more preconditions than this.")
+@_tuning("--tolerance", float, "paper: confidences this close count as the same.")
+@_tuning("--min-coverage", int, "paper: the fewest rows for which an expert must be necessary.")
+@_tuning("--bins", int, "paper: the most ranges that a numeric column is cut into.")
+def train(
+    tables: tuple[Path, ...],
+    decimal: Mark | None,
+    output: Path | None,
+    publish: str | None,
+    no_activate: bool,
+    **chosen: Any,
+) -> None:
+    """Learn experts from tables of past ratings, one row a rating."""
+    from needrate.trainer import training
+    from needrate.trainer.reading import read_table
+    from needrate.trainer.table import Table
+
+    settings = Settings.checked(**chosen)
+    table = Table.stack([read_table(path, decimal) for path in tables])
+    if output:
+        _check_output(output, tables)
+    registry = open_registry(publish) if publish is not None else None
+    if registry:
+        registry.versions()  # A wrong address must show before the work, not after it.
+
+    model = training.train(table, settings, lambda line: _print([line], err=True))
+    # With --publish, standard output holds the version number alone.
+    _print(summary(model.document), err=registry is not None)
+    if output:
+        model.save(output)
+        click.echo(f"Saved {output}", err=True)
+    if registry:
+        publish_model(registry, model, no_activate)
+    elif not output:
+        click.echo("Not saved: add -o MODEL or --publish NAME to keep it", err=True)
+
+
+def _check_output(output: Path, tables: tuple[Path, ...]) -> None:
+    if output.is_dir() or not output.parent.is_dir():
+        raise NeedrateError(f"can't write {output}; name a file in a folder that exists")
+    if output.exists() and any(map(output.samefile, tables)):
+        raise NeedrateError(f"{output} is a table to train on; save the model under another name")
+
+
+@click.command()
+@click.argument("model")
+def show(model: str) -> None:
+    """List a model's experts, the strongest first."""
+    opened = open_model(model).model
+    _print([*summary(opened.document), "", *expert_lines(opened)])
+
+
+@click.command()
+@click.argument("model")
+@click.argument("profiles", type=FILE)
+@reasons_option
+@decimal_option
+def predict(model: str, profiles: Path, reasons: int | None, decimal: Mark | None) -> None:
+    """Print one prediction event a line.
+
+    PROFILES is a table, a file of JSON Lines events, or - for events on standard input.
+    """
+    from .profiles import read_profiles
+
+    deployed = open_model(model)
+    rejected = False
+    for events in read_profiles(
+        profiles, decimal, list(deployed.model.document.attributes_by_name)
+    ):
+        lines = []
+        for event, result in zip(events, score(events, deployed, reasons), strict=True):
+            if isinstance(result, Rejection):
+                rejected = True
+                _print([f"needrate: {event.origin}: {result.message}"], err=True)
+            else:
+                lines.append(encode(result) + b"\n")
+        click.echo(b"".join(lines), nl=False)
+    sys.exit(int(rejected))
+
+
+@click.command()
+@click.argument("model")
+@click.option("-o", "--output", metavar="FILE", required=True, type=FILE)
+def export(model: str, output: Path) -> None:
+    """Write a model, such as NAME@live, to a file."""
+    open_model(model).model.save(output)
+
+
+COMMANDS = (train, show, predict, export)

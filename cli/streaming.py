@@ -1,0 +1,99 @@
+"""Commands that use Kafka."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Callable
+from contextlib import aclosing, suppress
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from needrate.stream.settings import Start, WorkerSettings
+from needrate.trainer.decimals import Mark
+
+from .arguments import (
+    FILE,
+    Command,
+    decimal_option,
+    kafka_settings,
+    open_registry,
+    reasons_option,
+    setting,
+    topic_options,
+    topic_settings,
+)
+
+
+def _start_option(meaning: str) -> Callable[[Command], Command]:
+    choices = click.Choice(get_args(Start))
+    return setting("--from", "start", type=choices, default="earliest", help=meaning)
+
+
+@click.command()
+@click.argument("name")
+@setting("--group", help="The consumer group. [default: needrate.NAME]")
+@_start_option("Where a new group starts.")
+@reasons_option
+@topic_options
+def serve(name: str, group: str | None, start: Start, reasons: int | None, **topics: Any) -> None:
+    """Score the input topic with NAME's live version, and follow it as it changes."""
+    settings = WorkerSettings(
+        kafka=kafka_settings(),
+        topics=topic_settings(topics),
+        group=group or f"needrate.{name}",
+        start=start,
+        reasons=reasons,
+    )
+    registry = open_registry(name)
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", force=True)
+    for library in ("faust", "mode"):
+        logging.getLogger(library).setLevel(logging.ERROR)
+
+    from needrate.stream.worker import Worker
+
+    Worker(registry, settings).serve()
+
+
+@click.command()
+@click.argument("profiles", type=FILE)
+@decimal_option
+@topic_options
+def send(profiles: Path, decimal: Mark | None, **topics: Any) -> None:
+    """Put profiles on the input topic.
+
+    PROFILES is a table, a file of JSON Lines events, or - for events on standard input.
+    """
+    from needrate.stream import clients
+
+    from .profiles import read_profiles
+
+    kafka, topic = kafka_settings(), topic_settings(topics).input_topic
+    batches = ([event.content for event in batch] for batch in read_profiles(profiles, decimal))
+    sent = asyncio.run(clients.send(kafka, topic, batches))
+    click.echo(f'Sent {sent:,} events to "{topic}"', err=True)
+
+
+@click.command()
+@_start_option("Whether to print what is already there.")
+@setting("--count", type=click.IntRange(min=1), metavar="N", help="Stop after this many.")
+@topic_options
+def tail(start: Start, count: int | None, **topics: Any) -> None:
+    """Print predictions, one a line, until Ctrl-C."""
+    from needrate.stream import clients
+
+    async def print_arrivals(remaining: int | None) -> None:
+        async with aclosing(clients.tail(kafka, topic, start)) as arrivals:
+            async for values in arrivals:
+                click.echo(b"".join(value + b"\n" for value in values[:remaining]), nl=False)
+                if remaining is not None and (remaining := remaining - len(values)) <= 0:
+                    return
+
+    kafka, topic = kafka_settings(), topic_settings(topics).output_topic
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        asyncio.run(print_arrivals(count))
+
+
+COMMANDS = (serve, send, tail)

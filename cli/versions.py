@@ -1,0 +1,102 @@
+"""Commands that publish versions and choose the live one."""
+
+import json
+from typing import TYPE_CHECKING
+
+import click
+
+from needrate.models import Model
+from needrate.scoring.score import SHORT_DIGEST
+
+from .arguments import open_model, open_registry
+from .describing import aligned
+
+if TYPE_CHECKING:
+    from needrate.registry.store import Registry
+
+_CHANGES_SHOWN = 10
+
+no_activate_option = click.option(
+    "--no-activate", is_flag=True, help="Store the version without making it live."
+)
+
+
+def publish_model(registry: "Registry", model: Model, no_activate: bool) -> None:
+    version = registry.publish(model, activate=not no_activate)
+    click.echo(f"{registry.name}@{version} is {'stored' if no_activate else 'live'}", err=True)
+    click.echo(version)
+
+
+@click.command()
+@click.argument("model")
+@click.argument("name")
+@no_activate_option
+def publish(model: str, name: str, no_activate: bool) -> None:
+    """Store a model in Redis and make it live. Prints its version."""
+    opened = open_model(model).model
+    publish_model(open_registry(name), opened, no_activate)
+
+
+@click.command()
+@click.argument("name")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with all history.")
+def versions(name: str, as_json: bool) -> None:
+    """List a model's versions and its latest changes."""
+    registry = open_registry(name)
+    stored, deployment = registry.existing_versions(), registry.deployment()
+    live = deployment.live.version if deployment else None
+    history = registry.history()
+    if as_json:
+        listing = {
+            "name": name,
+            "live": live,
+            "versions": [v.model_dump(mode="json") | {"live": v.version == live} for v in stored],
+            "history": [change.model_dump(mode="json") for change in history],
+        }
+        click.echo(json.dumps(listing, indent=2))
+        return
+    header = ("version", "digest", "published (UTC)", "method", "experts", "rows", "accuracy", "")
+    rows = [
+        (
+            version.version,
+            version.digest[:SHORT_DIGEST],
+            f"{version.published:%F %T}",
+            version.method,
+            version.experts,
+            version.rows or "",
+            f"{version.held_back.accuracy:.3f}" if version.held_back else "",
+            "live" if version.version == live else "",
+        )
+        for version in stored
+    ]
+    click.echo("\n".join(aligned([header, *rows])) + "\n")
+    for change in history[-_CHANGES_SHOWN:]:
+        click.echo(f"{change.time:%F %T}  {change.action} {change.version}")
+
+
+@click.command()
+@click.argument("name")
+@click.argument("version", type=int)
+def activate(name: str, version: int) -> None:
+    """Make a stored version live."""
+    open_registry(name).activate(version)
+    click.echo(f"{name}@{version} is live")
+
+
+@click.command()
+@click.argument("name")
+def rollback(name: str) -> None:
+    """Go back to the version that was live before. Repeat to go further."""
+    click.echo(f"{name}@{open_registry(name).rollback()} is live")
+
+
+@click.command()
+@click.argument("name")
+@click.option("--keep", metavar="N", type=click.IntRange(min=1), required=True)
+def prune(name: str, keep: int) -> None:
+    """Delete all but the newest N versions and the live one."""
+    deleted = open_registry(name).prune(keep)
+    click.echo(f"Deleted versions: {', '.join(map(str, deleted)) or 'none'}")
+
+
+COMMANDS = (publish, versions, activate, rollback, prune)

@@ -1,0 +1,1 @@
+"""A real Kafka and Redis on loopback, sample data, and the demo."""

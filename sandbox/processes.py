@@ -1,0 +1,82 @@
+"""Child processes and scratch folders that never outlive the process that made them."""
+
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from needrate.models import NeedrateError
+
+LOOPBACK = "127.0.0.1"
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind((LOOPBACK, 0))
+        return int(probe.getsockname()[1])
+
+
+def _when_we_end(command: str, argument: object) -> subprocess.Popen[bytes]:
+    """A shell that runs `command` once its input closes, which even kill -9 of ours causes."""
+    script = ["/bin/sh", "-c", f"read -r _; {command}", "needrate-cleanup", str(argument)]
+    return subprocess.Popen(
+        script, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True
+    )
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    folder = Path(tempfile.mkdtemp(prefix="needrate-"))
+    # The second try is for a server that was still writing its last file.
+    with _when_we_end('rm -rf "$1" || { sleep 1; rm -rf "$1"; }', folder):
+        yield folder
+
+
+class Child:
+    """A program whose output goes to a log file. Ctrl-C reaches only its parent."""
+
+    def __init__(
+        self, command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None
+    ) -> None:
+        self.log = log
+        with log.open("wb") as output:
+            self.process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                cwd=log.parent,
+                env=env,
+                start_new_session=True,
+            )
+        self._reaper = _when_we_end('kill -9 "$1"', self.process.pid)
+
+    def output(self) -> str:
+        return self.log.read_text(errors="replace")
+
+    def wait_until(self, ready: Callable[[], object], what: str, seconds: float = 90) -> None:
+        deadline = time.monotonic() + seconds
+        while True:
+            ended = self.process.poll() is not None or time.monotonic() > deadline
+            if ready():
+                return
+            if ended:
+                self.stop(signal.SIGKILL)
+                raise NeedrateError(f"gave up waiting for {what}:\n{self.output()[-3000:]}")
+            time.sleep(0.05)
+
+    def stop(self, how: signal.Signals = signal.SIGTERM, seconds: float = 30) -> int:
+        """Send a signal, and kill -9 if that has not ended it in time. Gives the exit status."""
+        self.process.send_signal(how)
+        try:
+            self.process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+        if self._reaper.returncode is None:
+            self._reaper.kill()
+            self._reaper.communicate()
+        return self.process.wait()

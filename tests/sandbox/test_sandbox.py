@@ -1,0 +1,34 @@
+import os
+import re
+import signal
+import socket
+import subprocess
+
+import pytest
+
+from support.pipeline import NEEDRATE, run, wait_for
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_the_demo_switches_versions_and_cleans_up(tmp_path):
+    done = run("demo", "--seconds", 1, env={"TMPDIR": str(tmp_path)})
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"Synthetic visitor \d+, by version 1.*by version 2", done.stdout, re.DOTALL)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_the_servers_die_with_the_command(tmp_path, how):
+    env = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(
+        [*NEEDRATE, "sandbox"], stdout=subprocess.PIPE, text=True, env=env
+    ) as box:
+        ports = [int(re.search(r"127.0.0.1:(\d+)", box.stdout.readline())[1]) for _ in range(2)]
+        running = all(map(listens, ports))
+        box.send_signal(how)
+    assert running
+    wait_for(lambda: not any(map(listens, ports)) and not list(tmp_path.iterdir()))
