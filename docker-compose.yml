@@ -1,0 +1,68 @@
+# Kafka, Redis, a trainer and two workers, on synthetic laptop ratings. See docs/local.md.
+name: needrate
+
+x-needrate: &needrate
+  build: .
+  environment:
+    NEEDRATE_KAFKA: kafka:19092
+    NEEDRATE_REDIS: redis://redis:6379/0
+
+x-kafka-image: &kafka-image apache/kafka:4.1.0
+
+services:
+  kafka:
+    image: *kafka-image
+    ports: ["127.0.0.1:9092:9092"]
+    environment:
+      KAFKA_NODE_ID: 1
+      KAFKA_PROCESS_ROLES: broker,controller
+      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@localhost:9093
+      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+      KAFKA_LISTENERS: HOST://:9092,INSIDE://:19092,CONTROLLER://:9093
+      KAFKA_ADVERTISED_LISTENERS: HOST://127.0.0.1:9092,INSIDE://kafka:19092
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: HOST:PLAINTEXT,INSIDE:PLAINTEXT,CONTROLLER:PLAINTEXT
+      KAFKA_INTER_BROKER_LISTENER_NAME: INSIDE
+      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+    healthcheck:
+      test: /opt/kafka/bin/kafka-topics.sh --bootstrap-server kafka:19092 --list
+      interval: 5s
+      timeout: 20s
+      retries: 20
+
+  input-topic:
+    image: *kafka-image
+    command: >-
+      /opt/kafka/bin/kafka-topics.sh --bootstrap-server kafka:19092
+      --create --if-not-exists --topic customer-profiles --partitions 4
+    depends_on:
+      kafka: {condition: service_healthy}
+
+  redis:
+    image: redis:8
+    command: redis-server --appendonly yes
+    ports: ["127.0.0.1:6379:6379"]
+    healthcheck:
+      test: redis-cli ping
+      interval: 2s
+      retries: 20
+
+  trainer:
+    <<: *needrate
+    entrypoint: ["sh", "-ec"]
+    command:
+      - |
+        needrate sample > laptops.csv
+        needrate train laptops.csv --rating Rating --product Laptop --satisfied Good --publish laptops
+    depends_on:
+      redis: {condition: service_healthy}
+
+  worker:
+    <<: *needrate
+    command: serve laptops
+    restart: unless-stopped
+    deploy: {replicas: 2}
+    depends_on:
+      input-topic: {condition: service_completed_successfully}
+      redis: {condition: service_healthy}
