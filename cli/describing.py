@@ -56,7 +56,7 @@ def quality_lines(quality: Quality, what: str) -> Iterator[str]:
 def expert_lines(model: Model) -> Iterator[str]:
     """The strongest expert first."""
     document, fusion = model.document, model.predictor.fusion
-    labels = document.ratings.labels
+    labels, descriptions = document.ratings.labels, document.descriptions()
     total = document.training.rows if document.training else ""
     rows: list[Sequence[object]] = [
         ("expert", "rows", *labels, "weight", "favours", "when"),
@@ -65,7 +65,7 @@ def expert_lines(model: Model) -> Iterator[str]:
     for position, favoured in zip(fusion.order, fusion.favours, strict=True):
         expert = document.experts[position]
         beliefs = (f"{belief:.0%}" for belief in expert.beliefs)
-        when = expert.describe(document.attributes_by_name)
+        when = descriptions[position]
         rows.append(
             (expert.id, expert.rows, *beliefs, f"{expert.weight:.3g}", labels[favoured], when)
         )

@@ -1,13 +1,14 @@
 """The model file: one JSON document that holds all that scoring needs."""
 
 from functools import cache, cached_property
+from itertools import starmap
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, JsonValue, model_validator
 
 from .attributes import Attribute, Category, Flags, Floats, Frozen, Integers, Share
-from .experts import Condition, Expert
+from .experts import Condition, Expert, describe, levels_meeting
 from .matching import Clause, Precondition
 
 FORMAT = 1
@@ -87,23 +88,32 @@ class Document(Frozen):
         """The experts' positions by falling strength, and by id among equals."""
         return np.lexsort((np.array([expert.id for expert in self.experts]), -strengths))
 
+    @cached_property
     def preconditions(self) -> list[Precondition]:
         positions = {attribute.name: at for at, attribute in enumerate(self.attributes)}
 
         @cache
-        def clause(condition: Condition) -> Clause:
-            position = positions[condition.attribute]
-            return position, condition.levels(self.attributes[position])
+        def clause(name: str, condition: Condition) -> Clause:
+            if name not in positions:
+                raise ValueError(f'"{name}" is used, but is not among the attributes')
+            return positions[name], levels_meeting(self.attributes[positions[name]], condition)
 
-        return [tuple(sorted(map(clause, expert.when))) for expert in self.experts]
+        return [tuple(sorted(starmap(clause, expert.when.items()))) for expert in self.experts]
+
+    def descriptions(self) -> list[str]:
+        """Each expert's precondition in words."""
+
+        @cache
+        def words(clause: Clause) -> str:
+            return describe(self.attributes[clause[0]], clause[1])
+
+        return [" and ".join(map(words, precondition)) for precondition in self.preconditions]
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         self._check_ratings()
         self._check_names()
-        for condition in {condition for expert in self.experts for condition in expert.when}:
-            condition.levels(self.attributes_by_name[condition.attribute])
-        if len({expert.id for expert in self.experts}) < len(self.experts):
+        if len({expert.id for expert in self.experts}) < len(self.preconditions):
             raise ValueError("two experts share an id")
         return self
 
@@ -123,11 +133,6 @@ class Document(Frozen):
         if len(self.attributes_by_name) < len(self.attributes):
             raise ValueError("two attributes share a name")
         named = set(self.ask)
-        for expert in self.experts:
-            names = {condition.attribute for condition in expert.when}
-            if len(names) < len(expert.when):
-                raise ValueError(f"expert {expert.id} has two conditions on one attribute")
-            named |= names
         if self.products:
             named.update(self.products.fixed_columns)
             column = self.attributes_by_name.get(self.products.column)

@@ -1,80 +1,76 @@
 """Experts: a precondition, an evidence body and a weight."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Self
+from collections.abc import Collection, Sequence
 
 from pydantic import Field
 
-from .attributes import Attribute, Category, Frozen, Share
+from .attributes import Attribute, Category, Frozen, Number, Share
 from .spelling import spell
 
 _VALUES_SPELLED_OUT = 8
 
 
-class Condition(Frozen):
-    """A set of a category's values, or a number's range: `above` < x ≤ `up_to`."""
+class Range(Frozen):
+    """The numbers x with `above` < x ≤ `up_to`. A missing bound is no bound."""
 
-    attribute: str
-    values: tuple[str, ...] | None = None
     above: float | None = None
     up_to: float | None = None
 
-    @classmethod
-    def allowing(cls, attribute: Attribute, levels: Collection[int]) -> Self:
-        if isinstance(attribute, Category):
-            values = tuple(attribute.values[level] for level in sorted(levels))
-            return cls(attribute=attribute.name, values=values)
-        edges = (None, *attribute.cuts, None)
-        return cls(attribute=attribute.name, above=edges[min(levels)], up_to=edges[max(levels) + 1])
 
-    def levels(self, attribute: Attribute) -> frozenset[int]:
-        """The levels that meet this condition. Raises ValueError if it can't apply."""
-        bounds = {self.above, self.up_to} - {None}
-        if isinstance(attribute, Category):
-            levels = frozenset(attribute.levels(self.values or ()).tolist())
-            if levels and min(levels) >= 0 and not bounds:
-                return levels
-        elif self.values is None and bounds and bounds <= set(attribute.cuts):
-            first = 0 if self.above is None else attribute.cuts.index(self.above) + 1
-            last = len(attribute.cuts) if self.up_to is None else attribute.cuts.index(self.up_to)
-            if first <= last:
-                return frozenset(range(first, last + 1))
-        raise ValueError(f'a condition on "{self.attribute}" does not fit its values or cuts')
-
-    def describe(self, attribute: Attribute) -> str:
-        name = self.attribute
-        if isinstance(attribute, Category):
-            allowed = self.values or ()
-            if len(allowed) == 1:
-                return f"{name} = {allowed[0]}"
-            excluded = sorted(set(range(len(attribute.values))) - self.levels(attribute))
-            others = [attribute.values[level] for level in excluded]
-            if not 0 < len(others) < len(allowed):
-                return f"{name} in {_braced(allowed)}"
-            return (
-                f"{name} ≠ {others[0]}" if len(others) == 1 else f"{name} not in {_braced(others)}"
-            )
-        if self.above is None:
-            return f"{name} ≤ {spell(self.up_to)}"
-        if self.up_to is None:
-            return f"{name} > {spell(self.above)}"
-        return f"{spell(self.above)} < {name} ≤ {spell(self.up_to)}"
+Condition = tuple[str, ...] | Range
+"""Some of a category's values, or a range of a number."""
 
 
 class Expert(Frozen):
-    """`beliefs` is the evidence body, one share a rating; what it leaves of 1 is ignorance.
-
-    `rows` counts the training rows that meet the precondition.
-    """
-
-    id: int
-    when: tuple[Condition, ...] = Field(min_length=1)
+    id: int = Field(ge=0, lt=2**53)
+    when: dict[str, Condition] = Field(min_length=1)
+    """The precondition: one condition for each attribute that it names."""
     beliefs: tuple[Share, ...]
+    """The evidence body: one share a rating. What it leaves of 1 is ignorance."""
     weight: float = Field(gt=0)
     rows: int = Field(ge=0)
+    """How many training rows meet the precondition."""
 
-    def describe(self, attributes: Mapping[str, Attribute]) -> str:
-        return " and ".join(part.describe(attributes[part.attribute]) for part in self.when)
+
+def condition_allowing(attribute: Attribute, levels: Collection[int]) -> Condition:
+    if isinstance(attribute, Category):
+        return tuple(attribute.values[level] for level in sorted(levels))
+    edges = (None, *attribute.cuts, None)
+    return Range(above=edges[min(levels)], up_to=edges[max(levels) + 1])
+
+
+def levels_meeting(attribute: Attribute, condition: Condition) -> frozenset[int]:
+    """Raises ValueError if the condition can't apply to the attribute."""
+    if isinstance(attribute, Category) and isinstance(condition, tuple):
+        levels = frozenset(attribute.levels(condition).tolist())
+        if levels and min(levels) >= 0:
+            return levels
+    elif isinstance(attribute, Number) and isinstance(condition, Range):
+        above, up_to, cuts = condition.above, condition.up_to, attribute.cuts
+        if (bounds := {above, up_to} - {None}) and bounds <= set(cuts):
+            first = 0 if above is None else cuts.index(above) + 1
+            last = len(cuts) if up_to is None else cuts.index(up_to)
+            if first <= last:
+                return frozenset(range(first, last + 1))
+    raise ValueError(f'a condition on "{attribute.name}" does not fit its values or cuts')
+
+
+def describe(attribute: Attribute, levels: frozenset[int]) -> str:
+    """A condition in words, such as "Age = M" or "18 < Age ≤ 30"."""
+    name, condition = attribute.name, condition_allowing(attribute, levels)
+    if isinstance(condition, Range):
+        if condition.above is None:
+            return f"{name} ≤ {spell(condition.up_to)}"
+        if condition.up_to is None:
+            return f"{name} > {spell(condition.above)}"
+        return f"{spell(condition.above)} < {name} ≤ {spell(condition.up_to)}"
+    if len(condition) == 1:
+        return f"{name} = {condition[0]}"
+    assert isinstance(attribute, Category)
+    others = [value for level, value in enumerate(attribute.values) if level not in levels]
+    if not 0 < len(others) < len(condition):
+        return f"{name} in {_braced(condition)}"
+    return f"{name} ≠ {others[0]}" if len(others) == 1 else f"{name} not in {_braced(others)}"
 
 
 def _braced(values: Sequence[str]) -> str:

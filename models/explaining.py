@@ -34,9 +34,8 @@ class Explainer:
         # Position -1 of these two gives None: no rating, and nothing to ask.
         self._ratings = _objects([*self._labels, None])
         self._questions = _objects([*document.attributes_by_name, None])
-        experts = [document.experts[position] for position in fusion.order]
-        self._ids = _objects([expert.id for expert in experts])
-        self._whens = _objects([expert.describe(document.attributes_by_name) for expert in experts])
+        self._ids = _objects([expert.id for expert in document.experts])[fusion.order]
+        self._whens = _objects(document.descriptions())[fusion.order]
         self._favours = self._ratings[fusion.favours]
 
     def satisfaction(self, fused: Fused) -> Floats:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, groupby, zip_longest
 from typing import Any
 
 import numpy as np
@@ -36,32 +37,40 @@ class Pairs:
 
 def implications(preconditions: Sequence[Precondition]) -> list[tuple[int, int]]:
     """The (general, specific) pairs of positions, where the second strictly implies the first."""
-    positions = defaultdict(list)
-    on_attribute = defaultdict(set)
-    beginnings = set()
-    for position, precondition in enumerate(preconditions):
-        positions[precondition].append(position)
-        for length, clause in enumerate(precondition, 1):
-            on_attribute[clause[0]].add(clause)
-            beginnings.add(precondition[:length])
-    wider = {
-        clause: [other for other in clauses if clause[1] <= other[1]]
-        for clauses in on_attribute.values()
-        for clause in clauses
-    }
-    found = []
-    for specific, precondition in enumerate(preconditions):
-        implied: list[Precondition] = [()]
+    clauses, numbered = _numbered(preconditions)
+    wider: list[list[int]] = []
+    for _, group in groupby(enumerate(clauses), key=lambda entry: entry[1][0]):
+        siblings = [(number, levels) for number, (_, levels) in group]
+        wider += [[n for n, other in siblings if levels <= other] for _, levels in siblings]
+
+    # In a trie of the preconditions, each one finds those it implies by widening or skipping.
+    children: list[dict[int, int]] = [{}]
+    ending_at = defaultdict(list)
+    ends = []
+    for position, precondition in enumerate(numbered):
+        node = 0
         for clause in precondition:
-            longer = [(*start, other) for start in implied for other in wider[clause]]
-            implied += [candidate for candidate in longer if candidate in beginnings]
-        found += [
-            (general, specific)
-            for candidate in implied
-            if candidate != precondition
-            for general in positions.get(candidate, ())
-        ]
+            node = children[node].setdefault(clause, len(children))
+            if node == len(children):
+                children.append({})
+        ending_at[node].append(position)
+        ends.append(node)
+    found = []
+    for specific, precondition in enumerate(numbered):
+        nodes = [0]
+        for clause in precondition:
+            nodes += [children[at][n] for at in nodes for n in wider[clause] if n in children[at]]
+        nodes.remove(ends[specific])
+        found += [(general, specific) for node in nodes for general in ending_at.get(node, ())]
     return sorted(found)
+
+
+def _numbered(preconditions: Sequence[Precondition]) -> tuple[list[Clause], list[list[int]]]:
+    """The distinct clauses in the attributes' order, and each precondition as their numbers."""
+    distinct = set(chain.from_iterable(preconditions))
+    clauses = sorted(distinct, key=lambda clause: (clause[0], sorted(clause[1])))
+    number = {clause: position for position, clause in enumerate(clauses)}.__getitem__
+    return clauses, [list(map(number, precondition)) for precondition in preconditions]
 
 
 class Matcher:
@@ -70,10 +79,7 @@ class Matcher:
     def __init__(
         self, attributes: Sequence[Attribute], preconditions: Sequence[Precondition]
     ) -> None:
-        clauses = sorted(
-            {clause for precondition in preconditions for clause in precondition},
-            key=lambda clause: (clause[0], sorted(clause[1])),
-        )
+        clauses, numbered = _numbered(preconditions)
         # By attribute: whether each of its clauses allows each level, and last, unknown.
         allows = defaultdict(list)
         for attribute, levels in clauses:
@@ -83,11 +89,8 @@ class Matcher:
         self._allows = {attribute: np.array(table) for attribute, table in allows.items()}
 
         # Shorter preconditions are padded with one more clause, which always holds.
-        numbers = {clause: number for number, clause in enumerate(clauses)}
-        longest = max(map(len, preconditions), default=1)
-        self._clauses = np.full((longest, len(preconditions)), len(clauses))
-        for expert, precondition in enumerate(preconditions):
-            self._clauses[: len(precondition), expert] = [numbers[part] for part in precondition]
+        padded = list(zip_longest(*numbered, fillvalue=len(clauses))) or [()]
+        self._clauses = np.array(padded, np.intp)
 
         edges = np.array(implications(preconditions), np.intp).reshape(-1, 2)
         self._general, self._first_edge = np.unique(edges[:, 0], return_index=True)

@@ -41,7 +41,7 @@ class EvidentialReasoning:
         self.strengths = weights[self.order]
         self._beliefs = document.beliefs()[self.order]
         self.favours = self._beliefs.argmax(axis=1)
-        preconditions = document.preconditions()
+        preconditions = document.preconditions
         self._matcher = Matcher(document.attributes, [preconditions[at] for at in self.order])
         self._satisfied = document.ratings.satisfying()
         self._recommend_at = document.recommend_at

@@ -34,6 +34,7 @@ from .parcels import Records
 from .settings import Kafka
 
 log = logging.getLogger(__name__)
+_faust_log = logging.getLogger("faust.needrate")
 
 T = TypeVar("T")
 Delivery = Callable[[], Awaitable[None]]
@@ -64,6 +65,7 @@ class _DaemonThread(WorkerThread):
 
 class _Thread(driver.AIOKafkaConsumerThread):
     Worker = _DaemonThread
+    logger = _faust_log
     app: "FetchApp"
     revokes = 0
 
@@ -107,6 +109,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
 class _Consumer(driver.Consumer):
     app: "FetchApp"
     _thread: _Thread
+    logger = _faust_log
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -239,6 +242,8 @@ class FetchApp(faust.App):
 
     It is started directly: `faust worker` would open a port and take over standard output.
     """
+
+    logger = _faust_log
 
     class BootStrategy(StockBootStrategy):
         enable_kafka_producer = False

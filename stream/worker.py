@@ -1,6 +1,7 @@
 """The worker: waits for a model and for Kafka, then scores until it is told to stop."""
 
 import asyncio
+import gc
 import logging
 import signal
 from functools import partial
@@ -45,6 +46,8 @@ class Worker:
         working = asyncio.create_task(self._work())
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, working.cancel)
+        # What is loaded by now lives for ever, so the collector need not look at it again.
+        gc.freeze()
         self._watcher.start()
         try:
             await working

@@ -7,7 +7,7 @@ import numpy as np
 
 from needrate.models.attributes import UNKNOWN, Category
 from needrate.models.document import Document, Product, Products, Ratings
-from needrate.models.experts import Condition, Expert
+from needrate.models.experts import Condition, Expert, condition_allowing
 from needrate.models.matching import Clause
 
 from .columns import shares_of
@@ -24,8 +24,9 @@ def assemble(
     experts: Sequence[Draft], examples: Examples, prepared: Prepared, settings: Settings
 ) -> Document:
     @cache
-    def condition(clause: Clause) -> Condition:
-        return Condition.allowing(examples.attributes[clause[0]], clause[1])
+    def condition(clause: Clause) -> tuple[str, Condition]:
+        attribute = examples.attributes[clause[0]]
+        return attribute.name, condition_allowing(attribute, clause[1])
 
     return Document(
         method=settings.method,
@@ -42,7 +43,7 @@ def assemble(
         experts=tuple(
             Expert(
                 id=number,
-                when=tuple(map(condition, expert.precondition)),
+                when=dict(map(condition, expert.precondition)),
                 beliefs=tuple(map(_rounded, expert.beliefs)),
                 weight=_rounded(expert.weight),
                 rows=expert.rows,

@@ -42,8 +42,8 @@ def test_every_stored_format_still_opens_with_its_digest_and_answers(sample):
         (lambda d: d["experts"][0].update(weight=-1), "damaged at experts.0.weight"),
         (lambda d: d["experts"][0].update(beliefs=[1]), "one belief a rating"),
         (lambda d: d["experts"][0].update(id=3), "share an id"),
-        (lambda d: d["experts"][0]["when"][0].update(values=["Z"]), 'condition on "Age"'),
-        (lambda d: d["experts"][0]["when"][0].update(attribute="Z"), '"Z" is used'),
+        (lambda d: d["experts"][0]["when"].update(Age=["Z"]), 'condition on "Age"'),
+        (lambda d: d["experts"][0]["when"].update(Z=["Y"]), '"Z" is used'),
         (lambda d: d["ratings"].update(base_rates=[1, 1, 1]), "sum to 1"),
     ],
 )

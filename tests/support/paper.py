@@ -3,7 +3,7 @@
 from needrate.models import Model
 from needrate.models.attributes import Category
 from needrate.models.document import Document, Ratings
-from needrate.models.experts import Condition, Expert
+from needrate.models.experts import Expert
 
 ATTRIBUTES = (
     Category(name="Age", values=("Y", "M", "O"), shares=(0.3, 0.4, 0.3)),
@@ -34,7 +34,7 @@ CUSTOMER = {"Age": "M", "Expertise": "G", "CPU": "A", "Battery": "G", "Audio": "
 def expert(number):
     when, beliefs, weight = EXPERTS[number]
     pairs = (condition.split("=") for condition in when.split())
-    conditions = tuple(Condition(attribute=name, values=(value,)) for name, value in pairs)
+    conditions = {name: (value,) for name, value in pairs}
     return Expert(id=number, when=conditions, beliefs=beliefs, weight=weight or 1, rows=10)
 
 

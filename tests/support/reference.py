@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 
 from needrate.models.attributes import Category, Number
 from needrate.models.document import Document, Ratings
-from needrate.models.experts import Condition, Expert
+from needrate.models.experts import Expert, condition_allowing
 
 
 def holds(condition, value):
-    if condition.values is not None:
-        return value in condition.values
+    if isinstance(condition, tuple):
+        return value in condition
     low, high = bounds(condition)
     return value is not None and low < value <= high
 
@@ -24,15 +24,15 @@ def bounds(condition):
 
 
 def within(narrow, wide):
-    if narrow.attribute != wide.attribute:
-        return False
-    if narrow.values is not None:
-        return set(narrow.values) <= set(wide.values)
+    if isinstance(narrow, tuple):
+        return set(narrow) <= set(wide)
     return bounds(wide)[0] <= bounds(narrow)[0] and bounds(narrow)[1] <= bounds(wide)[1]
 
 
 def implies(first, second):
-    return all(any(within(narrow, wide) for narrow in first.when) for wide in second.when)
+    return all(
+        name in first.when and within(first.when[name], wide) for name, wide in second.when.items()
+    )
 
 
 def displaces(first, second):
@@ -43,7 +43,7 @@ def necessary(document, profile):
     matching = [
         expert
         for expert in document.experts
-        if all(holds(condition, profile.get(condition.attribute)) for condition in expert.when)
+        if all(holds(condition, profile.get(name)) for name, condition in expert.when.items())
     ]
     return [expert for expert in matching if not any(displaces(o, expert) for o in matching)]
 
@@ -93,7 +93,7 @@ def conditions(draw, attribute):
     levels = draw(st.sets(st.integers(0, count - 1), min_size=1, max_size=count - 1))
     if isinstance(attribute, Number) and {0, count - 1} <= levels:
         levels = {0}
-    return Condition.allowing(attribute, levels)
+    return attribute.name, condition_allowing(attribute, levels)
 
 
 @st.composite
@@ -106,7 +106,7 @@ def documents(draw, method):
         experts.append(
             Expert(
                 id=number,
-                when=tuple(draw(conditions(ATTRIBUTES[at])) for at in sorted(positions)),
+                when=dict(draw(conditions(ATTRIBUTES[at])) for at in sorted(positions)),
                 beliefs=tuple(count / (sum(counts) + withheld) for count in counts),
                 weight=draw(st.sampled_from([0.1, 0.5, 1, 2.5])),
                 rows=10,

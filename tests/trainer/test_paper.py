@@ -32,7 +32,7 @@ def the_papers_drafts():
     document = paper.document(numbers=paper.EXPERTS)
     return {
         Draft(precondition, expert.beliefs, expert.rows): expert.id
-        for expert, precondition in zip(document.experts, document.preconditions(), strict=True)
+        for expert, precondition in zip(document.experts, document.preconditions, strict=True)
     }
 
 
@@ -115,7 +115,7 @@ def test_an_expert_weighs_the_rows_lost_without_its_inputs():
 def test_each_product_gets_experts_of_its_own():
     chosen = settings(rating="Rating", product="Laptop", satisfied=("Good",))
     model = train(laptops.ratings(1500, seed=0), chosen)
-    assert all("Laptop" in [c.attribute for c in e.when] for e in model.document.experts)
+    assert all("Laptop" in e.when for e in model.document.experts)
     gamer = {"Use": "games", "Travel": "rarely", "Expertise": "expert", "Budget": "loose"}
     ranking = model.predict([gamer])[0]["predictions"]
     assert (ranking[0]["product"], ranking[0]["decision"]) == ("powerhouse", "recommend")

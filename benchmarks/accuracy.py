@@ -1,0 +1,121 @@
+"""Five-fold accuracy and log-loss on the suite: python -m benchmarks.accuracy DATA_FOLDER."""
+
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from multiprocessing import get_context
+from pathlib import Path
+
+import click
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import KFold
+
+from needrate.models.attributes import UNKNOWN, Flags, Floats, Integers
+from needrate.trainer.evaluation import accuracy, log_loss
+from needrate.trainer.settings import Settings
+from needrate.trainer.training import train
+
+from . import suite
+
+FOLDS = 5
+HIDDEN_SHARE = 0.3
+
+
+@dataclass(frozen=True)
+class Fit:
+    labels: list[str]
+    predict: Callable[[Integers, Flags], Floats]
+    """Probabilities for some rows, given which of their cells are hidden."""
+    experts: float = np.nan
+    conditions: float = np.nan
+
+
+def fit_needrate(method: str, data: suite.DataSet, rows: Integers) -> Fit:
+    chosen = np.isin(np.arange(len(data.table)), rows).tolist()
+    model = train(data.table.where(chosen), Settings.checked(**data.roles, method=method))
+    predictor, experts = model.predictor, model.document.experts
+    levels = predictor.encoder.levels(data.table.records())
+    positions = [data.inputs.index(name) for name in predictor.encoder.names]
+
+    def predict(tested: Integers, hidden: Flags) -> Floats:
+        shown = np.where(hidden[:, positions], UNKNOWN, levels[tested])
+        return np.concatenate([fused.probabilities for fused in predictor.fuse(shown)])
+
+    longest = max((len(expert.when) for expert in experts), default=0)
+    return Fit(list(model.document.ratings.labels), predict, len(experts), longest)
+
+
+def fit_peer(peer: str, data: suite.DataSet, rows: Integers) -> Fit:
+    if peer == "lightgbm":
+        from lightgbm import LGBMClassifier
+
+        learner = LGBMClassifier(verbose=-1, n_jobs=1)
+    elif peer == "ebm":
+        from interpret.glassbox import ExplainableBoostingClassifier
+
+        learner = ExplainableBoostingClassifier(outer_bags=2, n_jobs=1)
+    else:
+        from sklearn.dummy import DummyClassifier
+
+        learner = DummyClassifier()
+    frame = data.frame()
+    learner.fit(frame.iloc[rows], np.array(data.table.columns[data.rating])[rows])
+    return Fit(
+        list(learner.classes_),
+        lambda tested, hidden: learner.predict_proba(frame.iloc[tested].mask(hidden)),
+    )
+
+
+LEARNERS = {
+    **{method: partial(fit_needrate, method) for method in ("fitted", "paper")},
+    **{peer: partial(fit_peer, peer) for peer in ("lightgbm", "ebm", "base-rates")},
+}
+
+
+def measure(folder: Path, job: tuple[str, str, int]) -> dict[str, object]:
+    name, learner, fold = job
+    warnings.simplefilter("ignore")
+    data = suite.load(folder, name)
+    splits = KFold(FOLDS, shuffle=True, random_state=0).split(np.arange(len(data.table)))
+    rows, tested = list(splits)[fold]
+    fit = LEARNERS[learner](data, rows)
+    # A rating that training never saw gets an extra column, of probability 0.
+    given = np.array(data.table.columns[data.rating])[tested]
+    ratings = np.array([[*fit.labels, label].index(label) for label in given])
+    hidden = np.random.default_rng(fold).random((len(tested), len(data.inputs))) < HIDDEN_SHARE
+    full, partly = (
+        np.pad(fit.predict(tested, cells), ((0, 0), (0, 1))) for cells in (hidden & False, hidden)
+    )
+    return {
+        "data": name,
+        "learner": learner,
+        "accuracy": accuracy(full, ratings),
+        "log-loss": log_loss(full, ratings),
+        f"log-loss with {HIDDEN_SHARE:.0%} of cells hidden": log_loss(partly, ratings),
+        "experts": fit.experts,
+        "conditions": fit.conditions,
+    }
+
+
+@click.command(help=__doc__)
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--learner", "learners", multiple=True, type=click.Choice(list(LEARNERS)))
+@click.option("--data", "names", multiple=True, help="Only this table.")
+def main(folder: Path, learners: tuple[str, ...], names: tuple[str, ...]) -> None:
+    jobs = product(names or suite.names(folder), learners or LEARNERS, range(FOLDS))
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        results = pd.DataFrame(pool.map(partial(measure, folder), jobs))
+    for figure in results.columns[2:-1]:
+        table = results.pivot_table(figure, "data", "learner", sort=False)
+        table.loc["mean"] = table.mean()
+        click.echo(f"\n{figure}\n{table.round(0 if figure == 'experts' else 4)}")
+    sizes = results.dropna().groupby("learner")
+    click.echo(f"\n{sizes.agg({'experts': ['median', 'max'], 'conditions': 'max'})}")
+
+
+if __name__ == "__main__":
+    main()
