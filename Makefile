@@ -5,7 +5,7 @@ PACKAGES := models scoring registry trainer stream sandbox cli
 # The editable install links each file, so it is redone whenever the list of files changes.
 FILES := $(shell find $(PACKAGES) -type f -not -name '*.pyc' | sort | cksum | cut -d' ' -f1)
 LINKED := .venv/linked-$(FILES)
-INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --config-settings editable_mode=strict
+INSTALL := PYTHONWARNINGS=ignore $(BIN)/pip install --quiet --disable-pip-version-check --config-settings editable_mode=strict
 
 .PHONY: install demo test lint
 

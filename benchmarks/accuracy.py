@@ -36,7 +36,9 @@ class Fit:
 
 def fit_needrate(method: str, data: suite.DataSet, rows: Integers) -> Fit:
     chosen = np.isin(np.arange(len(data.table)), rows).tolist()
-    model = train(data.table.where(chosen), Settings.checked(**data.roles, method=method))
+    model = train(
+        data.table.where(chosen), Settings.checked(**data.roles, method=method), measure=False
+    )
     predictor, experts = model.predictor, model.document.experts
     levels = predictor.encoder.levels(data.table.records())
     positions = [data.inputs.index(name) for name in predictor.encoder.names]

@@ -13,7 +13,7 @@ from .matching import Clause, Precondition
 
 FORMAT = 1
 
-Method = Literal["paper"]
+Method = Literal["fitted", "paper"]
 
 
 class Ratings(Frozen):
@@ -73,6 +73,8 @@ class Document(Frozen):
     training: Training | None = None
     attributes: tuple[Attribute, ...] = Field(min_length=1)
     products: Products | None = None
+    catch_all: tuple[float, ...] | None = None
+    """With `fitted`: each rating's score before any expert speaks."""
     experts: tuple[Expert, ...]
 
     @cached_property
@@ -128,6 +130,12 @@ class Document(Frozen):
         for expert in self.experts:
             if len(expert.beliefs) != len(labels) or not 0 < sum(expert.beliefs) < 1 + 1e-3:
                 raise ValueError(f"expert {expert.id} needs one belief a rating, at most 1 in all")
+        if self.method == "fitted":
+            shares = [*rates, *(expert.beliefs for expert in self.experts)]
+            if len(self.catch_all or ()) != len(labels) or min(map(min, shares)) <= 0:
+                raise ValueError(
+                    "a fitted model needs a catch-all score a rating, and no zero share"
+                )
 
     def _check_names(self) -> None:
         if len(self.attributes_by_name) < len(self.attributes):

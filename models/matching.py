@@ -1,7 +1,7 @@
 """Which experts are necessary for a row: they match it, and no more specific match does."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby, zip_longest
 from typing import Any
@@ -9,13 +9,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .attributes import Attribute, Floats, Integers
+from .attributes import Attribute, Flags, Floats, Integers
 
 Clause = tuple[int, frozenset[int]]
 """A condition in numbers: an attribute's position, and the levels it may have."""
 
 Precondition = tuple[Clause, ...]
 """Clauses on distinct attributes, in the attributes' order."""
+
+Bitsets = NDArray[np.uint64]
+"""Shape (sets, words): one bit for each row of a batch."""
+
+
+def packed(flags: Flags) -> Bitsets:
+    octets = np.packbits(flags, axis=1)
+    words = np.zeros((len(flags), -(-flags.shape[1] // 64)), np.uint64)
+    words.view(np.uint8)[:, : octets.shape[1]] = octets
+    return words
 
 
 @dataclass(frozen=True)
@@ -73,48 +83,63 @@ def _numbered(preconditions: Sequence[Precondition]) -> tuple[list[Clause], list
     return clauses, [list(map(number, precondition)) for precondition in preconditions]
 
 
+class Clauses:
+    """The distinct clauses of some preconditions, each with a table of one entry a level."""
+
+    def __init__(
+        self,
+        preconditions: Sequence[Precondition],
+        table_of: Callable[[Clause], NDArray[Any]],
+        dtype: type,
+    ) -> None:
+        clauses, numbered = _numbered(preconditions)
+        self._dtype = dtype
+        self._tables: dict[int, NDArray[Any]] = {
+            attribute: np.array(list(map(table_of, group)), dtype)
+            for attribute, group in groupby(clauses, key=lambda clause: clause[0])
+        }
+        # Shape (conditions, experts). Short preconditions are padded with a clause that holds.
+        self.numbers = np.array(
+            list(zip_longest(*numbered, fillvalue=len(clauses))) or [()], np.intp
+        )
+
+    def look_up(self, levels: Integers) -> NDArray[Any]:
+        """Each clause's entry for each row of levels: shape (clauses + 1, rows)."""
+        entries = [table.take(levels[:, column], axis=1) for column, table in self._tables.items()]
+        return np.concatenate([*entries, np.ones((1, len(levels)), self._dtype)])
+
+
 class Matcher:
     """Matches whole batches of rows, given as levels of shape (rows, attributes)."""
 
     def __init__(
         self, attributes: Sequence[Attribute], preconditions: Sequence[Precondition]
     ) -> None:
-        clauses, numbered = _numbered(preconditions)
-        # By attribute: whether each of its clauses allows each level, and last, unknown.
-        allows = defaultdict(list)
-        for attribute, levels in clauses:
-            allowed = np.zeros(len(attributes[attribute].shares) + 1, bool)
-            allowed[list(levels)] = True
-            allows[attribute].append(allowed)
-        self._allows = {attribute: np.array(table) for attribute, table in allows.items()}
+        def allowed(clause: Clause) -> Flags:
+            table = np.zeros(len(attributes[clause[0]].shares) + 1, bool)
+            table[list(clause[1])] = True
+            return table
 
-        # Shorter preconditions are padded with one more clause, which always holds.
-        padded = list(zip_longest(*numbered, fillvalue=len(clauses))) or [()]
-        self._clauses = np.array(padded, np.intp)
-
+        self._clauses = Clauses(preconditions, allowed, np.bool_)
         edges = np.array(implications(preconditions), np.intp).reshape(-1, 2)
         self._general, self._first_edge = np.unique(edges[:, 0], return_index=True)
         self._specific = edges[:, 1].copy()
 
-    def necessary_bits(self, levels: Integers) -> NDArray[np.uint8]:
-        """A bitset of rows for each expert. A condition on an unknown attribute does not hold."""
-        holds = np.packbits(self._by_clause(self._allows, levels, np.bool_), axis=1)
-        words = np.zeros((len(holds), -(-len(levels) // 64)), np.uint64)
-        words.view(np.uint8)[:, : holds.shape[1]] = holds
-        matches = np.bitwise_and.reduce(words[self._clauses])
+    def matching_bits(self, levels: Integers) -> Bitsets:
+        """The rows that each expert matches. A condition on an unknown attribute does not hold."""
+        holds = packed(self._clauses.look_up(levels))
+        matches: Bitsets = np.bitwise_and.reduce(holds[self._clauses.numbers])
+        return matches
+
+    def necessary_bits(self, levels: Integers) -> Bitsets:
+        matches = self.matching_bits(levels)
         if len(self._general):
             displaced = np.bitwise_or.reduceat(matches[self._specific], self._first_edge)
             matches[self._general] &= ~displaced
-        bits: NDArray[np.uint8] = matches.view(np.uint8)
-        return bits
+        return matches
 
     def necessary(self, levels: Integers) -> Pairs:
         """The necessary experts, row by row."""
-        flags = np.unpackbits(self.necessary_bits(levels), axis=1, count=len(levels))
+        flags = np.unpackbits(self.necessary_bits(levels).view(np.uint8), axis=1, count=len(levels))
         rows, experts = np.divmod(np.flatnonzero(flags.view(bool).T), max(len(flags), 1))
         return Pairs(rows, experts, len(levels))
-
-    @staticmethod
-    def _by_clause(tables: dict[int, NDArray[Any]], levels: Integers, dtype: type) -> NDArray[Any]:
-        looked_up = [table.take(levels[:, column], axis=1) for column, table in tables.items()]
-        return np.concatenate([*looked_up, np.ones((1, len(levels)), dtype)])

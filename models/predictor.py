@@ -11,6 +11,7 @@ from .document import Document
 from .encoding import Encoder, Profile
 from .explaining import Explainer, by_row
 from .fusion import Fused, Fusion
+from .multiplying import MultipliedEvidence
 from .reasoning import EvidentialReasoning
 from .spelling import canonical, spell
 
@@ -21,7 +22,8 @@ _CHUNK_CELLS = 1 << 19
 class Predictor:
     def __init__(self, document: Document) -> None:
         self.encoder = Encoder(document)
-        self.fusion: Fusion = EvidentialReasoning(document)
+        rule = EvidentialReasoning if document.method == "paper" else MultipliedEvidence
+        self.fusion: Fusion = rule(document)
         self.explainer = Explainer(document, self.fusion)
         self._chunk_rows = max(64, _CHUNK_CELLS // max(len(document.experts), 128))
         self._names = np.array(self.encoder.names, object)

@@ -1,18 +1,19 @@
 """Puts what a method learned into a model document."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Category
+from needrate.models.attributes import UNKNOWN, Attribute, Category, Number
 from needrate.models.document import Document, Product, Products, Ratings
 from needrate.models.experts import Condition, Expert, condition_allowing
 from needrate.models.matching import Clause
 
 from .columns import shares_of
+from .drafts import Learned
 from .examples import Examples
-from .mining import Draft
 from .preparation import Prepared
 from .settings import Settings
 
@@ -21,7 +22,7 @@ _PRIOR_ROWS = 10
 
 
 def assemble(
-    experts: Sequence[Draft], examples: Examples, prepared: Prepared, settings: Settings
+    learned: Learned, examples: Examples, prepared: Prepared, settings: Settings
 ) -> Document:
     @cache
     def condition(clause: Clause) -> tuple[str, Condition]:
@@ -38,8 +39,11 @@ def assemble(
         ),
         recommend_at=settings.recommend_at,
         ask=prepared.ask,
-        attributes=examples.attributes,
+        attributes=_with_fewer_cuts(examples.attributes, learned)
+        if settings.method == "fitted"
+        else examples.attributes,
         products=_products(examples, prepared),
+        catch_all=learned.catch_all and tuple(map(_rounded, learned.catch_all)),
         experts=tuple(
             Expert(
                 id=number,
@@ -48,8 +52,28 @@ def assemble(
                 weight=_rounded(expert.weight),
                 rows=expert.rows,
             )
-            for number, expert in enumerate(experts, 1)
+            for number, expert in enumerate(learned.experts, 1)
         ),
+    )
+
+
+def _with_fewer_cuts(attributes: Sequence[Attribute], learned: Learned) -> tuple[Attribute, ...]:
+    """Of the many cuts that were searched, keep those in use and about every tenth of the rows."""
+    used: dict[int, set[int]] = defaultdict(set)
+    for expert in learned.experts:
+        for position, levels in expert.precondition:
+            used[position] |= {min(levels) - 1, max(levels)}
+
+    def coarser(position: int, number: Number) -> Number:
+        tenths = np.searchsorted(np.cumsum(number.shares), np.arange(1, 10) / 10).tolist()
+        ends = sorted({*tenths, *used[position]} & set(range(len(number.cuts))))
+        shares = np.add.reduceat(number.shares, [0, *(end + 1 for end in ends)])
+        cuts = tuple(number.cuts[end] for end in ends)
+        return Number(name=number.name, cuts=cuts, shares=shares_of(shares))
+
+    return tuple(
+        coarser(position, attribute) if isinstance(attribute, Number) else attribute
+        for position, attribute in enumerate(attributes)
     )
 
 

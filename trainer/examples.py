@@ -1,18 +1,19 @@
 """Rated rows as arrays, ready for a method to learn from."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from needrate.models.attributes import Attribute, Floats, Integers
+from needrate.models.attributes import UNKNOWN, Attribute, Floats, Integers, Number
 
 
 @dataclass(frozen=True)
 class Examples:
     attributes: tuple[Attribute, ...]
     levels: Integers
-    """Shape (rows, attributes)."""
+    """Shape (rows, attributes), stored column by column, as matching reads it."""
     ratings: Integers
     rating_count: int
     customers: Integers
@@ -28,7 +29,7 @@ class Examples:
     def take(self, rows: Integers) -> Self:
         return replace(
             self,
-            levels=self.levels[rows],
+            levels=self.levels.T.take(rows, axis=1).T,
             ratings=self.ratings[rows],
             customers=self.customers[rows],
         )
@@ -39,11 +40,18 @@ class Examples:
         rates: Floats = counts / counts.sum()
         return rates
 
-    def splits(self, parts: int) -> list[tuple[Self, Self]]:
-        """Each part held back from the rest in turn. No customer is on both sides."""
+    def levels_under(self, coarser: Sequence[Attribute]) -> Integers:
+        """The levels, for the same attributes with fewer cuts."""
+        levels = self.levels.copy(order="F")
+        for position, (own, other) in enumerate(zip(self.attributes, coarser, strict=True)):
+            if isinstance(own, Number) and isinstance(other, Number):
+                merged = [*np.searchsorted(other.cuts, own.cuts), len(other.cuts), UNKNOWN]
+                levels[:, position] = np.take(merged, levels[:, position])
+        return levels
+
+    def splits(self, parts: int) -> Iterator[tuple[Self, Self]]:
+        """The rest, and the part held back, for each part in turn. No customer is in both."""
         customers, of_row = np.unique(self.customers, return_inverse=True)
         part = np.random.default_rng(0).permutation(len(customers))[of_row] % parts
-        return [
-            (self.take(np.flatnonzero(part != held)), self.take(np.flatnonzero(part == held)))
-            for held in range(min(parts, len(customers)))
-        ]
+        for held in range(min(parts, len(customers))):
+            yield self.take(np.flatnonzero(part != held)), self.take(np.flatnonzero(part == held))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 from itertools import combinations, groupby
 
@@ -10,23 +9,13 @@ import numpy as np
 
 from needrate.models.attributes import Flags
 from needrate.models.errors import NeedrateError
-from needrate.models.matching import Precondition
 
+from .drafts import Draft
 from .examples import Examples
 from .settings import Settings
 
 _Item = tuple[int, int]
 """An attribute's position and one of its levels."""
-
-
-@dataclass(frozen=True)
-class Draft:
-    """An expert that is not yet in a model."""
-
-    precondition: Precondition
-    beliefs: tuple[float, ...]
-    rows: int
-    weight: float = 1.0
 
 
 def mine(examples: Examples, attributes: Sequence[int], settings: Settings) -> list[Draft]:

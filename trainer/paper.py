@@ -4,20 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from .drafts import Draft, Learned
 from .examples import Examples
-from .mining import Draft, mine
+from .mining import mine
 from .pruning import with_coverage, without_inferior
 from .settings import Settings
 from .weights import weigh
 
 
-def learn(examples: Examples, settings: Settings) -> list[Draft]:
+def learn(examples: Examples, settings: Settings) -> Learned:
     experts = _of_each_product(examples, settings)
     if settings.max_experts:
         heaviest = sorted(experts, key=lambda expert: (-expert.weight, -expert.rows))
         kept = set(heaviest[: settings.max_experts])
         experts = [expert for expert in experts if expert in kept]
-    return experts
+    return Learned(experts)
 
 
 def _of_each_product(examples: Examples, settings: Settings) -> list[Draft]:

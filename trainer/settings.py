@@ -2,11 +2,21 @@
 
 from typing import Any, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 
 from needrate.models.attributes import Frozen
 from needrate.models.document import Method
 from needrate.models.errors import NeedrateError, first_problem
+
+_PAPER_ONLY = {
+    "min_support",
+    "min_confidence",
+    "max_conditions",
+    "max_candidates",
+    "tolerance",
+    "min_coverage",
+    "bins",
+}
 
 
 class Settings(Frozen):
@@ -17,7 +27,7 @@ class Settings(Frozen):
     ask: tuple[str, ...] = ()
     satisfied: tuple[str, ...] = ()
     recommend_at: float = Field(0.5, ge=0, le=1)
-    method: Method = "paper"
+    method: Method = "fitted"
     max_experts: int | None = Field(None, ge=1)
 
     min_support: float = Field(0.05, gt=0, le=1)
@@ -28,10 +38,22 @@ class Settings(Frozen):
     min_coverage: int = Field(4, ge=0)
     bins: int = Field(4, ge=2, le=100)
 
+    @model_validator(mode="after")
+    def _fit_the_method(self) -> Self:
+        changed = _PAPER_ONLY.intersection(self.model_dump(exclude_defaults=True))
+        if changed and self.method != "paper":
+            raise ValueError(f"--{min(changed).replace('_', '-')} applies only with --method paper")
+        return self
+
+    def as_used(self) -> dict[str, Any]:
+        unused = set() if self.method == "paper" else _PAPER_ONLY
+        return self.model_dump(mode="json", exclude=unused, exclude_none=True)
+
     @classmethod
     def checked(cls, **chosen: Any) -> Self:
         try:
             return cls(**chosen)
         except ValidationError as error:
             name, problem = first_problem(error)
-            raise NeedrateError(f"{name}: {problem}; got {chosen.get(name)!r}") from None
+            place = f"{name} is {chosen.get(name)!r}: " if name else ""
+            raise NeedrateError(place + problem) from None

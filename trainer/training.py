@@ -5,50 +5,71 @@ from collections.abc import Callable
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from needrate.models import Model, NeedrateError
-from needrate.models.document import Training
+from needrate.models import Model
+from needrate.models.document import Quality, Training
 
-from . import paper
+from . import fitted, paper
 from .assembly import assemble
 from .evaluation import Outcomes
 from .examples import Examples
-from .preparation import prepare
+from .preparation import WARNING, Prepared, prepare
 from .settings import Settings
 from .table import Table
 
 Progress = Callable[[str], None]
 
 _HELD_BACK_PARTS = 5
-_FEWEST_TO_HOLD_BACK = 10
+_FEWEST_CUSTOMERS = 10
+# The search's time grows with the number of ranges, so a wide table gets fewer for each column.
+_RANGES_IN_ALL = 4096
+_RANGES_EACH = (16, 255)
 
 
-def train(table: Table, settings: Settings, progress: Progress = lambda _: None) -> Model:
-    prepared = prepare(table, settings, settings.bins)
-    examples = prepared.examples
-    for note in prepared.notes:
+def train(
+    table: Table, settings: Settings, progress: Progress = lambda _: None, measure: bool = True
+) -> Model:
+    """With `measure`, the whole method runs twice: its figures come from rows it had no part in."""
+    bins = int(np.clip(_RANGES_IN_ALL // len(table.columns), *_RANGES_EACH))
+    prepared = prepare(table, settings, settings.bins if settings.method == "paper" else bins)
+    notes = list(prepared.notes)
+    for note in notes:
         progress(note)
-
-    def fit(rows: Examples) -> Model:
-        # Threads would sum in an order that changes from run to run.
-        with threadpool_limits(1):
-            return Model(assemble(paper.learn(rows, settings), rows, prepared, settings))
-
-    progress(f"Learning from all {len(examples):,} rows")
-    document = fit(examples).document
+    progress(f"Learning from all {len(prepared.examples):,} rows")
+    document = _learn(prepared.examples, prepared, settings, progress).document
     if not document.experts:
-        raise NeedrateError(
-            f"{table.source}: no expert is left after mining and pruning; lower --min-support or"
-            " --min-coverage, or train on more rows"
+        fix = "lower --min-support" if settings.method == "paper" else "add other columns"
+        notes.append(
+            f"{WARNING}no expert was found, so this model knows only the base rates; {fix},"
+            " or train on more rows"
         )
-    quality = None
-    if len(np.unique(examples.customers)) >= _FEWEST_TO_HOLD_BACK:
-        rest, held_back = examples.splits(_HELD_BACK_PARTS)[0]
-        progress(f"Learning again without {len(held_back):,} rows, to measure on those")
-        quality = Outcomes.of(fit(rest), held_back.levels, held_back.ratings).quality()
+        progress(notes[-1])
     training = Training(
-        rows=len(examples),
-        settings=settings.model_dump(mode="json", exclude_none=True),
-        notes=prepared.notes,
-        held_back=quality,
+        rows=len(prepared.examples),
+        settings=settings.as_used(),
+        notes=tuple(notes),
+        held_back=_held_back_quality(prepared, settings, progress) if measure else None,
     )
     return Model(document.model_copy(update={"training": training}))
+
+
+def _learn(examples: Examples, prepared: Prepared, settings: Settings, progress: Progress) -> Model:
+    # Left to themselves, the libraries' threads would sum in an order that varies between runs.
+    with threadpool_limits(1):
+        if settings.method == "paper":
+            learned = paper.learn(examples, settings)
+        else:
+            learned = fitted.learn(examples, settings, progress)
+    return Model(assemble(learned, examples, prepared, settings))
+
+
+def _held_back_quality(
+    prepared: Prepared, settings: Settings, progress: Progress
+) -> Quality | None:
+    if len(np.unique(prepared.examples.customers)) < _FEWEST_CUSTOMERS:
+        return None
+    rest, held_back = next(prepared.examples.splits(_HELD_BACK_PARTS))
+    progress(f"Learning again without {len(held_back):,} rows, to measure on those")
+    model = _learn(rest, prepared, settings, progress)
+    return Outcomes.of(
+        model, held_back.levels_under(model.document.attributes), held_back.ratings
+    ).quality()

@@ -12,8 +12,8 @@ from sklearn.linear_model import Ridge
 
 from needrate.models.attributes import Attribute, Floats, Number
 
+from .drafts import Draft
 from .examples import Examples
-from .mining import Draft
 
 WEIGHT_FLOOR = 1
 """The paper is silent on a loss of zero or less. Such an expert weighs one row."""

@@ -6,8 +6,9 @@ from mlxtend.frequent_patterns import apriori
 from needrate.models import NeedrateError
 from needrate.models.attributes import Category
 from needrate.sandbox import laptops
+from needrate.trainer.drafts import Draft
 from needrate.trainer.examples import Examples
-from needrate.trainer.mining import Draft, mine
+from needrate.trainer.mining import mine
 from needrate.trainer.pruning import coverage, with_coverage, without_inferior
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
