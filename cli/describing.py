@@ -1,11 +1,14 @@
 """Models and versions as text for a terminal."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 
 from needrate.models import Model
 from needrate.models.document import Document, Quality
+from needrate.models.listing import list_experts
 
+_BAR_WIDTH = 8
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -38,7 +41,7 @@ def summary(document: Document) -> Iterator[str]:
     if training and training.held_back:
         yield from quality_lines(training.held_back, "held-back rows")
     elif training:
-        yield "Too few customers to hold any back, so its quality is not measured"
+        yield "No rows were held back to measure it; that takes ten customers or more"
 
 
 def quality_lines(quality: Quality, what: str) -> Iterator[str]:
@@ -54,19 +57,18 @@ def quality_lines(quality: Quality, what: str) -> Iterator[str]:
 
 
 def expert_lines(model: Model) -> Iterator[str]:
-    """The strongest expert first."""
-    document, fusion = model.document, model.predictor.fusion
-    labels, descriptions = document.ratings.labels, document.descriptions()
-    total = document.training.rows if document.training else ""
+    document = model.document
+    total = f"{document.training.rows:,}" if document.training else ""
+    everyone = (f"{rate:.0%}" for rate in document.ratings.base_rates)
     rows: list[Sequence[object]] = [
-        ("expert", "rows", *labels, "weight", "favours", "when"),
-        ("", total, *(f"{rate:.0%}" for rate in document.ratings.base_rates), "", "", "everyone"),
+        ("expert", "rows", *document.ratings.labels, "strength", "favours", "when"),
+        ("", total, *everyone, "", "", "everyone"),
     ]
-    for position, favoured in zip(fusion.order, fusion.favours, strict=True):
-        expert = document.experts[position]
+    for listed in list_experts(model):
+        expert, bar = listed.expert, "#" * math.ceil(listed.strength * _BAR_WIDTH)
         beliefs = (f"{belief:.0%}" for belief in expert.beliefs)
-        when = descriptions[position]
-        rows.append(
-            (expert.id, expert.rows, *beliefs, f"{expert.weight:.3g}", labels[favoured], when)
-        )
-    return aligned(rows, left=2)
+        rows.append((expert.id, f"{expert.rows:,}", *beliefs, bar, listed.favours, listed.when))
+    yield "Each expert is a group of past customers: how many they were, the ratings they gave, and"
+    yield "how strongly that counts for a visitor like them. The strongest come first."
+    yield ""
+    yield from aligned(rows, left=3)

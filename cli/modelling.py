@@ -1,5 +1,6 @@
 """Commands that make a model, read it and ask it."""
 
+import json
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -9,13 +10,14 @@ import click
 
 from needrate.models import NeedrateError
 from needrate.models.document import Method
+from needrate.models.files import write_file
 from needrate.scoring.events import Rejection, encode
 from needrate.scoring.score import score
 from needrate.trainer.decimals import Mark
 from needrate.trainer.settings import Settings
 
 from .arguments import FILE, Command, decimal_option, open_model, open_registry, reasons_option
-from .describing import expert_lines, printable, summary
+from .describing import expert_lines, printable, quality_lines, summary
 from .versions import no_activate_option, publish_model
 
 
@@ -89,11 +91,11 @@ def train(
         click.echo("Not saved: add -o MODEL or --publish NAME to keep it", err=True)
 
 
-def _check_output(output: Path, tables: tuple[Path, ...]) -> None:
+def _check_output(output: Path, inputs: tuple[Path, ...]) -> None:
     if output.is_dir() or not output.parent.is_dir():
         raise NeedrateError(f"can't write {output}; name a file in a folder that exists")
-    if output.exists() and any(map(output.samefile, tables)):
-        raise NeedrateError(f"{output} is a table to train on; save the model under another name")
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise NeedrateError(f"{output} is one of the inputs; write to another name")
 
 
 @click.command()
@@ -134,10 +136,44 @@ def predict(model: str, profiles: Path, reasons: int | None, decimal: Mark | Non
 
 @click.command()
 @click.argument("model")
+@click.argument("table", type=FILE)
+@click.option("--json", "as_json", is_flag=True, help="Print the figures as one JSON object.")
+@click.option("--report", metavar="FILE.html", type=FILE, help="Also write a page with charts.")
+@decimal_option
+def evaluate(
+    model: str, table: Path, as_json: bool, report: Path | None, decimal: Mark | None
+) -> None:
+    """Measure a model on rated rows, which it should not have been trained on."""
+    from needrate.pages.report import evaluation_report
+    from needrate.trainer.evaluation import Outcomes, absent_columns
+    from needrate.trainer.reading import read_table
+
+    opened, rated = open_model(model).model, read_table(table, decimal)
+    if report:
+        _check_output(report, (table, Path(model)))
+    outcomes = Outcomes.on(opened, rated)
+    left_out = len(rated) - len(outcomes.ratings)
+    if left_out:
+        click.echo(f"Rows with no rating that the model knows are left out: {left_out:,}", err=True)
+    if absent := absent_columns(opened, rated):
+        _print([f"{table} lacks {', '.join(absent)}; those cells are unknown"], err=True)
+    if as_json:
+        products = {name: figures.model_dump() for name, figures in outcomes.by_product().items()}
+        figures = outcomes.quality().model_dump() | {"left_out": left_out, "products": products}
+        click.echo(json.dumps(figures, indent=2))
+    else:
+        _print(quality_lines(outcomes.quality(), f"rows of {table}"))
+    if report:
+        write_file(report, evaluation_report(outcomes, Path(model).name, table.name).encode())
+        click.echo(f"Wrote {report}", err=True)
+
+
+@click.command()
+@click.argument("model")
 @click.option("-o", "--output", metavar="FILE", required=True, type=FILE)
 def export(model: str, output: Path) -> None:
     """Write a model, such as NAME@live, to a file."""
     open_model(model).model.save(output)
 
 
-COMMANDS = (train, show, predict, export)
+COMMANDS = (train, show, predict, evaluate, export)

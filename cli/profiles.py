@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from needrate.models import NeedrateError
 from needrate.models.files import read_file
 from needrate.models.spelling import Names
 from needrate.scoring.events import encode
@@ -29,11 +28,8 @@ def read_profiles(
         events = _from_lines(path.name, text.encode().splitlines(), first=1)
     else:
         table = read_table(path, decimal)
-        if attributes and not any(map(Names(attributes).find, table.columns)):
-            raise NeedrateError(
-                f"{path} has none of the model's columns; its header should name some of:"
-                f" {', '.join(attributes)}"
-            )
+        if attributes:
+            table.require_any(attributes)
         events = _from_table(path.name, table)
     return [events[at : at + _BATCH_EVENTS] for at in range(0, len(events), _BATCH_EVENTS)]
 

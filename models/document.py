@@ -102,12 +102,12 @@ class Document(Frozen):
 
         return [tuple(sorted(starmap(clause, expert.when.items()))) for expert in self.experts]
 
-    def descriptions(self) -> list[str]:
-        """Each expert's precondition in words."""
+    def descriptions(self, most_values: int = 10) -> list[str]:
+        """Each expert's precondition in words. A longer set of values is cut short."""
 
         @cache
         def words(clause: Clause) -> str:
-            return describe(self.attributes[clause[0]], clause[1])
+            return describe(self.attributes[clause[0]], clause[1], most_values)
 
         return [" and ".join(map(words, precondition)) for precondition in self.preconditions]
 

@@ -7,8 +7,6 @@ from pydantic import Field
 from .attributes import Attribute, Category, Frozen, Number, Share
 from .spelling import spell
 
-_VALUES_SPELLED_OUT = 8
-
 
 class Range(Frozen):
     """The numbers x with `above` < x ≤ `up_to`. A missing bound is no bound."""
@@ -55,7 +53,7 @@ def levels_meeting(attribute: Attribute, condition: Condition) -> frozenset[int]
     raise ValueError(f'a condition on "{attribute.name}" does not fit its values or cuts')
 
 
-def describe(attribute: Attribute, levels: frozenset[int]) -> str:
+def describe(attribute: Attribute, levels: frozenset[int], most_values: int) -> str:
     """A condition in words, such as "Age = M" or "18 < Age ≤ 30"."""
     name, condition = attribute.name, condition_allowing(attribute, levels)
     if isinstance(condition, Range):
@@ -69,11 +67,13 @@ def describe(attribute: Attribute, levels: frozenset[int]) -> str:
     assert isinstance(attribute, Category)
     others = [value for level, value in enumerate(attribute.values) if level not in levels]
     if not 0 < len(others) < len(condition):
-        return f"{name} in {_braced(condition)}"
-    return f"{name} ≠ {others[0]}" if len(others) == 1 else f"{name} not in {_braced(others)}"
+        return f"{name} in {_braced(condition, most_values)}"
+    if len(others) == 1:
+        return f"{name} ≠ {others[0]}"
+    return f"{name} not in {_braced(others, most_values)}"
 
 
-def _braced(values: Sequence[str]) -> str:
-    hidden = len(values) - _VALUES_SPELLED_OUT
-    more = f", and {hidden} more" if hidden > 0 else ""
-    return "{" + ", ".join(values[:_VALUES_SPELLED_OUT]) + more + "}"
+def _braced(values: Sequence[str], most: int) -> str:
+    if len(values) > most:
+        values = [*values[: most - 2], f"and {len(values) - most + 2} more"]
+    return "{" + ", ".join(values) + "}"

@@ -29,6 +29,9 @@ _NAMES_A_CODE = re.compile(
     r"(?:.*[\W_])?(?:id|sku|zip|zipcode|postcode)"
     r"|.*(?:user|customer|client|visitor|order|session|product|item|place|store|review|row)id"
 )
+_NAMES_A_DATE = re.compile(r".*(?:(?<!up)date|timestamp|datum|[ _]at\b).*")
+_SPREADSHEET_DAYS = range(32_874, 55_154)  # The years 1990 to 2050.
+_WITH_UNIT = re.compile(r"[-+]?[$€£¥₹] ?[-+]?[\d.,]+|[-+]?[\d.,]+ ?(?:[$€£¥₹%]|°?[a-z]{1,5})")
 # A column with more distinct values than this is no short list of choices.
 _FEW = 20
 
@@ -101,6 +104,9 @@ def _judge_numbers(name: str, cells: Cells, bins: int) -> Verdict:
         return Verdict(None, "left out: it numbers the rows")
     if any(numbers[0] >= 0.9 * unit and numbers[-1] < 2.5 * unit for unit in (1e9, 1e12, 1e18)):
         return Verdict(None, "left out: it holds Unix times, which never come again")
+    on_days = all(int(number) in _SPREADSHEET_DAYS for number in numbers[[0, -1]])
+    if on_days and _NAMES_A_DATE.fullmatch(fold(name)):
+        return Verdict(None, "left out: it holds dates, which never come again")
     gaps = _gaps(cells, int(counts.sum()))
     if not cells.is_number.all():
         gaps += f', counting text such as "{cells.values[int(cells.is_number.sum())]}"'
@@ -119,6 +125,11 @@ def _judge_text(name: str, cells: Cells) -> Verdict:
     dates = np.array([bool(_DATE.fullmatch(key)) for key in cells.keys])
     if cells.counts[dates].sum() > 0.8 * filled:
         return Verdict(None, "left out: it holds dates, which never come again")
+    if distinct > _FEW and len(units := [*filter(_WITH_UNIT.fullmatch, cells.keys)]) > distinct / 2:
+        fix = f'remove the units, as in "{units[0]}", to have it read as numbers'
+        if distinct > min(filled / 2, MAX_VALUES):
+            return Verdict(None, f"left out: {fix}")
+        return Verdict(cells.category(name), f"{distinct:,} values; {fix}")
     if distinct > _FEW and distinct > filled / 2:
         wordy = sum(key.count(" ") for key in cells.keys) > 2 * distinct
         kind = "free text" if wordy else "ids"

@@ -1,15 +1,26 @@
 """How well a model predicts rated rows."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from needrate.models import Model
-from needrate.models.attributes import Flags, Floats, Integers
+from needrate.models import Model, NeedrateError
+from needrate.models.attributes import UNKNOWN, Category, Flags, Floats, Integers
 from needrate.models.document import Quality
+from needrate.models.spelling import Names
+
+from .table import Table, levels_of
 
 LEAST_PROBABILITY = 1e-6
+
+
+class Band(NamedTuple):
+    """Rows that were given about the same chance, and how often the thing happened."""
+
+    promised: float
+    happened: float
+    rows: int
 
 
 @dataclass(frozen=True)
@@ -17,6 +28,7 @@ class Outcomes:
     """What a model said of each row, beside the rating that was given."""
 
     model: Model
+    levels: Integers
     ratings: Integers
     probabilities: Floats
     abstains: Flags
@@ -29,7 +41,69 @@ class Outcomes:
             (fused.probabilities, fused.abstains, predictor.explainer.recommends(fused))
             for fused in predictor.fuse(levels)
         ]
-        return cls(model, ratings, *map(np.concatenate, zip(*chunks, strict=True)))
+        return cls(model, levels, ratings, *map(np.concatenate, zip(*chunks, strict=True)))
+
+    @classmethod
+    def on(cls, model: Model, table: Table) -> Self:
+        """For the table's rows that have one of the model's ratings."""
+        scale, encoder = model.document.ratings, model.predictor.encoder
+        column = table.name_of(scale.column)
+        known = Category(name=column, values=scale.labels, shares=scale.base_rates)
+        ratings = levels_of(known, table.columns[column])
+        rated = ratings != UNKNOWN
+        if not rated.any():
+            raise NeedrateError(
+                f'{table.source}: "{column}" holds none of the model\'s ratings, which are'
+                f" {', '.join(scale.labels)}"
+            )
+        table.require_any(encoder.names)
+        return cls.of(model, table.levels(model.document.attributes)[rated], ratings[rated])
+
+    def where(self, rows: Flags) -> Self:
+        arrays = (self.levels, self.ratings, self.probabilities, self.abstains, self.recommends)
+        return type(self)(self.model, *(array[rows] for array in arrays))  # type: ignore[arg-type]
+
+    def by_product(self) -> dict[str, Quality]:
+        """The most rated product first."""
+        encoder = self.model.predictor.encoder
+        if not encoder.products:
+            return {}
+        products = self.levels[:, encoder.product_position]
+        counts = np.bincount(products[products != UNKNOWN])
+        return {
+            encoder.products.values[level]: self.where(products == level).quality()
+            for level in np.argsort(-counts, kind="stable").tolist()
+            if counts[level]
+        }
+
+    def confusion(self) -> Integers:
+        """Rows by the rating given, and columns by the one predicted, with abstentions last."""
+        count = self.probabilities.shape[1]
+        predicted = np.where(self.abstains, count, self.probabilities.argmax(axis=1))
+        cells = np.bincount(self.ratings * (count + 1) + predicted, minlength=count * (count + 1))
+        return cells.reshape(count, -1)
+
+    def calibration(self) -> list[Band]:
+        """Of the chance of satisfaction; without one, of the likeliest rating's probability."""
+        satisfying = self.model.document.ratings.satisfying()
+        if satisfying.any():
+            promised, happened = self.probabilities @ satisfying, satisfying[self.ratings]
+        else:
+            promised, happened = self.probabilities.max(axis=1), self._right()
+        tenths = np.minimum((promised * 10).astype(int), 9)
+        return [
+            Band(_mean(promised[rows]), _mean(happened[rows]), int(rows.sum()))
+            for rows in (tenths == tenth for tenth in np.unique(tenths))
+        ]
+
+    def accuracy_by_abstention(self) -> list[tuple[float, float]]:
+        """The accuracy on the rest, if a share of the least sure answers were withheld."""
+        sureness = np.where(self.abstains, 0, self.probabilities.max(axis=1))
+        right = self._right()[np.argsort(sureness, kind="stable")]
+        return [(n / 20, _mean(right[len(right) * n // 20 :])) for n in range(19)]
+
+    def _right(self) -> Flags:
+        return np.asarray(self.probabilities.argmax(axis=1) == self.ratings)
 
     def quality(self) -> Quality:
         """An abstention is judged by its probabilities, like any other row."""
@@ -48,6 +122,16 @@ class Outcomes:
             recommended=_mean(self.recommends) if scale.satisfied else None,
             rightly_recommended=_mean(rightly) if len(rightly) else None,
         )
+
+
+def absent_columns(model: Model, table: Table) -> list[str]:
+    """The model's attributes that neither the table nor the products supply."""
+    names, products = model.predictor.encoder.names, model.document.products
+    supplied = {
+        *map(Names(names).find, table.columns),
+        *(products.fixed_columns if products else ()),
+    }
+    return [name for name in names if name not in supplied]
 
 
 def accuracy(probabilities: Floats, ratings: Integers) -> float:

@@ -34,6 +34,15 @@ class Examples:
             customers=self.customers[rows],
         )
 
+    def reordered(self, attributes: list[int]) -> Self:
+        return replace(
+            self,
+            attributes=tuple(self.attributes[position] for position in attributes),
+            levels=self.levels.T[attributes].T,
+            product=None if self.product is None else attributes.index(self.product),
+            fixed=tuple(map(attributes.index, self.fixed)),
+        )
+
     def base_rates(self) -> Floats:
         """A rating that these rows lack counts as half a row, so that it stays possible."""
         counts = np.maximum(np.bincount(self.ratings, minlength=self.rating_count), 0.5)

@@ -5,13 +5,13 @@ back, and their loss on those rows sets the penalty and says when to stop.
 """
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, starmap
 
 import numpy as np
 
 from needrate.models.attributes import Floats
+from needrate.models.spelling import fold
 
 from .drafts import Learned
 from .examples import Examples
@@ -58,6 +58,18 @@ def _losses(growth: Growth, held_back: Examples) -> Floats:
 
 
 def learn(examples: Examples, settings: Settings, progress: Callable[[str], None]) -> Learned:
+    """Ties go to the first attribute by name, so the order of a table's columns changes nothing."""
+    names = [fold(attribute.name) for attribute in examples.attributes]
+    order = sorted(range(len(names)), key=names.__getitem__)
+    learned = _learn(examples.reordered(order), settings, progress)
+    experts = [
+        replace(e, precondition=tuple(sorted((order[at], levels) for at, levels in e.precondition)))
+        for e in learned.experts
+    ]
+    return replace(learned, experts=experts)
+
+
+def _learn(examples: Examples, settings: Settings, progress: Callable[[str], None]) -> Learned:
     searched = examples
     if len(examples) > _MOST_ROWS_SEARCHED:
         sample = np.random.default_rng(0).permutation(len(examples))[:_MOST_ROWS_SEARCHED]
@@ -78,23 +90,19 @@ def _best_round(examples: Examples, settings: Settings, progress: Callable[[str]
     trials = {Growth(rest, strength, *limits): held_back for rest, held_back in _folds(examples)}
     rows = sum(map(len, trials.values()))
 
-    def advance(growth: Growth) -> Floats:
-        if rounds:
-            growth.grow(strength)
-        return _losses(growth, trials[growth]) if growth in trials else np.zeros(len(_STEPS))
-
     rounds: list[_Round] = []
-    with ThreadPoolExecutor(2) as pool:
-        for number in range(_MOST_ROUNDS):
-            losses = np.sum(list(pool.map(advance, [whole, *trials])), axis=0) / rows
-            step = int((losses * _HANDICAPS).argmin()) if number else 1
-            strength = float(np.clip(strength * _STEPS[step], *_STRENGTHS))
-            size = len(whole.fit.learned.experts)
-            rounds.append(_Round(whole.fit.learned, strength, losses[step] + _EXPERT_PRICE * size))
-            if number and number % 5 == 0:
-                progress(f"  round {number}: {size} experts, log-loss {losses[step]:.3f}")
-            if number - np.argmin([past.cost for past in rounds]) >= _PATIENCE:
-                break
+    for number in range(_MOST_ROUNDS):
+        for growth in (whole, *trials) if number else ():
+            growth.grow(strength)
+        losses = np.sum(list(starmap(_losses, trials.items())), axis=0) / rows
+        step = int((losses * _HANDICAPS).argmin()) if number else 1
+        strength = float(np.clip(strength * _STEPS[step], *_STRENGTHS))
+        size = len(whole.fit.learned.experts)
+        rounds.append(_Round(whole.fit.learned, strength, losses[step] + _EXPERT_PRICE * size))
+        if number and number % 5 == 0:
+            progress(f"  round {number}: {size} experts, log-loss {losses[step]:.3f}")
+        if number - np.argmin([past.cost for past in rounds]) >= _PATIENCE:
+            break
     return min(rounds, key=lambda past: past.cost)
 
 

@@ -11,6 +11,8 @@ from .table import Table
 SAMPLE_ROWS = 200
 UNNAMED = "unnamed column"
 
+_TOTALS = {"total", "totals", "total:", "grand total", "sum"}
+
 Line = tuple[int, list[str]]
 """A row's line number and its cells."""
 
@@ -36,6 +38,8 @@ def table_from_grid(source: str, lines: Iterable[Line]) -> Table:
             remarks.append(number)
         elif cells != header:
             rows.append(cells + [""] * (width - len(cells)))
+    if len(rows) > 2 and rows[-1][0].casefold() in _TOTALS - {r[0].casefold() for r in rows[:-1]}:
+        notes.append(f'the last row, "{rows.pop()[0]}", is skipped')
     if remarks:
         notes.append(f"lines with no separator are skipped: {len(remarks)}, from line {remarks[0]}")
 

@@ -13,7 +13,7 @@ from .columns import judge
 from .examples import Examples
 from .scale import satisfied_ratings, scale_of
 from .settings import Settings
-from .table import Table
+from .table import Table, levels_of
 
 WARNING = "warning: "
 
@@ -94,13 +94,6 @@ def prepare(table: Table, settings: Settings, bins: int) -> Prepared:
     )
     askable = [name for name in names if name not in fixed and name not in roles]
     return Prepared(examples, scale, satisfied, _ask(table, settings, askable), fixed, tuple(notes))
-
-
-def levels_of(attribute: Attribute, cells: list[str]) -> Integers:
-    """Like `attribute.levels`, but reads each distinct cell once."""
-    distinct = list(set(cells))
-    level = dict(zip(distinct, attribute.levels(distinct).tolist(), strict=True))
-    return np.fromiter(map(level.__getitem__, cells), np.intp, len(cells))
 
 
 def _roles(table: Table, settings: Settings) -> dict[str, str]:

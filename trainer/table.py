@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import Self
 
+import numpy as np
+
+from needrate.models.attributes import UNKNOWN, Attribute, Integers
 from needrate.models.errors import NeedrateError, suggest
 from needrate.models.spelling import Names, spell
 
@@ -68,6 +71,26 @@ class Table:
             f'{self.source} has no column "{given}"; {suggest(given, self.columns)}'
         )
 
+    def require_any(self, names: Sequence[str]) -> None:
+        if not any(map(Names(names).find, self.columns)):
+            raise NeedrateError(
+                f"{self.source} has none of the model's columns; its header should name some of:"
+                f" {', '.join(names)}"
+            )
+
+    def levels(self, attributes: Sequence[Attribute]) -> Integers:
+        """Shape (rows, attributes). An attribute with no column is unknown."""
+        find = Names(attribute.name for attribute in attributes).find
+        columns = {find(name): cells for name, cells in self.columns.items()}
+        return np.array(
+            [
+                levels_of(attribute, columns[attribute.name])
+                if attribute.name in columns
+                else np.full(len(self), UNKNOWN)
+                for attribute in attributes
+            ]
+        ).T
+
     def where(self, keep: Sequence[bool]) -> Self:
         columns = {name: list(compress(cells, keep)) for name, cells in self.columns.items()}
         return type(self)(self.source, columns, self.notes)
@@ -78,3 +101,10 @@ class Table:
             {name: cell for name, cell in zip(self.columns, row, strict=True) if cell}
             for row in zip(*self.columns.values(), strict=True)
         ]
+
+
+def levels_of(attribute: Attribute, cells: list[str]) -> Integers:
+    """Like `attribute.levels`, but reads each distinct cell once."""
+    distinct = list(set(cells))
+    level = dict(zip(distinct, attribute.levels(distinct).tolist(), strict=True))
+    return np.fromiter(map(level.__getitem__, cells), np.intp, len(cells))

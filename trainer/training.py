@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from joblib import Parallel, cpu_count, delayed
 from threadpoolctl import threadpool_limits
 
 from needrate.models import Model
@@ -20,6 +21,7 @@ Progress = Callable[[str], None]
 
 _HELD_BACK_PARTS = 5
 _FEWEST_CUSTOMERS = 10
+_CELLS_WORTH_A_PROCESS = 20_000
 # The search's time grows with the number of ranges, so a wide table gets fewer for each column.
 _RANGES_IN_ALL = 4096
 _RANGES_EACH = (16, 255)
@@ -34,7 +36,11 @@ def train(
     notes = list(prepared.notes)
     for note in notes:
         progress(note)
-    progress(f"Learning from all {len(prepared.examples):,} rows")
+    jobs = 2 if measure and prepared.examples.levels.size > _CELLS_WORTH_A_PROCESS else 1
+    measuring = Parallel(min(jobs, cpu_count()), return_as="generator", max_nbytes=None)(
+        [delayed(_held_back_quality)(prepared, settings)] if measure else []
+    )
+    progress(f"Learning from {len(prepared.examples):,} rows")
     document = _learn(prepared.examples, prepared, settings, progress).document
     if not document.experts:
         fix = "lower --min-support" if settings.method == "paper" else "add other columns"
@@ -43,11 +49,14 @@ def train(
             " or train on more rows"
         )
         progress(notes[-1])
+    if measure:
+        progress("Measuring on rows that a second run held back")
+    (held_back,) = list(measuring) or [None]
     training = Training(
         rows=len(prepared.examples),
         settings=settings.as_used(),
         notes=tuple(notes),
-        held_back=_held_back_quality(prepared, settings, progress) if measure else None,
+        held_back=held_back,
     )
     return Model(document.model_copy(update={"training": training}))
 
@@ -62,14 +71,11 @@ def _learn(examples: Examples, prepared: Prepared, settings: Settings, progress:
     return Model(assemble(learned, examples, prepared, settings))
 
 
-def _held_back_quality(
-    prepared: Prepared, settings: Settings, progress: Progress
-) -> Quality | None:
+def _held_back_quality(prepared: Prepared, settings: Settings) -> Quality | None:
     if len(np.unique(prepared.examples.customers)) < _FEWEST_CUSTOMERS:
         return None
     rest, held_back = next(prepared.examples.splits(_HELD_BACK_PARTS))
-    progress(f"Learning again without {len(held_back):,} rows, to measure on those")
-    model = _learn(rest, prepared, settings, progress)
+    model = _learn(rest, prepared, settings, lambda _: None)
     return Outcomes.of(
         model, held_back.levels_under(model.document.attributes), held_back.ratings
     ).quality()

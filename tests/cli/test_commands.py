@@ -1,4 +1,5 @@
 import json
+import math
 import socket
 
 import pytest
@@ -48,6 +49,22 @@ def test_show_lists_the_strongest_expert_first(tmp_path):
     assert first.endswith("Age = M and CPU = A and Battery = G")
 
 
+def test_evaluate_gives_the_figures_that_predictions_do(table):
+    model = table.with_name("model.json")
+    assert "held-back rows" in run("train", table, *LAPTOPS, "-o", model).stdout
+    predictions = [answer["predictions"][0] for answer in lines(run("predict", model, table))]
+    given = [line.split(",")[-1] for line in table.read_text().splitlines()[1:]]
+    chances = [one["probabilities"][rating] for one, rating in zip(predictions, given, strict=True)]
+    table.write_text(table.read_text() + "young,novice,games,often,tight,everyday,Superb\n")
+    figures = json.loads(run("evaluate", model, table, "--json").stdout)
+    assert (figures["rows"], figures["left_out"]) == (400, 1)
+    assert figures["log_loss"] == pytest.approx(-sum(map(math.log, chances)) / 400, abs=1e-3)
+    assert figures["recommended"] == sum(p["decision"] == "recommend" for p in predictions) / 400
+    assert sum(product["rows"] for product in figures["products"].values()) == 400
+    run("evaluate", model, table, "--report", table.with_name("report.html"))
+    assert "<h2>Calibration</h2>" in table.with_name("report.html").read_text()
+
+
 def test_predict_names_a_bad_line_and_scores_the_rest(tmp_path):
     paper.model().save(tmp_path / "model.json")
     events = b"\n".join([event(1), b"oops", b"", event(2)]).decode()
@@ -71,7 +88,7 @@ def test_predict_names_a_bad_line_and_scores_the_rest(tmp_path):
             'no column "Ratng"; did you mean "Rating"?',
         ),
         ("train ratings.csv --rating Rating -o absent/new", {}, "a folder that exists"),
-        ("train ratings.csv --rating Rating -o ratings.csv", {}, "is a table to train on"),
+        ("train ratings.csv --rating Rating -o ratings.csv", {}, "is one of the inputs"),
         ("train ratings.csv --rating Rating --product Laptop", {}, "give --satisfied"),
         ("train ratings.csv --rating Rating --recommend-at 2", {}, "less than or equal to 1"),
         ("show ratings.csv", {}, "is not a needrate model"),
@@ -79,6 +96,9 @@ def test_predict_names_a_bad_line_and_scores_the_rest(tmp_path):
         ("show absent@newest", {}, "names no version"),
         ("rollback absent", {}, 'no model named "absent"'),
         ("predict model.json other.csv", {}, "none of the model's columns"),
+        ("evaluate model.json other.csv", {}, 'no column "Rating"'),
+        ("evaluate model.json ratings.csv --report model.json", {}, "is one of the inputs"),
+        ("train ratings.csv --rating Rating --bins 3", {}, "only with --method paper"),
         ("publish model.json a:b", {}, "can't name a model"),
         ("tail --output-topic absent", {}, 'no topic "absent"'),
         ("versions a", {"NEEDRATE_REDIS": ""}, "NEEDRATE_REDIS is not set"),

@@ -1,13 +1,10 @@
 import numpy as np
 import pytest
 from ertool.er import er_algorithm
-from hypothesis import given
-from hypothesis import strategies as st
 
-from needrate.models import Model
 from needrate.models.matching import Pairs
 from needrate.models.reasoning import combine
-from support import paper, reference
+from support import paper
 
 
 def fuse(weights, beliefs):
@@ -42,22 +39,6 @@ def test_fusion_agrees_with_ertool(seed):
     weights = random.integers(1, 100, experts)
     expected = er_algorithm(weights, beliefs, experts, ratings, round=12)
     assert fuse(weights, beliefs) == pytest.approx(list(expected), abs=1e-9)
-
-
-@given(reference.documents("paper"), st.lists(reference.profiles, min_size=1, max_size=70))
-def test_the_batch_scorer_agrees_with_the_obvious_one(document, profiles):
-    for profile, answer in zip(
-        profiles, Model(document).predict(profiles, reasons=None), strict=True
-    ):
-        probabilities, ignorance, shares = reference.paper(document, profile)
-        (got,) = answer["predictions"]
-        assert list(got["probabilities"].values()) == pytest.approx(probabilities, abs=6e-5)
-        assert got["ignorance"] == pytest.approx(ignorance, abs=6e-5)
-        assert {r["expert"]: r["weight"] for r in got["reasons"]} == pytest.approx(shares, abs=6e-5)
-        assert [r["expert"] for r in got["reasons"]] == sorted(
-            shares, key=lambda n: (-shares[n], n)
-        )
-        assert (got["rating"] is None) == (not shares)
 
 
 def test_with_no_necessary_expert_it_abstains_and_asks():

@@ -121,7 +121,7 @@ def test_a_bug_that_one_event_triggers_costs_only_that_event(monkeypatch):
 
 
 @given(
-    st.sampled_from(["paper"]).flatmap(reference.documents),
+    st.sampled_from(["paper", "fitted"]).flatmap(reference.documents),
     st.lists(reference.profiles, min_size=2, max_size=70),
 )
 def test_an_answer_does_not_depend_on_its_batch(document, profiles):

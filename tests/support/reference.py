@@ -70,6 +70,56 @@ def paper(document, profile):
     )
 
 
+def fitted(document, profile):
+    """The same, by the other method. An unknown condition holds at its training frequency."""
+    base_rates = document.ratings.base_rates
+    if all(value is None for value in profile.values()):
+        return list(base_rates), 1, {}
+
+    def term(expert):
+        logs = [math.log(q / p) for q, p in zip(expert.beliefs, base_rates, strict=True)]
+        return [expert.weight * (log - sum(logs) / len(logs)) for log in logs]
+
+    def variance(known):
+        chances = [(chance_of_necessity(document, e, known), e) for e in document.experts]
+        swings = sum(c * (1 - c) * math.hypot(*term(expert)) ** 2 for c, expert in chances)
+        return swings * 2 / (len(base_rates) - 1)
+
+    scores = list(document.catch_all)
+    for expert in document.experts:
+        chance = chance_of_necessity(document, expert, profile)
+        scores = [score + chance * part for score, part in zip(scores, term(expert), strict=True)]
+    odds = [math.exp(score / math.sqrt(1 + math.pi * variance(profile) / 8)) for score in scores]
+    lengths = {e.id: max(math.hypot(*term(e)), 1e-12) for e in necessary(document, profile)}
+    return (
+        [odd / sum(odds) for odd in odds],
+        min(variance(profile) / max(variance({}), 1e-12), 1),
+        {number: length / sum(lengths.values()) for number, length in lengths.items()},
+    )
+
+
+def chance_of_matching(document, expert, profile):
+    chance = 1
+    for name, condition in expert.when.items():
+        attribute = document.attributes_by_name[name]
+        if profile.get(name) is not None:
+            chance *= holds(condition, profile[name])
+        else:
+            values = attribute.values if isinstance(condition, tuple) else (*attribute.cuts, 1e99)
+            pairs = zip(values, attribute.shares, strict=True)
+            chance *= sum(share for value, share in pairs if holds(condition, value))
+    return chance
+
+
+def chance_of_necessity(document, expert, profile):
+    chance = matches = chance_of_matching(document, expert, profile)
+    narrower = [other for other in document.experts if displaces(other, expert)]
+    for other in narrower:
+        if matches and not any(displaces(other, between) for between in narrower):
+            chance *= 1 - chance_of_matching(document, other, profile) / matches
+    return chance
+
+
 ATTRIBUTES = (
     Category(name="colour", values=("red", "green", "blue"), shares=(0.5, 0.3, 0.2)),
     Number(name="age", cuts=(20, 40, 60), shares=(0.1, 0.4, 0.3, 0.2)),
@@ -115,4 +165,10 @@ def documents(draw, method):
     ratings = Ratings(
         column="stars", labels=("1", "2", "3"), base_rates=(0.21, 0.48, 0.31), satisfied=("3",)
     )
-    return Document(method=method, ratings=ratings, attributes=ATTRIBUTES, experts=tuple(experts))
+    return Document(
+        method=method,
+        ratings=ratings,
+        attributes=ATTRIBUTES,
+        catch_all=(-0.4, 0.9, 0.1) if method == "fitted" else None,
+        experts=tuple(experts),
+    )

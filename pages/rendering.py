@@ -1,0 +1,39 @@
+"""Fills templates. Every value is escaped, so a table's text stays text."""
+
+from dataclasses import dataclass
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+
+@dataclass(frozen=True)
+class Axis:
+    title: str
+    low: float = 0
+    high: float = 1
+    style: str = "{:.0%}"
+
+    def place(self, value: float) -> float:
+        """From 0 at the axis's low end to 1 at its high end."""
+        return min(max((value - self.low) / (self.high - self.low), 0), 1)
+
+    def ticks(self) -> list[tuple[float, str]]:
+        values = (self.low + (self.high - self.low) * step / 4 for step in range(5))
+        return [(self.place(value), self.style.format(value)) for value in values]
+
+
+def _percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.0%}"
+
+
+_templates = Environment(
+    loader=PackageLoader("needrate.pages"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters |= {"percent": _percent, "number": "{:,}".format, "figure": "{:.3f}".format}
+
+
+def render(template: str, **values: object) -> str:
+    return _templates.get_template(template).render(Axis=Axis, **values)

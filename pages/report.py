@@ -1,0 +1,26 @@
+"""The page that `needrate evaluate --report` writes."""
+
+import math
+
+from needrate.models.listing import list_experts
+from needrate.trainer.evaluation import Outcomes
+
+from .rendering import render
+
+
+def evaluation_report(outcomes: Outcomes, model_name: str, table_name: str) -> str:
+    curve = outcomes.accuracy_by_abstention()
+    least_accuracy = min(accuracy for _, accuracy in curve)
+    return render(
+        "report.html",
+        model_name=model_name,
+        table_name=table_name,
+        document=outcomes.model.document,
+        quality=outcomes.quality(),
+        calibration=outcomes.calibration(),
+        confusion=outcomes.confusion().tolist(),
+        curve=curve,
+        curve_floor=min(math.floor(least_accuracy * 5) / 5, 0.8),
+        products=outcomes.by_product(),
+        experts=list_experts(outcomes.model),
+    )

@@ -1,0 +1,48 @@
+import pytest
+from bs4 import BeautifulSoup
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import confusion_matrix
+
+from needrate.pages.report import evaluation_report
+from needrate.sandbox import laptops
+from needrate.trainer.evaluation import Outcomes
+from needrate.trainer.settings import Settings
+from needrate.trainer.table import Table
+from needrate.trainer.training import train
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def outcomes():
+    columns = laptops.ratings(900, seed=0).columns
+    renamed = {"games": MARKUP, "everyday": MARKUP, "Poor": MARKUP}
+    table = Table("t", {k: [renamed.get(cell, cell) for cell in v] for k, v in columns.items()})
+    settings = Settings(rating="Rating", product="Laptop", satisfied=("Good",))
+    return Outcomes.on(train(table, settings, measure=False), table)
+
+
+@pytest.fixture(scope="module")
+def page(outcomes):
+    return BeautifulSoup(evaluation_report(outcomes, MARKUP, MARKUP), "html.parser")
+
+
+def test_it_loads_nothing_and_shows_a_tables_text_as_text(page):
+    assert not page.select("img, script, [src], [href]:not([href^='data:'])")
+    assert all(MARKUP in page.select_one(part).text for part in ("h1", "#experts", "#products"))
+
+
+def test_its_confusion_and_calibration_are_scikit_learns(page, outcomes):
+    shown = [[int(c.text) for c in row.select("td")] for row in page.select("#confusion > tr")]
+    expected = confusion_matrix(outcomes.ratings, outcomes.probabilities.argmax(axis=1))
+    assert shown == [[*row, 0] for row in expected.tolist()]
+    happened, promised = calibration_curve(
+        outcomes.ratings == 2, outcomes.probabilities[:, 2], n_bins=10
+    )
+    assert [band.promised for band in outcomes.calibration()] == pytest.approx(promised, abs=1e-4)
+    assert [band.happened for band in outcomes.calibration()] == pytest.approx(happened, abs=1e-4)
+
+
+def test_holding_back_the_least_sure_answers_raises_accuracy(outcomes):
+    curve = dict(outcomes.accuracy_by_abstention())
+    assert curve[0] == outcomes.quality().accuracy < curve[0.5] < curve[0.9]

@@ -1,0 +1,85 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from needrate.sandbox import laptops
+from needrate.trainer import RatingClassifier
+from needrate.trainer.settings import Settings
+from needrate.trainer.training import train
+
+TABLE = laptops.ratings(600, seed=1)
+X = pd.DataFrame(TABLE.columns)
+Y = X.pop("Rating")
+
+
+def quick(**options):
+    return RatingClassifier(measure=False, **options)
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return quick().fit(X, Y)
+
+
+@parametrize_with_checks([quick(), quick(method="paper")])
+def test_it_passes_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_it_learns_the_model_that_train_does():
+    options = {"product": "Laptop", "satisfied": ["Good"]}
+    model = RatingClassifier(**options).fit(X, Y).model_
+    assert model.to_json() == train(TABLE, Settings(rating="Rating", **options)).to_json()
+
+
+def test_it_works_in_a_pipeline_a_grid_search_and_cross_validation():
+    steps = make_pipeline(FunctionTransformer(lambda frame: frame.drop(columns="Age")), quick())
+    grid = {"ratingclassifier__max_experts": [1, 20]}
+    search = GridSearchCV(steps, grid, cv=2, scoring="neg_log_loss").fit(X, Y)
+    assert search.best_params_ == {"ratingclassifier__max_experts": 20}
+    commonest = Y.value_counts(normalize=True).max()
+    assert cross_val_score(quick(), X, Y, cv=2).min() > commonest + 0.1
+
+
+@pytest.mark.parametrize(
+    "labels", [(10, 2, 1), (1.5, 0.5, 4.0), (True, False, True), (" b", "a ", "C")], ids=str
+)
+def test_labels_come_back_as_they_were_given(labels):
+    y = Y.map(dict(zip(["Good", "Poor", "Average"], labels, strict=True))).to_numpy()
+    classifier = quick(max_experts=8).fit(X, y)
+    predicted = classifier.predict(X)
+    assert classifier.classes_.tolist() == sorted(set(labels))
+    assert predicted.dtype == y.dtype
+    assert (predicted == y).mean() > 0.55
+
+
+def test_columns_are_matched_by_name(fitted):
+    shuffled = X[X.columns[::-1]].rename(columns=str.upper).assign(extra=1)
+    assert (fitted.predict_proba(shuffled) == fitted.predict_proba(X)).all()
+
+
+def test_a_missing_column_is_unknown_and_named_in_a_warning(fitted):
+    with pytest.warns(UserWarning, match="X lacks Use"):
+        without = fitted.predict_proba(X.drop(columns="Use"))
+    assert (without == fitted.predict_proba(X.assign(Use=None))).all()
+
+
+def test_every_kind_of_frame_and_gap_gives_one_model():
+    gaps = np.arange(len(X)) % 7 == 0
+    frame = X.assign(Spend=np.arange(len(X)) % 13, Use=X["Use"].mask(gaps))
+    frame["Spend"] = frame["Spend"].mask(gaps)
+    y = Y.mask(np.arange(len(X)) % 50 == 0)
+    records = frame.astype(object).where(frame.notna(), None).to_dict("records")
+    labels = y.astype(object).where(y.notna(), None).tolist()
+    forms = [
+        (frame, y),
+        (frame.convert_dtypes().astype({"Use": "category"}), y.convert_dtypes()),
+        (pl.DataFrame(records), pl.Series("Rating", labels)),
+        (records, y),
+    ]
+    assert len({quick(max_experts=8).fit(*form).model_.digest for form in forms}) == 1
