@@ -28,6 +28,22 @@ def observed(preconditions: Sequence[Precondition], examples: Examples) -> list[
     ]
 
 
+def _not_inferior(
+    candidates: list[Precondition], present: list[Precondition], examples: Examples
+) -> list[Precondition]:
+    """Of preconditions that the same rows meet, keep the present one, or else the shortest.
+
+    Twins would pass for useful, because two half weights cost less penalty than one whole.
+    """
+    ranked = [*present, *sorted(candidates, key=len)]
+    matches = Matcher(examples.attributes, ranked).matching_bits(examples.levels)
+    first: dict[bytes, Precondition] = {}
+    for precondition, rows in zip(ranked, matches, strict=True):
+        first.setdefault(rows.tobytes(), precondition)
+    kept = set(first.values())
+    return [candidate for candidate in candidates if candidate in kept]
+
+
 class Growth:
     def __init__(
         self, examples: Examples, strength: float, most_experts: int, least_rows: int
@@ -48,6 +64,7 @@ class Growth:
             [e.precondition for e in present],
             self._tried,
         )
+        found = _not_inferior(found, [expert.precondition for expert in present], self.examples)
         candidates = [c for c in observed(found, self.examples) if c.rows >= self._least_rows]
         if candidates:
             selection = Selection(self.fit, candidates, self.examples)

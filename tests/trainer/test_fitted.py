@@ -52,6 +52,13 @@ def test_noise_earns_no_confidence():
     assert quality.log_loss < quality.base_log_loss + 0.02
 
 
+def test_a_copy_of_a_column_earns_no_twin_experts():
+    columns = laptops.ratings(800, seed=0).columns
+    found = train(Table("t", columns | {"Copy": columns["Laptop"]}), LAPTOPS, measure=False)
+    bodies = [(expert.rows, expert.beliefs) for expert in found.document.experts]
+    assert len(set(bodies)) == len(bodies) > 10
+
+
 def test_a_gap_is_never_evidence():
     random = np.random.default_rng(0)
     y = random.random(4000) < 0.5
