@@ -34,5 +34,5 @@ def main() -> None:
     try:
         needrate()
     except NeedrateError as error:
-        click.echo(f"needrate: {error}", err=True)
+        logging.getLogger("needrate").error("needrate: %s", error)
         sys.exit(1)

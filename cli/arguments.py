@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -49,6 +50,24 @@ def _reasons(context: click.Context, option: click.Parameter, given: str) -> int
     return None if given == "all" else 0 if given == "none" else int(given)
 
 
+def parse_duration(given: str) -> timedelta | None:
+    units = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+    match = re.fullmatch("([0-9]{1,5})([smhd])", given)
+    return timedelta(**{units[match[2]]: int(match[1])}) if match else None
+
+
+def _since(context: click.Context, option: click.Parameter, given: str | None) -> datetime | None:
+    if given is None:
+        return None
+    if (age := parse_duration(given)) is not None:
+        return datetime.now(UTC) - age
+    try:
+        time = datetime.fromisoformat(given)
+    except ValueError:
+        raise click.BadParameter("write it as 2031-03-01, 2031-03-01T09:30Z or 7d") from None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
 reasons_option = setting(
     "--reasons",
     default=str(DEFAULT_REASONS),
@@ -56,6 +75,13 @@ reasons_option = setting(
     metavar="N|none|all",
     help="How many reasons each prediction gives.",
 )
+since_option = click.option(
+    "--since",
+    metavar="TIME",
+    callback=_since,
+    help="Only from this time on: 2031-03-01, 2031-03-01T09:30+01:00, or an age such as 36h or 7d.",
+)
+http_host_option = setting("--http-host", default="127.0.0.1", help="The address to listen on.")
 decimal_option = click.option(
     "--decimal",
     type=click.Choice(["point", "comma"]),
@@ -79,10 +105,15 @@ def open_registry(name: str) -> "Registry":
 
 
 def kafka_settings() -> Kafka:
+    """Credentials have variables and no options, which any user could read in `ps`."""
+    variables = {field: f"NEEDRATE_KAFKA_{field.upper()}" for field in Kafka.model_fields}
+    variables["servers"] = "NEEDRATE_KAFKA"
+    given = {field: os.environ[name] for field, name in variables.items() if os.environ.get(name)}
     try:
-        return Kafka(servers=variable("NEEDRATE_KAFKA", "host:9092"))
+        return Kafka.model_validate(given | {"servers": variable("NEEDRATE_KAFKA", "host:9092")})
     except ValidationError as error:
-        raise NeedrateError(f"NEEDRATE_KAFKA: {first_problem(error)[1]}") from None
+        field, problem = first_problem(error)
+        raise NeedrateError(f"{variables[field]}: {problem}" if field else problem) from None
 
 
 def topic_settings(given: dict[str, Any]) -> Topics:

@@ -1,29 +1,34 @@
 """Commands that use Kafka."""
 
 import asyncio
-import logging
 import signal
 from collections.abc import Callable
 from contextlib import aclosing, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any, get_args
 
 import click
+from platformdirs import user_cache_path
 
-from needrate.stream.settings import Start, WorkerSettings
+from needrate.stream.settings import Http, Start, WorkerSettings
 from needrate.trainer.decimals import Mark
 
 from .arguments import (
     FILE,
     Command,
     decimal_option,
+    http_host_option,
     kafka_settings,
+    open_model,
     open_registry,
     reasons_option,
     setting,
+    since_option,
     topic_options,
     topic_settings,
 )
+from .logs import log_format_option
 
 
 def _start_option(meaning: str) -> Callable[[Command], Command]:
@@ -36,9 +41,25 @@ def _start_option(meaning: str) -> Callable[[Command], Command]:
 @setting("--group", help="The consumer group. [default: needrate.NAME]")
 @_start_option("Where a new group starts.")
 @reasons_option
+@http_host_option
+@setting("--http-port", type=click.IntRange(0, 65535), help="Serve probes and metrics here.")
+@setting("--cache-dir", type=FILE, help="Where the last good model is kept for a restart.")
+@log_format_option
 @topic_options
-def serve(name: str, group: str | None, start: Start, reasons: int | None, **topics: Any) -> None:
+def serve(
+    name: str,
+    group: str | None,
+    start: Start,
+    reasons: int | None,
+    http_host: str,
+    http_port: int | None,
+    cache_dir: Path | None,
+    **topics: Any,
+) -> None:
     """Score the input topic with NAME's live version, and follow it as it changes."""
+    from needrate.registry.cache import Cache
+    from needrate.stream.worker import Worker
+
     settings = WorkerSettings(
         kafka=kafka_settings(),
         topics=topic_settings(topics),
@@ -47,13 +68,25 @@ def serve(name: str, group: str | None, start: Start, reasons: int | None, **top
         reasons=reasons,
     )
     registry = open_registry(name)
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", force=True)
-    for library in ("faust", "mode"):
-        logging.getLogger(library).setLevel(logging.ERROR)
+    cache = Cache(cache_dir or user_cache_path("needrate") / "models", registry.address, name)
+    http = None if http_port is None else Http(host=http_host, port=http_port)
+    Worker(registry, cache, settings, http).serve()
 
-    from needrate.stream.worker import Worker
 
-    Worker(registry, settings).serve()
+@click.command()
+@click.argument("name")
+@since_option
+@reasons_option
+@topic_options
+def replay(name: str, since: datetime | None, reasons: int | None, **topics: Any) -> None:
+    """Score the dead letters again with the live version, to the output topic."""
+    from needrate.stream.replay import replay
+
+    settings = WorkerSettings(
+        kafka=kafka_settings(), topics=topic_settings(topics), group="", reasons=reasons
+    )
+    scored, rejected = asyncio.run(replay(settings, open_model(f"{name}@live"), since))
+    click.echo(f"Dead letters scored: {scored:,}; still rejected: {rejected:,}")
 
 
 @click.command()
@@ -96,4 +129,4 @@ def tail(start: Start, count: int | None, **topics: Any) -> None:
         asyncio.run(print_arrivals(count))
 
 
-COMMANDS = (serve, send, tail)
+COMMANDS = (serve, replay, send, tail)

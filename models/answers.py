@@ -5,6 +5,7 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
+from .attributes import Flags, Integers
 from .encoding import Profile
 
 DEFAULT_TOP = 10
@@ -49,3 +50,11 @@ class Prediction(Struct, gc=False):
 class Answer(Struct, gc=False):
     unknown: list[str]
     predictions: list[Prediction]
+
+
+class Seen(Struct):
+    """What a batch of questions held. Arrays have the shape (questions, attributes)."""
+
+    codes: Integers
+    unknown: Flags
+    abstentions: int

@@ -1,5 +1,6 @@
 """Attributes, and how their values become levels: small integers, with -1 for unknown."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -9,9 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from .spelling import as_number, canonical, spell
+from .spelling import as_numbers, canonical, spell
 
 UNKNOWN = -1
+UNSEEN = -2
+"""Among codes, a value that training never saw. Among levels, that is UNKNOWN too."""
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.intp]
@@ -23,7 +26,15 @@ class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class Category(Frozen):
+class _Attribute(Frozen):
+    @abstractmethod
+    def codes(self, values: Sequence[object]) -> Integers: ...
+
+    def levels(self, values: Sequence[object]) -> Integers:
+        return np.maximum(self.codes(values), UNKNOWN)
+
+
+class Category(_Attribute):
     """An attribute with named values. `shares` are their frequencies in training."""
 
     kind: Literal["category"] = "category"
@@ -41,14 +52,14 @@ class Category(Frozen):
     def _lookup(self) -> "_Lookup":
         return _Lookup(self.values)
 
-    def levels(self, values: Sequence[object]) -> Integers:
+    def codes(self, values: Sequence[object]) -> Integers:
         try:
             return np.fromiter(map(self._lookup.__getitem__, values), np.intp, len(values))
         except TypeError:  # A list or an object can't be a key.
-            return self.levels([spell(value) for value in values])
+            return self.codes([spell(value) for value in values])
 
 
-class Number(Frozen):
+class Number(_Attribute):
     """A numeric attribute. Level i holds the numbers above `cuts[i - 1]` and up to `cuts[i]`."""
 
     kind: Literal["number"] = "number"
@@ -62,8 +73,8 @@ class Number(Frozen):
             raise ValueError(f'"{self.name}" needs rising cuts, and one share for each range')
         return self
 
-    def levels(self, values: Sequence[object]) -> Integers:
-        numbers = np.fromiter(map(as_number, values), np.float64, len(values))
+    def codes(self, values: Sequence[object]) -> Integers:
+        numbers = as_numbers(values)
         return np.where(np.isnan(numbers), UNKNOWN, np.searchsorted(self.cuts, numbers))
 
 
@@ -84,8 +95,8 @@ class _Lookup(dict[object, int]):
         keys = {canonical(value) for value in values}
         if keys <= {"0", "1"} or keys <= {"false", "true"}:
             for bit, word in enumerate(("false", "true")):
-                level = self.get(str(bit), self.get(word, UNKNOWN))
+                level = self.get(str(bit), self.get(word, UNSEEN))
                 self[bit] = self[str(bit)] = self[word] = level
 
     def __missing__(self, value: object) -> int:
-        return self.get(canonical(value), UNKNOWN)
+        return self.get(canonical(value), UNSEEN)

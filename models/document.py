@@ -12,6 +12,7 @@ from .experts import Condition, Expert, describe, levels_meeting
 from .matching import Clause, Precondition
 
 FORMAT = 1
+MAX_EXPERTS = 50_000
 
 Method = Literal["fitted", "paper"]
 
@@ -75,7 +76,7 @@ class Document(Frozen):
     products: Products | None = None
     catch_all: tuple[float, ...] | None = None
     """With `fitted`: each rating's score before any expert speaks."""
-    experts: tuple[Expert, ...]
+    experts: tuple[Expert, ...] = Field(max_length=MAX_EXPERTS)
 
     @cached_property
     def attributes_by_name(self) -> dict[str, Attribute]:

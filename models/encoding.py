@@ -48,9 +48,12 @@ class Encoder:
         return [profile if settled(profile) else self._renamed(profile) for profile in profiles]
 
     def levels(self, tidy_profiles: Sequence[Profile]) -> Integers:
+        return np.maximum(self.codes(tidy_profiles), UNKNOWN)
+
+    def codes(self, tidy_profiles: Sequence[Profile]) -> Integers:
         """Shape (profiles, attributes)."""
         columns = [
-            attribute.levels([profile.get(name) for profile in tidy_profiles])
+            attribute.codes([profile.get(name) for profile in tidy_profiles])
             for name, attribute in zip(self.names, self._attributes, strict=True)
         ]
         return np.array(columns).T

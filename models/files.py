@@ -6,9 +6,10 @@ from pathlib import Path
 from .errors import NeedrateError, suggest
 
 
-def read_file(path: Path) -> bytes:
+def read_file(path: Path, most_bytes: int = -1) -> bytes:
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            return file.read(most_bytes)
     except FileNotFoundError:
         alike = sorted(other.name for other in path.parent.glob("*") if other.suffix == path.suffix)
         hint = suggest(path.name, alike) if alike else "check the path"

@@ -19,6 +19,16 @@ from .errors import NeedrateError, first_problem
 from .files import read_file, write_file
 from .predictor import Predictor
 
+MAX_MODEL_BYTES = 16 << 20
+
+
+def check_size(size: int, source: str) -> None:
+    if size > MAX_MODEL_BYTES:
+        raise NeedrateError(
+            f"{source} is over the {MAX_MODEL_BYTES >> 20} MiB that a model may take; train it"
+            " with a lower --max-experts, or --ignore columns with many long values"
+        )
+
 
 class _Header(msgspec.Struct):
     format: int
@@ -44,7 +54,7 @@ class Model:
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Open a model file. Raises NeedrateError if it is missing, damaged or too new."""
-        return cls.from_json(read_file(Path(path)), source=str(path))
+        return cls.from_json(read_file(Path(path), MAX_MODEL_BYTES + 1), source=str(path))
 
     def save(self, path: str | PathLike[str]) -> None:
         write_file(Path(path), self.to_json())
@@ -69,10 +79,8 @@ class Model:
                 f"top must be 1 or more and reasons 0 or more; got {top}, {reasons}"
             )
         questions = [_Question(profile, product, products, top) for profile in _records(profiles)]
-        answers: list[dict[str, Any]] = msgspec.to_builtins(
-            self.predictor.answer(questions, reasons)
-        )
-        return answers
+        answers, _ = self.predictor.answer(questions, reasons)
+        return list(msgspec.to_builtins(answers))
 
     @cached_property
     def digest(self) -> str:
@@ -86,6 +94,7 @@ class Model:
 
     @classmethod
     def from_json(cls, content: bytes, source: str) -> Self:
+        check_size(len(content), source)
         content = content.removeprefix(codecs.BOM_UTF8)
         try:
             written_as = msgspec.json.decode(content, type=_Header).format

@@ -5,8 +5,8 @@ from itertools import chain
 
 import numpy as np
 
-from .answers import DEFAULT_TOP, Answer, Prediction, Question
-from .attributes import UNKNOWN, Integers
+from .answers import DEFAULT_TOP, Answer, Prediction, Question, Seen
+from .attributes import UNKNOWN, UNSEEN, Integers
 from .document import Document
 from .encoding import Encoder, Profile
 from .explaining import Explainer, by_row
@@ -36,19 +36,24 @@ class Predictor:
             chosen = None if products is None else products[chunk]
             yield self.fusion.fuse(self.encoder.rows(levels[chunk], chosen))
 
-    def answer(self, questions: Sequence[Question], reasons: int | None) -> list[Answer]:
+    def answer(
+        self, questions: Sequence[Question], reasons: int | None
+    ) -> tuple[list[Answer], Seen]:
         """One answer a question, with at most `reasons` reasons a prediction; None gives all."""
         profiles = self.encoder.tidy([question.profile for question in questions])
-        levels = self.encoder.levels(profiles)
+        codes = self.encoder.codes(profiles)
+        levels = np.maximum(codes, UNKNOWN)
         wanted = list(map(self._wanted, questions, profiles, levels))
         counts = np.fromiter(map(len, wanted), np.intp, len(wanted))
         owners = np.repeat(np.arange(len(wanted)), counts)
         names, products = self._look_up(list(chain.from_iterable(wanted)))
 
         predictions: list[Prediction] = []
+        answered = np.zeros(len(wanted), bool)
         for fused in self.fuse(levels[owners], products):
             chunk = slice(len(predictions), len(predictions) + len(fused.ignorance))
             predictions += self.explainer.predictions(fused, names[chunk], reasons)
+            answered[owners[chunk][~fused.abstains]] = True
         ranked = by_row(predictions, counts)
         for several in np.flatnonzero(counts > 1).tolist():
             ranked[several].sort(key=lambda one: (-(one.satisfaction or 0), one.product))
@@ -57,8 +62,10 @@ class Predictor:
         unknown = (levels == UNKNOWN) & ~self.encoder.supplied(all_listed)
         if self.encoder.product_position is not None:
             unknown[:, self.encoder.product_position] = ~all_listed
+            codes[~all_listed, self.encoder.product_position] = UNSEEN
         unknown_names = self._names[np.nonzero(unknown)[1]].tolist()
-        return list(map(Answer, by_row(unknown_names, unknown.sum(axis=1)), ranked))
+        answers = list(map(Answer, by_row(unknown_names, unknown.sum(axis=1)), ranked))
+        return answers, Seen(codes, unknown, len(wanted) - int(answered.sum()))
 
     def _wanted(self, question: Question, profile: Profile, levels: Integers) -> Sequence[str]:
         """The products to predict for. A model without products may be asked about ""."""

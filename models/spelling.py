@@ -3,10 +3,12 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 
 import numpy as np
+from numpy.typing import NDArray
 
 _PLAIN_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]+)?")
 # "1,234" is left out: without the rest of its column, it could be either of two numbers.
@@ -53,6 +55,19 @@ def as_number(value: object) -> float:
     except ValueError:
         return math.nan
     return number if math.isfinite(number) and "_" not in text else math.nan
+
+
+def as_numbers(values: Sequence[object]) -> NDArray[np.float64]:
+    """`as_number` of each, with short cuts for a batch of plain numbers or of repeated text."""
+    kinds = set(map(type, values)) - {type(None)}
+    read: Callable[[object], float] = as_number
+    if kinds <= {int, float}:
+        with suppress(OverflowError):
+            numbers = np.array(values, np.float64)
+            return np.where(np.isfinite(numbers), numbers, np.nan)
+    elif kinds == {str}:
+        read = {value: as_number(value) for value in set(values)}.__getitem__
+    return np.fromiter(map(read, values), np.float64, len(values))
 
 
 def _trim_zeros(digits: str) -> str:

@@ -1,5 +1,7 @@
 """Connects to Redis, and turns its failures into messages that hold no password."""
 
+import re
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,6 +17,10 @@ _TIMEOUT_SECONDS = 5
 
 class RedisUnavailable(NeedrateError):
     """Redis did not answer. Trying again later may work."""
+
+
+class RedisRefused(NeedrateError):
+    """A password, an access rule or a certificate is wrong. Trying again will not mend that."""
 
 
 def connect(url: str) -> redis.Redis:
@@ -48,10 +54,16 @@ def explained(client: redis.Redis) -> Iterator[None]:
     try:
         yield
     except (redis.AuthenticationError, redis.exceptions.NoPermissionError) as error:
-        raise NeedrateError(
+        raise RedisRefused(
             f"{where} refused access ({error}); check the user and password in NEEDRATE_REDIS"
         ) from None
     except (redis.ConnectionError, redis.TimeoutError, redis.InvalidResponse) as error:
+        cause = error.__context__
+        if isinstance(cause, ssl.SSLError) and re.search("CERTIFICATE|ALERT|PEM", str(cause)):
+            raise RedisRefused(
+                f"TLS with {where} failed ({cause.reason or cause}); check the host name, and"
+                " ssl_ca_certs, ssl_certfile and ssl_keyfile in NEEDRATE_REDIS"
+            ) from None
         raise RedisUnavailable(
             f"can't reach {where} ({str(error).rstrip('.')}); check NEEDRATE_REDIS"
         ) from None

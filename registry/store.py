@@ -8,6 +8,7 @@ import redis
 
 from needrate.models import Model
 from needrate.models.errors import NeedrateError, suggest
+from needrate.models.model import check_size
 
 from .connection import address_of, connect, explained
 from .records import NAMES_KEY, Action, Change, Deployment, Keys, Pointer, Version
@@ -67,6 +68,7 @@ class Registry:
     def load(self, pointer: Pointer) -> Model:
         source = f"{self.name}@{pointer.version}"
         with explained(self.client):
+            check_size(self.client.hstrlen(self.keys.models, pointer.version), source)
             stored = self.client.hget(self.keys.models, pointer.version)
         if stored is None:
             raise NeedrateError(f"{source} is missing from Redis; activate another version")
@@ -78,6 +80,7 @@ class Registry:
     def publish(self, model: Model, *, activate: bool = True) -> int:
         """Store a model, unless it is there already, and return its version."""
         content, training = model.to_json(), model.document.training
+        check_size(len(content), "the model")
 
         def change(writes: Any) -> int:
             known = [stored for stored in self.versions() if stored.digest == model.digest]

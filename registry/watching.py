@@ -1,13 +1,17 @@
 """Follows the live version of a model, for as long as a worker runs."""
 
+import asyncio
 import logging
 import threading
+from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import closing
 
 from needrate.models import NeedrateError
 from needrate.scoring.score import Deployed
 
-from .connection import RedisUnavailable, explained
+from .cache import Cache
+from .connection import RedisRefused, RedisUnavailable, explained
 from .records import Pointer
 from .store import Registry
 
@@ -19,25 +23,39 @@ _POLL_SECONDS = 0.5
 class Watcher:
     """`deployed` is always whole and ready to score: loading happens on a thread of its own."""
 
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, cache: Cache, on_refusal: Callable[[], None]) -> None:
         self.deployed: Deployed | None = None
-        self._registry = registry
+        self.redis_answers = False
+        self._registry, self._cache, self._on_refusal = registry, cache, on_refusal
         self._seen: Pointer | None = None
         self._trouble: str | None = None
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="registry watcher", daemon=True)
 
-    def start(self) -> None:
-        self._thread.start()
+    async def run(self) -> None:
+        """Runs until it is cancelled. Raises RedisRefused, unless a model is already served."""
+        ended: Future[None] = Future()
+        ended.set_running_or_notify_cancel()
 
-    def stop(self) -> None:
-        self._stopping.set()
+        def watch() -> None:
+            try:
+                self._watch()
+            except Exception as error:
+                ended.set_exception(error)
 
-    def _run(self) -> None:
+        threading.Thread(target=watch, name="registry watcher", daemon=True).start()
+        try:
+            await asyncio.wrap_future(ended)
+        finally:
+            self._stopping.set()
+
+    def _watch(self) -> None:
         while not self._stopping.is_set():
             try:
                 self._follow()
             except NeedrateError as error:
+                if isinstance(error, RedisRefused) and not self.deployed:
+                    raise
+                self.redis_answers = not isinstance(error, RedisUnavailable | RedisRefused)
                 self._report(f"{error}; trying again")
                 self._stopping.wait(_POLL_SECONDS)
 
@@ -54,6 +72,7 @@ class Watcher:
 
     def _refresh(self) -> None:
         deployment = self._registry.deployment()
+        self.redis_answers = True
         if deployment is None:
             self._seen = None
             self._report(
@@ -72,18 +91,24 @@ class Watcher:
         try:
             model = self._registry.load(pointer)
             _ = model.predictor
-        except RedisUnavailable:
+        except (RedisUnavailable, RedisRefused):
             raise
         except Exception as error:
-            log.error("Refused version %d: %s%s", pointer.version, error, self._meanwhile())
+            self._on_refusal()
+            log.error("Refused version %d: %s%s", pointer.version, error, self._fall_back())
         else:
             self.deployed = Deployed(self._registry.name, pointer.version, model)
+            self._cache.save(self.deployed)
             log.info("Serving %s@%d (%.12s)", self._registry.name, pointer.version, pointer.digest)
 
     def _report(self, trouble: str) -> None:
         if trouble != self._trouble:
             self._trouble = trouble
-            log.warning("%s%s", trouble, self._meanwhile())
+            log.warning("%s%s", trouble, self._fall_back())
 
-    def _meanwhile(self) -> str:
-        return f" (still serving version {self.deployed.version})" if self.deployed else ""
+    def _fall_back(self) -> str:
+        """Carry on with the last good model, from disk if need be. Gives words that say so."""
+        if self.deployed:
+            return f" (still serving version {self.deployed.version})"
+        self.deployed = self._cache.load()
+        return f" (serving version {self.deployed.version} from disk)" if self.deployed else ""

@@ -40,7 +40,7 @@ def run_demo(seconds: float, say: Say) -> None:
         say(f"\nStarting a worker: needrate serve {NAME}")
         # The user's own variables, such as another topic, must not reach this worker.
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("NEEDRATE_")}
-        command = [sys.executable, "-m", "needrate.cli", "serve", NAME]
+        command = [sys.executable, "-m", "needrate.cli", "serve", NAME, "--cache-dir", str(folder)]
         worker = Child(command, folder / "worker.log", inherited | servers.variables())
         try:
             worker.wait_until(lambda: "Assigned partitions" in worker.output(), "the worker")

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from needrate.models.answers import Prediction
 
 MAX_EVENT_BYTES = 256 * 1024
+MAX_PREDICTION_BYTES = 512 * 1024
 MAX_DEPTH = 32
 MAX_PRODUCTS = 10_000
 MAX_TOP = 100

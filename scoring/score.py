@@ -1,12 +1,12 @@
 """From raw events and a deployed model to predictions or rejections."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from msgspec import Struct
 
 from needrate.models import Model
-from needrate.models.answers import DEFAULT_REASONS
+from needrate.models.answers import DEFAULT_REASONS, Seen
 from needrate.models.spelling import spell
 
 from .events import PredictionEvent, ProfileEvent, Rejection, decode
@@ -31,12 +31,18 @@ class Deployed:
     model: Model
 
 
+Observer = Callable[[Deployed, Seen], None]
+
+
 def score(
-    raw_events: Sequence[RawEvent], deployed: Deployed, reasons: int | None = DEFAULT_REASONS
+    raw_events: Sequence[RawEvent],
+    deployed: Deployed,
+    reasons: int | None = DEFAULT_REASONS,
+    observe: Observer = lambda _deployed, _seen: None,
 ) -> list[PredictionEvent | Rejection]:
     """One result an event, in order. A result never depends on the rest of the batch."""
     try:
-        return _score(raw_events, deployed, reasons)
+        return _score(raw_events, deployed, reasons, observe)
     except MemoryError:
         raise
     except Exception as error:
@@ -45,15 +51,17 @@ def score(
             return [Rejection("ScoringFailed", repr(error)[:500]) for _ in raw_events]
     middle = len(raw_events) // 2
     first, second = raw_events[:middle], raw_events[middle:]
-    return score(first, deployed, reasons) + score(second, deployed, reasons)
+    return score(first, deployed, reasons, observe) + score(second, deployed, reasons, observe)
 
 
 def _score(
-    raw_events: Sequence[RawEvent], deployed: Deployed, reasons: int | None
+    raw_events: Sequence[RawEvent], deployed: Deployed, reasons: int | None, observe: Observer
 ) -> list[PredictionEvent | Rejection]:
     events = [decode(raw.content) for raw in raw_events]
     valid = [event for event in events if isinstance(event, ProfileEvent)]
-    answers = iter(deployed.model.predictor.answer(valid, reasons))
+    answered, seen = deployed.model.predictor.answer(valid, reasons)
+    observe(deployed, seen)
+    answers = iter(answered)
     digest = deployed.model.digest[:SHORT_DIGEST]
     results: list[PredictionEvent | Rejection] = []
     for raw, event in zip(raw_events, events, strict=True):

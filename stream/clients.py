@@ -8,11 +8,9 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from needrate.scoring.events import ProfileEvent, decode
 from needrate.scoring.score import id_text
 
-from .connection import admin, opened
+from .connection import ACKNOWLEDGE_SECONDS, admin, opened
 from .settings import Kafka, Start
 from .topics import require, shapes
-
-_ACKNOWLEDGE_SECONDS = 12
 
 
 async def send(kafka: Kafka, topic: str, batches: Iterable[Sequence[bytes]]) -> int:
@@ -22,12 +20,12 @@ async def send(kafka: Kafka, topic: str, batches: Iterable[Sequence[bytes]]) -> 
         **kafka.client_options(),
         enable_idempotence=True,
         max_batch_size=256 * 1024,
-        request_timeout_ms=_ACKNOWLEDGE_SECONDS * 1000,
+        request_timeout_ms=ACKNOWLEDGE_SECONDS * 1000,
     )
     async with opened(producer, kafka):
         for batch in batches:
             receipts = [await producer.send(topic, event, key=_key(event)) for event in batch]
-            await asyncio.wait_for(asyncio.gather(*receipts), _ACKNOWLEDGE_SECONDS)
+            await asyncio.wait_for(asyncio.gather(*receipts), ACKNOWLEDGE_SECONDS)
             sent += len(batch)
     return sent
 

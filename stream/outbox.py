@@ -8,21 +8,33 @@ from dataclasses import dataclass
 from typing import Any
 
 from aiokafka import AIOKafkaProducer, TopicPartition
-from aiokafka.errors import KafkaError
+from aiokafka.errors import (
+    KafkaError,
+    MessageSizeTooLargeError,
+    OutOfOrderSequenceNumber,
+    ProducerFenced,
+    RecordListTooLargeError,
+    UnknownProducerId,
+)
+from aiokafka.producer.message_accumulator import BatchBuilder
 from msgspec import Struct
 
 from needrate.models import NeedrateError
 
 from .connection import close, is_passing
 from .partitioning import partitions_for
-from .settings import Kafka
+from .settings import METADATA_SECONDS, Kafka
 
 log = logging.getLogger(__name__)
 
-METADATA_SECONDS = 5
+RECORDS_PER_PRODUCER = 1 << 30
+"""At 2³¹ records, aiokafka's sequence number turns negative where Kafka expects 0."""
 
 _BATCH_BYTES = 900_000
 _RETRY_SECONDS = 0.5
+_REQUEST_SECONDS = 15
+_SLOW_SECONDS = 10
+_PRODUCER_OUT_OF_STEP = (OutOfOrderSequenceNumber, UnknownProducerId, ProducerFenced)
 
 Headers = list[tuple[str, bytes | None]]
 
@@ -31,6 +43,7 @@ class Outgoing(Struct, gc=False):
     key: bytes | None
     value: bytes | None
     headers: Headers
+    if_too_large: "Outgoing | None" = None
 
 
 @dataclass(frozen=True)
@@ -49,34 +62,51 @@ class Outbox:
     def __init__(self, kafka: Kafka) -> None:
         self._kafka = kafka
         self._producer: Any = None
+        self._sent = 0
+        self._batch_bytes: dict[str, int] = defaultdict(lambda: _BATCH_BYTES)
 
     async def deliver(self, parcels: Sequence[Parcel]) -> None:
         """Waits for as long as the broker is away. Raises NeedrateError if it refuses for good."""
+        if not parcels:
+            return
+        topics = " and ".join(sorted({f'"{parcel.topic}"' for parcel in parcels}))
+        reminder = asyncio.get_running_loop().call_later(
+            _SLOW_SECONDS, log.warning, "Still waiting for Kafka to accept a write to %s", topics
+        )
+        try:
+            await self._deliver(parcels)
+        except KafkaError as error:
+            raise NeedrateError(
+                f"Kafka refused a write to {topics} ({error}). Nothing past it is committed; mend"
+                " the topic's settings or access rights, and start again"
+            ) from None
+        finally:
+            reminder.cancel()
+
+    async def _deliver(self, parcels: Sequence[Parcel]) -> None:
         queues = None
         while True:
             try:
-                if self._producer is None:
+                if self._producer is None or self._sent > RECORDS_PER_PRODUCER:
                     await self._connect()
                 if queues is None:
                     queues = await self._sort(parcels)
                 sends = [
                     self._send(to, queue, parcels[0].timestamp_ms) for to, queue in queues.items()
                 ]
-                for outcome in await asyncio.gather(*sends, return_exceptions=True):
-                    if outcome is not None:
+                outcomes = await asyncio.gather(*sends, return_exceptions=True)
+                for outcome in outcomes:
+                    if isinstance(outcome, BaseException):
                         raise outcome
-                return
+                if all(outcomes):
+                    return
             except KafkaError as error:
-                if not is_passing(error):
-                    topics = " or ".join(sorted({f'"{parcel.topic}"' for parcel in parcels}))
-                    raise NeedrateError(
-                        f"Kafka refused a write to {topics} ({error}). Nothing past it is"
-                        " committed; mend the topic's settings or access rights, and start again"
-                    ) from None
+                if not is_passing(error) and not isinstance(error, _PRODUCER_OUT_OF_STEP):
+                    raise
                 log.debug("Sending again after %r", error)
+                await asyncio.sleep(_RETRY_SECONDS)
             # After a failed batch, an idempotent producer's sequence numbers are out of step.
             await self.close()
-            await asyncio.sleep(_RETRY_SECONDS)
 
     async def close(self) -> None:
         producer, self._producer = self._producer, None
@@ -84,10 +114,12 @@ class Outbox:
             await close(producer)
 
     async def _connect(self) -> None:
+        await self.close()
+        self._sent = 0
         self._producer = AIOKafkaProducer(
             **self._kafka.client_options(),
             enable_idempotence=True,
-            max_batch_size=_BATCH_BYTES,
+            request_timeout_ms=_REQUEST_SECONDS * 1000,
             metadata_max_age_ms=METADATA_SECONDS * 1000,
         )
         await self._producer.start()
@@ -107,10 +139,13 @@ class Outbox:
                 queues[parcel.topic, home % size if record.key is None else number].append(record)
         return {TopicPartition(*to): queue for to, queue in queues.items()}
 
-    async def _send(self, to: TopicPartition, queue: list[Outgoing], timestamp_ms: int) -> None:
-        """Empties `queue` as the broker acknowledges it, so that a retry sends only the rest."""
+    async def _send(self, to: TopicPartition, queue: list[Outgoing], timestamp_ms: int) -> bool:
+        """Empties `queue` as the broker acknowledges it, so that a retry sends only the rest.
+
+        Gives False if a batch was too large for the topic, and a smaller one is worth trying.
+        """
         while queue:
-            batch = self._producer.create_batch()
+            batch = BatchBuilder(self._batch_bytes[to.topic], compression_type=0)
             for record in queue:
                 if not batch.append(
                     timestamp=timestamp_ms,
@@ -120,5 +155,17 @@ class Outbox:
                 ):
                     break
             batch.close()
-            await (await self._producer.send_batch(batch, to.topic, partition=to.partition))
-            del queue[: batch.record_count()]
+            count = batch.record_count()
+            try:
+                await (await self._producer.send_batch(batch, to.topic, partition=to.partition))
+            except (MessageSizeTooLargeError, RecordListTooLargeError):
+                if count > 1:
+                    self._batch_bytes[to.topic] = batch.size() // 2
+                elif queue[0].if_too_large:
+                    queue[0] = queue[0].if_too_large
+                else:
+                    raise
+                return False
+            self._sent += count
+            del queue[:count]
+        return True

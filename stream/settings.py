@@ -1,16 +1,29 @@
 """Where Kafka is, which topics to use, and how a worker behaves."""
 
 import re
+import ssl
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    FilePath,
+    SecretStr,
+    model_validator,
+)
 
 from needrate.models.answers import DEFAULT_REASONS
 
 Start = Literal["earliest", "latest"]
+Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 
 INPUT_TOPIC = "customer-profiles"
 OUTPUT_TOPIC = "rating-predictions"
+
+METADATA_SECONDS = 5
+"""How soon clients notice new partitions."""
 
 _SERVER = re.compile(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):([0-9]{1,5})")
 _TOPIC = re.compile(r"(?!\.{1,2}$)[A-Za-z0-9._-]{1,249}")
@@ -34,11 +47,62 @@ TopicName = Annotated[str, AfterValidator(_topic)]
 
 
 class Kafka(BaseModel, frozen=True):
+    """Each field but `servers` comes from a variable such as NEEDRATE_KAFKA_CA_FILE."""
+
     servers: Annotated[str, AfterValidator(_servers)]
+    username: str | None = None
+    password: SecretStr | None = None
+    mechanism: Annotated[Mechanism, BeforeValidator(str.upper)] = "PLAIN"
+    tls: bool = False
+    ca_file: FilePath | None = None
+    cert_file: FilePath | None = None
+    key_file: FilePath | None = None
+    key_password: SecretStr | None = None
+
+    @model_validator(mode="after")
+    def _parts_are_paired(self) -> Self:
+        if (self.username is None) != (self.password is None):
+            raise ValueError("set both NEEDRATE_KAFKA_USERNAME and NEEDRATE_KAFKA_PASSWORD")
+        if self.key_file and not self.cert_file:
+            raise ValueError("NEEDRATE_KAFKA_KEY_FILE needs NEEDRATE_KAFKA_CERT_FILE")
+        _ = self._tls_context
+        return self
+
+    @cached_property
+    def _tls_context(self) -> ssl.SSLContext | None:
+        if not (self.tls or self.ca_file or self.cert_file):
+            return None
+        suspects = "NEEDRATE_KAFKA_CA_FILE"
+        try:
+            context = ssl.create_default_context(cafile=self.ca_file)
+            if self.cert_file:
+                suspects = "NEEDRATE_KAFKA_CERT_FILE, _KEY_FILE and _KEY_PASSWORD"
+                # With no password given, OpenSSL would prompt for one.
+                password = self.key_password.get_secret_value() if self.key_password else ""
+                context.load_cert_chain(self.cert_file, self.key_file, password)
+        except OSError as error:
+            raise ValueError(f"can't load the PEM files ({error}); check {suspects}") from None
+        return context
+
+    def security_options(self) -> dict[str, Any]:
+        wire = "SSL" if self._tls_context else "PLAINTEXT"
+        return {
+            "security_protocol": f"SASL_{wire}" if self.password else wire,
+            "ssl_context": self._tls_context,
+            "sasl_mechanism": self.mechanism,
+            "sasl_plain_username": self.username,
+            "sasl_plain_password": self.password and self.password.get_secret_value(),
+        }
 
     def client_options(self) -> dict[str, Any]:
         """What every aiokafka client needs in order to connect."""
-        return {"bootstrap_servers": self.servers, "client_id": "needrate"}
+        where = {"bootstrap_servers": self.servers, "client_id": "needrate"}
+        return where | self.security_options()
+
+
+class Http(BaseModel, frozen=True):
+    host: str
+    port: int
 
 
 class Topics(BaseModel, frozen=True):

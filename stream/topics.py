@@ -1,20 +1,31 @@
 """Checks and creates topics, and sets a new consumer group's starting place."""
 
+import asyncio
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import NewTopic
-from aiokafka.errors import CommitFailedError, TopicAlreadyExistsError, for_code
+from aiokafka.errors import (
+    CommitFailedError,
+    KafkaError,
+    TopicAlreadyExistsError,
+    UnknownTopicOrPartitionError,
+    for_code,
+)
+from aiokafka.protocol.commit import OffsetFetchRequest
 
 from needrate.models.errors import NeedrateError, suggest
 
-from .connection import admin, opened
-from .settings import Kafka, WorkerSettings
+from .connection import ACKNOWLEDGE_SECONDS, admin, opened
+from .settings import Kafka, Start
 
 log = logging.getLogger(__name__)
+
+_COORDINATOR_TRIES = 15
 
 
 @dataclass(frozen=True)
@@ -48,35 +59,53 @@ async def create(client: Any, topic: str, shape: Shape) -> None:
         raise NeedrateError(f'can\'t create the topic "{topic}" ({reason}); create it by hand')
 
 
-async def prepare_topics(settings: WorkerSettings) -> Shape:
-    """Create the topics that a worker writes to, shaped like its input. Gives that shape."""
-    topics = settings.topics
-    async with admin(settings.kafka) as client:
+async def prepare_topics(kafka: Kafka, model: str, flag: str, others: Sequence[str]) -> None:
+    """Create whichever of `others` are missing, shaped like `model`, which `flag` names."""
+    async with admin(kafka) as client:
         existing = await shapes(client)
-        shape = require(topics.input_topic, existing, "--input-topic")
-        for topic in (topics.output_topic, topics.dead_letters):
+        shape = require(model, existing, flag)
+        for topic in others:
             if topic not in existing:
                 await create(client, topic, shape)
                 log.info('Created the topic "%s" with %d partitions', topic, shape.partitions)
-    return shape
 
 
-async def prepare_group(kafka: Kafka, group: str, topic: str, shape: Shape, latest: bool) -> None:
-    """Say how large a new group's backlog is, or with `latest` commit offsets that skip it.
+async def prepare_group(kafka: Kafka, group: str, topics: Sequence[str], start: Start) -> None:
+    """Say how large a new group's backlog is, or from `latest`, commit offsets that skip it.
 
     After this, a partition with no offset is always read from its start. So one that is added
     later, or whose offset the broker fails to give, is replayed and never skipped.
     """
-    partitions = [TopicPartition(topic, number) for number in range(shape.partitions)]
-    consumer = AIOKafkaConsumer(**kafka.client_options(), group_id=group, enable_auto_commit=False)
-    async with opened(consumer, kafka):
-        consumer.assign(partitions)
-        if any([await consumer.committed(partition) is not None for partition in partitions]):
+    async with admin(kafka) as client:
+        if await _has_offsets(client, group, topics):
             return
+        existing = await shapes(client)
+        if not existing.keys() >= set(topics):  # It was created a moment ago.
+            raise UnknownTopicOrPartitionError
+    partitions = [TopicPartition(t, n) for t in topics for n in range(existing[t].partitions)]
+    consumer = AIOKafkaConsumer(**kafka.client_options(), group_id=group, enable_auto_commit=False)
+    async with opened(consumer, kafka), asyncio.timeout(ACKNOWLEDGE_SECONDS):
+        consumer.assign(partitions)
         ends = await consumer.end_offsets(partitions)
         backlog = sum(ends.values()) - sum((await consumer.beginning_offsets(partitions)).values())
-        if latest:
+        if start == "latest":
             with suppress(CommitFailedError):  # Another worker has just started the group.
                 await consumer.commit(ends)
-        action = "skips" if latest else "starts with"
+        action = "skips" if start == "latest" else "starts with"
         log.info('The new group "%s" %s a backlog of %s events', group, action, f"{backlog:,}")
+
+
+async def _has_offsets(client: Any, group: str, topics: Sequence[str]) -> bool:
+    """aiokafka's own calls take a coordinator that is still loading to mean "none"."""
+    for patience in range(_COORDINATOR_TRIES, -1, -1):
+        try:
+            coordinator = await client.find_coordinator(group)
+            response = await client._send_request(OffsetFetchRequest(group, None), coordinator)
+            if response.error_code:
+                raise for_code(response.error_code)(f'the group "{group}"')
+            break
+        except KafkaError as error:
+            if not error.retriable or not patience:
+                raise
+            await asyncio.sleep(0.2)
+    return any(topic in topics and offsets for topic, offsets in response.topics)

@@ -16,12 +16,13 @@ the pinned version. Faust's tables would not work here: their recovery needs the
 
 import asyncio
 import logging
-from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine
+import time
+from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import faust
-from aiokafka import AIOKafkaConsumer
+from aiokafka import TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError
 from faust.app.base import BootStrategy as StockBootStrategy
 from faust.transport.drivers import aiokafka as driver
@@ -29,8 +30,9 @@ from faust.types import TP, Message
 from mode.threads import WorkerThread
 
 from .connection import close, is_passing
-from .outbox import METADATA_SECONDS
-from .parcels import Records
+from .pace import Pace
+from .reader import Reader
+from .records import Records
 from .settings import Kafka
 
 log = logging.getLogger(__name__)
@@ -40,9 +42,11 @@ T = TypeVar("T")
 Delivery = Callable[[], Awaitable[None]]
 Handler = Callable[[Records], Delivery]
 
-_FETCH_RECORDS = 2000
 _SESSION_SECONDS = 10
 _COMMIT_SECONDS = 5
+_FINISH_SECONDS = 5
+_LEAVE_SECONDS = 1.5
+_STUCK_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -70,16 +74,12 @@ class _Thread(driver.AIOKafkaConsumerThread):
     revokes = 0
 
     def _create_worker_consumer(self, transport: Any) -> Any:
-        return AIOKafkaConsumer(
-            **self.app.kafka.client_options(),
+        return Reader(
+            self.app.kafka,
             group_id=self.app.group,
-            enable_auto_commit=False,
-            auto_offset_reset="earliest",
-            isolation_level="read_committed",
             session_timeout_ms=_SESSION_SECONDS * 1000,
             heartbeat_interval_ms=500,
             rebalance_timeout_ms=30_000,
-            metadata_max_age_ms=METADATA_SECONDS * 1000,
         )
 
     async def on_start(self) -> None:
@@ -102,7 +102,9 @@ class _Thread(driver.AIOKafkaConsumerThread):
         return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self.thread_loop))
 
     async def fetch(self) -> _Fetch:
-        records = await self._ensure_consumer().getmany(timeout_ms=1000, max_records=_FETCH_RECORDS)
+        reader = self._ensure_consumer()
+        records = await reader.fetch(self.app.pace.records)
+        self.app.lags = reader.lags()
         return _Fetch(records, self.revokes, asyncio.Event())
 
 
@@ -155,7 +157,9 @@ class _Consumer(driver.Consumer):
 
     async def process(self, fetch: _Fetch, handle: Handler) -> None:
         try:
+            began = time.perf_counter()
             deliver = handle(fetch.records)
+            self.app.pace.note(sum(map(len, fetch.records.values())), time.perf_counter() - began)
             if self._delivery:
                 await self._delivery
             if not self.app.failure.done():
@@ -208,7 +212,7 @@ class _Consumer(driver.Consumer):
             self._fetching.cancel()
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
-        self._assigned_after = None
+        self._assigned_after, self.app.joined = None, False
         await self._settle()
         if not self._finishing:
             await super().on_partitions_revoked(revoked)
@@ -217,7 +221,7 @@ class _Consumer(driver.Consumer):
         if self._finishing:
             return
         await super().on_partitions_assigned(assigned, generation_id)
-        self._assigned_after = self._thread.revokes
+        self._assigned_after, self.app.joined = self._thread.revokes, True
         numbers = ", ".join(str(number) for _, number in sorted(assigned))
         log.info("Assigned partitions: %s", numbers or "none, so this worker stands by")
 
@@ -238,7 +242,7 @@ class _PassThrough(faust.Schema[Any, Any]):
 
 
 class FetchApp(faust.App):
-    """Gives each fetch from `topic` to `handle`, and runs the delivery that it returns.
+    """Gives each fetch from `topics` to `handle`, and runs the delivery that it returns.
 
     It is started directly: `faust worker` would open a port and take over standard output.
     """
@@ -249,7 +253,7 @@ class FetchApp(faust.App):
         enable_kafka_producer = False
         enable_web = False
 
-    def __init__(self, kafka: Kafka, group: str, topic: str, handle: Handler) -> None:
+    def __init__(self, kafka: Kafka, group: str, topics: Sequence[str], handle: Handler) -> None:
         super().__init__(
             "needrate",
             broker=[f"kafka://{server}" for server in kafka.servers.split(",")],
@@ -259,13 +263,16 @@ class FetchApp(faust.App):
         )
         self.kafka = kafka
         self.group = group
+        self.pace = Pace()
+        self.lags: dict[TopicPartition, int] = {}
+        self.joined = False
         self.failure: asyncio.Future[BaseException] = self.loop.create_future()
 
         async def score_fetches(fetches: AsyncIterable[_Fetch]) -> None:
             async for fetch in fetches:
                 await self._fetches().process(fetch, handle)
 
-        self.agent(self.topic(topic, schema=_PassThrough(), acks=False))(score_fetches)
+        self.agent(self.topic(*topics, schema=_PassThrough(), acks=False))(score_fetches)
 
     def fail(self, error: BaseException) -> None:
         """Nothing is delivered or marked after this."""
@@ -277,14 +284,24 @@ class FetchApp(faust.App):
         self._running = asyncio.create_task(self._run())
         raise await asyncio.shield(self.failure)
 
-    async def finish(self, seconds: float) -> None:
+    async def responds(self) -> bool:
+        """Whether the consumer's thread is running its loop, or has yet to start it."""
+        thread = self._fetches()._thread
+        try:
+            if thread.thread_loop.is_running():
+                await asyncio.wait_for(thread.run(asyncio.sleep(0)), _STUCK_SECONDS)
+        except TimeoutError:
+            return False
+        return True
+
+    async def finish(self) -> None:
         """Finish the batch, commit and leave the group, or as much of that as time allows."""
         try:
-            await asyncio.wait_for(self._fetches().finish(), seconds * 0.75)
+            await asyncio.wait_for(self._fetches().finish(), _FINISH_SECONDS)
         except TimeoutError:
             log.warning("Kafka did not answer in time; uncommitted events will be scored again")
         else:
-            await asyncio.wait([asyncio.create_task(self.stop())], timeout=seconds * 0.25)
+            await asyncio.wait([asyncio.create_task(self.stop())], timeout=_LEAVE_SECONDS)
 
     async def _run(self) -> None:
         try:

@@ -1,117 +1,110 @@
 """The worker: waits for a model and for Kafka, then scores until it is told to stop."""
 
 import asyncio
-import gc
 import logging
-import signal
+from contextlib import AsyncExitStack
 from functools import partial
 
-from aiokafka.errors import KafkaError
+from aiohttp import web
+from aiokafka import TopicPartition
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from needrate.registry.cache import Cache
 from needrate.registry.store import Registry
 from needrate.registry.watching import Watcher
 
-from .connection import KafkaUnavailable, admin, explain
+from .metrics import Metrics
 from .outbox import Outbox
-from .parcels import Records, parcels_for
-from .settings import WorkerSettings
+from .parcels import Packer
+from .records import Records
+from .service import KafkaWatch, first_to_end, run_until_signalled
+from .settings import Http, WorkerSettings
 from .topics import prepare_group, prepare_topics
 from .transport import Delivery, FetchApp
+from .web import listening
 
 log = logging.getLogger(__name__)
 
-_SHUTDOWN_SECONDS = 7
-_PROBE_SECONDS = 2
-
 
 class Worker:
-    def __init__(self, registry: Registry, settings: WorkerSettings) -> None:
-        self._settings = settings
-        self._watcher = Watcher(registry)
+    def __init__(
+        self, registry: Registry, cache: Cache, settings: WorkerSettings, http: Http | None
+    ) -> None:
+        self._settings, self._http = settings, http
+        self._metrics = Metrics()
+        self._watcher = Watcher(registry, cache, self._metrics.reload_failures.inc)
+        self._kafka = KafkaWatch(settings.kafka)
+        self._packer = Packer(settings, self._metrics)
         self._outbox = Outbox(settings.kafka)
         self._app: FetchApp | None = None
-        self._kafka_away = False
+        self._metrics.up.labels("kafka").set_function(lambda: bool(self._kafka.answers))
+        self._metrics.up.labels("redis").set_function(lambda: self._watcher.redis_answers)
 
     def serve(self) -> None:
-        """Run until SIGTERM or SIGINT. Raises NeedrateError for a fault that waiting can't mend."""
-        # Not asyncio.run: that waits for every task, and aiokafka's never end with the broker away.
-        loop = asyncio.new_event_loop()
-        asyncio.set_event_loop(loop)
-        try:
-            loop.run_until_complete(self._serve())
-        finally:
-            logging.getLogger("asyncio").disabled = True
+        run_until_signalled(self._serve(), self._settings.kafka)
 
     async def _serve(self) -> None:
-        working = asyncio.create_task(self._work())
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, working.cancel)
-        # What is loaded by now lives for ever, so the collector need not look at it again.
-        gc.freeze()
-        self._watcher.start()
-        try:
-            await working
-        except asyncio.CancelledError:
-            log.info("Stopping")
-        except KafkaError as error:
-            raise explain(error, self._settings.kafka) from None
-        finally:
-            self._watcher.stop()
-            if self._app:
-                await self._app.finish(_SHUTDOWN_SECONDS)
-            await self._outbox.close()
+        async with AsyncExitStack() as stack:
+            if self._http:
+                address = await stack.enter_async_context(listening(self._routes(), self._http))
+                log.info("Listening on %s", address)
+            stack.push_async_callback(self._outbox.close)
+            stack.push_async_callback(self._finish)
+            await first_to_end(self._watcher.run(), self._consume())
 
-    async def _work(self) -> None:
+    async def _consume(self) -> None:
         settings = self._settings
-        topic = settings.topics.input_topic
-        while not await self._reached(self._prepare):
-            await asyncio.sleep(1)
+        await self._kafka.insist(self._prepare)
         while self._watcher.deployed is None:
             await asyncio.sleep(0.05)
-        self._app = FetchApp(settings.kafka, settings.group, topic, self._score)
-        probing = asyncio.create_task(self._probe_kafka())
-        try:
-            await self._app.run()
-        finally:
-            probing.cancel()
+        topics = [settings.topics.input_topic]
+        self._app = FetchApp(settings.kafka, settings.group, topics, self._score)
+        await first_to_end(self._app.run(), self._kafka.keep_probing())
+
+    async def _prepare(self) -> None:
+        settings, topics = self._settings, self._settings.topics
+        outputs = (topics.output_topic, topics.dead_letters)
+        await prepare_topics(settings.kafka, topics.input_topic, "--input-topic", outputs)
+        await prepare_group(settings.kafka, settings.group, [topics.input_topic], settings.start)
+
+    async def _finish(self) -> None:
+        if self._app:
+            await self._app.finish()
 
     def _score(self, records: Records) -> Delivery:
         assert self._watcher.deployed
-        parcels = parcels_for(records, self._watcher.deployed, self._settings)
+        with self._metrics.batch_seconds.time():
+            parcels = self._packer.parcels(records, self._watcher.deployed)
         return partial(self._outbox.deliver, parcels)
 
-    async def _prepare(self) -> None:
-        settings = self._settings
-        shape = await prepare_topics(settings)
-        topic, latest = settings.topics.input_topic, settings.start == "latest"
-        await prepare_group(settings.kafka, settings.group, topic, shape, latest)
+    def _routes(self) -> web.Application:
+        app = web.Application()
+        app.router.add_get("/healthz", self._health)
+        app.router.add_get("/readyz", self._readiness)
+        app.router.add_get("/readyz/stream", self._stream_readiness)
+        app.router.add_get("/metrics", self._exposition)
+        return app
 
-    async def _probe_kafka(self) -> None:
-        """aiokafka rides out an outage by itself, but reports it a hundred times a second."""
+    async def _health(self, _: web.Request) -> web.Response:
+        """An answer shows that this loop runs. The consumer has a loop of its own."""
+        stuck = self._app and not await self._app.responds()
+        return _verdict("the consumer's thread is stuck" if stuck else None)
 
-        async def ask_until_it_fails() -> None:
-            async with admin(self._settings.kafka) as client:
-                while True:
-                    await client.describe_cluster()
-                    self._note_kafka(None)
-                    await asyncio.sleep(_PROBE_SECONDS)
+    async def _readiness(self, _: web.Request) -> web.Response:
+        return _verdict(None if self._watcher.deployed else "no model is loaded")
 
-        while True:
-            await self._reached(ask_until_it_fails)
-            await asyncio.sleep(_PROBE_SECONDS)
+    async def _stream_readiness(self, request: web.Request) -> web.Response:
+        if self._watcher.deployed and not (self._app and self._app.joined and self._kafka.answers):
+            return _verdict("the consumer group is not joined")
+        return await self._readiness(request)
 
-    async def _reached(self, attempt: Delivery) -> bool:
-        try:
-            await attempt()
-        except KafkaUnavailable as error:
-            self._note_kafka(error)
-            return False
-        self._note_kafka(None)
-        return True
+    async def _exposition(self, _: web.Request) -> web.Response:
+        body = self._metrics.exposition(self._watcher.deployed, self._lags())
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
-    def _note_kafka(self, trouble: KafkaUnavailable | None) -> None:
-        if trouble and not self._kafka_away:
-            log.warning("%s; trying again", trouble)
-        elif self._kafka_away and not trouble:
-            log.info("Kafka answers")
-        self._kafka_away = trouble is not None
+    def _lags(self) -> dict[TopicPartition, int]:
+        return self._app.lags if self._app else {}
+
+
+def _verdict(problem: str | None) -> web.Response:
+    return web.Response(text=f"{problem or 'ok'}\n", status=503 if problem else 200)

@@ -7,7 +7,8 @@ from functools import cache
 import numpy as np
 
 from needrate.models.attributes import UNKNOWN, Attribute, Category, Number
-from needrate.models.document import Document, Product, Products, Ratings
+from needrate.models.document import MAX_EXPERTS, Document, Product, Products, Ratings
+from needrate.models.errors import NeedrateError
 from needrate.models.experts import Condition, Expert, condition_allowing
 from needrate.models.matching import Clause
 
@@ -24,6 +25,12 @@ _PRIOR_ROWS = 10
 def assemble(
     learned: Learned, examples: Examples, prepared: Prepared, settings: Settings
 ) -> Document:
+    if len(learned.experts) > MAX_EXPERTS:
+        raise NeedrateError(
+            f"training found {len(learned.experts):,} experts, and a model may have"
+            f" {MAX_EXPERTS:,}; set --max-experts, or raise --min-support"
+        )
+
     @cache
     def condition(clause: Clause) -> tuple[str, Condition]:
         attribute = examples.attributes[clause[0]]

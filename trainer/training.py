@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from needrate.models import Model
 from needrate.models.document import Quality, Training
+from needrate.models.model import check_size
 
 from . import fitted, paper
 from .assembly import assemble
@@ -58,7 +59,9 @@ def train(
         notes=tuple(notes),
         held_back=held_back,
     )
-    return Model(document.model_copy(update={"training": training}))
+    model = Model(document.model_copy(update={"training": training}))
+    check_size(len(model.to_json()), "the model")
+    return model
 
 
 def _learn(examples: Examples, prepared: Prepared, settings: Settings, progress: Progress) -> Model:

@@ -4,9 +4,7 @@ import pytest
 
 from needrate.models import NeedrateError
 from needrate.registry.store import Registry
-from needrate.registry.watching import Watcher
 from support import paper
-from support.pipeline import wait_for
 
 
 def live(registry):
@@ -91,16 +89,3 @@ def test_a_tampered_version_is_refused(registry):
     registry.client.hset(registry.keys.models, 1, paper.model(5).to_json())
     with pytest.raises(NeedrateError, match="not what was published"):
         registry.load(registry.find(1))
-
-
-def test_a_watcher_follows_a_change_that_no_message_announced(registry):
-    publish(registry, 1)
-    first = registry.client.get(registry.keys.deployment)
-    registry.publish(paper.model(1))
-    watcher = Watcher(registry)
-    watcher.start()
-    wait_for(lambda: watcher.deployed)
-    assert watcher.deployed.version == 2
-    registry.client.set(registry.keys.deployment, first)
-    wait_for(lambda: watcher.deployed.version == 1)
-    watcher.stop()

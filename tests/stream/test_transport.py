@@ -50,13 +50,13 @@ def test_a_failure_stops_the_app_and_commits_only_what_was_delivered(pipeline, f
 
             return deliver
 
-        app = transport.FetchApp(pipeline.kafka, pipeline.group, pipeline.input, handle)
+        app = transport.FetchApp(pipeline.kafka, pipeline.group, [pipeline.input], handle)
         running = asyncio.create_task(app.run())
         await delivered.wait()
         await asyncio.to_thread(pipeline.produce, [b"second"], partition=0)
         with pytest.raises(OverflowError):
             await running
-        await app.finish(30)
+        await app.finish()
 
     asyncio.run(main())
     assert wait_for(pipeline.committed) == 1

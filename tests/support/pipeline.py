@@ -65,6 +65,7 @@ class Pipeline:
         self.env = servers.variables() | {
             "NEEDRATE_INPUT_TOPIC": self.input,
             "NEEDRATE_OUTPUT_TOPIC": self.output,
+            "NEEDRATE_CACHE_DIR": str(folder / "cache"),
         }
         self.workers = []
         self.sent = 0

@@ -1,0 +1,135 @@
+"""Local servers, the coupon model and its rows as events, for the benchmarks of the stream."""
+
+import asyncio
+import os
+import random
+import signal
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from itertools import count, cycle, islice
+from pathlib import Path
+from typing import Any
+
+import click
+import orjson
+from confluent_kafka import Consumer, Producer, TopicPartition
+
+from needrate.registry.store import Registry
+from needrate.sandbox.processes import Child, scratch_folder
+from needrate.sandbox.servers import Servers, sandbox
+from needrate.stream.connection import admin
+from needrate.stream.settings import Kafka
+from needrate.stream.topics import Shape, create
+from needrate.trainer.settings import Settings
+from needrate.trainer.training import train
+
+from . import peers, suite
+
+NAME = "coupon"
+PARTITIONS = 8
+
+Record = tuple[bytes, bytes]
+
+data_folder = click.argument(
+    "folder", type=click.Path(exists=True, file_okay=False, path_type=Path)
+)
+
+
+class Rig:
+    def __init__(self, data: suite.DataSet, servers: Servers, folder: Path) -> None:
+        self.servers, self.folder = servers, folder
+        self.registry = Registry(servers.redis, NAME)
+        self.model = train(data.table, Settings(**data.roles), measure=False)
+        self.registry.publish(self.model)
+        rows = data.table.records()
+        self.ratings = [row.pop(data.rating) for row in rows]
+        self.profiles = [{k: int(v) if v.isdigit() else v for k, v in r.items()} for r in rows]
+        peers.prepare(folder, self.profiles, self.ratings)
+        self.where = {"bootstrap.servers": servers.kafka, "log_level": 3}
+        self._numbers = count()
+
+    def events(self, total: int, absent: float = 0) -> Iterator[Record]:
+        """Each from a new customer, with a share of the attributes absent."""
+        chance = random.Random(0).random
+        profiles = [
+            {name: value for name, value in profile.items() if name == NAME or chance() >= absent}
+            for profile in self.profiles
+        ]
+        for number, profile in enumerate(islice(cycle(profiles), total)):
+            yield record(number, profile)
+
+    def topic(self, records: Iterable[Record] = ()) -> str:
+        async def make() -> None:
+            async with admin(Kafka(servers=self.servers.kafka)) as client:
+                await create(client, name, Shape(PARTITIONS, 1))
+
+        name = f"topic-{next(self._numbers)}"
+        asyncio.run(make())
+        self.fill(name, records)
+        return name
+
+    def fill(self, topic: str, records: Iterable[Record]) -> None:
+        producer = Producer(self.where | {"linger.ms": 50, "enable.idempotence": True})
+        for number, (key, value) in enumerate(records):
+            producer.produce(topic, value, key)
+            if number % 20_000 == 0:
+                producer.flush()
+        producer.flush()
+
+    @contextmanager
+    def running(self, *arguments: str, module: str = "needrate.cli") -> Iterator[Child]:
+        variables = {"NEEDRATE_CACHE_DIR": str(self.folder), **self.servers.variables()}
+        if module.startswith("benchmarks"):
+            variables["PYTHONPATH"] = str(Path(__file__).parent.parent)
+        log = self.folder / f"{next(self._numbers)}.log"
+        child = Child([sys.executable, "-m", module, *arguments], log, os.environ | variables)
+        try:
+            yield child
+        finally:
+            child.stop(signal.SIGKILL)
+
+    def worker(self, kind: str, source: str, target: str) -> Any:
+        if kind in peers.PEERS:
+            places = (self.servers.kafka, source, target, str(self.folder))
+            return self.running(kind, *places, module="benchmarks.peers")
+        topics = ("--input-topic", source, "--output-topic", target)
+        return self.running("serve", NAME, *topics, "--group", target, "--http-port", "0")
+
+    def sizes(self, topic: str, child: Child) -> Iterator[int]:
+        """How many records a topic holds, five times a second, while a process lives."""
+        with closing(Consumer(self.where | {"group.id": "unused"})) as consumer:
+            partitions = [TopicPartition(topic, number, -1) for number in range(PARTITIONS)]
+            while child.process.poll() is None:
+                yield sum(end.offset for end in consumer.offsets_for_times(partitions, 10))
+                time.sleep(0.2)
+        raise click.ClickException(child.output())
+
+    def throughput(self, kind: str, source: str, total: int) -> float:
+        target = self.topic()
+        with self.worker(kind, source, target) as child:
+            return rate(self.sizes(target, child), total)
+
+
+def rate(progress: Iterable[int], total: int, seconds: float = 12) -> float:
+    """Per second, from a second after the first until the backlog is nearly done, or time is up."""
+    readings: list[tuple[float, int]] = []
+    for done in progress:
+        if done >= total * 0.97 or (readings and time.perf_counter() > readings[0][0] + seconds):
+            break
+        if done:
+            readings.append((time.perf_counter(), done))
+    (began, first), (ended, last) = readings[5], readings[-1]
+    return (last - first) / (ended - began)
+
+
+def record(number: int, profile: dict[str, Any]) -> Record:
+    event = {"event_id": f"e-{number}", "customer_id": f"c-{number}", "profile": profile}
+    return f"c-{number}".encode(), orjson.dumps(event)
+
+
+@contextmanager
+def rigged(data_folder: Path) -> Iterator[Rig]:
+    with sandbox() as servers, scratch_folder() as folder:
+        yield Rig(suite.load(data_folder, NAME), servers, folder)

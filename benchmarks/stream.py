@@ -1,0 +1,121 @@
+"""One worker beside its peers: python -m benchmarks.stream DATA_FOLDER [PART]..."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import takewhile
+from pathlib import Path
+from statistics import median
+
+import click
+import numpy as np
+from confluent_kafka import Consumer, Producer, TopicPartition
+
+from needrate.models import Model
+from needrate.sandbox.processes import Child
+
+from .rig import PARTITIONS, Record, Rig, data_folder, record, rigged
+
+BACKLOG = 400_000
+
+
+def throughput(rig: Rig) -> None:
+    full, partial = rig.topic(rig.events(BACKLOG)), rig.topic(rig.events(BACKLOG, absent=0.3))
+    workers = {
+        "stock Faust agent": ("faust", full),
+        "Quix Streams": ("quix", full),
+        "hand-tuned loop": ("loop", full),
+        "needrate": ("needrate", full),
+        "needrate, 30% absent": ("needrate", partial),
+    }
+    rig.throughput("needrate", full, BACKLOG)  # Warms the broker.
+    rates = defaultdict(list)
+    for _ in range(3):
+        for name, (kind, source) in workers.items():
+            rates[name].append(rig.throughput(kind, source, BACKLOG))
+    click.echo(f"\nEvents a second, with {len(rig.model.document.experts)} experts")
+    for name, runs in rates.items():
+        ratio = median(rates["needrate"]) / median(runs)
+        spread = f"({min(runs):,.0f} to {max(runs):,.0f})"
+        click.echo(f"{name:<22}{median(runs):8,.0f} {spread:<22} needrate does {ratio:.2f} times")
+
+
+def latency(rig: Rig) -> None:
+    _latencies(rig, "needrate")  # Warms the broker.
+    runs = defaultdict(list)
+    for kind in ("needrate", "quix") * 5:
+        runs[kind].append(np.percentile(_latencies(rig, kind), (50, 99)))
+    figures = {kind: np.median(percentiles, axis=0) for kind, percentiles in runs.items()}
+    figures["ratio"] = figures["needrate"] / figures["quix"]
+    click.echo("\nMilliseconds from produce to consume, at 1,000 events a second")
+    for name, (middle, tail) in figures.items():
+        click.echo(f"{name:<10} median {middle:6.2f}   99th percentile {tail:6.2f}")
+
+
+def _latencies(rig: Rig, kind: str, events: int = 10_000, warm_up: int = 2000) -> list[float]:
+    source, target = rig.topic([record(-1, rig.profiles[0])]), rig.topic()
+    producer = Producer(rig.where | {"linger.ms": 0, "socket.nagle.disable": True})
+    consumer = Consumer(rig.where | {"group.id": "unused", "socket.nagle.disable": True})
+    with rig.worker(kind, source, target) as child, closing(consumer):
+        next(filter(None, rig.sizes(target, child)))
+        consumer.assign([TopicPartition(target, number, 0) for number in range(PARTITIONS)])
+        sent: dict[bytes, float] = {}
+        took: dict[bytes, float] = {}
+        waiting, began = list(rig.events(events))[::-1], time.perf_counter()
+        while len(took) < events:
+            if waiting and time.perf_counter() >= began + len(sent) / 1000:
+                key, value = waiting.pop()
+                sent[key] = time.perf_counter()
+                producer.produce(source, value, key)
+                producer.poll(0)
+            elif (message := consumer.poll(0.001)) and message.key() in sent:
+                took[message.key()] = time.perf_counter() - sent[message.key()]
+    return [took[key] * 1000 for key in sent][warm_up:]
+
+
+def memory(rig: Rig, events: int = 2_000_000, novel: int = 300_000, reloads: int = 200) -> None:
+    def all_new() -> Iterator[Record]:
+        for number in range(novel):
+            profile = {name: f"{name}-{number}" for name in rig.profiles[0]}
+            yield record(number, profile | {f"extra-{number}": number})
+
+    def drain(total: int) -> None:
+        list(takewhile(lambda done: done < total, rig.sizes(target, child)))
+
+    source, target = rig.topic(rig.events(events)), rig.topic()
+    click.echo("\nPeak resident memory of one worker")
+    with rig.worker("needrate", source, target) as child:
+        drain(events)
+        click.echo(f"after a backlog of {events:,} events: {_peak(child):.0f} MiB")
+        for number in range(1, reloads + 1):
+            changed = rig.model.document.model_copy(update={"recommend_at": 0.5 + number / 1e4})
+            serving = f"@{rig.registry.publish(Model(changed))} ("
+            child.wait_until(lambda: serving in child.output(), "a reload")  # noqa: B023
+            rig.fill(source, rig.events(100))
+        click.echo(f"and {reloads} reloads: {_peak(child):.0f} MiB")
+        rig.fill(source, all_new())
+        drain(events + 100 * reloads + novel)
+        click.echo(f"and {novel:,} events in which every value is new: {_peak(child):.0f} MiB")
+    rig.registry.activate(1)
+
+
+def _peak(child: Child) -> float:
+    status = Path(f"/proc/{child.process.pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
+PARTS = {part.__name__: part for part in (throughput, latency, memory)}
+
+
+@click.command(help=__doc__)
+@data_folder
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+def main(folder: Path, parts: tuple[str, ...]) -> None:
+    with rigged(folder) as rig:
+        for part in parts or PARTS:
+            PARTS[part](rig)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+"""What a long-running command does around its work: signals, and waiting for Kafka."""
+
+import asyncio
+import gc
+import logging
+import signal
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
+
+from aiokafka.errors import KafkaError
+
+from .connection import KafkaUnavailable, admin, explain
+from .settings import Kafka
+
+log = logging.getLogger(__name__)
+
+_PROBE_SECONDS = 2
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
+
+
+def run_until_signalled(work: Coroutine[Any, Any, None], kafka: Kafka) -> None:
+    """SIGTERM or SIGINT cancels `work`, once. It then has as long as it needs to clean up."""
+    # Not asyncio.run: that waits for every task, and aiokafka's never end with the broker away.
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    working = loop.create_task(work)
+
+    def stop() -> None:
+        if not working.cancelling():
+            log.info("Stopping")
+            working.cancel()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stop)
+    # What is loaded by now lives for ever, so the collector need not look at it again.
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    try:
+        loop.run_until_complete(working)
+    except asyncio.CancelledError:
+        pass
+    except KafkaError as error:
+        raise explain(error, kafka) from None
+    finally:
+        logging.getLogger("asyncio").disabled = True
+
+
+class KafkaWatch:
+    """aiokafka rides out an outage by itself, but reports it a hundred times a second. This
+    reports its start and its end.
+    """
+
+    def __init__(self, kafka: Kafka) -> None:
+        self._kafka = kafka
+        self.answers: bool | None = None
+
+    async def insist(self, attempt: Callable[[], Awaitable[None]]) -> None:
+        """Try until Kafka is there."""
+        while True:
+            try:
+                await attempt()
+            except KafkaUnavailable as error:
+                self._note(error)
+                await asyncio.sleep(1)
+            else:
+                return self._note(None)
+
+    async def keep_probing(self) -> None:
+        """Raises NeedrateError if Kafka comes to refuse the login. aiokafka only logs that."""
+        await self.insist(self._probe)
+
+    async def _probe(self) -> None:
+        while True:
+            answered = False
+            try:
+                async with admin(self._kafka) as client:
+                    while True:
+                        await client.describe_cluster()
+                        answered = True
+                        self._note(None)
+                        await asyncio.sleep(_PROBE_SECONDS)
+            except KafkaUnavailable:
+                # One broker that goes is no outage, so a fresh client gets a try first.
+                if not answered:
+                    raise
+
+    def _note(self, trouble: KafkaUnavailable | None) -> None:
+        if trouble and self.answers is not False:
+            log.warning("%s; trying again", trouble)
+        elif self.answers is False and not trouble:
+            log.info("Kafka answers")
+        self.answers = trouble is None
+
+
+async def first_to_end(*works: Coroutine[Any, Any, None]) -> None:
+    """Run them together. When one ends, the rest are cancelled, and its error is raised as is."""
+    tasks = [asyncio.create_task(work) for work in works]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        done.pop().result()
+    finally:
+        for task in tasks:
+            task.cancel()
