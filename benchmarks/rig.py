@@ -6,7 +6,7 @@ import random
 import signal
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from itertools import count, cycle, islice
 from pathlib import Path
@@ -61,12 +61,8 @@ class Rig:
             yield record(number, profile)
 
     def topic(self, records: Iterable[Record] = ()) -> str:
-        async def make() -> None:
-            async with admin(Kafka(servers=self.servers.kafka)) as client:
-                await create(client, name, Shape(PARTITIONS, 1))
-
         name = f"topic-{next(self._numbers)}"
-        asyncio.run(make())
+        self._ask(lambda client: create(client, name, Shape(PARTITIONS, 1)))
         self.fill(name, records)
         return name
 
@@ -109,7 +105,16 @@ class Rig:
     def throughput(self, kind: str, source: str, total: int) -> float:
         target = self.topic()
         with self.worker(kind, source, target) as child:
-            return rate(self.sizes(target, child), total)
+            events_a_second = rate(self.sizes(target, child), total)
+        self._ask(lambda client: client.delete_topics([target]))
+        return events_a_second
+
+    def _ask(self, request: Callable[[Any], Awaitable[object]]) -> None:
+        async def ask() -> None:
+            async with admin(Kafka(servers=self.servers.kafka)) as client:
+                await request(client)
+
+        asyncio.run(ask())
 
 
 def rate(progress: Iterable[int], total: int, seconds: float = 12) -> float:
