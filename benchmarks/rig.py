@@ -7,14 +7,14 @@ import signal
 import sys
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from itertools import count, cycle, islice
 from pathlib import Path
 from typing import Any
 
 import click
 import orjson
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 
 from needrate.registry.store import Registry
 from needrate.sandbox.processes import Child, scratch_folder
@@ -98,7 +98,8 @@ class Rig:
         with closing(Consumer(self.where | {"group.id": "unused"})) as consumer:
             partitions = [TopicPartition(topic, number, -1) for number in range(PARTITIONS)]
             while child.process.poll() is None:
-                yield sum(end.offset for end in consumer.offsets_for_times(partitions, 10))
+                with suppress(KafkaException):  # A new topic has no leader for a moment.
+                    yield sum(end.offset for end in consumer.offsets_for_times(partitions, 10))
                 time.sleep(0.2)
         raise click.ClickException(child.output())
 

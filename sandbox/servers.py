@@ -96,6 +96,7 @@ class KafkaBroker(Server):
             "transaction.state.log.min.isr": 1,
             "group.initial.rebalance.delay.ms": 0,
             "log.cleaner.dedupe.buffer.size": 8 << 20,
+            "log.cleaner.backoff.ms": 1000,
             **(properties or {}),
         }
         self.format_options: list[str] = []

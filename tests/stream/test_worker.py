@@ -8,12 +8,7 @@ import pytest
 from aiokafka.partitioner import murmur2
 
 from support import paper
-from support.pipeline import event, ids, wait_for
-
-
-@pytest.fixture(autouse=True)
-def published(pipeline):
-    pipeline.registry.publish(paper.model())
+from support.pipeline import event, ids, says, version, wait_for
 
 
 def by_partition(records):
@@ -21,10 +16,6 @@ def by_partition(records):
     for record in records:
         grouped[record.partition].append(record)
     return grouped
-
-
-def version(record):
-    return json.loads(record.value)["version"]
 
 
 def test_each_event_is_answered_in_order_under_its_key_and_partition(pipeline):
@@ -140,3 +131,35 @@ def test_a_worker_that_cannot_reach_a_server_says_so_and_stays(pipeline, variabl
         worker = pipeline.start(env={variable: address.format(place)}, wait_for="trying again")
         assert place in worker.output()
         assert worker.stop() == 0
+
+
+def test_a_worker_with_no_partitions_stands_by_and_takes_over(pipeline):
+    pipeline.create(single := f"{pipeline.name}.single", 1)
+    pipeline.input = pipeline.env["NEEDRATE_INPUT_TOPIC"] = single
+    workers = [pipeline.start(), pipeline.start()]
+    (spare,) = wait_for(lambda: [w for w in workers if w.output().endswith("stands by\n")])
+    workers.remove(spare)
+    assert workers[0].stop() == 0
+    pipeline.send(10)
+    assert ids(pipeline.drained()) == list(range(10))
+
+
+def test_an_output_that_is_refused_for_good_stops_the_worker_and_commits_nothing_past_it(pipeline):
+    pipeline.create(pipeline.output, 4, {"cleanup.policy": "compact"})
+    pipeline.produce([event(0)], key=b"k", partition=0)
+    worker = pipeline.start()
+    pipeline.drained(1)
+    pipeline.produce([event(1)], key=None, partition=0)
+    pipeline.produce([event(2)], key=b"k", partition=0)
+    says(worker, f'Kafka refused a write to "{pipeline.output}"')
+    assert worker.process.wait() == 1
+    assert "Traceback" not in worker.output()
+    assert pipeline.committed() == 1
+    assert ids(pipeline.read()) == [0]
+
+
+def test_batches_shrink_to_what_the_output_topic_takes(pipeline):
+    pipeline.create(pipeline.output, 4, {"max.message.bytes": "5000"})
+    pipeline.send(500)
+    pipeline.start()
+    assert sorted(ids(pipeline.drained())) == list(range(500))

@@ -3,16 +3,20 @@
 import asyncio
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import threading
 import time
+import urllib.error
+import urllib.request
 import uuid
 from contextlib import contextmanager
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import NewTopic
+from prometheus_client.parser import text_string_to_metric_families
 
 from needrate.registry.store import Registry
 from needrate.sandbox.processes import Child
@@ -53,6 +57,41 @@ def ids(records):
     return [int(json.loads(record.value)["event_id"]) for record in records]
 
 
+def address(child):
+    return wait_for(lambda: re.search(r"http://[0-9.]+:[0-9]+", child.output()))[0]
+
+
+def fetch(child, path, body=None, headers=None):
+    """The status and text of an answer from a process's HTTP port."""
+    request = urllib.request.Request(address(child) + path, body, headers or {})
+    try:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
+            return answer.status, answer.read().decode()
+    except urllib.error.HTTPError as refusal:
+        return refusal.code, refusal.read().decode()
+
+
+def metrics(worker):
+    """By name, less its prefix, and then the labels' values: `dead_letters_total NotJson`."""
+    return {
+        " ".join([sample.name.removeprefix("needrate_"), *sample.labels.values()]): sample.value
+        for family in text_string_to_metric_families(fetch(worker, "/metrics")[1])
+        for sample in family.samples
+    }
+
+
+def says(child, words, times=1):
+    child.wait_until(lambda: child.output().count(words) >= times, words)
+
+
+def cause(letter):
+    return dict(letter.headers)["__connect.errors.exception.class.name"].decode()
+
+
+def version(record):
+    return json.loads(record.value)["version"]
+
+
 class Pipeline:
     def __init__(self, servers, folder, partitions=4):
         self.name = f"test-{uuid.uuid4().hex[:8]}"
@@ -66,6 +105,7 @@ class Pipeline:
             "NEEDRATE_INPUT_TOPIC": self.input,
             "NEEDRATE_OUTPUT_TOPIC": self.output,
             "NEEDRATE_CACHE_DIR": str(folder / "cache"),
+            "NEEDRATE_HTTP_PORT": "0",
         }
         self.workers = []
         self.sent = 0
@@ -91,7 +131,7 @@ class Pipeline:
         )
         self.workers.append(worker)
         if wait_for:
-            worker.wait_until(lambda: wait_for in worker.output(), wait_for)
+            says(worker, wait_for)
         return worker
 
     def start_sharing(self, count):
