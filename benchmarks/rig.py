@@ -39,7 +39,7 @@ data_folder = click.argument(
 
 class Rig:
     def __init__(self, data: suite.DataSet, servers: Servers, folder: Path) -> None:
-        self.servers, self.folder = servers, folder
+        self.data, self.servers, self.folder = data, servers, folder
         self.registry = Registry(servers.redis, NAME)
         self.model = train(data.table, Settings(**data.roles), measure=False)
         self.registry.publish(self.model)
@@ -107,8 +107,11 @@ class Rig:
         target = self.topic()
         with self.worker(kind, source, target) as child:
             events_a_second = rate(self.sizes(target, child), total)
-        self._ask(lambda client: client.delete_topics([target]))
+        self.delete(target)
         return events_a_second
+
+    def delete(self, topic: str) -> None:
+        self._ask(lambda client: client.delete_topics([topic, f"{topic}.shadow"]))
 
     def _ask(self, request: Callable[[Any], Awaitable[object]]) -> None:
         async def ask() -> None:

@@ -17,7 +17,7 @@ from needrate.sandbox.processes import Child
 
 from .rig import PARTITIONS, Record, Rig, data_folder, record, rigged
 
-BACKLOG = 400_000
+BACKLOG = 500_000
 
 
 def throughput(rig: Rig) -> None:
@@ -31,7 +31,7 @@ def throughput(rig: Rig) -> None:
     }
     rig.throughput("needrate", full, BACKLOG)  # Warms the broker.
     rates = defaultdict(list)
-    for _ in range(3):
+    for _ in range(5):
         for name, (kind, source) in workers.items():
             rates[name].append(rig.throughput(kind, source, BACKLOG))
     click.echo(f"\nEvents a second, with {len(rig.model.document.experts)} experts")

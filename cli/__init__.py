@@ -7,7 +7,7 @@ import click
 
 from needrate.models import NeedrateError
 
-from . import local, modelling, streaming, versions
+from . import local, modelling, rollouts, streaming, versions
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -20,7 +20,7 @@ def needrate() -> None:
     """
 
 
-for module in (modelling, versions, streaming, local):
+for module in (modelling, versions, streaming, rollouts, local):
     for command in module.COMMANDS:
         needrate.add_command(command)
 

@@ -14,7 +14,7 @@ from needrate.models import Model, NeedrateError
 from needrate.models.answers import DEFAULT_REASONS
 from needrate.models.errors import first_problem
 from needrate.scoring.score import Deployed
-from needrate.stream.settings import INPUT_TOPIC, OUTPUT_TOPIC, Kafka, Topics
+from needrate.stream.settings import FEEDBACK_TOPIC, INPUT_TOPIC, OUTPUT_TOPIC, Kafka, Topics
 
 if TYPE_CHECKING:
     from needrate.registry.store import Registry
@@ -37,6 +37,7 @@ def topic_options(command: Command) -> Command:
         setting(
             "--dead-letter-topic", help="Where rejected events go. [default: INPUT.dead-letter]"
         ),
+        setting("--feedback-topic", default=FEEDBACK_TOPIC, help="Where ratings arrive."),
         setting("--output-topic", default=OUTPUT_TOPIC, help="Where predictions go."),
         setting("--input-topic", default=INPUT_TOPIC, help="Where profile events arrive."),
     ):
@@ -87,6 +88,13 @@ decimal_option = click.option(
     type=click.Choice(["point", "comma"]),
     help="The table's decimal mark, if its numbers leave that open.",
 )
+
+
+def check_output(output: Path, inputs: tuple[Path, ...] = ()) -> None:
+    if output.is_dir() or not output.parent.is_dir():
+        raise NeedrateError(f"can't write {output}; name a file in a folder that exists")
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise NeedrateError(f"{output} is one of the inputs; write to another name")
 
 
 def variable(name: str, example: str) -> str:

@@ -2,7 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+
+import click
 
 from needrate.models import Model
 from needrate.models.document import Document, Quality
@@ -15,6 +17,11 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 def printable(text: str) -> str:
     """A table's text must not move the cursor or recolour the terminal."""
     return _CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def print_lines(lines: Iterable[str], err: bool = False) -> None:
+    for line in lines:
+        click.echo(printable(line), err=err)
 
 
 def aligned(rows: Sequence[Sequence[object]], left: int = 1) -> Iterator[str]:

@@ -2,33 +2,35 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 
-from needrate.models import NeedrateError
 from needrate.models.document import Method
 from needrate.models.files import write_file
 from needrate.scoring.events import Rejection, encode
-from needrate.scoring.score import score
+from needrate.scoring.score import Scorer
 from needrate.trainer.decimals import Mark
 from needrate.trainer.settings import Settings
 
-from .arguments import FILE, Command, decimal_option, open_model, open_registry, reasons_option
-from .describing import expert_lines, printable, quality_lines, summary
-from .versions import no_activate_option, publish_model
+from .arguments import (
+    FILE,
+    Command,
+    check_output,
+    decimal_option,
+    open_model,
+    open_registry,
+    reasons_option,
+)
+from .describing import expert_lines, print_lines, quality_lines, summary
+from .versions import publish_model, publish_options
 
 
 def _tuning(flag: str, kind: type, meaning: str) -> Callable[[Command], Command]:
     default = Settings.model_fields[flag.removeprefix("--").replace("-", "_")].default
     return click.option(flag, type=kind, default=default, show_default=True, help=meaning)
-
-
-def _print(lines: Iterable[str], err: bool = False) -> None:
-    for line in lines:
-        click.echo(printable(line), err=err)
 
 
 @click.command()
@@ -50,7 +52,7 @@ def _print(lines: Iterable[str], err: bool = False) -> None:
 @decimal_option
 @click.option("-o", "--output", metavar="MODEL", type=FILE, help="Save the model to this file.")
 @click.option("--publish", metavar="NAME", help="Publish the model under this name.")
-@no_activate_option
+@publish_options
 @_tuning("--min-support", float, "paper: the least share of rows behind a rule.")
 @_tuning("--min-confidence", float, "paper: the least confidence of a rule.")
 @_tuning("--max-conditions", int, "paper: the most conditions in a rule.")
@@ -64,6 +66,7 @@ def train(
     output: Path | None,
     publish: str | None,
     no_activate: bool,
+    force: bool,
     **chosen: Any,
 ) -> None:
     """Learn experts from tables of past ratings, one row a rating."""
@@ -74,28 +77,21 @@ def train(
     settings = Settings.checked(**chosen)
     table = Table.stack([read_table(path, decimal) for path in tables])
     if output:
-        _check_output(output, tables)
+        check_output(output, tables)
     registry = open_registry(publish) if publish is not None else None
     if registry:
         registry.versions()  # A wrong address must show before the work, not after it.
 
-    model = training.train(table, settings, lambda line: _print([line], err=True))
+    model = training.train(table, settings, lambda line: print_lines([line], err=True))
     # With --publish, standard output holds the version number alone.
-    _print(summary(model.document), err=registry is not None)
+    print_lines(summary(model.document), err=registry is not None)
     if output:
         model.save(output)
         click.echo(f"Saved {output}", err=True)
     if registry:
-        publish_model(registry, model, no_activate)
+        publish_model(registry, model, no_activate, force)
     elif not output:
         click.echo("Not saved: add -o MODEL or --publish NAME to keep it", err=True)
-
-
-def _check_output(output: Path, inputs: tuple[Path, ...]) -> None:
-    if output.is_dir() or not output.parent.is_dir():
-        raise NeedrateError(f"can't write {output}; name a file in a folder that exists")
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise NeedrateError(f"{output} is one of the inputs; write to another name")
 
 
 @click.command()
@@ -103,7 +99,7 @@ def _check_output(output: Path, inputs: tuple[Path, ...]) -> None:
 def show(model: str) -> None:
     """List a model's experts, the strongest first."""
     opened = open_model(model).model
-    _print([*summary(opened.document), "", *expert_lines(opened)])
+    print_lines([*summary(opened.document), "", *expert_lines(opened)])
 
 
 @click.command()
@@ -124,10 +120,10 @@ def predict(model: str, profiles: Path, reasons: int | None, decimal: Mark | Non
         profiles, decimal, list(deployed.model.document.attributes_by_name)
     ):
         lines = []
-        for event, result in zip(events, score(events, deployed, reasons), strict=True):
+        for event, result in zip(events, Scorer(reasons).score(events, deployed), strict=True):
             if isinstance(result, Rejection):
                 rejected = True
-                _print([f"needrate: {event.origin}: {result.message}"], err=True)
+                print_lines([f"needrate: {event.origin}: {result.message}"], err=True)
             else:
                 lines.append(encode(result) + b"\n")
         click.echo(b"".join(lines), nl=False)
@@ -150,19 +146,19 @@ def evaluate(
 
     opened, rated = open_model(model).model, read_table(table, decimal)
     if report:
-        _check_output(report, (table, Path(model)))
+        check_output(report, (table, Path(model)))
     outcomes = Outcomes.on(opened, rated)
     left_out = len(rated) - len(outcomes.ratings)
     if left_out:
         click.echo(f"Rows with no rating that the model knows are left out: {left_out:,}", err=True)
     if absent := absent_columns(opened, rated):
-        _print([f"{table} lacks {', '.join(absent)}; those cells are unknown"], err=True)
+        print_lines([f"{table} lacks {', '.join(absent)}; those cells are unknown"], err=True)
     if as_json:
         products = {name: figures.model_dump() for name, figures in outcomes.by_product().items()}
         figures = outcomes.quality().model_dump() | {"left_out": left_out, "products": products}
         click.echo(json.dumps(figures, indent=2))
     else:
-        _print(quality_lines(outcomes.quality(), f"rows of {table}"))
+        print_lines(quality_lines(outcomes.quality(), f"rows of {table}"))
     if report:
         write_file(report, evaluation_report(outcomes, Path(model).name, table.name).encode())
         click.echo(f"Wrote {report}", err=True)

@@ -91,19 +91,23 @@ def replay(name: str, since: datetime | None, reasons: int | None, **topics: Any
 
 @click.command()
 @click.argument("profiles", type=FILE)
+@click.option("--feedback", is_flag=True, help="Send ratings instead, to the feedback topic.")
 @decimal_option
 @topic_options
-def send(profiles: Path, decimal: Mark | None, **topics: Any) -> None:
+def send(profiles: Path, feedback: bool, decimal: Mark | None, **topics: Any) -> None:
     """Put profiles on the input topic.
 
-    PROFILES is a table, a file of JSON Lines events, or - for events on standard input.
+    PROFILES is a table, a file of JSON Lines events, or - for events on standard input. A table of
+    ratings has the columns customer_id, rating and, if there are products, product.
     """
     from needrate.stream import clients
 
-    from .profiles import read_profiles
+    from .profiles import read_profiles, read_ratings
 
-    kafka, topic = kafka_settings(), topic_settings(topics).input_topic
-    batches = ([event.content for event in batch] for batch in read_profiles(profiles, decimal))
+    kafka, chosen = kafka_settings(), topic_settings(topics)
+    topic = chosen.feedback_topic if feedback else chosen.input_topic
+    events = (read_ratings if feedback else read_profiles)(profiles, decimal)
+    batches = ([event.content for event in batch] for batch in events)
     sent = asyncio.run(clients.send(kafka, topic, batches))
     click.echo(f'Sent {sent:,} events to "{topic}"', err=True)
 

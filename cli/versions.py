@@ -1,6 +1,7 @@
 """Commands that publish versions and choose the live one."""
 
 import json
+import sys
 from typing import TYPE_CHECKING
 
 import click
@@ -8,21 +9,34 @@ import click
 from needrate.models import Model
 from needrate.scoring.score import SHORT_DIGEST
 
-from .arguments import open_model, open_registry
-from .describing import aligned
+from .arguments import Command, open_model, open_registry
+from .describing import aligned, print_lines
 
 if TYPE_CHECKING:
     from needrate.registry.store import Registry
 
 _CHANGES_SHOWN = 10
-
-no_activate_option = click.option(
-    "--no-activate", is_flag=True, help="Store the version without making it live."
-)
+_GATED_STATUS = 3
 
 
-def publish_model(registry: "Registry", model: Model, no_activate: bool) -> None:
-    version = registry.publish(model, activate=not no_activate)
+def publish_options(command: Command) -> Command:
+    for flag, meaning in (
+        ("--force", "Make it live even if it looks unfit, and abort any rollout."),
+        ("--no-activate", "Store the version without making it live."),
+    ):
+        command = click.option(flag, is_flag=True, help=meaning)(command)
+    return command
+
+
+def publish_model(registry: "Registry", model: Model, no_activate: bool, force: bool) -> None:
+    from needrate.registry.gate import Gated
+
+    try:
+        version = registry.publish(model, activate=not no_activate, force=force)
+    except Gated as stopped:
+        print_lines([f"needrate: {stopped}"], err=True)
+        click.echo(stopped.version)
+        sys.exit(_GATED_STATUS)
     click.echo(f"{registry.name}@{version} is {'stored' if no_activate else 'live'}", err=True)
     click.echo(version)
 
@@ -30,11 +44,14 @@ def publish_model(registry: "Registry", model: Model, no_activate: bool) -> None
 @click.command()
 @click.argument("model")
 @click.argument("name")
-@no_activate_option
-def publish(model: str, name: str, no_activate: bool) -> None:
-    """Store a model in Redis and make it live. Prints its version."""
+@publish_options
+def publish(model: str, name: str, no_activate: bool, force: bool) -> None:
+    """Store a model in Redis and make it live. Prints its version.
+
+    One that looks unfit to replace the live version is only stored, with exit status 3.
+    """
     opened = open_model(model).model
-    publish_model(open_registry(name), opened, no_activate)
+    publish_model(open_registry(name), opened, no_activate, force)
 
 
 @click.command()
@@ -55,6 +72,9 @@ def versions(name: str, as_json: bool) -> None:
         }
         click.echo(json.dumps(listing, indent=2))
         return
+    roles = {live: "live"}
+    if deployment and deployment.unfinished:
+        roles[deployment.unfinished.candidate.version] = "candidate"
     header = ("version", "digest", "published (UTC)", "method", "experts", "rows", "accuracy", "")
     rows = [
         (
@@ -65,13 +85,15 @@ def versions(name: str, as_json: bool) -> None:
             version.experts,
             version.rows or "",
             f"{version.held_back.accuracy:.3f}" if version.held_back else "",
-            "live" if version.version == live else "",
+            roles.get(version.version, ""),
         )
         for version in stored
     ]
     click.echo("\n".join(aligned([header, *rows])) + "\n")
-    for change in history[-_CHANGES_SHOWN:]:
-        click.echo(f"{change.time:%F %T}  {change.action} {change.version}")
+    print_lines(
+        f"{change.time:%F %T}  {change.action} {change.version}: {change.cause}"
+        for change in history[-_CHANGES_SHOWN:]
+    )
 
 
 @click.command()
@@ -86,7 +108,7 @@ def activate(name: str, version: int) -> None:
 @click.command()
 @click.argument("name")
 def rollback(name: str) -> None:
-    """Go back to the version that was live before. Repeat to go further."""
+    """Go back to the version that was live before, and abort any rollout. Repeat to go further."""
     click.echo(f"{name}@{open_registry(name).rollback()} is live")
 
 
@@ -94,7 +116,7 @@ def rollback(name: str) -> None:
 @click.argument("name")
 @click.option("--keep", metavar="N", type=click.IntRange(min=1), required=True)
 def prune(name: str, keep: int) -> None:
-    """Delete all but the newest N versions and the live one."""
+    """Delete all but the newest N versions and those in use."""
     deleted = open_registry(name).prune(keep)
     click.echo(f"Deleted versions: {', '.join(map(str, deleted)) or 'none'}")
 

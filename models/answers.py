@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, Protocol
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from .attributes import Flags, Integers
 from .encoding import Profile
@@ -18,7 +18,7 @@ class Question(Protocol):
     """How would this customer rate this product, or else these, or else any?"""
 
     @property
-    def profile(self) -> Profile: ...
+    def profile(self) -> Profile | Struct: ...
     @property
     def product(self) -> object: ...
     @property
@@ -49,7 +49,8 @@ class Prediction(Struct, gc=False):
 
 class Answer(Struct, gc=False):
     unknown: list[str]
-    predictions: list[Prediction]
+    predictions: list[Raw]
+    """Each is a Prediction, already encoded."""
 
 
 class Seen(Struct):

@@ -1,8 +1,11 @@
 """From profiles and products, spelled any way, to rows of levels."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from .attributes import UNKNOWN, Category, Flags, Integers
 from .document import Document
@@ -10,6 +13,7 @@ from .fusion import Rows
 from .spelling import Names, spell
 
 Profile = Mapping[str, object]
+Columns = list[Sequence[object]]
 
 _NAMES_REMEMBERED = 1000
 _LONGEST_REMEMBERED = 200
@@ -42,21 +46,26 @@ class Encoder:
         askable = set(document.ask or self.names) - own_names
         self._askable = np.array([name in askable for name in self.names])
 
-    def tidy(self, profiles: Sequence[Profile]) -> list[Profile]:
-        """The profiles, with each attribute under the name that the model knows it by."""
+    def columns(self, profiles: Sequence[Any]) -> Columns:
+        """Each attribute's values, from mappings or from structs of one type."""
+        if profiles and isinstance(profiles[0], Struct):
+            given = profiles[0].__struct_encode_fields__
+            found = list(map(self._finder.find, given))
+            if len(set(found) - {None}) == len(found) - found.count(None):
+                by_name = dict(zip(found, zip(*map(astuple, profiles), strict=True), strict=True))
+                return [by_name.get(name) or [None] * len(profiles) for name in self.names]
+            profiles = [dict(zip(given, astuple(profile), strict=True)) for profile in profiles]
         settled = self._settled.issuperset
-        return [profile if settled(profile) else self._renamed(profile) for profile in profiles]
+        tidy = [profile if settled(profile) else self._renamed(profile) for profile in profiles]
+        return [[profile.get(name) for profile in tidy] for name in self.names]
 
-    def levels(self, tidy_profiles: Sequence[Profile]) -> Integers:
-        return np.maximum(self.codes(tidy_profiles), UNKNOWN)
-
-    def codes(self, tidy_profiles: Sequence[Profile]) -> Integers:
+    def codes(self, columns: Columns) -> Integers:
         """Shape (profiles, attributes)."""
-        columns = [
-            attribute.codes([profile.get(name) for profile in tidy_profiles])
-            for name, attribute in zip(self.names, self._attributes, strict=True)
-        ]
-        return np.array(columns).T
+        pairs = zip(self._attributes, columns, strict=True)
+        return np.array([attribute.codes(column) for attribute, column in pairs]).T
+
+    def levels(self, profiles: Sequence[Profile]) -> Integers:
+        return np.maximum(self.codes(self.columns(profiles)), UNKNOWN)
 
     def rows(self, levels: Integers, products: Integers | None = None) -> Rows:
         """Pair each customer with a product, by default the one among their levels."""
@@ -80,9 +89,10 @@ class Encoder:
         return np.outer(listed, self._of_product)
 
     def _renamed(self, profile: Profile) -> Profile:
+        """Of several spellings of a name, the exact one wins, and else the first in order."""
         renamed: dict[str, object] = {}
-        for given, value in profile.items():
-            name = self._finder.find(str(given))
+        for given in sorted(profile, key=str):
+            name, value = self._finder.find(str(given)), profile[given]
             if name is None:
                 if len(self._settled) < _NAMES_REMEMBERED and len(str(given)) < _LONGEST_REMEMBERED:
                     self._settled.add(given)

@@ -93,7 +93,7 @@ class Clauses:
         dtype: type,
     ) -> None:
         clauses, numbered = _numbered(preconditions)
-        self._dtype = dtype
+        self._dtype, self._count = dtype, len(clauses)
         self._tables: dict[int, NDArray[Any]] = {
             attribute: np.array(list(map(table_of, group)), dtype)
             for attribute, group in groupby(clauses, key=lambda clause: clause[0])
@@ -105,8 +105,13 @@ class Clauses:
 
     def look_up(self, levels: Integers) -> NDArray[Any]:
         """Each clause's entry for each row of levels: shape (clauses + 1, rows)."""
-        entries = [table.take(levels[:, column], axis=1) for column, table in self._tables.items()]
-        return np.concatenate([*entries, np.ones((1, len(levels)), self._dtype)])
+        entries: NDArray[Any] = np.empty((self._count + 1, len(levels)), self._dtype)
+        start = 0
+        for column, table in self._tables.items():
+            table.take(levels[:, column], 1, entries[start : start + len(table)], mode="wrap")
+            start += len(table)
+        entries[-1] = 1
+        return entries
 
 
 class Matcher:

@@ -80,7 +80,7 @@ class Model:
             )
         questions = [_Question(profile, product, products, top) for profile in _records(profiles)]
         answers, _ = self.predictor.answer(questions, reasons)
-        return list(msgspec.to_builtins(answers))
+        return list(msgspec.json.decode(msgspec.json.encode(answers)))
 
     @cached_property
     def digest(self) -> str:

@@ -1,19 +1,25 @@
 """Answers batches of questions: picks the products, fuses the evidence, ranks."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, pairwise
+from operator import neg
+from typing import TypeVar
 
 import numpy as np
+from msgspec import Raw
+from msgspec.json import encode
 
-from .answers import DEFAULT_TOP, Answer, Prediction, Question, Seen
+from .answers import DEFAULT_TOP, Answer, Question, Seen
 from .attributes import UNKNOWN, UNSEEN, Integers
 from .document import Document
-from .encoding import Encoder, Profile
-from .explaining import Explainer, by_row
+from .encoding import Columns, Encoder
+from .explaining import Explainer, encoded
 from .fusion import Fused, Fusion
 from .multiplying import MultipliedEvidence
 from .reasoning import EvidentialReasoning
 from .spelling import canonical, spell
+
+T = TypeVar("T")
 
 # Rows are fused in chunks of about this many rows times experts, to bound the memory.
 _CHUNK_CELLS = 1 << 19
@@ -28,6 +34,8 @@ class Predictor:
         self._chunk_rows = max(64, _CHUNK_CELLS // max(len(document.experts), 128))
         self._names = np.array(self.encoder.names, object)
         self._catalogue = self.encoder.products.values if self.encoder.products else ()
+        self._product_names = np.array(self._catalogue, object)
+        self._encoded_catalogue = encoded([*self._catalogue, None])
 
     def fuse(self, levels: Integers, products: Integers | None = None) -> Iterator[Fused]:
         """Fuse rows of levels, a chunk at a time."""
@@ -40,44 +48,64 @@ class Predictor:
         self, questions: Sequence[Question], reasons: int | None
     ) -> tuple[list[Answer], Seen]:
         """One answer a question, with at most `reasons` reasons a prediction; None gives all."""
-        profiles = self.encoder.tidy([question.profile for question in questions])
-        codes = self.encoder.codes(profiles)
+        columns = self.encoder.columns([question.profile for question in questions])
+        codes = self.encoder.codes(columns)
         levels = np.maximum(codes, UNKNOWN)
-        wanted = list(map(self._wanted, questions, profiles, levels))
-        counts = np.fromiter(map(len, wanted), np.intp, len(wanted))
-        owners = np.repeat(np.arange(len(wanted)), counts)
-        names, products = self._look_up(list(chain.from_iterable(wanted)))
+        counts, names, products = self._products(questions, columns, levels)
+        owners = np.repeat(np.arange(len(counts)), counts)
 
-        predictions: list[Prediction] = []
-        answered = np.zeros(len(wanted), bool)
+        spelled = self._encoded_catalogue[products].tolist()
+        for stranger in np.flatnonzero(products == UNKNOWN).tolist():
+            spelled[stranger] = encode(names[stranger])
+
+        predictions: list[Raw] = []
+        satisfactions: list[float] = []
+        answered = np.zeros(len(counts), bool)
         for fused in self.fuse(levels[owners], products):
             chunk = slice(len(predictions), len(predictions) + len(fused.ignorance))
-            predictions += self.explainer.predictions(fused, names[chunk], reasons)
+            predictions += self.explainer.predictions(fused, spelled[chunk], reasons)
+            satisfactions += self.explainer.satisfaction(fused).tolist()
             answered[owners[chunk][~fused.abstains]] = True
-        ranked = by_row(predictions, counts)
-        for several in np.flatnonzero(counts > 1).tolist():
-            ranked[several].sort(key=lambda one: (-(one.satisfaction or 0), one.product))
+        if counts.max(initial=0) > 1:
+            keys = list(zip(owners.tolist(), map(neg, satisfactions), names, strict=True))
+            predictions = [predictions[at] for at in sorted(range(len(keys)), key=keys.__getitem__)]
+        ranked = _by_row(predictions, counts)
 
-        all_listed = np.bincount(owners, products == UNKNOWN, len(wanted)) == 0
+        all_listed = np.bincount(owners, products == UNKNOWN, len(counts)) == 0
         unknown = (levels == UNKNOWN) & ~self.encoder.supplied(all_listed)
         if self.encoder.product_position is not None:
             unknown[:, self.encoder.product_position] = ~all_listed
             codes[~all_listed, self.encoder.product_position] = UNSEEN
         unknown_names = self._names[np.nonzero(unknown)[1]].tolist()
-        answers = list(map(Answer, by_row(unknown_names, unknown.sum(axis=1)), ranked))
-        return answers, Seen(codes, unknown, len(wanted) - int(answered.sum()))
+        answers = list(map(Answer, _by_row(unknown_names, unknown.sum(axis=1)), ranked))
+        return answers, Seen(codes, unknown, len(counts) - int(answered.sum()))
 
-    def _wanted(self, question: Question, profile: Profile, levels: Integers) -> Sequence[str]:
+    def _products(
+        self, questions: Sequence[Question], columns: Columns, levels: Integers
+    ) -> tuple[Integers, list[str | None], Integers]:
+        """How many products each question is about, and the names and levels of all."""
+        position, column = self.encoder.product_position, self.encoder.products
+        in_profiles = [None] * len(questions) if position is None else columns[position]
+        named = [
+            own if question.product is None and question.products is None else question.product
+            for question, own in zip(questions, in_profiles, strict=True)
+        ]
+        if column and (listed := column.codes(named)).min(initial=0) >= 0:
+            return np.ones(len(named), np.intp), self._product_names[listed].tolist(), listed
+        wanted = list(map(self._wanted, questions, in_profiles, levels))
+        counts = np.fromiter(map(len, wanted), np.intp, len(wanted))
+        return counts, *self._look_up(list(chain.from_iterable(wanted)))
+
+    def _wanted(self, question: Question, in_profile: object, levels: Integers) -> Sequence[str]:
         """The products to predict for. A model without products may be asked about ""."""
         if named := spell(question.product):
             return (named,)
-        column = self.encoder.products
         if question.products is not None:
             distinct = {canonical(name): spell(name) for name in question.products}
             candidates: Sequence[str] = [name for name in distinct.values() if name]
-        elif column is None:
+        elif self.encoder.products is None:
             return ("",)
-        elif named := spell(profile.get(column.name)):
+        elif named := spell(in_profile):
             return (named,)
         else:
             candidates = self._catalogue
@@ -101,3 +129,8 @@ class Predictor:
             for name, level in zip(given, levels.tolist(), strict=True)
         ]
         return names, levels
+
+
+def _by_row(items: list[T], counts: Integers) -> list[list[T]]:
+    """Cut a flat list into one list a row."""
+    return [items[start:end] for start, end in pairwise([0, *np.cumsum(counts).tolist()])]

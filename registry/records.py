@@ -2,16 +2,41 @@
 
 import re
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
-from needrate.models.document import Quality
+from needrate.models import Model
+from needrate.models.document import Quality, Ratings
 from needrate.models.errors import NeedrateError
+from needrate.rollout.verdict import Measure
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 
-Action = Literal["publish", "activate", "rollback", "prune"]
+Action = Literal[
+    "publish",
+    "activate",
+    "rollback",
+    "prune",
+    "start",
+    "ramp",
+    "pause",
+    "resume",
+    "promote",
+    "withdraw",
+    "abort",
+]
+State = Literal["running", "paused", "promoted", "withdrawn", "aborted"]
+
+
+class LedgerKeys:
+    """Where the monitor counts, for a rollout or for the live version."""
+
+    def __init__(self, prefix: str) -> None:
+        self.counts = prefix + "counts"
+        self.customers = prefix + "customers"
+        self.last_seen = prefix + "last-seen"
+        self.trail = prefix + "trail"
 
 
 class Keys:
@@ -30,6 +55,9 @@ class Keys:
         self.deployment = prefix + "deployment"
         self.history = prefix + "history"
         self.changes = prefix + "changes"
+        self.processes = prefix + "processes"
+        self.rollout = LedgerKeys(prefix + "rollout:")
+        self.live = LedgerKeys(prefix + "live:")
 
 
 NAMES_KEY = "needrate:1:names"
@@ -52,15 +80,65 @@ class Version(Pointer, frozen=True):
     experts: int
     rows: int | None
     held_back: Quality | None
+    ratings: Ratings
+    columns: tuple[str, ...]
+
+    @classmethod
+    def of(cls, model: Model, number: int) -> Self:
+        document, training = model.document, model.document.training
+        return cls(
+            version=number,
+            digest=model.digest,
+            method=document.method,
+            experts=len(document.experts),
+            rows=training.rows if training else None,
+            held_back=training.held_back if training else None,
+            ratings=document.ratings,
+            columns=tuple(document.attributes_by_name),
+        )
+
+    @property
+    def pointer(self) -> Pointer:
+        return Pointer(version=self.version, digest=self.digest)
+
+
+class Rollout(BaseModel, frozen=True):
+    id: str
+    seed: str
+    control: Pointer
+    candidate: Pointer
+    share: float | None
+    """Of all customers, for each arm. None in shadow."""
+    judge: Measure
+    auto: bool
+    started: datetime = Field(default_factory=_now)
+    state: State = "running"
+    cause: str = ""
+    """Why it is no longer running."""
 
 
 class Deployment(BaseModel, frozen=True):
     live: Pointer
     earlier: tuple[int, ...] = ()
     """The versions that rollbacks will return to, the next one last."""
+    rollout: Rollout | None = None
+    """The latest, which may have ended."""
+
+    def rollout_in(self, *states: State) -> Rollout | None:
+        return self.rollout if self.rollout and self.rollout.state in states else None
+
+    @property
+    def running(self) -> Rollout | None:
+        return self.rollout_in("running")
+
+    @property
+    def unfinished(self) -> Rollout | None:
+        return self.rollout_in("running", "paused")
 
 
 class Change(BaseModel, frozen=True):
     time: datetime = Field(default_factory=_now)
     action: Action
     version: int
+    rollout: str | None = None
+    cause: str

@@ -11,11 +11,11 @@ from needrate.models.errors import NeedrateError, suggest
 from needrate.models.model import check_size
 
 from .connection import address_of, connect, explained
-from .records import NAMES_KEY, Action, Change, Deployment, Keys, Pointer, Version
+from .gate import Gated, objections
+from .records import NAMES_KEY, Change, Deployment, Keys, Pointer, Version
+from .transaction import BY_HAND, Transaction
 
 T = TypeVar("T")
-
-_ROLLBACKS_REMEMBERED = 100
 
 
 class Registry:
@@ -41,21 +41,20 @@ class Registry:
             stored = self.client.lrange(self.keys.history, 0, -1)
             return list(map(Change.model_validate_json, stored))
 
-    def find(self, version: int | None) -> Pointer:
+    def find(self, version: int | None) -> Version:
         """A version by its number, or the live one. Raises NeedrateError if there is none."""
-        versions = self.existing_versions()
-        if version is None:
-            if deployment := self.deployment():
-                return deployment.live
-            raise NeedrateError(
-                f'no version of "{self.name}" is live; run `needrate activate {self.name}'
-                f" {versions[-1].version}`"
-            )
-        for stored in versions:
-            if stored.version == version:
-                return Pointer(version=version, digest=stored.digest)
-        numbers = ", ".join(str(stored.version) for stored in versions[-20:])
-        raise NeedrateError(f'"{self.name}" has no version {version}; its latest are {numbers}')
+        if version is None and (deployment := self.deployment()):
+            version = deployment.live.version
+        with explained(self.client):
+            if stored := self.client.hget(self.keys.versions, str(version)):
+                return Version.model_validate_json(stored)
+        numbers = [str(stored.version) for stored in self.existing_versions()[-20:]]
+        raise NeedrateError(
+            f'no version of "{self.name}" is live; run `needrate activate {self.name}'
+            f" {numbers[-1]}`"
+            if version is None
+            else f'"{self.name}" has no version {version}; its latest are {", ".join(numbers)}'
+        )
 
     def existing_versions(self) -> list[Version]:
         if versions := self.versions():
@@ -77,97 +76,94 @@ class Registry:
             raise NeedrateError(f"{source} is not what was published; activate another version")
         return model
 
-    def publish(self, model: Model, *, activate: bool = True) -> int:
-        """Store a model, unless it is there already, and return its version."""
-        content, training = model.to_json(), model.document.training
+    def publish(self, model: Model, *, activate: bool = True, force: bool = False) -> int:
+        """Store a model, unless it is there already, and return its version.
+
+        Without `force`, raises Gated if it is unfit to replace the live one.
+        """
+        content = model.to_json()
         check_size(len(content), "the model")
 
-        def change(writes: Any) -> int:
-            known = [stored for stored in self.versions() if stored.digest == model.digest]
-            if known:
-                number = known[0].version
-            else:
-                number = int(self.client.get(self.keys.last_version) or 0) + 1
-                version = Version(
-                    version=number,
-                    digest=model.digest,
-                    method=model.document.method,
-                    experts=len(model.document.experts),
-                    rows=training.rows if training else None,
-                    held_back=training.held_back if training else None,
-                )
-                writes.set(self.keys.last_version, number)
-                writes.hset(self.keys.models, number, content)
-                writes.hset(self.keys.versions, number, version.model_dump_json())
-                self._record(writes, "publish", number)
-            if activate:
-                self._make_live(writes, Pointer(version=number, digest=model.digest))
-            return number
+        def change(transaction: Transaction) -> tuple[int, list[str]]:
+            version, current = self._store(transaction, model, content), transaction.deployment
+            if not activate or (current and current.live == version.pointer):
+                return version.version, []
+            against = []
+            if current:
+                against = list(objections(version, self.find(None), current.unfinished))
+            if force or not against:
+                cause = f"an operator forced it, though {against[0]}" if against else BY_HAND
+                transaction.make_live(version.pointer, cause)
+            return version.version, against
 
-        number = self._atomically(change)
+        number, against = self.atomically(change)
         with explained(self.client):
             self.client.sadd(NAMES_KEY, self.name)
+        if against and not force:
+            raise Gated(self.name, number, against)
         return number
 
+    def _store(self, transaction: Transaction, model: Model, content: bytes) -> Version:
+        for stored in self.versions():
+            if stored.digest == model.digest:
+                return stored
+        number = int(self.client.get(self.keys.last_version) or 0) + 1
+        version = Version.of(model, number)
+        transaction.writes.set(self.keys.last_version, number)
+        transaction.writes.hset(self.keys.models, number, content)
+        transaction.writes.hset(self.keys.versions, number, version.model_dump_json())
+        transaction.record("publish", number)
+        return version
+
     def activate(self, version: int) -> None:
-        self._atomically(lambda writes: self._make_live(writes, self.find(version)))
+        self.atomically(lambda transaction: transaction.make_live(self.find(version).pointer))
 
     def rollback(self) -> int:
-        """Return to the version that was live before this one, and give its number."""
+        """Abort any rollout, return to the version that was live before, and give its number."""
 
-        def change(writes: Any) -> int:
-            live = self.find(None)
-            deployment = self.deployment()
+        def change(transaction: Transaction) -> int:
+            live, deployment = self.find(None), transaction.deployment
+            if deployment and deployment.unfinished:
+                transaction.stop_rollout(
+                    deployment.unfinished, "aborted", "an operator rolled back"
+                )
+                if not deployment.earlier:
+                    return live.version
             if not deployment or not deployment.earlier:
                 raise NeedrateError(
                     f'nothing stored was live before "{self.name}" version {live.version};'
                     f" choose one with `needrate activate {self.name} VERSION`"
                 )
             *earlier, version = deployment.earlier
-            restored = Deployment(live=self.find(version), earlier=tuple(earlier))
-            self._deploy(writes, restored)
-            self._record(writes, "rollback", version)
+            transaction.replace_live(self.find(version).pointer, tuple(earlier))
+            transaction.record("rollback", version)
             return version
 
-        return self._atomically(change)
+        return self.atomically(change)
 
     def prune(self, keep: int) -> list[int]:
-        """Delete all but the newest `keep` versions and the live one. Gives those deleted."""
+        """Delete all but the newest `keep` versions and those in use. Gives those deleted."""
 
-        def change(writes: Any) -> list[int]:
-            deployment = self.deployment()
+        def change(transaction: Transaction) -> list[int]:
+            deployment = transaction.deployment
             newest_first = [stored.version for stored in reversed(self.existing_versions())]
             live = deployment.live.version if deployment else None
-            doomed = sorted(set(newest_first[keep:]) - {live})
+            rollout = deployment and deployment.unfinished
+            in_use = {live, rollout.candidate.version if rollout else None}
+            doomed = sorted(version for version in newest_first[keep:] if version not in in_use)
             for version in doomed:
-                writes.hdel(self.keys.models, version)
-                writes.hdel(self.keys.versions, version)
-                self._record(writes, "prune", version)
+                transaction.writes.hdel(self.keys.models, version)
+                transaction.writes.hdel(self.keys.versions, version)
+                transaction.record("prune", version)
             if deployment and doomed:
                 # Deleting 2 from 1, 2, 1 must not leave a rollback that goes from 1 to 1.
                 trail = [v for v in deployment.earlier if v not in doomed] + [live]
-                earlier = tuple(v for v, after in pairwise(trail) if v != after)
-                self._deploy(writes, deployment.model_copy(update={"earlier": earlier}))
+                transaction.deploy(earlier=tuple(v for v, after in pairwise(trail) if v != after))
             return doomed
 
-        return self._atomically(change)
+        return self.atomically(change)
 
-    def _make_live(self, writes: Any, pointer: Pointer) -> None:
-        current = self.deployment()
-        if current and current.live == pointer:
-            return
-        earlier = (*current.earlier, current.live.version) if current else ()
-        self._deploy(writes, Deployment(live=pointer, earlier=earlier[-_ROLLBACKS_REMEMBERED:]))
-        self._record(writes, "activate", pointer.version)
-
-    def _deploy(self, writes: Any, deployment: Deployment) -> None:
-        writes.set(self.keys.deployment, deployment.model_dump_json())
-        writes.publish(self.keys.changes, "")
-
-    def _record(self, writes: Any, action: Action, version: int) -> None:
-        writes.rpush(self.keys.history, Change(action=action, version=version).model_dump_json())
-
-    def _atomically(self, change: Callable[[Any], T]) -> T:
+    def atomically(self, change: Callable[[Transaction], T]) -> T:
         """Compare and set: `change` reads what it likes and queues its writes, which are made
         only if nobody else wrote meanwhile. Otherwise it runs again on what they left.
         """
@@ -175,7 +171,7 @@ class Registry:
             while True:
                 writes.watch(self.keys.deployment, self.keys.versions)
                 writes.multi()
-                result = change(writes)
+                result = change(Transaction(writes, self.keys, self.deployment()))
                 try:
                     writes.execute()
                 except redis.WatchError as error:

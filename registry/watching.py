@@ -1,4 +1,4 @@
-"""Follows the live version of a model, for as long as a worker runs."""
+"""Follows the live version of a model and its rollout, for as long as a worker runs."""
 
 import asyncio
 import logging
@@ -6,13 +6,15 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import closing
+from dataclasses import replace
 
 from needrate.models import NeedrateError
-from needrate.scoring.score import Deployed
+from needrate.scoring.score import Deployed, Trial
 
 from .cache import Cache
 from .connection import RedisRefused, RedisUnavailable, explained
-from .records import Pointer
+from .records import Pointer, Rollout
+from .rollouts import reach
 from .store import Registry
 
 log = logging.getLogger(__name__)
@@ -27,7 +29,7 @@ class Watcher:
         self.deployed: Deployed | None = None
         self.redis_answers = False
         self._registry, self._cache, self._on_refusal = registry, cache, on_refusal
-        self._seen: Pointer | None = None
+        self._seen: tuple[Pointer, Rollout | None] | None = None
         self._trouble: str | None = None
         self._stopping = threading.Event()
 
@@ -75,6 +77,7 @@ class Watcher:
         self.redis_answers = True
         if deployment is None:
             self._seen = None
+            self.deployed = self.deployed and replace(self.deployed, trial=None)
             self._report(
                 f'no version of "{self._registry.name}" is live in Redis at'
                 f" {self._registry.address}; waiting for `needrate publish`"
@@ -83,11 +86,31 @@ class Watcher:
         if self._trouble:
             self._trouble = None
             log.info('Redis has a live version of "%s"', self._registry.name)
-        if deployment.live != self._seen:
-            self._load(deployment.live)
-            self._seen = deployment.live
+        if (deployment.live, deployment.running) != self._seen:
+            self._deploy(deployment.live, deployment.running)
+            self._seen = deployment.live, deployment.running
 
-    def _load(self, pointer: Pointer) -> None:
+    def _deploy(self, pointer: Pointer, rollout: Rollout | None) -> None:
+        """A worker that lacks either model of a rollout enrols nobody in it."""
+        live = self._load(pointer)
+        if live is None:
+            self.deployed = self.deployed and replace(self.deployed, trial=None)
+            return
+        trial, beside = None, ""
+        if rollout and (candidate := self._load(rollout.candidate)):
+            trial = Trial(rollout.id, rollout.seed, rollout.share, candidate)
+            beside = (
+                f"; rollout {trial.id} tries version {candidate.version} with {reach(trial.share)}"
+            )
+        self.deployed = replace(live, trial=trial)
+        self._cache.save(live)
+        log.info("Serving %s@%d (%.12s)%s", live.name, pointer.version, pointer.digest, beside)
+
+    def _load(self, pointer: Pointer) -> Deployed | None:
+        current = self.deployed
+        for held in current, current and current.trial and current.trial.candidate:
+            if held and held.model.digest == pointer.digest:
+                return Deployed(held.name, pointer.version, held.model)
         try:
             model = self._registry.load(pointer)
             _ = model.predictor
@@ -96,10 +119,8 @@ class Watcher:
         except Exception as error:
             self._on_refusal()
             log.error("Refused version %d: %s%s", pointer.version, error, self._fall_back())
-        else:
-            self.deployed = Deployed(self._registry.name, pointer.version, model)
-            self._cache.save(self.deployed)
-            log.info("Serving %s@%d (%.12s)", self._registry.name, pointer.version, pointer.digest)
+            return None
+        return Deployed(self._registry.name, pointer.version, model)
 
     def _report(self, trouble: str) -> None:
         if trouble != self._trouble:

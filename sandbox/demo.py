@@ -1,4 +1,4 @@
-"""The whole system in one run: train, publish, stream, and switch models without a restart."""
+"""The whole system in one run: train, publish, stream, switch models, and judge a rollout."""
 
 import asyncio
 import os
@@ -6,16 +6,19 @@ import sys
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing
-from itertools import cycle
+from contextlib import ExitStack, aclosing
+from itertools import count, cycle, islice
 
 import msgspec
 
+from needrate.feedback.status import status
 from needrate.models import NeedrateError
+from needrate.models.answers import Prediction
+from needrate.registry.rollouts import Rollouts
 from needrate.registry.store import Registry
-from needrate.scoring.events import PredictionEvent, ProfileEvent, encode
+from needrate.scoring.events import FeedbackEvent, PredictionEvent, ProfileEvent, encode
 from needrate.stream.clients import send, tail
-from needrate.stream.settings import INPUT_TOPIC, OUTPUT_TOPIC, Kafka
+from needrate.stream.settings import FEEDBACK_TOPIC, INPUT_TOPIC, OUTPUT_TOPIC, Kafka
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
 
@@ -26,30 +29,39 @@ from .servers import Servers, sandbox
 NAME = "laptops"
 
 _VISITS_AT_ONCE = 20
+_BUYERS_AT_ONCE = 40
 _PAUSE_SECONDS = 0.1
 _PATIENCE_SECONDS = 60
 
+Answer = PredictionEvent[Prediction]
 Say = Callable[[str], None]
 
 
 def run_demo(seconds: float, say: Say) -> None:
     say("Starting Apache Kafka and Redis on loopback")
-    with sandbox() as servers, scratch_folder() as folder:
+    with sandbox() as servers, scratch_folder() as folder, ExitStack() as stack:
+        # The user's own variables, such as another topic, must not reach these commands.
+        variables = {k: v for k, v in os.environ.items() if not k.startswith("NEEDRATE_")}
+        variables |= servers.variables() | {"NEEDRATE_CACHE_DIR": str(folder)}
+        children: list[Child] = []
+
+        def start(command: str, ready: str) -> None:
+            say(f"Starting `needrate {command} {NAME}`")
+            arguments = [sys.executable, "-m", "needrate.cli", command, NAME]
+            children.append(child := Child(arguments, folder / f"{command}.log", variables))
+            stack.callback(child.stop)
+            child.wait_until(lambda: ready in child.output(), f"needrate {command}")
+
         demo = _Demo(servers, say)
-        demo.publish(rows=600)
-        say(f"\nStarting a worker: needrate serve {NAME}")
-        # The user's own variables, such as another topic, must not reach this worker.
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("NEEDRATE_")}
-        command = [sys.executable, "-m", "needrate.cli", "serve", NAME, "--cache-dir", str(folder)]
-        worker = Child(command, folder / "worker.log", inherited | servers.variables())
+        demo.publish(rows=200)
+        start("serve", "Assigned partitions")
+        start("monitor", "Assigned partitions")
         try:
-            worker.wait_until(lambda: "Assigned partitions" in worker.output(), "the worker")
             asyncio.run(demo.stream(seconds))
         except TimeoutError:
-            raise NeedrateError(f"the worker stopped answering:\n{worker.output()}") from None
-        finally:
-            worker.stop()
-    say("Stopped the worker and the servers, and deleted their files.")
+            logs = "".join(child.output() for child in children)
+            raise NeedrateError(f"the demo got no answer:\n{logs}") from None
+    say("Stopped the commands and the servers, and deleted their files.")
 
 
 class _Demo:
@@ -57,22 +69,23 @@ class _Demo:
         self._kafka = Kafka(servers=servers.kafka)
         self._registry = Registry(servers.redis, NAME)
         self._say = say
-        self._profiles = laptops.visitors(1000, seed=3)
-        self._visitors = cycle(enumerate(self._profiles))
+        self._profiles = {str(n): row for n, row in enumerate(laptops.visitors(1000, seed=3))}
+        self._visitors = cycle(self._profiles.items())
         self._sent = 0
         self._by_version: Counter[int | None] = Counter()
 
-    def publish(self, rows: int) -> int:
+    def publish(self, rows: int, activate: bool = True) -> int:
         table = laptops.ratings(rows, seed=rows)
         settings = Settings(
             rating=laptops.RATING, product=laptops.PRODUCT, satisfied=(laptops.SATISFIED,)
         )
         model = train(table, settings)
-        version = self._registry.publish(model)
+        version = self._registry.publish(model, activate=activate)
         assert model.document.training and model.document.training.held_back
         quality = model.document.training.held_back
         self._say(
-            f"\nTrained on {rows:,} {table.source} and published version {version}:"
+            f"\nTrained on {rows:,} {table.source} and {'published' if activate else 'stored'}"
+            f" version {version}:"
             f" {len(model.document.experts)} experts,\nright on {quality.accuracy:.0%} of held-back"
             f" rows, where the commonest rating is right on {quality.base_accuracy:.0%}."
         )
@@ -80,42 +93,73 @@ class _Demo:
 
     async def stream(self, seconds: float) -> None:
         async with aclosing(tail(self._kafka, OUTPUT_TOPIC, "earliest")) as arrivals:
-            await self._visits(arrivals, 1, seconds / 2)
-            version = self.publish(rows=6000)
-            await self._visits(arrivals, version, seconds / 2)
-        shares = " and ".join(f"{n:,} by version {v}" for v, n in sorted(self._by_version.items()))
+            await self._visits(arrivals, 1, seconds / 3)
+            version = self.publish(rows=400)
+            await self._visits(arrivals, version, seconds / 3)
+            version = self.publish(rows=8000, activate=False)
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                await self._roll_out(arrivals, version)
+            await self._visits(arrivals, version, seconds / 3)
+        shares = ", ".join(f"{n:,} by version {v}" for v, n in sorted(self._by_version.items()))
         self._say(f"\n{self._sent:,} synthetic visits were sent and answered: {shares}.")
+
+    async def _roll_out(self, arrivals: AsyncIterator[list[bytes]], version: int) -> None:
+        """Each new customer visits, buys a laptop and rates it, until the monitor has decided."""
+        self._say(f"Trying it in shadow: `needrate rollout start {NAME} {version} --shadow --auto`")
+        Rollouts(self._registry).start(version, share=None, auto=True)
+        told = {"better"}
+        for seed in count(100):
+            table = laptops.ratings(_BUYERS_AT_ONCE, seed)
+            buyers = {f"{seed}-{number}": row for number, row in enumerate(table.records())}
+            ratings = [
+                encode(FeedbackEvent(row.pop(laptops.RATING), buyer, row.pop(laptops.PRODUCT)))
+                for buyer, row in buyers.items()
+            ]
+            await self._round_trip(arrivals, list(buyers.items()))
+            await send(self._kafka, FEEDBACK_TOPIC, [ratings])
+            await asyncio.sleep(_PAUSE_SECONDS)
+            rollout = status(self._registry).rollout
+            assert rollout
+            rated = f"  After {rollout.arms['candidate'].ratings:,} synthetic ratings:"
+            if rollout.state != "running":
+                self._say(f"{rated} {rollout.cause}\nThe monitor has {rollout.state} it.")
+                return
+            if rollout.verdict not in told:
+                told.add(rollout.verdict)
+                self._say(f"{rated} {rollout.explanation}")
 
     async def _visits(
         self, arrivals: AsyncIterator[list[bytes]], version: int, seconds: float
     ) -> None:
         """Stream visits for this long, and in any case until `version` has answered one."""
-        began = time.monotonic()
-        while time.monotonic() < began + seconds or not self._by_version[version]:
+        began, shown = time.monotonic(), False
+        while time.monotonic() < began + seconds or not shown:
             async with asyncio.timeout(began + seconds + _PATIENCE_SECONDS - time.monotonic()):
-                answers = await self._round_trip(arrivals)
+                visits = list(islice(self._visitors, _VISITS_AT_ONCE))
+                answers = await self._round_trip(arrivals, visits)
             fresh = [answer for answer in answers if answer.version == version]
-            if fresh and not self._by_version[version]:
+            if fresh and not shown:
+                shown = True
                 if version > 1:
                     waited = time.monotonic() - began
                     self._say(f"The running worker answered with it {waited:.2f} s later.")
-                for answer in fresh[:2]:
-                    self._show(answer)
-            self._by_version.update(answer.version for answer in answers)
+                self._show(fresh[0])
             await asyncio.sleep(_PAUSE_SECONDS)
 
-    async def _round_trip(self, arrivals: AsyncIterator[list[bytes]]) -> list[PredictionEvent]:
-        visits = [next(self._visitors) for _ in range(_VISITS_AT_ONCE)]
-        events = [encode(ProfileEvent(profile, customer_id=number)) for number, profile in visits]
+    async def _round_trip(
+        self, arrivals: AsyncIterator[list[bytes]], visits: list[tuple[str, dict[str, str]]]
+    ) -> list[Answer]:
+        events = [encode(ProfileEvent(profile, customer_id=visitor)) for visitor, profile in visits]
         self._sent += await send(self._kafka, INPUT_TOPIC, [events])
         values: list[bytes] = []
         while len(values) < len(events):
             values += await anext(arrivals)
-        answers = [msgspec.json.decode(value, type=PredictionEvent) for value in values]
-        return sorted(answers, key=lambda answer: int(answer.customer_id or 0))
+        answers = [msgspec.json.decode(value, type=Answer) for value in values]
+        self._by_version.update(answer.version for answer in answers)
+        return sorted(answers, key=lambda answer: str(answer.customer_id))
 
-    def _show(self, answer: PredictionEvent) -> None:
-        profile = self._profiles[int(answer.customer_id or 0)]
+    def _show(self, answer: Answer) -> None:
+        profile = self._profiles[str(answer.customer_id)]
         known = ", ".join(f"{name} = {value}" for name, value in profile.items())
         self._say(f"\nSynthetic visitor {answer.customer_id}, by version {answer.version}: {known}")
         for prediction in answer.predictions:

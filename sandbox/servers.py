@@ -14,7 +14,7 @@ from typing import Self
 
 from needrate.models import NeedrateError
 from needrate.stream.connection import admin
-from needrate.stream.settings import INPUT_TOPIC, OUTPUT_TOPIC, Kafka
+from needrate.stream.settings import FEEDBACK_TOPIC, INPUT_TOPIC, OUTPUT_TOPIC, Kafka
 from needrate.stream.topics import Shape, create
 
 from .processes import LOOPBACK, Child, free_port, scratch_folder
@@ -127,7 +127,7 @@ class Servers:
 
 @contextmanager
 def sandbox() -> Iterator[Servers]:
-    """Redis, and Kafka with the default input and output topics. Leaving deletes both."""
+    """Redis, and Kafka with the default topics. Leaving deletes both."""
     with ExitStack() as stack:
         folder = stack.enter_context(scratch_folder())
         redis = stack.enter_context(RedisServer(folder / "redis"))
@@ -138,5 +138,5 @@ def sandbox() -> Iterator[Servers]:
 
 async def _create_default_topics(kafka: Kafka) -> None:
     async with admin(kafka) as client:
-        for topic in (INPUT_TOPIC, OUTPUT_TOPIC):
+        for topic in (INPUT_TOPIC, OUTPUT_TOPIC, FEEDBACK_TOPIC):
             await create(client, topic, Shape(PARTITIONS, replicas=1))

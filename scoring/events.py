@@ -1,14 +1,11 @@
-"""The events that go in and come out, and what makes one valid."""
+"""The events that go in and come out."""
 
-import codecs
-import re
-from itertools import accumulate
-from typing import Annotated, Any, Literal
+from typing import Annotated, Generic, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
 
-from needrate.models.answers import Prediction
+from needrate.rollout.assignment import Arm
 
 MAX_EVENT_BYTES = 256 * 1024
 MAX_PREDICTION_BYTES = 512 * 1024
@@ -17,10 +14,12 @@ MAX_PRODUCTS = 10_000
 MAX_TOP = 100
 
 Id = str | int | float
+Profile = TypeVar("Profile")
+Predicted = TypeVar("Predicted")
 
 
-class ProfileEvent(Struct, gc=False):
-    profile: dict[str, Any]
+class ProfileEvent(Struct, Generic[Profile], gc=False):
+    profile: Profile
     event_id: Id | None = None
     customer_id: Id | None = None
     product: Id | None = None
@@ -28,16 +27,24 @@ class ProfileEvent(Struct, gc=False):
     top: Annotated[int, Meta(ge=1, le=MAX_TOP)] | None = None
 
 
-class PredictionEvent(Struct, gc=False):
+class PredictionEvent(Struct, Generic[Predicted], gc=False):
+    """Its predictions are `Prediction`s to a reader, and already encoded for the writer."""
+
     event_id: str
     customer_id: str | None
     model: str
     version: int | None
     digest: str
-    arm: Literal["live"]
+    arm: Arm
     rollout: str | None
     unknown: list[str]
-    predictions: list[Prediction]
+    predictions: list[Predicted]
+
+
+class FeedbackEvent(Struct, gc=False):
+    rating: Id | bool
+    customer_id: Id | None = None
+    product: Id | None = None
 
 
 class Rejection(Struct, frozen=True):
@@ -48,26 +55,3 @@ class Rejection(Struct, frozen=True):
 
 
 encode = msgspec.json.Encoder().encode
-
-_decode = msgspec.json.Decoder(ProfileEvent).decode
-_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"?|([][{}])', re.DOTALL)
-
-
-def decode(content: bytes) -> ProfileEvent | Rejection:
-    if len(content) > MAX_EVENT_BYTES:
-        return Rejection(
-            "EventTooLarge", f"the event has {len(content)} bytes; the limit is {MAX_EVENT_BYTES}"
-        )
-    if content.count(b"{") + content.count(b"[") > MAX_DEPTH and _depth(content) > MAX_DEPTH:
-        return Rejection("EventTooDeep", f"the event nests more than {MAX_DEPTH} levels deep")
-    try:
-        return _decode(content.removeprefix(codecs.BOM_UTF8))
-    except msgspec.ValidationError as error:
-        return Rejection("InvalidEvent", f'{error}; an event looks like {{"profile": {{…}}}}')
-    except ValueError as error:
-        return Rejection("NotJson", f"the event is not JSON in UTF-8: {error}")
-
-
-def _depth(content: bytes) -> int:
-    brackets = filter(None, _STRING_OR_BRACKET.findall(content))
-    return max(accumulate(1 if bracket in b"[{" else -1 for bracket in brackets), default=0)

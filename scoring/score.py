@@ -1,25 +1,37 @@
-"""From raw events and a deployed model to predictions or rejections."""
+"""From raw events and the deployed models to predictions or rejections."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from operator import not_
+from typing import Any
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from needrate.models import Model
 from needrate.models.answers import DEFAULT_REASONS, Seen
 from needrate.models.spelling import spell
+from needrate.rollout.assignment import arms
 
-from .events import PredictionEvent, ProfileEvent, Rejection, decode
+from .decoding import ProfileDecoder
+from .events import PredictionEvent, ProfileEvent, Rejection
 
 SHORT_DIGEST = 12
+
+Result = PredictionEvent[Raw] | Rejection
 
 
 class RawEvent(Struct, gc=False):
     """An event as it arrived. `origin` and `key` stand in for the ids that it leaves out."""
 
     content: bytes
-    origin: str
+    place: str
+    number: int
     key: bytes | None = None
+
+    @property
+    def origin(self) -> str:
+        return f"{self.place}:{self.number}"
 
 
 @dataclass(frozen=True)
@@ -29,67 +41,113 @@ class Deployed:
     name: str
     version: int | None
     model: Model
+    trial: "Trial | None" = None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A running rollout. With no `share`, its candidate runs in shadow."""
+
+    id: str
+    seed: str
+    share: float | None
+    candidate: Deployed
 
 
 Observer = Callable[[Deployed, Seen], None]
 
 
-def score(
-    raw_events: Sequence[RawEvent],
-    deployed: Deployed,
-    reasons: int | None = DEFAULT_REASONS,
-    observe: Observer = lambda _deployed, _seen: None,
-) -> list[PredictionEvent | Rejection]:
-    """One result an event, in order. A result never depends on the rest of the batch."""
-    try:
-        return _score(raw_events, deployed, reasons, observe)
-    except MemoryError:
-        raise
-    except Exception as error:
-        # A bug that one event triggers must cost only that event, so halve until it stands alone.
-        if len(raw_events) <= 1:
-            return [Rejection("ScoringFailed", repr(error)[:500]) for _ in raw_events]
-    middle = len(raw_events) // 2
-    first, second = raw_events[:middle], raw_events[middle:]
-    return score(first, deployed, reasons, observe) + score(second, deployed, reasons, observe)
+@dataclass(frozen=True)
+class Scorer:
+    """Gives one result an event, in order. A result never depends on the rest of the batch."""
 
+    reasons: int | None = DEFAULT_REASONS
+    observe: Observer = lambda _deployed, _seen: None
+    decoder: ProfileDecoder = field(default_factory=ProfileDecoder)
 
-def _score(
-    raw_events: Sequence[RawEvent], deployed: Deployed, reasons: int | None, observe: Observer
-) -> list[PredictionEvent | Rejection]:
-    events = [decode(raw.content) for raw in raw_events]
-    valid = [event for event in events if isinstance(event, ProfileEvent)]
-    answered, seen = deployed.model.predictor.answer(valid, reasons)
-    observe(deployed, seen)
-    answers = iter(answered)
-    digest = deployed.model.digest[:SHORT_DIGEST]
-    results: list[PredictionEvent | Rejection] = []
-    for raw, event in zip(raw_events, events, strict=True):
-        if isinstance(event, Rejection):
-            results.append(event)
-            continue
-        answer = next(answers)
-        results.append(
+    def score(self, raw_events: Sequence[RawEvent], deployed: Deployed) -> list[Result]:
+        try:
+            return self._score(raw_events, deployed)
+        except MemoryError:
+            raise
+        except Exception as error:
+            # A bug that one event triggers must cost only that event: halve until it is alone.
+            if len(raw_events) <= 1:
+                return [Rejection("ScoringFailed", repr(error)[:500]) for _ in raw_events]
+        middle = len(raw_events) // 2
+        return self.score(raw_events[:middle], deployed) + self.score(raw_events[middle:], deployed)
+
+    def shadow(
+        self, raw_events: Sequence[RawEvent], results: Sequence[Result], deployed: Deployed
+    ) -> list[Result | None]:
+        """What a candidate in shadow, if any, says of each event that `results` enrolled."""
+        trial = deployed.trial
+        if trial is None or trial.share is not None:
+            return []
+        enrolled = [getattr(result, "rollout", None) for result in results]
+        unobserved = replace(self, observe=Scorer.observe)
+        answers = unobserved.score(list(compress(raw_events, enrolled)), trial.candidate)
+        for answer in answers:
+            if isinstance(answer, PredictionEvent):
+                answer.arm, answer.rollout = "shadow", trial.id
+        in_turn = iter(answers)
+        return [next(in_turn) if rollout else None for rollout in enrolled]
+
+    def _score(self, raw_events: Sequence[RawEvent], deployed: Deployed) -> list[Result]:
+        decoded = self.decoder.decode_all([raw.content for raw in raw_events])
+        events = [event for event in decoded if type(event) is ProfileEvent]
+        if len(events) < len(decoded):
+            raw_events = list(compress(raw_events, (type(e) is ProfileEvent for e in decoded)))
+        for event, raw in zip(events, raw_events, strict=True):
+            event.event_id = id_text(event.event_id) or raw.origin
+            event.customer_id = id_text(event.customer_id) or key_text(raw.key)
+        trial = deployed.trial
+        predictions = self._split(events, deployed, trial) if trial else self._ask(events, deployed)
+        in_turn = iter(predictions)
+        return [next(in_turn) if isinstance(event, ProfileEvent) else event for event in decoded]
+
+    def _split(self, events: list[Any], live: Deployed, trial: Trial) -> list[PredictionEvent[Raw]]:
+        chosen = arms(trial.seed, trial.share, [event.customer_id for event in events])
+        tried = [arm == "candidate" for arm in chosen]
+        of_live = iter(self._ask(list(compress(events, map(not_, tried))), live))
+        of_candidate = iter(self._ask(list(compress(events, tried)), trial.candidate))
+        predictions = [next(of_candidate if is_tried else of_live) for is_tried in tried]
+        for prediction, arm in zip(predictions, chosen, strict=True):
+            if arm != "live":
+                prediction.arm, prediction.rollout = arm, trial.id
+        return predictions
+
+    def _ask(self, events: list[Any], deployed: Deployed) -> list[PredictionEvent[Raw]]:
+        if not events:
+            return []
+        answers, seen = deployed.model.predictor.answer(events, self.reasons)
+        self.observe(deployed, seen)
+        name, version, digest = (
+            deployed.name,
+            deployed.version,
+            deployed.model.digest[:SHORT_DIGEST],
+        )
+        return [
             PredictionEvent(
-                id_text(event.event_id) or raw.origin,
-                id_text(event.customer_id) or _key_text(raw.key),
-                deployed.name,
-                deployed.version,
+                event.event_id,
+                event.customer_id,
+                name,
+                version,
                 digest,
                 "live",
                 None,
                 answer.unknown,
                 answer.predictions,
             )
-        )
-    return results
+            for event, answer in zip(events, answers, strict=True)
+        ]
 
 
 def id_text(given: object) -> str:
     return given if isinstance(given, str) else spell(given)
 
 
-def _key_text(key: bytes | None) -> str | None:
+def key_text(key: bytes | None) -> str | None:
     try:
         return key.decode() if key else None
     except UnicodeDecodeError:

@@ -2,10 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterable, Sequence
+from functools import partial
 
+import msgspec
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
-from needrate.scoring.events import ProfileEvent, decode
+from needrate.scoring.decoding import checked
+from needrate.scoring.events import Id
 from needrate.scoring.score import id_text
 
 from .connection import ACKNOWLEDGE_SECONDS, admin, opened
@@ -41,6 +44,10 @@ async def tail(kafka: Kafka, topic: str, start: Start) -> AsyncGenerator[list[by
             yield [record.value for part in fetched.values() for record in part if record.value]
 
 
+class _Addressed(msgspec.Struct):
+    customer_id: Id | None = None
+
+
 def _key(content: bytes) -> bytes | None:
-    event = decode(content)
-    return id_text(event.customer_id).encode() or None if isinstance(event, ProfileEvent) else None
+    event = checked(content, partial(msgspec.json.decode, type=_Addressed), "")
+    return id_text(event.customer_id).encode() or None if isinstance(event, _Addressed) else None

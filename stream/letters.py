@@ -6,7 +6,7 @@ from aiokafka import TopicPartition
 
 from needrate.scoring.events import Rejection
 
-from .outbox import Headers, Outgoing
+from .outbox import Headers, Outgoing, now_ms
 from .records import Unreadable
 
 _PREFIX = "__connect.errors."
@@ -31,7 +31,8 @@ def dead_letter(source: TopicPartition, record: Any, rejection: Rejection) -> Ou
         record.key,
         value,
         [*own, *headers(rejection.message)],
-        if_too_large=Outgoing(b"%d" % record.offset, b"", headers(too_large)),
+        now_ms(),
+        if_too_large=Outgoing(b"%d" % record.offset, b"", headers(too_large), now_ms()),
     )
 
 

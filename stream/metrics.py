@@ -2,9 +2,8 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from weakref import WeakKeyDictionary
 
-from aiokafka import TopicPartition
 from prometheus_client import (
     CollectorRegistry,
     Counter,
@@ -15,11 +14,14 @@ from prometheus_client import (
     generate_latest,
 )
 
+from needrate.models import Model
 from needrate.models.answers import Seen
 from needrate.models.attributes import UNSEEN
 from needrate.models.drift import Drift
 from needrate.scoring.events import Rejection
 from needrate.scoring.score import SHORT_DIGEST, Deployed
+
+from .reader import Lags
 
 log = logging.getLogger(__name__)
 
@@ -59,14 +61,14 @@ class Metrics:
         self._drift_gauge = gauge("drift", "Distance from training, from 0 to 1.", "attribute")
         self.skipped.labels("tombstone")
         ProcessCollector(namespace="needrate", registry=registry)
-        self._drift: Drift | None = None
+        self._drifts: WeakKeyDictionary[Model, Drift] = WeakKeyDictionary()
         self._quiet_until: dict[str, float] = {}
 
     def observe(self, deployed: Deployed, seen: Seen) -> None:
         attributes = deployed.model.document.attributes
-        if self._drift is None or self._drift.attributes is not attributes:
-            self._drift = Drift(attributes)
-        self._drift.add(seen.codes)
+        if deployed.model not in self._drifts:
+            self._drifts[deployed.model] = Drift(attributes)
+        self._drifts[deployed.model].add(seen.codes)
         if seen.abstentions:
             self._abstentions.inc(seen.abstentions)
         if seen.unknown.any():
@@ -83,15 +85,17 @@ class Metrics:
             self._quiet_until[rejection.kind] = time.monotonic() + _QUIET_SECONDS
             log.warning("Dead letter from %s (%s): %s", origin, rejection.kind, rejection.message)
 
-    def drifts(self) -> dict[str, float]:
-        return self._drift.distances() if self._drift else {}
+    def drifts(self, deployed: Deployed | None) -> dict[str, float]:
+        drift = deployed and self._drifts.get(deployed.model)
+        return drift.distances() if drift else {}
 
-    def exposition(self, deployed: Deployed | None, lags: Mapping[TopicPartition, int]) -> bytes:
+    def exposition(self, deployed: Deployed | None, lags: Lags) -> bytes:
         for gauge in (self._lag, self._version, self._drift_gauge):
             gauge.clear()
         for partition, lag in lags.items():
-            self._lag.labels(*partition).set(lag)
-        for attribute, distance in self.drifts().items():
+            if lag is not None:
+                self._lag.labels(*partition).set(lag)
+        for attribute, distance in self.drifts(deployed).items():
             self._drift_gauge.labels(attribute).set(distance)
         if deployed:
             digest = deployed.model.digest[:SHORT_DIGEST]

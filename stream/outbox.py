@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 
 from aiokafka import AIOKafkaProducer, TopicPartition
@@ -39,10 +41,15 @@ _PRODUCER_OUT_OF_STEP = (OutOfOrderSequenceNumber, UnknownProducerId, ProducerFe
 Headers = list[tuple[str, bytes | None]]
 
 
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
 class Outgoing(Struct, gc=False):
     key: bytes | None
     value: bytes | None
     headers: Headers
+    timestamp_ms: int
     if_too_large: "Outgoing | None" = None
 
 
@@ -53,7 +60,6 @@ class Parcel:
     source: TopicPartition
     topic: str
     records: list[Outgoing]
-    timestamp_ms: int
 
 
 class Outbox:
@@ -91,9 +97,7 @@ class Outbox:
                     await self._connect()
                 if queues is None:
                     queues = await self._sort(parcels)
-                sends = [
-                    self._send(to, queue, parcels[0].timestamp_ms) for to, queue in queues.items()
-                ]
+                sends = starmap(self._send, queues.items())
                 outcomes = await asyncio.gather(*sends, return_exceptions=True)
                 for outcome in outcomes:
                     if isinstance(outcome, BaseException):
@@ -139,7 +143,7 @@ class Outbox:
                 queues[parcel.topic, home % size if record.key is None else number].append(record)
         return {TopicPartition(*to): queue for to, queue in queues.items()}
 
-    async def _send(self, to: TopicPartition, queue: list[Outgoing], timestamp_ms: int) -> bool:
+    async def _send(self, to: TopicPartition, queue: list[Outgoing]) -> bool:
         """Empties `queue` as the broker acknowledges it, so that a retry sends only the rest.
 
         Gives False if a batch was too large for the topic, and a smaller one is worth trying.
@@ -148,7 +152,7 @@ class Outbox:
             batch = BatchBuilder(self._batch_bytes[to.topic], compression_type=0)
             for record in queue:
                 if not batch.append(
-                    timestamp=timestamp_ms,
+                    timestamp=record.timestamp_ms,
                     key=record.key,
                     value=record.value,
                     headers=record.headers,

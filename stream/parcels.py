@@ -1,16 +1,16 @@
 """From fetched records to the predictions and dead letters that they yield."""
 
-import time
+from collections.abc import Sequence
 from typing import Any
 
 from aiokafka import TopicPartition
 
-from needrate.scoring.events import MAX_PREDICTION_BYTES, Rejection, encode
-from needrate.scoring.score import Deployed, RawEvent, score
+from needrate.scoring.events import MAX_PREDICTION_BYTES, PredictionEvent, Rejection, encode
+from needrate.scoring.score import Deployed, RawEvent, Result, Scorer
 
 from .letters import dead_letter
 from .metrics import Metrics
-from .outbox import Headers, Outgoing, Parcel
+from .outbox import Headers, Outgoing, Parcel, now_ms
 from .records import Gap, Records, Unreadable
 from .settings import WorkerSettings
 
@@ -18,58 +18,65 @@ _TRACE_HEADERS = ("traceparent", "tracestate")
 _LONGEST_TRACE_HEADER = 1024
 
 
-def cloud_event_headers(name: str) -> Headers:
-    """For CloudEvents' binary mode: all but `ce_id`."""
-    return [
+def addressed(
+    records: Sequence[Any], results: Sequence[Result | None], name: str, scored_ms: int
+) -> tuple[list[Outgoing], list[tuple[Any, Rejection]]]:
+    """Each prediction as a CloudEvent under its record's key, and each record that was rejected."""
+    shared: Headers = [
         ("ce_specversion", b"1.0"),
         ("ce_source", f"/needrate/{name}".encode()),
         ("ce_type", b"needrate.prediction"),
         ("content-type", b"application/json"),
     ]
+    predictions, rejected = [], []
+    for record, result in zip(records, results, strict=True):
+        if type(result) is not PredictionEvent:
+            if isinstance(result, Rejection):
+                rejected.append((record, result))
+        elif len(value := encode(result)) > MAX_PREDICTION_BYTES:
+            rejected.append((record, _too_large(value)))
+        else:
+            headers = [*shared, ("ce_id", result.event_id.encode())]
+            if record.headers:
+                headers += _traces(record.headers)
+            predictions.append(Outgoing(record.key, value, headers, scored_ms))
+    return predictions, rejected
 
 
 class Packer:
     def __init__(self, settings: WorkerSettings, metrics: Metrics) -> None:
         self._settings = settings
         self._metrics = metrics
+        self._scorer = Scorer(settings.reasons, metrics.observe)
 
     def parcels(self, records: Records, deployed: Deployed) -> list[Parcel]:
         events: Records = {}
         letters: dict[TopicPartition, list[Outgoing]] = {}
+        raw_events: list[RawEvent] = []
         for source, fetched in records.items():
-            events[source] = [record for record in fetched if record.value is not None]
-            letters[source] = []
-            if len(events[source]) < len(fetched):
-                letters[source] = self._without_values(source, fetched)
-        raw_events = [
-            RawEvent(record.value, f"{topic}:{partition}:{record.offset}", record.key)
-            for (topic, partition), fetched in events.items()
-            for record in fetched
-        ]
-        results = iter(score(raw_events, deployed, self._settings.reasons, self._metrics.observe))
+            events[source] = kept = [record for record in fetched if record.value is not None]
+            letters[source] = [] if len(kept) == len(fetched) else self._empty(source, fetched)
+            place = f"{source.topic}:{source.partition}"
+            raw_events += [RawEvent(one.value, place, one.offset, one.key) for one in kept]
+        results = self._scorer.score(raw_events, deployed)
+        shadows = self._scorer.shadow(raw_events, results, deployed)
+        self._metrics.events.inc(len(raw_events))
 
-        topics, now_ms = self._settings.topics, int(time.time() * 1000)
-        shared = cloud_event_headers(deployed.name)
+        topics, scored_ms, start = self._settings.topics, now_ms(), 0
         parcels = []
         for source, fetched in events.items():
-            predictions = []
-            for record, result in zip(fetched, results, strict=False):
-                if isinstance(result, Rejection):
-                    letters[source].append(self._rejected(source, record, result))
-                elif len(value := encode(result)) > MAX_PREDICTION_BYTES:
-                    letters[source].append(self._rejected(source, record, _too_large(value)))
-                else:
-                    headers = [*shared, ("ce_id", result.event_id.encode())]
-                    if record.headers:
-                        headers += _traces(record.headers)
-                    predictions.append(Outgoing(record.key, value, headers))
+            own, start = slice(start, start + len(fetched)), start + len(fetched)
+            predictions, rejected = addressed(fetched, results[own], deployed.name, scored_ms)
             self._metrics.predictions.inc(len(predictions))
-            parcels.append(Parcel(source, topics.output_topic, predictions, now_ms))
-            parcels.append(Parcel(source, topics.dead_letters, letters[source], now_ms))
-        self._metrics.events.inc(len(raw_events))
+            letters[source] += [self._rejected(source, *each) for each in rejected]
+            parcels.append(Parcel(source, topics.output_topic, predictions))
+            parcels.append(Parcel(source, topics.dead_letters, letters[source]))
+            if shadows:
+                predictions, _ = addressed(fetched, shadows[own], deployed.name, scored_ms)
+                parcels.append(Parcel(source, topics.shadow, predictions))
         return [parcel for parcel in parcels if parcel.records]
 
-    def _without_values(self, source: TopicPartition, fetched: list[Any]) -> list[Outgoing]:
+    def _empty(self, source: TopicPartition, fetched: list[Any]) -> list[Outgoing]:
         letters = []
         for record in fetched:
             if isinstance(record, Unreadable):

@@ -20,6 +20,9 @@ log = logging.getLogger(__name__)
 
 _FETCH_BYTES = 8 << 20
 
+Lags = dict[TopicPartition, int | None]
+"""How many offsets remain in each partition, as of the broker's last answer, if any."""
+
 
 class Reader(AIOKafkaConsumer):  # type: ignore[misc]
     def __init__(self, kafka: Kafka, **options: Any) -> None:
@@ -37,6 +40,7 @@ class Reader(AIOKafkaConsumer):  # type: ignore[misc]
 
     async def fetch(self, most: int) -> Records:
         """Waits up to a second. A partition with no usable offset is read from its start."""
+        self.resume(*self.paused())
         try:
             records: Records = await self.getmany(timeout_ms=1000, max_records=most)
         except NoOffsetForPartitionError as error:
@@ -49,18 +53,21 @@ class Reader(AIOKafkaConsumer):  # type: ignore[misc]
             with suppress(IllegalStateError, KafkaTimeoutError):  # It will be raised again.
                 return await self._resume(*error.args[0].popitem())
             return {}
+        if records and not any(self.lags().values()):
+            # A fetch sent now would return the very next record, and hold up all that follow it.
+            self.pause(*self.assignment())
         return records
 
-    def lags(self) -> dict[TopicPartition, int]:
-        """How many offsets remain in each partition, as of the broker's last answer."""
+    def lags(self) -> Lags:
         subscription = self._subscription.subscription
         if not subscription or not (assignment := subscription.assignment):
             return {}
         states = {partition: assignment.state_value(partition) for partition in assignment.tps}
         return {
             partition: max(state.lso - state.position, 0)
-            for partition, state in states.items()
             if state.has_valid_position and state.lso is not None
+            else None
+            for partition, state in states.items()
         }
 
     async def _rewind(self, partition: TopicPartition) -> None:

@@ -7,6 +7,7 @@ import signal
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
+import uvloop
 from aiokafka.errors import KafkaError
 
 from .connection import KafkaUnavailable, admin, explain
@@ -15,13 +16,14 @@ from .settings import Kafka
 log = logging.getLogger(__name__)
 
 _PROBE_SECONDS = 2
+_BATCH_MEMORY_BYTES = 24 << 20
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 
 def run_until_signalled(work: Coroutine[Any, Any, None], kafka: Kafka) -> None:
     """SIGTERM or SIGINT cancels `work`, once. It then has as long as it needs to clean up."""
     # Not asyncio.run: that waits for every task, and aiokafka's never end with the broker away.
-    loop = asyncio.new_event_loop()
+    loop = uvloop.new_event_loop()
     asyncio.set_event_loop(loop)
     working = loop.create_task(work)
 
@@ -32,6 +34,8 @@ def run_until_signalled(work: Coroutine[Any, Any, None], kafka: Kafka) -> None:
 
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop)
+    # Once glibc has freed a block this large, it reuses a batch's memory instead of returning it.
+    bytes(_BATCH_MEMORY_BYTES)
     # What is loaded by now lives for ever, so the collector need not look at it again.
     gc.freeze()
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)

@@ -21,6 +21,7 @@ Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 
 INPUT_TOPIC = "customer-profiles"
 OUTPUT_TOPIC = "rating-predictions"
+FEEDBACK_TOPIC = "rating-feedback"
 
 METADATA_SECONDS = 5
 """How soon clients notice new partitions."""
@@ -109,15 +110,26 @@ class Topics(BaseModel, frozen=True):
     input_topic: TopicName = INPUT_TOPIC
     output_topic: TopicName = OUTPUT_TOPIC
     dead_letter_topic: TopicName | None = None
+    feedback_topic: TopicName = FEEDBACK_TOPIC
 
     @property
     def dead_letters(self) -> str:
         return self.dead_letter_topic or f"{self.input_topic}.dead-letter"
 
+    @property
+    def shadow(self) -> str:
+        return f"{self.output_topic}.shadow"
+
+    @property
+    def http_profiles(self) -> str:
+        return f"{self.input_topic}.http"
+
     @model_validator(mode="after")
     def _no_loops(self) -> Self:
-        if len({self.input_topic, self.output_topic, self.dead_letters}) < 3:
-            raise ValueError("the input, output and dead-letter topics must be three topics")
+        names = [self.input_topic, self.output_topic, self.dead_letters, self.feedback_topic]
+        names += [self.shadow, self.http_profiles]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f'"{twice[0]}" would be two topics at once; give each its own name')
         return self
 
 

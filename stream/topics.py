@@ -59,11 +59,13 @@ async def create(client: Any, topic: str, shape: Shape) -> None:
         raise NeedrateError(f'can\'t create the topic "{topic}" ({reason}); create it by hand')
 
 
-async def prepare_topics(kafka: Kafka, model: str, flag: str, others: Sequence[str]) -> None:
-    """Create whichever of `others` are missing, shaped like `model`, which `flag` names."""
+async def prepare_topics(
+    kafka: Kafka, models: Sequence[str], flag: str, others: Sequence[str]
+) -> None:
+    """Create whichever of `others` are missing, shaped like the first of `models` that exists."""
     async with admin(kafka) as client:
         existing = await shapes(client)
-        shape = require(model, existing, flag)
+        shape = require(next(filter(existing.get, models), models[0]), existing, flag)
         for topic in others:
             if topic not in existing:
                 await create(client, topic, shape)

@@ -6,7 +6,8 @@ wait for the broker to accept what the agent sent. Here, instead:
 1. The consumer thread fetches, and stamps the fetch with the number of revokes so far.
 2. A fetch with an old stamp is dropped, since its records will be fetched again. Any other goes
    to the agent, once Faust's flow is running.
-3. The agent scores it and starts a delivery. The next fetch is scored during that delivery.
+3. The agent scores it and queues the results. One delivery at a time takes all that is queued,
+   while the next fetches are scored.
 4. When the broker has acknowledged a whole delivery, its offsets are marked.
 5. Marks are committed every second, and before partitions are given up.
 
@@ -22,7 +23,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import faust
-from aiokafka import TopicPartition
+import uvloop
 from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError
 from faust.app.base import BootStrategy as StockBootStrategy
 from faust.transport.drivers import aiokafka as driver
@@ -31,7 +32,7 @@ from mode.threads import WorkerThread
 
 from .connection import close, is_passing
 from .pace import Pace
-from .reader import Reader
+from .reader import Lags, Reader
 from .records import Records
 from .settings import Kafka
 
@@ -39,14 +40,15 @@ log = logging.getLogger(__name__)
 _faust_log = logging.getLogger("faust.needrate")
 
 T = TypeVar("T")
-Delivery = Callable[[], Awaitable[None]]
-Handler = Callable[[Records], Delivery]
+Handler = Callable[[Records], list[Any]]
+Deliverer = Callable[[list[Any]], Awaitable[None]]
 
 _SESSION_SECONDS = 10
 _COMMIT_SECONDS = 5
 _FINISH_SECONDS = 5
 _LEAVE_SECONDS = 1.5
 _STUCK_SECONDS = 5
+_FETCHES_QUEUED = 3
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,13 @@ class _Fetch:
     records: Records
     revokes: int
     taken: asyncio.Event
+
+
+@dataclass(frozen=True)
+class _Handled:
+    results: list[Any]
+    records: int
+    ends: dict[TP, int]
 
 
 class _DaemonThread(WorkerThread):
@@ -119,12 +128,16 @@ class _Consumer(driver.Consumer):
         self._assigned_after: int | None = None
         self._handing_over = asyncio.Lock()
         self._committing = asyncio.Lock()
+        self._queue: list[_Handled] = []
+        self._delivered = asyncio.Event()
         self._delivery: asyncio.Task[None] | None = None
         self._fetching: asyncio.Task[Any] | None = None
         self._finishing = False
 
     def _new_consumer_thread(self) -> _Thread:
-        return _Thread(self, loop=self.loop, beacon=self.beacon)
+        return _Thread(
+            self, loop=self.loop, thread_loop=uvloop.new_event_loop(), beacon=self.beacon
+        )
 
     async def _drain_messages(self, fetcher: Any) -> None:
         self._fetching = asyncio.current_task()
@@ -155,28 +168,34 @@ class _Consumer(driver.Consumer):
             topic, partition, 0, 0, 0, None, None, fetch, None, 0, 0, generation_id=generation
         )
 
-    async def process(self, fetch: _Fetch, handle: Handler) -> None:
+    async def process(self, fetch: _Fetch, handle: Handler, deliver: Deliverer) -> None:
         try:
-            began = time.perf_counter()
-            deliver = handle(fetch.records)
-            self.app.pace.note(sum(map(len, fetch.records.values())), time.perf_counter() - began)
-            if self._delivery:
-                await self._delivery
-            if not self.app.failure.done():
-                ends = {source: records[-1].offset + 1 for source, records in fetch.records.items()}
-                self._delivery = asyncio.create_task(self._mark_after(deliver, ends))
+            began, count = time.perf_counter(), sum(map(len, fetch.records.values()))
+            ends = {source: records[-1].offset + 1 for source, records in fetch.records.items()}
+            self._queue.append(_Handled(handle(fetch.records), count, ends))
+            self.app.pace.note(count, time.perf_counter() - began)
+            if not self._delivery or self._delivery.done():
+                self._delivery = asyncio.create_task(self._deliver_queued(deliver))
+            if sum(each.records for each in self._queue) > _FETCHES_QUEUED * self.app.pace.records:
+                self._delivered.clear()
+                await self._delivered.wait()
         except Exception as error:
             self.app.fail(error)
         finally:
             fetch.taken.set()
 
-    async def _mark_after(self, deliver: Delivery, ends: dict[TP, int]) -> None:
+    async def _deliver_queued(self, deliver: Deliverer) -> None:
         try:
-            await deliver()
+            while self._queue and not self.app.failure.done():
+                taken, self._queue = self._queue, []
+                await deliver([result for handled in taken for result in handled.results])
+                for handled in taken:
+                    self._marks.update(handled.ends)
+                self._delivered.set()
         except Exception as error:
             self.app.fail(error)
-        else:
-            self._marks.update(ends)
+        finally:
+            self._delivered.set()
 
     async def force_commit(self, topics: Any = None, start_new_transaction: bool = True) -> bool:
         async with self._committing:
@@ -242,7 +261,7 @@ class _PassThrough(faust.Schema[Any, Any]):
 
 
 class FetchApp(faust.App):
-    """Gives each fetch from `topics` to `handle`, and runs the delivery that it returns.
+    """Gives each fetch from `topics` to `handle`, and the lists that it returns to `deliver`.
 
     It is started directly: `faust worker` would open a port and take over standard output.
     """
@@ -253,7 +272,9 @@ class FetchApp(faust.App):
         enable_kafka_producer = False
         enable_web = False
 
-    def __init__(self, kafka: Kafka, group: str, topics: Sequence[str], handle: Handler) -> None:
+    def __init__(
+        self, kafka: Kafka, group: str, topics: Sequence[str], handle: Handler, deliver: Deliverer
+    ) -> None:
         super().__init__(
             "needrate",
             broker=[f"kafka://{server}" for server in kafka.servers.split(",")],
@@ -264,13 +285,13 @@ class FetchApp(faust.App):
         self.kafka = kafka
         self.group = group
         self.pace = Pace()
-        self.lags: dict[TopicPartition, int] = {}
+        self.lags: Lags = {}
         self.joined = False
         self.failure: asyncio.Future[BaseException] = self.loop.create_future()
 
         async def score_fetches(fetches: AsyncIterable[_Fetch]) -> None:
             async for fetch in fetches:
-                await self._fetches().process(fetch, handle)
+                await self._fetches().process(fetch, handle, deliver)
 
         self.agent(self.topic(*topics, schema=_PassThrough(), acks=False))(score_fetches)
 

@@ -3,24 +3,24 @@
 import asyncio
 import logging
 from contextlib import AsyncExitStack
-from functools import partial
 
 from aiohttp import web
-from aiokafka import TopicPartition
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from needrate.registry.cache import Cache
+from needrate.registry.presence import Process, keep_announcing
 from needrate.registry.store import Registry
 from needrate.registry.watching import Watcher
 
 from .metrics import Metrics
-from .outbox import Outbox
+from .outbox import Outbox, Parcel
 from .parcels import Packer
+from .reader import Lags
 from .records import Records
 from .service import KafkaWatch, first_to_end, run_until_signalled
 from .settings import Http, WorkerSettings
 from .topics import prepare_group, prepare_topics
-from .transport import Delivery, FetchApp
+from .transport import FetchApp
 from .web import listening
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class Worker:
     def __init__(
         self, registry: Registry, cache: Cache, settings: WorkerSettings, http: Http | None
     ) -> None:
-        self._settings, self._http = settings, http
+        self._registry, self._settings, self._http = registry, settings, http
         self._metrics = Metrics()
         self._watcher = Watcher(registry, cache, self._metrics.reload_failures.inc)
         self._kafka = KafkaWatch(settings.kafka)
@@ -50,7 +50,8 @@ class Worker:
                 log.info("Listening on %s", address)
             stack.push_async_callback(self._outbox.close)
             stack.push_async_callback(self._finish)
-            await first_to_end(self._watcher.run(), self._consume())
+            announcing = keep_announcing(self._registry, self._describe)
+            await first_to_end(self._watcher.run(), self._consume(), announcing)
 
     async def _consume(self) -> None:
         settings = self._settings
@@ -58,24 +59,35 @@ class Worker:
         while self._watcher.deployed is None:
             await asyncio.sleep(0.05)
         topics = [settings.topics.input_topic]
-        self._app = FetchApp(settings.kafka, settings.group, topics, self._score)
+        self._app = FetchApp(
+            settings.kafka, settings.group, topics, self._score, self._outbox.deliver
+        )
         await first_to_end(self._app.run(), self._kafka.keep_probing())
 
     async def _prepare(self) -> None:
         settings, topics = self._settings, self._settings.topics
-        outputs = (topics.output_topic, topics.dead_letters)
-        await prepare_topics(settings.kafka, topics.input_topic, "--input-topic", outputs)
+        outputs = (topics.output_topic, topics.dead_letters, topics.shadow)
+        await prepare_topics(settings.kafka, [topics.input_topic], "--input-topic", outputs)
         await prepare_group(settings.kafka, settings.group, [topics.input_topic], settings.start)
 
     async def _finish(self) -> None:
         if self._app:
             await self._app.finish()
 
-    def _score(self, records: Records) -> Delivery:
+    def _score(self, records: Records) -> list[Parcel]:
         assert self._watcher.deployed
         with self._metrics.batch_seconds.time():
-            parcels = self._packer.parcels(records, self._watcher.deployed)
-        return partial(self._outbox.deliver, parcels)
+            return self._packer.parcels(records, self._watcher.deployed)
+
+    def _describe(self) -> Process:
+        live = self._watcher.deployed
+        return Process(
+            role="worker",
+            lag=sum(filter(None, self._lags().values())),
+            version=live.version if live else None,
+            candidate=live.trial.candidate.version if live and live.trial else None,
+            drift=self._metrics.drifts(live),
+        )
 
     def _routes(self) -> web.Application:
         app = web.Application()
@@ -102,7 +114,7 @@ class Worker:
         body = self._metrics.exposition(self._watcher.deployed, self._lags())
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
-    def _lags(self) -> dict[TopicPartition, int]:
+    def _lags(self) -> Lags:
         return self._app.lags if self._app else {}
 
 

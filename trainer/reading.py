@@ -19,6 +19,7 @@ from needrate.models.spelling import spell
 from .decimals import Mark, with_decimal_points
 from .grid import SAMPLE_ROWS, Line, table_from_grid
 from .table import Table
+from .writing import FORMULA
 
 JSON_LINES = (".jsonl", ".ndjson", ".json")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -70,12 +71,16 @@ def _lines(text: str, separator: str, source: str) -> Iterator[Line]:
     try:
         for row in rows:
             # Interned, so that a long table holds each distinct cell once.
-            yield start, [sys.intern(cell.strip()) for cell in row]
+            yield start, [sys.intern(_unguarded(cell.strip())) for cell in row]
             start = rows.line_num + 1
     except csv.Error as error:
         raise NeedrateError(
             f"{source}, line {start}: {error}; close the quote, and double any quote inside a cell"
         ) from None
+
+
+def _unguarded(cell: str) -> str:
+    return cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell
 
 
 def _read_workbook(content: bytes, source: str) -> Table:

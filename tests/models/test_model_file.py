@@ -69,3 +69,9 @@ def test_frames_are_taken_with_their_gaps(frame):
 def test_a_bare_profile_is_refused_with_the_fix():
     with pytest.raises(NeedrateError, match=r"pass \[profile\]"):
         paper.model().predict(paper.CUSTOMER)
+
+
+def test_a_model_past_the_size_limit_is_refused(tmp_path):
+    (path := tmp_path / "huge.json").write_bytes(paper.model().to_json() + b" " * (16 << 20))
+    with pytest.raises(NeedrateError, match="over the 16 MiB"):
+        Model.load(path)

@@ -6,14 +6,16 @@ from hypothesis import strategies as st
 
 from needrate.models import Model
 from needrate.scoring.events import MAX_DEPTH, MAX_EVENT_BYTES, Rejection, encode
-from needrate.scoring.score import Deployed, RawEvent, score
+from needrate.scoring.score import Deployed, RawEvent, Scorer
 from support import paper, reference
 
 
 def scored(*events, key=None, model=None, **options):
     raw = [e if isinstance(e, bytes) else json.dumps(e).encode() for e in events]
     deployed = Deployed("laptops", 3, model or paper.model())
-    results = score([RawEvent(content, "topic:0:7", key) for content in raw], deployed, **options)
+    results = Scorer(**options).score(
+        [RawEvent(content, "topic:0", 7, key) for content in raw], deployed
+    )
     return [r if isinstance(r, Rejection) else json.loads(encode(r)) for r in results]
 
 
@@ -111,9 +113,9 @@ def test_brackets_inside_text_are_not_depth():
 
 def test_a_bug_that_one_event_triggers_costs_only_that_event(monkeypatch):
     model = paper.model()
-    tidy = model.predictor.encoder.tidy
+    columns = model.predictor.encoder.columns
     monkeypatch.setattr(
-        model.predictor.encoder, "tidy", lambda ps: tidy([p for p in ps if 1 / p.get("n", 1)])
+        model.predictor.encoder, "columns", lambda ps: columns([p for p in ps if 1 / p.get("n", 1)])
     )
     results = scored(*({"profile": {"n": n}} for n in range(-3, 4)), model=model)
     assert [isinstance(result, Rejection) for result in results] == [n == 0 for n in range(-3, 4)]

@@ -1,5 +1,4 @@
 import asyncio
-import time
 
 from aiokafka import TopicPartition
 
@@ -9,13 +8,12 @@ from needrate.stream import outbox
 def test_a_producer_is_replaced_before_its_sequence_numbers_run_out(pipeline, monkeypatch):
     monkeypatch.setattr(outbox, "RECORDS_PER_PRODUCER", 3)
     source, producers = TopicPartition(pipeline.input, 0), []
-    now_ms = int(time.time() * 1000)
 
     async def main():
         box = outbox.Outbox(pipeline.kafka)
         for pair in ((b"a", b"b"), (b"c", b"d"), (b"e", b"f")):
-            records = [outbox.Outgoing(None, value, []) for value in pair]
-            await box.deliver([outbox.Parcel(source, pipeline.input, records, now_ms)])
+            records = [outbox.Outgoing(None, value, [], outbox.now_ms()) for value in pair]
+            await box.deliver([outbox.Parcel(source, pipeline.input, records)])
             producers.append(box._producer)
         await box.close()
 

@@ -39,18 +39,17 @@ def test_a_failure_stops_the_app_and_commits_only_what_was_delivered(pipeline, f
         delivered = asyncio.Event()
 
         def handle(records):
-            is_first = [record.value for part in records.values() for record in part] == [b"first"]
-            if failing == "scoring" and not is_first:
+            values = [record.value for part in records.values() for record in part]
+            if failing == "scoring" and values != [b"first"]:
                 raise OverflowError
+            return values
 
-            async def deliver():
-                if not is_first:
-                    raise OverflowError
-                delivered.set()
+        async def deliver(values):
+            if values != [b"first"]:
+                raise OverflowError
+            delivered.set()
 
-            return deliver
-
-        app = transport.FetchApp(pipeline.kafka, pipeline.group, [pipeline.input], handle)
+        app = transport.FetchApp(pipeline.kafka, pipeline.group, [pipeline.input], handle, deliver)
         running = asyncio.create_task(app.run())
         await delivered.wait()
         await asyncio.to_thread(pipeline.produce, [b"second"], partition=0)

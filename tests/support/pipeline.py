@@ -97,6 +97,7 @@ class Pipeline:
         self.name = f"test-{uuid.uuid4().hex[:8]}"
         self.input, self.output = f"{self.name}.in", f"{self.name}.out"
         self.dead_letters = f"{self.input}.dead-letter"
+        self.feedback = f"{self.name}.ratings"
         self.group = f"needrate.{self.name}"
         self.kafka = Kafka(servers=servers.kafka)
         self.registry = Registry(servers.redis, self.name)
@@ -104,6 +105,7 @@ class Pipeline:
         self.env = servers.variables() | {
             "NEEDRATE_INPUT_TOPIC": self.input,
             "NEEDRATE_OUTPUT_TOPIC": self.output,
+            "NEEDRATE_FEEDBACK_TOPIC": self.feedback,
             "NEEDRATE_CACHE_DIR": str(folder / "cache"),
             "NEEDRATE_HTTP_PORT": "0",
         }
@@ -123,9 +125,9 @@ class Pipeline:
     def run(self, *arguments, **options):
         return run(*arguments, env=self.env, **options)
 
-    def start(self, *arguments, env=None, wait_for="Assigned partitions"):
+    def start(self, *arguments, env=None, wait_for="Assigned partitions", command="serve"):
         worker = Child(
-            [*NEEDRATE, "serve", self.name, *arguments],
+            [*NEEDRATE, command, self.name, *arguments],
             self.folder / f"worker-{len(self.workers)}.log",
             {**os.environ, **self.env, **(env or {})},
         )
@@ -161,8 +163,8 @@ class Pipeline:
         listed = self.admin(lambda client: client.describe_topics())
         return sum(len(found["partitions"]) for found in listed if found["topic"] == topic)
 
-    def committed(self):
-        offsets = self.admin(lambda client: client.list_consumer_group_offsets(self.group))
+    def committed(self, group=None):
+        offsets = self.admin(lambda client: client.list_consumer_group_offsets(group or self.group))
         return sum(max(place.offset, 0) for place in offsets.values())
 
     def producing(self, work, **options):
@@ -174,9 +176,9 @@ class Pipeline:
 
         return asyncio.run(main())
 
-    def produce(self, values, producer=None, **record):
+    def produce(self, values, topic=None, producer=None, **record):
         async def work(client):
-            sends = [await client.send(self.input, value, **record) for value in values]
+            sends = [await client.send(topic or self.input, value, **record) for value in values]
             return await asyncio.gather(*sends)
 
         return self.producing(work, **(producer or {}))

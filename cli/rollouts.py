@@ -1,0 +1,195 @@
+"""Commands that try a version on some customers, and learn from their ratings."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import click
+
+from needrate.models import NeedrateError
+from needrate.rollout.assignment import BUCKETS
+from needrate.rollout.verdict import Measure
+
+from .arguments import (
+    FILE,
+    check_output,
+    kafka_settings,
+    open_model,
+    open_registry,
+    parse_duration,
+    setting,
+    since_option,
+    topic_options,
+    topic_settings,
+)
+from .describing import print_lines
+from .logs import log_format_option
+
+if TYPE_CHECKING:
+    from needrate.registry.records import Rollout
+    from needrate.registry.rollouts import Rollouts
+
+_DEFAULT_SHARE = 0.05
+
+
+def _share(context: click.Context, option: click.Parameter, given: str | None) -> float | None:
+    if given is None:
+        return None
+    try:
+        buckets = float(given.removesuffix("%")) * BUCKETS / (100 if given.endswith("%") else 1)
+    except ValueError:
+        buckets = math.nan
+    if not 1 <= round(buckets, 6) <= BUCKETS / 2:
+        raise click.BadParameter(
+            f'give 0.0001 to 0.5, or 0.01% to 50%, not "{given}". Control gets as many customers'
+            " as the candidate; `needrate rollout promote` gives it all of them"
+        )
+    return round(buckets) / BUCKETS
+
+
+def _window(context: click.Context, option: click.Parameter, given: str) -> timedelta:
+    if not (window := parse_duration(given)):
+        raise click.BadParameter(f'write it as 90m, 36h or 30d, not "{given}"')
+    return window
+
+
+def _rollouts(name: str) -> "Rollouts":
+    from needrate.registry.rollouts import Rollouts
+
+    return Rollouts(open_registry(name))
+
+
+def _announce(name: str, change: Callable[["Rollouts"], "Rollout"]) -> None:
+    from needrate.registry.presence import running
+
+    from .standing import UNMONITORED, plan
+
+    changed = change(_rollouts(name))
+    print_lines([plan(name, changed.candidate.version, changed)])
+    if not any(process.role == "monitor" for process in running(open_registry(name))):
+        click.echo(UNMONITORED.format(name), err=True)
+
+
+@click.group()
+def rollout() -> None:
+    """Try a version on some customers, and promote or withdraw it."""
+
+
+@rollout.command()
+@click.argument("name")
+@click.argument("version", type=int)
+@click.option("--shadow", is_flag=True, help="Score everyone with both, and serve only the live.")
+@click.option(
+    "--share",
+    callback=_share,
+    help=f"The candidate's share of customers, up to 0.5. [default: {_DEFAULT_SHARE}]",
+)
+@click.option(
+    "--judge",
+    type=click.Choice(get_args(Measure)),
+    help="What decides. [default: brier in shadow, else satisfaction]",
+)
+@click.option("--auto", is_flag=True, help="Let the monitor promote, withdraw or pause it.")
+@click.option("--seed", help="For the hash that assigns customers. [default: a random one]")
+def start(name: str, version: int, shadow: bool, share: float | None, **options: Any) -> None:
+    """Try a stored VERSION against the live one."""
+    if shadow and share:
+        raise click.UsageError("give --shadow or --share, not both")
+    reach = None if shadow else share or _DEFAULT_SHARE
+    _announce(name, lambda rollouts: rollouts.start(version, reach, **options))
+
+
+@rollout.command()
+@click.argument("name")
+@click.argument("share", callback=_share)
+def ramp(name: str, share: float) -> None:
+    """Raise the candidate's share. From shadow, this starts a split."""
+    _announce(name, lambda rollouts: rollouts.ramp(share))
+
+
+@rollout.command()
+@click.argument("name")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def status(name: str, as_json: bool) -> None:
+    """Show how the latest rollout and the live version are doing."""
+    from needrate.feedback.status import status
+
+    from .standing import status_lines
+
+    standing = status(open_registry(name))
+    if as_json:
+        click.echo(standing.model_dump_json(indent=2))
+    else:
+        print_lines(status_lines(standing))
+
+
+@rollout.command()
+@click.argument("name")
+def resume(name: str) -> None:
+    """Run a paused rollout again, with the same arms and fresh counts."""
+    _announce(name, lambda rollouts: rollouts.resume())
+
+
+@rollout.command()
+@click.argument("name")
+def promote(name: str) -> None:
+    """Make the candidate live for everyone."""
+    click.echo(f"{name}@{_rollouts(name).stop('promoted').candidate.version} is live")
+
+
+@rollout.command()
+@click.argument("name")
+def abort(name: str) -> None:
+    """End the rollout, and keep the live version."""
+    click.echo(f"{name}@{_rollouts(name).stop('aborted').control.version} is live")
+
+
+@click.command()
+@click.argument("name")
+@click.option(
+    "--group",
+    envvar="NEEDRATE_MONITOR_GROUP",
+    show_envvar=True,
+    help="The consumer group. [default: needrate.NAME.monitor]",
+)
+@setting("--window", default="30d", callback=_window, help="How long a rating may take to come.")
+@log_format_option
+@topic_options
+def monitor(name: str, group: str | None, window: timedelta, **topics: Any) -> None:
+    """Join ratings to what was served, and judge NAME's rollouts."""
+    from needrate.feedback.monitor import Monitor
+
+    group = group or f"needrate.{name}.monitor"
+    Monitor(open_registry(name), kafka_settings(), topic_settings(topics), group, window).run()
+
+
+@click.command()
+@click.argument("name")
+@click.option("-o", "--output", metavar="TABLE", required=True, type=FILE)
+@since_option
+@topic_options
+def collect(name: str, output: Path, since: datetime | None, **topics: Any) -> None:
+    """Write a table to train on: each rating, with the profile that preceded it."""
+    from needrate.feedback.collecting import Collector
+    from needrate.trainer.writing import check_ending, write_table
+
+    check_output(output)
+    check_ending(output)
+    chosen = topic_settings(topics)
+    collector = Collector(open_model(f"{name}@live").model, kafka_settings(), chosen)
+    collected = asyncio.run(collector.collect(since))
+    for reason, count in collected.left_out.most_common():
+        click.echo(f"Ratings left out: {count:,} {reason}", err=True)
+    if not collected.rows:
+        raise NeedrateError(
+            f'no rating on "{chosen.feedback_topic}" could be matched, so nothing is written;'
+            " check --feedback-topic and --since, and that profiles carry the same customer ids"
+        )
+    write_table(output, collected.columns, collected.rows)
+    click.echo(f"Wrote {len(collected.rows):,} rows to {output}", err=True)
+
+
+COMMANDS = (rollout, monitor, collect)

@@ -1,0 +1,51 @@
+"""What stops a new version from replacing the live one unasked."""
+
+from collections.abc import Iterator, Sequence
+
+from needrate.models.errors import NeedrateError
+from needrate.models.spelling import canonical
+
+from .records import Rollout, Version
+
+_CLEARLY_WORSE = 1.05
+
+
+class Gated(NeedrateError):
+    """The version is stored, but is not live."""
+
+    def __init__(self, name: str, version: int, objections: Sequence[str]) -> None:
+        self.version = version
+        super().__init__(
+            f"{name}@{version} is stored but not live, because {', and '.join(objections)}. To"
+            " make it live all the same, publish with --force"
+        )
+
+
+def objections(new: Version, live: Version, rollout: Rollout | None) -> Iterator[str]:
+    yield from rating_differences(new, live)
+    yield from _differences("columns", new.columns, live.columns)
+    if (held := new.held_back) and held.log_loss > _CLEARLY_WORSE * held.base_log_loss:
+        yield (
+            f"it did worse than the base rates on held-back rows (log-loss {held.log_loss:.3f}"
+            f" against {held.base_log_loss:.3f})"
+        )
+    if new.rows and live.rows and 2 * new.rows < live.rows:
+        yield f"it has under half the live version's rows ({new.rows:,} against {live.rows:,})"
+    if rollout:
+        yield f"a rollout of version {rollout.candidate.version} is {rollout.state}"
+
+
+def rating_differences(new: Version, live: Version) -> list[str]:
+    return _differences("ratings", new.ratings.labels, live.ratings.labels) or _differences(
+        "satisfied ratings", new.ratings.satisfied, live.ratings.satisfied
+    )
+
+
+def _differences(what: str, new: Sequence[str], live: Sequence[str]) -> list[str]:
+    def only_in(some: Sequence[str], others: Sequence[str]) -> str:
+        known = set(map(canonical, others))
+        return ", ".join(f'"{name}"' for name in some if canonical(name) not in known)
+
+    changes = {"adds": only_in(new, live), "lacks": only_in(live, new)}
+    listed = "; ".join(f"it {verb} {names}" for verb, names in changes.items() if names)
+    return [f"its {what} differ from the live version's ({listed})"] if listed else []

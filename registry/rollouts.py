@@ -1,0 +1,156 @@
+"""Starting, changing and ending a rollout. Each is one compare-and-set."""
+
+import secrets
+from typing import Any
+
+from needrate.models.errors import NeedrateError
+from needrate.rollout.verdict import Measure
+
+from .gate import rating_differences
+from .records import Rollout, State, Version
+from .store import Registry
+from .transaction import BY_HAND, Transaction
+
+
+class Rollouts:
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+
+    def start(
+        self,
+        version: int,
+        share: float | None,
+        judge: Measure | None = None,
+        auto: bool = False,
+        seed: str | None = None,
+    ) -> Rollout:
+        """With no share, the candidate runs in shadow."""
+        name = self._registry.name
+
+        def change(transaction: Transaction) -> Rollout:
+            candidate, live = self._registry.find(version), self._registry.find(None)
+            if transaction.deployment and (other := transaction.deployment.unfinished):
+                raise NeedrateError(
+                    f"a rollout of {name}@{other.candidate.version} is {other.state}; end it with"
+                    f" `needrate rollout promote {name}` or `needrate rollout abort {name}`"
+                )
+            if candidate.digest == live.digest:
+                raise NeedrateError(
+                    f"{name}@{version} is live already; publish the candidate with --no-activate"
+                )
+            if differences := rating_differences(candidate, live):
+                raise NeedrateError(
+                    f"{name}@{version} can't be compared, because {differences[0]}; train it on"
+                    " the same scale, or make it live with `needrate activate`"
+                )
+            rollout = Rollout(
+                id=_new_id(),
+                seed=seed or _new_id(),
+                control=live.pointer,
+                candidate=candidate.pointer,
+                share=share,
+                judge=_measure(judge, share, live),
+                auto=auto,
+            )
+            transaction.begin_rollout(rollout, "start", f"{BY_HAND} for {reach(share)}")
+            return rollout
+
+        self._registry.load(self._registry.find(version))  # Workers would refuse a damaged one.
+        return self._registry.atomically(change)
+
+    def ramp(self, share: float) -> Rollout:
+        def change(transaction: Transaction) -> Rollout:
+            name, current = self._registry.name, self._unfinished(transaction)
+            if current.state == "paused":
+                raise NeedrateError(f"it is paused; first run `needrate rollout resume {name}`")
+            if current.share is None:
+                transaction.stop_rollout(current, "aborted", "a split takes over from the shadow")
+                judge = _measure(None, share, self._registry.find(None))
+                rollout = _afresh(current, share=share, judge=judge)
+                transaction.begin_rollout(rollout, "start", f"{BY_HAND} for {reach(share)}")
+                return rollout
+            if share < current.share:
+                raise NeedrateError(
+                    f"the share is {current.share:g}, and a lower one would take customers out of"
+                    f" their arms; run `needrate rollout abort {name}` and start again"
+                )
+            rollout = current.model_copy(update={"share": share})
+            transaction.deploy(rollout=rollout)
+            cause = f"{BY_HAND} for {reach(share)}"
+            transaction.record("ramp", rollout.candidate.version, cause, rollout.id)
+            return rollout
+
+        return self._registry.atomically(change)
+
+    def resume(self) -> Rollout:
+        """The counts that caused the pause can't be trusted, so new ones begin under a new id."""
+
+        def change(transaction: Transaction) -> Rollout:
+            paused = self._unfinished(transaction)
+            if paused.state != "paused":
+                raise NeedrateError(f'the rollout of "{self._registry.name}" is not paused')
+            transaction.begin_rollout(rollout := _afresh(paused), "resume", BY_HAND)
+            return rollout
+
+        return self._registry.atomically(change)
+
+    def stop(self, state: State) -> Rollout:
+        """For an operator."""
+        return self._registry.atomically(
+            lambda transaction: _stop(transaction, self._unfinished(transaction), state, BY_HAND)
+        )
+
+    def stop_if_running(self, rollout_id: str, state: State, cause: str) -> bool:
+        """For the monitor, whose verdict is void if anyone has acted since it read the counts."""
+
+        def change(transaction: Transaction) -> bool:
+            running = transaction.deployment and transaction.deployment.running
+            if not running or running.id != rollout_id:
+                return False
+            _stop(transaction, running, state, cause)
+            return True
+
+        return self._registry.atomically(change)
+
+    def _unfinished(self, transaction: Transaction) -> Rollout:
+        if transaction.deployment and (rollout := transaction.deployment.unfinished):
+            return rollout
+        name = self._registry.name
+        self._registry.existing_versions()
+        raise NeedrateError(
+            f'"{name}" has no rollout under way; `needrate rollout status {name}` shows the last,'
+            f" and `needrate rollout start {name} VERSION` begins one"
+        )
+
+
+def reach(share: float | None) -> str:
+    return "a shadow" if share is None else f"a share of {share * 100:g}%"
+
+
+def _stop(transaction: Transaction, rollout: Rollout, state: State, cause: str) -> Rollout:
+    transaction.stop_rollout(rollout, state, cause)
+    if state == "promoted":
+        transaction.make_live(rollout.candidate, "its rollout was promoted")
+    return rollout
+
+
+def _measure(asked: Measure | None, share: float | None, live: Version) -> Measure:
+    if share is not None and live.ratings.satisfied:
+        return asked or "satisfaction"
+    if asked != "satisfaction":
+        return "brier"
+    raise NeedrateError(
+        "nobody sees a shadow's advice, so it can't change their satisfaction; give a --share, or"
+        " --judge brier"
+        if share is None
+        else "these models have no satisfied ratings; train with --satisfied, or --judge brier"
+    )
+
+
+def _afresh(rollout: Rollout, **changes: Any) -> Rollout:
+    kept = rollout.model_dump(exclude={"started", "state", "cause"})
+    return Rollout(**kept | changes | {"id": _new_id()})
+
+
+def _new_id() -> str:
+    return secrets.token_hex(6)

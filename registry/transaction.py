@@ -1,0 +1,63 @@
+"""The writes of one change to the registry, which are made together or not at all."""
+
+from typing import Any
+
+from .records import Action, Change, Deployment, Keys, LedgerKeys, Pointer, Rollout, State
+
+BY_HAND = "an operator asked"
+
+_ROLLBACKS_REMEMBERED = 100
+_STOPS: dict[State, Action] = {
+    "paused": "pause",
+    "promoted": "promote",
+    "withdrawn": "withdraw",
+    "aborted": "abort",
+}
+
+
+class Transaction:
+    """`deployment` is as it will be once the writes so far are made."""
+
+    def __init__(self, writes: Any, keys: Keys, deployment: Deployment | None) -> None:
+        self.writes, self.deployment, self._keys = writes, deployment, keys
+
+    def record(
+        self, action: Action, version: int, cause: str = BY_HAND, rollout: str | None = None
+    ) -> None:
+        change = Change(action=action, version=version, rollout=rollout, cause=cause)
+        self.writes.rpush(self._keys.history, change.model_dump_json())
+
+    def deploy(self, **changes: Any) -> None:
+        self.deployment = Deployment(**dict(self.deployment or ()) | changes)
+        self.writes.set(self._keys.deployment, self.deployment.model_dump_json())
+        self.writes.publish(self._keys.changes, "")
+
+    def make_live(self, pointer: Pointer, cause: str = BY_HAND) -> None:
+        current = self.deployment
+        if not current or current.live != pointer:
+            earlier = (*current.earlier, current.live.version) if current else ()
+            self.replace_live(pointer, earlier[-_ROLLBACKS_REMEMBERED:])
+            self.record("activate", pointer.version, cause)
+
+    def replace_live(self, pointer: Pointer, earlier: tuple[int, ...]) -> None:
+        if self.deployment and (rollout := self.deployment.unfinished):
+            self.stop_rollout(rollout, "aborted", f"version {pointer.version} was made live")
+        self.deploy(live=pointer, earlier=earlier)
+        self.open_ledger(self._keys.live, pointer.digest)
+
+    def begin_rollout(self, rollout: Rollout, action: Action, cause: str) -> None:
+        self.deploy(rollout=rollout)
+        self.open_ledger(self._keys.rollout, rollout.id)
+        self.record(action, rollout.candidate.version, cause, rollout.id)
+
+    def stop_rollout(self, rollout: Rollout, state: State, cause: str) -> None:
+        """Its sums stay until the next one begins. With no subject, nothing is added to them."""
+        self.deploy(rollout=rollout.model_copy(update={"state": state, "cause": cause}))
+        ledger = self._keys.rollout
+        self.writes.hdel(ledger.counts, "subject")
+        self.writes.unlink(ledger.customers, ledger.last_seen)
+        self.record(_STOPS[state], rollout.candidate.version, cause, rollout.id)
+
+    def open_ledger(self, ledger: LedgerKeys, subject: str) -> None:
+        self.writes.unlink(ledger.counts, ledger.customers, ledger.last_seen, ledger.trail)
+        self.writes.hset(ledger.counts, "subject", subject)

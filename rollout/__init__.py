@@ -1,0 +1,1 @@
+"""Who gets which model, and which one is better."""

@@ -1,0 +1,101 @@
+import msgspec
+from hypothesis import given
+from hypothesis import strategies as st
+
+from needrate.rollout.customers import MOST_PRODUCTS, MOST_VISITS, Customer, Rating, Served
+
+WINDOW = 100
+
+
+def served(time, good, product="a", arm="control"):
+    chances = {"Good": good, "Poor": round(1 - good, 4)}
+    return lambda customer: customer.serve(arm, product, Served(time, time, good >= 0.5, chances))
+
+
+def rated(time, label, product="a"):
+    return lambda customer: customer.rate(product, Rating(time, time, label))
+
+
+def after(*events):
+    customer = Customer()
+    for event in events:
+        event(customer)
+        customer = msgspec.json.decode(msgspec.json.encode(customer), type=Customer)
+    return customer
+
+
+def counts(*events):
+    return after(*events).counts({"good"}, WINDOW)
+
+
+def test_a_customer_counts_once_with_the_mean_of_their_products_latest_ratings():
+    got = counts(
+        served(1, 0.1),
+        served(2, 0.8),
+        served(9, 0.3),
+        served(2, 0.6, "b"),
+        rated(3, "poor"),
+        rated(4, "good"),
+        rated(5, "poor", "b"),
+        rated(5, "good", "never served"),
+    )
+    brier = (2 * 0.2**2 + 2 * 0.6**2) / 2
+    assert got == {
+        "control:customers": 1,
+        "control:raters": 1,
+        "control:ratings": 2,
+        "control:right": 1,
+        "control:recommended": 2,
+        "control:rightly recommended": 1,
+        "control:satisfaction": 0,
+        "control:satisfaction squared": 0,
+        "control:brier": round(brier * 10_000),
+        "control:brier squared": round(brier * 10_000) ** 2,
+    }
+
+
+def test_a_rating_before_the_prediction_or_past_the_window_does_not_count():
+    for time in (4, 5 + WINDOW + 1):
+        assert counts(served(5, 0.8), rated(time, "good")) == {"control:customers": 1}
+
+
+def test_a_shadow_is_paired_on_the_products_that_both_scored():
+    events = served(1, 0.5), served(1, 0.9, arm="shadow"), served(1, 0.5, "b")
+    got = counts(*events, rated(2, "good"), rated(2, "poor", "b"))
+    assert (got["paired:raters"], got["paired:brier"]) == (1, 200 - 5000)
+
+
+def test_the_product_may_go_unnamed_where_that_leaves_no_doubt():
+    assert counts(served(1, 0.8), rated(2, "good", ""))["control:raters"] == 1
+    assert counts(served(1, 0.8, ""), rated(2, "good"))["control:raters"] == 1
+    assert "control:raters" not in counts(served(1, 0.8), served(1, 0.8, "b"), rated(2, "good", ""))
+
+
+def test_a_tireless_visitor_has_a_bounded_record_that_keeps_what_was_rated():
+    early = served(1, 0.1), served(2, 0.9), rated(3, "good")
+    later = [served(time, 0.5, product) for time in range(4, 300) for product in ("a", str(time))]
+    customer = after(*early, *later)
+    assert len(customer.served["control"]) == MOST_PRODUCTS
+    assert len(customer.served["control"]["a"]) == MOST_VISITS
+    assert customer.counts({"good"}, WINDOW) == counts(*early)
+
+
+EVENTS = [
+    *(
+        served(time, time / 20, p, arm)
+        for time in (2, 8)
+        for p in "ab"
+        for arm in ("control", "shadow")
+    ),
+    *(
+        rated(time, label, p)
+        for time, label in [(1, "poor"), (5, "good"), (9, "poor")]
+        for p in "ab"
+    ),
+]
+
+
+@given(st.lists(st.sampled_from(EVENTS), max_size=30), st.randoms())
+def test_neither_order_nor_repeats_change_the_counts(events, chance):
+    jumbled = chance.sample(events * 2, 2 * len(events))
+    assert counts(*jumbled) == counts(*events)
