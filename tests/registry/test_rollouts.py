@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from needrate.models import Model, NeedrateError
-from needrate.models.document import Quality, Training
+from needrate.models.document import Document, Quality, Training
 from needrate.registry.gate import Gated
 from needrate.registry.rollouts import Rollouts
 from support import paper
@@ -113,7 +113,7 @@ def trained(variant, rows=1000, log_loss=0.9, **changes):
     figures = dict.fromkeys(("accuracy", "brier", "base_accuracy", "abstained"), 0.5)
     quality = Quality(rows=200, log_loss=log_loss, base_log_loss=1, **figures)
     model = paper.model(variant, training=Training(rows=rows, settings={}, held_back=quality))
-    return Model(model.document.model_copy(update=changes))
+    return Model(Document(**model.document.model_dump() | changes))
 
 
 OTHER_SCALE = paper.document().ratings.model_copy(update={"labels": ("Bad", "Average", "Good")})
