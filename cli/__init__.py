@@ -2,15 +2,42 @@
 
 import logging
 import sys
+from importlib import import_module
 
 import click
 
 from needrate.models import NeedrateError
+from needrate.models.extras import install_hint
 
-from . import local, modelling, rollouts, streaming, versions
+_COMMANDS = {
+    "modelling": "train show predict evaluate export schema",
+    "versions": "publish versions activate rollback prune",
+    "streaming": "serve replay send tail",
+    "rollouts": "rollout monitor collect dashboard",
+    "local": "sandbox demo sample",
+}
+_MODULES = {name: module for module, names in _COMMANDS.items() for name in names.split()}
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+class _LazyGroup(click.Group):
+    """So a worker loads nothing of the trainer."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        command: click.Command = getattr(
+            import_module(f".{_MODULES[cmd_name]}", __name__), cmd_name
+        )
+        return command
+
+
+@click.group(
+    cls=_LazyGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(package_name="needrate", prog_name="needrate")
 def needrate() -> None:
     """Predict how each visitor would rate a product after using it, and say why.
@@ -18,11 +45,6 @@ def needrate() -> None:
     MODEL is a file, or NAME@VERSION or NAME@live in the registry. NEEDRATE_KAFKA (host:port) and
     NEEDRATE_REDIS (a URL) name the servers; `needrate sandbox` starts local ones.
     """
-
-
-for module in (modelling, versions, streaming, rollouts, local):
-    for command in module.COMMANDS:
-        needrate.add_command(command)
 
 
 def main() -> None:
@@ -34,5 +56,13 @@ def main() -> None:
     try:
         needrate()
     except NeedrateError as error:
-        logging.getLogger("needrate").error("needrate: %s", error)
-        sys.exit(1)
+        _fail(str(error))
+    except ModuleNotFoundError as error:
+        if not (hint := install_hint(error)):
+            raise
+        _fail(hint)
+
+
+def _fail(message: str) -> None:
+    logging.getLogger("needrate").error("needrate: %s", message)
+    sys.exit(1)

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
-from pydantic import ValidationError
+from pydantic import SecretStr, ValidationError
 
 from needrate.models import Model, NeedrateError
 from needrate.models.answers import DEFAULT_REASONS
 from needrate.models.errors import first_problem
 from needrate.scoring.score import Deployed
-from needrate.stream.settings import FEEDBACK_TOPIC, INPUT_TOPIC, OUTPUT_TOPIC, Kafka, Topics
+from needrate.stream.settings import FEEDBACK_TOPIC, INPUT_TOPIC, OUTPUT_TOPIC, Http, Kafka, Topics
 
 if TYPE_CHECKING:
     from needrate.registry.store import Registry
@@ -122,6 +122,11 @@ def kafka_settings() -> Kafka:
     except ValidationError as error:
         field, problem = first_problem(error)
         raise NeedrateError(f"{variables[field]}: {problem}" if field else problem) from None
+
+
+def http_settings(host: str, port: int) -> Http:
+    token = os.environ.get("NEEDRATE_TOKEN", "").strip()
+    return Http(host=host, port=port, token=SecretStr(token) if token else None)
 
 
 def topic_settings(given: dict[str, Any]) -> Topics:

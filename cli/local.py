@@ -7,6 +7,9 @@ from contextlib import suppress
 
 import click
 
+from needrate.models import NeedrateError
+from needrate.models.extras import install_hint
+
 from .arguments import setting
 
 
@@ -25,10 +28,18 @@ def sandbox() -> None:
 
 
 @click.command()
-@setting("--seconds", type=click.FloatRange(min=0), default=6, help="How long to stream visits.")
+@setting(
+    "--seconds",
+    type=click.FloatRange(min=0),
+    default=6,
+    help="How long to stream visits, and so to keep the dashboard up.",
+)
 def demo(seconds: float) -> None:
     """Train, publish, stream and switch models, on local servers and synthetic data."""
-    from needrate.sandbox.demo import run_demo
+    try:
+        from needrate.sandbox.demo import run_demo
+    except ModuleNotFoundError as error:
+        raise NeedrateError(install_hint(error, "all") or error.msg) from None
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     run_demo(seconds, click.echo)
@@ -36,13 +47,14 @@ def demo(seconds: float) -> None:
 
 @click.command()
 @click.option("--rows", type=click.IntRange(1, 10**6), default=3000, show_default=True)
-def sample(rows: int) -> None:
+@click.option(
+    "--seed", type=click.IntRange(min=0), default=0, help="Another gives other customers."
+)
+def sample(rows: int, seed: int) -> None:
     """Print a table of synthetic laptop ratings, as CSV, to try the other commands on."""
     from needrate.sandbox import laptops
 
-    columns = laptops.ratings(rows, seed=0).columns
+    customers = [f"c{seed}-{number}" for number in range(rows)]
+    columns = {"Customer": customers} | laptops.ratings(rows, seed).columns
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerows([columns, *zip(*columns.values(), strict=True)])
-
-
-COMMANDS = (sandbox, demo, sample)

@@ -11,6 +11,8 @@ import click
 from needrate.models.document import Method
 from needrate.models.files import write_file
 from needrate.scoring.events import Rejection, encode
+from needrate.scoring.layout import SKIPPED, Layout
+from needrate.scoring.schema import KINDS
 from needrate.scoring.score import Scorer
 from needrate.trainer.decimals import Mark
 from needrate.trainer.settings import Settings
@@ -25,6 +27,7 @@ from .arguments import (
     reasons_option,
 )
 from .describing import expert_lines, print_lines, quality_lines, summary
+from .layouts import layout_options
 from .versions import publish_model, publish_options
 
 
@@ -107,26 +110,33 @@ def show(model: str) -> None:
 @click.argument("profiles", type=FILE)
 @reasons_option
 @decimal_option
-def predict(model: str, profiles: Path, reasons: int | None, decimal: Mark | None) -> None:
+@layout_options
+def predict(
+    model: str, profiles: Path, reasons: int | None, decimal: Mark | None, layout: Layout
+) -> None:
     """Print one prediction event a line.
 
     PROFILES is a table, a file of JSON Lines events, or - for events on standard input.
     """
-    from .profiles import read_profiles
+    from .profiles import read_events
 
     deployed = open_model(model)
-    rejected = False
-    for events in read_profiles(
-        profiles, decimal, list(deployed.model.document.attributes_by_name)
-    ):
+    attributes = list(deployed.model.document.attributes_by_name)
+    batches, layout = read_events(profiles, decimal, layout, attributes)
+    scorer, skipped, rejected = Scorer(reasons, layout), 0, False
+    for events in batches:
         lines = []
-        for event, result in zip(events, Scorer(reasons).score(events, deployed), strict=True):
-            if isinstance(result, Rejection):
+        for event, result in zip(events, scorer.score(events, deployed), strict=True):
+            if result is SKIPPED:
+                skipped += 1
+            elif isinstance(result, Rejection):
                 rejected = True
                 print_lines([f"needrate: {event.origin}: {result.message}"], err=True)
             else:
                 lines.append(encode(result) + b"\n")
         click.echo(b"".join(lines), nl=False)
+    if skipped:
+        click.echo(f"Events skipped by --only: {skipped:,}", err=True)
     sys.exit(int(rejected))
 
 
@@ -172,4 +182,12 @@ def export(model: str, output: Path) -> None:
     open_model(model).model.save(output)
 
 
-COMMANDS = (train, show, predict, evaluate, export)
+@click.command()
+@click.argument("model", required=False)
+@click.option("--event", type=click.Choice(list(KINDS)), help="Only this kind of event.")
+def schema(model: str | None, event: str | None) -> None:
+    """Print JSON Schema for the events. With a MODEL, it lists attributes and values."""
+    from needrate.scoring.schema import schema
+
+    document = open_model(model).model.document if model else None
+    click.echo(json.dumps(schema(document, event), indent=2))

@@ -1,13 +1,13 @@
 """Reads events from a table, from JSON Lines, or with -, from standard input."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from needrate.models.files import read_file
 from needrate.models.spelling import Names
 from needrate.scoring.events import encode
+from needrate.scoring.layout import Layout
 from needrate.scoring.score import RawEvent
 from needrate.trainer.decimals import Mark
 from needrate.trainer.reading import JSON_LINES, as_text, read_table
@@ -15,55 +15,53 @@ from needrate.trainer.table import Table
 
 _BATCH_EVENTS = 2000
 _READ_BYTES = 1 << 20
-_IDS = ("event_id", "customer_id")
+_PROFILE_FIELDS = ("event_id", "customer_id")
+_RATING_FIELDS = ("customer_id", "product", "rating")
+
+Batches = Iterable[list[RawEvent]]
 
 
-def read_profiles(
-    path: Path, decimal: Mark | None, attributes: Sequence[str] = ()
-) -> Iterable[list[RawEvent]]:
-    """Batches of events. A table must have at least one of `attributes`, if any are given."""
-
-    def from_table(table: Table) -> list[dict[str, Any]]:
-        if attributes:
-            table.require_any(attributes)
-        names = Names(table.columns)
-        ids = {field: column for field in _IDS if (column := names.find(field))}
-        return [
-            {"event_id": f"{path.name}:{number}"}
-            | {field: row[column] for field, column in ids.items() if column in row}
-            | {"profile": row}
-            for number, row in enumerate(table.records(), 1)
-        ]
-
-    return _read(path, decimal, '"profile"', from_table)
-
-
-def read_ratings(path: Path, decimal: Mark | None) -> Iterable[list[RawEvent]]:
-    def from_table(table: Table) -> list[dict[str, Any]]:
-        columns = {field: table.name_of(field) for field in ("customer_id", "rating")}
-        columns["product"] = Names(table.columns).find("product") or ""
-        return [
-            {field: row.get(name) for field, name in columns.items()} for row in table.records()
-        ]
-
-    return _read(path, decimal, "", from_table)
-
-
-def _read(
+def read_events(
     path: Path,
     decimal: Mark | None,
-    mark: str,
-    from_table: Callable[[Table], list[dict[str, Any]]],
-) -> Iterable[list[RawEvent]]:
-    """JSON Lines with `mark` in them are events already. Without it, they are a table."""
+    layout: Layout,
+    attributes: Sequence[str] = (),
+    ratings: bool = False,
+) -> tuple[Batches, Layout]:
+    """Profiles or else ratings, and the layout that they then have.
+
+    A table must have at least one of `attributes`, if any are given.
+    """
     if str(path) == "-":
-        return _from_standard_input()
-    if path.suffix.lower() in JSON_LINES and mark in (text := as_text(read_file(path), str(path))):
+        return _from_standard_input(), layout
+    text = as_text(read_file(path), str(path)) if path.suffix.lower() in JSON_LINES else None
+    # Flat JSON Lines are a table, unless they are known to be events.
+    if text is not None and (ratings or layout or '"profile"' in text):
         lines = text.encode().splitlines()
     else:
-        lines = list(map(encode, from_table(read_table(path, decimal))))
+        table = read_table(path, decimal)
+        if attributes:
+            table.require_any(attributes)
+        lines = list(map(encode, _from_table(path.name, table, layout, ratings)))
+        layout = Layout(copy=layout.copy)
     events = _from_lines(path.name, lines, first=1)
-    return [events[at : at + _BATCH_EVENTS] for at in range(0, len(events), _BATCH_EVENTS)]
+    return [events[at : at + _BATCH_EVENTS] for at in range(0, len(events), _BATCH_EVENTS)], layout
+
+
+def _from_table(source: str, table: Table, layout: Layout, ratings: bool) -> Iterator[object]:
+    """Events of needrate's own shape. The layout's paths name columns."""
+    find = Names(table.columns).find
+    fields = _RATING_FIELDS if ratings else _PROFILE_FIELDS
+    columns = {field: column for field in fields if (column := find(field))}
+    for field in (*fields, "product"):
+        if field in layout.fields or (ratings and field != "product"):
+            columns[field] = table.name_of(layout.fields.get(field, [field])[0])
+    columns |= {path: table.name_of(path) for path in layout.copy}
+    conditions = {path: table.name_of(path) for path in layout.only}
+    for number, row in enumerate(table.records(), 1):
+        if layout.admits({path: row.get(column) for path, column in conditions.items()}):
+            given = {field: row[column] for field, column in columns.items() if column in row}
+            yield given if ratings else {"event_id": f"{source}:{number}", **given, "profile": row}
 
 
 def _from_lines(name: str, lines: Iterable[bytes], first: int) -> list[RawEvent]:

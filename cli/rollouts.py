@@ -12,10 +12,13 @@ import click
 from needrate.models import NeedrateError
 from needrate.rollout.assignment import BUCKETS
 from needrate.rollout.verdict import Measure
+from needrate.scoring.layout import Layout
 
 from .arguments import (
     FILE,
     check_output,
+    http_host_option,
+    http_settings,
     kafka_settings,
     open_model,
     open_registry,
@@ -26,6 +29,7 @@ from .arguments import (
     topic_settings,
 )
 from .describing import print_lines
+from .layouts import layout_options
 from .logs import log_format_option
 
 if TYPE_CHECKING:
@@ -158,12 +162,15 @@ def abort(name: str) -> None:
 @setting("--window", default="30d", callback=_window, help="How long a rating may take to come.")
 @log_format_option
 @topic_options
-def monitor(name: str, group: str | None, window: timedelta, **topics: Any) -> None:
+@layout_options
+def monitor(name: str, group: str | None, window: timedelta, layout: Layout, **topics: Any) -> None:
     """Join ratings to what was served, and judge NAME's rollouts."""
     from needrate.feedback.monitor import Monitor
+    from needrate.feedback.settings import MonitorSettings
 
+    settings = MonitorSettings(topic_settings(topics), window, layout)
     group = group or f"needrate.{name}.monitor"
-    Monitor(open_registry(name), kafka_settings(), topic_settings(topics), group, window).run()
+    Monitor(open_registry(name), kafka_settings(), group, settings).run()
 
 
 @click.command()
@@ -171,7 +178,8 @@ def monitor(name: str, group: str | None, window: timedelta, **topics: Any) -> N
 @click.option("-o", "--output", metavar="TABLE", required=True, type=FILE)
 @since_option
 @topic_options
-def collect(name: str, output: Path, since: datetime | None, **topics: Any) -> None:
+@layout_options
+def collect(name: str, output: Path, since: datetime | None, layout: Layout, **topics: Any) -> None:
     """Write a table to train on: each rating, with the profile that preceded it."""
     from needrate.feedback.collecting import Collector
     from needrate.trainer.writing import check_ending, write_table
@@ -179,7 +187,7 @@ def collect(name: str, output: Path, since: datetime | None, **topics: Any) -> N
     check_output(output)
     check_ending(output)
     chosen = topic_settings(topics)
-    collector = Collector(open_model(f"{name}@live").model, kafka_settings(), chosen)
+    collector = Collector(open_model(f"{name}@live").model, kafka_settings(), chosen, layout)
     collected = asyncio.run(collector.collect(since))
     for reason, count in collected.left_out.most_common():
         click.echo(f"Ratings left out: {count:,} {reason}", err=True)
@@ -192,4 +200,13 @@ def collect(name: str, output: Path, since: datetime | None, **topics: Any) -> N
     click.echo(f"Wrote {len(collected.rows):,} rows to {output}", err=True)
 
 
-COMMANDS = (rollout, monitor, collect)
+@click.command()
+@click.argument("name")
+@http_host_option
+@setting("--http-port", type=click.IntRange(0, 65535), default=8050, help="0 picks a free one.")
+@log_format_option
+def dashboard(name: str, http_host: str, http_port: int) -> None:
+    """Serve a read-only page about NAME: versions, workers, experts and the rollout."""
+    from needrate.pages.dashboard import Dashboard
+
+    Dashboard(open_registry(name)).serve(http_settings(http_host, http_port))

@@ -84,7 +84,7 @@ def _uncounted(counts: Input) -> str:
     return (
         f"Events with no customer id: {_figure(counts.anonymous_share, '.1%')};"
         f" malformed ratings: {counts.malformed_ratings:,}"
-    )
+    ) + (f"; skipped by --only: {counts.skipped_ratings:,}" if counts.skipped_ratings else "")
 
 
 def _figure(value: float | None, style: str = ".4f") -> str:

@@ -6,19 +6,20 @@ from collections.abc import Callable
 from contextlib import aclosing, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 from platformdirs import user_cache_path
 
-from needrate.stream.settings import Http, Start, WorkerSettings
-from needrate.trainer.decimals import Mark
+from needrate.scoring.layout import Layout
+from needrate.stream.settings import Start, WorkerSettings
 
 from .arguments import (
     FILE,
     Command,
     decimal_option,
     http_host_option,
+    http_settings,
     kafka_settings,
     open_model,
     open_registry,
@@ -28,7 +29,11 @@ from .arguments import (
     topic_options,
     topic_settings,
 )
+from .layouts import layout_options
 from .logs import log_format_option
+
+if TYPE_CHECKING:
+    from needrate.trainer.decimals import Mark
 
 
 def _start_option(meaning: str) -> Callable[[Command], Command]:
@@ -42,10 +47,11 @@ def _start_option(meaning: str) -> Callable[[Command], Command]:
 @_start_option("Where a new group starts.")
 @reasons_option
 @http_host_option
-@setting("--http-port", type=click.IntRange(0, 65535), help="Serve probes and metrics here.")
+@setting("--http-port", type=click.IntRange(0, 65535), help="Serve /predict, probes and metrics.")
 @setting("--cache-dir", type=FILE, help="Where the last good model is kept for a restart.")
 @log_format_option
 @topic_options
+@layout_options
 def serve(
     name: str,
     group: str | None,
@@ -54,6 +60,7 @@ def serve(
     http_host: str,
     http_port: int | None,
     cache_dir: Path | None,
+    layout: Layout,
     **topics: Any,
 ) -> None:
     """Score the input topic with NAME's live version, and follow it as it changes."""
@@ -66,10 +73,11 @@ def serve(
         group=group or f"needrate.{name}",
         start=start,
         reasons=reasons,
+        layout=layout,
     )
     registry = open_registry(name)
     cache = Cache(cache_dir or user_cache_path("needrate") / "models", registry.address, name)
-    http = None if http_port is None else Http(host=http_host, port=http_port)
+    http = None if http_port is None else http_settings(http_host, http_port)
     Worker(registry, cache, settings, http).serve()
 
 
@@ -78,12 +86,19 @@ def serve(
 @since_option
 @reasons_option
 @topic_options
-def replay(name: str, since: datetime | None, reasons: int | None, **topics: Any) -> None:
+@layout_options
+def replay(
+    name: str, since: datetime | None, reasons: int | None, layout: Layout, **topics: Any
+) -> None:
     """Score the dead letters again with the live version, to the output topic."""
     from needrate.stream.replay import replay
 
     settings = WorkerSettings(
-        kafka=kafka_settings(), topics=topic_settings(topics), group="", reasons=reasons
+        kafka=kafka_settings(),
+        topics=topic_settings(topics),
+        group="",
+        reasons=reasons,
+        layout=layout,
     )
     scored, rejected = asyncio.run(replay(settings, open_model(f"{name}@live"), since))
     click.echo(f"Dead letters scored: {scored:,}; still rejected: {rejected:,}")
@@ -94,7 +109,10 @@ def replay(name: str, since: datetime | None, reasons: int | None, **topics: Any
 @click.option("--feedback", is_flag=True, help="Send ratings instead, to the feedback topic.")
 @decimal_option
 @topic_options
-def send(profiles: Path, feedback: bool, decimal: Mark | None, **topics: Any) -> None:
+@layout_options
+def send(
+    profiles: Path, feedback: bool, decimal: "Mark | None", layout: Layout, **topics: Any
+) -> None:
     """Put profiles on the input topic.
 
     PROFILES is a table, a file of JSON Lines events, or - for events on standard input. A table of
@@ -102,13 +120,13 @@ def send(profiles: Path, feedback: bool, decimal: Mark | None, **topics: Any) ->
     """
     from needrate.stream import clients
 
-    from .profiles import read_profiles, read_ratings
+    from .profiles import read_events
 
     kafka, chosen = kafka_settings(), topic_settings(topics)
     topic = chosen.feedback_topic if feedback else chosen.input_topic
-    events = (read_ratings if feedback else read_profiles)(profiles, decimal)
+    events, layout = read_events(profiles, decimal, layout, ratings=feedback)
     batches = ([event.content for event in batch] for batch in events)
-    sent = asyncio.run(clients.send(kafka, topic, batches))
+    sent = asyncio.run(clients.send(kafka, topic, batches, layout))
     click.echo(f'Sent {sent:,} events to "{topic}"', err=True)
 
 
@@ -131,6 +149,3 @@ def tail(start: Start, count: int | None, **topics: Any) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         asyncio.run(print_arrivals(count))
-
-
-COMMANDS = (serve, replay, send, tail)

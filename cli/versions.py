@@ -119,6 +119,3 @@ def prune(name: str, keep: int) -> None:
     """Delete all but the newest N versions and those in use."""
     deleted = open_registry(name).prune(keep)
     click.echo(f"Deleted versions: {', '.join(map(str, deleted)) or 'none'}")
-
-
-COMMANDS = (publish, versions, activate, rollback, prune)

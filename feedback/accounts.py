@@ -13,10 +13,10 @@ from needrate.registry.store import Registry
 from needrate.registry.transaction import Transaction
 from needrate.rollout.verdict import Outcome, judge
 from needrate.stream.outbox import now_ms
-from needrate.stream.settings import Topics
 
 from .counting import Batch, Fetched, Subject
 from .ledger import Ledger, Reading
+from .settings import MonitorSettings
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +27,9 @@ _QUIET_SECONDS = 10
 
 
 class Accounts:
-    def __init__(self, registry: Registry, topics: Topics, window: timedelta) -> None:
-        self._registry, self._topics = registry, topics
-        self._window_ms = window // timedelta(milliseconds=1)
+    def __init__(self, registry: Registry, settings: MonitorSettings) -> None:
+        self._registry, self._settings = registry, settings
+        self._window_ms = settings.window // timedelta(milliseconds=1)
         self.counted: dict[TopicPartition, int] = {}
         """The offsets that Redis must have reached, unless it has gone back to an older copy."""
         self._last_verdict: tuple[str, Outcome] | None = None
@@ -38,7 +38,7 @@ class Accounts:
     def count(self, fetches: Sequence[Fetched]) -> None:
         while deployment := self._registry.deployment():
             subject, ledger = self._subject(deployment)
-            batch = Batch(subject, self._topics, fetches)
+            batch = Batch(subject, self._settings, fetches)
             reading = ledger.read(list(batch.by_customer))
             if reading.subject != subject.id or (subject.rollout and self._skips(reading, fetches)):
                 self._mend(subject)

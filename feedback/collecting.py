@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -11,6 +11,7 @@ from needrate.models.attributes import Number
 from needrate.models.spelling import as_number, canonical, spell
 from needrate.scoring.decoding import ProfileDecoder
 from needrate.scoring.events import ProfileEvent, Rejection
+from needrate.scoring.layout import Layout
 from needrate.scoring.score import id_text, key_text
 from needrate.stream.connection import admin
 from needrate.stream.scanning import scan
@@ -21,7 +22,11 @@ from .ratings import Feedback, FeedbackReader
 
 Row = dict[str, str]
 
-_REASONS = {"NoCustomer": "with no customer id", "UnknownRating": "not on the model's scale"}
+_REASONS = {
+    "NoCustomer": "with no customer id",
+    "UnknownRating": "not on the model's scale",
+    "Skipped": "skipped by --only",
+}
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,8 @@ class _Visit:
 
 
 class Collector:
-    def __init__(self, model: Model, kafka: Kafka, topics: Topics) -> None:
+    def __init__(self, model: Model, kafka: Kafka, topics: Topics, layout: Layout) -> None:
+        self._layout = replace(layout, only_where_present=True)
         self._model, self._kafka, self._topics = model, kafka, topics
         document = model.document
         self._products = products = document.products
@@ -75,7 +81,7 @@ class Collector:
 
     async def _ratings(self, since: datetime | None) -> dict[str, list[Feedback]]:
         """By customer, the oldest first."""
-        reader, valid = FeedbackReader(self._model.document.ratings), []
+        reader, valid = FeedbackReader(self._model.document.ratings, self._layout), []
         async for records in scan(
             self._kafka, self._topics.feedback_topic, "--feedback-topic", since
         ):
@@ -92,7 +98,7 @@ class Collector:
     async def _visits(self, raters: dict[str, Any]) -> AsyncIterator[tuple[str, _Visit]]:
         async with admin(self._kafka) as client:
             optional = {self._topics.http_profiles} & (await shapes(client)).keys()
-        decoder = ProfileDecoder()
+        decoder = ProfileDecoder(self._layout)
         for topic in (self._topics.input_topic, *optional):
             async for fetched in scan(self._kafka, topic, "--input-topic"):
                 for source, records in fetched.items():

@@ -12,11 +12,12 @@ from msgspec import Meta, Struct
 from needrate.models.document import Ratings
 from needrate.rollout.customers import Customer, Rating, Served, key_of
 from needrate.scoring.events import Rejection
+from needrate.scoring.layout import SKIPPED
 from needrate.scoring.score import SHORT_DIGEST
-from needrate.stream.settings import Topics
 
 from .ledger import Reading, Update
 from .ratings import Feedback, FeedbackReader
+from .settings import MonitorSettings
 
 
 class _Predicted(Struct, gc=False):
@@ -71,15 +72,17 @@ class Fetched:
 
 
 class Batch:
-    def __init__(self, subject: Subject, topics: Topics, fetches: Sequence[Fetched]) -> None:
+    def __init__(
+        self, subject: Subject, settings: MonitorSettings, fetches: Sequence[Fetched]
+    ) -> None:
         self._subject, self._fetches = subject, fetches
         self.rejections: list[tuple[str, Rejection]] = []
         self.by_customer: dict[str, list[tuple[int, int, _Answer | Feedback]]] = defaultdict(list)
         self._offsets: dict[tuple[str, str], list[int]] = defaultdict(list)
         """By cursor and by the name of a count, the records that it counts."""
         for fetched in fetches:
-            if fetched.source.topic == topics.feedback_topic:
-                self._add_ratings(fetched)
+            if fetched.source.topic == settings.topics.feedback_topic:
+                self._add_ratings(fetched, FeedbackReader(subject.ratings, settings.layout))
             else:
                 self._add_answers(fetched)
 
@@ -113,9 +116,11 @@ class Batch:
                 update.records.append((customer_id, old, new, str(min(latest, now_ms))))
         return update
 
-    def _add_ratings(self, fetched: Fetched) -> None:
-        for offset, event in FeedbackReader(self._subject.ratings).read(fetched.records):
-            if isinstance(event, Rejection):
+    def _add_ratings(self, fetched: Fetched, reader: FeedbackReader) -> None:
+        for offset, event in reader.read(fetched.records):
+            if event is SKIPPED:
+                self._offsets[fetched.cursor, "skipped"].append(offset)
+            elif isinstance(event, Rejection):
                 self._offsets[fetched.cursor, "malformed"].append(offset)
                 self.rejections.append(("{}:{}:{}".format(*fetched.source, offset), event))
             else:

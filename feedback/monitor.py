@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from datetime import timedelta
 from functools import partial
 
 from aiokafka import TopicPartition
@@ -14,12 +13,13 @@ from needrate.registry.store import Registry
 from needrate.stream.connection import admin
 from needrate.stream.records import Records
 from needrate.stream.service import KafkaWatch, first_to_end, run_until_signalled
-from needrate.stream.settings import Kafka, Topics
+from needrate.stream.settings import Kafka
 from needrate.stream.topics import prepare_group, prepare_topics
 from needrate.stream.transport import FetchApp
 
 from .accounts import Accounts
 from .counting import Fetched
+from .settings import MonitorSettings
 
 log = logging.getLogger(__name__)
 
@@ -28,11 +28,12 @@ _REVIEW_SECONDS = 0.5
 
 class Monitor:
     def __init__(
-        self, registry: Registry, kafka: Kafka, topics: Topics, group: str, window: timedelta
+        self, registry: Registry, kafka: Kafka, group: str, settings: MonitorSettings
     ) -> None:
-        self._registry, self._kafka, self._topics, self._group = registry, kafka, topics, group
+        self._registry, self._kafka, self._group = registry, kafka, group
+        self._topics = topics = settings.topics
         self._sources = [topics.output_topic, topics.shadow, topics.feedback_topic]
-        self._accounts = Accounts(registry, topics, window)
+        self._accounts = Accounts(registry, settings)
         self._app: FetchApp | None = None
         self._times: dict[TopicPartition, int] = {}
         self._redis_answers = True

@@ -1,6 +1,7 @@
 """Reads feedback events."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ from needrate.models.document import Ratings
 from needrate.models.spelling import spell
 from needrate.scoring.decoding import checked
 from needrate.scoring.events import FeedbackEvent, Rejection
+from needrate.scoring.layout import Layout
 from needrate.scoring.score import id_text, key_text
 
 _decode = msgspec.json.Decoder(FeedbackEvent).decode
@@ -27,7 +29,11 @@ class Feedback(Struct, gc=False):
 
 
 class FeedbackReader:
-    def __init__(self, ratings: Ratings) -> None:
+    def __init__(self, ratings: Ratings, layout: Layout) -> None:
+        self._decode: Callable[[bytes], FeedbackEvent | Rejection] = _decode
+        if layout:
+            self._decode = partial(layout.decode, kind=FeedbackEvent)
+        self._hint = layout.hint(_EXAMPLE)
         self._scale = Category(name="rating", values=ratings.labels, shares=ratings.base_rates)
 
     def read(self, records: list[Any]) -> Iterator[tuple[int, Feedback | Rejection]]:
@@ -36,11 +42,11 @@ class FeedbackReader:
             yield record.offset, self._read(record)
 
     def _read(self, record: Any) -> Feedback | Rejection:
-        event = checked(record.value, _decode, _EXAMPLE)
+        event = checked(record.value, self._decode, self._hint)
         if isinstance(event, Rejection):
             return event
         if not (customer := id_text(event.customer_id) or key_text(record.key)):
-            return Rejection("NoCustomer", f"it has no customer id and no key; {_EXAMPLE}")
+            return Rejection("NoCustomer", f"it has no customer id and no key; {self._hint}")
         labels, (level,) = self._scale.values, self._scale.codes([event.rating])
         if level < 0:
             given = spell(event.rating)[:100]

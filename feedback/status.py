@@ -20,11 +20,15 @@ class Input(BaseModel):
 
     anonymous_share: float | None
     malformed_ratings: int
+    skipped_ratings: int
 
     @staticmethod
     def of(tally: Tally) -> "Input":
-        share = tally.ratio("anonymous", "events")
-        return Input(anonymous_share=share, malformed_ratings=tally["malformed"])
+        return Input(
+            anonymous_share=tally.ratio("anonymous", "events"),
+            malformed_ratings=tally["malformed"],
+            skipped_ratings=tally["skipped"],
+        )
 
 
 class LiveStatus(Input):

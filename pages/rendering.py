@@ -25,6 +25,10 @@ def _percent(share: float | None) -> str:
     return "–" if share is None else f"{share:.0%}"
 
 
+def _figure(value: float | None) -> str:
+    return "–" if value is None else f"{value:.3f}"
+
+
 _templates = Environment(
     loader=PackageLoader("needrate.pages"),
     autoescape=True,
@@ -32,7 +36,12 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters |= {"percent": _percent, "number": "{:,}".format, "figure": "{:.3f}".format}
+_templates.filters |= {
+    "percent": _percent,
+    "number": "{:,}".format,
+    "figure": _figure,
+    "time": "{:%F %R}".format,
+}
 
 
 def render(template: str, **values: object) -> str:

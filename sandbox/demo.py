@@ -45,17 +45,20 @@ def run_demo(seconds: float, say: Say) -> None:
         variables |= servers.variables() | {"NEEDRATE_CACHE_DIR": str(folder)}
         children: list[Child] = []
 
-        def start(command: str, ready: str) -> None:
+        def start(command: str, ready: str, *options: str) -> Child:
             say(f"Starting `needrate {command} {NAME}`")
-            arguments = [sys.executable, "-m", "needrate.cli", command, NAME]
+            arguments = [sys.executable, "-m", "needrate.cli", command, NAME, *options]
             children.append(child := Child(arguments, folder / f"{command}.log", variables))
             stack.callback(child.stop)
             child.wait_until(lambda: ready in child.output(), f"needrate {command}")
+            return child
 
         demo = _Demo(servers, say)
         demo.publish(rows=200)
         start("serve", "Assigned partitions")
         start("monitor", "Assigned partitions")
+        address = start("dashboard", "/\n", "--http-port=0").output().split()[-1]
+        say(f"The dashboard is at {address} while the demo runs; --seconds 600 gives time to look.")
         try:
             asyncio.run(demo.stream(seconds))
         except TimeoutError:

@@ -4,13 +4,15 @@ import codecs
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import accumulate
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
-from .events import MAX_DEPTH, MAX_EVENT_BYTES, ProfileEvent, Rejection
+from .events import MAX_DEPTH, MAX_EVENT_BYTES, ProfileEvent, Rejection, ReshapedEvent
+from .layout import Layout
 from .vocabulary import Vocabulary
 
 T = TypeVar("T")
@@ -53,16 +55,23 @@ def _surely_within_limits(contents: Sequence[bytes]) -> bool:
 class ProfileDecoder:
     """The quick way only ever says yes: what it refuses is decoded the plain way."""
 
-    def __init__(self) -> None:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._decode: Callable[[bytes], Decoded] = _decode_profile_event
+        if layout:
+            self._decode = partial(layout.decode, kind=ReshapedEvent)
+        self._hint = layout.hint(
+            'an event looks like {"profile": {…}}, unless --field says otherwise'
+        )
         self._vocabulary = Vocabulary()
         self._decode_quickly: Callable[[bytes], ProfileEvent[Any]] | None = None
 
     def decode(self, content: bytes) -> Decoded:
-        return checked(content, _decode_profile_event, 'an event looks like {"profile": {…}}')
+        return checked(content, self._decode, self._hint)
 
     def decode_all(self, contents: Sequence[bytes]) -> list[Decoded]:
         """The profiles are all dicts, or all structs of one type."""
-        if len(contents) < _EVENTS_WORTH_A_STRUCT:
+        if self._layout or len(contents) < _EVENTS_WORTH_A_STRUCT:
             return list(map(self.decode, contents))
         if events := self._all_quickly(contents):
             return events

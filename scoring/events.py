@@ -1,9 +1,9 @@
 """The events that go in and come out."""
 
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from needrate.rollout.assignment import Arm
 
@@ -27,9 +27,14 @@ class ProfileEvent(Struct, Generic[Profile], gc=False):
     top: Annotated[int, Meta(ge=1, le=MAX_TOP)] | None = None
 
 
-class PredictionEvent(Struct, Generic[Predicted], gc=False):
-    """Its predictions are `Prediction`s to a reader, and already encoded for the writer."""
+class ReshapedEvent(ProfileEvent[dict[str, Any]], gc=False):
+    """A profile event from a message of another shape, with what is to be copied from that."""
 
+    context: dict[str, Any] = {}
+
+
+class PredictionEvent(Struct, Generic[Predicted], gc=False):
+    # Its predictions are `Prediction`s to a reader, and already encoded for the writer.
     event_id: str
     customer_id: str | None
     model: str
@@ -39,6 +44,7 @@ class PredictionEvent(Struct, Generic[Predicted], gc=False):
     rollout: str | None
     unknown: list[str]
     predictions: list[Predicted]
+    context: dict[str, Any] | UnsetType = UNSET
 
 
 class FeedbackEvent(Struct, gc=False):

@@ -1,7 +1,8 @@
 """From raw events and the deployed models to predictions or rejections."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from copy import copy
+from dataclasses import dataclass
 from itertools import compress
 from operator import not_
 from typing import Any
@@ -14,7 +15,8 @@ from needrate.models.spelling import spell
 from needrate.rollout.assignment import arms
 
 from .decoding import ProfileDecoder
-from .events import PredictionEvent, ProfileEvent, Rejection
+from .events import PredictionEvent, Rejection
+from .layout import Layout
 
 SHORT_DIGEST = 12
 
@@ -57,13 +59,17 @@ class Trial:
 Observer = Callable[[Deployed, Seen], None]
 
 
-@dataclass(frozen=True)
 class Scorer:
     """Gives one result an event, in order. A result never depends on the rest of the batch."""
 
-    reasons: int | None = DEFAULT_REASONS
-    observe: Observer = lambda _deployed, _seen: None
-    decoder: ProfileDecoder = field(default_factory=ProfileDecoder)
+    def __init__(
+        self,
+        reasons: int | None = DEFAULT_REASONS,
+        layout: Layout | None = None,
+        observe: Observer | None = None,
+    ) -> None:
+        self._reasons, self._layout, self._observe = reasons, layout or Layout(), observe
+        self._decoder = ProfileDecoder(self._layout)
 
     def score(self, raw_events: Sequence[RawEvent], deployed: Deployed) -> list[Result]:
         try:
@@ -85,7 +91,8 @@ class Scorer:
         if trial is None or trial.share is not None:
             return []
         enrolled = [getattr(result, "rollout", None) for result in results]
-        unobserved = replace(self, observe=Scorer.observe)
+        unobserved = copy(self)
+        unobserved._observe = None
         answers = unobserved.score(list(compress(raw_events, enrolled)), trial.candidate)
         for answer in answers:
             if isinstance(answer, PredictionEvent):
@@ -94,17 +101,20 @@ class Scorer:
         return [next(in_turn) if rollout else None for rollout in enrolled]
 
     def _score(self, raw_events: Sequence[RawEvent], deployed: Deployed) -> list[Result]:
-        decoded = self.decoder.decode_all([raw.content for raw in raw_events])
-        events = [event for event in decoded if type(event) is ProfileEvent]
+        decoded = self._decoder.decode_all([raw.content for raw in raw_events])
+        events: list[Any] = [event for event in decoded if not isinstance(event, Rejection)]
         if len(events) < len(decoded):
-            raw_events = list(compress(raw_events, (type(e) is ProfileEvent for e in decoded)))
+            raw_events = list(compress(raw_events, (type(e) is not Rejection for e in decoded)))
         for event, raw in zip(events, raw_events, strict=True):
             event.event_id = id_text(event.event_id) or raw.origin
             event.customer_id = id_text(event.customer_id) or key_text(raw.key)
         trial = deployed.trial
         predictions = self._split(events, deployed, trial) if trial else self._ask(events, deployed)
+        if self._layout.copy:
+            for prediction, event in zip(predictions, events, strict=True):
+                prediction.context = event.context
         in_turn = iter(predictions)
-        return [next(in_turn) if isinstance(event, ProfileEvent) else event for event in decoded]
+        return [event if type(event) is Rejection else next(in_turn) for event in decoded]
 
     def _split(self, events: list[Any], live: Deployed, trial: Trial) -> list[PredictionEvent[Raw]]:
         chosen = arms(trial.seed, trial.share, [event.customer_id for event in events])
@@ -120,8 +130,9 @@ class Scorer:
     def _ask(self, events: list[Any], deployed: Deployed) -> list[PredictionEvent[Raw]]:
         if not events:
             return []
-        answers, seen = deployed.model.predictor.answer(events, self.reasons)
-        self.observe(deployed, seen)
+        answers, seen = deployed.model.predictor.answer(events, self._reasons)
+        if self._observe:
+            self._observe(deployed, seen)
         name, version, digest = (
             deployed.name,
             deployed.version,

@@ -9,6 +9,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
 from needrate.scoring.decoding import checked
 from needrate.scoring.events import Id
+from needrate.scoring.layout import Layout
 from needrate.scoring.score import id_text
 
 from .connection import ACKNOWLEDGE_SECONDS, admin, opened
@@ -16,9 +17,11 @@ from .settings import Kafka, Start
 from .topics import require, shapes
 
 
-async def send(kafka: Kafka, topic: str, batches: Iterable[Sequence[bytes]]) -> int:
+async def send(
+    kafka: Kafka, topic: str, batches: Iterable[Sequence[bytes]], layout: Layout | None = None
+) -> int:
     """Put events on a topic, each under its customer's id. Gives the number acknowledged."""
-    sent = 0
+    sent, key = 0, partial(_key, layout=layout or Layout())
     producer = AIOKafkaProducer(
         **kafka.client_options(),
         enable_idempotence=True,
@@ -27,7 +30,7 @@ async def send(kafka: Kafka, topic: str, batches: Iterable[Sequence[bytes]]) -> 
     )
     async with opened(producer, kafka):
         for batch in batches:
-            receipts = [await producer.send(topic, event, key=_key(event)) for event in batch]
+            receipts = [await producer.send(topic, event, key=key(event)) for event in batch]
             await asyncio.wait_for(asyncio.gather(*receipts), ACKNOWLEDGE_SECONDS)
             sent += len(batch)
     return sent
@@ -48,6 +51,6 @@ class _Addressed(msgspec.Struct):
     customer_id: Id | None = None
 
 
-def _key(content: bytes) -> bytes | None:
-    event = checked(content, partial(msgspec.json.decode, type=_Addressed), "")
+def _key(content: bytes, layout: Layout) -> bytes | None:
+    event = checked(content, partial(layout.decode, kind=_Addressed), "")
     return id_text(event.customer_id).encode() or None if isinstance(event, _Addressed) else None

@@ -52,6 +52,8 @@ class Metrics:
             buckets=_BATCH_BUCKETS,
             registry=registry,
         )
+        self.requests = counter("http_requests", "Requests to /predict.", "status")
+        self.dropped = counter("dropped_writes", "Records of requests that Kafka never got.")
         self.up = gauge("server_up", "Whether a server answers.", "server")
         self._dead_letters = counter("dead_letters", "Events that were rejected.", "cause")
         self._abstentions = counter("abstentions", "Events on which the model abstained.")

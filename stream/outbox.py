@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import random
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -55,9 +56,9 @@ class Outgoing(Struct, gc=False):
 
 @dataclass(frozen=True)
 class Parcel:
-    """What one input partition's records produced for one topic."""
+    """What one input partition's records, or else some requests, produced for one topic."""
 
-    source: TopicPartition
+    source: TopicPartition | None
     topic: str
     records: list[Outgoing]
 
@@ -130,12 +131,14 @@ class Outbox:
 
     async def _sort(self, parcels: Sequence[Parcel]) -> dict[TopicPartition, list[Outgoing]]:
         """Keep the input's partition number if both topics have as many; else go by the key."""
-        topics = {topic for parcel in parcels for topic in (parcel.topic, parcel.source.topic)}
+        topics = {parcel.topic for parcel in parcels}
+        topics |= {parcel.source.topic for parcel in parcels if parcel.source}
         sizes = {topic: len(await self._producer.partitions_for(topic)) for topic in topics}
         queues: dict[tuple[str, int], list[Outgoing]] = defaultdict(list)
         for parcel in parcels:
-            size, home = sizes[parcel.topic], parcel.source.partition
-            if size == sizes[parcel.source.topic] and home < size:
+            size, source = sizes[parcel.topic], parcel.source
+            home = source.partition if source else random.randrange(size)
+            if source and size == sizes[source.topic] and home < size:
                 queues[parcel.topic, home] += parcel.records
                 continue
             hashed = partitions_for([record.key or b"" for record in parcel.records], size)

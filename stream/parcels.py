@@ -6,6 +6,7 @@ from typing import Any
 from aiokafka import TopicPartition
 
 from needrate.scoring.events import MAX_PREDICTION_BYTES, PredictionEvent, Rejection, encode
+from needrate.scoring.layout import SKIPPED
 from needrate.scoring.score import Deployed, RawEvent, Result, Scorer
 
 from .letters import dead_letter
@@ -14,7 +15,7 @@ from .outbox import Headers, Outgoing, Parcel, now_ms
 from .records import Gap, Records, Unreadable
 from .settings import WorkerSettings
 
-_TRACE_HEADERS = ("traceparent", "tracestate")
+TRACE_HEADERS = ("traceparent", "tracestate")
 _LONGEST_TRACE_HEADER = 1024
 
 
@@ -47,7 +48,7 @@ class Packer:
     def __init__(self, settings: WorkerSettings, metrics: Metrics) -> None:
         self._settings = settings
         self._metrics = metrics
-        self._scorer = Scorer(settings.reasons, metrics.observe)
+        self._scorer = Scorer(settings.reasons, settings.layout, metrics.observe)
 
     def parcels(self, records: Records, deployed: Deployed) -> list[Parcel]:
         events: Records = {}
@@ -68,7 +69,11 @@ class Packer:
             own, start = slice(start, start + len(fetched)), start + len(fetched)
             predictions, rejected = addressed(fetched, results[own], deployed.name, scored_ms)
             self._metrics.predictions.inc(len(predictions))
-            letters[source] += [self._rejected(source, *each) for each in rejected]
+            for record, rejection in rejected:
+                if rejection is SKIPPED:
+                    self._metrics.skipped.labels("only").inc()
+                else:
+                    letters[source].append(self._rejected(source, record, rejection))
             parcels.append(Parcel(source, topics.output_topic, predictions))
             parcels.append(Parcel(source, topics.dead_letters, letters[source]))
             if shadows:
@@ -98,7 +103,7 @@ def _traces(headers: Headers) -> Headers:
     return [
         (name.lower(), value)
         for name, value in dict(headers).items()
-        if name.lower() in _TRACE_HEADERS and value and len(value) <= _LONGEST_TRACE_HEADER
+        if name.lower() in TRACE_HEADERS and value and len(value) <= _LONGEST_TRACE_HEADER
     ]
 
 

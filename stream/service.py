@@ -20,7 +20,7 @@ _BATCH_MEMORY_BYTES = 24 << 20
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 
-def run_until_signalled(work: Coroutine[Any, Any, None], kafka: Kafka) -> None:
+def run_until_signalled(work: Coroutine[Any, Any, None], kafka: Kafka | None = None) -> None:
     """SIGTERM or SIGINT cancels `work`, once. It then has as long as it needs to clean up."""
     # Not asyncio.run: that waits for every task, and aiokafka's never end with the broker away.
     loop = uvloop.new_event_loop()
@@ -44,7 +44,7 @@ def run_until_signalled(work: Coroutine[Any, Any, None], kafka: Kafka) -> None:
     except asyncio.CancelledError:
         pass
     except KafkaError as error:
-        raise explain(error, kafka) from None
+        raise explain(error, kafka) if kafka else error from None
     finally:
         logging.getLogger("asyncio").disabled = True
 

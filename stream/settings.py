@@ -10,11 +10,13 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     FilePath,
+    InstanceOf,
     SecretStr,
     model_validator,
 )
 
 from needrate.models.answers import DEFAULT_REASONS
+from needrate.scoring.layout import Layout
 
 Start = Literal["earliest", "latest"]
 Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
@@ -104,6 +106,7 @@ class Kafka(BaseModel, frozen=True):
 class Http(BaseModel, frozen=True):
     host: str
     port: int
+    token: SecretStr | None = None
 
 
 class Topics(BaseModel, frozen=True):
@@ -126,8 +129,9 @@ class Topics(BaseModel, frozen=True):
 
     @model_validator(mode="after")
     def _no_loops(self) -> Self:
-        names = [self.input_topic, self.output_topic, self.dead_letters, self.feedback_topic]
+        names = [self.input_topic, self.output_topic, self.dead_letters]
         names += [self.shadow, self.http_profiles]
+        names += {self.feedback_topic} - {self.input_topic}  # One topic may carry both kinds.
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f'"{twice[0]}" would be two topics at once; give each its own name')
         return self
@@ -139,3 +143,4 @@ class WorkerSettings(BaseModel, frozen=True):
     group: str
     start: Start = "earliest"
     reasons: int | None = DEFAULT_REASONS
+    layout: InstanceOf[Layout] = Layout()

@@ -1,18 +1,51 @@
-"""Serves an aiohttp application."""
+"""Serves an aiohttp application, behind a token if one is set."""
 
+import secrets
+from base64 import b64decode
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from needrate.models import NeedrateError
 
 from .settings import Http
 
+_OPEN_PATHS = ("/healthz", "/readyz", "/readyz/stream", "/metrics")
+
+
+def refusal(status: int, kind: str, message: str) -> web.Response:
+    return web.json_response({"error": kind, "message": message}, status=status)
+
+
+def _given_token(request: web.Request) -> bytes:
+    """A browser can't send a bearer token by itself, so a password serves too."""
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            return b64decode(given).partition(b":")[2]
+    return given.strip().encode(errors="replace") if scheme.lower() == "bearer" else b""
+
+
+def _guard(app: web.Application, token: bytes) -> None:
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.path in _OPEN_PATHS or secrets.compare_digest(_given_token(request), token):
+            return await handler(request)
+        response = refusal(401, "Unauthorized", "send NEEDRATE_TOKEN as a bearer token")
+        for scheme in ("Bearer", "Basic"):
+            response.headers.add("WWW-Authenticate", f'{scheme} realm="needrate"')
+        return response
+
+    app.middlewares.insert(0, guard)
+
 
 @asynccontextmanager
 async def listening(app: web.Application, http: Http) -> AsyncIterator[str]:
     """Gives the address that it listens on."""
+    if http.token:
+        _guard(app, http.token.get_secret_value().encode(errors="replace"))
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
     await runner.setup()
     try:

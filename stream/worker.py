@@ -17,8 +17,10 @@ from .outbox import Outbox, Parcel
 from .parcels import Packer
 from .reader import Lags
 from .records import Records
+from .requests import MOST_BODY_BYTES, Requests
 from .service import KafkaWatch, first_to_end, run_until_signalled
 from .settings import Http, WorkerSettings
+from .spool import Spool
 from .topics import prepare_group, prepare_topics
 from .transport import FetchApp
 from .web import listening
@@ -36,6 +38,10 @@ class Worker:
         self._kafka = KafkaWatch(settings.kafka)
         self._packer = Packer(settings, self._metrics)
         self._outbox = Outbox(settings.kafka)
+        self._spool = Spool(settings.kafka, self._metrics.dropped.inc)
+        self._requests = Requests(
+            settings, self._metrics, self._spool, lambda: self._watcher.deployed
+        )
         self._app: FetchApp | None = None
         self._metrics.up.labels("kafka").set_function(lambda: bool(self._kafka.answers))
         self._metrics.up.labels("redis").set_function(lambda: self._watcher.redis_answers)
@@ -45,17 +51,17 @@ class Worker:
 
     async def _serve(self) -> None:
         async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._finish)
             if self._http:
                 address = await stack.enter_async_context(listening(self._routes(), self._http))
                 log.info("Listening on %s", address)
-            stack.push_async_callback(self._outbox.close)
-            stack.push_async_callback(self._finish)
             announcing = keep_announcing(self._registry, self._describe)
             await first_to_end(self._watcher.run(), self._consume(), announcing)
 
     async def _consume(self) -> None:
         settings = self._settings
         await self._kafka.insist(self._prepare)
+        self._spool.open()
         while self._watcher.deployed is None:
             await asyncio.sleep(0.05)
         topics = [settings.topics.input_topic]
@@ -66,13 +72,18 @@ class Worker:
 
     async def _prepare(self) -> None:
         settings, topics = self._settings, self._settings.topics
-        outputs = (topics.output_topic, topics.dead_letters, topics.shadow)
+        outputs = [topics.output_topic, topics.dead_letters, topics.shadow]
+        if self._http:
+            outputs.append(topics.http_profiles)
         await prepare_topics(settings.kafka, [topics.input_topic], "--input-topic", outputs)
         await prepare_group(settings.kafka, settings.group, [topics.input_topic], settings.start)
 
     async def _finish(self) -> None:
+        spooling = asyncio.create_task(self._spool.close())
         if self._app:
             await self._app.finish()
+        await self._outbox.close()
+        await spooling
 
     def _score(self, records: Records) -> list[Parcel]:
         assert self._watcher.deployed
@@ -90,12 +101,18 @@ class Worker:
         )
 
     def _routes(self) -> web.Application:
-        app = web.Application()
+        app = web.Application(client_max_size=MOST_BODY_BYTES)
+        app.router.add_post("/predict", self._predict)
         app.router.add_get("/healthz", self._health)
         app.router.add_get("/readyz", self._readiness)
         app.router.add_get("/readyz/stream", self._stream_readiness)
         app.router.add_get("/metrics", self._exposition)
         return app
+
+    async def _predict(self, request: web.Request) -> web.Response:
+        if self._app:
+            self._app.pace.hurry()
+        return await self._requests.predict(request)
 
     async def _health(self, _: web.Request) -> web.Response:
         """An answer shows that this loop runs. The consumer has a loop of its own."""

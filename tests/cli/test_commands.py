@@ -55,7 +55,7 @@ def test_evaluate_gives_the_figures_that_predictions_do(table):
     predictions = [answer["predictions"][0] for answer in lines(run("predict", model, table))]
     given = [line.split(",")[-1] for line in table.read_text().splitlines()[1:]]
     chances = [one["probabilities"][rating] for one, rating in zip(predictions, given, strict=True)]
-    table.write_text(table.read_text() + "young,novice,games,often,tight,everyday,Superb\n")
+    table.write_text(table.read_text() + "c-x,young,novice,games,often,tight,everyday,Superb\n")
     figures = json.loads(run("evaluate", model, table, "--json").stdout)
     assert (figures["rows"], figures["left_out"]) == (400, 1)
     assert figures["log_loss"] == pytest.approx(-sum(map(math.log, chances)) / 400, abs=1e-3)

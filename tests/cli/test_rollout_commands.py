@@ -34,4 +34,4 @@ def test_ratings_can_be_sent_from_a_table(pipeline, tmp_path):
     pipeline.run("send", path, "--feedback")
     (record,) = pipeline.read(pipeline.feedback)
     assert record.key == b"c-1"
-    assert json.loads(record.value) == {"customer_id": "c-1", "rating": "Good", "product": None}
+    assert json.loads(record.value) == {"customer_id": "c-1", "rating": "Good"}

@@ -11,6 +11,7 @@ from aiokafka import TopicPartition
 
 from needrate.feedback.accounts import LOST, Accounts
 from needrate.feedback.counting import Fetched
+from needrate.feedback.settings import MonitorSettings
 from needrate.feedback.status import status
 from needrate.registry.rollouts import Rollouts
 from needrate.stream.outbox import now_ms
@@ -19,12 +20,13 @@ from support import paper
 
 HOUR = 3_600_000
 TOPICS = Topics()
+SETTINGS = MonitorSettings(TOPICS, window=timedelta(hours=10))
 
 
 class Desk:
     def __init__(self, registry):
         self.registry, self.rollout, self._offsets = registry, None, count()
-        self.accounts = Accounts(registry, TOPICS, timedelta(hours=10))
+        self.accounts = Accounts(registry, SETTINGS)
         registry.publish(paper.model(0))
         registry.publish(paper.model(1), activate=False)
 
@@ -110,7 +112,7 @@ def test_monitors_that_race_on_the_same_customers_count_each_once(desk):
     fetches = [desk.served("control", customers) for _ in range(4)]
     fetches += [desk.rated("Good", customers) for _ in range(4)]
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda f: Accounts(desk.registry, TOPICS, timedelta(1)).count([f]), fetches))
+        list(pool.map(lambda f: Accounts(desk.registry, SETTINGS).count([f]), fetches))
     control = desk.count().rollout.arms["control"]
     assert (control.customers, control.ratings, control.satisfaction) == (300, 300, 1)
 

@@ -1,0 +1,16 @@
+"""Which extra of the package brings a library."""
+
+_EXTRAS = {
+    "train": ("joblib", "polars", "python_calamine", "scipy", "sklearn", "threadpoolctl"),
+    "sandbox": ("rattler",),
+}
+
+
+def install_hint(error: ModuleNotFoundError, instead: str | None = None) -> str | None:
+    library = (error.name or "").partition(".")[0]
+    for extra, libraries in _EXTRAS.items():
+        if library in libraries:
+            return (
+                f"this needs {library}; install it with: pip install 'needrate[{instead or extra}]'"
+            )
+    return None

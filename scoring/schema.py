@@ -1,0 +1,51 @@
+"""JSON Schema for the events, from their types."""
+
+from typing import Any
+
+import msgspec
+
+from needrate.models.answers import Prediction
+from needrate.models.attributes import Attribute, Category
+from needrate.models.document import Document
+
+from . import events
+
+
+class ProfileEvent(events.ProfileEvent[dict[str, Any]]):
+    """What is known of a visitor, and which products to predict for."""
+
+
+class PredictionEvent(events.PredictionEvent[Prediction]):
+    """How the visitor would rate each product, and why."""
+
+
+class FeedbackEvent(events.FeedbackEvent):
+    """How a customer did rate a product."""
+
+
+KINDS = {"profile": ProfileEvent, "prediction": PredictionEvent, "feedback": FeedbackEvent}
+
+
+def schema(document: Document | None, kind: str | None) -> dict[str, Any]:
+    """For one kind of event, or for any. A model's values are examples: others are allowed too."""
+    references, definitions = msgspec.json.schema_components(
+        [KINDS[kind]] if kind else KINDS.values()
+    )
+    if document and (profile := definitions.get("ProfileEvent")):
+        fields = profile["properties"]
+        fields["profile"]["properties"] = {one.name: _described(one) for one in document.attributes}
+        if document.products:
+            fields["product"]["examples"] = list(document.products.catalogue)
+    if document and (feedback := definitions.get("FeedbackEvent")):
+        feedback["properties"]["rating"]["examples"] = document.ratings.labels
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **(references[0] if kind else {"anyOf": references}),
+        "$defs": definitions,
+    }
+
+
+def _described(attribute: Attribute) -> dict[str, Any]:
+    if isinstance(attribute, Category):
+        return {"description": "One of the examples; else unknown.", "examples": attribute.values}
+    return {"description": "A number; else unknown."}

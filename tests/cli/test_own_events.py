@@ -1,0 +1,113 @@
+"""A team's own events, read with settings alone."""
+
+import json
+
+import jsonschema
+import pytest
+
+from needrate.feedback.status import status
+from needrate.trainer.reading import read_table
+from support import paper
+from support.pipeline import event, metrics, run, wait_for
+
+EXPECTED = paper.model().predict([paper.CUSTOMER])[0]["predictions"]
+
+
+@pytest.fixture
+def model(tmp_path):
+    paper.model().save(path := tmp_path / "model.json")
+    return path
+
+
+def test_a_topic_of_flat_events_is_scored(pipeline):
+    pipeline.registry.publish(paper.model())
+    pipeline.produce([json.dumps({"user": 42, **paper.CUSTOMER}).encode()])
+    pipeline.start("--field", "profile=.", "--field", "customer_id=user")
+    answer = json.loads(pipeline.drained(1)[0].value)
+    assert (answer["customer_id"], answer["predictions"]) == ("42", EXPECTED)
+
+
+def test_one_topic_of_segment_events_is_scored_monitored_and_collected(pipeline, tmp_path):
+    pipeline.registry.publish(paper.model())
+    pipeline.env |= {
+        "NEEDRATE_FEEDBACK_TOPIC": pipeline.input,
+        "NEEDRATE_FIELD": "profile=traits customer_id=userId rating=properties.stars",
+    }
+    identify = {"type": "identify", "userId": "u-1", "traits": paper.CUSTOMER, "page": {"url": "/"}}
+    rated = {"type": "track", "event": "Product Rated", "userId": "u-1"}
+    worker = pipeline.start("--only", "type=identify", "--copy", "page.url")
+    pipeline.produce([json.dumps(identify).encode()])
+    answer = json.loads(pipeline.drained(1)[0].value)
+    assert (answer["predictions"], answer["context"]) == (EXPECTED, {"page.url": "/"})
+
+    pipeline.produce([json.dumps(rated | {"properties": {"stars": "good"}}).encode()])
+    assert len(pipeline.drained(2)) == 1
+    assert metrics(worker)["skipped_events_total only"] == 1
+    only_ratings = {"NEEDRATE_ONLY": "'event=Product Rated'"}
+    pipeline.start(command="monitor", env=only_ratings)
+    wait_for(lambda: status(pipeline.registry).live.figures.ratings == 1)
+    wait_for(lambda: status(pipeline.registry).live.skipped_ratings == 1)
+    assert status(pipeline.registry).live.malformed_ratings == 0
+
+    pipeline.run("collect", pipeline.name, "-o", tmp_path / "new.csv", "--only=event=Product Rated")
+    assert read_table(tmp_path / "new.csv").records() == [paper.CUSTOMER | {"Rating": "Good"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("visits.csv", "user,kind,Age,CPU\nu-1,web,M,A\nu-2,app,Y,G\n"),
+        ("visits.jsonl", '{"User":"u-1","Kind":"web","Age":"M","CPU":"A"}\n{"Kind":"app"}\n'),
+    ],
+)
+def test_predict_honours_the_same_options(model, name, content):
+    model.with_name(name).write_text(content)
+    options = [
+        "--field",
+        "profile=.",
+        "--field",
+        "customer_id=User",
+        "--copy",
+        "Kind",
+        "--only",
+        "Kind=web",
+    ]
+    done = run("predict", model, model.with_name(name), *options)
+    answer = json.loads(done.stdout)
+    assert (done.returncode, answer["customer_id"], answer["context"]) == (
+        0,
+        "u-1",
+        {"Kind": "web"},
+    )
+    assert {"Age", "CPU"}.isdisjoint(answer["unknown"])
+
+
+@pytest.mark.parametrize(
+    ("option", "words"),
+    [
+        ("--field=customer=x", 'did you mean "customer_id"'),
+        ("--field=profile", "NAME=PATH"),
+        ("--only=type", "PATH=VALUE"),
+    ],
+)
+def test_a_mistaken_option_is_explained(model, option, words):
+    done = run("predict", model, "-", option, stdin="")
+    assert (done.returncode, words in done.stderr) == (2, True)
+
+
+def test_the_schema_takes_real_events_and_refuses_what_a_worker_would(model):
+    def validator(*options):
+        schema = json.loads(run("schema", *options).stdout)
+        jsonschema.Draft202012Validator.check_schema(schema)
+        return jsonschema.Draft202012Validator(schema)
+
+    answer = json.loads(run("predict", model, "-", stdin=event(1).decode()).stdout)
+    validator("--event=prediction").validate(answer)
+    validator().validate({"customer_id": "c", "rating": 5})
+    profiles = validator(model, "--event=profile")
+    profiles.validate({"profile": {"Age": "never seen", "other": 1}})
+    assert not any(map(profiles.is_valid, [{}, {"profile": []}, {"profile": {}, "top": 0}]))
+    listed = profiles.schema["$defs"]["ProfileEvent"]["properties"]["profile"]["properties"]
+    assert {name: tuple(entry["examples"]) for name, entry in listed.items()} == {
+        attribute.name: attribute.values for attribute in paper.ATTRIBUTES
+    }
