@@ -16,7 +16,7 @@ from needrate.sandbox.processes import LOOPBACK, Child
 from .rig import Rig, data_folder, rigged
 
 BACKLOG = 1_000_000
-CONNECTIONS = 16
+CONNECTIONS = 32
 SECONDS = 10
 
 
@@ -42,7 +42,7 @@ async def _load(port: int, bodies: Iterator[bytes], rate: int | None) -> list[fl
             took.append((time.perf_counter() - began - due) * 1000)
         writer.close()
 
-    await asyncio.gather(*(ask_in_turn() for _ in range(CONNECTIONS * (4 if rate else 1))))
+    await asyncio.gather(*(ask_in_turn() for _ in range(CONNECTIONS)))
     return took
 
 

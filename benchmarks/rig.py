@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from itertools import count, cycle, islice
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import click
@@ -121,7 +122,7 @@ class Rig:
         asyncio.run(ask())
 
 
-def rate(progress: Iterable[int], total: int, seconds: float = 12) -> float:
+def rate(progress: Iterable[int], total: int, seconds: float = 8) -> float:
     """Per second, from a second after the first until the backlog is nearly done, or time is up."""
     readings: list[tuple[float, int]] = []
     for done in progress:
@@ -131,6 +132,17 @@ def rate(progress: Iterable[int], total: int, seconds: float = 12) -> float:
             readings.append((time.perf_counter(), done))
     (began, first), (ended, last) = readings[5], readings[-1]
     return (last - first) / (ended - began)
+
+
+def compare(rates: dict[str, list[float]], baseline: str) -> None:
+    """A machine's speed wanders, so each ratio is taken within a round, and then its median."""
+    click.echo(f"{'events a second':>38}   share of {baseline}")
+    for name, runs in rates.items():
+        ratios = [own / base for own, base in zip(runs, rates[baseline], strict=True)]
+        click.echo(
+            f"{name:<22}{median(runs):8,.0f} ({min(runs):,.0f} to {max(runs):,.0f})"
+            f"   {median(ratios):.3f} ({min(ratios):.3f} to {max(ratios):.3f})"
+        )
 
 
 def record(number: int, profile: dict[str, Any]) -> Record:

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from statistics import median
 
 import click
 import orjson
@@ -20,9 +19,9 @@ from needrate.trainer.settings import Settings
 from needrate.trainer.table import Table
 from needrate.trainer.training import train
 
-from .rig import NAME, PARTITIONS, Rig, data_folder, rate, record, rigged
+from .rig import NAME, PARTITIONS, Rig, compare, data_folder, rate, record, rigged
 
-BACKLOG = 500_000
+BACKLOG = 300_000
 _VISITS_AT_ONCE = 50
 
 
@@ -85,20 +84,16 @@ def cost(rig: Rig) -> None:
     rig.throughput("needrate", source, BACKLOG)  # Warms the broker.
     rates = defaultdict(list)
     for _ in range(5):
-        rates["worker"].append(rig.throughput("needrate", source, BACKLOG))
-        for name, share in {"worker, 50% split": 0.5, "worker, shadow": None}.items():
+        for name, share in {"worker, shadow": None, "worker, 50% split": 0.5}.items():
             rollouts.start(candidate, share)
             rates[name].append(rig.throughput("needrate", source, BACKLOG))
             rollouts.stop("aborted")
+        rates["worker"].append(rig.throughput("needrate", source, BACKLOG))
         rollouts.start(candidate, 0.5)
         rates["monitor, 50% split"].append(_monitor_rate(rig, source))
         rollouts.stop("aborted")
-    click.echo("\nEvents a second")
-    for name, runs in rates.items():
-        ratio = median(runs) / median(rates["worker"])
-        click.echo(
-            f"{name:<20}{median(runs):8,.0f} ({min(runs):,.0f} to {max(runs):,.0f}) {ratio:.2f}"
-        )
+    click.echo("\nThroughput under a rollout")
+    compare(rates, "worker")
 
 
 def _monitor_rate(rig: Rig, source: str) -> float:

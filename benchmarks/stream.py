@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import closing
 from itertools import takewhile
 from pathlib import Path
-from statistics import median
 
 import click
 import numpy as np
@@ -15,7 +14,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from needrate.models import Model
 from needrate.sandbox.processes import Child
 
-from .rig import PARTITIONS, Record, Rig, data_folder, record, rigged
+from .rig import PARTITIONS, Record, Rig, compare, data_folder, record, rigged
 
 BACKLOG = 500_000
 
@@ -34,11 +33,8 @@ def throughput(rig: Rig) -> None:
     for _ in range(5):
         for name, (kind, source) in workers.items():
             rates[name].append(rig.throughput(kind, source, BACKLOG))
-    click.echo(f"\nEvents a second, with {len(rig.model.document.experts)} experts")
-    for name, runs in rates.items():
-        ratio = median(rates["needrate"]) / median(runs)
-        spread = f"({min(runs):,.0f} to {max(runs):,.0f})"
-        click.echo(f"{name:<22}{median(runs):8,.0f} {spread:<22} needrate does {ratio:.2f} times")
+    click.echo(f"\nThroughput with {len(rig.model.document.experts)} experts")
+    compare(rates, "needrate")
 
 
 def latency(rig: Rig) -> None:

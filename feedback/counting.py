@@ -1,6 +1,6 @@
 """From fetched predictions and ratings to an update of the ledger."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 
 from needrate.models.document import Ratings
 from needrate.rollout.customers import Customer, Rating, Served, key_of
-from needrate.scoring.events import Rejection
+from needrate.scoring.events import Rejection, encode
 from needrate.scoring.layout import SKIPPED
 from needrate.scoring.score import SHORT_DIGEST
 
@@ -99,6 +99,7 @@ class Batch:
         forgotten_ms = counted["watermark"] - window_ms
         satisfied = set(map(key_of, self._subject.ratings.satisfied))
         additions = update.additions
+        enrolled: list[str] = []  # Most have rated nothing, and are quicker counted together.
         for customer_id, events in self.by_customer.items():
             old = reading.records[customer_id]
             customer = _decode_customer(old) if old else Customer()
@@ -109,11 +110,14 @@ class Batch:
                 if time >= forgotten_ms:
                     latest = max(latest, time)
                     _note(customer, time, offset, event)
-            for name, count in customer.counts(satisfied, window_ms).items():
-                additions[name] += count
+            if customer.ratings:
+                additions.update(customer.counts(satisfied, window_ms))
+            else:
+                enrolled += customer.served
             if latest >= 0:
-                new = msgspec.json.encode(customer).decode()
+                new = encode(customer).decode()
                 update.records.append((customer_id, old, new, str(min(latest, now_ms))))
+        additions.update({f"{arm}:customers": n for arm, n in Counter(enrolled).items()})
         return update
 
     def _add_ratings(self, fetched: Fetched, reader: FeedbackReader) -> None:

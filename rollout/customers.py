@@ -71,8 +71,6 @@ class Customer(Struct, array_like=True, gc=False):
     def counts(self, satisfied: Collection[str], window_ms: int) -> dict[str, int]:
         """This customer's part in the sums that rollout/tally.py reads."""
         counts = {f"{arm}:customers": 1 for arm in self.served}
-        if not self.ratings:
-            return counts
         briers: dict[str, dict[str, float]] = {}
         for arm, products in self.served.items():
             joined = {

@@ -146,6 +146,8 @@ class _Consumer(driver.Consumer):
                 fetch = await self._thread.run(self._thread.fetch())
                 if fetch.records:
                     await self._hand_over(fetch)
+                if any(self.app.lags.values()):
+                    await self.app.pace.give_way()
         except asyncio.CancelledError:
             pass
         except Exception as error:

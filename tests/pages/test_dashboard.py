@@ -33,9 +33,9 @@ def test_the_page_follows_the_system_and_answers_a_typed_profile(pipeline, brows
     assert "publish 2" in text("#history")
 
     assert len(rows()) == 8
-    browser.find_element("id", "search").send_keys("ONERROR age")
-    assert rows()
-    assert all(MARKUP in row.text and "Age" in row.text for row in rows())
+    browser.find_element("id", "search").send_keys("ONERROR cpu")
+    assert 0 < len(rows()) < 7
+    assert all(MARKUP in row.text and "CPU" in row.text for row in rows())
 
     for name, value in {"Age": "M", "CPU": "A", MARKUP: "G", "Video": "superb"}.items():
         browser.find_element("name", f"of:{name}").send_keys(value)
