@@ -1,4 +1,5 @@
-# Kafka, Redis, a trainer and two workers, on synthetic laptop ratings. See docs/local.md.
+# Kafka, Redis, a trainer, two workers, a monitor and the dashboard, on synthetic
+# laptop ratings. See docs/local.md.
 name: needrate
 
 x-needrate: &needrate
@@ -54,7 +55,7 @@ services:
     command:
       - |
         needrate sample > laptops.csv
-        needrate train laptops.csv --rating Rating --product Laptop --satisfied Good --publish laptops
+        needrate train laptops.csv --rating Rating --product Laptop --customer Customer --satisfied Good --publish laptops
     depends_on:
       redis: {condition: service_healthy}
 
@@ -66,3 +67,18 @@ services:
     depends_on:
       input-topic: {condition: service_completed_successfully}
       redis: {condition: service_healthy}
+
+  monitor:
+    <<: *needrate
+    command: monitor laptops
+    restart: unless-stopped
+    depends_on:
+      input-topic: {condition: service_completed_successfully}
+      redis: {condition: service_healthy}
+
+  dashboard:
+    <<: *needrate
+    command: dashboard laptops --http-host 0.0.0.0
+    ports: ["127.0.0.1:8050:8050"]
+    depends_on:
+      trainer: {condition: service_completed_successfully}

@@ -1,9 +1,11 @@
 """Reads events from a table, from JSON Lines, or with -, from standard input."""
 
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from needrate.models import NeedrateError
 from needrate.models.files import read_file
 from needrate.models.spelling import Names
 from needrate.scoring.events import encode
@@ -15,6 +17,7 @@ from needrate.trainer.table import Table
 
 _BATCH_EVENTS = 2000
 _READ_BYTES = 1 << 20
+_PROFILE_KEY = re.compile(r'"profile"\s*:')
 _PROFILE_FIELDS = ("event_id", "customer_id")
 _RATING_FIELDS = ("customer_id", "product", "rating")
 
@@ -36,7 +39,7 @@ def read_events(
         return _from_standard_input(), layout
     text = as_text(read_file(path), str(path)) if path.suffix.lower() in JSON_LINES else None
     # Flat JSON Lines are a table, unless they are known to be events.
-    if text is not None and (ratings or layout or '"profile"' in text):
+    if text is not None and (ratings or "profile" in layout.fields or _PROFILE_KEY.search(text)):
         lines = text.encode().splitlines()
     else:
         table = read_table(path, decimal)
@@ -50,17 +53,23 @@ def read_events(
 
 def _from_table(source: str, table: Table, layout: Layout, ratings: bool) -> Iterator[object]:
     """Events of needrate's own shape. The layout's paths name columns."""
+    if listed := layout.fields.keys() & {"products", "top"}:
+        raise NeedrateError(f"a table can't give --field {min(listed)}; use JSON Lines events")
     find = Names(table.columns).find
     fields = _RATING_FIELDS if ratings else _PROFILE_FIELDS
-    columns = {field: column for field in fields if (column := find(field))}
+    columns = {field: [column] for field in fields if (column := find(field))}
     for field in (*fields, "product"):
         if field in layout.fields or (ratings and field != "product"):
-            columns[field] = table.name_of(layout.fields.get(field, [field])[0])
-    columns |= {path: table.name_of(path) for path in layout.copy}
+            columns[field] = list(map(table.name_of, layout.fields.get(field, [field])))
+    columns = {path: [table.name_of(path)] for path in layout.copy} | columns
     conditions = {path: table.name_of(path) for path in layout.only}
     for number, row in enumerate(table.records(), 1):
         if layout.admits({path: row.get(column) for path, column in conditions.items()}):
-            given = {field: row[column] for field, column in columns.items() if column in row}
+            given = {
+                field: cell
+                for field, names in columns.items()
+                if (cell := next(filter(None, map(row.get, names)), None))
+            }
             yield given if ratings else {"event_id": f"{source}:{number}", **given, "profile": row}
 
 

@@ -22,6 +22,7 @@ from .ratings import Feedback, FeedbackReader
 
 Row = dict[str, str]
 
+_LONGEST_CELL = 10_000
 _REASONS = {
     "NoCustomer": "with no customer id",
     "UnknownRating": "not on the model's scale",
@@ -99,9 +100,13 @@ class Collector:
         async with admin(self._kafka) as client:
             optional = {self._topics.http_profiles} & (await shapes(client)).keys()
         decoder = ProfileDecoder(self._layout)
+        reader = FeedbackReader(self._model.document.ratings, self._layout)
         for topic in (self._topics.input_topic, *optional):
             async for fetched in scan(self._kafka, topic, "--input-topic"):
                 for source, records in fetched.items():
+                    if topic == self._topics.feedback_topic:  # A flat rating passes for a profile.
+                        read = zip(records, reader.read(records), strict=True)
+                        records = [one for one, (_, got) in read if not isinstance(got, Feedback)]
                     events = decoder.decode_all([record.value for record in records])
                     for record, event in zip(records, events, strict=True):
                         if isinstance(event, ProfileEvent):
@@ -139,11 +144,15 @@ class Collector:
         row[self._model.document.ratings.column] = rating.label
         if (key := (visit.order, canonical(product))) in rows:
             self._left_out["repeated, or changed by a later one"] += 1
-        rows[key] = row
+        rows[key] = {name: cell for name, cell in row.items() if _fits_a_table(cell)}
 
 
 def _canonical_set(names: Sequence[object] | None) -> frozenset[str] | None:
     return None if names is None else frozenset(map(canonical, names))
+
+
+def _fits_a_table(cell: str) -> bool:
+    return len(cell) <= _LONGEST_CELL and "\0" not in cell
 
 
 def _cell(value: object, is_numeric: bool) -> str:

@@ -13,6 +13,7 @@ from redis.retry import Retry
 from needrate.models.errors import NeedrateError, first_problem
 
 _TIMEOUT_SECONDS = 5
+_IN_FAILOVER = (redis.ReadOnlyError, redis.exceptions.MasterDownError)
 
 
 class RedisUnavailable(NeedrateError):
@@ -68,6 +69,11 @@ def explained(client: redis.Redis) -> Iterator[None]:
             f"can't reach {where} ({str(error).rstrip('.')}); check NEEDRATE_REDIS"
         ) from None
     except redis.RedisError as error:
+        if isinstance(error, _IN_FAILOVER) or str(error).startswith("BUSY"):
+            client.connection_pool.disconnect(
+                inuse_connections=False
+            )  # The address may lead to a new primary now.
+            raise RedisUnavailable(f"{where} can't serve this now ({error})") from None
         raise NeedrateError(f"{where} refused a command: {error}") from None
     except ValidationError as error:
         raise NeedrateError(

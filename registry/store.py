@@ -116,7 +116,11 @@ class Registry:
         return version
 
     def activate(self, version: int) -> None:
-        self.atomically(lambda transaction: transaction.make_live(self.find(version).pointer))
+        def change(transaction: Transaction) -> None:
+            transaction.abort_for(pointer := self.find(version).pointer)
+            transaction.make_live(pointer)
+
+        self.atomically(change)
 
     def rollback(self) -> int:
         """Abort any rollout, return to the version that was live before, and give its number."""

@@ -39,9 +39,12 @@ class Transaction:
             self.replace_live(pointer, earlier[-_ROLLBACKS_REMEMBERED:])
             self.record("activate", pointer.version, cause)
 
-    def replace_live(self, pointer: Pointer, earlier: tuple[int, ...]) -> None:
+    def abort_for(self, pointer: Pointer) -> None:
         if self.deployment and (rollout := self.deployment.unfinished):
             self.stop_rollout(rollout, "aborted", f"version {pointer.version} was made live")
+
+    def replace_live(self, pointer: Pointer, earlier: tuple[int, ...]) -> None:
+        self.abort_for(pointer)
         self.deploy(live=pointer, earlier=earlier)
         self.open_ledger(self._keys.live, pointer.digest)
 

@@ -5,7 +5,7 @@ A record depends on which events it has been given, but not on their order or on
 
 import math
 from bisect import insort
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from functools import lru_cache
 from itertools import starmap
 
@@ -71,12 +71,18 @@ class Customer(Struct, array_like=True, gc=False):
     def counts(self, satisfied: Collection[str], window_ms: int) -> dict[str, int]:
         """This customer's part in the sums that rollout/tally.py reads."""
         counts = {f"{arm}:customers": 1 for arm in self.served}
+        oldest_first = sorted(self.ratings.items(), key=lambda entry: entry[1])
+        ratings = {product or self._last_served(rating): rating for product, rating in oldest_first}
         briers: dict[str, dict[str, float]] = {}
         for arm, products in self.served.items():
             joined = {
                 product: (served, rating.label)
-                for product, rating in self.ratings.items()
-                if (served := _latest_before(rating.time, product, products))
+                for product, rating in ratings.items()
+                if (
+                    served := _latest_before(
+                        rating, products.get(product) or products.get(ANY_PRODUCT, [])
+                    )
+                )
                 and rating.time - served.time <= window_ms
             }
             if joined:
@@ -88,17 +94,25 @@ class Customer(Struct, array_like=True, gc=False):
             counts |= {"paired:raters": 1} | _moments("paired:brier", gaps)
         return counts
 
+    def _last_served(self, rating: Rating) -> str:
+        """The product of a rating that names none: the last visit's, if that had only one."""
+        times = {
+            product: _when(served)
+            for arm, products in self.served.items()
+            for product, visits in products.items()
+            if arm != "shadow" and (served := _latest_before(rating, visits))
+        }
+        last = max(times.values(), default=None)
+        products = [product for product, time in times.items() if time == last]
+        return products[0] if len(products) == 1 else ANY_PRODUCT
+
 
 def _when(served: Served) -> tuple[int, int]:
     return served.time, served.offset
 
 
-def _latest_before(time: int, product: str, products: Mapping[str, list[Served]]) -> Served | None:
-    """A rating need not name the product where only one was served, or none was named."""
-    visits = products.get(product) or products.get(ANY_PRODUCT, [])
-    if product == ANY_PRODUCT and len(products) == 1:
-        (visits,) = products.values()
-    return next((served for served in reversed(visits) if served.time <= time), None)
+def _latest_before(rating: Rating, visits: list[Served]) -> Served | None:
+    return next((served for served in reversed(visits) if served.time <= rating.time), None)
 
 
 def _brier(served: Served, label: str) -> float:

@@ -1,7 +1,7 @@
 """The two ends of the stream, for trying it out: send events, and follow predictions."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterable, Sequence
+from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from functools import partial
 
 import msgspec
@@ -9,7 +9,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
 from needrate.scoring.decoding import checked
 from needrate.scoring.events import Id
-from needrate.scoring.layout import Layout
+from needrate.scoring.layout import SKIPPED, Layout
 from needrate.scoring.score import id_text
 
 from .connection import ACKNOWLEDGE_SECONDS, admin, opened
@@ -21,7 +21,7 @@ async def send(
     kafka: Kafka, topic: str, batches: Iterable[Sequence[bytes]], layout: Layout | None = None
 ) -> int:
     """Put events on a topic, each under its customer's id. Gives the number acknowledged."""
-    sent, key = 0, partial(_key, layout=layout or Layout())
+    sent = 0
     producer = AIOKafkaProducer(
         **kafka.client_options(),
         enable_idempotence=True,
@@ -30,9 +30,10 @@ async def send(
     )
     async with opened(producer, kafka):
         for batch in batches:
-            receipts = [await producer.send(topic, event, key=key(event)) for event in batch]
+            keyed = _keyed(batch, layout or Layout())
+            receipts = [await producer.send(topic, event, key) for event, key in keyed]
             await asyncio.wait_for(asyncio.gather(*receipts), ACKNOWLEDGE_SECONDS)
-            sent += len(batch)
+            sent += len(receipts)
     return sent
 
 
@@ -51,6 +52,10 @@ class _Addressed(msgspec.Struct):
     customer_id: Id | None = None
 
 
-def _key(content: bytes, layout: Layout) -> bytes | None:
-    event = checked(content, partial(layout.decode, kind=_Addressed), "")
-    return id_text(event.customer_id).encode() or None if isinstance(event, _Addressed) else None
+def _keyed(events: Sequence[bytes], layout: Layout) -> Iterator[tuple[bytes, bytes | None]]:
+    for content in events:
+        event = checked(content, partial(layout.decode, kind=_Addressed), "")
+        if isinstance(event, _Addressed):
+            yield content, id_text(event.customer_id).encode() or None
+        elif event is not SKIPPED:
+            yield content, None

@@ -1,7 +1,22 @@
+import os
 import re
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
 from pathlib import Path
 
+import click
+import pytest
+
+from needrate.cli import needrate
 from needrate.models import Model
+from needrate.registry.store import Registry
+from needrate.sandbox.processes import free_port
+from needrate.stream.metrics import Metrics
+from needrate.stream.settings import Kafka
+from support.pipeline import run
 
 ROOT = Path(__file__).parent.parent
 
@@ -16,3 +31,81 @@ def test_the_example_worked_by_hand_is_what_the_scorer_gives():
     page = (ROOT / "docs/method.md").read_text()
     assert "| probability | {Poor} | {Good} |".format(**got["probabilities"]) in page
     assert " and ".join("{weight} for expert {expert}".format(**r) for r in got["reasons"]) in page
+
+
+def run_commands(page, folder, env=()):
+    """All but those that set the scene, which the tests do in their own way."""
+    scene = ("make ", "pip ", "needrate sandbox")
+    script = "".join(block for block in blocks(page, "sh") if not block.startswith(scene))
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    with (folder / "output").open("w") as output:
+        shell = subprocess.Popen(
+            ["bash", "-exc", script.replace("8080", str(free_port()))],
+            cwd=folder,
+            env=os.environ | dict(env) | {"PATH": path, "no_proxy": "127.0.0.1"},
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    try:
+        assert shell.wait() == 0, (folder / "output").read_text()
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(shell.pid, signal.SIGKILL)
+    return (folder / "output").read_text()
+
+
+def run_python(page, folder):
+    command = [sys.executable, "-c", "".join(blocks(page, "python"))]
+    return subprocess.check_output(command, cwd=folder, text=True)
+
+
+def test_the_readme_runs(tmp_path):
+    run_commands("README.md", tmp_path)
+    assert run_python("README.md", tmp_path).startswith("powerhouse 0.")
+
+
+def test_the_python_on_training_runs(tmp_path):
+    (tmp_path / "laptops.csv").write_text(run("sample", "--rows=600").stdout)
+    assert run_python("docs/training.md", tmp_path) == "powerhouse\n"
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_the_tutorial_runs_to_a_promotion(pipeline, servers, tmp_path):
+    output = run_commands("docs/tutorial.md", tmp_path, pipeline.env)
+    assert '"customer_id":"c-42","model":"laptops"' in output
+    deployment = Registry(servers.redis, "laptops").deployment()
+    assert (deployment.live.version, deployment.rollout.state) == (2, "promoted")
+
+
+def test_every_variable_and_metric_is_in_the_manual():
+    commands = [needrate.get_command(None, name) for name in needrate.list_commands(None)]
+    options = [
+        one for command in commands for one in command.params if isinstance(one, click.Option)
+    ]
+    variables = {option.envvar for option in options if option.envvar} | {"NEEDRATE_TOKEN"}
+    variables |= {
+        f"NEEDRATE_KAFKA_{name.upper()}" for name in Kafka.model_fields if name != "servers"
+    }
+    listed = set(re.findall(r"NEEDRATE_\w+", (ROOT / "docs/settings.md").read_text()))
+    assert listed == variables | {"NEEDRATE_KAFKA", "NEEDRATE_REDIS"}
+
+    exposed = re.findall(
+        r"TYPE needrate_(?!process_)(\w+)", Metrics().exposition(None, {}).decode()
+    )
+    page = (ROOT / "docs/production.md").read_text()
+    assert [name for name in exposed if f"`{name}" not in page] == []
+    assert set(re.findall(r"needrate_(\w+)", blocks("docs/production.md", "yaml")[0])) <= set(
+        exposed
+    )
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_every_link_leads_to_a_page_and_heading(page):
+    for target, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        assert (path := page.parent / target if target else page).exists(), target
+        if heading:
+            titles = re.findall("^#+ (.*)", path.read_text().lower(), re.MULTILINE)
+            assert heading in [title.replace(" ", "-") for title in titles], (target, heading)

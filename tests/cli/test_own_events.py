@@ -111,3 +111,14 @@ def test_the_schema_takes_real_events_and_refuses_what_a_worker_would(model):
     assert {name: tuple(entry["examples"]) for name, entry in listed.items()} == {
         attribute.name: attribute.values for attribute in paper.ATTRIBUTES
     }
+
+
+def test_a_flat_table_takes_each_path_in_turn_and_send_skips_what_only_does(pipeline, model):
+    (rows := model.with_name("rows.jsonl")).write_text(
+        '{"user": "u", "Age": "M", "page": "profile"}\n{"cookie": "k", "Age": "Y"}\n'
+    )
+    ids = "--field=customer_id=user", "--field=customer_id=cookie"
+    lines = run("predict", model, rows, *ids).stdout.splitlines()
+    assert [json.loads(line)["customer_id"] for line in lines] == ["u", "k"]
+    pipeline.run("send", rows, *ids, "--field=profile=.", "--only=Age=Y")
+    assert [record.key for record in pipeline.read(pipeline.input)] == [b"k"]

@@ -4,6 +4,7 @@ from needrate.sandbox import laptops
 from needrate.stream.outbox import now_ms
 from needrate.trainer.reading import read_table
 from needrate.trainer.writing import write_table
+from support import paper
 
 WEIGHTS = {"featherweight": "light", "powerhouse": "heavy", "everyday": "heavy"}
 
@@ -66,3 +67,15 @@ def test_ratings_are_joined_to_earlier_profiles_in_a_table_that_trains(pipeline,
 
     none = pipeline.run("collect", pipeline.name, "-o", collected, "--since=2999-01-01")
     assert (none.returncode, len(read_table(collected))) == (1, 2)
+
+
+def test_flat_profiles_and_ratings_can_share_a_topic_and_junk_cells_are_left_empty(
+    pipeline, tmp_path
+):
+    pipeline.registry.publish(paper.model())
+    profile = {"customer_id": 1, "Age": "M", "CPU": "\0", "Video": "x" * 200_000}
+    events = profile, {"customer_id": 1, "rating": "Good"}
+    pipeline.produce([json.dumps(event).encode() for event in events], partition=0)
+    options = "--field=profile=.", "--feedback-topic", pipeline.input
+    pipeline.run("collect", pipeline.name, "-o", tmp_path / "new.csv", *options)
+    assert read_table(tmp_path / "new.csv").records() == [{"Age": "M", "Rating": "Good"}]

@@ -51,6 +51,7 @@ def test_a_rollout_goes_from_shadow_to_promotion_and_each_step_is_in_the_history
     ("change", "live"),
     [
         (lambda registry: registry.rollback(), 1),
+        (lambda registry: registry.activate(1), 1),
         (lambda registry: registry.activate(2), 2),
         (lambda registry: registry.publish(paper.model(2), force=True), 3),
     ],

@@ -99,3 +99,10 @@ EVENTS = [
 def test_neither_order_nor_repeats_change_the_counts(events, chance):
     jumbled = chance.sample(events * 2, 2 * len(events))
     assert counts(*jumbled) == counts(*events)
+
+
+def test_an_unnamed_product_is_the_one_that_the_customer_last_saw():
+    unnamed = served(1, 0.8), rated(2, "good", "")
+    assert counts(*unnamed, served(3, 0.1, "b")) == counts(*unnamed)
+    assert counts(*unnamed, rated(3, "good"))["control:ratings"] == 1
+    assert "paired:raters" not in counts(*unnamed, served(1, 0.9, "b", "shadow"))

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from needrate.registry.connection import RedisUnavailable
+from needrate.registry.store import Registry
 from needrate.sandbox.servers import KafkaBroker, RedisServer, Servers
 from support import paper
 from support.pipeline import Pipeline, fetch, ids, metrics, says, version, wait_for
@@ -108,3 +110,13 @@ def test_with_nothing_published_a_worker_is_not_ready_and_consumes_nothing(serve
         assert (pipeline.committed(), pipeline.read()) == (0, [])
         pipeline.registry.publish(paper.model())
         assert sorted(ids(pipeline.drained())) == list(range(10))
+
+
+def test_a_redis_that_has_become_a_replica_is_worth_trying_again(redis, tmp_path):
+    registry = Registry(redis.url, "laptops")
+    with RedisServer(tmp_path / "primary") as primary:
+        registry.client.replicaof("127.0.0.1", primary.port)
+        with pytest.raises(RedisUnavailable):
+            registry.publish(paper.model())
+    registry.client.replicaof("no", "one")
+    assert registry.publish(paper.model()) == 1

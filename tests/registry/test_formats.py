@@ -1,0 +1,57 @@
+"""What an earlier needrate stored still opens."""
+
+import json
+import shutil
+from pathlib import Path
+
+import msgspec
+
+from needrate.feedback.ledger import Ledger
+from needrate.feedback.status import status
+from needrate.registry.cache import Cache
+from needrate.registry.rollouts import Rollouts
+from needrate.rollout.customers import Customer
+from needrate.rollout.tally import Tally
+
+SAMPLES = Path(__file__).parent.parent / "samples"
+
+
+def restore(registry, sample):
+    for suffix, (kind, value) in json.loads((SAMPLES / sample).read_text()).items():
+        key = f"needrate:1:{{{registry.name}}}:{suffix}"
+        if kind == "hash":
+            registry.client.hset(key, mapping=value)
+        elif kind == "list":
+            registry.client.rpush(key, *value)
+        else:
+            (registry.client.zadd if kind == "zset" else registry.client.set)(key, value)
+
+
+def test_redis_layout_1(registry):
+    restore(registry, "redis-1.json")
+    assert [registry.load(version).digest for version in registry.versions()] == [
+        version.digest for version in registry.versions()
+    ]
+    assert [change.action for change in registry.history()][-2:] == ["publish", "start"]
+    standing = status(registry)
+    assert (standing.live.figures.customers, standing.live.figures.ratings) == (2, 1)
+    assert (standing.rollout.state, standing.rollout.verdict) == ("running", "better")
+
+    ledger = Ledger(registry, registry.keys.rollout)
+    customers = [name.decode() for name in registry.client.hkeys(registry.keys.rollout.customers)]
+    reading, recounted = ledger.read(customers), Tally()
+    for record in reading.records.values():
+        recounted.update(msgspec.json.decode(record, type=Customer).counts({"good"}, 10**9))
+    assert (reading.subject, len(customers)) == (standing.rollout.id, 100)
+    assert recounted == Tally({name: reading.tally[name] for name in recounted})
+    assert ledger.trail()[-1].interval == standing.rollout.interval
+    Rollouts(registry).stop("promoted")
+    assert registry.rollback() == 1
+
+
+def test_cache_format_1(tmp_path):
+    cache = Cache(tmp_path, "redis:6379/0", "laptops")
+    shutil.copy(SAMPLES / "cache-1.json", tmp_path / "laptops-ed8c077cbdc4deda.json")
+    assert cache.load().version == 7
+    cache.path.write_text(cache.path.read_text().replace("0.31", "0.32"))
+    assert cache.load() is None
