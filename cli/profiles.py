@@ -59,8 +59,12 @@ def _from_table(source: str, table: Table, layout: Layout, ratings: bool) -> Ite
     fields = _RATING_FIELDS if ratings else _PROFILE_FIELDS
     columns = {field: [column] for field in fields if (column := find(field))}
     for field in (*fields, "product"):
-        if field in layout.fields or (ratings and field != "product"):
-            columns[field] = list(map(table.name_of, layout.fields.get(field, [field])))
+        if field in layout.fields:
+            columns[field] = list(map(table.name_of, layout.fields[field]))
+        elif ratings and field != "product" and field not in columns:
+            raise NeedrateError(
+                f'{table.source} has no column "{field}"; name one with --field {field}=COLUMN'
+            )
     columns = {path: [table.name_of(path)] for path in layout.copy} | columns
     conditions = {path: table.name_of(path) for path in layout.only}
     for number, row in enumerate(table.records(), 1):

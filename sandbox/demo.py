@@ -95,14 +95,15 @@ class _Demo:
         return version
 
     async def stream(self, seconds: float) -> None:
+        early = min(seconds / 3, 2)
         async with aclosing(tail(self._kafka, OUTPUT_TOPIC, "earliest")) as arrivals:
-            await self._visits(arrivals, 1, seconds / 3)
+            await self._visits(arrivals, 1, early)
             version = self.publish(rows=400)
-            await self._visits(arrivals, version, seconds / 3)
+            await self._visits(arrivals, version, early)
             version = self.publish(rows=8000, activate=False)
             async with asyncio.timeout(_PATIENCE_SECONDS):
                 await self._roll_out(arrivals, version)
-            await self._visits(arrivals, version, seconds / 3)
+            await self._visits(arrivals, version, seconds - 2 * early)
         shares = ", ".join(f"{n:,} by version {v}" for v, n in sorted(self._by_version.items()))
         self._say(f"\n{self._sent:,} synthetic visits were sent and answered: {shares}.")
 

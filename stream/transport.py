@@ -243,7 +243,7 @@ class _Consumer(driver.Consumer):
             return
         await super().on_partitions_assigned(assigned, generation_id)
         self._assigned_after, self.app.joined = self._thread.revokes, True
-        numbers = ", ".join(str(number) for _, number in sorted(assigned))
+        numbers = ", ".join(map(str, sorted({number for _, number in assigned})))
         log.info("Assigned partitions: %s", numbers or "none, so this worker stands by")
 
     async def perform_seek(self) -> None:

@@ -105,7 +105,8 @@ def test_every_variable_and_metric_is_in_the_manual():
 )
 def test_every_link_leads_to_a_page_and_heading(page):
     for target, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
-        assert (path := page.parent / target if target else page).exists(), target
+        path = page.parent / target if target else page
+        assert path.exists(), target
         if heading:
             titles = re.findall("^#+ (.*)", path.read_text().lower(), re.MULTILINE)
             assert heading in [title.replace(" ", "-") for title in titles], (target, heading)
