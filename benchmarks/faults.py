@@ -106,7 +106,7 @@ def run(seed: int, events: int, rate: int, brokers: int, workers: int) -> bool:
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--seed", "seeds", type=int, multiple=True, default=(1, 2, 3))
 @click.option("--events", default=1_000_000)
-@click.option("--rate", default=4000, help="Events a second.")
+@click.option("--rate", default=5000, help="Events a second.")
 @click.option("--brokers", default=3, help="Each topic has as many replicas.")
 @click.option("--workers", type=click.IntRange(min=2), default=3)
 def main(seeds: tuple[int, ...], **sizes: int) -> None:

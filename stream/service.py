@@ -39,6 +39,7 @@ def run_until_signalled(work: Coroutine[Any, Any, None], kafka: Kafka | None = N
     # What is loaded by now lives for ever, so the collector need not look at it again.
     gc.freeze()
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    logging.getLogger("asyncio").addFilter(lambda record: not _is_abandoned_request(record))
     try:
         loop.run_until_complete(working)
     except asyncio.CancelledError:
@@ -47,6 +48,12 @@ def run_until_signalled(work: Coroutine[Any, Any, None], kafka: Kafka | None = N
         raise explain(error, kafka) if kafka else error from None
     finally:
         logging.getLogger("asyncio").disabled = True
+
+
+def _is_abandoned_request(record: logging.LogRecord) -> bool:
+    """aiokafka shields its requests, so one that was given up on can still fail, unheard."""
+    error = record.exc_info and record.exc_info[1]
+    return isinstance(error, KafkaError) and "never retrieved" in record.getMessage()
 
 
 class KafkaWatch:
