@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := models rollout scoring registry trainer stream feedback pages sandbox cli
+PACKAGES := models rollout scoring registry trainer stream pages sandbox cli
 
 # The editable install links each file, so it is redone whenever the list of files changes.
 FILES := $(shell find $(PACKAGES) -type f -not -name '*.pyc' | sort | cksum | cut -d' ' -f1)
@@ -20,7 +20,7 @@ test: install
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy $(PACKAGES)
+	MYPYPATH=$$(echo build/__editable__*) $(BIN)/mypy --package needrate
 	$(BIN)/lint-imports
 
 .venv/installed: pyproject.toml constraints.txt

@@ -40,8 +40,8 @@ def fit_needrate(method: str, data: suite.DataSet, rows: Integers) -> Fit:
         data.table.where(chosen), Settings.checked(**data.roles, method=method), measure=False
     )
     predictor, experts = model.predictor, model.document.experts
-    levels = predictor.encoder.levels(data.table.records())
-    positions = [data.inputs.index(name) for name in predictor.encoder.names]
+    levels = predictor.featurizer.levels(data.table.records())
+    positions = [data.inputs.index(name) for name in predictor.featurizer.names]
 
     def predict(tested: Integers, hidden: Flags) -> Floats:
         shown = np.where(hidden[:, positions], UNKNOWN, levels[tested])

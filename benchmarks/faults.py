@@ -15,7 +15,7 @@ import click
 import msgspec
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 
-from needrate.stream.settings import INPUT_TOPIC, OUTPUT_TOPIC
+from needrate.stream.kafka.settings import INPUT_TOPIC, OUTPUT_TOPIC
 
 from .system import FAULTS, GROUP, PARTITIONS, System, running
 

@@ -20,9 +20,9 @@ from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from needrate.registry.store import Registry
 from needrate.sandbox.processes import Child, scratch_folder
 from needrate.sandbox.servers import Servers, sandbox
-from needrate.stream.connection import admin
-from needrate.stream.settings import Kafka
-from needrate.stream.topics import Shape, create
+from needrate.stream.kafka.connection import admin
+from needrate.stream.kafka.settings import Kafka
+from needrate.stream.kafka.topics import Shape, create
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
 

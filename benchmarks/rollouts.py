@@ -11,12 +11,12 @@ import click
 import orjson
 from confluent_kafka import Consumer, TopicPartition
 
-from needrate.feedback.status import status
 from needrate.models import Model
 from needrate.registry.rollouts import Rollouts
 from needrate.sandbox.processes import Child
+from needrate.stream.monitor.status import status
 from needrate.trainer.settings import Settings
-from needrate.trainer.table import Table
+from needrate.trainer.tables.table import Table
 from needrate.trainer.training import train
 
 from .rig import NAME, PARTITIONS, Rig, compare, data_folder, rate, record, rigged

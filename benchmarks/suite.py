@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from needrate.models.spelling import as_number
-from needrate.trainer.columns import Cells
-from needrate.trainer.reading import read_table
-from needrate.trainer.table import Table
+from needrate.models.values import as_number
+from needrate.trainer.dataset.columns import Cells
+from needrate.trainer.tables.reading import read_table
+from needrate.trainer.tables.table import Table
 
 
 @dataclass(frozen=True)

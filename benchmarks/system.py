@@ -18,9 +18,9 @@ from needrate.registry.store import Registry
 from needrate.sandbox import laptops
 from needrate.sandbox.processes import Child, scratch_folder
 from needrate.sandbox.servers import KafkaBroker, RedisServer, Servers
-from needrate.stream.connection import admin
-from needrate.stream.settings import INPUT_TOPIC, Kafka
-from needrate.stream.topics import Shape, create
+from needrate.stream.kafka.connection import admin
+from needrate.stream.kafka.settings import INPUT_TOPIC, Kafka
+from needrate.stream.kafka.topics import Shape, create
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
 

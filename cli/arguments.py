@@ -14,7 +14,8 @@ from needrate.models import Model, NeedrateError
 from needrate.models.answers import DEFAULT_REASONS
 from needrate.models.errors import first_problem
 from needrate.scoring.score import Deployed
-from needrate.stream.settings import FEEDBACK_TOPIC, INPUT_TOPIC, OUTPUT_TOPIC, Http, Kafka, Topics
+from needrate.stream.kafka.settings import FEEDBACK_TOPIC, INPUT_TOPIC, OUTPUT_TOPIC, Kafka, Topics
+from needrate.stream.web import Http
 
 if TYPE_CHECKING:
     from needrate.registry.store import Registry

@@ -11,11 +11,11 @@ import click
 from needrate.models.document import Method
 from needrate.models.files import write_file
 from needrate.scoring.events import Rejection, encode
-from needrate.scoring.layout import SKIPPED, Layout
+from needrate.scoring.mapping import SKIPPED, FieldMapping
 from needrate.scoring.schema import KINDS
 from needrate.scoring.score import Scorer
-from needrate.trainer.decimals import Mark
 from needrate.trainer.settings import Settings
+from needrate.trainer.tables.decimals import Mark
 
 from .arguments import (
     FILE,
@@ -27,7 +27,7 @@ from .arguments import (
     reasons_option,
 )
 from .describing import expert_lines, print_lines, quality_lines, summary
-from .layouts import layout_options
+from .mapping import mapping_options
 from .versions import publish_model, publish_options
 
 
@@ -74,8 +74,8 @@ def train(
 ) -> None:
     """Learn experts from tables of past ratings, one row a rating."""
     from needrate.trainer import training
-    from needrate.trainer.reading import read_table
-    from needrate.trainer.table import Table
+    from needrate.trainer.tables.reading import read_table
+    from needrate.trainer.tables.table import Table
 
     settings = Settings.checked(**chosen)
     table = Table.stack([read_table(path, decimal) for path in tables])
@@ -110,9 +110,9 @@ def show(model: str) -> None:
 @click.argument("profiles", type=FILE)
 @reasons_option
 @decimal_option
-@layout_options
+@mapping_options
 def predict(
-    model: str, profiles: Path, reasons: int | None, decimal: Mark | None, layout: Layout
+    model: str, profiles: Path, reasons: int | None, decimal: Mark | None, mapping: FieldMapping
 ) -> None:
     """Print one prediction event a line.
 
@@ -122,8 +122,8 @@ def predict(
 
     deployed = open_model(model)
     attributes = list(deployed.model.document.attributes_by_name)
-    batches, layout = read_events(profiles, decimal, layout, attributes)
-    scorer, skipped, rejected = Scorer(reasons, layout), 0, False
+    batches, mapping = read_events(profiles, decimal, mapping, attributes)
+    scorer, skipped, rejected = Scorer(reasons, mapping), 0, False
     for events in batches:
         lines = []
         for event, result in zip(events, scorer.score(events, deployed), strict=True):
@@ -152,7 +152,7 @@ def evaluate(
     """Measure a model on rated rows, which it should not have been trained on."""
     from needrate.pages.report import evaluation_report
     from needrate.trainer.evaluation import Outcomes, absent_columns
-    from needrate.trainer.reading import read_table
+    from needrate.trainer.tables.reading import read_table
 
     opened, rated = open_model(model).model, read_table(table, decimal)
     if report:

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from needrate.models import NeedrateError
 from needrate.models.files import read_file
-from needrate.models.spelling import Names
+from needrate.models.values import Names
 from needrate.scoring.events import encode
-from needrate.scoring.layout import Layout
+from needrate.scoring.mapping import FieldMapping
 from needrate.scoring.score import RawEvent
-from needrate.trainer.decimals import Mark
-from needrate.trainer.reading import JSON_LINES, as_text, read_table
-from needrate.trainer.table import Table
+from needrate.trainer.tables.decimals import Mark
+from needrate.trainer.tables.reading import JSON_LINES, as_text, read_table
+from needrate.trainer.tables.table import Table
 
 _BATCH_EVENTS = 2000
 _READ_BYTES = 1 << 20
@@ -27,48 +27,50 @@ Batches = Iterable[list[RawEvent]]
 def read_events(
     path: Path,
     decimal: Mark | None,
-    layout: Layout,
+    mapping: FieldMapping,
     attributes: Sequence[str] = (),
     ratings: bool = False,
-) -> tuple[Batches, Layout]:
-    """Profiles or else ratings, and the layout that they then have.
+) -> tuple[Batches, FieldMapping]:
+    """Profiles or else ratings, and the mapping that they then have.
 
     A table must have at least one of `attributes`, if any are given.
     """
     if str(path) == "-":
-        return _from_standard_input(), layout
+        return _from_standard_input(), mapping
     text = as_text(read_file(path), str(path)) if path.suffix.lower() in JSON_LINES else None
     # Flat JSON Lines are a table, unless they are known to be events.
-    if text is not None and (ratings or "profile" in layout.fields or _PROFILE_KEY.search(text)):
+    if text is not None and (ratings or "profile" in mapping.fields or _PROFILE_KEY.search(text)):
         lines = text.encode().splitlines()
     else:
         table = read_table(path, decimal)
         if attributes:
             table.require_any(attributes)
-        lines = list(map(encode, _from_table(path.name, table, layout, ratings)))
-        layout = Layout(copy=layout.copy)
+        lines = list(map(encode, _from_table(path.name, table, mapping, ratings)))
+        mapping = FieldMapping(copy=mapping.copy)
     events = _from_lines(path.name, lines, first=1)
-    return [events[at : at + _BATCH_EVENTS] for at in range(0, len(events), _BATCH_EVENTS)], layout
+    return [events[at : at + _BATCH_EVENTS] for at in range(0, len(events), _BATCH_EVENTS)], mapping
 
 
-def _from_table(source: str, table: Table, layout: Layout, ratings: bool) -> Iterator[object]:
-    """Events of needrate's own shape. The layout's paths name columns."""
-    if listed := layout.fields.keys() & {"products", "top"}:
+def _from_table(
+    source: str, table: Table, mapping: FieldMapping, ratings: bool
+) -> Iterator[object]:
+    """Events of needrate's own shape. The mapping's paths name columns."""
+    if listed := mapping.fields.keys() & {"products", "top"}:
         raise NeedrateError(f"a table can't give --field {min(listed)}; use JSON Lines events")
     find = Names(table.columns).find
     fields = _RATING_FIELDS if ratings else _PROFILE_FIELDS
     columns = {field: [column] for field in fields if (column := find(field))}
     for field in (*fields, "product"):
-        if field in layout.fields:
-            columns[field] = list(map(table.name_of, layout.fields[field]))
+        if field in mapping.fields:
+            columns[field] = list(map(table.name_of, mapping.fields[field]))
         elif ratings and field != "product" and field not in columns:
             raise NeedrateError(
                 f'{table.source} has no column "{field}"; name one with --field {field}=COLUMN'
             )
-    columns = {path: [table.name_of(path)] for path in layout.copy} | columns
-    conditions = {path: table.name_of(path) for path in layout.only}
+    columns = {path: [table.name_of(path)] for path in mapping.copy} | columns
+    conditions = {path: table.name_of(path) for path in mapping.only}
     for number, row in enumerate(table.records(), 1):
-        if layout.admits({path: row.get(column) for path, column in conditions.items()}):
+        if mapping.admits({path: row.get(column) for path, column in conditions.items()}):
             given = {
                 field: cell
                 for field, names in columns.items()

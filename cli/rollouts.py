@@ -12,7 +12,7 @@ import click
 from needrate.models import NeedrateError
 from needrate.rollout.assignment import BUCKETS
 from needrate.rollout.verdict import Measure
-from needrate.scoring.layout import Layout
+from needrate.scoring.mapping import FieldMapping
 
 from .arguments import (
     FILE,
@@ -29,11 +29,11 @@ from .arguments import (
     topic_settings,
 )
 from .describing import print_lines
-from .layouts import layout_options
 from .logs import log_format_option
+from .mapping import mapping_options
 
 if TYPE_CHECKING:
-    from needrate.registry.records import Rollout
+    from needrate.registry.documents import Rollout
     from needrate.registry.rollouts import Rollouts
 
 _DEFAULT_SHARE = 0.05
@@ -69,7 +69,7 @@ def _rollouts(name: str) -> "Rollouts":
 def _announce(name: str, change: Callable[["Rollouts"], "Rollout"]) -> None:
     from needrate.registry.presence import running
 
-    from .standing import UNMONITORED, plan
+    from .status import UNMONITORED, plan
 
     changed = change(_rollouts(name))
     print_lines([plan(name, changed.candidate.version, changed)])
@@ -119,9 +119,9 @@ def ramp(name: str, share: float) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def status(name: str, as_json: bool) -> None:
     """Show how the latest rollout and the live version are doing."""
-    from needrate.feedback.status import status
+    from needrate.stream.monitor.status import status
 
-    from .standing import status_lines
+    from .status import status_lines
 
     standing = status(open_registry(name))
     if as_json:
@@ -162,13 +162,15 @@ def abort(name: str) -> None:
 @setting("--window", default="30d", callback=_window, help="How long a rating may take to come.")
 @log_format_option
 @topic_options
-@layout_options
-def monitor(name: str, group: str | None, window: timedelta, layout: Layout, **topics: Any) -> None:
+@mapping_options
+def monitor(
+    name: str, group: str | None, window: timedelta, mapping: FieldMapping, **topics: Any
+) -> None:
     """Join ratings to what was served, and judge NAME's rollouts."""
-    from needrate.feedback.monitor import Monitor
-    from needrate.feedback.settings import MonitorSettings
+    from needrate.stream.monitor.monitor import Monitor
+    from needrate.stream.monitor.settings import MonitorSettings
 
-    settings = MonitorSettings(topic_settings(topics), window, layout)
+    settings = MonitorSettings(topic_settings(topics), window, mapping)
     group = group or f"needrate.{name}.monitor"
     Monitor(open_registry(name), kafka_settings(), group, settings).run()
 
@@ -178,16 +180,18 @@ def monitor(name: str, group: str | None, window: timedelta, layout: Layout, **t
 @click.option("-o", "--output", metavar="TABLE", required=True, type=FILE)
 @since_option
 @topic_options
-@layout_options
-def collect(name: str, output: Path, since: datetime | None, layout: Layout, **topics: Any) -> None:
+@mapping_options
+def collect(
+    name: str, output: Path, since: datetime | None, mapping: FieldMapping, **topics: Any
+) -> None:
     """Write a table to train on: each rating, with the profile that preceded it."""
-    from needrate.feedback.collecting import Collector
-    from needrate.trainer.writing import check_ending, write_table
+    from needrate.stream.monitor.collecting import Collector
+    from needrate.trainer.tables.writing import check_ending, write_table
 
     check_output(output)
     check_ending(output)
     chosen = topic_settings(topics)
-    collector = Collector(open_model(f"{name}@live").model, kafka_settings(), chosen, layout)
+    collector = Collector(open_model(f"{name}@live").model, kafka_settings(), chosen, mapping)
     collected = asyncio.run(collector.collect(since))
     for reason, count in collected.left_out.most_common():
         click.echo(f"Ratings left out: {count:,} {reason}", err=True)

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 from platformdirs import user_cache_path
 
-from needrate.scoring.layout import Layout
-from needrate.stream.settings import Start, WorkerSettings
+from needrate.scoring.mapping import FieldMapping
+from needrate.stream.kafka.settings import Start
+from needrate.stream.worker.settings import WorkerSettings
 
 from .arguments import (
     FILE,
@@ -29,11 +30,11 @@ from .arguments import (
     topic_options,
     topic_settings,
 )
-from .layouts import layout_options
 from .logs import log_format_option
+from .mapping import mapping_options
 
 if TYPE_CHECKING:
-    from needrate.trainer.decimals import Mark
+    from needrate.trainer.tables.decimals import Mark
 
 
 def _start_option(meaning: str) -> Callable[[Command], Command]:
@@ -51,7 +52,7 @@ def _start_option(meaning: str) -> Callable[[Command], Command]:
 @setting("--cache-dir", type=FILE, help="Where the last good model is kept for a restart.")
 @log_format_option
 @topic_options
-@layout_options
+@mapping_options
 def serve(
     name: str,
     group: str | None,
@@ -60,12 +61,12 @@ def serve(
     http_host: str,
     http_port: int | None,
     cache_dir: Path | None,
-    layout: Layout,
+    mapping: FieldMapping,
     **topics: Any,
 ) -> None:
     """Score the input topic with NAME's live version, and follow it as it changes."""
     from needrate.registry.cache import Cache
-    from needrate.stream.worker import Worker
+    from needrate.stream.worker.worker import Worker
 
     settings = WorkerSettings(
         kafka=kafka_settings(),
@@ -73,7 +74,7 @@ def serve(
         group=group or f"needrate.{name}",
         start=start,
         reasons=reasons,
-        layout=layout,
+        mapping=mapping,
     )
     registry = open_registry(name)
     cache = Cache(cache_dir or user_cache_path("needrate") / "models", registry.address, name)
@@ -86,19 +87,19 @@ def serve(
 @since_option
 @reasons_option
 @topic_options
-@layout_options
+@mapping_options
 def replay(
-    name: str, since: datetime | None, reasons: int | None, layout: Layout, **topics: Any
+    name: str, since: datetime | None, reasons: int | None, mapping: FieldMapping, **topics: Any
 ) -> None:
     """Score the dead letters again with the live version, to the output topic."""
-    from needrate.stream.replay import replay
+    from needrate.stream.worker.replay import replay
 
     settings = WorkerSettings(
         kafka=kafka_settings(),
         topics=topic_settings(topics),
         group="",
         reasons=reasons,
-        layout=layout,
+        mapping=mapping,
     )
     scored, rejected = asyncio.run(replay(settings, open_model(f"{name}@live"), since))
     click.echo(f"Dead letters scored: {scored:,}; still rejected: {rejected:,}")
@@ -109,24 +110,24 @@ def replay(
 @click.option("--feedback", is_flag=True, help="Send ratings instead, to the feedback topic.")
 @decimal_option
 @topic_options
-@layout_options
+@mapping_options
 def send(
-    profiles: Path, feedback: bool, decimal: "Mark | None", layout: Layout, **topics: Any
+    profiles: Path, feedback: bool, decimal: "Mark | None", mapping: FieldMapping, **topics: Any
 ) -> None:
     """Put profiles on the input topic.
 
     PROFILES is a table, a file of JSON Lines events, or - for events on standard input. A table of
     ratings has the columns customer_id, rating and, if there are products, product.
     """
-    from needrate.stream import clients
+    from needrate.stream.kafka import clients
 
     from .profiles import read_events
 
     kafka, chosen = kafka_settings(), topic_settings(topics)
     topic = chosen.feedback_topic if feedback else chosen.input_topic
-    events, layout = read_events(profiles, decimal, layout, ratings=feedback)
+    events, mapping = read_events(profiles, decimal, mapping, ratings=feedback)
     batches = ([event.content for event in batch] for batch in events)
-    sent = asyncio.run(clients.send(kafka, topic, batches, layout))
+    sent = asyncio.run(clients.send(kafka, topic, batches, mapping))
     click.echo(f'Sent {sent:,} events to "{topic}"', err=True)
 
 
@@ -136,7 +137,7 @@ def send(
 @topic_options
 def tail(start: Start, count: int | None, **topics: Any) -> None:
     """Print predictions, one a line, until Ctrl-C."""
-    from needrate.stream import clients
+    from needrate.stream.kafka import clients
 
     async def print_arrivals(remaining: int | None) -> None:
         async with aclosing(clients.tail(kafka, topic, start)) as arrivals:

@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 from msgspec import Raw, Struct
 
 from .attributes import Flags, Integers
-from .encoding import Profile
+from .features import Profile
 
 DEFAULT_TOP = 10
 DEFAULT_REASONS = 3

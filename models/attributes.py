@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from .spelling import as_numbers, canonical, spell
+from .values import as_numbers, canonical, to_text
 
 UNKNOWN = -1
 UNSEEN = -2
@@ -56,7 +56,7 @@ class Category(_Attribute):
         try:
             return np.fromiter(map(self._lookup.__getitem__, values), np.intp, len(values))
         except TypeError:  # A list or an object can't be a key.
-            return self.codes([spell(value) for value in values])
+            return self.codes([to_text(value) for value in values])
 
 
 class Number(_Attribute):

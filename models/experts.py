@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from pydantic import Field
 
 from .attributes import Attribute, Category, Frozen, Number, Share
-from .spelling import spell
+from .values import to_text
 
 
 class Range(Frozen):
@@ -58,10 +58,10 @@ def describe(attribute: Attribute, levels: frozenset[int], most_values: int) -> 
     name, condition = attribute.name, condition_allowing(attribute, levels)
     if isinstance(condition, Range):
         if condition.above is None:
-            return f"{name} ≤ {spell(condition.up_to)}"
+            return f"{name} ≤ {to_text(condition.up_to)}"
         if condition.up_to is None:
-            return f"{name} > {spell(condition.above)}"
-        return f"{spell(condition.above)} < {name} ≤ {spell(condition.up_to)}"
+            return f"{name} > {to_text(condition.above)}"
+        return f"{to_text(condition.above)} < {name} ≤ {to_text(condition.up_to)}"
     if len(condition) == 1:
         return f"{name} = {condition[0]}"
     assert isinstance(attribute, Category)

@@ -14,8 +14,8 @@ from pydantic import ValidationError
 
 from .answers import DEFAULT_REASONS, DEFAULT_TOP
 from .document import FORMAT, Document
-from .encoding import Profile
 from .errors import NeedrateError, first_problem
+from .features import Profile
 from .files import read_file, write_file
 from .predictor import Predictor
 

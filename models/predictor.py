@@ -12,12 +12,12 @@ from msgspec.json import encode
 from .answers import DEFAULT_TOP, Answer, Question, Seen
 from .attributes import UNKNOWN, UNSEEN, Integers
 from .document import Document
-from .encoding import Columns, Encoder
 from .explaining import Explainer, encoded
+from .features import Columns, Featurizer
 from .fusion import Fused, Fusion
-from .multiplying import MultipliedEvidence
-from .reasoning import EvidentialReasoning
-from .spelling import canonical, spell
+from .fusion_fitted import MultipliedEvidence
+from .fusion_paper import EvidentialReasoning
+from .values import canonical, to_text
 
 T = TypeVar("T")
 
@@ -27,13 +27,13 @@ _CHUNK_CELLS = 1 << 19
 
 class Predictor:
     def __init__(self, document: Document) -> None:
-        self.encoder = Encoder(document)
+        self.featurizer = Featurizer(document)
         rule = EvidentialReasoning if document.method == "paper" else MultipliedEvidence
         self.fusion: Fusion = rule(document)
         self.explainer = Explainer(document, self.fusion)
         self._chunk_rows = max(64, _CHUNK_CELLS // max(len(document.experts), 128))
-        self._names = np.array(self.encoder.names, object)
-        self._catalogue = self.encoder.products.values if self.encoder.products else ()
+        self._names = np.array(self.featurizer.names, object)
+        self._catalogue = self.featurizer.products.values if self.featurizer.products else ()
         self._product_names = np.array(self._catalogue, object)
         self._encoded_catalogue = encoded([*self._catalogue, None])
 
@@ -42,14 +42,14 @@ class Predictor:
         for start in range(0, len(levels), self._chunk_rows):
             chunk = slice(start, start + self._chunk_rows)
             chosen = None if products is None else products[chunk]
-            yield self.fusion.fuse(self.encoder.rows(levels[chunk], chosen))
+            yield self.fusion.fuse(self.featurizer.rows(levels[chunk], chosen))
 
     def answer(
         self, questions: Sequence[Question], reasons: int | None
     ) -> tuple[list[Answer], Seen]:
         """One answer a question, with at most `reasons` reasons a prediction; None gives all."""
-        columns = self.encoder.columns([question.profile for question in questions])
-        codes = self.encoder.codes(columns)
+        columns = self.featurizer.columns([question.profile for question in questions])
+        codes = self.featurizer.codes(columns)
         levels = np.maximum(codes, UNKNOWN)
         counts, names, products = self._products(questions, columns, levels)
         owners = np.repeat(np.arange(len(counts)), counts)
@@ -72,10 +72,10 @@ class Predictor:
         ranked = _by_row(predictions, counts)
 
         all_listed = np.bincount(owners, products == UNKNOWN, len(counts)) == 0
-        unknown = (levels == UNKNOWN) & ~self.encoder.supplied(all_listed)
-        if self.encoder.product_position is not None:
-            unknown[:, self.encoder.product_position] = ~all_listed
-            codes[~all_listed, self.encoder.product_position] = UNSEEN
+        unknown = (levels == UNKNOWN) & ~self.featurizer.supplied(all_listed)
+        if self.featurizer.product_position is not None:
+            unknown[:, self.featurizer.product_position] = ~all_listed
+            codes[~all_listed, self.featurizer.product_position] = UNSEEN
         unknown_names = self._names[np.nonzero(unknown)[1]].tolist()
         answers = list(map(Answer, _by_row(unknown_names, unknown.sum(axis=1)), ranked))
         return answers, Seen(codes, unknown, len(counts) - int(answered.sum()))
@@ -84,7 +84,7 @@ class Predictor:
         self, questions: Sequence[Question], columns: Columns, levels: Integers
     ) -> tuple[Integers, list[str | None], Integers]:
         """How many products each question is about, and the names and levels of all."""
-        position, column = self.encoder.product_position, self.encoder.products
+        position, column = self.featurizer.product_position, self.featurizer.products
         in_profiles = [None] * len(questions) if position is None else columns[position]
         named = [
             own if question.product is None and question.products is None else question.product
@@ -98,14 +98,14 @@ class Predictor:
 
     def _wanted(self, question: Question, in_profile: object, levels: Integers) -> Sequence[str]:
         """The products to predict for. A model without products may be asked about ""."""
-        if named := spell(question.product):
+        if named := to_text(question.product):
             return (named,)
         if question.products is not None:
-            distinct = {canonical(name): spell(name) for name in question.products}
+            distinct = {canonical(name): to_text(name) for name in question.products}
             candidates: Sequence[str] = [name for name in distinct.values() if name]
-        elif self.encoder.products is None:
+        elif self.featurizer.products is None:
             return ("",)
-        elif named := spell(in_profile):
+        elif named := to_text(in_profile):
             return (named,)
         else:
             candidates = self._catalogue
@@ -122,7 +122,7 @@ class Predictor:
 
     def _look_up(self, given: Sequence[str]) -> tuple[list[str | None], Integers]:
         """Each product's name, as training spelled it if it was there, and its level."""
-        column = self.encoder.products
+        column = self.featurizer.products
         levels = column.levels(given) if column else np.full(len(given), UNKNOWN)
         names = [
             name or None if level == UNKNOWN else self._catalogue[level]

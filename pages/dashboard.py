@@ -9,15 +9,14 @@ from typing import Any
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from needrate.feedback.ledger import Ledger, Point
-from needrate.feedback.status import status
 from needrate.models import Model, NeedrateError
 from needrate.models.listing import list_experts
 from needrate.registry.rollouts import reach
 from needrate.registry.store import Registry
+from needrate.stream.monitor.count_store import Ledger, Point
+from needrate.stream.monitor.status import status
 from needrate.stream.service import run_until_signalled
-from needrate.stream.settings import Http
-from needrate.stream.web import listening
+from needrate.stream.web import Http, listening
 
 from .rendering import Axis, render
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from needrate.models.errors import NeedrateError
-from needrate.models.spelling import canonical
+from needrate.models.values import canonical
 
-from .records import Rollout, Version
+from .documents import Rollout, Version
 
 _CLEARLY_WORSE = 1.05
 

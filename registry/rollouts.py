@@ -6,8 +6,8 @@ from typing import Any
 from needrate.models.errors import NeedrateError
 from needrate.rollout.verdict import Measure
 
+from .documents import Rollout, State, Version
 from .gate import rating_differences
-from .records import Rollout, State, Version
 from .store import Registry
 from .transaction import BY_HAND, Transaction
 

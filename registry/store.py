@@ -11,8 +11,8 @@ from needrate.models.errors import NeedrateError, suggest
 from needrate.models.model import check_size
 
 from .connection import address_of, connect, explained
+from .documents import NAMES_KEY, Change, Deployment, Keys, Pointer, Version
 from .gate import Gated, objections
-from .records import NAMES_KEY, Change, Deployment, Keys, Pointer, Version
 from .transaction import BY_HAND, Transaction
 
 T = TypeVar("T")

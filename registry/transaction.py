@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .records import Action, Change, Deployment, Keys, LedgerKeys, Pointer, Rollout, State
+from .documents import Action, Change, Deployment, Keys, LedgerKeys, Pointer, Rollout, State
 
 BY_HAND = "an operator asked"
 

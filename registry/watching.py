@@ -9,11 +9,11 @@ from contextlib import closing
 from dataclasses import replace
 
 from needrate.models import NeedrateError
-from needrate.scoring.score import Deployed, Trial
+from needrate.scoring.score import Deployed, RunningRollout
 
 from .cache import Cache
 from .connection import RedisRefused, RedisUnavailable, explained
-from .records import Pointer, Rollout
+from .documents import Pointer, Rollout
 from .rollouts import reach
 from .store import Registry
 
@@ -77,7 +77,7 @@ class Watcher:
         self.redis_answers = True
         if deployment is None:
             self._seen = None
-            self.deployed = self.deployed and replace(self.deployed, trial=None)
+            self.deployed = self.deployed and replace(self.deployed, rollout=None)
             self._report(
                 f'no version of "{self._registry.name}" is live in Redis at'
                 f" {self._registry.address}; waiting for `needrate publish`"
@@ -94,21 +94,21 @@ class Watcher:
         """A worker that lacks either model of a rollout enrols nobody in it."""
         live = self._load(pointer)
         if live is None:
-            self.deployed = self.deployed and replace(self.deployed, trial=None)
+            self.deployed = self.deployed and replace(self.deployed, rollout=None)
             return
         trial, beside = None, ""
         if rollout and (candidate := self._load(rollout.candidate)):
-            trial = Trial(rollout.id, rollout.seed, rollout.share, candidate)
+            trial = RunningRollout(rollout.id, rollout.seed, rollout.share, candidate)
             beside = (
                 f"; rollout {trial.id} tries version {candidate.version} with {reach(trial.share)}"
             )
-        self.deployed = replace(live, trial=trial)
+        self.deployed = replace(live, rollout=trial)
         self._cache.save(live)
         log.info("Serving %s@%d (%.12s)%s", live.name, pointer.version, pointer.digest, beside)
 
     def _load(self, pointer: Pointer) -> Deployed | None:
         current = self.deployed
-        for held in current, current and current.trial and current.trial.candidate:
+        for held in current, current and current.rollout and current.rollout.candidate:
             if held and held.model.digest == pointer.digest:
                 return Deployed(held.name, pointer.version, held.model)
         try:

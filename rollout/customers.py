@@ -11,7 +11,7 @@ from itertools import starmap
 
 from msgspec import Struct, field
 
-from needrate.models.spelling import canonical
+from needrate.models.values import canonical
 
 UNIT = 10_000
 """Means are counted in whole ten-thousandths, so that taking one back leaves no trace."""

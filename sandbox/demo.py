@@ -11,14 +11,14 @@ from itertools import count, cycle, islice
 
 import msgspec
 
-from needrate.feedback.status import status
 from needrate.models import NeedrateError
 from needrate.models.answers import Prediction
 from needrate.registry.rollouts import Rollouts
 from needrate.registry.store import Registry
 from needrate.scoring.events import FeedbackEvent, PredictionEvent, ProfileEvent, encode
-from needrate.stream.clients import send, tail
-from needrate.stream.settings import FEEDBACK_TOPIC, INPUT_TOPIC, OUTPUT_TOPIC, Kafka
+from needrate.stream.kafka.clients import send, tail
+from needrate.stream.kafka.settings import FEEDBACK_TOPIC, INPUT_TOPIC, OUTPUT_TOPIC, Kafka
+from needrate.stream.monitor.status import status
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
 

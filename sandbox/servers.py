@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Self
 
 from needrate.models import NeedrateError
-from needrate.stream.connection import admin
-from needrate.stream.settings import FEEDBACK_TOPIC, INPUT_TOPIC, OUTPUT_TOPIC, Kafka
-from needrate.stream.topics import Shape, create
+from needrate.stream.kafka.connection import admin
+from needrate.stream.kafka.settings import FEEDBACK_TOPIC, INPUT_TOPIC, OUTPUT_TOPIC, Kafka
+from needrate.stream.kafka.topics import Shape, create
 
 from .processes import LOOPBACK, Child, free_port, scratch_folder
 from .programs import java_home, kafka_jars, redis_server

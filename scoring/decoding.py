@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from .events import MAX_DEPTH, MAX_EVENT_BYTES, ProfileEvent, Rejection, ReshapedEvent
-from .layout import Layout
+from .mapping import FieldMapping
 from .vocabulary import Vocabulary
 
 T = TypeVar("T")
@@ -55,12 +55,12 @@ def _surely_within_limits(contents: Sequence[bytes]) -> bool:
 class ProfileDecoder:
     """The quick way only ever says yes: what it refuses is decoded the plain way."""
 
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+    def __init__(self, mapping: FieldMapping) -> None:
+        self._mapping = mapping
         self._decode: Callable[[bytes], Decoded] = _decode_profile_event
-        if layout:
-            self._decode = partial(layout.decode, kind=ReshapedEvent)
-        self._hint = layout.hint(
+        if mapping:
+            self._decode = partial(mapping.decode, kind=ReshapedEvent)
+        self._hint = mapping.hint(
             'an event looks like {"profile": {…}}, unless --field says otherwise'
         )
         self._vocabulary = Vocabulary()
@@ -71,7 +71,7 @@ class ProfileDecoder:
 
     def decode_all(self, contents: Sequence[bytes]) -> list[Decoded]:
         """The profiles are all dicts, or all structs of one type."""
-        if self._layout or len(contents) < _EVENTS_WORTH_A_STRUCT:
+        if self._mapping or len(contents) < _EVENTS_WORTH_A_STRUCT:
             return list(map(self.decode, contents))
         if events := self._all_quickly(contents):
             return events

@@ -11,12 +11,12 @@ from msgspec import Raw, Struct
 
 from needrate.models import Model
 from needrate.models.answers import DEFAULT_REASONS, Seen
-from needrate.models.spelling import spell
+from needrate.models.values import to_text
 from needrate.rollout.assignment import arms
 
 from .decoding import ProfileDecoder
 from .events import PredictionEvent, Rejection
-from .layout import Layout
+from .mapping import FieldMapping
 
 SHORT_DIGEST = 12
 
@@ -43,11 +43,11 @@ class Deployed:
     name: str
     version: int | None
     model: Model
-    trial: "Trial | None" = None
+    rollout: "RunningRollout | None" = None
 
 
 @dataclass(frozen=True)
-class Trial:
+class RunningRollout:
     """A running rollout. With no `share`, its candidate runs in shadow."""
 
     id: str
@@ -65,11 +65,11 @@ class Scorer:
     def __init__(
         self,
         reasons: int | None = DEFAULT_REASONS,
-        layout: Layout | None = None,
+        mapping: FieldMapping | None = None,
         observe: Observer | None = None,
     ) -> None:
-        self._reasons, self._layout, self._observe = reasons, layout or Layout(), observe
-        self._decoder = ProfileDecoder(self._layout)
+        self._reasons, self._mapping, self._observe = reasons, mapping or FieldMapping(), observe
+        self._decoder = ProfileDecoder(self._mapping)
 
     def score(self, raw_events: Sequence[RawEvent], deployed: Deployed) -> list[Result]:
         try:
@@ -87,7 +87,7 @@ class Scorer:
         self, raw_events: Sequence[RawEvent], results: Sequence[Result], deployed: Deployed
     ) -> list[Result | None]:
         """What a candidate in shadow, if any, says of each event that `results` enrolled."""
-        trial = deployed.trial
+        trial = deployed.rollout
         if trial is None or trial.share is not None:
             return []
         enrolled = [getattr(result, "rollout", None) for result in results]
@@ -108,15 +108,17 @@ class Scorer:
         for event, raw in zip(events, raw_events, strict=True):
             event.event_id = id_text(event.event_id) or raw.origin
             event.customer_id = id_text(event.customer_id) or key_text(raw.key)
-        trial = deployed.trial
+        trial = deployed.rollout
         predictions = self._split(events, deployed, trial) if trial else self._ask(events, deployed)
-        if self._layout.copy:
+        if self._mapping.copy:
             for prediction, event in zip(predictions, events, strict=True):
                 prediction.context = event.context
         in_turn = iter(predictions)
         return [event if type(event) is Rejection else next(in_turn) for event in decoded]
 
-    def _split(self, events: list[Any], live: Deployed, trial: Trial) -> list[PredictionEvent[Raw]]:
+    def _split(
+        self, events: list[Any], live: Deployed, trial: RunningRollout
+    ) -> list[PredictionEvent[Raw]]:
         chosen = arms(trial.seed, trial.share, [event.customer_id for event in events])
         tried = [arm == "candidate" for arm in chosen]
         of_live = iter(self._ask(list(compress(events, map(not_, tried))), live))
@@ -155,7 +157,7 @@ class Scorer:
 
 
 def id_text(given: object) -> str:
-    return given if isinstance(given, str) else spell(given)
+    return given if isinstance(given, str) else to_text(given)
 
 
 def key_text(key: bytes | None) -> str | None:

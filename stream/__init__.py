@@ -1,1 +1,1 @@
-"""The Faust worker: transport, agent and delivery."""
+"""The long-running programs, and the Kafka plumbing that they share."""

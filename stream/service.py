@@ -1,21 +1,20 @@
-"""What a long-running command does around its work: signals, and waiting for Kafka."""
+"""What a long-running command does around its work: the event loop, signals and stopping."""
 
 import asyncio
 import gc
 import logging
 import signal
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Coroutine
 from typing import Any
 
 import uvloop
 from aiokafka.errors import KafkaError
 
-from .connection import KafkaUnavailable, admin, explain
-from .settings import Kafka
+from .kafka.connection import explain
+from .kafka.settings import Kafka
 
 log = logging.getLogger(__name__)
 
-_PROBE_SECONDS = 2
 _BATCH_MEMORY_BYTES = 24 << 20
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
@@ -54,53 +53,6 @@ def _is_abandoned_request(record: logging.LogRecord) -> bool:
     """aiokafka shields its requests, so one that was given up on can still fail, unheard."""
     error = record.exc_info and record.exc_info[1]
     return isinstance(error, KafkaError) and "never retrieved" in record.getMessage()
-
-
-class KafkaWatch:
-    """aiokafka rides out an outage by itself, but reports it a hundred times a second. This
-    reports its start and its end.
-    """
-
-    def __init__(self, kafka: Kafka) -> None:
-        self._kafka = kafka
-        self.answers: bool | None = None
-
-    async def insist(self, attempt: Callable[[], Awaitable[None]]) -> None:
-        """Try until Kafka is there."""
-        while True:
-            try:
-                await attempt()
-            except KafkaUnavailable as error:
-                self._note(error)
-                await asyncio.sleep(1)
-            else:
-                return self._note(None)
-
-    async def keep_probing(self) -> None:
-        """Raises NeedrateError if Kafka comes to refuse the login. aiokafka only logs that."""
-        await self.insist(self._probe)
-
-    async def _probe(self) -> None:
-        while True:
-            answered = False
-            try:
-                async with admin(self._kafka) as client:
-                    while True:
-                        await client.describe_cluster()
-                        answered = True
-                        self._note(None)
-                        await asyncio.sleep(_PROBE_SECONDS)
-            except KafkaUnavailable:
-                # One broker that goes is no outage, so a fresh client gets a try first.
-                if not answered:
-                    raise
-
-    def _note(self, trouble: KafkaUnavailable | None) -> None:
-        if trouble and self.answers is not False:
-            log.warning("%s; trying again", trouble)
-        elif self.answers is False and not trouble:
-            log.info("Kafka answers")
-        self.answers = trouble is None
 
 
 async def first_to_end(*works: Coroutine[Any, Any, None]) -> None:

@@ -7,12 +7,17 @@ from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from pydantic import BaseModel, SecretStr
 
 from needrate.models import NeedrateError
 
-from .settings import Http
-
 _OPEN_PATHS = ("/healthz", "/readyz", "/readyz/stream", "/metrics")
+
+
+class Http(BaseModel, frozen=True):
+    host: str
+    port: int
+    token: SecretStr | None = None
 
 
 def refusal(status: int, kind: str, message: str) -> web.Response:

@@ -14,8 +14,8 @@ from needrate.cli import needrate
 from needrate.models import Model
 from needrate.registry.store import Registry
 from needrate.sandbox.processes import free_port
-from needrate.stream.metrics import Metrics
-from needrate.stream.settings import Kafka
+from needrate.stream.kafka.settings import Kafka
+from needrate.stream.worker.metrics import Metrics
 from support.pipeline import run
 
 ROOT = Path(__file__).parent.parent

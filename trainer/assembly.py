@@ -12,10 +12,10 @@ from needrate.models.errors import NeedrateError
 from needrate.models.experts import Condition, Expert, condition_allowing
 from needrate.models.matching import Clause
 
-from .columns import shares_of
+from .dataset.columns import shares_of
+from .dataset.examples import Examples
+from .dataset.preparation import Prepared
 from .drafts import Learned
-from .examples import Examples
-from .preparation import Prepared
 from .settings import Settings
 
 # A product's own base rates start from this many rows' worth of everyone's.

@@ -13,12 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 from needrate.models import NeedrateError
 from needrate.models.attributes import Floats
 from needrate.models.document import Method
-from needrate.models.spelling import Names, spell
+from needrate.models.values import Names, to_text
 
+from .dataset.scale import MAX_RATINGS
 from .evaluation import absent_columns
-from .scale import MAX_RATINGS
 from .settings import Settings
-from .table import Table
+from .tables.table import Table
 from .training import train
 
 
@@ -69,7 +69,7 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             rating += "_"
         labels = column_or_1d(y, warn=True)
         check_consistent_length(range(len(table)), labels)
-        cells = list(map(spell, _cells(y) if hasattr(y, "name") else labels.tolist()))
+        cells = list(map(to_text, _cells(y) if hasattr(y, "name") else labels.tolist()))
         distinct = set(cells) - {""}
         if len(distinct) < 2:
             raise NeedrateError("y holds one class or none; training needs two or more ratings")
@@ -79,7 +79,7 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         chosen = self.get_params()
         measure = chosen.pop("measure")
         for name in ("ignore", "ask", "satisfied"):
-            chosen[name] = [spell(one) for one in np.atleast_1d(np.array(chosen[name], object))]
+            chosen[name] = [to_text(one) for one in np.atleast_1d(np.array(chosen[name], object))]
         settings = Settings.checked(rating=rating, **chosen)
         rated = Table(table.source, table.columns | {rating: cells})
         self.model_ = train(rated, settings, measure=measure)
@@ -100,7 +100,7 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Shape (rows, classes). Where the model abstains, these are the base rates."""
         check_is_fitted(self)
         table = _named_table(X) or self._positioned(_as_array(X))
-        table.require_any(self.model_.predictor.encoder.names)
+        table.require_any(self.model_.predictor.featurizer.names)
         if absent := absent_columns(self.model_, table):
             warnings.warn(f"X lacks {', '.join(absent)}; those cells are unknown", stacklevel=2)
         chunks = self.model_.predictor.fuse(table.levels(self.model_.document.attributes))

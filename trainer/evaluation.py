@@ -8,9 +8,9 @@ import numpy as np
 from needrate.models import Model, NeedrateError
 from needrate.models.attributes import UNKNOWN, Category, Flags, Floats, Integers
 from needrate.models.document import Quality
-from needrate.models.spelling import Names
+from needrate.models.values import Names
 
-from .table import Table, levels_of
+from .tables.table import Table, levels_of
 
 LEAST_PROBABILITY = 1e-6
 
@@ -46,7 +46,7 @@ class Outcomes:
     @classmethod
     def on(cls, model: Model, table: Table) -> Self:
         """For the table's rows that have one of the model's ratings."""
-        scale, encoder = model.document.ratings, model.predictor.encoder
+        scale, featurizer = model.document.ratings, model.predictor.featurizer
         column = table.name_of(scale.column)
         known = Category(name=column, values=scale.labels, shares=scale.base_rates)
         ratings = levels_of(known, table.columns[column])
@@ -56,7 +56,7 @@ class Outcomes:
                 f'{table.source}: "{column}" holds none of the model\'s ratings, which are'
                 f" {', '.join(scale.labels)}"
             )
-        table.require_any(encoder.names)
+        table.require_any(featurizer.names)
         return cls.of(model, table.levels(model.document.attributes)[rated], ratings[rated])
 
     def where(self, rows: Flags) -> Self:
@@ -65,13 +65,13 @@ class Outcomes:
 
     def by_product(self) -> dict[str, Quality]:
         """The most rated product first."""
-        encoder = self.model.predictor.encoder
-        if not encoder.products:
+        featurizer = self.model.predictor.featurizer
+        if not featurizer.products:
             return {}
-        products = self.levels[:, encoder.product_position]
+        products = self.levels[:, featurizer.product_position]
         counts = np.bincount(products[products != UNKNOWN])
         return {
-            encoder.products.values[level]: self.where(products == level).quality()
+            featurizer.products.values[level]: self.where(products == level).quality()
             for level in np.argsort(-counts, kind="stable").tolist()
             if counts[level]
         }
@@ -126,7 +126,7 @@ class Outcomes:
 
 def absent_columns(model: Model, table: Table) -> list[str]:
     """The model's attributes that neither the table nor the products supply."""
-    names, products = model.predictor.encoder.names, model.document.products
+    names, products = model.predictor.featurizer.names, model.document.products
     supplied = {
         *map(Names(names).find, table.columns),
         *(products.fixed_columns if products else ()),

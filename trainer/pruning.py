@@ -7,8 +7,8 @@ import numpy as np
 from needrate.models.attributes import Integers
 from needrate.models.matching import Matcher, implications
 
+from .dataset.examples import Examples
 from .drafts import Draft
-from .examples import Examples
 
 _ROWS_AT_ONCE = 1024
 _ROUNDING = 1e-12

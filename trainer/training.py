@@ -10,13 +10,14 @@ from needrate.models import Model
 from needrate.models.document import Quality, Training
 from needrate.models.model import check_size
 
-from . import fitted, paper
 from .assembly import assemble
+from .dataset.examples import Examples
+from .dataset.preparation import WARNING, Prepared, prepare
 from .evaluation import Outcomes
-from .examples import Examples
-from .preparation import WARNING, Prepared, prepare
+from .fitted import learning as fitted
+from .paper import learning as paper
 from .settings import Settings
-from .table import Table
+from .tables.table import Table
 
 Progress = Callable[[str], None]
 

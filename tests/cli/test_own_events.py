@@ -5,8 +5,8 @@ import json
 import jsonschema
 import pytest
 
-from needrate.feedback.status import status
-from needrate.trainer.reading import read_table
+from needrate.stream.monitor.status import status
+from needrate.trainer.tables.reading import read_table
 from support import paper
 from support.pipeline import event, metrics, run, wait_for
 

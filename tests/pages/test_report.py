@@ -7,7 +7,7 @@ from needrate.pages.report import evaluation_report
 from needrate.sandbox import laptops
 from needrate.trainer.evaluation import Outcomes
 from needrate.trainer.settings import Settings
-from needrate.trainer.table import Table
+from needrate.trainer.tables.table import Table
 from needrate.trainer.training import train
 
 MARKUP = "<img src=x onerror=alert(1)>"

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import msgspec
 
-from needrate.feedback.ledger import Ledger
-from needrate.feedback.status import status
 from needrate.registry.cache import Cache
 from needrate.registry.rollouts import Rollouts
 from needrate.rollout.customers import Customer
 from needrate.rollout.tally import Tally
+from needrate.stream.monitor.count_store import Ledger
+from needrate.stream.monitor.status import status
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 

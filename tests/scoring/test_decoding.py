@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from needrate.models.answers import Prediction
 from needrate.scoring.decoding import ProfileDecoder
 from needrate.scoring.events import PredictionEvent, Rejection, encode
-from needrate.scoring.layout import Layout
+from needrate.scoring.mapping import FieldMapping
 from needrate.scoring.score import Deployed, RawEvent, Scorer
 from support import paper
 
@@ -47,7 +47,7 @@ def test_what_a_stream_has_held_never_changes_an_answer(earlier, later):
 
 def test_a_stream_that_repeats_its_names_is_decoded_into_structs():
     decoder, contents = (
-        ProfileDecoder(Layout()),
+        ProfileDecoder(FieldMapping()),
         [json.dumps({"profile": paper.CUSTOMER}).encode()] * 100,
     )
     assert isinstance(decoder.decode_all(contents)[0].profile, dict)

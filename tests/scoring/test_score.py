@@ -113,9 +113,11 @@ def test_brackets_inside_text_are_not_depth():
 
 def test_a_bug_that_one_event_triggers_costs_only_that_event(monkeypatch):
     model = paper.model()
-    columns = model.predictor.encoder.columns
+    columns = model.predictor.featurizer.columns
     monkeypatch.setattr(
-        model.predictor.encoder, "columns", lambda ps: columns([p for p in ps if 1 / p.get("n", 1)])
+        model.predictor.featurizer,
+        "columns",
+        lambda ps: columns([p for p in ps if 1 / p.get("n", 1)]),
     )
     results = scored(*({"profile": {"n": n}} for n in range(-3, 4)), model=model)
     assert [isinstance(result, Rejection) for result in results] == [n == 0 for n in range(-3, 4)]

@@ -1,0 +1,91 @@
+"""A rollout's and the live version's standing, as text for a terminal."""
+
+from collections.abc import Iterator
+
+from needrate.registry.documents import Rollout
+from needrate.registry.rollouts import reach
+from needrate.rollout.verdict import BROKEN_BELOW
+from needrate.stream.monitor.status import Input, LiveStatus, RolloutStatus, Status
+
+from .describing import aligned
+
+UNMONITORED = "No monitor is running, so nothing is being counted; start `needrate monitor {}`"
+
+_ADVICE = {"better": "promote", "worse": "abort", "broken": "abort"}
+
+
+def plan(name: str, version: int, rollout: Rollout | RolloutStatus) -> str:
+    return (
+        f"Rollout {rollout.id} of {name}@{version} is {rollout.state}, with {reach(rollout.share)},"
+        f" judged by {rollout.judge}{', automatically' if rollout.auto else ''}"
+    )
+
+
+def status_lines(status: Status) -> Iterator[str]:
+    if status.rollout:
+        yield from _rollout_lines(status.name, status.rollout)
+    else:
+        yield f'"{status.name}" has had no rollout'
+    if not status.rollout or status.rollout.state != "running":
+        yield ""
+        yield from _live_lines(status.name, status.live)
+    if not status.is_monitored:
+        yield ""
+        yield UNMONITORED.format(status.name)
+
+
+def _rollout_lines(name: str, rollout: RolloutStatus) -> Iterator[str]:
+    yield plan(name, rollout.versions["candidate"], rollout)
+    yield f"Started {rollout.started:%F %T} UTC, with the seed {rollout.seed}"
+    yield ""
+    rows = [
+        (
+            arm,
+            rollout.versions[arm],
+            *(f"{count:,}" for count in (figures.customers, figures.raters, figures.ratings)),
+            _figure(figures.satisfaction, "+.4f"),
+            _figure(figures.brier),
+        )
+        for arm, figures in rollout.arms.items()
+    ]
+    header = ("arm", "version", "customers", "raters", "ratings", "satisfaction", "Brier")
+    yield from aligned([header, *rows], left=0)
+    yield ""
+    if rollout.sample_ratio_p is not None:
+        yield f"Sample ratio: p = {rollout.sample_ratio_p:.2g} (broken below {BROKEN_BELOW:g})"
+    yield _uncounted(rollout)
+    yield ""
+    yield rollout.explanation
+    if rollout.state == "paused":
+        yield f"Everyone gets the live version. Once mended, run `needrate rollout resume {name}`."
+    elif rollout.state != "running" and rollout.cause != rollout.explanation:
+        yield f"It was {rollout.state}: {rollout.cause}"
+    elif rollout.state == "running" and (advice := _ADVICE.get(rollout.verdict)):
+        yield f"To act on that, run `needrate rollout {advice} {name}`."
+
+
+def _live_lines(name: str, live: LiveStatus) -> Iterator[str]:
+    now = live.figures
+    yield f"{name}@{live.version} is live: {now.customers:,} customers, {now.ratings:,} ratings"
+    measures = {
+        "accuracy": "accuracy",
+        "brier": "Brier",
+        "rightly_recommended": "rightly recommends",
+    }
+    rows = [
+        (words, _figure(getattr(now, field)), _figure(getattr(live.held_back, field, None)))
+        for field, words in measures.items()
+    ]
+    yield from aligned([("", "served", "in training"), *rows], left=0)
+    yield _uncounted(live)
+
+
+def _uncounted(counts: Input) -> str:
+    return (
+        f"Events with no customer id: {_figure(counts.anonymous_share, '.1%')};"
+        f" malformed ratings: {counts.malformed_ratings:,}"
+    ) + (f"; skipped by --only: {counts.skipped_ratings:,}" if counts.skipped_ratings else "")
+
+
+def _figure(value: float | None, style: str = ".4f") -> str:
+    return "-" if value is None else format(value, style)

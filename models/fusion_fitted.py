@@ -1,0 +1,130 @@
+"""The `fitted` method's fusion: multiply the evidence, and temper it by what is unknown."""
+
+import numpy as np
+
+from .attributes import Floats, Integers
+from .document import Document
+from .fusion import NOTHING, Fused, Rows
+from .matching import Matcher, Pairs
+from .necessity import Necessity, clause_probabilities
+
+_TINY = 1e-12
+
+
+def evidence(beliefs: Floats, base_rates: Floats) -> Floats:
+    """log(q / p), less its mean over the ratings, which the softmax would cancel anyway."""
+    logs = np.log(beliefs / base_rates)
+    centred: Floats = logs - logs.mean(axis=-1, keepdims=True)
+    return centred
+
+
+def softmax(scores: Floats) -> Floats:
+    """Shape (ratings, rows), in and out."""
+    odds = np.exp(scores - scores.max(axis=0))
+    # Added one rating at a time: NumPy's own order changes when there is only one row.
+    probabilities: Floats = odds / sum(odds[1:], start=odds[0])
+    return probabilities
+
+
+class MultipliedEvidence:
+    def __init__(self, document: Document) -> None:
+        base_rates = np.array(document.ratings.base_rates)
+        weights = np.array([expert.weight for expert in document.experts])
+        terms = weights[:, None] * evidence(document.beliefs(), base_rates)
+        lengths = np.sqrt((terms**2).sum(axis=1))
+        self.order = document.strongest_first(lengths)
+        self.strengths = np.maximum(lengths[self.order], _TINY)
+        self.favours = terms[self.order].argmax(axis=1)
+        self._terms = terms[self.order].T.copy()
+        self._catch_all = np.array(document.catch_all) - np.mean(document.catch_all or ())
+        # The mean square of the difference that a term makes between two ratings' scores.
+        self._swings = self.strengths**2 * 2 / (len(base_rates) - 1)
+
+        preconditions = [document.preconditions[position] for position in self.order]
+        self._matcher = Matcher(document.attributes, preconditions)
+        self._chances = Necessity(document.attributes, preconditions)
+        self._questions = _Questions(document, self.order, self._terms)
+        nothing_known = np.full((1, len(document.attributes)), -1)
+        self._variance_of_nothing = max(float(self._scores(nothing_known)[1][0]), _TINY)
+
+    def fuse(self, rows: Rows) -> Fused:
+        scores, variance, undecided, chances = self._scores(rows.levels)
+        tempering = np.sqrt(1 + np.pi * variance / 8)
+        probabilities = np.ascontiguousarray(softmax(scores / tempering).T)
+        probabilities[rows.blank] = rows.base_rates[rows.blank]
+        necessary = self._matcher.necessary(rows.levels)
+        if rows.blank.any():
+            spoke = ~rows.blank[necessary.rows]
+            necessary = Pairs(necessary.rows[spoke], necessary.experts[spoke], len(variance))
+        return Fused(
+            probabilities=probabilities,
+            ignorance=np.where(rows.blank, 1, np.minimum(variance / self._variance_of_nothing, 1)),
+            abstains=rows.blank,
+            ask_next=self._questions.next(rows, probabilities, tempering, undecided, chances),
+            necessary=necessary,
+        )
+
+    def _scores(self, levels: Integers) -> tuple[Floats, Floats, Pairs, Floats]:
+        """The expected scores, their variance, and the undecided experts with their chances."""
+        matrix = self._chances.necessary(self._chances.matching(levels))
+        cells = np.flatnonzero(matrix > 0)
+        chances = matrix.ravel()[cells].astype(np.float64, copy=False)
+        experts = cells // len(levels)
+        possible = Pairs(cells - experts * len(levels), experts, len(levels))
+        scores = np.array([possible.total(chances * term[experts]) for term in self._terms])
+        in_doubt = np.flatnonzero(chances < 1)
+        undecided = Pairs(possible.rows[in_doubt], experts[in_doubt], len(levels))
+        chances = chances[in_doubt]
+        variance = undecided.total(chances * (1 - chances) * self._swings[undecided.experts])
+        return scores + self._catch_all[:, None], variance, undecided, chances
+
+
+class _Questions:
+    """Finds the close calls, and the answer that would move each one most."""
+
+    def __init__(self, document: Document, order: Integers, terms: Floats) -> None:
+        satisfied = document.ratings.satisfying()
+        self._satisfied = satisfied if 0 < satisfied.sum() < len(satisfied) else None
+        self._threshold = _log_odds(np.array(document.recommend_at))
+        if self._satisfied is None:
+            shifts = (terms**2).sum(axis=0)
+        else:
+            rates = np.array(document.ratings.base_rates)
+            sides = rates / np.where(satisfied, rates[satisfied].sum(), -rates[~satisfied].sum())
+            shifts = (terms * sides[:, None]).sum(axis=0) ** 2
+
+        # An answer turns an expert's chance c into c/f, with probability f, or else into 0.
+        # That is a variance of c²(1 - f)/f, times the square of the expert's shift in log-odds.
+        longest = max(map(len, document.preconditions), default=0)
+        self._attributes = np.zeros((longest, len(order)), np.intp)
+        self._variances = np.zeros((longest, len(order)))
+        for expert, position in enumerate(order):
+            for slot, clause in enumerate(document.preconditions[position]):
+                frequency = max(clause_probabilities(document.attributes, clause)[-1], _TINY)
+                self._attributes[slot, expert] = clause[0]
+                self._variances[slot, expert] = shifts[expert] * (1 - frequency) / frequency
+
+    def next(
+        self,
+        rows: Rows,
+        probabilities: Floats,
+        tempering: Floats,
+        undecided: Pairs,
+        chances: Floats,
+    ) -> Integers:
+        count, width = rows.askable.shape
+        first_cells, squares = undecided.rows * width, chances**2
+        worth = np.zeros(count * width)
+        for attributes, variances in zip(self._attributes, self._variances, strict=True):
+            cells = first_cells + attributes[undecided.experts]
+            worth += np.bincount(cells, squares * variances[undecided.experts], len(worth))
+        by_attribute = np.where(rows.askable, worth.reshape(count, width), 0).copy(order="C")
+        asks = rows.blank
+        if self._satisfied is not None:
+            margin = _log_odds((probabilities * self._satisfied).sum(axis=1)) - self._threshold
+            asks = asks | ((margin * tempering) ** 2 < by_attribute.sum(axis=1))
+        return np.where(asks & by_attribute.any(axis=1), by_attribute.argmax(axis=1), NOTHING)
+
+
+def _log_odds(probability: Floats) -> Floats:
+    return np.log(np.maximum(probability, _TINY) / np.maximum(1 - probability, _TINY))

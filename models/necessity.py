@@ -1,0 +1,81 @@
+"""The chance that each expert is necessary, for rows whose attributes may be unknown.
+
+An unknown condition holds at its training frequency, independently of the others.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .attributes import Attribute, Floats, Integers
+from .matching import Clause, Clauses, Precondition, implications
+
+Matrix = NDArray[np.floating[Any]]
+"""Shape (experts, rows)."""
+
+
+def clause_probabilities(attributes: Sequence[Attribute], clause: Clause) -> Floats:
+    """The chance that a clause holds at each level, and last, when the level is unknown."""
+    attribute, levels = clause
+    shares = np.array(attributes[attribute].shares)
+    chances = np.zeros(len(shares) + 1)
+    chances[list(levels)] = 1
+    chances[-1] = (shares * chances[:-1]).sum() / shares.sum()
+    return chances
+
+
+def nearest_displacers(pairs: Sequence[tuple[int, int]]) -> dict[int, list[int]]:
+    """By general expert, those that imply it with none between: the rest add no rows to these."""
+    displacers = defaultdict(set)
+    for general, specific in pairs:
+        displacers[general].add(specific)
+    return {
+        general: sorted(all_of.difference(*(displacers.get(between, ()) for between in all_of)))
+        for general, all_of in displacers.items()
+    }
+
+
+class Necessity:
+    """`displacers` says who may displace whom. By default, every expert that implies another."""
+
+    def __init__(
+        self,
+        attributes: Sequence[Attribute],
+        preconditions: Sequence[Precondition],
+        displacers: dict[int, list[int]] | None = None,
+        dtype: type = np.float64,
+    ) -> None:
+        self._clauses = Clauses(
+            preconditions, lambda clause: clause_probabilities(attributes, clause), dtype
+        )
+        if displacers is None:
+            displacers = nearest_displacers(implications(preconditions))
+        # Each pass handles every expert's next displacer. The longest lists come first.
+        general = sorted(displacers, key=lambda expert: (-len(displacers[expert]), expert))
+        self._general = np.array(general, np.intp)
+        self._passes = [
+            np.array([specific for specific in column if specific is not None], np.intp)
+            for column in zip_longest(*(displacers[expert] for expert in general))
+        ]
+
+    def matching(self, levels: Integers) -> Matrix:
+        holds = self._clauses.look_up(levels)
+        first, *others = self._clauses.numbers
+        matching: Matrix = holds[first]
+        for numbers in others:
+            matching *= holds[numbers]
+        return matching
+
+    def necessary(self, matching: Matrix) -> Matrix:
+        """Where an expert matches, one that implies it does at the ratio of their chances."""
+        necessary = matching.copy()
+        general = matching[self._general]
+        divisor = np.maximum(general, 1e-30)
+        for specific in self._passes:
+            general[: len(specific)] *= 1 - matching[specific] / divisor[: len(specific)]
+        necessary[self._general] = np.maximum(general, 0)
+        return necessary

@@ -1,0 +1,90 @@
+"""When two spellings mean one value. Tables and events both go through here."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from decimal import Decimal
+
+import numpy as np
+from numpy.typing import NDArray
+
+_PLAIN_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]+)?")
+# "1,234" is left out: without the rest of its column, it could be either of two numbers.
+_DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9][0-9]{0,2},[0-9]{3}$)[0-9]+,[0-9]+")
+
+
+def to_text(value: object) -> str:
+    """A cell or an event's value as text, which is empty when the value is unknown."""
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, float | np.floating | Decimal):
+        return _trim_zeros(format(Decimal(str(value)), "f")) if math.isfinite(value) else ""
+    return "" if value is None or isinstance(value, dict | list) else str(value)
+
+
+def fold(text: str) -> str:
+    """Text without the differences that don't count: case, outer spaces, composed accents."""
+    return unicodedata.normalize("NFC", text.strip().casefold())
+
+
+def canonical(value: object) -> str:
+    """The one text that all spellings of a value share.
+
+    >>> {canonical(value) for value in (2, 2.0, "2", " 2.00", "2,0")}
+    {'2'}
+    """
+    text = fold(to_text(value))
+    if _DECIMAL_COMMA.fullmatch(text):
+        text = text.replace(",", ".")
+    return _trim_zeros(text.removeprefix("+")) if _PLAIN_NUMBER.fullmatch(text) else text
+
+
+def as_number(value: object) -> float:
+    """The number that a value spells, or NaN."""
+    if type(value) is float:
+        return value if math.isfinite(value) else math.nan
+    text = to_text(value)
+    if "," in text and _DECIMAL_COMMA.fullmatch(text):
+        text = text.replace(",", ".")
+    try:
+        number = float(text)
+    except ValueError:
+        return math.nan
+    return number if math.isfinite(number) and "_" not in text else math.nan
+
+
+def as_numbers(values: Sequence[object]) -> NDArray[np.float64]:
+    """`as_number` of each, with short cuts for a batch of plain numbers or of repeated text."""
+    kinds = set(map(type, values)) - {type(None)}
+    read: Callable[[object], float] = as_number
+    if kinds <= {int, float}:
+        with suppress(OverflowError):
+            numbers = np.array(values, np.float64)
+            return np.where(np.isfinite(numbers), numbers, np.nan)
+    elif kinds == {str}:
+        read = {value: as_number(value) for value in set(values)}.__getitem__
+    return np.fromiter(map(read, values), np.float64, len(values))
+
+
+def _trim_zeros(digits: str) -> str:
+    trimmed = digits.rstrip("0").rstrip(".") if "." in digits else digits
+    return "0" if trimmed == "-0" else trimmed
+
+
+class Names:
+    """Finds a name however it is cased, unless two of the names differ by case alone."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._alike: dict[str, list[str]] = {}
+        for name in names:
+            self._alike.setdefault(fold(name), []).append(name)
+
+    def find(self, given: str) -> str | None:
+        alike = self._alike.get(fold(given), [])
+        if len(alike) == 1:
+            return alike[0]
+        return given.strip() if given.strip() in alike else None

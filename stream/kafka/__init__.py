@@ -1,0 +1,1 @@
+"""Kafka's clients: connecting, topics, producing and consuming. It knows no model."""

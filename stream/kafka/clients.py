@@ -1,0 +1,64 @@
+"""The two ends of the stream, for trying it out: send events, and follow predictions."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
+from functools import partial
+
+import msgspec
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+
+from needrate.scoring.decoding import checked
+from needrate.scoring.events import Id
+from needrate.scoring.mapping import SKIPPED, FieldMapping
+from needrate.scoring.score import id_text
+
+from .connection import ACKNOWLEDGE_SECONDS, admin, opened
+from .settings import Kafka, Start
+from .topics import require, shapes
+
+
+async def send(
+    kafka: Kafka,
+    topic: str,
+    batches: Iterable[Sequence[bytes]],
+    mapping: FieldMapping | None = None,
+) -> int:
+    """Put events on a topic, each under its customer's id. Gives the number acknowledged."""
+    sent = 0
+    producer = AIOKafkaProducer(
+        **kafka.client_options(),
+        enable_idempotence=True,
+        max_batch_size=256 * 1024,
+        request_timeout_ms=ACKNOWLEDGE_SECONDS * 1000,
+    )
+    async with opened(producer, kafka):
+        for batch in batches:
+            keyed = _keyed(batch, mapping or FieldMapping())
+            receipts = [await producer.send(topic, event, key) for event, key in keyed]
+            await asyncio.wait_for(asyncio.gather(*receipts), ACKNOWLEDGE_SECONDS)
+            sent += len(receipts)
+    return sent
+
+
+async def tail(kafka: Kafka, topic: str, start: Start) -> AsyncGenerator[list[bytes]]:
+    """The values on a topic, as they arrive. It joins no group and commits nothing."""
+    async with admin(kafka) as client:
+        require(topic, await shapes(client), "--output-topic")
+    consumer = AIOKafkaConsumer(topic, **kafka.client_options(), auto_offset_reset=start)
+    async with opened(consumer, kafka):
+        while True:
+            fetched = await consumer.getmany(timeout_ms=1000)
+            yield [record.value for part in fetched.values() for record in part if record.value]
+
+
+class _Addressed(msgspec.Struct):
+    customer_id: Id | None = None
+
+
+def _keyed(events: Sequence[bytes], mapping: FieldMapping) -> Iterator[tuple[bytes, bytes | None]]:
+    for content in events:
+        event = checked(content, partial(mapping.decode, kind=_Addressed), "")
+        if isinstance(event, _Addressed):
+            yield content, id_text(event.customer_id).encode() or None
+        elif event is not SKIPPED:
+            yield content, None

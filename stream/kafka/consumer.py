@@ -1,0 +1,91 @@
+"""A consumer that reads only committed records, and never skips any silently."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import (
+    IllegalStateError,
+    KafkaTimeoutError,
+    NoOffsetForPartitionError,
+    OffsetOutOfRangeError,
+)
+
+from .private.fetcher import Gap, Records, as_stored
+from .settings import METADATA_SECONDS, Kafka
+
+log = logging.getLogger(__name__)
+
+_FETCH_BYTES = 8 << 20
+
+Lags = dict[TopicPartition, int | None]
+"""How many offsets remain in each partition, as of the broker's last answer, if any."""
+
+
+class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
+    def __init__(self, kafka: Kafka, **options: Any) -> None:
+        super().__init__(
+            **kafka.client_options(),
+            enable_auto_commit=False,
+            auto_offset_reset="none",
+            isolation_level="read_committed",
+            metadata_max_age_ms=METADATA_SECONDS * 1000,
+            fetch_max_bytes=_FETCH_BYTES,
+            value_deserializer=as_stored,
+            **options,
+        )
+        self._rewinding: set[asyncio.Task[None]] = set()
+
+    async def fetch(self, most: int) -> Records:
+        """Waits up to a second. A partition with no usable offset is read from its start."""
+        self.resume(*self.paused())
+        try:
+            records: Records = await self.getmany(timeout_ms=1000, max_records=most)
+        except NoOffsetForPartitionError as error:
+            # Not awaited: each partition would wait behind the others' long polls.
+            task = asyncio.create_task(self._rewind(error.args[0]))
+            self._rewinding.add(task)
+            task.add_done_callback(self._rewinding.discard)
+            return {}
+        except OffsetOutOfRangeError as error:
+            with suppress(IllegalStateError, KafkaTimeoutError):  # It will be raised again.
+                return await self._resume(*error.args[0].popitem())
+            return {}
+        if records and not any(self.lags().values()):
+            # A fetch sent now would return the very next record, and hold up all that follow it.
+            self.pause(*self.assignment())
+        return records
+
+    def lags(self) -> Lags:
+        subscription = self._subscription.subscription
+        if not subscription or not (assignment := subscription.assignment):
+            return {}
+        states = {partition: assignment.state_value(partition) for partition in assignment.tps}
+        return {
+            partition: max(state.lso - state.position, 0)
+            if state.has_valid_position and state.lso is not None
+            else None
+            for partition, state in states.items()
+        }
+
+    async def _rewind(self, partition: TopicPartition) -> None:
+        with suppress(IllegalStateError):  # It has moved to another worker.
+            await self.seek_to_beginning(partition)
+
+    async def _resume(self, partition: TopicPartition, wanted: int) -> Records:
+        oldest = (await self.beginning_offsets([partition]))[partition]
+        if self._subscription.reassignment_in_progress:
+            return {}
+        self.seek(partition, oldest)
+        place = f'partition {partition.partition} of "{partition.topic}"'
+        if wanted >= oldest:
+            log.warning("%s ends before offset %d, so it is read from its start", place, wanted)
+            return {}
+        log.error(
+            "Retention deleted offsets %d to %d of %s before they were read; keep the topic"
+            " longer, or run more workers",
+            *(wanted, oldest - 1, place),
+        )
+        return {partition: [Gap(oldest - 1, lost=oldest - wanted)]}

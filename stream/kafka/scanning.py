@@ -1,0 +1,56 @@
+"""Reads what a topic holds now, once through, without joining a group."""
+
+import time
+from collections.abc import AsyncIterator
+from datetime import datetime
+
+from aiokafka import TopicPartition
+
+from .connection import KafkaUnavailable, admin, opened
+from .consumer import Consumer
+from .private.fetcher import Records
+from .settings import Kafka
+from .topics import require, shapes
+
+_FETCH_RECORDS = 2000
+_SILENCE_SECONDS = 15
+
+
+async def scan(
+    kafka: Kafka, topic: str, flag: str, since: datetime | None = None
+) -> AsyncIterator[Records]:
+    """Yields only records with a value. `flag` is the option that names the topic."""
+    async with admin(kafka) as client:
+        shape = require(topic, await shapes(client), flag)
+    partitions = [TopicPartition(topic, number) for number in range(shape.partitions)]
+    since_ms = max(int(since.timestamp() * 1000), 0) if since else 0
+    async with opened(Consumer(kafka), kafka) as reader:
+        reader.assign(partitions)
+        ends = await reader.end_offsets(partitions)
+        starts = await reader.beginning_offsets(partitions)
+        if since:
+            found = await reader.offsets_for_times(dict.fromkeys(partitions, since_ms))
+            starts = {part: at.offset if at else ends[part] for part, at in found.items()}
+        for partition, start in starts.items():
+            reader.seek(partition, start)
+        unread = {partition for partition in partitions if starts[partition] < ends[partition]}
+        heard = time.monotonic()
+        while unread:
+            fetched = await reader.fetch(_FETCH_RECORDS)
+            if fetched:
+                unread -= {
+                    part for part, got in fetched.items() if got[-1].offset + 1 >= ends[part]
+                }
+                yield {
+                    part: [
+                        record
+                        for record in got
+                        if record.value is not None
+                        and record.offset < ends[part]
+                        and (not since or record.timestamp >= since_ms)
+                    ]
+                    for part, got in fetched.items()
+                }
+                heard = time.monotonic()
+            elif time.monotonic() > heard + _SILENCE_SECONDS:
+                raise KafkaUnavailable(f'Kafka stopped sending "{topic}"; run this again')

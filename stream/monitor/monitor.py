@@ -1,0 +1,116 @@
+"""The Faust app that reads predictions and ratings. Offsets are committed after Redis has them."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from functools import partial
+
+from aiokafka import TopicPartition
+
+from needrate.registry.connection import RedisUnavailable
+from needrate.registry.presence import Process, keep_announcing
+from needrate.registry.store import Registry
+from needrate.stream.kafka.availability import KafkaWatch
+from needrate.stream.kafka.connection import admin
+from needrate.stream.kafka.private.faust_app import FetchApp
+from needrate.stream.kafka.private.fetcher import Records
+from needrate.stream.kafka.settings import Kafka
+from needrate.stream.kafka.topics import prepare_group, prepare_topics
+from needrate.stream.service import first_to_end, run_until_signalled
+
+from .counting import Fetched
+from .settings import MonitorSettings
+from .tracking import Accounts
+
+log = logging.getLogger(__name__)
+
+_REVIEW_SECONDS = 0.5
+
+
+class Monitor:
+    def __init__(
+        self, registry: Registry, kafka: Kafka, group: str, settings: MonitorSettings
+    ) -> None:
+        self._registry, self._kafka, self._group = registry, kafka, group
+        self._topics = topics = settings.topics
+        self._sources = [topics.output_topic, topics.shadow, topics.feedback_topic]
+        self._accounts = Accounts(registry, settings)
+        self._app: FetchApp | None = None
+        self._times: dict[TopicPartition, int] = {}
+        self._redis_answers = True
+
+    def run(self) -> None:
+        run_until_signalled(self._run(), self._kafka)
+
+    async def _run(self) -> None:
+        try:
+            await first_to_end(
+                self._consume(),
+                self._keep_reviewing(),
+                keep_announcing(self._registry, self._describe),
+            )
+        finally:
+            if self._app:
+                await self._app.finish()
+
+    async def _consume(self) -> None:
+        watch = KafkaWatch(self._kafka)
+        await watch.insist(self._prepare)
+        if not await self._insist(self._registry.deployment):
+            log.warning('No version of "%s" is live; waiting for one', self._registry.name)
+            while not await self._insist(self._registry.deployment):
+                await asyncio.sleep(_REVIEW_SECONDS)
+        self._app = FetchApp(self._kafka, self._group, self._sources, self._label, self._count)
+        await first_to_end(self._app.run(), watch.keep_probing())
+
+    async def _prepare(self) -> None:
+        models = [self._topics.output_topic, self._topics.input_topic]
+        await prepare_topics(self._kafka, models, "--output-topic", self._sources)
+        await prepare_group(self._kafka, self._group, self._sources, "earliest")
+        async with admin(self._kafka) as client:
+            committed = await client.list_consumer_group_offsets(self._group)
+        self._accounts.counted = {source: place.offset for source, place in committed.items()}
+
+    def _label(self, records: Records) -> list[Fetched]:
+        assert self._app
+        kept = {
+            source: [record for record in fetched if record.value is not None]
+            for source, fetched in records.items()
+        }
+        self._times |= {
+            source: fetched[-1].timestamp for source, fetched in kept.items() if fetched
+        }
+        behind = [self._times.get(source, 0) for source, lag in self._app.lags.items() if lag != 0]
+        progress_ms = min(behind, default=max(self._times.values(), default=0))
+        return [
+            Fetched(source, kept[source], range(got[0].offset, got[-1].offset + 1), progress_ms)
+            for source, got in records.items()
+        ]
+
+    async def _count(self, fetches: list[Fetched]) -> None:
+        await self._insist(partial(self._accounts.count, fetches))
+
+    async def _keep_reviewing(self) -> None:
+        while True:
+            await self._insist(self._accounts.review)
+            await asyncio.sleep(_REVIEW_SECONDS)
+
+    async def _insist(self, attempt: Callable[[], object]) -> object:
+        """Try until Redis is there."""
+        while True:
+            try:
+                result = await asyncio.to_thread(attempt)
+            except RedisUnavailable as error:
+                if self._redis_answers:
+                    log.warning("%s; trying again", error)
+                self._redis_answers = False
+                await asyncio.sleep(_REVIEW_SECONDS)
+            else:
+                if not self._redis_answers:
+                    log.info("Redis answers")
+                self._redis_answers = True
+                return result
+
+    def _describe(self) -> Process:
+        lags = self._app.lags.values() if self._app else ()
+        return Process(role="monitor", lag=sum(filter(None, lags)))

@@ -1,0 +1,1 @@
+"""The worker: scores the input topic and HTTP requests."""

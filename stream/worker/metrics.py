@@ -1,0 +1,104 @@
+"""What a worker counts, for Prometheus. Counting is by the batch."""
+
+import logging
+import time
+from weakref import WeakKeyDictionary
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
+
+from needrate.models import Model
+from needrate.models.answers import Seen
+from needrate.models.attributes import UNSEEN
+from needrate.models.drift import Drift
+from needrate.scoring.events import Rejection
+from needrate.scoring.score import SHORT_DIGEST, Deployed
+from needrate.stream.kafka.consumer import Lags
+
+log = logging.getLogger(__name__)
+
+_QUIET_SECONDS = 10
+_BATCH_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = registry = CollectorRegistry()
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"needrate_{name}", meaning, labels, registry=registry)
+
+        def gauge(name: str, meaning: str, *labels: str) -> Gauge:
+            return Gauge(f"needrate_{name}", meaning, labels, registry=registry)
+
+        self.events = counter("events", "Events read, tombstones aside.")
+        self.predictions = counter("predictions", "Prediction events made from the input topic.")
+        self.skipped = counter("skipped_events", "Records that need no answer.", "cause")
+        self.lost = counter("lost_events", "Offsets that retention deleted before they were read.")
+        self.reload_failures = counter("reload_failures", "Versions that were refused.")
+        self.batch_seconds = Histogram(
+            "needrate_batch_seconds",
+            "Time to score a batch.",
+            buckets=_BATCH_BUCKETS,
+            registry=registry,
+        )
+        self.requests = counter("http_requests", "Requests to /predict.", "status")
+        self.dropped = counter("dropped_writes", "Records of requests that Kafka never got.")
+        self.up = gauge("server_up", "Whether a server answers.", "server")
+        self._dead_letters = counter("dead_letters", "Events that were rejected.", "cause")
+        self._abstentions = counter("abstentions", "Events on which the model abstained.")
+        self._unknown = counter("unknown_values", "Absent or unseen values.", "attribute", "cause")
+        self._lag = gauge("lag", "Offsets not yet read.", "topic", "partition")
+        self._version = gauge("live_version", "The version being served.", "model", "digest")
+        self._drift_gauge = gauge("drift", "Distance from training, from 0 to 1.", "attribute")
+        self.skipped.labels("tombstone")
+        ProcessCollector(namespace="needrate", registry=registry)
+        self._drifts: WeakKeyDictionary[Model, Drift] = WeakKeyDictionary()
+        self._quiet_until: dict[str, float] = {}
+
+    def observe(self, deployed: Deployed, seen: Seen) -> None:
+        attributes = deployed.model.document.attributes
+        if deployed.model not in self._drifts:
+            self._drifts[deployed.model] = Drift(attributes)
+        self._drifts[deployed.model].add(seen.codes)
+        if seen.abstentions:
+            self._abstentions.inc(seen.abstentions)
+        if seen.unknown.any():
+            unseen = (seen.unknown & (seen.codes == UNSEEN)).sum(axis=0)
+            for cause, counts in ("unseen", unseen), ("absent", seen.unknown.sum(axis=0) - unseen):
+                for attribute, count in zip(attributes, counts.tolist(), strict=True):
+                    if count:
+                        self._unknown.labels(attribute.name, cause).inc(count)
+
+    def reject(self, rejection: Rejection, origin: str) -> None:
+        """Counts each, and logs one of a kind now and then."""
+        self._dead_letters.labels(rejection.kind).inc()
+        if time.monotonic() > self._quiet_until.get(rejection.kind, 0):
+            self._quiet_until[rejection.kind] = time.monotonic() + _QUIET_SECONDS
+            log.warning("Dead letter from %s (%s): %s", origin, rejection.kind, rejection.message)
+
+    def drifts(self, deployed: Deployed | None) -> dict[str, float]:
+        drift = deployed and self._drifts.get(deployed.model)
+        return drift.distances() if drift else {}
+
+    def exposition(self, deployed: Deployed | None, lags: Lags) -> bytes:
+        for gauge in (self._lag, self._version, self._drift_gauge):
+            gauge.clear()
+        for partition, lag in lags.items():
+            if lag is not None:
+                self._lag.labels(*partition).set(lag)
+        for attribute, distance in self.drifts(deployed).items():
+            self._drift_gauge.labels(attribute).set(distance)
+        if deployed:
+            digest = deployed.model.digest[:SHORT_DIGEST]
+            self._version.labels(deployed.name, digest).set(deployed.version or 0)
+        return generate_latest(self._registry)

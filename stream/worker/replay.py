@@ -1,0 +1,60 @@
+"""Scores dead letters again."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from aiokafka import TopicPartition
+
+from needrate.scoring.score import Deployed
+from needrate.stream.kafka.connection import within_deadline
+from needrate.stream.kafka.private.fetcher import Records
+from needrate.stream.kafka.producer import Headers, Producer
+from needrate.stream.kafka.scanning import scan
+
+from .dead_letters import origin_of
+from .metrics import Metrics
+from .outputs import Packer
+from .settings import WorkerSettings
+
+
+@dataclass(frozen=True)
+class _Original:
+    offset: int
+    key: bytes | None
+    value: bytes
+    headers: Headers
+
+
+async def replay(
+    settings: WorkerSettings, deployed: Deployed, since: datetime | None
+) -> tuple[int, int]:
+    """Gives how many were scored, and how many still can't be. All stay on their topic."""
+    kafka, topics = settings.kafka, settings.topics
+    packer, outbox = Packer(settings, Metrics()), Producer(kafka)
+    seen: set[tuple[TopicPartition, int]] = set()
+    scored = 0
+    try:
+        async for letters in scan(kafka, topics.dead_letters, "--dead-letter-topic", since):
+            parcels = packer.parcels(_originals(letters, seen), deployed)
+            predictions = [parcel for parcel in parcels if parcel.topic == topics.output_topic]
+            await within_deadline(outbox.deliver(predictions), kafka)
+            scored += sum(len(parcel.records) for parcel in predictions)
+    finally:
+        await outbox.close()
+    return scored, len(seen) - scored
+
+
+def _originals(letters: Records, seen: set[tuple[TopicPartition, int]]) -> Records:
+    """Under their first place, so that a default event id is the one it would have been."""
+    originals: dict[TopicPartition, list[Any]] = defaultdict(list)
+    for place, fetched in letters.items():
+        for letter in fetched:
+            source, offset = origin = origin_of(place, letter)
+            if origin not in seen:
+                seen.add(origin)
+                originals[source].append(
+                    _Original(offset, letter.key, letter.value, letter.headers)
+                )
+    return originals

@@ -1,0 +1,62 @@
+import json
+
+import pytest
+
+from needrate.scoring.events import Rejection, encode
+from needrate.scoring.mapping import SKIPPED, FieldMapping, at
+from needrate.scoring.score import Deployed, RawEvent, Scorer
+from support import paper
+
+
+def scored(mapping, message):
+    raw = RawEvent(json.dumps(message).encode(), "topic:0", 7)
+    (result,) = Scorer(mapping=mapping).score([raw], Deployed("laptops", 1, paper.model()))
+    return result if isinstance(result, Rejection) else json.loads(encode(result))
+
+
+OWN = scored(FieldMapping(), {"customer_id": 42, "product": "x1", "profile": paper.CUSTOMER})
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"profile": ["."]}, {"customer_id": "42", "product": "x1", **paper.CUSTOMER}),
+        (
+            {"profile": ["traits"], "customer_id": ["userId", "anonymousId"], "product": ["p.sku"]},
+            {"userId": None, "anonymousId": 42, "p": {"sku": "x1"}, "traits": paper.CUSTOMER},
+        ),
+        (
+            {"profile": ["payload.after"], "customer_id": ["payload.after.id"]},
+            {"product": "x1", "payload": {"after": {"id": 42, **paper.CUSTOMER}}},
+        ),
+    ],
+    ids=["flat", "Segment", "Debezium"],
+)
+def test_another_shape_gets_the_same_answer(fields, message):
+    assert scored(FieldMapping(fields), message) == OWN
+
+
+def test_paths_lead_through_objects_lists_and_keys_with_dots():
+    message = {"a": [{"b.c": 1}], "d.e": 2}
+    paths = ["a.0.b.c", "d.e", "a.1", "a.b", "d", "a.0.b.c.d"]
+    assert [at(message, path) for path in paths] == [1, 2, None, None, None, None]
+
+
+def test_copied_paths_go_to_the_context_and_are_null_where_absent():
+    answer = scored(FieldMapping(copy=["page.url", "none"]), {"profile": {}, "page": {"url": "/a"}})
+    assert answer["context"] == {"page.url": "/a", "none": None}
+    assert "context" not in OWN
+
+
+def test_only_takes_any_value_of_a_path_and_needs_every_path():
+    mapping = FieldMapping(only={"op": frozenset("cu"), "v": frozenset("2")})
+    messages = [{"op": "C", "v": 2.0}, {"op": "u", "v": "2"}, {"op": "d", "v": 2}, {"op": "c"}]
+    skipped = [scored(mapping, {"profile": {}} | message) is SKIPPED for message in messages]
+    assert skipped == [False, False, True, True]
+
+
+@pytest.mark.parametrize("message", [{}, {"traits": 5}, []])
+def test_a_rejection_says_where_the_profile_was_sought(message):
+    rejection = scored(FieldMapping({"profile": ["traits"]}), message)
+    assert rejection.kind == "InvalidEvent"
+    assert rejection.message.endswith("--field looks for profile at traits")

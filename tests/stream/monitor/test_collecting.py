@@ -1,0 +1,81 @@
+import json
+
+from needrate.sandbox import laptops
+from needrate.stream.kafka.producer import now_ms
+from needrate.trainer.tables.reading import read_table
+from needrate.trainer.tables.writing import write_table
+from support import paper
+
+WEIGHTS = {"featherweight": "light", "powerhouse": "heavy", "everyday": "heavy"}
+
+
+def test_ratings_are_joined_to_earlier_profiles_in_a_table_that_trains(pipeline, tmp_path):
+    rows = [
+        {"User": f"u{number}", **row, "Weight": WEIGHTS[row["Laptop"]]}
+        for number, row in enumerate(laptops.ratings(300, seed=0).records())
+    ]
+    write_table(original := tmp_path / "original.csv", list(rows[0]), rows)
+    roles = ["--rating=Rating", "--product=Laptop", "--customer=User", "--satisfied=Good"]
+    pipeline.run("train", original, *roles, "--publish", pipeline.name)
+    pipeline.create(pipeline.feedback, 2)
+    pipeline.create(http := f"{pipeline.input}.http", 1)
+    for seconds_ago, topic, event in [
+        (90, pipeline.input, {"customer_id": 7, "profile": {"Use": "office"}}),
+        (80, http, {"customer_id": 7, "profile": {"use": "games", "Age": "=1+1", "x": 1}}),
+        (
+            75,
+            pipeline.input,
+            {"customer_id": 7, "product": "everyday", "profile": {"Use": "video"}},
+        ),
+        (70, pipeline.feedback, {"customer_id": "7", "product": "POWERHOUSE", "rating": "poor"}),
+        (60, pipeline.feedback, {"customer_id": "7", "product": "powerhouse", "rating": "good"}),
+        (50, pipeline.input, {"customer_id": 7, "profile": {"Use": "study"}}),
+        (40, pipeline.feedback, {"customer_id": 8, "product": "everyday", "rating": "Good"}),
+        (30, pipeline.input, {"customer_id": 8, "profile": {"Laptop": "everyday"}}),
+        (20, pipeline.feedback, {"customer_id": 8, "rating": "Average"}),
+        (10, pipeline.feedback, {"customer_id": 8, "rating": "superb"}),
+        (10, pipeline.feedback, []),
+    ]:
+        time = now_ms() - 1000 * seconds_ago
+        pipeline.produce([json.dumps(event).encode()], topic, timestamp_ms=time)
+
+    done = pipeline.run("collect", pipeline.name, "-o", collected := tmp_path / "new.csv")
+    assert sorted(line.removeprefix("Ratings left out: ") for line in done.stderr.splitlines()) == [
+        "1 malformed",
+        "1 not on the model's scale",
+        "1 repeated, or changed by a later one",
+        "1 with no earlier profile of that customer for that product",
+        f"Wrote 2 rows to {collected}",
+    ]
+    table = read_table(collected)
+    assert set(table.columns) == set(rows[0])
+    assert table.records() == [
+        {
+            "User": "7",
+            "Age": "=1+1",
+            "Use": "games",
+            "Laptop": "powerhouse",
+            "Weight": "heavy",
+            "Rating": "Good",
+        },
+        {"User": "8", "Laptop": "everyday", "Weight": "heavy", "Rating": "Average"},
+    ]
+    assert ",'=1+1," in collected.read_text()
+    retrained = pipeline.run("train", original, collected, *roles, "--publish", pipeline.name)
+    assert (retrained.returncode, retrained.stdout) == (0, "2\n")
+    assert "302 rows" in retrained.stderr
+
+    none = pipeline.run("collect", pipeline.name, "-o", collected, "--since=2999-01-01")
+    assert (none.returncode, len(read_table(collected))) == (1, 2)
+
+
+def test_flat_profiles_and_ratings_can_share_a_topic_and_junk_cells_are_left_empty(
+    pipeline, tmp_path
+):
+    pipeline.registry.publish(paper.model())
+    profile = {"customer_id": 1, "Age": "M", "CPU": "\0", "Video": "x" * 200_000}
+    events = profile, {"customer_id": 1, "rating": "Good"}
+    pipeline.produce([json.dumps(event).encode() for event in events], partition=0)
+    options = "--field=profile=.", "--feedback-topic", pipeline.input
+    pipeline.run("collect", pipeline.name, "-o", tmp_path / "new.csv", *options)
+    assert read_table(tmp_path / "new.csv").records() == [{"Age": "M", "Rating": "Good"}]

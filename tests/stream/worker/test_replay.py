@@ -1,0 +1,31 @@
+import json
+
+from needrate.scoring.events import Rejection
+from needrate.stream.worker.dead_letters import dead_letter
+from support.pipeline import event
+
+
+def test_replay_scores_each_dead_letter_once_under_its_first_place(pipeline):
+    (place,) = pipeline.produce([b"still not json"], partition=1)
+    pipeline.start()
+    pipeline.drained(1)
+
+    class Victim:
+        offset, key, value, headers = 41, b"k", event(0, event_id=None), ()
+
+    letter = dead_letter(place.topic_partition, Victim, Rejection("ScoringFailed", "a mended bug"))
+
+    async def write_twice(producer):
+        for _ in range(2):
+            await producer.send_and_wait(
+                pipeline.dead_letters, letter.value, letter.key, headers=letter.headers
+            )
+
+    pipeline.producing(write_twice)
+    assert "scored: 0; still" in pipeline.run("replay", pipeline.name, "--since=2999-01-01").stdout
+    done = pipeline.run("replay", pipeline.name)
+    assert done.stdout == "Dead letters scored: 1; still rejected: 1\n"
+    (record,) = pipeline.read()
+    assert (record.key, record.partition) == (b"k", 1)
+    assert json.loads(record.value)["event_id"] == f"{pipeline.input}:1:41"
+    assert len(pipeline.read(pipeline.dead_letters)) == 3

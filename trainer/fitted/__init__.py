@@ -1,0 +1,1 @@
+"""The `fitted` method: experts and weights are chosen by likelihood."""

@@ -1,0 +1,163 @@
+"""Beam search for preconditions whose rows the current model gets wrong."""
+
+from collections.abc import Iterator, Sequence, Set
+from functools import lru_cache
+
+import numpy as np
+from scipy.sparse import csc_array
+
+from needrate.models.attributes import Category, Flags, Floats
+from needrate.models.matching import Clause, Precondition
+from needrate.models.necessity import Matrix, clause_probabilities
+from needrate.trainer.dataset.examples import Examples
+
+from .clauses import Block, Family, Histograms, first_cells
+from .complexity import Charge, charges_of
+from .likelihood import PRIOR_ROWS, errors_of, penalties_of
+
+MAX_CONDITIONS = 4
+
+_BEAM = 8
+_BEAM_PER_PARENT = 3
+_SEEDS = 8
+_POOL = 120
+_POOL_PER_PARENT = 6
+# Evidence that points away from the errors is useless, but a narrower child's may not be.
+_WRONG_WAY = 0.3
+
+
+class Search:
+    def __init__(self, examples: Examples, least_rows: int) -> None:
+        attributes = examples.attributes
+        self._examples = examples
+        self._least_rows = least_rows
+        self._base_rates = examples.base_rates()
+        self._random = np.random.default_rng(0)
+        self._columns = np.ascontiguousarray(examples.levels.T)
+        *firsts, self._cell_count = first_cells(attributes).tolist()
+        self._cells = np.ascontiguousarray(examples.levels + 1 + firsts, np.int32)
+        self._ones = np.ones(self._cells.size, np.float32)
+        kinds = np.array([isinstance(attribute, Category) for attribute in attributes])
+        self._blocks = [
+            Block(attributes, np.flatnonzero(of_kind).tolist())
+            for of_kind in (kinds, ~kinds)
+            if of_kind.any()
+        ]
+        self._chances = lru_cache(1024)(
+            lambda clause: clause_probabilities(attributes, clause).astype(np.float32)
+        )
+
+    def candidates(
+        self,
+        probabilities: Floats,
+        strength: float,
+        present: Sequence[Precondition],
+        tried: Set[Precondition],
+    ) -> list[Precondition]:
+        """The most promising untried preconditions. `probabilities` has shape (ratings, rows)."""
+        errors = errors_of(probabilities, self._examples.ratings)
+        curvatures = probabilities * (1 - probabilities)
+        by_row = np.vstack([errors + probabilities, errors, curvatures]).T.astype(np.float32, "C")
+        # Growing from present experts, whole or less one condition, finds their better variants.
+        near = list({p[:at] + p[at + 1 :]: None for p in present for at in range(len(p) + 1)})
+        beam = [(), *(near[at] for at in self._random.permutation(len(near))[:_SEEDS] if near[at])]
+        expanded: set[Precondition] = set()
+        pool: dict[Precondition, float] = {}
+        for _ in range(MAX_CONDITIONS):
+            parents, beam = beam, []
+            if not parents:
+                break
+            expanded.update(parents)
+            histograms = np.stack([self._histogram(parent, by_row) for parent in parents], axis=2)
+            is_present = np.array([parent in present for parent in parents])
+            taken = dict.fromkeys(parents, 0.0)
+            for parent, child, merit in self._children(
+                parents, is_present, histograms, curvatures.sum(), strength
+            ):
+                # The root stands for every one-condition expert, so it gets a larger share.
+                taken[parent] += 1 if parent else 0.25
+                can_grow = len(child) < MAX_CONDITIONS and child not in expanded
+                if can_grow and taken[parent] <= _BEAM_PER_PARENT and len(beam) < _BEAM:
+                    beam.append(child)
+                if taken[parent] <= _POOL_PER_PARENT and child not in tried:
+                    pool[child] = max(merit, pool.get(child, merit))
+        return sorted(pool, key=lambda child: -pool[child])[:_POOL]
+
+    def _children(
+        self,
+        parents: list[Precondition],
+        is_present: Flags,
+        histograms: Histograms,
+        all_curvature: float,
+        strength: float,
+    ) -> Iterator[tuple[Precondition, Precondition, float]]:
+        """Each parent with its best clauses added, the highest merit first."""
+        attributes = self._examples.attributes
+        own_curvature = histograms[2].sum(axis=(0, 2)) / len(attributes)
+        enclosing = np.where(is_present, own_curvature, all_curvature)[:, None] + 1e-9
+        charged = charges_of(parents, attributes)
+        charged = Charge(charged.choice[:, None], charged.fee[:, None])
+        found: list[tuple[float, int, int, Block, Family]] = []
+        for block in self._blocks:
+            for family in block.families(histograms):
+                gains = self._gains(family.sums, enclosing, is_present[:, None], strength)
+                merits = (charged + block.charges(family)).merit(gains)
+                best = block.best(family, merits)
+                entries = zip(
+                    merits[best].tolist(), best[0].tolist(), best[1].tolist(), strict=True
+                )
+                found += [(*entry, block, family) for entry in entries]
+        found.sort(key=lambda entry: -entry[0])
+        seen = set()
+        for merit, parent, place, block, family in found[: 3 * _POOL]:
+            child = _narrowed(parents[parent], block.clause(family, parent, place))
+            if child != parents[parent] and len(child) <= MAX_CONDITIONS and child not in seen:
+                seen.add(child)
+                yield parents[parent], child, merit
+
+    def _histogram(self, parent: Precondition, by_row: Matrix) -> Floats:
+        """Sums over the rows that may match, each by its chance. Only sure ones count as rows."""
+        cells, count = self._cells, self._examples.rating_count
+        if parent:
+            chances = np.prod([self._chances(c).take(self._columns[c[0]]) for c in parent], axis=0)
+            rows = np.flatnonzero(chances > 0)
+            cells, by_row = cells.take(rows, axis=0), by_row.take(rows, axis=0)
+            unsure = np.flatnonzero(chances[rows] < 1)
+            by_row[unsure] *= chances[rows[unsure], None]
+            by_row[unsure, :count] = 0
+        ends = np.arange(len(cells) + 1, dtype=np.int32) * cells.shape[1]
+        shape = (self._cell_count, len(cells))
+        one_hot = csc_array((self._ones[: cells.size], cells.ravel(), ends), shape=shape)
+        return np.array((one_hot @ by_row).T, np.float64, order="C").reshape(3, count, -1)
+
+    def _gains(
+        self, sums: Histograms, enclosing: Floats, displaces: Flags, strength: float
+    ) -> Floats:
+        """Roughly what one Newton step along each clause's evidence would add to the likelihood.
+
+        `enclosing` is the curvature of the expert that would give way: the parent or the catch-all.
+        """
+        counts, errors, curvatures = sums.astype(np.float32)
+        terms = np.log(
+            np.maximum(counts, 0) / self._base_rates[:, None, None] + PRIOR_ROWS, dtype=np.float32
+        )
+        terms -= terms.mean(axis=0)
+        penalties = penalties_of(np.moveaxis(terms, 0, -1), strength)
+        curvatures = np.maximum(curvatures, 1e-9)
+        total = curvatures.sum(axis=0)
+        terms -= (terms * curvatures).sum(axis=0) / total
+        slope = (terms * errors).sum(axis=0)
+        # The Hessian's diagonal alone, scaled to be exact for two ratings and for an even spread.
+        spread = np.maximum(1 - (curvatures**2).sum(axis=0) / total**2, 0.5)
+        bend = (terms**2 * curvatures).sum(axis=0) / spread
+        gains = slope**2 / (2 * (bend * np.maximum(1 - total / enclosing, 0.05) + penalties))
+        gains *= np.where((slope > 0) | displaces, 1, _WRONG_WAY)
+        return np.where(counts.sum(axis=0) > self._least_rows - 0.5, gains, -np.inf)
+
+
+def _narrowed(parent: Precondition, clause: Clause) -> Precondition:
+    """A second clause on one attribute tightens the first, which is how ranges arise."""
+    attribute, levels = clause
+    clauses = dict(parent)
+    clauses[attribute] = levels & clauses.get(attribute, levels) or clauses[attribute]
+    return tuple(sorted(clauses.items()))

@@ -1,0 +1,1 @@
+"""The `paper` method of Jiang, Shang and Liu (2010)."""

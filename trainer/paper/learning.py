@@ -1,0 +1,49 @@
+"""The `paper` method of Jiang, Shang and Liu (2010): mine, group, prune twice, weigh."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from needrate.trainer.dataset.examples import Examples
+from needrate.trainer.drafts import Draft, Learned
+from needrate.trainer.pruning import with_coverage, without_inferior
+from needrate.trainer.settings import Settings
+
+from .mining import mine
+from .weights import weigh
+
+
+def learn(examples: Examples, settings: Settings) -> Learned:
+    experts = _of_each_product(examples, settings)
+    if settings.max_experts:
+        heaviest = sorted(experts, key=lambda expert: (-expert.weight, -expert.rows))
+        kept = set(heaviest[: settings.max_experts])
+        experts = [expert for expert in experts if expert in kept]
+    return Learned(experts)
+
+
+def _of_each_product(examples: Examples, settings: Settings) -> list[Draft]:
+    """The paper trains one classifier a product. Each expert here names its product instead."""
+    column = examples.product
+    own = {column, *examples.fixed}
+    attributes = [position for position in range(len(examples.attributes)) if position not in own]
+    if column is None:
+        return _classifier(examples, attributes, settings)
+    experts = []
+    for product in range(len(examples.attributes[column].shares)):
+        rated = examples.take(np.flatnonzero(examples.levels[:, column] == product))
+        clause = (column, frozenset([product]))
+        experts += [
+            replace(expert, precondition=tuple(sorted((clause, *expert.precondition))))
+            for expert in _classifier(rated, attributes, settings)
+        ]
+    return experts
+
+
+def _classifier(examples: Examples, attributes: list[int], settings: Settings) -> list[Draft]:
+    if len(examples) < max(settings.min_coverage, 1):
+        return []
+    experts = mine(examples, attributes, settings)
+    experts = without_inferior(experts, settings.tolerance)
+    experts = with_coverage(experts, examples, settings.min_coverage)
+    return weigh(experts, examples, attributes)

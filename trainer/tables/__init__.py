@@ -1,0 +1,1 @@
+"""Reads and writes tables, in the many forms that people save them."""

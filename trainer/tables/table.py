@@ -1,0 +1,110 @@
+"""A table of text cells, whatever file or frame it came from."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import Self
+
+import numpy as np
+
+from needrate.models.attributes import UNKNOWN, Attribute, Integers
+from needrate.models.errors import NeedrateError, suggest
+from needrate.models.values import Names, to_text
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells have no outer spaces, and a gap is "". `notes` say what reading had to decide."""
+
+    source: str
+    columns: dict[str, list[str]]
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def from_records(cls, source: str, records: Sequence[Mapping[str, object]]) -> Self:
+        names = dict.fromkeys(name for record in records for name in record)
+        return cls.from_columns(
+            source, [(name, [record.get(name) for record in records]) for name in names]
+        )
+
+    @classmethod
+    def from_columns(cls, source: str, columns: Iterable[tuple[str, Iterable[object]]]) -> Self:
+        spelled: dict[str, list[str]] = {}
+        for name, cells in columns:
+            if name.strip() in spelled:
+                raise NeedrateError(f'{source} has two columns named "{name.strip()}"; rename one')
+            spelled[name.strip()] = list(map(to_text, cells))
+        return cls(source, spelled)
+
+    @classmethod
+    def stack(cls, tables: Sequence[Self]) -> Self:
+        """One table with the rows of all. Where a table lacks a column, its rows have gaps."""
+        if len(tables) == 1:
+            return tables[0]
+        columns: dict[str, list[str]] = {}
+        notes: list[str] = []
+        rows = 0
+        for table in tables:
+            earlier, own = Names(columns), Names(table.columns)
+            for name, cells in table.columns.items():
+                same = earlier.find(name)
+                merged = same if same and own.find(same) == name else name
+                columns.setdefault(merged, [""] * rows).extend(cells)
+            rows += len(table)
+            for cells in columns.values():
+                cells.extend([""] * (rows - len(cells)))
+        for table in tables:
+            notes += [f"{table.source}: {note}" for note in table.notes]
+            own = Names(table.columns)
+            if absent := [name for name in columns if not own.find(name)]:
+                notes.append(f"{table.source}: lacks {', '.join(absent)}; those cells are unknown")
+        return cls(" + ".join(table.source for table in tables), columns, tuple(notes))
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+    def name_of(self, given: str) -> str:
+        """A column's name as the table spells it."""
+        if name := Names(self.columns).find(given):
+            return name
+        raise NeedrateError(
+            f'{self.source} has no column "{given}"; {suggest(given, self.columns)}'
+        )
+
+    def require_any(self, names: Sequence[str]) -> None:
+        if not any(map(Names(names).find, self.columns)):
+            raise NeedrateError(
+                f"{self.source} has none of the model's columns; its header should name some of:"
+                f" {', '.join(names)}"
+            )
+
+    def levels(self, attributes: Sequence[Attribute]) -> Integers:
+        """Shape (rows, attributes). An attribute with no column is unknown."""
+        find = Names(attribute.name for attribute in attributes).find
+        columns = {find(name): cells for name, cells in self.columns.items()}
+        return np.array(
+            [
+                levels_of(attribute, columns[attribute.name])
+                if attribute.name in columns
+                else np.full(len(self), UNKNOWN)
+                for attribute in attributes
+            ]
+        ).T
+
+    def where(self, keep: Sequence[bool]) -> Self:
+        columns = {name: list(compress(cells, keep)) for name, cells in self.columns.items()}
+        return type(self)(self.source, columns, self.notes)
+
+    def records(self) -> list[dict[str, str]]:
+        """Each row by column name, without its gaps."""
+        return [
+            {name: cell for name, cell in zip(self.columns, row, strict=True) if cell}
+            for row in zip(*self.columns.values(), strict=True)
+        ]
+
+
+def levels_of(attribute: Attribute, cells: list[str]) -> Integers:
+    """Like `attribute.levels`, but reads each distinct cell once."""
+    distinct = list(set(cells))
+    level = dict(zip(distinct, attribute.levels(distinct).tolist(), strict=True))
+    return np.fromiter(map(level.__getitem__, cells), np.intp, len(cells))

@@ -1,0 +1,39 @@
+"""Writes a table so that `read_table` gives it back, and a spreadsheet runs none of it."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from needrate.models.errors import NeedrateError
+from needrate.models.files import write_file
+from needrate.models.values import as_number
+
+FORMULA = re.compile(r"'*[=+@-]")
+"""A cell that starts like this is written behind a single quote, unless it is a number."""
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+
+
+def check_ending(path: Path) -> None:
+    if path.suffix.lower() not in (*_SEPARATORS, ".jsonl"):
+        raise NeedrateError(f"can't write a table as {path.name}; end it in .csv, .tsv or .jsonl")
+
+
+def write_table(path: Path, columns: Sequence[str], rows: Sequence[Mapping[str, str]]) -> None:
+    grid = [[row.get(column, "") for column in columns] for row in rows]
+    if separator := _SEPARATORS.get(path.suffix.lower()):
+        text = io.StringIO()
+        csv.writer(text, delimiter=separator).writerows(map(_inert, r) for r in [columns, *grid])
+        write_file(path, text.getvalue().encode())
+    else:
+        records = [dict(zip(columns, cells, strict=True)) for cells in grid]
+        write_file(path, msgspec.json.Encoder().encode_lines(records))
+
+
+def _inert(cell: str) -> str:
+    return f"'{cell}" if FORMULA.match(cell) and math.isnan(as_number(cell)) else cell
