@@ -64,7 +64,7 @@ def read(system: System, topic: str) -> dict[int, list[int]]:
                         assert answer["event_id"] == str(number) and answer["predictions"], answer
                         assert answer["digest"] in system.digests, answer
                     numbers[message.partition()].append(number)
-                elif message.error().code() == KafkaError._PARTITION_EOF:
+                elif message.error().code() == KafkaError._PARTITION_EOF:  # noqa: SLF001
                     ended.add(message.partition())
     return numbers
 

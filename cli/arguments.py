@@ -11,9 +11,9 @@ import click
 from pydantic import SecretStr, ValidationError
 
 from needrate.models import Model, NeedrateError
-from needrate.models.answers import DEFAULT_REASONS
 from needrate.models.errors import first_problem
-from needrate.scoring.score import Deployed
+from needrate.models.queries import DEFAULT_REASONS
+from needrate.scoring.deployed import Deployed
 from needrate.stream.kafka.settings import FEEDBACK_TOPIC, INPUT_TOPIC, OUTPUT_TOPIC, Kafka, Topics
 from needrate.stream.web import Http
 

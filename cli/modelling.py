@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 from typing import Any, get_args
 
@@ -10,10 +11,9 @@ import click
 
 from needrate.models.document import Method
 from needrate.models.files import write_file
-from needrate.scoring.events import Rejection, encode
 from needrate.scoring.mapping import SKIPPED, FieldMapping
+from needrate.scoring.pipeline import Pipeline
 from needrate.scoring.schema import KINDS
-from needrate.scoring.score import Scorer
 from needrate.trainer.settings import Settings
 from needrate.trainer.tables.decimals import Mark
 
@@ -123,18 +123,15 @@ def predict(
     deployed = open_model(model)
     attributes = list(deployed.model.document.attributes_by_name)
     batches, mapping = read_events(profiles, decimal, mapping, attributes)
-    scorer, skipped, rejected = Scorer(reasons, mapping), 0, False
-    for events in batches:
-        lines = []
-        for event, result in zip(events, scorer.score(events, deployed), strict=True):
-            if result is SKIPPED:
+    pipeline, skipped, rejected = Pipeline(reasons, mapping), 0, False
+    for part in chain.from_iterable(pipeline.run(messages, deployed) for messages in batches):
+        for message in part:
+            if message.rejection is SKIPPED:
                 skipped += 1
-            elif isinstance(result, Rejection):
+            elif message.rejection:
                 rejected = True
-                print_lines([f"needrate: {event.origin}: {result.message}"], err=True)
-            else:
-                lines.append(encode(result) + b"\n")
-        click.echo(b"".join(lines), nl=False)
+                print_lines([f"needrate: {message.origin}: {message.rejection.message}"], err=True)
+        click.echo(b"".join(one.output + b"\n" for one in part if not one.rejection), nl=False)
     if skipped:
         click.echo(f"Events skipped by --only: {skipped:,}", err=True)
     sys.exit(int(rejected))

@@ -8,9 +8,9 @@ from pathlib import Path
 from needrate.models import NeedrateError
 from needrate.models.files import read_file
 from needrate.models.values import Names
-from needrate.scoring.events import encode
+from needrate.scoring.batch import Message
+from needrate.scoring.events import to_json
 from needrate.scoring.mapping import FieldMapping
-from needrate.scoring.score import RawEvent
 from needrate.trainer.tables.decimals import Mark
 from needrate.trainer.tables.reading import JSON_LINES, as_text, read_table
 from needrate.trainer.tables.table import Table
@@ -21,7 +21,7 @@ _PROFILE_KEY = re.compile(r'"profile"\s*:')
 _PROFILE_FIELDS = ("event_id", "customer_id")
 _RATING_FIELDS = ("customer_id", "product", "rating")
 
-Batches = Iterable[list[RawEvent]]
+Batches = Iterable[list[Message]]
 
 
 def read_events(
@@ -45,7 +45,7 @@ def read_events(
         table = read_table(path, decimal)
         if attributes:
             table.require_any(attributes)
-        lines = list(map(encode, _from_table(path.name, table, mapping, ratings)))
+        lines = list(map(to_json, _from_table(path.name, table, mapping, ratings)))
         mapping = FieldMapping(copy=mapping.copy)
     events = _from_lines(path.name, lines, first=1)
     return [events[at : at + _BATCH_EVENTS] for at in range(0, len(events), _BATCH_EVENTS)], mapping
@@ -79,12 +79,12 @@ def _from_table(
             yield given if ratings else {"event_id": f"{source}:{number}", **given, "profile": row}
 
 
-def _from_lines(name: str, lines: Iterable[bytes], first: int) -> list[RawEvent]:
+def _from_lines(name: str, lines: Iterable[bytes], first: int) -> list[Message]:
     numbered = enumerate(lines, first)
-    return [RawEvent(line, name, number) for number, line in numbered if line.strip()]
+    return [Message(line, name, number) for number, line in numbered if line.strip()]
 
 
-def _from_standard_input() -> Iterator[list[RawEvent]]:
+def _from_standard_input() -> Iterator[list[Message]]:
     """Whatever whole lines have arrived, so that a slow pipe is answered as it goes."""
     unfinished, number = b"", 1
     while arrived := sys.stdin.buffer.read1(_READ_BYTES):  # type: ignore[union-attr]

@@ -1,6 +1,7 @@
 """From profiles and products, spelled any way, to rows of levels."""
 
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -39,25 +40,31 @@ class Featurizer:
             [*(product.base_rates for _, product in catalogue), document.ratings.base_rates]
         )
         own_names = {products.column, *products.fixed_columns} if products else set()
-        self._of_product = np.array([name in own_names for name in self.names])
-        self._product_levels = self.levels(
-            [{**product.fixed, products.column: name} for name, product in catalogue if products]
-        )[:, self._of_product]
+        self.of_product = np.array([name in own_names for name in self.names])
+        rows = [{**one.fixed, products.column: name} for name, one in catalogue if products]
+        levels = self.levels([*rows, {}])
+        self._product_levels = {at: levels[:, at] for at in np.flatnonzero(self.of_product)}
         askable = set(document.ask or self.names) - own_names
         self._askable = np.array([name in askable for name in self.names])
 
-    def columns(self, profiles: Sequence[Any]) -> Columns:
-        """Each attribute's values, from mappings or from structs of one type."""
+    def columns(self, profiles: Sequence[Any], names: Sequence[str] | None = None) -> Columns:
+        """These attributes' values, or all, from mappings or from structs of one type."""
+        names = self.names if names is None else names
         if profiles and isinstance(profiles[0], Struct):
             given = profiles[0].__struct_encode_fields__
             found = list(map(self._finder.find, given))
             if len(set(found) - {None}) == len(found) - found.count(None):
-                by_name = dict(zip(found, zip(*map(astuple, profiles), strict=True), strict=True))
-                return [by_name.get(name) or [None] * len(profiles) for name in self.names]
+                fields = dict(zip(found, profiles[0].__struct_fields__, strict=True))
+                return [
+                    list(map(attrgetter(fields[name]), profiles))
+                    if name in fields
+                    else [None] * len(profiles)
+                    for name in names
+                ]
             profiles = [dict(zip(given, astuple(profile), strict=True)) for profile in profiles]
         settled = self._settled.issuperset
         tidy = [profile if settled(profile) else self._renamed(profile) for profile in profiles]
-        return [[profile.get(name) for profile in tidy] for name in self.names]
+        return [[profile.get(name) for profile in tidy] for name in names]
 
     def codes(self, columns: Columns) -> Integers:
         """Shape (profiles, attributes)."""
@@ -76,17 +83,20 @@ class Featurizer:
             products = levels[:, self.product_position].copy()
         else:
             levels[:, self.product_position] = products
-        listed = products != UNKNOWN
-        cells = np.ix_(listed, self._of_product)
-        stored = self._product_levels[products[listed]]
-        levels[cells] = np.where(stored == UNKNOWN, levels[cells], stored)
+        self.fill_in(levels, products)
         unknown = levels == UNKNOWN
-        blank = (unknown | self.supplied(listed)).all(axis=1)
+        blank = (unknown | self.supplied(products != UNKNOWN)).all(axis=1)
         return Rows(levels, self._base_rates[products], blank, unknown & self._askable)
+
+    def fill_in(self, levels: Integers, products: Integers) -> None:
+        """Write what the catalogue holds of each row's product over the row's own levels."""
+        for position, stored in self._product_levels.items():
+            own = stored[products]
+            np.copyto(levels[:, position], own, where=own != UNKNOWN)
 
     def supplied(self, listed: Flags) -> Flags:
         """Shape (rows, attributes): what the catalogue supplies, given whose product it lists."""
-        return np.outer(listed, self._of_product)
+        return np.outer(listed, self.of_product)
 
     def _renamed(self, profile: Profile) -> Profile:
         """Of several spellings of a name, the exact one wins, and else the first in order."""

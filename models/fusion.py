@@ -1,7 +1,10 @@
 """What a rule that fuses experts' evidence gives back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
+
+import numpy as np
 
 from .attributes import Flags, Floats, Integers
 from .matching import Pairs
@@ -20,6 +23,27 @@ class Fused:
     ask_next: Integers
     """For an abstention or a close call, the attribute to ask about; otherwise NOTHING."""
     necessary: Pairs
+
+    def take(self, rows: Integers) -> Self:
+        return type(self)(
+            self.probabilities[rows],
+            self.ignorance[rows],
+            self.abstains[rows],
+            self.ask_next[rows],
+            self.necessary.take(rows),
+        )
+
+    @classmethod
+    def joined(cls, chunks: Sequence[Self]) -> Self:
+        if len(chunks) == 1:
+            return chunks[0]
+        return cls(
+            np.concatenate([chunk.probabilities for chunk in chunks]),
+            np.concatenate([chunk.ignorance for chunk in chunks]),
+            np.concatenate([chunk.abstains for chunk in chunks]),
+            np.concatenate([chunk.ask_next for chunk in chunks]),
+            Pairs.joined([chunk.necessary for chunk in chunks]),
+        )
 
 
 @dataclass(frozen=True)
@@ -43,5 +67,7 @@ class Fusion(Protocol):
     """The position in the document of each expert."""
     strengths: Floats
     favours: Integers
+    row_seconds: float
+    """Roughly how long one row takes to fuse."""
 
     def fuse(self, rows: Rows) -> Fused: ...

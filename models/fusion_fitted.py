@@ -35,6 +35,7 @@ class MultipliedEvidence:
         self.order = document.strongest_first(lengths)
         self.strengths = np.maximum(lengths[self.order], _TINY)
         self.favours = terms[self.order].argmax(axis=1)
+        self.row_seconds = 1e-6 + 2e-8 * len(terms)
         self._terms = terms[self.order].T.copy()
         self._catch_all = np.array(document.catch_all) - np.mean(document.catch_all or ())
         # The mean square of the difference that a term makes between two ratings' scores.

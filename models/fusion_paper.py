@@ -41,6 +41,7 @@ class EvidentialReasoning:
         self.strengths = weights[self.order]
         self._beliefs = document.beliefs()[self.order]
         self.favours = self._beliefs.argmax(axis=1)
+        self.row_seconds = 1e-6 + 1e-8 * len(experts)
         preconditions = document.preconditions
         self._matcher = Matcher(document.attributes, [preconditions[at] for at in self.order])
         self._satisfied = document.ratings.satisfying()

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby, zip_longest
-from typing import Any
+from itertools import accumulate, chain, groupby, zip_longest
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +43,20 @@ class Pairs:
         the experts' order, so that a row's answer never depends on its neighbours.
         """
         return np.bincount(self.rows, values, self.row_count).astype(np.float64, copy=False)
+
+    def take(self, rows: Integers) -> Self:
+        """The pairs of these rows, numbered anew. The present rows must be in rising order."""
+        starts = np.searchsorted(self.rows, rows)
+        counts = np.searchsorted(self.rows, rows, side="right") - starts
+        owners = np.repeat(np.arange(len(rows)), counts)
+        pairs = np.arange(len(owners)) + (starts - np.cumsum(counts) + counts)[owners]
+        return type(self)(owners, self.experts[pairs], len(rows))
+
+    @classmethod
+    def joined(cls, chunks: Sequence[Self]) -> Self:
+        *firsts, count = accumulate((chunk.row_count for chunk in chunks), initial=0)
+        rows = [chunk.rows + first for chunk, first in zip(chunks, firsts, strict=True)]
+        return cls(np.concatenate(rows), np.concatenate([one.experts for one in chunks]), count)
 
 
 def implications(preconditions: Sequence[Precondition]) -> list[tuple[int, int]]:

@@ -2,8 +2,7 @@
 
 import codecs
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -12,12 +11,12 @@ from typing import Any, Self
 import msgspec
 from pydantic import ValidationError
 
-from .answers import DEFAULT_REASONS, DEFAULT_TOP
 from .document import FORMAT, Document
 from .errors import NeedrateError, first_problem
 from .features import Profile
 from .files import read_file, write_file
 from .predictor import Predictor
+from .queries import DEFAULT_REASONS, DEFAULT_TOP
 
 MAX_MODEL_BYTES = 16 << 20
 
@@ -32,14 +31,6 @@ def check_size(size: int, source: str) -> None:
 
 class _Header(msgspec.Struct):
     format: int
-
-
-@dataclass(frozen=True)
-class _Question:
-    profile: Profile
-    product: object
-    products: Sequence[object] | None
-    top: int
 
 
 class Model:
@@ -74,13 +65,10 @@ class Model:
         else the one in the profile's product column. With neither, the best `top` of `products`,
         or of all products, are ranked. `reasons=None` gives every reason.
         """
-        if top < 1 or (reasons or 0) < 0:
-            raise NeedrateError(
-                f"top must be 1 or more and reasons 0 or more; got {top}, {reasons}"
-            )
-        questions = [_Question(profile, product, products, top) for profile in _records(profiles)]
-        answers, _ = self.predictor.answer(questions, reasons)
-        return list(msgspec.json.decode(msgspec.json.encode(answers)))
+        # The one import against the layers: this is a public way into the scoring pipeline.
+        from needrate.scoring.profiles import predict_profiles
+
+        return predict_profiles(self, profiles, reasons, top, product=product, products=products)
 
     @cached_property
     def digest(self) -> str:
@@ -132,14 +120,3 @@ class Model:
 
 def _one_line(value: object) -> bytes:
     return msgspec.json.format(msgspec.json.encode(value), indent=0)
-
-
-def _records(profiles: Any) -> list[Profile]:
-    if hasattr(profiles, "to_dicts"):
-        return list(profiles.to_dicts())
-    if hasattr(profiles, "notna"):
-        return list(profiles.astype(object).where(profiles.notna(), None).to_dict("records"))
-    records = list(profiles)
-    if not all(isinstance(record, Mapping) for record in records):
-        raise NeedrateError("profiles must be a list of dicts or a frame; for one, pass [profile]")
-    return records

@@ -1,28 +1,23 @@
-"""Answers batches of questions: picks the products, fuses the evidence, ranks."""
+"""Answers a batch of queries with arrays: finds their products, and fuses the evidence."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, pairwise
-from operator import neg
-from typing import TypeVar
+from itertools import chain
 
 import numpy as np
-from msgspec import Raw
-from msgspec.json import encode
 
-from .answers import DEFAULT_TOP, Answer, Question, Seen
-from .attributes import UNKNOWN, UNSEEN, Integers
+from .attributes import UNKNOWN, UNSEEN, Floats, Integers
+from .decisions import Decider
 from .document import Document
-from .explaining import Explainer, encoded
-from .features import Columns, Featurizer
+from .features import Featurizer
 from .fusion import Fused, Fusion
 from .fusion_fitted import MultipliedEvidence
 from .fusion_paper import EvidentialReasoning
+from .queries import DEFAULT_TOP, Inputs, Predictions, Query
 from .values import canonical, to_text
-
-T = TypeVar("T")
 
 # Rows are fused in chunks of about this many rows times experts, to bound the memory.
 _CHUNK_CELLS = 1 << 19
+_NAME_SECONDS = 2e-6
 
 
 class Predictor:
@@ -30,93 +25,76 @@ class Predictor:
         self.featurizer = Featurizer(document)
         rule = EvidentialReasoning if document.method == "paper" else MultipliedEvidence
         self.fusion: Fusion = rule(document)
-        self.explainer = Explainer(document, self.fusion)
+        self.decider = Decider(document)
         self._chunk_rows = max(64, _CHUNK_CELLS // max(len(document.experts), 128))
-        self._names = np.array(self.featurizer.names, object)
-        self._catalogue = self.featurizer.products.values if self.featurizer.products else ()
-        self._product_names = np.array(self._catalogue, object)
-        self._encoded_catalogue = encoded([*self._catalogue, None])
+        self.catalogue = self.featurizer.products.values if self.featurizer.products else ()
+        self._product_names = np.array(self.catalogue, object)
 
     def fuse(self, levels: Integers, products: Integers | None = None) -> Iterator[Fused]:
         """Fuse rows of levels, a chunk at a time."""
-        for start in range(0, len(levels), self._chunk_rows):
+        for start in range(0, max(len(levels), 1), self._chunk_rows):
             chunk = slice(start, start + self._chunk_rows)
             chosen = None if products is None else products[chunk]
             yield self.fusion.fuse(self.featurizer.rows(levels[chunk], chosen))
 
-    def answer(
-        self, questions: Sequence[Question], reasons: int | None
-    ) -> tuple[list[Answer], Seen]:
-        """One answer a question, with at most `reasons` reasons a prediction; None gives all."""
-        columns = self.featurizer.columns([question.profile for question in questions])
-        codes = self.featurizer.codes(columns)
+    def predict(self, queries: Sequence[Query]) -> Predictions:
+        """A query about more products than its `top` gets rows for a shortlist of the best."""
+        codes = self.featurizer.codes(self.featurizer.columns([one.profile for one in queries]))
         levels = np.maximum(codes, UNKNOWN)
-        counts, names, products = self._products(questions, columns, levels)
-        owners = np.repeat(np.arange(len(counts)), counts)
-
-        spelled = self._encoded_catalogue[products].tolist()
-        for stranger in np.flatnonzero(products == UNKNOWN).tolist():
-            spelled[stranger] = encode(names[stranger])
-
-        predictions: list[Raw] = []
-        satisfactions: list[float] = []
-        answered = np.zeros(len(counts), bool)
-        for fused in self.fuse(levels[owners], products):
-            chunk = slice(len(predictions), len(predictions) + len(fused.ignorance))
-            predictions += self.explainer.predictions(fused, spelled[chunk], reasons)
-            satisfactions += self.explainer.satisfaction(fused).tolist()
-            answered[owners[chunk][~fused.abstains]] = True
-        if counts.max(initial=0) > 1:
-            keys = list(zip(owners.tolist(), map(neg, satisfactions), names, strict=True))
-            predictions = [predictions[at] for at in sorted(range(len(keys)), key=keys.__getitem__)]
-        ranked = _by_row(predictions, counts)
-
-        all_listed = np.bincount(owners, products == UNKNOWN, len(counts)) == 0
-        unknown = (levels == UNKNOWN) & ~self.featurizer.supplied(all_listed)
-        if self.featurizer.product_position is not None:
-            unknown[:, self.featurizer.product_position] = ~all_listed
-            codes[~all_listed, self.featurizer.product_position] = UNSEEN
-        unknown_names = self._names[np.nonzero(unknown)[1]].tolist()
-        answers = list(map(Answer, _by_row(unknown_names, unknown.sum(axis=1)), ranked))
-        return answers, Seen(codes, unknown, len(counts) - int(answered.sum()))
-
-    def _products(
-        self, questions: Sequence[Question], columns: Columns, levels: Integers
-    ) -> tuple[Integers, list[str | None], Integers]:
-        """How many products each question is about, and the names and levels of all."""
-        position, column = self.featurizer.product_position, self.featurizer.products
-        in_profiles = [None] * len(questions) if position is None else columns[position]
-        named = [
-            own if question.product is None and question.products is None else question.product
-            for question, own in zip(questions, in_profiles, strict=True)
-        ]
-        if column and (listed := column.codes(named)).min(initial=0) >= 0:
-            return np.ones(len(named), np.intp), self._product_names[listed].tolist(), listed
-        wanted = list(map(self._wanted, questions, in_profiles, levels))
-        counts = np.fromiter(map(len, wanted), np.intp, len(wanted))
-        return counts, *self._look_up(list(chain.from_iterable(wanted)))
-
-    def _wanted(self, question: Question, in_profile: object, levels: Integers) -> Sequence[str]:
-        """The products to predict for. A model without products may be asked about ""."""
-        if named := to_text(question.product):
-            return (named,)
-        if question.products is not None:
-            distinct = {canonical(name): to_text(name) for name in question.products}
-            candidates: Sequence[str] = [name for name in distinct.values() if name]
-        elif self.featurizer.products is None:
-            return ("",)
-        elif named := to_text(in_profile):
-            return (named,)
+        named, listed = self._named(queries)
+        if listed.min(initial=0) >= 0:
+            owners, products = np.arange(len(queries)), listed
+            names = self._product_names[listed].tolist()
         else:
-            candidates = self._catalogue
-        top = question.top or DEFAULT_TOP
+            wanted = list(map(self._shortlist, queries, named, levels))
+            owners = np.repeat(np.arange(len(queries)), list(map(len, wanted)))
+            names, products = self._look_up(list(chain.from_iterable(wanted)))
+            levels = levels[owners]
+        fused = Fused.joined(list(self.fuse(levels, products)))
+        inputs = self._inputs(codes, listed, owners, products)
+        return Predictions(inputs, owners, products, names, fused)
+
+    def seconds(self, queries: Sequence[Query]) -> Floats:
+        """Roughly how long each query will take, which follows from its number of products."""
+        named, listed = self._named(queries)
+        rows = np.ones(len(queries))
+        for at in np.flatnonzero(listed == UNKNOWN).tolist():
+            if not to_text(named[at]):
+                rows[at] = len(queries[at].products or self.catalogue)
+        return rows * (self.fusion.row_seconds + _NAME_SECONDS)
+
+    def _named(self, queries: Sequence[Query]) -> tuple[Sequence[object], Integers]:
+        """The one product that each query names, if any, and its code."""
+        named = [query.product for query in queries]
+        if (column := self.featurizer.products) is None:
+            return named, np.full(len(named), UNKNOWN)
+        codes = column.codes(named)
+        if (codes == UNKNOWN).any():
+            (own,) = self.featurizer.columns([one.profile for one in queries], [column.name])
+            named = [
+                in_profile if code == UNKNOWN and query.products is None else query.product
+                for query, code, in_profile in zip(queries, codes.tolist(), own, strict=True)
+            ]
+            codes = column.codes(named)
+        return named, codes
+
+    def _shortlist(self, query: Query, named: object, levels: Integers) -> Sequence[str]:
+        """The products to predict for. A model without products may be asked about ""."""
+        if name := to_text(named):
+            return (name,)
+        if query.products is not None:
+            distinct = {canonical(name): to_text(name) for name in query.products}
+            candidates: Sequence[str] = [name for name in distinct.values() if name]
+        else:
+            candidates = self.catalogue or ("",)
+        top = query.top or DEFAULT_TOP
         return candidates if len(candidates) <= top else self._best(candidates, levels, top)
 
     def _best(self, candidates: Sequence[str], levels: Integers, top: int) -> list[str]:
         names, products = self._look_up(candidates)
         repeated = np.broadcast_to(levels, (len(names), len(levels)))
-        fused = self.fuse(repeated, products)
-        satisfaction = np.concatenate([self.explainer.satisfaction(chunk) for chunk in fused])
+        chunks = [fused.probabilities for fused in self.fuse(repeated, products)]
+        satisfaction = self.decider.satisfaction(np.concatenate(chunks))
         best = sorted(zip((-satisfaction).tolist(), map(str, names), strict=True))[:top]
         return [name for _, name in best]
 
@@ -125,12 +103,22 @@ class Predictor:
         column = self.featurizer.products
         levels = column.levels(given) if column else np.full(len(given), UNKNOWN)
         names = [
-            name or None if level == UNKNOWN else self._catalogue[level]
+            name or None if level == UNKNOWN else self.catalogue[level]
             for name, level in zip(given, levels.tolist(), strict=True)
         ]
         return names, levels
 
-
-def _by_row(items: list[T], counts: Integers) -> list[list[T]]:
-    """Cut a flat list into one list a row."""
-    return [items[start:end] for start, end in pairwise([0, *np.cumsum(counts).tolist()])]
+    def _inputs(
+        self, codes: Integers, named: Integers, owners: Integers, products: Integers
+    ) -> Inputs:
+        """`named` has the code of each query's one product, or UNKNOWN for a ranking."""
+        featurizer, position = self.featurizer, self.featurizer.product_position
+        all_listed = np.bincount(owners, products == UNKNOWN, len(codes)) == 0
+        unknown = (codes <= UNKNOWN) & ~featurizer.supplied(all_listed)
+        unseen = unknown & (codes == UNSEEN)
+        if position is not None:
+            unknown[:, position] = unseen[:, position] = ~all_listed
+            featurizer.fill_in(codes, np.maximum(named, UNKNOWN))
+            codes[np.ix_(named == UNKNOWN, featurizer.of_product)] = UNKNOWN
+            codes[:, position] = named
+        return Inputs(codes, unknown, unseen)

@@ -9,7 +9,7 @@ import msgspec
 
 from needrate.models import Model, NeedrateError
 from needrate.models.files import read_file, write_file
-from needrate.scoring.score import Deployed
+from needrate.scoring.deployed import Deployed
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,8 @@ from contextlib import closing
 from dataclasses import replace
 
 from needrate.models import NeedrateError
-from needrate.scoring.score import Deployed, RunningRollout
+from needrate.scoring.deployed import Deployed, RunningRollout
+from needrate.scoring.prediction_json import writer_for
 
 from .cache import Cache
 from .connection import RedisRefused, RedisUnavailable, explained
@@ -113,7 +114,7 @@ class Watcher:
                 return Deployed(held.name, pointer.version, held.model)
         try:
             model = self._registry.load(pointer)
-            _ = model.predictor
+            writer_for(model)  # So that its first batch need not wait.
         except (RedisUnavailable, RedisRefused):
             raise
         except Exception as error:

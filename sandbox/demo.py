@@ -12,10 +12,15 @@ from itertools import count, cycle, islice
 import msgspec
 
 from needrate.models import NeedrateError
-from needrate.models.answers import Prediction
 from needrate.registry.rollouts import Rollouts
 from needrate.registry.store import Registry
-from needrate.scoring.events import FeedbackEvent, PredictionEvent, ProfileEvent, encode
+from needrate.scoring.events import (
+    FeedbackEvent,
+    Prediction,
+    PredictionEvent,
+    ProfileEvent,
+    to_json,
+)
 from needrate.stream.kafka.clients import send, tail
 from needrate.stream.kafka.settings import FEEDBACK_TOPIC, INPUT_TOPIC, OUTPUT_TOPIC, Kafka
 from needrate.stream.monitor.status import status
@@ -116,7 +121,7 @@ class _Demo:
             table = laptops.ratings(_BUYERS_AT_ONCE, seed)
             buyers = {f"{seed}-{number}": row for number, row in enumerate(table.records())}
             ratings = [
-                encode(FeedbackEvent(row.pop(laptops.RATING), buyer, row.pop(laptops.PRODUCT)))
+                to_json(FeedbackEvent(row.pop(laptops.RATING), buyer, row.pop(laptops.PRODUCT)))
                 for buyer, row in buyers.items()
             ]
             await self._round_trip(arrivals, list(buyers.items()))
@@ -153,7 +158,9 @@ class _Demo:
     async def _round_trip(
         self, arrivals: AsyncIterator[list[bytes]], visits: list[tuple[str, dict[str, str]]]
     ) -> list[Answer]:
-        events = [encode(ProfileEvent(profile, customer_id=visitor)) for visitor, profile in visits]
+        events = [
+            to_json(ProfileEvent(profile, customer_id=visitor)) for visitor, profile in visits
+        ]
         self._sent += await send(self._kafka, INPUT_TOPIC, [events])
         values: list[bytes] = []
         while len(values) < len(events):

@@ -1,95 +1,54 @@
-"""From bytes to valid events, or to the reason why not."""
+"""From bytes to profile events, or to the reason why not."""
 
-import codecs
-import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
-from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
-import numpy as np
 
-from .events import MAX_DEPTH, MAX_EVENT_BYTES, ProfileEvent, Rejection, ReshapedEvent
+from .events import MappedEvent, ProfileEvent, Rejection
+from .limits import checked
 from .mapping import FieldMapping
-from .vocabulary import Vocabulary
+from .typed_decoding import Decoded, MappedDecoder, OwnDecoder
 
-T = TypeVar("T")
-Decoded = ProfileEvent[Any] | Rejection
+_EVENTS_WORTH_TYPES = 16
+_EVENTS_BETWEEN_LESSONS = 100
 
-_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"?|([][{}])', re.DOTALL)
-_EVENTS_WORTH_A_STRUCT = 100
-
-_decode_profile_event = msgspec.json.Decoder(ProfileEvent[dict[str, Any]]).decode
-
-
-def checked(content: bytes, decode: Callable[[bytes], T], example: str) -> T | Rejection:
-    if len(content) > MAX_EVENT_BYTES:
-        return Rejection(
-            "EventTooLarge", f"the event has {len(content)} bytes; the limit is {MAX_EVENT_BYTES}"
-        )
-    if content.count(b"{") + content.count(b"[") > MAX_DEPTH and _depth(content) > MAX_DEPTH:
-        return Rejection("EventTooDeep", f"the event nests more than {MAX_DEPTH} levels deep")
-    try:
-        return decode(content.removeprefix(codecs.BOM_UTF8))
-    except msgspec.ValidationError as error:
-        return Rejection("InvalidEvent", f"{error}; {example}")
-    except ValueError as error:
-        return Rejection("NotJson", f"the event is not JSON in UTF-8: {error}")
-
-
-def _depth(content: bytes) -> int:
-    brackets = filter(None, _STRING_OR_BRACKET.findall(content))
-    return max(accumulate(1 if bracket in b"[{" else -1 for bracket in brackets), default=0)
-
-
-def _surely_within_limits(contents: Sequence[bytes]) -> bool:
-    lengths = np.fromiter(map(len, contents), np.intp, len(contents))
-    # "[" and "{" differ in one bit.
-    openings = np.flatnonzero(np.frombuffer(b"".join(contents), np.uint8) | 0x20 == ord("{"))
-    counts = np.diff(np.searchsorted(openings, np.cumsum(lengths)), prepend=0)
-    return bool(lengths.max() <= MAX_EVENT_BYTES and counts.max() <= MAX_DEPTH)
+_decode_own = msgspec.json.Decoder(ProfileEvent[dict[str, Any]]).decode
 
 
 class ProfileDecoder:
-    """The quick way only ever says yes: what it refuses is decoded the plain way."""
+    """The plain way decodes profiles into dicts. A typed decoder is several times as fast, once
+    it has learned what the stream holds. What that one refuses is decoded the plain way.
+    """
 
     def __init__(self, mapping: FieldMapping) -> None:
-        self._mapping = mapping
-        self._decode: Callable[[bytes], Decoded] = _decode_profile_event
+        self._decode: Callable[[bytes], Decoded] = _decode_own
         if mapping:
-            self._decode = partial(mapping.decode, kind=ReshapedEvent)
+            self._decode = partial(mapping.decode, kind=MappedEvent[dict[str, Any]])
+        self._typed = MappedDecoder(mapping) if mapping else OwnDecoder()
         self._hint = mapping.hint(
             'an event looks like {"profile": {…}}, unless --field says otherwise'
         )
-        self._vocabulary = Vocabulary()
-        self._decode_quickly: Callable[[bytes], ProfileEvent[Any]] | None = None
+        self._unlearned = 0
 
     def decode(self, content: bytes) -> Decoded:
         return checked(content, self._decode, self._hint)
 
     def decode_all(self, contents: Sequence[bytes]) -> list[Decoded]:
         """The profiles are all dicts, or all structs of one type."""
-        if self._mapping or len(contents) < _EVENTS_WORTH_A_STRUCT:
+        if len(contents) < _EVENTS_WORTH_TYPES:
             return list(map(self.decode, contents))
-        if events := self._all_quickly(contents):
+        events: list[Any] = self._typed.decode_all(contents)
+        refused = [at for at, event in enumerate(events) if event is None]
+        for at in refused:
+            events[at] = self.decode(contents[at])
+        if all(type(events[at]) is Rejection for at in refused):
             return events
-        events = list(map(self.decode, contents))
-        struct: Any = self._vocabulary.learn([e.profile for e in events if type(e) is ProfileEvent])
-        self._decode_quickly = struct and msgspec.json.Decoder(ProfileEvent[struct]).decode
-        return events
-
-    def _all_quickly(self, contents: Sequence[bytes]) -> list[Decoded] | None:
-        if (decode := self._decode_quickly) is None:
-            return None
-        if _surely_within_limits(contents):
-            with suppress(ValueError):
-                return list(map(decode, contents))
-        events = []
-        for content in contents:
-            event: Decoded = checked(content, decode, "")
-            if type(event) is Rejection and type(event := self.decode(content)) is ProfileEvent:
-                return None
-            events.append(event)
+        self._unlearned += len(contents)
+        if self._unlearned >= _EVENTS_BETWEEN_LESSONS:
+            self._unlearned = 0
+            self._typed.learn([contents[at] for at in refused])
+        for at in set(range(len(contents))).difference(refused):
+            events[at] = self.decode(contents[at])
         return events

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Generic, TypeVar
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from needrate.models.decisions import Decision
 from needrate.rollout.assignment import Arm
 
 MAX_EVENT_BYTES = 256 * 1024
@@ -27,10 +28,30 @@ class ProfileEvent(Struct, Generic[Profile], gc=False):
     top: Annotated[int, Meta(ge=1, le=MAX_TOP)] | None = None
 
 
-class ReshapedEvent(ProfileEvent[dict[str, Any]], gc=False):
+class MappedEvent(ProfileEvent[Profile], gc=False):
     """A profile event from a message of another shape, with what is to be copied from that."""
 
-    context: dict[str, Any] = {}
+    copied: dict[str, Any] | UnsetType = UNSET
+
+
+class Reason(Struct, gc=False):
+    """A necessary expert, the rating it speaks for, and its share of the evidence."""
+
+    expert: int
+    when: str
+    favours: str
+    weight: float
+
+
+class Prediction(Struct, gc=False):
+    product: str | None
+    rating: str | None
+    probabilities: dict[str, float]
+    ignorance: float
+    satisfaction: float | None
+    decision: Decision | None
+    ask_next: str | None
+    reasons: list[Reason]
 
 
 class PredictionEvent(Struct, Generic[Predicted], gc=False):
@@ -60,4 +81,4 @@ class Rejection(Struct, frozen=True):
     message: str
 
 
-encode = msgspec.json.Encoder().encode
+to_json = msgspec.json.Encoder().encode

@@ -15,6 +15,7 @@ T = TypeVar("T")
 FIELDS = ("profile", "event_id", "customer_id", "product", "products", "top", "rating")
 WHOLE_EVENT = "."
 SKIPPED = Rejection("Skipped", "--only leaves this event out")
+SKIPPED_RATING = Rejection("Skipped", "this is a rating, not a profile event")
 
 
 @dataclass(frozen=True)
@@ -28,22 +29,26 @@ class FieldMapping:
     """By path, its allowed values in canonical spelling."""
     only_where_present: bool = False
     """For two kinds of event at once: a condition then binds only those that have its path."""
+    skips_ratings: bool = False
+    """For reading profiles from a topic that has ratings too."""
 
     def __bool__(self) -> bool:
-        return bool(self.fields or self.copy or self.only)
+        return bool(self.fields or self.copy or self.only or self.skips_ratings)
+
+    def paths(self, name: str) -> tuple[str, ...]:
+        return *self.fields.get(name, ()), name
 
     def admits(self, message: object) -> bool:
-        found = ((at(message, path), allowed) for path, allowed in self.only.items())
-        return all(
-            canonical(value) in allowed or (value is None and self.only_where_present)
-            for value, allowed in found
-        )
+        return all(self.allows(path, at(message, path)) for path in self.only)
+
+    def allows(self, path: str, value: object) -> bool:
+        return canonical(value) in self.only[path] or (value is None and self.only_where_present)
 
     def pick(self, message: object) -> dict[str, Any]:
         """The fields that a message has, under needrate's names."""
         picked = {}
         for name in FIELDS:
-            for path in (*self.fields.get(name, ()), name):
+            for path in self.paths(name):
                 if (value := at(message, path)) not in (None, ""):
                     picked[name] = value
                     break
@@ -54,8 +59,12 @@ class FieldMapping:
         message = msgspec.json.decode(content, type=dict[str, Any])
         if not self.admits(message):
             return SKIPPED
-        context = {path: at(message, path) for path in self.copy}
-        return msgspec.convert(self.pick(message) | {"context": context}, kind)
+        picked = self.pick(message)
+        if self.skips_ratings and "rating" in picked and picked.get("profile", message) is message:
+            return SKIPPED_RATING
+        if self.copy:
+            picked["copied"] = {path: at(message, path) for path in self.copy}
+        return msgspec.convert(picked, kind)
 
     def hint(self, example: str) -> str:
         """How to end the message about an invalid event."""
@@ -67,7 +76,7 @@ def at(message: Any, path: str) -> Any:
     """Dots lead into objects and lists, unless a key has them. None if there is nothing there."""
     if path == WHOLE_EVENT:
         return message
-    if isinstance(message, dict) and path in message:
+    if isinstance(message, dict) and message.get(path) is not None:
         return message[path]
     step, dot, rest = path.partition(".")
     if isinstance(message, dict):

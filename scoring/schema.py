@@ -4,11 +4,11 @@ from typing import Any
 
 import msgspec
 
-from needrate.models.answers import Prediction
 from needrate.models.attributes import Attribute, Category
 from needrate.models.document import Document
 
 from . import events
+from .events import Prediction
 
 
 class ProfileEvent(events.ProfileEvent[dict[str, Any]]):

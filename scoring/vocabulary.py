@@ -4,6 +4,7 @@ msgspec fills a struct with known texts several times as fast as it builds a dic
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, Literal
 
 import msgspec
@@ -18,9 +19,15 @@ class Vocabulary:
         self._texts: dict[str, set[str] | None] = {}
         """By name; None where there are too many to list."""
 
-    def learn(self, profiles: Sequence[Mapping[str, object]]) -> type | None:
-        """Gives a struct type that takes these profiles and the earlier ones, if it can."""
-        names = set[str]().union(*profiles)
+    def learn(
+        self, profiles: Sequence[Mapping[str, object]], types: Mapping[str, Any] | None = None
+    ) -> type | None:
+        """Gives a struct type that takes these objects and the earlier ones, if it can.
+
+        `types` are those of any fields that are not to be learned.
+        """
+        # In the messages' own order, which is the one that msgspec tries first.
+        names = dict.fromkeys(chain.from_iterable(profiles)).keys()
         if len(names) > _MOST_NAMES or any(len(name) > _LONGEST_TEXT for name in names):
             return None
         if len(names | self._texts.keys()) > _MOST_NAMES:
@@ -28,8 +35,10 @@ class Vocabulary:
         for name in names:
             if (known := self._texts.get(name, set())) is not None:
                 self._texts[name] = _listed(known, [profile.get(name) for profile in profiles])
-        given = {f"field_{number}": name for number, name in enumerate(self._texts)}
-        fields = [(field, _type_of(self._texts[name]), None) for field, name in given.items()]
+        kinds = {name: _type_of(texts) for name, texts in self._texts.items()}
+        kinds |= {name: kind and kind | None for name, kind in (types or {}).items()}
+        given = {f"field_{number}": name for number, name in enumerate(kinds)}
+        fields = [(field, kinds[name], None) for field, name in given.items()]
         try:
             return msgspec.defstruct(
                 "Profile", fields, rename=given, forbid_unknown_fields=True, gc=False

@@ -4,7 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine
 from typing import Any
 
 import uvloop
@@ -55,9 +55,9 @@ def _is_abandoned_request(record: logging.LogRecord) -> bool:
     return isinstance(error, KafkaError) and "never retrieved" in record.getMessage()
 
 
-async def first_to_end(*works: Coroutine[Any, Any, None]) -> None:
+async def first_to_end(*works: Awaitable[None]) -> None:
     """Run them together. When one ends, the rest are cancelled, and its error is raised as is."""
-    tasks = [asyncio.create_task(work) for work in works]
+    tasks = [asyncio.ensure_future(work) for work in works]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         done.pop().result()

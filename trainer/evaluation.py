@@ -7,6 +7,7 @@ import numpy as np
 
 from needrate.models import Model, NeedrateError
 from needrate.models.attributes import UNKNOWN, Category, Flags, Floats, Integers
+from needrate.models.decisions import RECOMMEND
 from needrate.models.document import Quality
 from needrate.models.values import Names
 
@@ -38,7 +39,7 @@ class Outcomes:
     def of(cls, model: Model, levels: Integers, ratings: Integers) -> Self:
         predictor = model.predictor
         chunks = [
-            (fused.probabilities, fused.abstains, predictor.explainer.recommends(fused))
+            (fused.probabilities, fused.abstains, predictor.decider.decisions(fused) == RECOMMEND)
             for fused in predictor.fuse(levels)
         ]
         return cls(model, levels, ratings, *map(np.concatenate, zip(*chunks, strict=True)))

@@ -7,10 +7,10 @@ from functools import partial
 import msgspec
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
-from needrate.scoring.decoding import checked
 from needrate.scoring.events import Id
+from needrate.scoring.ids import id_text
+from needrate.scoring.limits import checked
 from needrate.scoring.mapping import SKIPPED, FieldMapping
-from needrate.scoring.score import id_text
 
 from .connection import ACKNOWLEDGE_SECONDS, admin, opened
 from .settings import Kafka, Start

@@ -13,11 +13,13 @@ from aiokafka.errors import (
     OffsetOutOfRangeError,
 )
 
-from .private.fetcher import Gap, Records, as_stored
+from .private.fetcher import as_stored
+from .records import Gap, Records
 from .settings import METADATA_SECONDS, Kafka
 
 log = logging.getLogger(__name__)
 
+_FETCH_RECORDS = 2000
 _FETCH_BYTES = 8 << 20
 
 Lags = dict[TopicPartition, int | None]
@@ -36,47 +38,49 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
             value_deserializer=as_stored,
             **options,
         )
-        self._rewinding: set[asyncio.Task[None]] = set()
+        self.lags: Lags = {}
+        self.revokes = 0
+        """Whoever listens for rebalances counts them here."""
+        self._rewinding: dict[TopicPartition, asyncio.Task[None]] = {}
 
-    async def fetch(self, most: int) -> Records:
+    async def fetch(self) -> Records:
         """Waits up to a second. A partition with no usable offset is read from its start."""
         self.resume(*self.paused())
         try:
-            records: Records = await self.getmany(timeout_ms=1000, max_records=most)
+            records: Records = await self.getmany(timeout_ms=1000, max_records=_FETCH_RECORDS)
         except NoOffsetForPartitionError as error:
             # Not awaited: each partition would wait behind the others' long polls.
-            task = asyncio.create_task(self._rewind(error.args[0]))
-            self._rewinding.add(task)
-            task.add_done_callback(self._rewinding.discard)
+            if (partition := error.args[0]) not in self._rewinding:
+                self._rewinding[partition] = asyncio.create_task(self._rewind(partition))
             return {}
         except OffsetOutOfRangeError as error:
             with suppress(IllegalStateError, KafkaTimeoutError):  # It will be raised again.
                 return await self._resume(*error.args[0].popitem())
             return {}
-        if records and not any(self.lags().values()):
+        self.lags = {partition: await self._lag(partition) for partition in self.assignment()}
+        if records and not any(self.lags.values()):
             # A fetch sent now would return the very next record, and hold up all that follow it.
             self.pause(*self.assignment())
         return records
 
-    def lags(self) -> Lags:
-        subscription = self._subscription.subscription
-        if not subscription or not (assignment := subscription.assignment):
-            return {}
-        states = {partition: assignment.state_value(partition) for partition in assignment.tps}
-        return {
-            partition: max(state.lso - state.position, 0)
-            if state.has_valid_position and state.lso is not None
-            else None
-            for partition, state in states.items()
-        }
+    async def _lag(self, partition: TopicPartition) -> int | None:
+        """Never yields to the loop, where a rebalance could overtake the records just fetched."""
+        end = self.last_stable_offset(partition)
+        if end is None or partition in self._rewinding:
+            return None
+        return max(end - await self.position(partition), 0)
 
     async def _rewind(self, partition: TopicPartition) -> None:
-        with suppress(IllegalStateError):  # It has moved to another worker.
-            await self.seek_to_beginning(partition)
+        try:
+            with suppress(IllegalStateError):  # It has moved to another worker.
+                await self.seek_to_beginning(partition)
+        finally:
+            del self._rewinding[partition]
 
     async def _resume(self, partition: TopicPartition, wanted: int) -> Records:
+        revokes = self.revokes
         oldest = (await self.beginning_offsets([partition]))[partition]
-        if self._subscription.reassignment_in_progress:
+        if self.revokes != revokes:
             return {}
         self.seek(partition, oldest)
         place = f'partition {partition.partition} of "{partition.topic}"'

@@ -72,16 +72,16 @@ class Producer:
         self._sent = 0
         self._batch_bytes: dict[str, int] = defaultdict(lambda: _BATCH_BYTES)
 
-    async def deliver(self, parcels: Sequence[TopicRecords]) -> None:
+    async def deliver(self, writes: Sequence[TopicRecords]) -> None:
         """Waits for as long as the broker is away. Raises NeedrateError if it refuses for good."""
-        if not parcels:
+        if not writes:
             return
-        topics = " and ".join(sorted({f'"{parcel.topic}"' for parcel in parcels}))
+        topics = " and ".join(sorted({f'"{each.topic}"' for each in writes}))
         reminder = asyncio.get_running_loop().call_later(
             _SLOW_SECONDS, log.warning, "Still waiting for Kafka to accept a write to %s", topics
         )
         try:
-            await self._deliver(parcels)
+            await self._deliver(writes)
         except KafkaError as error:
             raise NeedrateError(
                 f"Kafka refused a write to {topics} ({error}). Nothing past it is committed; mend"
@@ -90,14 +90,14 @@ class Producer:
         finally:
             reminder.cancel()
 
-    async def _deliver(self, parcels: Sequence[TopicRecords]) -> None:
+    async def _deliver(self, writes: Sequence[TopicRecords]) -> None:
         queues = None
         while True:
             try:
                 if self._producer is None or self._sent > RECORDS_PER_PRODUCER:
                     await self._connect()
                 if queues is None:
-                    queues = await self._sort(parcels)
+                    queues = await self._sort(writes)
                 sends = starmap(self._send, queues.items())
                 outcomes = await asyncio.gather(*sends, return_exceptions=True)
                 for outcome in outcomes:
@@ -130,22 +130,22 @@ class Producer:
         await self._producer.start()
 
     async def _sort(
-        self, parcels: Sequence[TopicRecords]
+        self, writes: Sequence[TopicRecords]
     ) -> dict[TopicPartition, list[ProducerRecord]]:
         """Keep the input's partition number if both topics have as many; else go by the key."""
-        topics = {parcel.topic for parcel in parcels}
-        topics |= {parcel.source.topic for parcel in parcels if parcel.source}
+        topics = {each.topic for each in writes}
+        topics |= {each.source.topic for each in writes if each.source}
         sizes = {topic: len(await self._producer.partitions_for(topic)) for topic in topics}
         queues: dict[tuple[str, int], list[ProducerRecord]] = defaultdict(list)
-        for parcel in parcels:
-            size, source = sizes[parcel.topic], parcel.source
+        for each in writes:
+            size, source = sizes[each.topic], each.source
             home = source.partition if source else random.randrange(size)
             if source and size == sizes[source.topic] and home < size:
-                queues[parcel.topic, home] += parcel.records
+                queues[each.topic, home] += each.records
                 continue
-            hashed = partitions_for([record.key or b"" for record in parcel.records], size)
-            for record, number in zip(parcel.records, hashed, strict=True):
-                queues[parcel.topic, home % size if record.key is None else number].append(record)
+            hashed = partitions_for([record.key or b"" for record in each.records], size)
+            for record, number in zip(each.records, hashed, strict=True):
+                queues[each.topic, home % size if record.key is None else number].append(record)
         return {TopicPartition(*to): queue for to, queue in queues.items()}
 
     async def _send(self, to: TopicPartition, queue: list[ProducerRecord]) -> bool:

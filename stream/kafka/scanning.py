@@ -8,11 +8,10 @@ from aiokafka import TopicPartition
 
 from .connection import KafkaUnavailable, admin, opened
 from .consumer import Consumer
-from .private.fetcher import Records
+from .records import Records
 from .settings import Kafka
 from .topics import require, shapes
 
-_FETCH_RECORDS = 2000
 _SILENCE_SECONDS = 15
 
 
@@ -24,19 +23,19 @@ async def scan(
         shape = require(topic, await shapes(client), flag)
     partitions = [TopicPartition(topic, number) for number in range(shape.partitions)]
     since_ms = max(int(since.timestamp() * 1000), 0) if since else 0
-    async with opened(Consumer(kafka), kafka) as reader:
-        reader.assign(partitions)
-        ends = await reader.end_offsets(partitions)
-        starts = await reader.beginning_offsets(partitions)
+    async with opened(Consumer(kafka), kafka) as consumer:
+        consumer.assign(partitions)
+        ends = await consumer.end_offsets(partitions)
+        starts = await consumer.beginning_offsets(partitions)
         if since:
-            found = await reader.offsets_for_times(dict.fromkeys(partitions, since_ms))
+            found = await consumer.offsets_for_times(dict.fromkeys(partitions, since_ms))
             starts = {part: at.offset if at else ends[part] for part, at in found.items()}
         for partition, start in starts.items():
-            reader.seek(partition, start)
+            consumer.seek(partition, start)
         unread = {partition for partition in partitions if starts[partition] < ends[partition]}
         heard = time.monotonic()
         while unread:
-            fetched = await reader.fetch(_FETCH_RECORDS)
+            fetched = await consumer.fetch()
             if fetched:
                 unread -= {
                     part for part, got in fetched.items() if got[-1].offset + 1 >= ends[part]

@@ -117,6 +117,10 @@ class Topics(BaseModel, frozen=True):
     def http_profiles(self) -> str:
         return f"{self.input_topic}.http"
 
+    @property
+    def input_has_ratings(self) -> bool:
+        return self.feedback_topic == self.input_topic
+
     @model_validator(mode="after")
     def _no_loops(self) -> Self:
         names = [self.input_topic, self.output_topic, self.dead_letters]

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import NewTopic
 from aiokafka.errors import (
     CommitFailedError,
@@ -26,6 +26,13 @@ from .settings import Kafka, Start
 log = logging.getLogger(__name__)
 
 _COORDINATOR_TRIES = 15
+_GROUP_COORDINATOR = 0
+
+
+class _PlainClient(AIOKafkaClient):  # type: ignore[misc]
+    """Sends any request. It starts and stops under the names that the other clients use."""
+
+    start, stop = AIOKafkaClient.bootstrap, AIOKafkaClient.close
 
 
 @dataclass(frozen=True)
@@ -78,9 +85,10 @@ async def prepare_group(kafka: Kafka, group: str, topics: Sequence[str], start: 
     After this, a partition with no offset is always read from its start. So one that is added
     later, or whose offset the broker fails to give, is replayed and never skipped.
     """
-    async with admin(kafka) as client:
+    async with opened(_PlainClient(**kafka.client_options()), kafka) as client:
         if await _has_offsets(client, group, topics):
             return
+    async with admin(kafka) as client:
         existing = await shapes(client)
         if not existing.keys() >= set(topics):  # It was created a moment ago.
             raise UnknownTopicOrPartitionError
@@ -101,8 +109,8 @@ async def _has_offsets(client: Any, group: str, topics: Sequence[str]) -> bool:
     """aiokafka's own calls take a coordinator that is still loading to mean "none"."""
     for patience in range(_COORDINATOR_TRIES, -1, -1):
         try:
-            coordinator = await client.find_coordinator(group)
-            response = await client._send_request(OffsetFetchRequest(group, None), coordinator)
+            coordinator = await client.coordinator_lookup(_GROUP_COORDINATOR, group)
+            response = await client.send(coordinator, OffsetFetchRequest(group, None))
             if response.error_code:
                 raise for_code(response.error_code)(f'the group "{group}"')
             break

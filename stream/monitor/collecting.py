@@ -11,8 +11,8 @@ from needrate.models.attributes import Number
 from needrate.models.values import as_number, canonical, to_text
 from needrate.scoring.decoding import ProfileDecoder
 from needrate.scoring.events import ProfileEvent, Rejection
+from needrate.scoring.ids import id_text, key_text
 from needrate.scoring.mapping import FieldMapping
-from needrate.scoring.score import id_text, key_text
 from needrate.stream.kafka.connection import admin
 from needrate.stream.kafka.scanning import scan
 from needrate.stream.kafka.settings import Kafka, Topics

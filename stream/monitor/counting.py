@@ -11,9 +11,9 @@ from msgspec import Meta, Struct
 
 from needrate.models.document import Ratings
 from needrate.rollout.customers import Customer, Rating, Served, key_of
-from needrate.scoring.events import Rejection, encode
+from needrate.scoring.deployed import SHORT_DIGEST
+from needrate.scoring.events import Rejection, to_json
 from needrate.scoring.mapping import SKIPPED
-from needrate.scoring.score import SHORT_DIGEST
 
 from .count_store import Reading, Update
 from .ratings import Feedback, FeedbackReader
@@ -115,7 +115,7 @@ class Batch:
             else:
                 enrolled += customer.served
             if latest >= 0:
-                new = encode(customer).decode()
+                new = to_json(customer).decode()
                 update.records.append((customer_id, old, new, str(min(latest, now_ms))))
         additions.update({f"{arm}:customers": n for arm, n in Counter(enrolled).items()})
         return update

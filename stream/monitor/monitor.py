@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
 from functools import partial
 
 from aiokafka import TopicPartition
@@ -13,7 +13,7 @@ from needrate.registry.store import Registry
 from needrate.stream.kafka.availability import KafkaWatch
 from needrate.stream.kafka.connection import admin
 from needrate.stream.kafka.private.faust_app import FetchApp
-from needrate.stream.kafka.private.fetcher import Records
+from needrate.stream.kafka.records import Handled, Records
 from needrate.stream.kafka.settings import Kafka
 from needrate.stream.kafka.topics import prepare_group, prepare_topics
 from needrate.stream.service import first_to_end, run_until_signalled
@@ -71,7 +71,7 @@ class Monitor:
             committed = await client.list_consumer_group_offsets(self._group)
         self._accounts.counted = {source: place.offset for source, place in committed.items()}
 
-    def _label(self, records: Records) -> list[Fetched]:
+    async def _label(self, records: Records) -> AsyncGenerator[Handled[Fetched]]:
         assert self._app
         kept = {
             source: [record for record in fetched if record.value is not None]
@@ -82,10 +82,11 @@ class Monitor:
         }
         behind = [self._times.get(source, 0) for source, lag in self._app.lags.items() if lag != 0]
         progress_ms = min(behind, default=max(self._times.values(), default=0))
-        return [
+        fetches = [
             Fetched(source, kept[source], range(got[0].offset, got[-1].offset + 1), progress_ms)
             for source, got in records.items()
         ]
+        yield Handled(fetches, {one.source: one.offsets.stop for one in fetches})
 
     async def _count(self, fetches: list[Fetched]) -> None:
         await self._insist(partial(self._accounts.count, fetches))

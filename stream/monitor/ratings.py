@@ -10,10 +10,10 @@ from msgspec import Struct
 from needrate.models.attributes import Category
 from needrate.models.document import Ratings
 from needrate.models.values import to_text
-from needrate.scoring.decoding import checked
 from needrate.scoring.events import FeedbackEvent, Rejection
+from needrate.scoring.ids import id_text, key_text
+from needrate.scoring.limits import checked
 from needrate.scoring.mapping import FieldMapping
-from needrate.scoring.score import id_text, key_text
 
 _decode = msgspec.json.Decoder(FeedbackEvent).decode
 _EXAMPLE = 'a rating looks like {"customer_id": "c-42", "product": "x", "rating": "Good"}'

@@ -4,34 +4,34 @@ from typing import Any
 
 from aiokafka import TopicPartition
 
+from needrate.scoring.batch import Message
 from needrate.scoring.events import Rejection
-from needrate.stream.kafka.private.fetcher import Unreadable
 from needrate.stream.kafka.producer import Headers, ProducerRecord, now_ms
+
+UNREADABLE = "UnreadableRecord"
 
 _PREFIX = "__connect.errors."
 
 
-def dead_letter(source: TopicPartition, record: Any, rejection: Rejection) -> ProducerRecord:
-    def headers(message: str) -> Headers:
+def dead_letter(source: TopicPartition, message: Message, rejection: Rejection) -> ProducerRecord:
+    def headers(text: str) -> Headers:
         cause = {
             "topic": source.topic,
             "partition": source.partition,
-            "offset": record.offset,
+            "offset": message.number,
             "exception.class.name": rejection.kind,
-            "exception.message": message,
+            "exception.message": text,
         }
-        return [(_PREFIX + name, str(text).encode()) for name, text in cause.items()]
+        return [(_PREFIX + name, str(value).encode()) for name, value in cause.items()]
 
-    value, own = (
-        (record.saved, []) if isinstance(record, Unreadable) else (record.value, record.headers)
-    )
+    value = (message.content or None) if rejection.kind == UNREADABLE else message.content
     too_large = f"{rejection.message} (too large for this topic; read it at its offset)"
     return ProducerRecord(
-        record.key,
+        message.key,
         value,
-        [*own, *headers(rejection.message)],
+        [*message.headers, *headers(rejection.message)],
         now_ms(),
-        if_too_large=ProducerRecord(b"%d" % record.offset, b"", headers(too_large), now_ms()),
+        if_too_large=ProducerRecord(b"%d" % message.number, b"", headers(too_large), now_ms()),
     )
 
 

@@ -4,6 +4,7 @@ import logging
 import time
 from weakref import WeakKeyDictionary
 
+import numpy as np
 from prometheus_client import (
     CollectorRegistry,
     Counter,
@@ -15,11 +16,10 @@ from prometheus_client import (
 )
 
 from needrate.models import Model
-from needrate.models.answers import Seen
-from needrate.models.attributes import UNSEEN
 from needrate.models.drift import Drift
+from needrate.scoring.batch import Batch
+from needrate.scoring.deployed import SHORT_DIGEST, Deployed
 from needrate.scoring.events import Rejection
-from needrate.scoring.score import SHORT_DIGEST, Deployed
 from needrate.stream.kafka.consumer import Lags
 
 log = logging.getLogger(__name__)
@@ -65,16 +65,18 @@ class Metrics:
         self._drifts: WeakKeyDictionary[Model, Drift] = WeakKeyDictionary()
         self._quiet_until: dict[str, float] = {}
 
-    def observe(self, deployed: Deployed, seen: Seen) -> None:
-        attributes = deployed.model.document.attributes
-        if deployed.model not in self._drifts:
-            self._drifts[deployed.model] = Drift(attributes)
-        self._drifts[deployed.model].add(seen.codes)
-        if seen.abstentions:
-            self._abstentions.inc(seen.abstentions)
-        if seen.unknown.any():
-            unseen = (seen.unknown & (seen.codes == UNSEEN)).sum(axis=0)
-            for cause, counts in ("unseen", unseen), ("absent", seen.unknown.sum(axis=0) - unseen):
+    def observe(self, batch: Batch) -> None:
+        model, predictions = batch.deployed.model, batch.predictions
+        attributes, inputs = model.document.attributes, predictions.inputs
+        if model not in self._drifts:
+            self._drifts[model] = Drift(attributes)
+        self._drifts[model].add(inputs.codes)
+        answered = np.bincount(predictions.queries, ~predictions.fused.abstains)
+        if abstentions := len(batch.messages) - np.count_nonzero(answered):
+            self._abstentions.inc(int(abstentions))
+        if inputs.unknown.any():
+            unknown, unseen = inputs.unknown.sum(axis=0), inputs.unseen.sum(axis=0)
+            for cause, counts in ("unseen", unseen), ("absent", unknown - unseen):
                 for attribute, count in zip(attributes, counts.tolist(), strict=True):
                     if count:
                         self._unknown.labels(attribute.name, cause).inc(count)

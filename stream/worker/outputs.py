@@ -1,117 +1,93 @@
-"""From fetched records to the predictions and dead letters that they yield."""
+"""From fetched records, through the pipeline, to the predictions and dead letters to write."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from aiokafka import TopicPartition
 
-from needrate.scoring.events import MAX_PREDICTION_BYTES, PredictionEvent, Rejection, encode
-from needrate.scoring.mapping import SKIPPED
-from needrate.scoring.score import Deployed, RawEvent, Result, Scorer
-from needrate.stream.kafka.private.fetcher import Gap, Records, Unreadable
-from needrate.stream.kafka.producer import Headers, ProducerRecord, TopicRecords, now_ms
+from needrate.scoring.batch import Message
+from needrate.scoring.deployed import Deployed
+from needrate.scoring.events import Rejection
+from needrate.scoring.mapping import SKIPPED, SKIPPED_RATING
+from needrate.scoring.pipeline import SLICE_SECONDS, Pipeline
+from needrate.stream.kafka.producer import TopicRecords
+from needrate.stream.kafka.records import Gap, Handled, Records, Unreadable
 
-from .dead_letters import dead_letter
+from .cloud_events import prediction_records, shadow_records
+from .dead_letters import UNREADABLE, dead_letter
 from .metrics import Metrics
 from .settings import WorkerSettings
 
-TRACE_HEADERS = ("traceparent", "tracestate")
-_LONGEST_TRACE_HEADER = 1024
+_TOMBSTONE = Rejection("Skipped", "its value is null")
+_GAP = Rejection("Skipped", "no record has this offset")
+_SKIPS = {_GAP: None, _TOMBSTONE: "tombstone", SKIPPED: "only", SKIPPED_RATING: "feedback"}
 
 
-def addressed(
-    records: Sequence[Any], results: Sequence[Result | None], name: str, scored_ms: int
-) -> tuple[list[ProducerRecord], list[tuple[Any, Rejection]]]:
-    """Each prediction as a CloudEvent under its record's key, and each record that was rejected."""
-    shared: Headers = [
-        ("ce_specversion", b"1.0"),
-        ("ce_source", f"/needrate/{name}".encode()),
-        ("ce_type", b"needrate.prediction"),
-        ("content-type", b"application/json"),
-    ]
-    predictions, rejected = [], []
-    for record, result in zip(records, results, strict=True):
-        if type(result) is not PredictionEvent:
-            if isinstance(result, Rejection):
-                rejected.append((record, result))
-        elif len(value := encode(result)) > MAX_PREDICTION_BYTES:
-            rejected.append((record, _too_large(value)))
-        else:
-            headers = [*shared, ("ce_id", result.event_id.encode())]
-            if record.headers:
-                headers += _traces(record.headers)
-            predictions.append(ProducerRecord(record.key, value, headers, scored_ms))
-    return predictions, rejected
-
-
-class Packer:
+class RecordScorer:
     def __init__(self, settings: WorkerSettings, metrics: Metrics) -> None:
-        self._settings = settings
-        self._metrics = metrics
-        self._scorer = Scorer(settings.reasons, settings.mapping, metrics.observe)
+        self._topics, self._metrics = settings.topics, metrics
+        mapping = replace(settings.mapping, skips_ratings=self._topics.input_has_ratings)
+        self._pipeline = Pipeline(settings.reasons, mapping, metrics.observe)
 
-    def parcels(self, records: Records, deployed: Deployed) -> list[TopicRecords]:
-        events: Records = {}
-        letters: dict[TopicPartition, list[ProducerRecord]] = {}
-        raw_events: list[RawEvent] = []
-        for source, fetched in records.items():
-            events[source] = kept = [record for record in fetched if record.value is not None]
-            letters[source] = [] if len(kept) == len(fetched) else self._empty(source, fetched)
-            place = f"{source.topic}:{source.partition}"
-            raw_events += [RawEvent(one.value, place, one.offset, one.key) for one in kept]
-        results = self._scorer.score(raw_events, deployed)
-        shadows = self._scorer.shadow(raw_events, results, deployed)
-        self._metrics.events.inc(len(raw_events))
+    def score(
+        self,
+        records: Records,
+        deployed: Deployed,
+        budget: Callable[[], float] = lambda: SLICE_SECONDS,
+    ) -> Iterator[Handled[TopicRecords]]:
+        """A slice at a time."""
+        sources = {f"{source.topic}:{source.partition}": source for source in records}
+        messages = [
+            Message(one.value, place, one.offset, one.key, one.headers)
+            if one.value is not None
+            else self._without_value(one, place)
+            for place, source in sources.items()
+            for one in records[source]
+        ]
+        began = time.perf_counter()
+        for part in self._pipeline.run(messages, deployed, budget):
+            handled = Handled[TopicRecords]([], {})
+            for place, group in groupby(part, attrgetter("place")):
+                source, own = sources[place], list(group)
+                handled.results.extend(self._outputs(source, own, deployed))
+                handled.ends[source] = own[-1].number + 1
+            self._metrics.batch_seconds.observe(time.perf_counter() - began)
+            yield handled
+            began = time.perf_counter()
 
-        topics, scored_ms, start = self._settings.topics, now_ms(), 0
-        parcels = []
-        for source, fetched in events.items():
-            own, start = slice(start, start + len(fetched)), start + len(fetched)
-            predictions, rejected = addressed(fetched, results[own], deployed.name, scored_ms)
-            self._metrics.predictions.inc(len(predictions))
-            for record, rejection in rejected:
-                if rejection is SKIPPED:
-                    self._metrics.skipped.labels("only").inc()
-                else:
-                    letters[source].append(self._rejected(source, record, rejection))
-            parcels.append(TopicRecords(source, topics.output_topic, predictions))
-            parcels.append(TopicRecords(source, topics.dead_letters, letters[source]))
-            if shadows:
-                predictions, _ = addressed(fetched, shadows[own], deployed.name, scored_ms)
-                parcels.append(TopicRecords(source, topics.shadow, predictions))
-        return [parcel for parcel in parcels if parcel.records]
+    def _without_value(self, record: Any, place: str) -> Message:
+        if isinstance(record, Unreadable):
+            cause = Rejection(UNREADABLE, record.problem)
+            return Message(record.saved or b"", place, record.offset, record.key, rejection=cause)
+        if isinstance(record, Gap):
+            self._metrics.lost.inc(record.lost)
+            return Message(b"", place, record.offset, rejection=_GAP)
+        return Message(b"", place, record.offset, rejection=_TOMBSTONE)
 
-    def _empty(self, source: TopicPartition, fetched: list[Any]) -> list[ProducerRecord]:
-        letters = []
-        for record in fetched:
-            if isinstance(record, Unreadable):
-                rejection = Rejection("UnreadableRecord", record.problem)
-                letters.append(self._rejected(source, record, rejection))
-                self._metrics.events.inc()
-            elif isinstance(record, Gap):
-                self._metrics.lost.inc(record.lost)
-            elif record.value is None:
-                self._metrics.skipped.labels("tombstone").inc()
-        return letters
-
-    def _rejected(
-        self, source: TopicPartition, record: Any, rejection: Rejection
-    ) -> ProducerRecord:
-        self._metrics.reject(rejection, f"{source.topic}:{source.partition}:{record.offset}")
-        return dead_letter(source, record, rejection)
-
-
-def _traces(headers: Headers) -> Headers:
-    return [
-        (name.lower(), value)
-        for name, value in dict(headers).items()
-        if name.lower() in TRACE_HEADERS and value and len(value) <= _LONGEST_TRACE_HEADER
-    ]
-
-
-def _too_large(value: bytes) -> Rejection:
-    return Rejection(
-        "PredictionTooLarge",
-        f"its prediction has {len(value)} bytes, and the limit is {MAX_PREDICTION_BYTES}; lower"
-        " its `top`, or --reasons",
-    )
+    def _outputs(
+        self, source: TopicPartition, messages: list[Message], deployed: Deployed
+    ) -> list[TopicRecords]:
+        metrics, topics = self._metrics, self._topics
+        predictions, dead_letters = prediction_records(messages, deployed.name), []
+        events = len(messages)
+        for message in messages if len(predictions) < len(messages) else ():
+            if (rejection := message.rejection) is None:
+                continue
+            events -= rejection in (_GAP, _TOMBSTONE)
+            if rejection not in _SKIPS:
+                metrics.reject(rejection, message.origin)
+                dead_letters.append(dead_letter(source, message, rejection))
+            elif cause := _SKIPS[rejection]:
+                metrics.skipped.labels(cause).inc()
+        metrics.events.inc(events)
+        metrics.predictions.inc(len(predictions))
+        by_topic = {
+            topics.output_topic: predictions,
+            topics.dead_letters: dead_letters,
+            topics.shadow: shadow_records(messages, deployed.name) if deployed.rollout else [],
+        }
+        return [TopicRecords(source, *each) for each in by_topic.items() if each[1]]

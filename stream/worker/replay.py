@@ -7,15 +7,15 @@ from typing import Any
 
 from aiokafka import TopicPartition
 
-from needrate.scoring.score import Deployed
+from needrate.scoring.deployed import Deployed
 from needrate.stream.kafka.connection import within_deadline
-from needrate.stream.kafka.private.fetcher import Records
 from needrate.stream.kafka.producer import Headers, Producer
+from needrate.stream.kafka.records import Records
 from needrate.stream.kafka.scanning import scan
 
 from .dead_letters import origin_of
 from .metrics import Metrics
-from .outputs import Packer
+from .outputs import RecordScorer
 from .settings import WorkerSettings
 
 
@@ -32,17 +32,17 @@ async def replay(
 ) -> tuple[int, int]:
     """Gives how many were scored, and how many still can't be. All stay on their topic."""
     kafka, topics = settings.kafka, settings.topics
-    packer, outbox = Packer(settings, Metrics()), Producer(kafka)
+    scorer, producer = RecordScorer(settings, Metrics()), Producer(kafka)
     seen: set[tuple[TopicPartition, int]] = set()
     scored = 0
     try:
         async for letters in scan(kafka, topics.dead_letters, "--dead-letter-topic", since):
-            parcels = packer.parcels(_originals(letters, seen), deployed)
-            predictions = [parcel for parcel in parcels if parcel.topic == topics.output_topic]
-            await within_deadline(outbox.deliver(predictions), kafka)
-            scored += sum(len(parcel.records) for parcel in predictions)
+            for handled in scorer.score(_originals(letters, seen), deployed):
+                predictions = [one for one in handled.results if one.topic == topics.output_topic]
+                await within_deadline(producer.deliver(predictions), kafka)
+                scored += sum(len(one.records) for one in predictions)
     finally:
-        await outbox.close()
+        await producer.close()
     return scored, len(seen) - scored
 
 

@@ -3,20 +3,22 @@
 import asyncio
 import codecs
 import secrets
+from collections import deque
 from collections.abc import Callable
 from itertools import count
-from typing import Any
 
 import msgspec
 from aiohttp import web
 
-from needrate.scoring.events import PredictionEvent, Rejection
-from needrate.scoring.score import Deployed, RawEvent, Result, Scorer
-from needrate.stream.kafka.producer import Headers, ProducerRecord, now_ms
+from needrate.scoring.batch import Message
+from needrate.scoring.deployed import Deployed
+from needrate.scoring.events import Rejection
+from needrate.scoring.pipeline import Pipeline
+from needrate.stream.kafka.producer import Headers, ProducerRecord
 from needrate.stream.web import refusal
 
+from .cloud_events import TRACE_HEADERS, prediction_records, shadow_records
 from .metrics import Metrics
-from .outputs import TRACE_HEADERS, addressed
 from .settings import WorkerSettings
 from .write_queue import WriteQueue
 
@@ -24,20 +26,12 @@ MOST_BODY_BYTES = 1 << 20
 MOST_EVENTS = 1000
 
 _EVENTS_A_TURN = 16
+_PAUSE_SECONDS = 0.002
+_MOST_PAUSES = 100
 _MOST_ANSWER_BYTES = 16 << 20
 _STATUSES = {"EventTooLarge": 413, "PredictionTooLarge": 413, "ScoringFailed": 500}
 
 _decode_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
-
-_Scored = tuple[list[Result], list[Result | None]]
-"""What was served, and what a candidate in shadow said."""
-
-
-class _Asked(msgspec.Struct, gc=False):
-    """An event of a request, as the record that it would have been."""
-
-    key: bytes | None
-    headers: Headers
 
 
 class _Refused(Exception):
@@ -46,20 +40,49 @@ class _Refused(Exception):
 
 
 class Requests:
-    """Requests that arrive together are scored together, which costs hardly more than one."""
+    """Requests that arrive together are scored together, which costs hardly more than one.
+
+    A long list joins in a few events at a time, so that it does not hold up other requests.
+    """
 
     def __init__(
         self,
         settings: WorkerSettings,
         metrics: Metrics,
-        spool: WriteQueue,
+        writes: WriteQueue,
         deployed: Callable[[], Deployed | None],
     ) -> None:
-        self._topics, self._metrics, self._spool = settings.topics, metrics, spool
-        self._scorer = Scorer(settings.reasons, settings.mapping, metrics.observe)
+        self._topics, self._metrics, self._writes = settings.topics, metrics, writes
+        self._pipeline = Pipeline(settings.reasons, settings.mapping, metrics.observe)
         self._deployed = deployed
         self._place, self._numbers = f"http:{secrets.token_hex(6)}", count()
-        self._waiting: list[tuple[list[RawEvent], asyncio.Future[_Scored]]] = []
+        self._waiting: deque[tuple[list[Message], asyncio.Future[None]]] = deque()
+        self._has_work = asyncio.Event()
+
+    async def keep_scoring(self) -> None:
+        """The one task that scores requests, so a turn of the loop has at most one slice."""
+        while await self._has_work.wait():
+            self._has_work.clear()
+            waiting, self._waiting, deployed = self._waiting, deque(), self._deployed()
+            assert deployed
+            messages, done = [message for own, _ in waiting for message in own], 0
+            for part in self._pipeline.run(messages, deployed):
+                done += len(part)
+                while waiting and len(waiting[0][0]) <= done:
+                    own, scored = waiting.popleft()
+                    done -= len(own)
+                    if not scored.cancelled():
+                        scored.set_result(None)
+                if waiting:
+                    await self._let_requests_in()
+
+    async def _let_requests_in(self) -> None:
+        """The loop accepts one connection a turn, and a probe may be queued behind many."""
+        for _ in range(_MOST_PAUSES):
+            arrived = len(self._waiting)
+            await asyncio.sleep(_PAUSE_SECONDS)
+            if len(self._waiting) == arrived:
+                return
 
     async def predict(self, request: web.Request) -> web.Response:
         try:
@@ -78,57 +101,46 @@ class Requests:
             for name in TRACE_HEADERS
             if name in request.headers
         ]
-        profiles: list[ProducerRecord] = []
+        messages = [
+            Message(one, self._place, next(self._numbers), None, traces) for one in contents
+        ]
         predictions: list[ProducerRecord] = []
-        shadows: list[ProducerRecord] = []
-        for start in range(0, len(contents), _EVENTS_A_TURN):
-            some = contents[start : start + _EVENTS_A_TURN]
-            served, in_shadow = await self._score(some)
-            asked, scored_ms = [_Asked(_key(result), traces) for result in served], now_ms()
-            written, rejected = addressed(asked, served, deployed.name, scored_ms)
-            for record, rejection in rejected[:1]:
-                number = start + [one is record for one in asked].index(True)
-                raise _refused(rejection, f"event {number}: " if is_list else "")
-            predictions += written
+        for start in range(0, len(messages), _EVENTS_A_TURN):
+            await self._score(some := messages[start : start + _EVENTS_A_TURN])
+            predictions += prediction_records(some, deployed.name)
+            for number, message in enumerate(some, start):
+                if message.rejection:
+                    raise _refused(message.rejection, f"event {number}: " if is_list else "")
             if sum(len(one.value or b"") for one in predictions) > _MOST_ANSWER_BYTES:
                 raise _Refused(
                     413, "AnswerTooLarge", "the answer is over 16 MiB; send fewer events"
                 )
-            for record, content in zip(asked, some, strict=True):
-                profiles.append(ProducerRecord(record.key, content, traces, scored_ms))
-            if in_shadow:
-                shadows += addressed(asked, in_shadow, deployed.name, scored_ms)[0]
         topics = self._topics
-        self._spool.add(
+        profiles = [
+            ProducerRecord(message.key, message.content, traces, prediction.timestamp_ms)
+            for message, prediction in zip(messages, predictions, strict=True)
+        ]
+        self._writes.add(
             {
                 topics.http_profiles: profiles,
                 topics.output_topic: predictions,
-                topics.shadow: shadows,
+                topics.shadow: shadow_records(messages, deployed.name),
             }
         )
-        body = b",".join([prediction.value or b"" for prediction in predictions])
+        body = b",".join([message.output for message in messages])
         return web.Response(
             body=b"[%b]" % body if is_list else body, content_type="application/json"
         )
 
-    def _score(self, contents: list[bytes]) -> asyncio.Future[_Scored]:
-        loop = asyncio.get_running_loop()
-        if not self._waiting:
-            loop.call_soon(self._score_waiting)
-        events = [RawEvent(content, self._place, next(self._numbers)) for content in contents]
-        self._waiting.append((events, scored := loop.create_future()))
-        return scored
-
-    def _score_waiting(self) -> None:
-        waiting, self._waiting, deployed = self._waiting, [], self._deployed()
-        assert deployed
-        events = [event for own, _ in waiting for event in own]
-        results = self._scorer.score(events, deployed)
-        shadows, start = self._scorer.shadow(events, results, deployed), 0
-        for own, scored in waiting:
-            part, start = slice(start, start + len(own)), start + len(own)
-            if not scored.cancelled():
-                scored.set_result((results[part], shadows[part]))
+    async def _score(self, messages: list[Message]) -> None:
+        self._waiting.append((messages, scored := asyncio.get_running_loop().create_future()))
+        self._has_work.set()
+        await scored
+        for message in messages:
+            if message.event and message.event.customer_id:
+                message.key = message.event.customer_id.encode()
+                if message.shadow:
+                    message.shadow.key = message.key
 
 
 async def _events_of(request: web.Request) -> tuple[list[bytes], bool]:
@@ -148,11 +160,6 @@ async def _events_of(request: web.Request) -> tuple[list[bytes], bool]:
     if len(events) > MOST_EVENTS:
         raise _Refused(413, "TooManyEvents", f"send at most {MOST_EVENTS} events in one list")
     return list(map(bytes, events)), True
-
-
-def _key(result: Any) -> bytes | None:
-    has_key = isinstance(result, PredictionEvent) and result.customer_id
-    return result.customer_id.encode() if has_key else None
 
 
 def _refused(rejection: Rejection, place: str) -> _Refused:

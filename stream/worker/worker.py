@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack
 
 from aiohttp import web
@@ -14,15 +15,16 @@ from needrate.registry.watching import Watcher
 from needrate.stream.kafka.availability import KafkaWatch
 from needrate.stream.kafka.consumer import Lags
 from needrate.stream.kafka.private.faust_app import FetchApp
-from needrate.stream.kafka.private.fetcher import Records
 from needrate.stream.kafka.producer import Producer, TopicRecords
+from needrate.stream.kafka.records import Handled, Records
 from needrate.stream.kafka.topics import prepare_group, prepare_topics
 from needrate.stream.service import first_to_end, run_until_signalled
 from needrate.stream.web import Http, listening
 
 from .metrics import Metrics
-from .outputs import Packer
+from .outputs import RecordScorer
 from .requests import MOST_BODY_BYTES, Requests
+from .scheduling import Scheduler
 from .settings import WorkerSettings
 from .write_queue import WriteQueue
 
@@ -37,12 +39,13 @@ class Worker:
         self._metrics = Metrics()
         self._watcher = Watcher(registry, cache, self._metrics.reload_failures.inc)
         self._kafka = KafkaWatch(settings.kafka)
-        self._packer = Packer(settings, self._metrics)
+        self._scorer = RecordScorer(settings, self._metrics)
         self._producer = Producer(settings.kafka)
-        self._spool = WriteQueue(settings.kafka, self._metrics.dropped.inc)
+        self._writes = WriteQueue(settings.kafka, self._metrics.dropped.inc)
         self._requests = Requests(
-            settings, self._metrics, self._spool, lambda: self._watcher.deployed
+            settings, self._metrics, self._writes, lambda: self._watcher.deployed
         )
+        self._scheduler = Scheduler()
         self._app: FetchApp | None = None
         self._metrics.up.labels("kafka").set_function(lambda: bool(self._kafka.answers))
         self._metrics.up.labels("redis").set_function(lambda: self._watcher.redis_answers)
@@ -53,16 +56,21 @@ class Worker:
     async def _serve(self) -> None:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._finish)
+            # It outlives the routes, so that requests that are under way get their answers.
+            scoring = asyncio.create_task(self._requests.keep_scoring())
+            stack.callback(scoring.cancel)
             if self._http:
                 address = await stack.enter_async_context(listening(self._routes(), self._http))
                 log.info("Listening on %s", address)
             announcing = keep_announcing(self._registry, self._describe)
-            await first_to_end(self._watcher.run(), self._consume(), announcing)
+            await first_to_end(
+                self._watcher.run(), self._consume(), announcing, asyncio.shield(scoring)
+            )
 
     async def _consume(self) -> None:
         settings = self._settings
         await self._kafka.insist(self._prepare)
-        self._spool.open()
+        self._writes.open()
         while self._watcher.deployed is None:
             await asyncio.sleep(0.05)
         topics = [settings.topics.input_topic]
@@ -80,16 +88,19 @@ class Worker:
         await prepare_group(settings.kafka, settings.group, [topics.input_topic], settings.start)
 
     async def _finish(self) -> None:
-        spooling = asyncio.create_task(self._spool.close())
+        flushing = asyncio.create_task(self._writes.close())
         if self._app:
             await self._app.finish()
         await self._producer.close()
-        await spooling
+        await flushing
 
-    def _score(self, records: Records) -> list[TopicRecords]:
+    async def _score(self, records: Records) -> AsyncGenerator[Handled[TopicRecords]]:
         assert self._watcher.deployed
-        with self._metrics.batch_seconds.time():
-            return self._packer.parcels(records, self._watcher.deployed)
+        scheduler = self._scheduler
+        for handled in self._scorer.score(records, self._watcher.deployed, scheduler.slice_seconds):
+            yield handled
+            # With no backlog, a rest would only add to the next events' latency.
+            await (scheduler.give_way() if any(self._lags().values()) else asyncio.sleep(0))
 
     def _describe(self) -> Process:
         live = self._watcher.deployed
@@ -111,8 +122,7 @@ class Worker:
         return app
 
     async def _predict(self, request: web.Request) -> web.Response:
-        if self._app:
-            self._app.pace.hurry()
+        self._scheduler.note_request()
         return await self._requests.predict(request)
 
     async def _health(self, _: web.Request) -> web.Response:

@@ -1,17 +1,18 @@
-"""The quick decoder must never change an answer."""
+"""The typed decoders must never change an answer."""
 
 import json
 
 import msgspec
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from needrate.models.answers import Prediction
 from needrate.scoring.decoding import ProfileDecoder
-from needrate.scoring.events import PredictionEvent, Rejection, encode
+from needrate.scoring.events import Prediction, PredictionEvent, to_json
 from needrate.scoring.mapping import FieldMapping
-from needrate.scoring.score import Deployed, RawEvent, Scorer
+from needrate.scoring.pipeline import Pipeline
 from support import paper
+from support.scoring import results
 
 names = st.sampled_from(["Age", "age", "AGE ", "CPU", "battery", "Video", "other", 'quo"te', "é"])
 values = st.sampled_from(["M", "m ", "G", "A", "new", "", None, 1, 2.5, True, 10**30, [1], {}])
@@ -30,31 +31,66 @@ events = st.one_of(
 )
 
 
-def shown(scorer, contents):
-    raw = [RawEvent(content, "topic", 0) for content in contents]
-    results = scorer.score(raw, Deployed("laptops", 1, paper.model()))
-    return [result if isinstance(result, Rejection) else encode(result) for result in results]
-
-
 @given(st.lists(events, min_size=1, max_size=5), st.lists(events, min_size=1, max_size=5))
 def test_what_a_stream_has_held_never_changes_an_answer(earlier, later):
-    scorer = Scorer()
-    shown(scorer, earlier * 100)
-    alone = [shown(Scorer(), [content])[0] for content in later]
+    pipeline = Pipeline()
+    results(pipeline, earlier * 100)
+    alone = [results(Pipeline(), [content])[0] for content in later]
     for _ in ("learning", "quickly"):
-        assert shown(scorer, later + later[:1] * 100) == alone + alone[:1] * 100
+        assert results(pipeline, later + later[:1] * 100) == alone + alone[:1] * 100
 
 
-def test_a_stream_that_repeats_its_names_is_decoded_into_structs():
-    decoder, contents = (
-        ProfileDecoder(FieldMapping()),
-        [json.dumps({"profile": paper.CUSTOMER}).encode()] * 100,
+MAPPINGS = {
+    "flat": FieldMapping({"profile": ["."], "customer_id": ["id"], "product": ["p.sku", "p.0"]}),
+    "shared with ratings": FieldMapping({"profile": ["."]}, skips_ratings=True),
+    "own, shared with ratings": FieldMapping(skips_ratings=True),
+    "nested": FieldMapping(
+        {"profile": ["a.b", "p"], "customer_id": ["a.b.id", "id"], "top": ["a.id"]},
+        copy=["p", "a.b.Age"],
+        only={"op": frozenset("c1")},
+    ),
+    "copied whole": FieldMapping({"profile": ["a"]}, copy=["a"]),
+}
+leaves = st.sampled_from(["M", "c", "C ", "", None, 0, 1, 1.0, True, 500, ["x"], {"sku": "y"}])
+
+
+def objects(**inner):
+    return st.fixed_dictionaries(
+        {}, optional=dict.fromkeys(["Age", "id", "op", "p", "rating", "p.sku"], leaves) | inner
     )
+
+
+messages = objects(
+    a=objects(b=objects() | leaves) | leaves, profile=objects(), **{"a.b": objects() | leaves}
+)
+
+
+@pytest.mark.parametrize("name", MAPPINGS)
+@given(st.lists(messages, min_size=1, max_size=8))
+def test_a_teams_own_messages_get_the_same_answers_typed_as_plain(name, some):
+    pipeline = Pipeline(mapping=MAPPINGS[name])
+    alone = [results(pipeline, [message])[0] for message in some]
+    results(pipeline, some * 100)
+    for message, answer in zip(some, alone, strict=True):
+        assert results(pipeline, [message] * 20) == [answer] * 20
+    assert results(pipeline, some * 20) == alone * 20
+
+
+@pytest.mark.parametrize(
+    ("mapping", "message"),
+    [
+        (FieldMapping(), {"profile": paper.CUSTOMER}),
+        (MAPPINGS["flat"], {"id": 1, **paper.CUSTOMER}),
+        (MAPPINGS["nested"], {"op": "c", "a": {"b": paper.CUSTOMER}}),
+    ],
+)
+def test_a_stream_that_repeats_its_names_is_decoded_into_structs(mapping, message):
+    decoder, contents = ProfileDecoder(mapping), [json.dumps(message).encode()] * 100 + [b"{"]
     assert isinstance(decoder.decode_all(contents)[0].profile, dict)
     assert isinstance(decoder.decode_all(contents)[0].profile, msgspec.Struct)
 
 
 def test_joined_parts_are_exactly_what_the_types_would_encode():
     profiles = [{"profile": p, "product": 'a "b"'} for p in (paper.CUSTOMER, {})]
-    for line in shown(Scorer(reasons=None), list(map(encode, profiles))):
-        assert encode(msgspec.json.decode(line, type=PredictionEvent[Prediction])) == line
+    for line in results(Pipeline(reasons=None), list(map(to_json, profiles))):
+        assert to_json(msgspec.json.decode(line, type=PredictionEvent[Prediction])) == line

@@ -1,17 +1,11 @@
-import json
-
 import pytest
 
-from needrate.scoring.events import Rejection, encode
 from needrate.scoring.mapping import SKIPPED, FieldMapping, at
-from needrate.scoring.score import Deployed, RawEvent, Scorer
-from support import paper
+from support import paper, scoring
 
 
 def scored(mapping, message):
-    raw = RawEvent(json.dumps(message).encode(), "topic:0", 7)
-    (result,) = Scorer(mapping=mapping).score([raw], Deployed("laptops", 1, paper.model()))
-    return result if isinstance(result, Rejection) else json.loads(encode(result))
+    return scoring.scored(message, mapping=mapping)[0]
 
 
 OWN = scored(FieldMapping(), {"customer_id": 42, "product": "x1", "profile": paper.CUSTOMER})

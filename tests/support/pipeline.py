@@ -61,11 +61,12 @@ def address(child):
     return wait_for(lambda: re.search(r"http://[0-9.]+:[0-9]+", child.output()))[0]
 
 
-def fetch(child, path, body=None, headers=None):
+def fetch(child, path, body=None, headers=None, timeout=120):
     """The status and text of an answer from a process's HTTP port."""
     request = urllib.request.Request(address(child) + path, body, headers or {})
     try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(request, timeout=timeout) as answer:
             return answer.status, answer.read().decode()
     except urllib.error.HTTPError as refusal:
         return refusal.code, refusal.read().decode()
@@ -90,6 +91,11 @@ def cause(letter):
 
 def version(record):
     return json.loads(record.value)["version"]
+
+
+class Latin1(str):
+    def encode(self, *_):
+        return super().encode("latin-1")
 
 
 class Pipeline:

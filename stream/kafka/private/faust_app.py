@@ -6,19 +6,21 @@ wait for the broker to accept what the agent sent. Here, instead:
 1. The consumer thread fetches, and stamps the fetch with the number of revokes so far.
 2. A fetch with an old stamp is dropped, since its records will be fetched again. Any other goes
    to the agent, once Faust's flow is running.
-3. The agent scores it and queues the results. One delivery at a time takes all that is queued,
-   while the next fetches are scored.
-4. When the broker has acknowledged a whole delivery, its offsets are marked.
-5. Marks are committed every second, and before partitions are given up.
+3. The agent handles it a slice at a time, and queues the results. One delivery at a time takes
+   all that is queued, while the next slices are handled.
+4. Between slices, the agent stops for a revoke or a shutdown, or once the fetch has taken a
+   second. What is left of it is fetched again.
+5. When the broker has acknowledged a whole delivery, its offsets are marked.
+6. Marks are committed every second, and before partitions are given up.
 
-This module alone overrides Faust's private methods; tests/stream/test_transport.py holds them to
-the pinned version. Faust's tables would not work here: their recovery needs the replaced path.
+Faust's tables would not work here: their recovery needs the replaced path.
 """
 
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Coroutine, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -32,16 +34,14 @@ from mode.threads import WorkerThread
 
 from needrate.stream.kafka.connection import close, is_passing
 from needrate.stream.kafka.consumer import Consumer, Lags
+from needrate.stream.kafka.records import Handled, Records
 from needrate.stream.kafka.settings import Kafka
-from needrate.stream.worker.scheduling import Pace
-
-from .fetcher import Records
 
 log = logging.getLogger(__name__)
 _faust_log = logging.getLogger("faust.needrate")
 
 T = TypeVar("T")
-Handler = Callable[[Records], list[Any]]
+Handler = Callable[[Records], AsyncGenerator[Handled[Any]]]
 Deliverer = Callable[[list[Any]], Awaitable[None]]
 
 _SESSION_SECONDS = 10
@@ -49,7 +49,8 @@ _COMMIT_SECONDS = 5
 _FINISH_SECONDS = 5
 _LEAVE_SECONDS = 1.5
 _STUCK_SECONDS = 5
-_FETCHES_QUEUED = 3
+_FETCH_SECONDS = 1
+_MOST_SLICES_QUEUED = 3
 
 
 @dataclass(frozen=True)
@@ -57,13 +58,8 @@ class _Fetch:
     records: Records
     revokes: int
     taken: asyncio.Event
-
-
-@dataclass(frozen=True)
-class _Handled:
-    results: list[Any]
-    records: int
-    ends: dict[TP, int]
+    unhandled: dict[TP, int]
+    """In each partition that the agent has not finished, the next offset."""
 
 
 class _DaemonThread(WorkerThread):
@@ -81,16 +77,22 @@ class _Thread(driver.AIOKafkaConsumerThread):
     Worker = _DaemonThread
     logger = _faust_log
     app: "FetchApp"
-    revokes = 0
+    reader: Consumer
+
+    @property
+    def revokes(self) -> int:
+        return self.reader.revokes
 
     def _create_worker_consumer(self, transport: Any) -> Any:
-        return Consumer(
+        """Private, because no setting chooses the class of aiokafka's consumer."""
+        self.reader = Consumer(
             self.app.kafka,
             group_id=self.app.group,
             session_timeout_ms=_SESSION_SECONDS * 1000,
             heartbeat_interval_ms=500,
             rebalance_timeout_ms=30_000,
         )
+        return self.reader
 
     async def on_start(self) -> None:
         while not self.should_stop:
@@ -99,12 +101,12 @@ class _Thread(driver.AIOKafkaConsumerThread):
             except KafkaError as error:
                 if not is_passing(error):
                     raise
-                await close(self._consumer)
+                await close(self.reader)
                 await self.sleep(1)
         return None
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
-        self.revokes += 1
+        self.reader.revokes += 1
         await super().on_partitions_revoked(revoked)
 
     def run(self, work: Coroutine[Any, Any, T]) -> Awaitable[T]:
@@ -112,15 +114,21 @@ class _Thread(driver.AIOKafkaConsumerThread):
         return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self.thread_loop))
 
     async def fetch(self) -> _Fetch:
-        reader = self._ensure_consumer()
-        records = await reader.fetch(self.app.pace.records)
-        self.app.lags = reader.lags()
-        return _Fetch(records, self.revokes, asyncio.Event())
+        records = await self.reader.fetch()
+        self.app.lags = self.reader.lags
+        starts = {source: fetched[0].offset for source, fetched in records.items()}
+        return _Fetch(records, self.revokes, asyncio.Event(), starts)
+
+    async def put_back(self, fetch: _Fetch) -> None:
+        """After a revoke there is no need: each assignment starts at its committed offsets."""
+        if fetch.revokes == self.revokes:
+            for source, offset in fetch.unhandled.items():
+                self.reader.seek(source, offset)
 
 
 class _Consumer(driver.Consumer):
     app: "FetchApp"
-    _thread: _Thread
+    thread: _Thread
     logger = _faust_log
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -129,33 +137,35 @@ class _Consumer(driver.Consumer):
         self._assigned_after: int | None = None
         self._handing_over = asyncio.Lock()
         self._committing = asyncio.Lock()
-        self._queue: list[_Handled] = []
+        self._queue: list[Handled[Any]] = []
         self._delivered = asyncio.Event()
         self._delivery: asyncio.Task[None] | None = None
         self._fetching: asyncio.Task[Any] | None = None
         self._finishing = False
 
     def _new_consumer_thread(self) -> _Thread:
-        return _Thread(
-            self, loop=self.loop, thread_loop=uvloop.new_event_loop(), beacon=self.beacon
-        )
+        """Private, because no setting chooses the thread's class."""
+        loop = uvloop.new_event_loop()
+        self.thread = _Thread(self, loop=self.loop, thread_loop=loop, beacon=self.beacon)
+        return self.thread
 
     async def _drain_messages(self, fetcher: Any) -> None:
+        """Private, because stock Faust has no hook between a fetch and its single events."""
         self._fetching = asyncio.current_task()
         try:
             while not self._finishing:
-                fetch = await self._thread.run(self._thread.fetch())
+                fetch = await self.thread.run(self.thread.fetch())
                 if fetch.records:
                     await self._hand_over(fetch)
-                if any(self.app.lags.values()):
-                    await self.app.pace.give_way()
+                if fetch.unhandled:
+                    await self.thread.run(self.thread.put_back(fetch))
         except asyncio.CancelledError:
             pass
         except Exception as error:
             self.app.fail(error)
 
     async def _hand_over(self, fetch: _Fetch) -> None:
-        while fetch.revokes == self._thread.revokes and not self._finishing:
+        while self._is_wanted(fetch):
             # Faust silently skips an event that reaches a stream whose flow is suspended.
             if self._assigned_after == fetch.revokes and self.app.flow_control.is_active():
                 async with self._handing_over:
@@ -163,6 +173,9 @@ class _Consumer(driver.Consumer):
                     await fetch.taken.wait()
                 return
             await asyncio.sleep(0.01)
+
+    def _is_wanted(self, fetch: _Fetch) -> bool:
+        return fetch.revokes == self.thread.revokes and not self._finishing
 
     def _as_message(self, fetch: Any) -> Message:
         topic, partition = next(iter(fetch.records))
@@ -173,19 +186,28 @@ class _Consumer(driver.Consumer):
 
     async def process(self, fetch: _Fetch, handle: Handler, deliver: Deliverer) -> None:
         try:
-            began, count = time.perf_counter(), sum(map(len, fetch.records.values()))
-            ends = {source: records[-1].offset + 1 for source, records in fetch.records.items()}
-            self._queue.append(_Handled(handle(fetch.records), count, ends))
-            self.app.pace.note(count, time.perf_counter() - began)
-            if not self._delivery or self._delivery.done():
-                self._delivery = asyncio.create_task(self._deliver_queued(deliver))
-            if sum(each.records for each in self._queue) > _FETCHES_QUEUED * self.app.pace.records:
-                self._delivered.clear()
-                await self._delivered.wait()
+            deadline = time.monotonic() + _FETCH_SECONDS
+            async with aclosing(handle(fetch.records)) as slices:
+                async for handled in slices:
+                    await self._enqueue(handled, deliver)
+                    for source, end in handled.ends.items():
+                        fetch.unhandled[source] = end
+                        if end > fetch.records[source][-1].offset:
+                            del fetch.unhandled[source]
+                    if not self._is_wanted(fetch) or time.monotonic() > deadline:
+                        break
         except Exception as error:
             self.app.fail(error)
         finally:
             fetch.taken.set()
+
+    async def _enqueue(self, handled: Handled[Any], deliver: Deliverer) -> None:
+        self._queue.append(handled)
+        if not self._delivery or self._delivery.done():
+            self._delivery = asyncio.create_task(self._deliver_queued(deliver))
+        if len(self._queue) > _MOST_SLICES_QUEUED:
+            self._delivered.clear()
+            await self._delivered.wait()
 
     async def _deliver_queued(self, deliver: Deliverer) -> None:
         try:
@@ -207,7 +229,7 @@ class _Consumer(driver.Consumer):
             try:
                 # aiokafka retries a commit with no deadline.
                 async with asyncio.timeout(_COMMIT_SECONDS):
-                    await self._thread.run(self._thread._ensure_consumer().commit(marks))
+                    await self.thread.run(self.thread.reader.commit(marks))
             except (TimeoutError, CommitFailedError, IllegalStateError) as error:
                 log.debug("The commit must wait: %r", error)
                 return False
@@ -243,7 +265,7 @@ class _Consumer(driver.Consumer):
         if self._finishing:
             return
         await super().on_partitions_assigned(assigned, generation_id)
-        self._assigned_after, self.app.joined = self._thread.revokes, True
+        self._assigned_after, self.app.joined = self.thread.revokes, True
         numbers = ", ".join(map(str, sorted({number for _, number in assigned})))
         log.info("Assigned partitions: %s", numbers or "none, so this worker stands by")
 
@@ -264,7 +286,7 @@ class _PassThrough(faust.Schema[Any, Any]):
 
 
 class FetchApp(faust.App):
-    """Gives each fetch from `topics` to `handle`, and the lists that it returns to `deliver`.
+    """Gives each fetch from `topics` to `handle`, and the results that it yields to `deliver`.
 
     It is started directly: `faust worker` would open a port and take over standard output.
     """
@@ -287,14 +309,14 @@ class FetchApp(faust.App):
         )
         self.kafka = kafka
         self.group = group
-        self.pace = Pace()
+        self.transport = _Transport(self.conf.broker_consumer, self)
         self.lags: Lags = {}
         self.joined = False
         self.failure: asyncio.Future[BaseException] = self.loop.create_future()
 
         async def score_fetches(fetches: AsyncIterable[_Fetch]) -> None:
             async for fetch in fetches:
-                await self._fetches().process(fetch, handle, deliver)
+                await self._own_consumer().process(fetch, handle, deliver)
 
         self.agent(self.topic(*topics, schema=_PassThrough(), acks=False))(score_fetches)
 
@@ -310,7 +332,7 @@ class FetchApp(faust.App):
 
     async def responds(self) -> bool:
         """Whether the consumer's thread is running its loop, or has yet to start it."""
-        thread = self._fetches()._thread
+        thread = self._own_consumer().thread
         try:
             if thread.thread_loop.is_running():
                 await asyncio.wait_for(thread.run(asyncio.sleep(0)), _STUCK_SECONDS)
@@ -321,7 +343,7 @@ class FetchApp(faust.App):
     async def finish(self) -> None:
         """Finish the batch, commit and leave the group, or as much of that as time allows."""
         try:
-            await asyncio.wait_for(self._fetches().finish(), _FINISH_SECONDS)
+            await asyncio.wait_for(self._own_consumer().finish(), _FINISH_SECONDS)
         except TimeoutError:
             log.warning("Kafka did not answer in time; uncommitted events will be scored again")
         else:
@@ -335,12 +357,9 @@ class FetchApp(faust.App):
             self.fail(error)
         self.fail(self.crash_reason or RuntimeError("the Faust app stopped by itself"))
 
-    def _fetches(self) -> _Consumer:
+    def _own_consumer(self) -> _Consumer:
         assert isinstance(self.consumer, _Consumer)
         return self.consumer
 
-    def _new_transport(self) -> _Transport:
-        return _Transport(self.conf.broker_consumer, self)
-
-    def _create_directories(self) -> None:
-        """There are no tables to store."""
+    async def on_first_start(self) -> None:
+        """Stock Faust makes folders for tables, and there are none."""

@@ -1,45 +1,25 @@
 """Makes aiokafka hand over raw records, and carry on past those that it can't decode.
 
 Left alone, it raises from the middle of a fetch, drops the records that it had gathered, and
-meets the same record again. This replaces private parts of the pinned version, but only for a
-consumer whose `value_deserializer` is `as_stored`.
+meets the same record again. It also hides transaction markers, whose offsets must be committed.
+It has no hook for either, and creates the two classes below by their names in its own module. So
+they are replaced there, and act only for a consumer whose `value_deserializer` is `as_stored`.
 """
 
 import struct
 from collections.abc import Iterator
 from typing import Any
 
-from aiokafka import TopicPartition
 from aiokafka.consumer import fetcher
 from aiokafka.record.default_records import _DefaultRecordBatchPy
 from aiokafka.record.memory_records import MemoryRecords
 from aiokafka.record.util import decode_varint
-from msgspec import Struct
 
-Records = dict[TopicPartition, list[Any]]
-"""Each has an `offset` and a `value`. All but a Gap have a `key`, `headers` and `timestamp`."""
+from needrate.stream.kafka.records import Gap, Unreadable
 
 # A batch's first offset, its length after that field, and its last offset less its first.
 _BATCH_HEADER = struct.Struct(">qi11xi")
 _BEFORE_LENGTH_COUNTS = 12
-
-
-class Gap(Struct):
-    """Offsets up to this one hold nothing to read. Retention deleted `lost` of them unread."""
-
-    offset: int
-    lost: int = 0
-    value: None = None
-
-
-class Unreadable(Struct):
-    """What could be saved of a record, or a batch of them, that can't be decoded."""
-
-    offset: int
-    problem: str
-    key: bytes | None = None
-    saved: bytes | None = None
-    value: None = None
 
 
 def as_stored(value: bytes) -> bytes:

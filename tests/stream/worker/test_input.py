@@ -4,12 +4,13 @@ import json
 from contextlib import closing
 
 import confluent_kafka
+import pytest
 from aiokafka import TopicPartition
 from aiokafka.admin import NewPartitions, RecordsToDelete
 from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 
 from needrate.scoring.events import MAX_EVENT_BYTES
-from support.pipeline import cause, event, ids, metrics, wait_for
+from support.pipeline import Latin1, cause, event, ids, metrics, wait_for
 
 
 def librdkafka(pipeline, options=None):
@@ -78,11 +79,6 @@ def test_partitions_added_while_running_are_read_from_their_start(pipeline):
     assert ids(pipeline.drained(2)) == [0, 1]
 
 
-class Latin1(str):
-    def encode(self, *_):
-        return super().encode("latin-1")
-
-
 def test_a_record_that_the_client_cannot_decode_is_a_dead_letter(pipeline):
     async def work(producer):
         batch = producer.create_batch()
@@ -135,3 +131,21 @@ def test_a_dead_letter_too_large_for_its_topic_still_says_where_the_record_is(pi
     assert ids(pipeline.drained(2)) == [0]
     (letter,) = pipeline.read(pipeline.dead_letters)
     assert (letter.value, dict(letter.headers)["__connect.errors.offset"]) == (b"", b"0")
+
+
+def test_a_prediction_over_the_limit_is_a_dead_letter(pipeline):
+    pipeline.produce([event(0), event(1, page="x" * 200_000), event(2)], partition=0)
+    pipeline.start("--copy=page", "--copy=.", "--field=customer_id=page")
+    assert ids(pipeline.drained(3)) == [0, 2]
+    (letter,) = pipeline.read(pipeline.dead_letters)
+    assert (cause(letter), json.loads(letter.value)["event_id"]) == ("PredictionTooLarge", 1)
+
+
+@pytest.mark.parametrize("options", [[], ["--field=profile=."]])
+def test_ratings_on_the_input_topic_are_skipped_if_it_is_the_feedback_topic(pipeline, options):
+    rating = json.dumps({"customer_id": "c-1", "rating": "Good"}).encode()
+    pipeline.produce([event(0), rating, event(1)], partition=0)
+    worker = pipeline.start("--feedback-topic", pipeline.input, *options)
+    assert ids(pipeline.drained(3)) == [0, 1]
+    assert pipeline.read(pipeline.dead_letters) == []
+    assert metrics(worker)["skipped_events_total feedback"] == 1

@@ -1,5 +1,6 @@
 import json
 
+from needrate.scoring.batch import Message
 from needrate.scoring.events import Rejection
 from needrate.stream.worker.dead_letters import dead_letter
 from support.pipeline import event
@@ -10,10 +11,8 @@ def test_replay_scores_each_dead_letter_once_under_its_first_place(pipeline):
     pipeline.start()
     pipeline.drained(1)
 
-    class Victim:
-        offset, key, value, headers = 41, b"k", event(0, event_id=None), ()
-
-    letter = dead_letter(place.topic_partition, Victim, Rejection("ScoringFailed", "a mended bug"))
+    victim = Message(event(0, event_id=None), "", 41, b"k")
+    letter = dead_letter(place.topic_partition, victim, Rejection("ScoringFailed", "a mended bug"))
 
     async def write_twice(producer):
         for _ in range(2):

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from needrate.registry.rollouts import Rollouts
 from needrate.sandbox.servers import KafkaBroker, RedisServer, Servers
 from needrate.stream.worker import write_queue
-from support import paper
+from support import paper, shop
 from support.pipeline import Pipeline, event, fetch, ids, metrics, says
 
 
@@ -99,3 +99,14 @@ def test_requests_are_answered_while_kafka_is_away_and_the_queue_is_bounded(tmp_
         says(worker, "Assigned partitions")
         written = pipeline.read(until=lambda records: len(records) >= kept)
         assert sorted(ids(written)) == list(range(kept))
+
+
+def test_an_answer_past_a_limit_is_refused_and_writes_nothing(pipeline):
+    pipeline.registry.publish(shop.model(100), force=True)
+    worker = pipeline.start("--copy=page", "--copy=.", "--field=customer_id=page")
+    status, refusal = predict(worker, event(0, page="x" * 200_000))
+    assert (status, refusal["error"]) == (413, "PredictionTooLarge")
+    status, refusal = predict(worker, listed([event(0, profile={"use": "games"}, top=100)] * 1000))
+    assert (status, refusal["error"]) == (413, "AnswerTooLarge")
+    worker.stop()
+    assert pipeline.read() == []

@@ -1,4 +1,4 @@
-"""What the transport assumes of Faust. A new Faust must pass these before the pin moves."""
+"""What FetchApp assumes of Faust. A new Faust must pass these before the pin moves."""
 
 import asyncio
 import inspect
@@ -9,6 +9,7 @@ from faust.transport.drivers import aiokafka as driver
 from mode.threads import WorkerThread
 
 from needrate.stream.kafka.private import faust_app
+from needrate.stream.kafka.records import Handled
 from support.pipeline import wait_for
 
 OVERRIDES = {
@@ -16,7 +17,7 @@ OVERRIDES = {
     " on_partitions_revoked",
     (faust_app._Consumer, driver.Consumer): "_new_consumer_thread _drain_messages force_commit"
     " on_partitions_revoked on_partitions_assigned perform_seek verify_event_path",
-    (faust_app.FetchApp, faust.App): "_new_transport _create_directories",
+    (faust_app.FetchApp, faust.App): "on_first_start",
     (faust_app._DaemonThread, WorkerThread): "stop",
 }
 
@@ -38,11 +39,11 @@ def test_a_failure_stops_the_app_and_commits_only_what_was_delivered(pipeline, f
     async def main():
         delivered = asyncio.Event()
 
-        def handle(records):
+        async def handle(records):
             values = [record.value for part in records.values() for record in part]
             if failing == "scoring" and values != [b"first"]:
                 raise OverflowError
-            return values
+            yield Handled(values, {place: part[-1].offset + 1 for place, part in records.items()})
 
         async def deliver(values):
             if values != [b"first"]:
@@ -59,3 +60,29 @@ def test_a_failure_stops_the_app_and_commits_only_what_was_delivered(pipeline, f
 
     asyncio.run(main())
     assert wait_for(pipeline.committed) == 1
+
+
+def test_what_is_left_of_a_slow_fetch_is_fetched_again(pipeline, monkeypatch):
+    monkeypatch.setattr(faust_app, "_FETCH_SECONDS", 0)
+    for partition in (0, 1):
+        pipeline.produce([b"%d-%d" % (partition, n) for n in range(3)], partition=partition)
+    delivered = []
+
+    async def handle(records):
+        for place, part in records.items():
+            for record in part:
+                yield Handled([record.value], {place: record.offset + 1})
+
+    async def deliver(values):
+        delivered.extend(values)
+
+    async def main():
+        app = faust_app.FetchApp(pipeline.kafka, pipeline.group, [pipeline.input], handle, deliver)
+        running = asyncio.create_task(app.run())
+        await asyncio.to_thread(wait_for, lambda: pipeline.committed() == 6)
+        running.cancel()
+        await app.finish()
+
+    asyncio.run(main())
+    by_partition = sorted(delivered, key=lambda value: value[0])
+    assert by_partition == [b"0-0", b"0-1", b"0-2", b"1-0", b"1-1", b"1-2"]

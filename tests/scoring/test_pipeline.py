@@ -5,18 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from needrate.models import Model
-from needrate.scoring.events import MAX_DEPTH, MAX_EVENT_BYTES, Rejection, encode
-from needrate.scoring.score import Deployed, RawEvent, Scorer
-from support import paper, reference
-
-
-def scored(*events, key=None, model=None, **options):
-    raw = [e if isinstance(e, bytes) else json.dumps(e).encode() for e in events]
-    deployed = Deployed("laptops", 3, model or paper.model())
-    results = Scorer(**options).score(
-        [RawEvent(content, "topic:0", 7, key) for content in raw], deployed
-    )
-    return [r if isinstance(r, Rejection) else json.loads(encode(r)) for r in results]
+from needrate.models.drift import Drift
+from needrate.scoring.decoding import ProfileDecoder
+from needrate.scoring.deployed import Deployed, RunningRollout
+from needrate.scoring.events import MAX_DEPTH, MAX_EVENT_BYTES, Rejection
+from needrate.scoring.pipeline import Pipeline
+from support import paper, reference, shop
+from support.scoring import as_messages, scored
 
 
 def test_a_prediction_event_has_every_field():
@@ -111,17 +106,61 @@ def test_brackets_inside_text_are_not_depth():
     assert not isinstance(result, Rejection)
 
 
-def test_a_bug_that_one_event_triggers_costs_only_that_event(monkeypatch):
-    model = paper.model()
-    columns = model.predictor.featurizer.columns
+@pytest.fixture
+def decoded(monkeypatch):
+    """Every content that has been decoded."""
+    seen, decode_all = [], ProfileDecoder.decode_all
     monkeypatch.setattr(
-        model.predictor.featurizer,
-        "columns",
-        lambda ps: columns([p for p in ps if 1 / p.get("n", 1)]),
+        ProfileDecoder, "decode_all", lambda own, all_: seen.extend(all_) or decode_all(own, all_)
+    )
+    return seen
+
+
+def test_a_bug_that_one_event_triggers_costs_only_that_event(monkeypatch, decoded):
+    model = paper.model()
+    predict = model.predictor.predict
+    monkeypatch.setattr(
+        model.predictor, "predict", lambda all_: predict([q for q in all_ if 1 / q.profile["n"]])
     )
     results = scored(*({"profile": {"n": n}} for n in range(-3, 4)), model=model)
     assert [isinstance(result, Rejection) for result in results] == [n == 0 for n in range(-3, 4)]
     assert "ZeroDivisionError" in results[3].message
+    assert len(decoded) == 7
+
+
+def test_a_shadow_answers_the_events_that_were_decoded_for_the_live_model(decoded):
+    rollout = RunningRollout("r", "seed", None, Deployed("laptops", 2, paper.model(1)))
+    messages = as_messages([{"profile": {}, "customer_id": "c"}, {"profile": {}}, b"{"])
+    list(Pipeline().run(messages, Deployed("laptops", 1, paper.model(), rollout)))
+    enrolled, anonymous, broken = messages
+    shadow = json.loads(enrolled.shadow.output)
+    assert (shadow["version"], shadow["arm"], shadow["rollout"]) == (2, "shadow", "r")
+    assert (anonymous.shadow, broken.shadow, len(decoded)) == (None, None, 3)
+
+
+@pytest.mark.parametrize(
+    "ranking", [{}, {"product": " "}, {"products": [f"p{n}" for n in range(5000)]}], ids=len
+)
+def test_a_slice_holds_many_cheap_events_or_few_rankings(ranking):
+    cheap = [{"profile": {}, "product": "p1"}, {"profile": {"ITEM": "p2"}}] * 200
+    messages = as_messages(cheap + [{"profile": {"use": "games"}, **ranking}] * 6 + cheap)
+    parts = Pipeline().run(messages, Deployed("shop", 1, shop.model(5000)), lambda: 0.015)
+    assert list(map(len, parts)) == [400, 1, 1, 1, 1, 1, 1, 400]
+
+
+def test_drift_counts_the_products_that_were_scored_wherever_the_event_names_them():
+    model = shop.model(100)
+    drift = Drift(model.document.attributes)
+    events = [{"profile": {}, "product": f"p{n % 100}"} for n in range(4900)]
+    events += [{"profile": {"price": n}, "product": f"new-{n}"} for n in range(100)]
+    events += [{"profile": {"price": 3}, "products": ["p1", "new"]}] * 10
+    scored(*events, model=model, observe=lambda batch: drift.add(batch.predictions.inputs.codes))
+    assert drift.distances() == pytest.approx({"item": 0.02, "price": 0}, abs=0.003)
+
+
+def test_an_empty_list_of_products_gets_no_predictions():
+    (result,) = scored({"profile": {}, "products": []}, model=shop.model(3))
+    assert result["predictions"] == []
 
 
 @given(

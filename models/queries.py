@@ -1,0 +1,60 @@
+"""What a model is asked, and the arrays that it answers with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
+
+from msgspec import Struct
+
+from .attributes import Flags, Integers
+from .features import Profile
+from .fusion import Fused
+
+DEFAULT_TOP = 10
+DEFAULT_REASONS = 3
+
+
+class Query(Protocol):
+    """How would this customer rate this product, or else these, or else any?"""
+
+    @property
+    def profile(self) -> Profile | Struct: ...
+    @property
+    def product(self) -> object: ...
+    @property
+    def products(self) -> Sequence[object] | None: ...
+    @property
+    def top(self) -> int | None: ...
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What some queries gave the model. Each array has the shape (queries, attributes)."""
+
+    codes: Integers
+    """The levels that were scored, with UNSEEN for new values. A ranking gives no product's."""
+    unknown: Flags
+    unseen: Flags
+    """Unknown, not for being absent, but for a value that training never saw."""
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One row for each query and product. A query's rows are together, in the queries' order."""
+
+    inputs: Inputs
+    queries: Integers
+    """The position of each row's query."""
+    products: Integers
+    """Each row's product as a position in the catalogue, or UNKNOWN."""
+    names: list[str | None]
+    fused: Fused
+
+    def take(self, rows: Integers) -> Self:
+        return replace(
+            self,
+            queries=self.queries[rows],
+            products=self.products[rows],
+            names=[self.names[row] for row in rows.tolist()],
+            fused=self.fused.take(rows),
+        )

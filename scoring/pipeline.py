@@ -1,0 +1,98 @@
+"""Takes messages through the five stages, in slices that each take a short time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from needrate.models.queries import DEFAULT_REASONS
+
+from .batch import Batch, Message, slices
+from .decoding import ProfileDecoder
+from .deployed import Deployed
+from .events import Rejection
+from .mapping import FieldMapping
+from .stages.choose import choose
+from .stages.decode import decode
+from .stages.encode import encode
+from .stages.enrich import enrich
+from .stages.predict import predict
+
+SLICE_SECONDS = 0.04
+_BYTE_SECONDS = 2e-8
+
+Observer = Callable[[Batch], None]
+
+
+class Pipeline:
+    """Each message gets an output or a rejection, which never depends on the other messages."""
+
+    def __init__(
+        self,
+        reasons: int | None = DEFAULT_REASONS,
+        mapping: FieldMapping | None = None,
+        observe: Observer | None = None,
+    ) -> None:
+        """`observe` sees each batch that has been answered, but not a shadow's."""
+        self._reasons, self._observe = reasons, observe
+        self._decoder = ProfileDecoder(mapping or FieldMapping())
+
+    def run(
+        self,
+        messages: list[Message],
+        deployed: Deployed,
+        budget: Callable[[], float] = lambda: SLICE_SECONDS,
+    ) -> Iterator[list[Message]]:
+        """Yields the messages in order, a finished slice at a time.
+
+        Until a message is decoded, its size is all that tells its cost.
+        """
+        sizes = [len(message.content) * _BYTE_SECONDS for message in messages]
+        for read in slices(messages, sizes, budget):
+            _isolating_bugs(self._read, Batch(read, deployed))
+            for part in slices(read, [message.seconds for message in read], budget):
+                for batch in _by_model(Batch(part, deployed)):
+                    _isolating_bugs(self._answer, batch)
+                yield part
+
+    def _read(self, batch: Batch) -> None:
+        decode(batch, self._decoder)
+        enrich(batch)
+
+    def _answer(self, batch: Batch) -> None:
+        answer(batch, self._reasons)
+        if self._observe and batch.messages[0].arm != "shadow":
+            self._observe(batch)
+
+
+def answer(batch: Batch, reasons: int | None) -> None:
+    predict(batch)
+    choose(batch)
+    encode(batch, reasons)
+
+
+def _by_model(whole: Batch) -> list[Batch]:
+    valid, live = whole.accepted(), whole.deployed
+    batches = [Batch(valid, live)]
+    if rollout := live.rollout:
+        tried = [one.shadow or one for one in valid if one.shadow or one.arm == "candidate"]
+        batches = [
+            Batch([one for one in valid if one.arm != "candidate"], live),
+            Batch(tried, replace(rollout.candidate, rollout=rollout)),
+        ]
+    return [batch for batch in batches if batch.messages]
+
+
+def _isolating_bugs(stages: Callable[[Batch], None], batch: Batch) -> None:
+    """A bug that one event triggers must cost only that event: halve until it is alone."""
+    messages = batch.messages
+    try:
+        return stages(batch)
+    except MemoryError:
+        raise
+    except Exception as error:
+        if len(messages) == 1:
+            messages[0].rejection = Rejection("ScoringFailed", repr(error)[:500])
+            return None
+    middle = len(messages) // 2
+    for half in messages[:middle], messages[middle:]:
+        _isolating_bugs(stages, Batch(half, batch.deployed))
+    return None

@@ -1,0 +1,116 @@
+"""Writes the predictions of one model as JSON.
+
+Building and encoding an object for each prediction and reason would be a quarter of a worker's
+time. So every possible part is encoded once, and a prediction is its parts joined. The tests hold
+the result to `events.Prediction`.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import repeat
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from msgspec import Raw
+from numpy.typing import NDArray
+
+from needrate.models import Model
+from needrate.models.attributes import UNKNOWN, Flags, Floats
+from needrate.models.decisions import DECISIONS, STEPS, in_steps
+from needrate.models.fusion import NOTHING
+from needrate.models.matching import Pairs
+from needrate.models.queries import Predictions
+
+from .events import to_json
+
+Parts = Iterable[bytes]
+"""One part of each row's prediction."""
+
+
+def _encoded(values: Iterable[object], template: bytes = b"%b") -> NDArray[Any]:
+    return np.array([template % to_json(value) for value in values], object)
+
+
+_PRODUCT = b'{"product":%b'
+_FIGURES = _encoded(number / STEPS for number in range(STEPS + 1))
+_WEIGHTS = np.array([*(figure + b"}" for figure in _FIGURES), b""], object)
+_DECISIONS = _encoded([*DECISIONS, None], b',"decision":%b')
+
+
+class PredictionWriter:
+    def __init__(self, model: Model) -> None:
+        document, predictor = model.document, model.predictor
+        labels, fusion = document.ratings.labels, predictor.fusion
+        self._decider, self._strengths = predictor.decider, fusion.strengths
+        self._has_satisfaction = bool(document.ratings.satisfied)
+        self._attributes = np.array(predictor.featurizer.names, object)
+        # Position -1 of each table serves for no rating, nothing to ask, or no further reason.
+        self._products = _encoded([*predictor.catalogue, None], _PRODUCT)
+        self._ratings = _encoded([*labels, None], b',"rating":%b,"probabilities":{')
+        self._labels = [*_encoded(labels[:1], b"%b:"), *_encoded(labels[1:], b",%b:")]
+        self._questions = _encoded([*self._attributes, None], b',"ask_next":%b,"reasons":[')
+        whens = document.descriptions()
+        reasons = [
+            b'{"expert":%d,"when":%b,"favours":%b,"weight":'
+            % (document.experts[at].id, to_json(whens[at]), to_json(labels[favoured]))
+            for at, favoured in zip(fusion.order, fusion.favours, strict=True)
+        ]
+        self._first_reasons = np.array([*reasons, b""], object)
+        self._later_reasons = np.array([*(b"," + reason for reason in reasons), b""], object)
+
+    def unknown(self, flags: Flags) -> list[list[str]]:
+        """Each row's names, from flags of shape (rows, attributes)."""
+        names = self._attributes[np.flatnonzero(flags) % flags.shape[1]].tolist()
+        ends = np.cumsum(flags.sum(axis=1)).tolist()
+        return [names[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+    def predictions(self, predictions: Predictions, reasons: int | None) -> list[Raw]:
+        fused = predictions.fused
+        products = self._products[predictions.products].tolist()
+        for row in np.flatnonzero(predictions.products == UNKNOWN).tolist():
+            products[row] = _PRODUCT % to_json(predictions.names[row])
+        ratings = np.where(fused.abstains, NOTHING, fused.probabilities.argmax(axis=1))
+        satisfaction = self._decider.satisfaction(fused.probabilities)
+        parts: list[Parts] = [products, self._ratings[ratings].tolist()]
+        for label, figures in zip(self._labels, _figures(fused.probabilities.T), strict=True):
+            parts += repeat(label), figures
+        parts += (
+            repeat(b'},"ignorance":'),
+            _figures(fused.ignorance),
+            repeat(b',"satisfaction":'),
+            _figures(satisfaction) if self._has_satisfaction else repeat(b"null"),
+            _DECISIONS[self._decider.decisions(fused)].tolist(),
+            self._questions[fused.ask_next].tolist(),
+            *self._reasons(fused.necessary, reasons),
+            repeat(b"]}"),
+        )
+        return list(map(Raw, map(b"".join, zip(*parts, strict=False))))
+
+    def _reasons(self, necessary: Pairs, most: int | None) -> Iterator[Parts]:
+        """Every row's strongest reason and its weight, then every row's next, and so on."""
+        if not len(necessary.rows):
+            return
+        strengths = self._strengths[necessary.experts]
+        counts = np.bincount(necessary.rows, minlength=necessary.row_count)
+        ranks = np.arange(counts.max())[:most, None]
+        present = ranks < counts
+        pairs = (np.cumsum(counts) - counts + ranks) * present
+        experts = np.where(present, necessary.experts[pairs], NOTHING)
+        shares = strengths[pairs] / necessary.total(strengths)[necessary.rows[pairs]]
+        weights = _WEIGHTS[np.where(present, in_steps(shares), NOTHING)].tolist()
+        for rank, (ranked, weighed) in enumerate(zip(experts, weights, strict=True)):
+            yield (self._later_reasons if rank else self._first_reasons)[ranked].tolist()
+            yield weighed
+
+
+_writers: WeakKeyDictionary[Model, PredictionWriter] = WeakKeyDictionary()
+
+
+def writer_for(model: Model) -> PredictionWriter:
+    if model not in _writers:
+        _writers[model] = PredictionWriter(model)
+    return _writers[model]
+
+
+def _figures(shares: Floats) -> Any:
+    return _FIGURES[in_steps(shares)].tolist()

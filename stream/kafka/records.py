@@ -1,0 +1,38 @@
+"""What a consumer hands over."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from aiokafka import TopicPartition
+from msgspec import Struct
+
+T = TypeVar("T")
+
+Records = dict[TopicPartition, list[Any]]
+"""Each has an `offset` and a `value`. All but a Gap have a `key`, `headers` and `timestamp`."""
+
+
+class Gap(Struct):
+    """Offsets up to this one hold nothing to read. Retention deleted `lost` of them unread."""
+
+    offset: int
+    lost: int = 0
+    value: None = None
+
+
+class Unreadable(Struct):
+    """What could be saved of a record, or a batch of them, that can't be decoded."""
+
+    offset: int
+    problem: str
+    key: bytes | None = None
+    saved: bytes | None = None
+    value: None = None
+
+
+@dataclass(frozen=True)
+class Handled(Generic[T]):
+    """What some records yielded, and the offsets to commit once that has been delivered."""
+
+    results: list[T]
+    ends: dict[TopicPartition, int]
