@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import click
 import numpy as np
 
+from needrate.rollout.counts import Counts
 from needrate.rollout.customers import UNIT
-from needrate.rollout.tally import Tally
-from needrate.rollout.verdict import Measure, judge
+from needrate.rollout.verdict import Measure, decide
 
 _MOST_RATINGS = 5
 
@@ -64,9 +64,9 @@ def run(scenario: Scenario, seed: int, looks: int = 1000) -> str:
         parts = {"customers": 1, "raters": rates, scenario.measure: values}
         for name, part in (parts | {f"{scenario.measure} squared": values**2}).items():
             sums[f"{arm}:{name}"] = np.cumsum(part * members)[total // looks - 1 :: total // looks]
-    for counts in np.transpose(list(sums.values())).tolist():
-        tally = Tally(dict(zip(sums, counts, strict=True)))
-        outcome = judge(tally, scenario.measure, scenario.in_shadow).outcome
+    for totals in np.transpose(list(sums.values())).tolist():
+        counts = Counts(dict(zip(sums, totals, strict=True)))
+        outcome = decide(counts, scenario.measure, scenario.in_shadow).outcome
         if outcome in ("better", "worse", "broken"):
             return outcome
     return "undecided"

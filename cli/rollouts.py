@@ -69,10 +69,10 @@ def _rollouts(name: str) -> "Rollouts":
 def _announce(name: str, change: Callable[["Rollouts"], "Rollout"]) -> None:
     from needrate.registry.presence import running
 
-    from .status import UNMONITORED, plan
+    from .status import UNMONITORED, headline
 
     changed = change(_rollouts(name))
-    print_lines([plan(name, changed.candidate.version, changed)])
+    print_lines([headline(name, changed.candidate.version, changed)])
     if not any(process.role == "monitor" for process in running(open_registry(name))):
         click.echo(UNMONITORED.format(name), err=True)
 
@@ -85,7 +85,7 @@ def rollout() -> None:
 @rollout.command()
 @click.argument("name")
 @click.argument("version", type=int)
-@click.option("--shadow", is_flag=True, help="Score everyone with both, and serve only the live.")
+@click.option("--shadow", is_flag=True, help="Score with both versions, but serve the live one.")
 @click.option(
     "--share",
     callback=_share,
@@ -94,7 +94,8 @@ def rollout() -> None:
 @click.option(
     "--judge",
     type=click.Choice(get_args(Measure)),
-    help="What decides. [default: brier in shadow, else satisfaction]",
+    help="The measure that decides: the Brier score, or customers' net satisfaction."
+    " [default: brier in shadow, else satisfaction]",
 )
 @click.option("--auto", is_flag=True, help="Let the monitor promote, withdraw or pause it.")
 @click.option("--seed", help="For the hash that assigns customers. [default: a random one]")
@@ -102,8 +103,8 @@ def start(name: str, version: int, shadow: bool, share: float | None, **options:
     """Try a stored VERSION against the live one."""
     if shadow and share:
         raise click.UsageError("give --shadow or --share, not both")
-    reach = None if shadow else share or _DEFAULT_SHARE
-    _announce(name, lambda rollouts: rollouts.start(version, reach, **options))
+    split = None if shadow else share or _DEFAULT_SHARE
+    _announce(name, lambda rollouts: rollouts.start(version, split, **options))
 
 
 @rollout.command()
@@ -123,11 +124,11 @@ def status(name: str, as_json: bool) -> None:
 
     from .status import status_lines
 
-    standing = status(open_registry(name))
+    current = status(open_registry(name))
     if as_json:
-        click.echo(standing.model_dump_json(indent=2))
+        click.echo(current.model_dump_json(indent=2))
     else:
-        print_lines(status_lines(standing))
+        print_lines(status_lines(current))
 
 
 @rollout.command()
@@ -159,14 +160,14 @@ def abort(name: str) -> None:
     show_envvar=True,
     help="The consumer group. [default: needrate.NAME.monitor]",
 )
-@setting("--window", default="30d", callback=_window, help="How long a rating may take to come.")
+@setting("--window", default="30d", callback=_window, help="How long to wait for a rating.")
 @log_format_option
 @topic_options
 @mapping_options
 def monitor(
     name: str, group: str | None, window: timedelta, mapping: FieldMapping, **topics: Any
 ) -> None:
-    """Join ratings to what was served, and judge NAME's rollouts."""
+    """Join ratings to what was served, and evaluate NAME's rollouts."""
     from needrate.stream.monitor.monitor import Monitor
     from needrate.stream.monitor.settings import MonitorSettings
 

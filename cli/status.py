@@ -1,11 +1,11 @@
-"""A rollout's and the live version's standing, as text for a terminal."""
+"""The status of a rollout and of the live version, as text for a terminal."""
 
 from collections.abc import Iterator
 
 from needrate.registry.documents import Rollout
-from needrate.registry.rollouts import reach
-from needrate.rollout.verdict import BROKEN_BELOW
-from needrate.stream.monitor.status import Input, LiveStatus, RolloutStatus, Status
+from needrate.registry.rollouts import describe_share
+from needrate.rollout.verdict import BROKEN_BELOW, MEASURE_NAMES
+from needrate.stream.monitor.status import LiveStatus, RolloutStatus, Status, Uncounted
 
 from .describing import aligned
 
@@ -14,10 +14,11 @@ UNMONITORED = "No monitor is running, so nothing is being counted; start `needra
 _ADVICE = {"better": "promote", "worse": "abort", "broken": "abort"}
 
 
-def plan(name: str, version: int, rollout: Rollout | RolloutStatus) -> str:
+def headline(name: str, version: int, rollout: Rollout | RolloutStatus) -> str:
     return (
-        f"Rollout {rollout.id} of {name}@{version} is {rollout.state}, with {reach(rollout.share)},"
-        f" judged by {rollout.judge}{', automatically' if rollout.auto else ''}"
+        f"Rollout {rollout.id} of {name}@{version} is {rollout.state},"
+        f" with {describe_share(rollout.share)},"
+        f" judged by {MEASURE_NAMES[rollout.judge]}{', automatically' if rollout.auto else ''}"
     )
 
 
@@ -35,7 +36,7 @@ def status_lines(status: Status) -> Iterator[str]:
 
 
 def _rollout_lines(name: str, rollout: RolloutStatus) -> Iterator[str]:
-    yield plan(name, rollout.versions["candidate"], rollout)
+    yield headline(name, rollout.versions["candidate"], rollout)
     yield f"Started {rollout.started:%F %T} UTC, with the seed {rollout.seed}"
     yield ""
     rows = [
@@ -48,7 +49,7 @@ def _rollout_lines(name: str, rollout: RolloutStatus) -> Iterator[str]:
         )
         for arm, figures in rollout.arms.items()
     ]
-    header = ("arm", "version", "customers", "raters", "ratings", "satisfaction", "Brier")
+    header = ("arm", "version", "customers", "raters", "ratings", "net satisfaction", "Brier")
     yield from aligned([header, *rows], left=0)
     yield ""
     if rollout.sample_ratio_p is not None:
@@ -57,7 +58,8 @@ def _rollout_lines(name: str, rollout: RolloutStatus) -> Iterator[str]:
     yield ""
     yield rollout.explanation
     if rollout.state == "paused":
-        yield f"Everyone gets the live version. Once mended, run `needrate rollout resume {name}`."
+        yield "Everyone gets the live version."
+        yield f"Fix the cause, then run `needrate rollout resume {name}`."
     elif rollout.state != "running" and rollout.cause != rollout.explanation:
         yield f"It was {rollout.state}: {rollout.cause}"
     elif rollout.state == "running" and (advice := _ADVICE.get(rollout.verdict)):
@@ -80,11 +82,12 @@ def _live_lines(name: str, live: LiveStatus) -> Iterator[str]:
     yield _uncounted(live)
 
 
-def _uncounted(counts: Input) -> str:
+def _uncounted(counts: Uncounted) -> str:
+    skipped = f"; skipped by --only or as not ratings: {counts.skipped_ratings:,}"
     return (
         f"Events with no customer id: {_figure(counts.anonymous_share, '.1%')};"
         f" malformed ratings: {counts.malformed_ratings:,}"
-    ) + (f"; skipped by --only: {counts.skipped_ratings:,}" if counts.skipped_ratings else "")
+    ) + (skipped if counts.skipped_ratings else "")
 
 
 def _figure(value: float | None, style: str = ".4f") -> str:

@@ -21,7 +21,7 @@ _GATED_STATUS = 3
 
 def publish_options(command: Command) -> Command:
     for flag, meaning in (
-        ("--force", "Make it live even if it looks unfit, and abort any rollout."),
+        ("--force", "Make it live even if it fails the checks, and abort any rollout."),
         ("--no-activate", "Store the version without making it live."),
     ):
         command = click.option(flag, is_flag=True, help=meaning)(command)
@@ -48,7 +48,7 @@ def publish_model(registry: "Registry", model: Model, no_activate: bool, force: 
 def publish(model: str, name: str, no_activate: bool, force: bool) -> None:
     """Store a model in Redis and make it live. Prints its version.
 
-    One that looks unfit to replace the live version is only stored, with exit status 3.
+    A model that fails the checks against the live version is only stored, with exit status 3.
     """
     opened = open_model(model).model
     publish_model(open_registry(name), opened, no_activate, force)

@@ -11,9 +11,10 @@ from aiohttp.typedefs import Handler
 
 from needrate.models import Model, NeedrateError
 from needrate.models.listing import list_experts
-from needrate.registry.rollouts import reach
+from needrate.registry.rollouts import describe_share
 from needrate.registry.store import Registry
-from needrate.stream.monitor.count_store import Ledger, Point
+from needrate.rollout.verdict import MEASURE_NAMES
+from needrate.stream.monitor.count_store import CountStore, IntervalPoint
 from needrate.stream.monitor.status import status
 from needrate.stream.service import run_until_signalled
 from needrate.stream.web import Http, listening
@@ -45,7 +46,7 @@ class Dashboard:
     async def _serve(self, http: Http) -> None:
         app = web.Application()
         app.router.add_get("/", self._route(self._page))
-        app.router.add_get("/standing", self._route(self._standing))
+        app.router.add_get("/standing", self._route(self._status))
         app.router.add_post("/answer", self._route(self._answer))
         app.router.add_get(
             "/dashboard.js", self._route(lambda _: render("dashboard.js"), "javascript")
@@ -75,21 +76,22 @@ class Dashboard:
         experts = list_experts(model)
         return render("dashboard.html", document=model.document, experts=experts, **self._facts())
 
-    def _standing(self, _: Form) -> str:
-        return render("standing.html", **self._facts())
+    def _status(self, _: Form) -> str:
+        return render("status.html", **self._facts())
 
     def _facts(self) -> dict[str, Any]:
         registry = self._registry
-        standing, trail = status(registry), Ledger(registry, registry.keys.rollout).trail()
+        current, points = status(registry), CountStore(registry, registry.keys.rollout).intervals()
         drift: dict[str, float] = {}
-        for process in standing.processes:
+        for process in current.processes:
             drift |= {name: max(far, drift.get(name, 0)) for name, far in process.drift.items()}
         return {
-            "status": standing,
-            "reach": reach,
+            "status": current,
+            "describe_share": describe_share,
+            "measure_names": MEASURE_NAMES,
             "versions": registry.versions()[::-1],
             "history": registry.history()[: -_CHANGES_SHOWN - 1 : -1],
-            "chart": _chart(trail) if trail else None,
+            "chart": _chart(points) if points else None,
             "drift": sorted(drift.items(), key=lambda entry: -entry[1]),
         }
 
@@ -101,18 +103,18 @@ class Dashboard:
         return render("answer.html", predictions=answer["predictions"], unrecognised=typed)
 
 
-def _chart(trail: list[Point]) -> dict[str, Any]:
-    seconds = [(point.time - trail[0].time).total_seconds() for point in trail]
+def _chart(points: list[IntervalPoint]) -> dict[str, Any]:
+    seconds = [(point.time - points[0].time).total_seconds() for point in points]
     units = [("Days", 86_400), ("Hours", 3600), ("Minutes", 60)]
     unit, length = next((each for each in units if seconds[-1] >= 4 * each[1]), ("Seconds", 1))
     times = [moment / length for moment in seconds]
-    if len(trail) == 1:  # A band needs two ends.
-        trail, times = trail * 2, [0, 1]
-    furthest = 1.1 * max(max(-point.interval.low, point.interval.high, 0.001) for point in trail)
+    if len(points) == 1:  # A band needs two ends.
+        points, times = points * 2, [0, 1]
+    furthest = 1.1 * max(max(-point.interval.low, point.interval.high, 0.001) for point in points)
     return {
         "x": Axis(f"{unit} since the first verdict", 0, times[-1] or 1, "{:.3g}"),
         "y": Axis(
-            "Candidate less control",
+            "Candidate minus control",
             -furthest,
             furthest,
             "{:+.2f}" if furthest > 0.1 else "{:+.3f}",
@@ -120,7 +122,7 @@ def _chart(trail: list[Point]) -> dict[str, Any]:
         **{
             edge: [
                 (time, getattr(point.interval, edge))
-                for time, point in zip(times, trail, strict=True)
+                for time, point in zip(times, points, strict=True)
             ]
             for edge in ("low", "difference", "high")
         },

@@ -21,7 +21,7 @@ class RedisUnavailable(NeedrateError):
 
 
 class RedisRefused(NeedrateError):
-    """A password, an access rule or a certificate is wrong. Trying again will not mend that."""
+    """A password, an access rule or a certificate is wrong. Trying again will not help."""
 
 
 def connect(url: str) -> redis.Redis:
@@ -50,7 +50,7 @@ def address_of(client: redis.Redis) -> str:
 
 
 @contextmanager
-def explained(client: redis.Redis) -> Iterator[None]:
+def translated_errors(client: redis.Redis) -> Iterator[None]:
     where = f"Redis at {address_of(client)}"
     try:
         yield

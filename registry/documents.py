@@ -29,14 +29,14 @@ Action = Literal[
 State = Literal["running", "paused", "promoted", "withdrawn", "aborted"]
 
 
-class LedgerKeys:
+class CountKeys:
     """Where the monitor counts, for a rollout or for the live version."""
 
     def __init__(self, prefix: str) -> None:
         self.counts = prefix + "counts"
         self.customers = prefix + "customers"
         self.last_seen = prefix + "last-seen"
-        self.trail = prefix + "trail"
+        self.intervals = prefix + "trail"
 
 
 class Keys:
@@ -56,8 +56,8 @@ class Keys:
         self.history = prefix + "history"
         self.changes = prefix + "changes"
         self.processes = prefix + "processes"
-        self.rollout = LedgerKeys(prefix + "rollout:")
-        self.live = LedgerKeys(prefix + "live:")
+        self.rollout = CountKeys(prefix + "rollout:")
+        self.live = CountKeys(prefix + "live:")
 
 
 NAMES_KEY = "needrate:1:names"

@@ -1,4 +1,4 @@
-"""What stops a new version from replacing the live one unasked."""
+"""The checks that a new version must pass to replace the live one without --force."""
 
 from collections.abc import Iterator, Sequence
 

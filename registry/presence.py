@@ -1,4 +1,4 @@
-"""Which workers and monitors are running. Each says so every few seconds."""
+"""Which workers and monitors are running. Each writes a heartbeat every few seconds."""
 
 import asyncio
 import os
@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from needrate.models import NeedrateError
 
-from .connection import explained
+from .connection import translated_errors
 from .store import Registry
 
 _BEAT_SECONDS = 2
@@ -26,11 +26,11 @@ class Process(BaseModel, frozen=True):
     candidate: int | None = None
     drift: dict[str, float] = {}
     heard: int = 0
-    """Seconds by Redis's clock, which all machines then share."""
+    """The last heartbeat, in seconds by Redis's clock, which all machines share."""
 
 
 async def keep_announcing(registry: Registry, describe: Callable[[], Process]) -> None:
-    """Does without if Redis is away, or if this user may not write."""
+    """A heartbeat is skipped if Redis is unreachable, or if this user may not write."""
     while True:
         with suppress(NeedrateError):
             await asyncio.to_thread(_announce, registry, describe())
@@ -43,7 +43,7 @@ def running(registry: Registry) -> list[Process]:
 
 
 def _listed(registry: Registry) -> tuple[int, list[Process]]:
-    with explained(registry.client):
+    with translated_errors(registry.client):
         stored = registry.client.hgetall(registry.keys.processes)
         listed = [Process.model_validate_json(stored[place]) for place in sorted(stored)]
         return registry.client.time()[0], listed
@@ -52,7 +52,7 @@ def _listed(registry: Registry) -> tuple[int, list[Process]]:
 def _announce(registry: Registry, process: Process) -> None:
     now, listed = _listed(registry)
     key, entry = registry.keys.processes, process.model_copy(update={"heard": now})
-    with explained(registry.client), registry.client.pipeline() as writes:
+    with translated_errors(registry.client), registry.client.pipeline() as writes:
         if gone := [other.place for other in listed if other.heard <= now - _GONE_SECONDS]:
             writes.hdel(key, *gone)
         writes.hset(key, process.place, entry.model_dump_json()).expire(key, _GONE_SECONDS)

@@ -52,7 +52,7 @@ class Rollouts:
                 judge=_measure(judge, share, live),
                 auto=auto,
             )
-            transaction.begin_rollout(rollout, "start", f"{BY_HAND} for {reach(share)}")
+            transaction.begin_rollout(rollout, "start", f"{BY_HAND} for {describe_share(share)}")
             return rollout
 
         self._registry.load(self._registry.find(version))  # Workers would refuse a damaged one.
@@ -66,8 +66,10 @@ class Rollouts:
             if current.share is None:
                 transaction.stop_rollout(current, "aborted", "a split takes over from the shadow")
                 judge = _measure(None, share, self._registry.find(None))
-                rollout = _afresh(current, share=share, judge=judge)
-                transaction.begin_rollout(rollout, "start", f"{BY_HAND} for {reach(share)}")
+                rollout = _restarted(current, share=share, judge=judge)
+                transaction.begin_rollout(
+                    rollout, "start", f"{BY_HAND} for {describe_share(share)}"
+                )
                 return rollout
             if share < current.share:
                 raise NeedrateError(
@@ -76,7 +78,7 @@ class Rollouts:
                 )
             rollout = current.model_copy(update={"share": share})
             transaction.deploy(rollout=rollout)
-            cause = f"{BY_HAND} for {reach(share)}"
+            cause = f"{BY_HAND} for {describe_share(share)}"
             transaction.record("ramp", rollout.candidate.version, cause, rollout.id)
             return rollout
 
@@ -89,13 +91,13 @@ class Rollouts:
             paused = self._unfinished(transaction)
             if paused.state != "paused":
                 raise NeedrateError(f'the rollout of "{self._registry.name}" is not paused')
-            transaction.begin_rollout(rollout := _afresh(paused), "resume", BY_HAND)
+            transaction.begin_rollout(rollout := _restarted(paused), "resume", BY_HAND)
             return rollout
 
         return self._registry.atomically(change)
 
     def stop(self, state: State) -> Rollout:
-        """For an operator."""
+        """End the running or paused rollout, at an operator's request."""
         return self._registry.atomically(
             lambda transaction: _stop(transaction, self._unfinished(transaction), state, BY_HAND)
         )
@@ -123,7 +125,7 @@ class Rollouts:
         )
 
 
-def reach(share: float | None) -> str:
+def describe_share(share: float | None) -> str:
     return "a shadow" if share is None else f"a share of {share * 100:g}%"
 
 
@@ -140,14 +142,14 @@ def _measure(asked: Measure | None, share: float | None, live: Version) -> Measu
     if asked != "satisfaction":
         return "brier"
     raise NeedrateError(
-        "nobody sees a shadow's advice, so it can't change their satisfaction; give a --share, or"
-        " --judge brier"
+        "nobody sees a shadow's predictions, so it can't change net satisfaction; give a --share,"
+        " or --judge brier"
         if share is None
         else "these models have no satisfied ratings; train with --satisfied, or --judge brier"
     )
 
 
-def _afresh(rollout: Rollout, **changes: Any) -> Rollout:
+def _restarted(rollout: Rollout, **changes: Any) -> Rollout:
     kept = rollout.model_dump(exclude={"started", "state", "cause"})
     return Rollout(**kept | changes | {"id": _new_id()})
 

@@ -10,7 +10,7 @@ from needrate.models import Model
 from needrate.models.errors import NeedrateError, suggest
 from needrate.models.model import check_size
 
-from .connection import address_of, connect, explained
+from .connection import address_of, connect, translated_errors
 from .documents import NAMES_KEY, Change, Deployment, Keys, Pointer, Version
 from .gate import Gated, objections
 from .transaction import BY_HAND, Transaction
@@ -27,17 +27,17 @@ class Registry:
 
     def versions(self) -> list[Version]:
         """Oldest first. Empty if nothing is published under the name."""
-        with explained(self.client):
+        with translated_errors(self.client):
             stored = map(Version.model_validate_json, self.client.hvals(self.keys.versions))
             return sorted(stored, key=lambda version: version.version)
 
     def deployment(self) -> Deployment | None:
-        with explained(self.client):
+        with translated_errors(self.client):
             stored = self.client.get(self.keys.deployment)
             return Deployment.model_validate_json(stored) if stored else None
 
     def history(self) -> list[Change]:
-        with explained(self.client):
+        with translated_errors(self.client):
             stored = self.client.lrange(self.keys.history, 0, -1)
             return list(map(Change.model_validate_json, stored))
 
@@ -45,7 +45,7 @@ class Registry:
         """A version by its number, or the live one. Raises NeedrateError if there is none."""
         if version is None and (deployment := self.deployment()):
             version = deployment.live.version
-        with explained(self.client):
+        with translated_errors(self.client):
             if stored := self.client.hget(self.keys.versions, str(version)):
                 return Version.model_validate_json(stored)
         numbers = [str(stored.version) for stored in self.existing_versions()[-20:]]
@@ -59,14 +59,14 @@ class Registry:
     def existing_versions(self) -> list[Version]:
         if versions := self.versions():
             return versions
-        with explained(self.client):
+        with translated_errors(self.client):
             names = sorted(name.decode() for name in self.client.smembers(NAMES_KEY))
         hint = suggest(self.name, names) if names else "publish one with `needrate publish`"
         raise NeedrateError(f'Redis at {self.address} has no model named "{self.name}"; {hint}')
 
     def load(self, pointer: Pointer) -> Model:
         source = f"{self.name}@{pointer.version}"
-        with explained(self.client):
+        with translated_errors(self.client):
             check_size(self.client.hstrlen(self.keys.models, pointer.version), source)
             stored = self.client.hget(self.keys.models, pointer.version)
         if stored is None:
@@ -88,19 +88,19 @@ class Registry:
             version, current = self._store(transaction, model, content), transaction.deployment
             if not activate or (current and current.live == version.pointer):
                 return version.version, []
-            against = []
+            problems = []
             if current:
-                against = list(objections(version, self.find(None), current.unfinished))
-            if force or not against:
-                cause = f"an operator forced it, though {against[0]}" if against else BY_HAND
+                problems = list(objections(version, self.find(None), current.unfinished))
+            if force or not problems:
+                cause = f"an operator forced it, though {problems[0]}" if problems else BY_HAND
                 transaction.make_live(version.pointer, cause)
-            return version.version, against
+            return version.version, problems
 
-        number, against = self.atomically(change)
-        with explained(self.client):
+        number, problems = self.atomically(change)
+        with translated_errors(self.client):
             self.client.sadd(NAMES_KEY, self.name)
-        if against and not force:
-            raise Gated(self.name, number, against)
+        if problems and not force:
+            raise Gated(self.name, number, problems)
         return number
 
     def _store(self, transaction: Transaction, model: Model, content: bytes) -> Version:
@@ -154,16 +154,16 @@ class Registry:
             live = deployment.live.version if deployment else None
             rollout = deployment and deployment.unfinished
             in_use = {live, rollout.candidate.version if rollout else None}
-            doomed = sorted(version for version in newest_first[keep:] if version not in in_use)
-            for version in doomed:
+            deleted = sorted(version for version in newest_first[keep:] if version not in in_use)
+            for version in deleted:
                 transaction.writes.hdel(self.keys.models, version)
                 transaction.writes.hdel(self.keys.versions, version)
                 transaction.record("prune", version)
-            if deployment and doomed:
+            if deployment and deleted:
                 # Deleting 2 from 1, 2, 1 must not leave a rollback that goes from 1 to 1.
-                trail = [v for v in deployment.earlier if v not in doomed] + [live]
-                transaction.deploy(earlier=tuple(v for v, after in pairwise(trail) if v != after))
-            return doomed
+                chain = [v for v in deployment.earlier if v not in deleted] + [live]
+                transaction.deploy(earlier=tuple(v for v, after in pairwise(chain) if v != after))
+            return deleted
 
         return self.atomically(change)
 
@@ -171,7 +171,7 @@ class Registry:
         """Compare and set: `change` reads what it likes and queues its writes, which are made
         only if nobody else wrote meanwhile. Otherwise it runs again on what they left.
         """
-        with explained(self.client), self.client.pipeline() as writes:
+        with translated_errors(self.client), self.client.pipeline() as writes:
             while True:
                 writes.watch(self.keys.deployment, self.keys.versions)
                 writes.multi()

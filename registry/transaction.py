@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .documents import Action, Change, Deployment, Keys, LedgerKeys, Pointer, Rollout, State
+from .documents import Action, Change, CountKeys, Deployment, Keys, Pointer, Rollout, State
 
 BY_HAND = "an operator asked"
 
@@ -46,21 +46,21 @@ class Transaction:
     def replace_live(self, pointer: Pointer, earlier: tuple[int, ...]) -> None:
         self.abort_for(pointer)
         self.deploy(live=pointer, earlier=earlier)
-        self.open_ledger(self._keys.live, pointer.digest)
+        self.reset_counts(self._keys.live, pointer.digest)
 
     def begin_rollout(self, rollout: Rollout, action: Action, cause: str) -> None:
         self.deploy(rollout=rollout)
-        self.open_ledger(self._keys.rollout, rollout.id)
+        self.reset_counts(self._keys.rollout, rollout.id)
         self.record(action, rollout.candidate.version, cause, rollout.id)
 
     def stop_rollout(self, rollout: Rollout, state: State, cause: str) -> None:
-        """Its sums stay until the next one begins. With no subject, nothing is added to them."""
+        """Its counts stay until the next rollout begins. Deleting "subject" freezes them."""
         self.deploy(rollout=rollout.model_copy(update={"state": state, "cause": cause}))
-        ledger = self._keys.rollout
-        self.writes.hdel(ledger.counts, "subject")
-        self.writes.unlink(ledger.customers, ledger.last_seen)
+        keys = self._keys.rollout
+        self.writes.hdel(keys.counts, "subject")
+        self.writes.unlink(keys.customers, keys.last_seen)
         self.record(_STOPS[state], rollout.candidate.version, cause, rollout.id)
 
-    def open_ledger(self, ledger: LedgerKeys, subject: str) -> None:
-        self.writes.unlink(ledger.counts, ledger.customers, ledger.last_seen, ledger.trail)
-        self.writes.hset(ledger.counts, "subject", subject)
+    def reset_counts(self, keys: CountKeys, scope_id: str) -> None:
+        self.writes.unlink(keys.counts, keys.customers, keys.last_seen, keys.intervals)
+        self.writes.hset(keys.counts, "subject", scope_id)

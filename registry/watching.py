@@ -12,9 +12,9 @@ from needrate.models import NeedrateError
 from needrate.scoring.score import Deployed, RunningRollout
 
 from .cache import Cache
-from .connection import RedisRefused, RedisUnavailable, explained
+from .connection import RedisRefused, RedisUnavailable, translated_errors
 from .documents import Pointer, Rollout
-from .rollouts import reach
+from .rollouts import describe_share
 from .store import Registry
 
 log = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ class Watcher:
         idle subscription never notices a dead link. So the pointer is read on a timer too.
         """
         client = self._registry.client
-        with explained(client), closing(client.pubsub()) as hints:
+        with translated_errors(client), closing(client.pubsub()) as hints:
             hints.subscribe(self._registry.keys.changes)
             while not self._stopping.is_set():
                 self._refresh()
@@ -99,9 +99,8 @@ class Watcher:
         trial, beside = None, ""
         if rollout and (candidate := self._load(rollout.candidate)):
             trial = RunningRollout(rollout.id, rollout.seed, rollout.share, candidate)
-            beside = (
-                f"; rollout {trial.id} tries version {candidate.version} with {reach(trial.share)}"
-            )
+            share = describe_share(trial.share)
+            beside = f"; rollout {trial.id} tries version {candidate.version} with {share}"
         self.deployed = replace(live, rollout=trial)
         self._cache.save(live)
         log.info("Serving %s@%d (%.12s)%s", live.name, pointer.version, pointer.digest, beside)

@@ -5,7 +5,8 @@ A record depends on which events it has been given, but not on their order or on
 
 import math
 from bisect import insort
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from itertools import starmap
 
@@ -13,12 +14,13 @@ from msgspec import Struct, field
 
 from needrate.models.values import canonical
 
+from .join import NO_PRODUCT, Rating, Visit, fill_products, join
+
 UNIT = 10_000
-"""Means are counted in whole ten-thousandths, so that taking one back leaves no trace."""
+"""Means are counted in whole ten-thousandths, so that subtracting one is exact."""
 
 MOST_VISITS = 16
 MOST_PRODUCTS = 200
-ANY_PRODUCT = ""
 
 _LONGEST_NAME = 500
 _remembered_canonical = lru_cache(20_000)(canonical)
@@ -35,7 +37,7 @@ class Served(Struct, array_like=True, gc=False):
     probabilities: dict[str, float]
 
 
-class Rating(Struct, array_like=True, order=True, gc=False):
+class Rated(Struct, array_like=True, order=True, gc=False):
     time: int
     offset: int
     label: str
@@ -45,7 +47,7 @@ class Rating(Struct, array_like=True, order=True, gc=False):
 class Customer(Struct, array_like=True, gc=False):
     served: dict[str, dict[str, list[Served]]] = field(default_factory=dict)
     """By arm and then by product, the oldest first."""
-    ratings: dict[str, Rating] = field(default_factory=dict)
+    ratings: dict[str, Rated] = field(default_factory=dict)
     """By product, the latest."""
 
     def serve(self, arm: str, product: str, served: Served) -> None:
@@ -59,31 +61,29 @@ class Customer(Struct, array_like=True, gc=False):
         elif _when(served) not in map(_when, visits):
             insort(visits, served, key=_when)
             if len(visits) > MOST_VISITS:
-                # The first stays for a rating that is yet to be read, and any that has one.
-                rated = self.ratings.get(product) or self.ratings.get(ANY_PRODUCT)
+                # Keep the first visit, for a rating not yet read, and the visit that was rated.
+                rated = self.ratings.get(product) or self.ratings.get(NO_PRODUCT)
                 del visits[2 if rated and visits[1].time <= rated.time < visits[2].time else 1]
 
-    def rate(self, product: str, rating: Rating) -> None:
+    def rate(self, product: str, rating: Rated) -> None:
         self.ratings[product] = max(rating, self.ratings.get(product, rating))
         if len(self.ratings) > MOST_PRODUCTS:
             del self.ratings[min(self.ratings, key=self.ratings.__getitem__)]
 
     def counts(self, satisfied: Collection[str], window_ms: int) -> dict[str, int]:
-        """This customer's part in the sums that rollout/tally.py reads."""
+        """This customer's part in the sums that rollout/counts.py reads.
+
+        The monitor subtracts this from the sums before it changes a record. So the result for a
+        stored record must never change, or an upgrade would corrupt a running rollout.
+        """
         counts = {f"{arm}:customers": 1 for arm in self.served}
-        oldest_first = sorted(self.ratings.items(), key=lambda entry: entry[1])
-        ratings = {product or self._last_served(rating): rating for product, rating in oldest_first}
+        ratings = self._latest_ratings()
         briers: dict[str, dict[str, float]] = {}
-        for arm, products in self.served.items():
+        for arm in self.served:
             joined = {
-                product: (served, rating.label)
-                for product, rating in ratings.items()
-                if (
-                    served := _latest_before(
-                        rating, products.get(product) or products.get(ANY_PRODUCT, [])
-                    )
-                )
-                and rating.time - served.time <= window_ms
+                rating.product: (visit.event, rating.event.label)
+                for visit, rating in join(self._visits(arm, ratings), ratings.values())
+                if visit and rating.event.time - visit.event.time <= window_ms
             }
             if joined:
                 briers[arm] = {product: _brier(*pair) for product, pair in joined.items()}
@@ -94,30 +94,42 @@ class Customer(Struct, array_like=True, gc=False):
             counts |= {"paired:raters": 1} | _moments("paired:brier", gaps)
         return counts
 
-    def _last_served(self, rating: Rating) -> str:
-        """The product of a rating that names none: the last visit's, if that had only one."""
-        times = {
-            product: _when(served)
-            for arm, products in self.served.items()
-            for product, visits in products.items()
-            if arm != "shadow" and (served := _latest_before(rating, visits))
-        }
-        last = max(times.values(), default=None)
-        products = [product for product, time in times.items() if time == last]
-        return products[0] if len(products) == 1 else ANY_PRODUCT
+    def _latest_ratings(self) -> dict[str, Rating[Rated]]:
+        """By product, once a rating that names none has been given its own."""
+        ratings = [
+            Rating((rated.time, rated.offset, rated.label), product, rated)
+            for product, rated in self.ratings.items()
+        ]
+        if NO_PRODUCT in self.ratings:
+            ratings = fill_products(self._visits_seen(), ratings)
+        return {rating.product: rating for rating in ratings}
+
+    def _visits_seen(self) -> list[Visit[None]]:
+        """What the customer was shown, which leaves out a shadow's predictions."""
+        shown = defaultdict(set)
+        for arm in self.served.keys() - {"shadow"}:
+            for product, visits in self.served[arm].items():
+                for served in visits:
+                    shown[_when(served)].add(product)
+        return [Visit(order, products, None) for order, products in shown.items()]
+
+    def _visits(self, arm: str, products: Iterable[str]) -> list[Visit[Served]]:
+        """Predictions that name no product stand in for any product that has none of its own."""
+        by_product = self.served[arm]
+        return [
+            Visit(_when(served), (product,), served)
+            for product in products
+            for served in by_product.get(product) or by_product.get(NO_PRODUCT, [])
+        ]
 
 
 def _when(served: Served) -> tuple[int, int]:
     return served.time, served.offset
 
 
-def _latest_before(rating: Rating, visits: list[Served]) -> Served | None:
-    return next((served for served in reversed(visits) if served.time <= rating.time), None)
-
-
 def _brier(served: Served, label: str) -> float:
-    chances = served.probabilities.items()
-    return sum((chance - (key_of(name) == label)) ** 2 for name, chance in chances)
+    probabilities = served.probabilities.items()
+    return sum((p - (key_of(name) == label)) ** 2 for name, p in probabilities)
 
 
 def _is_right(served: Served, label: str) -> bool:
@@ -125,7 +137,7 @@ def _is_right(served: Served, label: str) -> bool:
 
 
 def _sums(joined: Collection[tuple[Served, str]], satisfied: Collection[str]) -> dict[str, int]:
-    glad = [label in satisfied for _, label in joined]
+    net = [1 if label in satisfied else -1 for _, label in joined]
     recommended = [label in satisfied for served, label in joined if served.recommended]
     return {
         "raters": 1,
@@ -133,7 +145,7 @@ def _sums(joined: Collection[tuple[Served, str]], satisfied: Collection[str]) ->
         "right": sum(starmap(_is_right, joined)),
         "recommended": len(recommended),
         "rightly recommended": sum(recommended),
-    } | _moments("satisfaction", [1 if is_glad else -1 for is_glad in glad])
+    } | _moments("satisfaction", net)
 
 
 def _moments(name: str, values: Collection[float]) -> dict[str, int]:

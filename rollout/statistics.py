@@ -1,11 +1,11 @@
-"""Tests that stay valid however often they are looked at."""
+"""Sequential tests, which stay valid however often the result is checked."""
 
 import math
 from dataclasses import dataclass
 
 ALPHA = 0.05
 PLANNED_CUSTOMERS = 5000
-"""The interval is tightest, for its width's sake, near this size. It is valid at any."""
+"""The interval is tuned to be narrowest near this sample size. It is valid at any size."""
 
 _RHO_SQUARED = (-2 * math.log(ALPHA) + math.log(1 - 2 * math.log(ALPHA))) / PLANNED_CUSTOMERS
 
@@ -35,7 +35,7 @@ class Interval:
 
 
 def between(control: Sample, candidate: Sample) -> Interval:
-    """For the candidate's mean less control's."""
+    """For the candidate's mean minus control's."""
     variance = control.variance_of_mean + candidate.variance_of_mean
     return _around(candidate.mean - control.mean, variance, control.count + candidate.count)
 
@@ -48,10 +48,10 @@ def _around(difference: float, variance: float, customers: int) -> Interval:
     """The asymptotic confidence sequence of Waudby-Smith and others (arXiv 2103.06476)."""
     scaled = customers * _RHO_SQUARED
     m = scaled + 1
-    reach = math.sqrt(variance * 2 * m / scaled * math.log(math.sqrt(m) / ALPHA))
-    return Interval(difference, difference - reach, difference + reach)
+    margin = math.sqrt(variance * 2 * m / scaled * math.log(math.sqrt(m) / ALPHA))
+    return Interval(difference, difference - margin, difference + margin)
 
 
 def sample_ratio_p(first: int, second: int) -> float:
-    """The chi-square test's chance of arms this unequal, if they are meant to be equal."""
+    """The p-value of a chi-square test for sample ratio mismatch, between arms meant to match."""
     return math.erfc(abs(first - second) / math.sqrt(2 * max(first + second, 1)))

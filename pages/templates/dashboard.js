@@ -17,7 +17,7 @@ async function fill(target, url, options) {
 }
 
 async function refresh() {
-  await fill(byId("standing"), "standing");
+  await fill(byId("status"), "standing");
   if (byId("live").dataset.version !== byId("model").dataset.version) location.reload();
   setTimeout(refresh, 3000);
 }

@@ -6,18 +6,18 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from needrate.registry.connection import explained
-from needrate.registry.documents import LedgerKeys
+from needrate.registry.connection import translated_errors
+from needrate.registry.documents import CountKeys
 from needrate.registry.store import Registry
+from needrate.rollout.counts import Counts
 from needrate.rollout.statistics import Interval
-from needrate.rollout.tally import Tally
 
-# It writes only if the ledger is whole and each record is as it was read. So the sums always hold
-# every customer once, through crashes, replays and a second monitor.
+# Compare-and-set: it writes only if no record is missing and each is as it was read. So the sums
+# hold every customer exactly once, through crashes, replays and a second monitor.
 _WRITE = """
 local counts, customers, last_seen = unpack(KEYS)
-local subject, records, additions, maxima, horizon = unpack(cmsgpack.unpack(ARGV[1]))
-if redis.call('HGET', counts, 'subject') ~= subject
+local scope_id, records, additions, maxima, horizon = unpack(cmsgpack.unpack(ARGV[1]))
+if redis.call('HGET', counts, 'subject') ~= scope_id
     or redis.call('HLEN', customers) ~= tonumber(redis.call('HGET', counts, 'stored') or 0) then
   return 0
 end
@@ -42,14 +42,19 @@ end
 redis.call('HSET', counts, 'stored', redis.call('HLEN', customers))
 return 1
 """
-_TRAIL_GROWTH = 1.02
+_GROWTH_BETWEEN_POINTS = 1.02
 
 
 @dataclass(frozen=True)
-class Reading:
-    subject: str | None
-    """The rollout or digest that is being counted. None if that has ended, or anything is lost."""
-    tally: Tally
+class Snapshot:
+    """The counts and some customers' records, read at one moment."""
+
+    scope_id: str | None
+    """The id of the rollout, or the digest of the live version, that these counts are for.
+
+    None if the rollout has ended, or if Redis has lost any of its records.
+    """
+    counts: Counts
     records: dict[str, str]
     """Of the customers that were asked for; empty for a new one."""
 
@@ -60,12 +65,13 @@ class Update:
     """Customers who were last seen before this are forgotten."""
     records: list[tuple[str, str, str, str]] = field(default_factory=list)
     """Each customer's id, old record, new record, and when they were last seen."""
-    additions: Tally = field(default_factory=Tally)
+    additions: Counts = field(default_factory=Counts)
     maxima: dict[str, int] = field(default_factory=dict)
+    """Offsets and the watermark, which only ever rise."""
 
 
-class Point(msgspec.Struct):
-    """A rollout's interval at one time."""
+class IntervalPoint(msgspec.Struct):
+    """A rollout's confidence interval at one time."""
 
     time: datetime
     customers: int
@@ -73,51 +79,52 @@ class Point(msgspec.Struct):
     interval: Interval
 
 
-class Ledger:
-    def __init__(self, registry: Registry, keys: LedgerKeys) -> None:
+class CountStore:
+    def __init__(self, registry: Registry, keys: CountKeys) -> None:
         self._client, self._keys = registry.client, keys
 
-    def read(self, customers: Sequence[str] = ()) -> Reading:
-        with explained(self._client), self._client.pipeline() as reads:
+    def read(self, customers: Sequence[str] = ()) -> Snapshot:
+        with translated_errors(self._client), self._client.pipeline() as reads:
             reads.hgetall(self._keys.counts).hlen(self._keys.customers)
             if customers:
                 reads.hmget(self._keys.customers, customers)
-            counts, stored, *found = reads.execute()
-        subject = counts.pop(b"subject", None)
-        tally = Tally({name.decode(): int(count) for name, count in counts.items()})
+            fields, stored, *found = reads.execute()
+        scope_id = fields.pop(b"subject", None)
+        counts = Counts({name.decode(): int(count) for name, count in fields.items()})
         records = [record.decode() if record else "" for each in found for record in each]
-        is_whole = subject and stored == tally["stored"]
-        return Reading(
-            subject.decode() if is_whole else None,
-            tally,
+        is_whole = scope_id and stored == counts["stored"]
+        return Snapshot(
+            scope_id.decode() if is_whole else None,
+            counts,
             dict(zip(customers, records, strict=True)),
         )
 
-    def write(self, subject: str, update: Update) -> bool:
-        """Gives False, and changes nothing, if the reading that it rests on is out of date."""
+    def write(self, scope_id: str, update: Update) -> bool:
+        """Gives False, and changes nothing, if the snapshot behind `update` is out of date."""
 
         def as_text(numbers: Mapping[str, int]) -> dict[str, str]:
             return {name: str(number) for name, number in numbers.items()}  # Lua has only floats.
 
         keys = self._keys.counts, self._keys.customers, self._keys.last_seen
         numbers = as_text(update.additions), as_text(update.maxima), f"({update.horizon_ms}"
-        packed = msgspec.msgpack.encode((subject, update.records, *numbers))
-        with explained(self._client):
+        packed = msgspec.msgpack.encode((scope_id, update.records, *numbers))
+        with translated_errors(self._client):
             return bool(self._client.eval(_WRITE, len(keys), *keys, packed))
 
-    def trail(self, first: int = 0) -> list[Point]:
-        with explained(self._client):
-            stored = self._client.lrange(self._keys.trail, first, -1)
-        return [msgspec.json.decode(point, type=Point) for point in stored]
+    def intervals(self, first: int = 0) -> list[IntervalPoint]:
+        with translated_errors(self._client):
+            stored = self._client.lrange(self._keys.intervals, first, -1)
+        return [msgspec.json.decode(point, type=IntervalPoint) for point in stored]
 
-    def extend_trail(self, tally: Tally, interval: Interval, is_last: bool) -> None:
-        """Only once the counts have grown by a share, which keeps a long trail short."""
-        customers = tally["control:customers"] + tally["candidate:customers"]
-        ratings = tally["control:ratings"] + tally["candidate:ratings"]
+    def record_interval(self, counts: Counts, interval: Interval, is_last: bool) -> None:
+        """Skipped until the counts have grown by 2%, so that a long rollout has few points."""
+        customers = counts["control:customers"] + counts["candidate:customers"]
+        ratings = counts["control:ratings"] + counts["candidate:ratings"]
         if is_last or all(
-            customers >= last.customers * _TRAIL_GROWTH or ratings >= last.ratings * _TRAIL_GROWTH
-            for last in self.trail(-1)
+            customers >= last.customers * _GROWTH_BETWEEN_POINTS
+            or ratings >= last.ratings * _GROWTH_BETWEEN_POINTS
+            for last in self.intervals(-1)
         ):
-            point = Point(datetime.now(UTC), customers, ratings, interval)
-            with explained(self._client):
-                self._client.rpush(self._keys.trail, msgspec.json.encode(point))
+            point = IntervalPoint(datetime.now(UTC), customers, ratings, interval)
+            with translated_errors(self._client):
+                self._client.rpush(self._keys.intervals, msgspec.json.encode(point))

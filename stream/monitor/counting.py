@@ -1,4 +1,4 @@
-"""From fetched predictions and ratings to an update of the ledger."""
+"""From fetched predictions and ratings to an update of the counts in Redis."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -10,23 +10,23 @@ from aiokafka import TopicPartition
 from msgspec import Meta, Struct
 
 from needrate.models.document import Ratings
-from needrate.rollout.customers import Customer, Rating, Served, key_of
+from needrate.rollout.customers import Customer, Rated, Served, key_of
 from needrate.scoring.events import Rejection, encode
 from needrate.scoring.mapping import SKIPPED
 from needrate.scoring.score import SHORT_DIGEST
 
-from .count_store import Reading, Update
-from .ratings import Feedback, FeedbackReader
+from .count_store import Snapshot, Update
+from .ratings import NOT_A_RATING, Feedback, FeedbackReader
 from .settings import MonitorSettings
 
 
-class _Predicted(Struct, gc=False):
+class _Prediction(Struct, gc=False):
     product: str | None
     probabilities: Annotated[dict[str, Annotated[float, Meta(ge=0, le=1)]], Meta(min_length=1)]
     decision: str | None
 
 
-class _Answer(Struct, gc=False):
+class _PredictionEvent(Struct, gc=False):
     """As much of a prediction event as counting needs."""
 
     customer_id: str | None
@@ -34,15 +34,17 @@ class _Answer(Struct, gc=False):
     digest: str
     arm: str
     rollout: str | None
-    predictions: list[_Predicted]
+    predictions: list[_Prediction]
 
 
-_decode_answer = msgspec.json.Decoder(_Answer).decode
+_Event = _PredictionEvent | Feedback
+
+_decode_prediction_event = msgspec.json.Decoder(_PredictionEvent).decode
 _decode_customer = msgspec.json.Decoder(Customer).decode
 
 
 @dataclass(frozen=True)
-class Subject:
+class Scope:
     """What is being counted: a rollout, or else the live version."""
 
     name: str
@@ -67,41 +69,44 @@ class Fetched:
     """The event time up to which every partition has been read."""
 
     @property
-    def cursor(self) -> str:
+    def offset_field(self) -> str:
+        """The field of the counts that says how far this partition has been counted."""
         return f"offset:{self.source.topic}:{self.source.partition}"
 
 
-class Batch:
-    def __init__(
-        self, subject: Subject, settings: MonitorSettings, fetches: Sequence[Fetched]
-    ) -> None:
-        self._subject, self._fetches = subject, fetches
+class FetchedEvents:
+    """Fetched predictions and ratings, decoded and grouped by customer."""
+
+    def __init__(self, scope: Scope, settings: MonitorSettings, fetches: Sequence[Fetched]) -> None:
+        self._scope, self._fetches = scope, fetches
         self.rejections: list[tuple[str, Rejection]] = []
-        self.by_customer: dict[str, list[tuple[int, int, _Answer | Feedback]]] = defaultdict(list)
+        self.by_customer: dict[str, list[tuple[int, int, _Event]]] = defaultdict(list)
+        """Each event after its time and offset."""
         self._offsets: dict[tuple[str, str], list[int]] = defaultdict(list)
-        """By cursor and by the name of a count, the records that it counts."""
+        """By partition's offset field and by counter, the offsets of the records to count."""
         for fetched in fetches:
             if fetched.source.topic == settings.topics.feedback_topic:
-                self._add_ratings(fetched, FeedbackReader(subject.ratings, settings.mapping))
+                reader = FeedbackReader(scope.ratings, settings.mapping, settings.topics)
+                self._add_ratings(fetched, reader)
             else:
-                self._add_answers(fetched)
+                self._add_predictions(fetched)
 
-    def update(self, reading: Reading, window_ms: int, now_ms: int) -> Update:
-        """Given the same batch again, this changes nothing."""
-        counted = reading.tally
+    def update(self, snapshot: Snapshot, window_ms: int, now_ms: int) -> Update:
+        """Given the same events again, this changes nothing."""
+        counted = snapshot.counts
         watermark = max(counted["watermark"], min(self._fetches[-1].progress_ms, now_ms))
         update = Update(horizon_ms=watermark - window_ms)
-        update.maxima = {each.cursor: each.offsets.stop for each in self._fetches}
+        update.maxima = {each.offset_field: each.offsets.stop for each in self._fetches}
         update.maxima["watermark"] = watermark
-        for (cursor, name), offsets in self._offsets.items():
-            update.additions[name] += sum(map(counted[cursor].__le__, offsets))
+        for (offset_field, name), offsets in self._offsets.items():
+            update.additions[name] += sum(map(counted[offset_field].__le__, offsets))
 
         forgotten_ms = counted["watermark"] - window_ms
-        satisfied = set(map(key_of, self._subject.ratings.satisfied))
+        satisfied = set(map(key_of, self._scope.ratings.satisfied))
         additions = update.additions
         enrolled: list[str] = []  # Most have rated nothing, and are quicker counted together.
         for customer_id, events in self.by_customer.items():
-            old = reading.records[customer_id]
+            old = snapshot.records[customer_id]
             customer = _decode_customer(old) if old else Customer()
             if old:
                 additions.subtract(customer.counts(satisfied, window_ms))
@@ -109,7 +114,7 @@ class Batch:
             for time, offset, event in events:
                 if time >= forgotten_ms:
                     latest = max(latest, time)
-                    _note(customer, time, offset, event)
+                    _add_to_record(customer, time, offset, event)
             if customer.ratings:
                 additions.update(customer.counts(satisfied, window_ms))
             else:
@@ -122,40 +127,40 @@ class Batch:
 
     def _add_ratings(self, fetched: Fetched, reader: FeedbackReader) -> None:
         for offset, event in reader.read(fetched.records):
-            if event is SKIPPED:
-                self._offsets[fetched.cursor, "skipped"].append(offset)
+            if event is SKIPPED or event is NOT_A_RATING:
+                self._offsets[fetched.offset_field, "skipped"].append(offset)
             elif isinstance(event, Rejection):
-                self._offsets[fetched.cursor, "malformed"].append(offset)
+                self._offsets[fetched.offset_field, "malformed"].append(offset)
                 self.rejections.append(("{}:{}:{}".format(*fetched.source, offset), event))
             else:
                 self.by_customer[event.customer].append((event.time, offset, event))
 
-    def _add_answers(self, fetched: Fetched) -> None:
-        subject = self._subject
-        digests = {arm: digest[:SHORT_DIGEST] for arm, digest in subject.digests.items()}
-        events, anonymous = (self._offsets[fetched.cursor, n] for n in ("events", "anonymous"))
+    def _add_predictions(self, fetched: Fetched) -> None:
+        scope = self._scope
+        digests = {arm: digest[:SHORT_DIGEST] for arm, digest in scope.digests.items()}
+        events, anonymous = (
+            self._offsets[fetched.offset_field, n] for n in ("events", "anonymous")
+        )
         for record in fetched.records:
             try:
-                answer = _decode_answer(record.value)
+                event = _decode_prediction_event(record.value)
             except (ValueError, RecursionError):  # Another program shares the topic.
                 continue
-            if answer.model != subject.name:
+            if event.model != scope.name:
                 continue
             time, offset = record.timestamp, record.offset
-            if answer.arm != "shadow" and time >= subject.since_ms:
+            if event.arm != "shadow" and time >= scope.since_ms:
                 events.append(offset)
-                if not answer.customer_id:
+                if not event.customer_id:
                     anonymous.append(offset)
-            is_counted = (
-                answer.rollout == subject.rollout and digests.get(answer.arm) == answer.digest
-            )
-            if is_counted and answer.customer_id:
-                self.by_customer[answer.customer_id].append((time, offset, answer))
+            is_counted = event.rollout == scope.rollout and digests.get(event.arm) == event.digest
+            if is_counted and event.customer_id:
+                self.by_customer[event.customer_id].append((time, offset, event))
 
 
-def _note(customer: Customer, time: int, offset: int, event: _Answer | Feedback) -> None:
+def _add_to_record(customer: Customer, time: int, offset: int, event: _Event) -> None:
     if isinstance(event, Feedback):
-        customer.rate(key_of(event.product), Rating(time, offset, key_of(event.label)))
+        customer.rate(key_of(event.product), Rated(time, offset, key_of(event.label)))
         return
     customer.served.setdefault(event.arm, {})  # Enrolled, even if no product was asked about.
     for one in event.predictions:

@@ -20,11 +20,11 @@ from needrate.stream.service import first_to_end, run_until_signalled
 
 from .counting import Fetched
 from .settings import MonitorSettings
-from .tracking import Accounts
+from .tracking import Tracker
 
 log = logging.getLogger(__name__)
 
-_REVIEW_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 
 
 class Monitor:
@@ -34,7 +34,7 @@ class Monitor:
         self._registry, self._kafka, self._group = registry, kafka, group
         self._topics = topics = settings.topics
         self._sources = [topics.output_topic, topics.shadow, topics.feedback_topic]
-        self._accounts = Accounts(registry, settings)
+        self._tracker = Tracker(registry, settings)
         self._app: FetchApp | None = None
         self._times: dict[TopicPartition, int] = {}
         self._redis_answers = True
@@ -46,7 +46,7 @@ class Monitor:
         try:
             await first_to_end(
                 self._consume(),
-                self._keep_reviewing(),
+                self._keep_checking_rollout(),
                 keep_announcing(self._registry, self._describe),
             )
         finally:
@@ -56,10 +56,10 @@ class Monitor:
     async def _consume(self) -> None:
         watch = KafkaWatch(self._kafka)
         await watch.insist(self._prepare)
-        if not await self._insist(self._registry.deployment):
+        if not await self._retry_redis(self._registry.deployment):
             log.warning('No version of "%s" is live; waiting for one', self._registry.name)
-            while not await self._insist(self._registry.deployment):
-                await asyncio.sleep(_REVIEW_SECONDS)
+            while not await self._retry_redis(self._registry.deployment):
+                await asyncio.sleep(_POLL_SECONDS)
         self._app = FetchApp(self._kafka, self._group, self._sources, self._label, self._count)
         await first_to_end(self._app.run(), watch.keep_probing())
 
@@ -69,7 +69,7 @@ class Monitor:
         await prepare_group(self._kafka, self._group, self._sources, "earliest")
         async with admin(self._kafka) as client:
             committed = await client.list_consumer_group_offsets(self._group)
-        self._accounts.counted = {source: place.offset for source, place in committed.items()}
+        self._tracker.counted = {source: place.offset for source, place in committed.items()}
 
     def _label(self, records: Records) -> list[Fetched]:
         assert self._app
@@ -88,15 +88,15 @@ class Monitor:
         ]
 
     async def _count(self, fetches: list[Fetched]) -> None:
-        await self._insist(partial(self._accounts.count, fetches))
+        await self._retry_redis(partial(self._tracker.count, fetches))
 
-    async def _keep_reviewing(self) -> None:
+    async def _keep_checking_rollout(self) -> None:
         while True:
-            await self._insist(self._accounts.review)
-            await asyncio.sleep(_REVIEW_SECONDS)
+            await self._retry_redis(self._tracker.check_rollout)
+            await asyncio.sleep(_POLL_SECONDS)
 
-    async def _insist(self, attempt: Callable[[], object]) -> object:
-        """Try until Redis is there."""
+    async def _retry_redis(self, attempt: Callable[[], object]) -> object:
+        """Repeat `attempt` until Redis answers."""
         while True:
             try:
                 result = await asyncio.to_thread(attempt)
@@ -104,7 +104,7 @@ class Monitor:
                 if self._redis_answers:
                     log.warning("%s; trying again", error)
                 self._redis_answers = False
-                await asyncio.sleep(_REVIEW_SECONDS)
+                await asyncio.sleep(_POLL_SECONDS)
             else:
                 if not self._redis_answers:
                     log.info("Redis answers")

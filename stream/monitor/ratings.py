@@ -14,8 +14,12 @@ from needrate.scoring.decoding import checked
 from needrate.scoring.events import FeedbackEvent, Rejection
 from needrate.scoring.mapping import FieldMapping
 from needrate.scoring.score import id_text, key_text
+from needrate.stream.kafka.settings import Topics
+
+NOT_A_RATING = Rejection("NotARating", "it is for the workers, which read the same topic")
 
 _decode = msgspec.json.Decoder(FeedbackEvent).decode
+_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 _EXAMPLE = 'a rating looks like {"customer_id": "c-42", "product": "x", "rating": "Good"}'
 
 
@@ -28,8 +32,23 @@ class Feedback(Struct, gc=False):
     """As the model spells it."""
 
 
+def is_rating(content: bytes, mapping: FieldMapping) -> bool:
+    """Tells ratings from profile events, on a topic that carries both.
+
+    A rating has a `rating` and no `profile` object, though `--field profile=.` makes the whole of
+    any message its profile.
+    """
+    message = checked(content, _decode_object, "")
+    if isinstance(message, Rejection):
+        return False
+    fields = mapping.pick(message)
+    profile = fields.get("profile")
+    return "rating" in fields and (profile is message or not isinstance(profile, dict))
+
+
 class FeedbackReader:
-    def __init__(self, ratings: Ratings, mapping: FieldMapping) -> None:
+    def __init__(self, ratings: Ratings, mapping: FieldMapping, topics: Topics) -> None:
+        self._mapping, self._shares_topic = mapping, topics.feedback_topic == topics.input_topic
         self._decode: Callable[[bytes], FeedbackEvent | Rejection] = _decode
         if mapping:
             self._decode = partial(mapping.decode, kind=FeedbackEvent)
@@ -42,6 +61,8 @@ class FeedbackReader:
             yield record.offset, self._read(record)
 
     def _read(self, record: Any) -> Feedback | Rejection:
+        if self._shares_topic and not is_rating(record.value, self._mapping):
+            return NOT_A_RATING
         event = checked(record.value, self._decode, self._hint)
         if isinstance(event, Rejection):
             return event

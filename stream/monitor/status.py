@@ -1,4 +1,4 @@
-"""How the live version and the latest rollout stand. `rollout status --json` prints this."""
+"""The status of the live version and the latest rollout. `rollout status --json` prints this."""
 
 from datetime import datetime
 
@@ -8,36 +8,37 @@ from needrate.models.document import Quality
 from needrate.registry.documents import Rollout, State
 from needrate.registry.presence import Process, running
 from needrate.registry.store import Registry
+from needrate.rollout.counts import ArmMetrics, Counts
 from needrate.rollout.statistics import Interval
-from needrate.rollout.tally import Figures, Tally
-from needrate.rollout.verdict import Measure, Outcome, judge
+from needrate.rollout.verdict import Measure, Outcome, decide
 
-from .count_store import Ledger
+from .count_store import CountStore
 
 
-class Input(BaseModel):
+class Uncounted(BaseModel):
     """What could not be counted."""
 
     anonymous_share: float | None
     malformed_ratings: int
     skipped_ratings: int
+    """Events that --only left out, and those that are not ratings on a topic with both kinds."""
 
     @staticmethod
-    def of(tally: Tally) -> "Input":
-        return Input(
-            anonymous_share=tally.ratio("anonymous", "events"),
-            malformed_ratings=tally["malformed"],
-            skipped_ratings=tally["skipped"],
+    def of(counts: Counts) -> "Uncounted":
+        return Uncounted(
+            anonymous_share=counts.ratio("anonymous", "events"),
+            malformed_ratings=counts["malformed"],
+            skipped_ratings=counts["skipped"],
         )
 
 
-class LiveStatus(Input):
+class LiveStatus(Uncounted):
     version: int
-    figures: Figures
+    figures: ArmMetrics
     held_back: Quality | None
 
 
-class RolloutStatus(Input):
+class RolloutStatus(Uncounted):
     id: str
     seed: str
     state: State
@@ -47,7 +48,7 @@ class RolloutStatus(Input):
     judge: Measure
     auto: bool
     versions: dict[str, int]
-    arms: dict[str, Figures]
+    arms: dict[str, ArmMetrics]
     interval: Interval | None
     sample_ratio_p: float | None
     verdict: Outcome
@@ -68,14 +69,14 @@ class Status(BaseModel):
 def status(registry: Registry) -> Status:
     live, deployment = registry.find(None), registry.deployment()
     has_satisfaction = bool(live.ratings.satisfied)
-    tally = Ledger(registry, registry.keys.live).read().tally
+    counts = CountStore(registry, registry.keys.live).read().counts
     rollout = deployment.rollout if deployment else None
     return Status(
         name=registry.name,
         live=LiveStatus(
-            **dict(Input.of(tally)),
+            **dict(Uncounted.of(counts)),
             version=live.version,
-            figures=tally.figures("live", has_satisfaction),
+            figures=counts.figures("live", has_satisfaction),
             held_back=live.held_back,
         ),
         rollout=_of_rollout(registry, rollout, has_satisfaction) if rollout else None,
@@ -84,20 +85,21 @@ def status(registry: Registry) -> Status:
 
 
 def _of_rollout(registry: Registry, rollout: Rollout, has_satisfaction: bool) -> RolloutStatus:
-    tally, in_shadow = Ledger(registry, registry.keys.rollout).read().tally, rollout.share is None
-    verdict = judge(tally, rollout.judge, in_shadow)
-    tried = (
-        tally.figures("shadow", False)
+    counts = CountStore(registry, registry.keys.rollout).read().counts
+    in_shadow = rollout.share is None
+    verdict = decide(counts, rollout.judge, in_shadow)
+    candidate = (
+        counts.figures("shadow", False)
         if in_shadow
-        else tally.figures("candidate", has_satisfaction)
+        else counts.figures("candidate", has_satisfaction)
     )
     return RolloutStatus(
-        **dict(Input.of(tally)),
+        **dict(Uncounted.of(counts)),
         **rollout.model_dump(exclude={"control", "candidate"}),
         versions={"control": rollout.control.version, "candidate": rollout.candidate.version},
-        arms={"control": tally.figures("control", has_satisfaction), "candidate": tried},
+        arms={"control": counts.figures("control", has_satisfaction), "candidate": candidate},
         interval=verdict.interval,
         sample_ratio_p=verdict.sample_ratio_p,
         verdict="broken" if rollout.state == "paused" else verdict.outcome,
-        explanation=rollout.cause if rollout.state == "paused" else verdict.words,
+        explanation=rollout.cause if rollout.state == "paused" else verdict.explanation,
     )

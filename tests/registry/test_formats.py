@@ -8,9 +8,9 @@ import msgspec
 
 from needrate.registry.cache import Cache
 from needrate.registry.rollouts import Rollouts
+from needrate.rollout.counts import Counts
 from needrate.rollout.customers import Customer
-from needrate.rollout.tally import Tally
-from needrate.stream.monitor.count_store import Ledger
+from needrate.stream.monitor.count_store import CountStore
 from needrate.stream.monitor.status import status
 
 SAMPLES = Path(__file__).parent.parent / "samples"
@@ -33,18 +33,18 @@ def test_redis_layout_1(registry):
         version.digest for version in registry.versions()
     ]
     assert [change.action for change in registry.history()][-2:] == ["publish", "start"]
-    standing = status(registry)
-    assert (standing.live.figures.customers, standing.live.figures.ratings) == (2, 1)
-    assert (standing.rollout.state, standing.rollout.verdict) == ("running", "better")
+    current = status(registry)
+    assert (current.live.figures.customers, current.live.figures.ratings) == (2, 1)
+    assert (current.rollout.state, current.rollout.verdict) == ("running", "better")
 
-    ledger = Ledger(registry, registry.keys.rollout)
+    store = CountStore(registry, registry.keys.rollout)
     customers = [name.decode() for name in registry.client.hkeys(registry.keys.rollout.customers)]
-    reading, recounted = ledger.read(customers), Tally()
-    for record in reading.records.values():
+    snapshot, recounted = store.read(customers), Counts()
+    for record in snapshot.records.values():
         recounted.update(msgspec.json.decode(record, type=Customer).counts({"good"}, 10**9))
-    assert (reading.subject, len(customers)) == (standing.rollout.id, 100)
-    assert recounted == Tally({name: reading.tally[name] for name in recounted})
-    assert ledger.trail()[-1].interval == standing.rollout.interval
+    assert (snapshot.scope_id, len(customers)) == (current.rollout.id, 100)
+    assert recounted == Counts({name: snapshot.counts[name] for name in recounted})
+    assert store.intervals()[-1].interval == current.rollout.interval
     Rollouts(registry).stop("promoted")
     assert registry.rollback() == 1
 

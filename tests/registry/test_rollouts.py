@@ -16,7 +16,7 @@ def rollouts(registry):
     return Rollouts(registry)
 
 
-def standing(registry):
+def live_and_state(registry):
     deployment = registry.deployment()
     return deployment.live.version, deployment.rollout.state
 
@@ -33,7 +33,7 @@ def test_a_rollout_goes_from_shadow_to_promotion_and_each_step_is_in_the_history
     assert (resumed.seed, resumed.share) == (split.seed, 0.2)
     assert not rollouts.stop_if_running(split.id, "withdrawn", "a stale verdict")
     rollouts.stop("promoted")
-    assert standing(registry) == (2, "promoted")
+    assert live_and_state(registry) == (2, "promoted")
     assert [(change.action, change.cause) for change in registry.history()[3:]] == [
         ("start", "an operator asked for a shadow"),
         ("abort", "a split takes over from the shadow"),
@@ -59,7 +59,7 @@ def test_a_rollout_goes_from_shadow_to_promotion_and_each_step_is_in_the_history
 def test_a_rollback_or_a_new_live_version_aborts_the_rollout(registry, rollouts, change, live):
     rollouts.start(2, 0.1)
     change(registry)
-    assert standing(registry) == (live, "aborted")
+    assert live_and_state(registry) == (live, "aborted")
     assert [change.action for change in registry.history()].count("abort") == 1
 
 
@@ -67,7 +67,7 @@ def test_a_rollback_during_a_rollout_still_goes_back(registry, rollouts):
     registry.publish(paper.model(2))
     rollouts.start(2, 0.1)
     assert registry.rollback() == 1
-    assert standing(registry) == (1, "aborted")
+    assert live_and_state(registry) == (1, "aborted")
 
 
 def test_prune_spares_the_candidate(registry, rollouts):
@@ -88,7 +88,7 @@ def test_of_operators_who_act_at_once_exactly_one_succeeds(registry, rollouts):
         assert sum(map(bool, pool.map(attempt, [lambda: rollouts.start(2, 0.1)] * 8))) == 1
         endings = [lambda: rollouts.stop("promoted"), lambda: rollouts.stop("aborted")] * 4
         assert sum(map(bool, pool.map(attempt, endings))) == 1
-    assert standing(registry) in [(2, "promoted"), (1, "aborted")]
+    assert live_and_state(registry) in [(2, "promoted"), (1, "aborted")]
 
 
 def test_what_cannot_be_done_is_refused_and_changes_nothing(registry, rollouts):
@@ -146,4 +146,4 @@ def test_the_gate_passes_a_first_version_and_a_borderline_one_but_not_during_a_r
     assert registry.publish(trained(1)) == 2
     with pytest.raises(Gated, match="a rollout of version 1 is running"):
         registry.publish(trained(2))
-    assert standing(registry) == (2, "running")
+    assert live_and_state(registry) == (2, "running")

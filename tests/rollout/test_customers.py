@@ -2,7 +2,7 @@ import msgspec
 from hypothesis import given
 from hypothesis import strategies as st
 
-from needrate.rollout.customers import MOST_PRODUCTS, MOST_VISITS, Customer, Rating, Served
+from needrate.rollout.customers import MOST_PRODUCTS, MOST_VISITS, Customer, Rated, Served
 
 WINDOW = 100
 
@@ -13,7 +13,7 @@ def served(time, good, product="a", arm="control"):
 
 
 def rated(time, label, product="a"):
-    return lambda customer: customer.rate(product, Rating(time, time, label))
+    return lambda customer: customer.rate(product, Rated(time, time, label))
 
 
 def after(*events):

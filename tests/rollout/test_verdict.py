@@ -3,9 +3,9 @@ from collections import Counter
 import pytest
 
 from benchmarks.simulation import SCENARIOS, run
+from needrate.rollout.counts import Counts
 from needrate.rollout.statistics import Sample, between, sample_ratio_p
-from needrate.rollout.tally import Tally
-from needrate.rollout.verdict import judge
+from needrate.rollout.verdict import decide
 
 
 def test_the_confidence_sequence_of_two_shares():
@@ -19,9 +19,9 @@ def test_the_sample_ratio_check():
 
 
 def test_unequal_arms_are_broken_however_good_the_candidate_looks():
-    counts = {"control:customers": 5300, "candidate:customers": 4700, "candidate:raters": 4700}
-    tally = Tally(counts | {"candidate:satisfaction": 4700 * 10_000})
-    assert judge(tally, "satisfaction", in_shadow=False).outcome == "broken"
+    sizes = {"control:customers": 5300, "candidate:customers": 4700, "candidate:raters": 4700}
+    counts = Counts(sizes | {"candidate:satisfaction": 4700 * 10_000})
+    assert decide(counts, "satisfaction", in_shadow=False).outcome == "broken"
 
 
 @pytest.mark.parametrize(
@@ -30,8 +30,8 @@ def test_unequal_arms_are_broken_however_good_the_candidate_looks():
 )
 def test_a_lower_brier_score_wins_once_a_hundred_have_rated(raters, gap, outcome):
     sums = {"raters": raters, "brier": raters * gap, "brier squared": raters * gap**2}
-    tally = Tally({f"paired:{name}": count for name, count in sums.items()})
-    assert judge(tally, "brier", in_shadow=True).outcome == outcome
+    counts = Counts({f"paired:{name}": count for name, count in sums.items()})
+    assert decide(counts, "brier", in_shadow=True).outcome == outcome
 
 
 def outcomes(scenario):

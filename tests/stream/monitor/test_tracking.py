@@ -15,7 +15,7 @@ from needrate.stream.kafka.settings import Topics
 from needrate.stream.monitor.counting import Fetched
 from needrate.stream.monitor.settings import MonitorSettings
 from needrate.stream.monitor.status import status
-from needrate.stream.monitor.tracking import LOST, Accounts
+from needrate.stream.monitor.tracking import LOST, Tracker
 from support import paper
 
 HOUR = 3_600_000
@@ -23,10 +23,10 @@ TOPICS = Topics()
 SETTINGS = MonitorSettings(TOPICS, window=timedelta(hours=10))
 
 
-class Desk:
+class Feed:
     def __init__(self, registry):
         self.registry, self.rollout, self._offsets = registry, None, count()
-        self.accounts = Accounts(registry, SETTINGS)
+        self.tracker = Tracker(registry, SETTINGS)
         registry.publish(paper.model(0))
         registry.publish(paper.model(1), activate=False)
 
@@ -60,38 +60,38 @@ class Desk:
 
     def count(self, *fetches):
         for fetched in fetches:
-            self.accounts.count([fetched])
-        self.accounts.review()
+            self.tracker.count([fetched])
+        self.tracker.check_rollout()
         return status(self.registry)
 
 
 @pytest.fixture
-def desk(registry):
-    return Desk(registry)
+def feed(registry):
+    return Feed(registry)
 
 
 def some(prefix, number):
     return [f"{prefix}{n}" for n in range(number)]
 
 
-def test_early_repeated_changed_and_malformed_feedback_counts_each_customer_once(desk):
-    desk.start()
-    control, candidate = desk.served("control", "abcd"), desk.served("candidate", "wxyz")
+def test_early_repeated_changed_and_malformed_feedback_counts_each_customer_once(feed):
+    feed.start()
+    control, candidate = feed.served("control", "abcd"), feed.served("candidate", "wxyz")
     fetches = [
-        desk.rated("poor", "ab"),
+        feed.rated("poor", "ab"),
         control,
-        desk.rated("GOOD", "aaw"),
+        feed.rated("GOOD", "aaw"),
         candidate,
-        desk.served("control", "a"),
-        desk.served("live", [None, "q"]),
-        desk.served("control", "m", rollout="an earlier one"),
-        desk.served("control", "n", model="another"),
-        desk.rated("superb", "c"),
-        desk.rated("Good", [None]),
-        desk.fetched(TOPICS.feedback_topic, [[], {"customer_id": "c"}]),
-        desk.fetched(TOPICS.output_topic, ["not ours"]),
+        feed.served("control", "a"),
+        feed.served("live", [None, "q"]),
+        feed.served("control", "m", rollout="an earlier one"),
+        feed.served("control", "n", model="another"),
+        feed.rated("superb", "c"),
+        feed.rated("Good", [None]),
+        feed.fetched(TOPICS.feedback_topic, [[], {"customer_id": "c"}]),
+        feed.fetched(TOPICS.output_topic, ["not ours"]),
     ]
-    rollout = desk.count(
+    rollout = feed.count(
         *sorted(fetches, key=lambda f: f.source.topic != TOPICS.feedback_topic)
     ).rollout
     figures = {
@@ -103,26 +103,26 @@ def test_early_repeated_changed_and_malformed_feedback_counts_each_customer_once
         "candidate": (4, 1, 0.25, pytest.approx(good)),
     }
     assert (rollout.malformed_ratings, rollout.anonymous_share) == (4, round(1 / 12, 4))
-    assert desk.count(*fetches).rollout == rollout
+    assert feed.count(*fetches).rollout == rollout
 
 
-def test_monitors_that_race_on_the_same_customers_count_each_once(desk):
-    desk.start()
+def test_monitors_that_race_on_the_same_customers_count_each_once(feed):
+    feed.start()
     customers = some("c", 300)
-    fetches = [desk.served("control", customers) for _ in range(4)]
-    fetches += [desk.rated("Good", customers) for _ in range(4)]
+    fetches = [feed.served("control", customers) for _ in range(4)]
+    fetches += [feed.rated("Good", customers) for _ in range(4)]
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda f: Accounts(desk.registry, SETTINGS).count([f]), fetches))
-    control = desk.count().rollout.arms["control"]
+        list(pool.map(lambda f: Tracker(feed.registry, SETTINGS).count([f]), fetches))
+    control = feed.count().rollout.arms["control"]
     assert (control.customers, control.ratings, control.satisfaction) == (300, 300, 1)
 
 
-def test_customers_are_forgotten_by_event_time_and_their_counts_stay(desk):
-    old = desk.served("live", "abc", hours_ago=30)
-    desk.count(old, desk.rated("Good", "a", hours_ago=25), desk.served("live", "d", hours_ago=16))
-    assert sorted(desk.registry.client.hkeys(desk.registry.keys.live.customers)) == [b"a", b"d"]
-    live = desk.count(desk.served("live", "e"), old).live.figures
-    assert desk.registry.client.hkeys(desk.registry.keys.live.customers) == [b"e"]
+def test_customers_are_forgotten_by_event_time_and_their_counts_stay(feed):
+    old = feed.served("live", "abc", hours_ago=30)
+    feed.count(old, feed.rated("Good", "a", hours_ago=25), feed.served("live", "d", hours_ago=16))
+    assert sorted(feed.registry.client.hkeys(feed.registry.keys.live.customers)) == [b"a", b"d"]
+    live = feed.count(feed.served("live", "e"), old).live.figures
+    assert feed.registry.client.hkeys(feed.registry.keys.live.customers) == [b"e"]
     assert (live.customers, live.ratings, live.accuracy, live.rightly_recommended) == (5, 1, 1, 1)
 
 
@@ -136,46 +136,46 @@ def test_customers_are_forgotten_by_event_time_and_their_counts_stay(desk):
     ],
 )
 def test_only_a_proven_verdict_is_acted_on_and_only_with_auto(
-    desk, ratings, auto, verdict, state, live
+    feed, ratings, auto, verdict, state, live
 ):
-    desk.start(auto=auto)
-    served = [desk.served(arm, some(arm, 100)) for arm in ("control", "candidate")]
-    rated = map(desk.rated, ratings, (some("control", 60), some("candidate", 60)))
-    standing = desk.count(*served, *rated)
-    assert (standing.rollout.verdict, standing.rollout.state) == (verdict, state)
-    assert standing.live.version == live
-    assert desk.registry.client.exists(desk.registry.keys.rollout.customers) == (state == "running")
+    feed.start(auto=auto)
+    served = [feed.served(arm, some(arm, 100)) for arm in ("control", "candidate")]
+    rated = map(feed.rated, ratings, (some("control", 60), some("candidate", 60)))
+    current = feed.count(*served, *rated)
+    assert (current.rollout.verdict, current.rollout.state) == (verdict, state)
+    assert current.live.version == live
+    assert feed.registry.client.exists(feed.registry.keys.rollout.customers) == (state == "running")
 
 
-def test_unequal_arms_pause_the_rollout_and_resuming_starts_clean(desk):
-    desk.start(auto=True)
-    rollout = desk.count(desk.served("control", some("c", 100))).rollout
+def test_unequal_arms_pause_the_rollout_and_resuming_starts_clean(feed):
+    feed.start(auto=True)
+    rollout = feed.count(feed.served("control", some("c", 100))).rollout
     assert (rollout.state, rollout.verdict) == ("paused", "broken")
     assert "100 and 0 customers" in rollout.explanation
-    Rollouts(desk.registry).resume()
-    rollout = desk.count(desk.served("control", some("c", 100))).rollout
+    Rollouts(feed.registry).resume()
+    rollout = feed.count(feed.served("control", some("c", 100))).rollout
     assert (rollout.state, rollout.arms["control"].customers) == ("running", 0)
 
 
 @pytest.mark.parametrize("lost", ["counts", "customers"])
-def test_lost_state_pauses_a_rollout_and_restarts_the_live_counts(desk, lost):
-    client, keys = desk.registry.client, desk.registry.keys
-    desk.count(desk.served("live", "ab"))
+def test_lost_state_pauses_a_rollout_and_restarts_the_live_counts(feed, lost):
+    client, keys = feed.registry.client, feed.registry.keys
+    feed.count(feed.served("live", "ab"))
     client.delete(getattr(keys.live, lost))
-    assert desk.count(desk.served("live", "c")).live.figures.customers == 1
-    desk.start()
-    desk.count(desk.served("control", "ab"))
+    assert feed.count(feed.served("live", "c")).live.figures.customers == 1
+    feed.start()
+    feed.count(feed.served("control", "ab"))
     client.delete(getattr(keys.rollout, lost))
-    rollout = desk.count().rollout
+    rollout = feed.count().rollout
     assert (rollout.state, rollout.cause) == ("paused", LOST)
 
 
-def test_a_redis_that_went_back_to_an_older_copy_pauses_the_rollout(desk):
-    desk.start()
-    desk.count(desk.served("control", "a"))
-    client, ledger = desk.registry.client, desk.registry.keys.rollout
-    copy = {key: client.dump(key) for key in (ledger.counts, ledger.customers)}
-    desk.count(desk.served("control", "b"))
+def test_a_redis_that_went_back_to_an_older_copy_pauses_the_rollout(feed):
+    feed.start()
+    feed.count(feed.served("control", "a"))
+    client, keys = feed.registry.client, feed.registry.keys.rollout
+    copy = {key: client.dump(key) for key in (keys.counts, keys.customers)}
+    feed.count(feed.served("control", "b"))
     for key, dumped in copy.items():
         client.restore(key, 0, dumped, replace=True)
-    assert desk.count(desk.served("control", "c")).rollout.cause == LOST
+    assert feed.count(feed.served("control", "c")).rollout.cause == LOST

@@ -1,4 +1,4 @@
-"""Reads the sums of all customers' counts."""
+"""The sums over all customers, and the metrics that follow from them."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -8,31 +8,34 @@ from .statistics import Sample
 
 
 @dataclass(frozen=True)
-class Figures:
+class ArmMetrics:
     """How one arm is doing. A mean is None while there is nothing to take it over."""
 
     customers: int
     raters: int
     ratings: int
     satisfaction: float | None
+    """Net satisfaction, from -1 to 1. A prediction's field of this name is a probability."""
     brier: float | None
     accuracy: float | None
     rightly_recommended: float | None
 
 
-class Tally(Counter[str]):
+class Counts(Counter[str]):
+    """By names such as "control:raters", which are also the fields in Redis."""
+
     def satisfaction(self, arm: str) -> Sample:
-        """Over all customers, so that recommending less can't pass for recommending better."""
+        """Over all customers, rating or not, so that a model can't win by recommending less."""
         return self._sample(f"{arm}:customers", f"{arm}:satisfaction")
 
     def brier(self, arm: str) -> Sample:
         return self._sample(f"{arm}:raters", f"{arm}:brier")
 
-    def figures(self, arm: str, has_satisfaction: bool) -> Figures:
+    def figures(self, arm: str, has_satisfaction: bool) -> ArmMetrics:
         def mean(total: str, count: str, unit: int = 1) -> float | None:
             return self.ratio(f"{arm}:{total}", f"{arm}:{count}", unit)
 
-        return Figures(
+        return ArmMetrics(
             customers=self[f"{arm}:customers"],
             raters=self[f"{arm}:raters"],
             ratings=self[f"{arm}:ratings"],

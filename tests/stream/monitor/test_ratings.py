@@ -1,0 +1,26 @@
+import json
+
+import pytest
+
+from needrate.scoring.mapping import FieldMapping
+from needrate.stream.monitor.ratings import is_rating
+
+
+@pytest.mark.parametrize(
+    ("message", "fields", "expected"),
+    [
+        ({"rating": "Good"}, {}, True),
+        ({"rating": 0}, {}, True),
+        ({"rating": ["malformed"]}, {}, True),
+        ({"rating": "Good", "profile": None}, {}, True),
+        ({"rating": "Good", "profile": {}}, {}, False),
+        ({"rating": None}, {}, False),
+        ([], {}, False),
+        ({"rating": "Good"}, {"profile": ["."]}, True),
+        ({"Age": 3, "rating": ""}, {"profile": ["."]}, False),
+        ({"track": {"stars": 4}}, {"rating": ["track.stars"]}, True),
+        ({"rating": 4, "traits": {}}, {"profile": ["traits"]}, False),
+    ],
+)
+def test_a_rating_has_a_rating_and_no_profile_of_its_own(message, fields, expected):
+    assert is_rating(json.dumps(message).encode(), FieldMapping(fields)) == expected

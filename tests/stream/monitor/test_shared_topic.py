@@ -1,0 +1,51 @@
+"""The feedback topic is the input topic."""
+
+import json
+
+import pytest
+
+from needrate.stream.kafka.producer import now_ms
+from needrate.stream.monitor.status import status
+from needrate.trainer.tables.reading import read_table
+from support import paper
+from support.pipeline import wait_for
+
+SEGMENT = "--only=type=identify --only=type=track --field=profile=traits --field=rating=track.stars"
+
+
+@pytest.mark.parametrize(
+    ("profile", "rating", "options"),
+    [
+        ({"profile": {"Age": "M"}, "rating": "Poor"}, lambda label: {"rating": label}, ""),
+        ({"Age": "M"}, lambda label: {"rating": label}, "--field=profile=."),
+        (
+            {"type": "identify", "traits": {"Age": "M"}},
+            lambda label: {"type": "track", "track": {"stars": label}},
+            SEGMENT,
+        ),
+    ],
+    ids=["own", "flat", "segment"],
+)
+def test_the_monitor_and_collect_tell_ratings_from_profiles(
+    pipeline, tmp_path, profile, rating, options
+):
+    def send(topic, *events):
+        values = [json.dumps({"customer_id": "c"} | event).encode() for event in events]
+        pipeline.produce(values, topic, partition=0, timestamp_ms=time)
+
+    time, model = now_ms(), paper.model()
+    options = ["--feedback-topic", pipeline.input, *options.split()]
+    pipeline.registry.publish(model)
+    pipeline.create(pipeline.output, 1)
+    served = {"model": pipeline.name, "digest": model.digest[:12], "arm": "live", "rollout": None}
+    send(pipeline.output, served | model.predict([{"Age": "M"}])[0])
+    send(pipeline.input, profile, rating("superb"), rating("Good"))
+
+    pipeline.start(*options, command="monitor")
+    wait_for(lambda: pipeline.committed(f"{pipeline.group}.monitor") == 4)
+    live = status(pipeline.registry).live
+    assert (live.figures.ratings, live.malformed_ratings, live.skipped_ratings) == (1, 1, 1)
+
+    done = pipeline.run("collect", pipeline.name, "-o", table := tmp_path / "new.csv", *options)
+    assert done.stderr.splitlines()[:-1] == ["Ratings left out: 1 not on the model's scale"]
+    assert read_table(table).records() == [{"Age": "M", "Rating": "Good"}]
