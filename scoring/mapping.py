@@ -54,14 +54,24 @@ class FieldMapping:
                     break
         return picked
 
+    def is_rating(self, message: object) -> bool:
+        """Tells ratings from profile events, on a topic that carries both.
+
+        A rating has a `rating` and no `profile` object, though `--field profile=.` makes the whole
+        of any message its profile.
+        """
+        picked = self.pick(message)
+        profile = picked.get("profile")
+        return "rating" in picked and (profile is message or not isinstance(profile, dict))
+
     def decode(self, content: bytes, kind: type[T]) -> T | Rejection:
         """Raises what msgspec's own decoders do."""
         message = msgspec.json.decode(content, type=dict[str, Any])
         if not self.admits(message):
             return SKIPPED
-        picked = self.pick(message)
-        if self.skips_ratings and "rating" in picked and picked.get("profile", message) is message:
+        if self.skips_ratings and self.is_rating(message):
             return SKIPPED_RATING
+        picked = self.pick(message)
         if self.copy:
             picked["copied"] = {path: at(message, path) for path in self.copy}
         return msgspec.convert(picked, kind)
