@@ -1,13 +1,17 @@
 """Local servers, the coupon model and its rows as events, for the benchmarks of the stream."""
 
 import asyncio
+import io
 import os
 import random
 import signal
+import subprocess
 import sys
 import time
+import zipfile
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 from itertools import count, cycle, islice
 from pathlib import Path
 from statistics import median
@@ -30,6 +34,7 @@ from . import peers, suite
 
 NAME = "coupon"
 PARTITIONS = 8
+ROOT = Path(__file__).parent.parent
 
 Record = tuple[bytes, bytes]
 
@@ -76,10 +81,13 @@ class Rig:
         producer.flush()
 
     @contextmanager
-    def running(self, *arguments: str, module: str = "needrate.cli") -> Iterator[Child]:
+    def running(
+        self, *arguments: str, module: str = "needrate.cli", code: Path | None = None
+    ) -> Iterator[Child]:
+        """`code` is a folder to import from first."""
         variables = {"NEEDRATE_CACHE_DIR": str(self.folder), **self.servers.variables()}
-        if module.startswith("benchmarks"):
-            variables["PYTHONPATH"] = str(Path(__file__).parent.parent)
+        if code:
+            variables["PYTHONPATH"] = str(code)
         log = self.folder / f"{next(self._numbers)}.log"
         child = Child([sys.executable, "-m", module, *arguments], log, os.environ | variables)
         try:
@@ -87,12 +95,22 @@ class Rig:
         finally:
             child.stop(signal.SIGKILL)
 
-    def worker(self, kind: str, source: str, target: str) -> Any:
+    def worker(self, kind: str, source: str, target: str, *options: str) -> Any:
+        """`kind` is needrate, release or one of the peers."""
         if kind in peers.PEERS:
             places = (self.servers.kafka, source, target, str(self.folder))
-            return self.running(kind, *places, module="benchmarks.peers")
+            return self.running(kind, *places, module="benchmarks.peers", code=ROOT)
         topics = ("--input-topic", source, "--output-topic", target)
-        return self.running("serve", NAME, *topics, "--group", target, "--http-port", "0")
+        options += ("--group", target, "--http-port", "0")
+        code = self._release if kind == "release" else None
+        return self.running("serve", NAME, *topics, *options, code=code)
+
+    @cached_property
+    def _release(self) -> Path:
+        commit = orjson.loads((ROOT / "tests/release/released.json").read_bytes())["commit"]
+        archive = subprocess.check_output(["git", "archive", "--format=zip", commit], cwd=ROOT)
+        zipfile.ZipFile(io.BytesIO(archive)).extractall(self.folder / "release/needrate")
+        return self.folder / "release"
 
     def sizes(self, topic: str, child: Child) -> Iterator[int]:
         """How many records a topic holds, five times a second, while a process lives."""
@@ -104,9 +122,9 @@ class Rig:
                 time.sleep(0.2)
         raise click.ClickException(child.output())
 
-    def throughput(self, kind: str, source: str, total: int) -> float:
+    def throughput(self, kind: str, source: str, total: int, *options: str) -> float:
         target = self.topic()
-        with self.worker(kind, source, target) as child:
+        with self.worker(kind, source, target, *options) as child:
             events_a_second = rate(self.sizes(target, child), total)
         self.delete(target)
         return events_a_second

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 import numpy as np
+import orjson
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from needrate.models import Model
@@ -16,7 +17,27 @@ from needrate.sandbox.processes import Child
 
 from .rig import PARTITIONS, Record, Rig, compare, data_folder, record, rigged
 
-BACKLOG = 500_000
+BACKLOG = 400_000
+FLAT = ("--field=profile=.", "--field=customer_id=user_id", "--field=event_id=id")
+SEGMENT = (
+    "--only=type=identify",
+    "--field=profile=traits",
+    "--field=customer_id=userId",
+    "--field=customer_id=anonymousId",
+    "--field=event_id=messageId",
+)
+
+
+def _identify(own: Record) -> Record:
+    event = orjson.loads(own[1])
+    ids = {"messageId": event["event_id"], "userId": None, "anonymousId": event["customer_id"]}
+    return own[0], orjson.dumps({"type": "identify", **ids, "traits": event["profile"]})
+
+
+def _flat(own: Record) -> Record:
+    event = orjson.loads(own[1])
+    ids = {"id": event["event_id"], "user_id": event["customer_id"]}
+    return own[0], orjson.dumps(ids | event["profile"])
 
 
 def throughput(rig: Rig) -> None:
@@ -25,14 +46,17 @@ def throughput(rig: Rig) -> None:
         "stock Faust agent": ("faust", full),
         "Quix Streams": ("quix", full),
         "hand-tuned loop": ("loop", full),
+        "the last release": ("release", full),
         "needrate": ("needrate", full),
         "needrate, 30% absent": ("needrate", partial),
+        "needrate, Segment": ("needrate", rig.topic(map(_identify, rig.events(BACKLOG))), *SEGMENT),
+        "needrate, flat": ("needrate", rig.topic(map(_flat, rig.events(BACKLOG))), *FLAT),
     }
     rig.throughput("needrate", full, BACKLOG)  # Warms the broker.
     rates = defaultdict(list)
     for _ in range(5):
-        for name, (kind, source) in workers.items():
-            rates[name].append(rig.throughput(kind, source, BACKLOG))
+        for name, (kind, source, *options) in workers.items():
+            rates[name].append(rig.throughput(kind, source, BACKLOG, *options))
     click.echo(f"\nThroughput with {len(rig.model.document.experts)} experts")
     compare(rates, "needrate")
 

@@ -2,8 +2,10 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
+from operator import itemgetter
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -52,7 +54,17 @@ class Category(_Attribute):
     def _lookup(self) -> "_Lookup":
         return _Lookup(self.values)
 
+    @cached_property
+    def _octets(self) -> dict[object, int]:
+        """Where each code fits in a signed byte, a plain dict looks them up twice as fast."""
+        fits = len(self.values) <= 128
+        return {value: code % 256 for value, code in self._lookup.items()} if fits else {}
+
     def codes(self, values: Sequence[object]) -> Integers:
+        if len(values) > 1:
+            with suppress(KeyError, TypeError):
+                octets = bytearray(itemgetter(*values)(self._octets))
+                return np.frombuffer(octets, np.int8).astype(np.intp)
         try:
             return np.fromiter(map(self._lookup.__getitem__, values), np.intp, len(values))
         except TypeError:  # A list or an object can't be a key.

@@ -1,7 +1,8 @@
 """From profiles and products, spelled any way, to rows of levels."""
 
 from collections.abc import Mapping, Sequence
-from operator import attrgetter
+from functools import reduce
+from operator import attrgetter, iadd
 from typing import Any
 
 import numpy as np
@@ -54,13 +55,7 @@ class Featurizer:
             given = profiles[0].__struct_encode_fields__
             found = list(map(self._finder.find, given))
             if len(set(found) - {None}) == len(found) - found.count(None):
-                fields = dict(zip(found, profiles[0].__struct_fields__, strict=True))
-                return [
-                    list(map(attrgetter(fields[name]), profiles))
-                    if name in fields
-                    else [None] * len(profiles)
-                    for name in names
-                ]
+                return _struct_columns(profiles, found, names)
             profiles = [dict(zip(given, astuple(profile), strict=True)) for profile in profiles]
         settled = self._settled.issuperset
         tidy = [profile if settled(profile) else self._renamed(profile) for profile in profiles]
@@ -109,3 +104,16 @@ class Featurizer:
             elif to_text(value) and (name == given or name not in renamed):
                 renamed[name] = value
         return renamed
+
+
+def _struct_columns(
+    structs: Sequence[Any], fields: list[str | None], names: Sequence[str]
+) -> Columns:
+    """`fields` has the attribute that each of the structs' fields holds."""
+    positions, absent = {name: at for at, name in enumerate(fields)}, [None] * len(structs)
+    if len(names) == 1 and names[0] in positions:
+        return [list(map(attrgetter(structs[0].__struct_fields__[positions[names[0]]]), structs))]
+    cells: list[object] = reduce(iadd, map(astuple, structs), [])
+    return [
+        cells[positions[name] :: len(fields)] if name in positions else absent for name in names
+    ]

@@ -16,7 +16,6 @@ from needrate.registry.rollouts import Rollouts
 from needrate.registry.store import Registry
 from needrate.scoring.events import (
     FeedbackEvent,
-    Prediction,
     PredictionEvent,
     ProfileEvent,
     to_json,
@@ -38,7 +37,7 @@ _BUYERS_AT_ONCE = 40
 _PAUSE_SECONDS = 0.1
 _PATIENCE_SECONDS = 60
 
-Answer = PredictionEvent[Prediction]
+Answer = PredictionEvent
 Say = Callable[[str], None]
 
 

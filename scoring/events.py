@@ -16,7 +16,6 @@ MAX_TOP = 100
 
 Id = str | int | float
 Profile = TypeVar("Profile")
-Predicted = TypeVar("Predicted")
 
 
 class ProfileEvent(Struct, Generic[Profile], gc=False):
@@ -54,8 +53,7 @@ class Prediction(Struct, gc=False):
     reasons: list[Reason]
 
 
-class PredictionEvent(Struct, Generic[Predicted], gc=False):
-    # Its predictions are `Prediction`s to a reader, and already encoded for the writer.
+class PredictionEvent(Struct, gc=False):
     event_id: str
     customer_id: str | None
     model: str
@@ -64,7 +62,7 @@ class PredictionEvent(Struct, Generic[Predicted], gc=False):
     arm: Arm
     rollout: str | None
     unknown: list[str]
-    predictions: list[Predicted]
+    predictions: list[Prediction]
     context: dict[str, Any] | UnsetType = UNSET
 
 

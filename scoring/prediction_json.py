@@ -1,17 +1,16 @@
-"""Writes the predictions of one model as JSON.
+"""The parts of one model's prediction events, as JSON.
 
 Building and encoding an object for each prediction and reason would be a quarter of a worker's
 time. So every possible part is encoded once, and a prediction is its parts joined. The tests hold
-the result to `events.Prediction`.
+the result to `events.PredictionEvent`.
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from msgspec import Raw
 from numpy.typing import NDArray
 
 from needrate.models import Model
@@ -24,7 +23,7 @@ from needrate.models.queries import Predictions
 from .events import to_json
 
 Parts = Iterable[bytes]
-"""One part of each row's prediction."""
+"""One part of each row's JSON."""
 
 
 def _encoded(values: Iterable[object], template: bytes = b"%b") -> NDArray[Any]:
@@ -43,12 +42,13 @@ class PredictionWriter:
         labels, fusion = document.ratings.labels, predictor.fusion
         self._decider, self._strengths = predictor.decider, fusion.strengths
         self._has_satisfaction = bool(document.ratings.satisfied)
-        self._attributes = np.array(predictor.featurizer.names, object)
+        names = predictor.featurizer.names
+        self._unknown = [_subsets(names[at : at + 8]) for at in range(0, len(names), 8)]
         # Position -1 of each table serves for no rating, nothing to ask, or no further reason.
         self._products = _encoded([*predictor.catalogue, None], _PRODUCT)
         self._ratings = _encoded([*labels, None], b',"rating":%b,"probabilities":{')
         self._labels = [*_encoded(labels[:1], b"%b:"), *_encoded(labels[1:], b",%b:")]
-        self._questions = _encoded([*self._attributes, None], b',"ask_next":%b,"reasons":[')
+        self._questions = _encoded([*names, None], b',"ask_next":%b,"reasons":[')
         whens = document.descriptions()
         reasons = [
             b'{"expert":%d,"when":%b,"favours":%b,"weight":'
@@ -58,13 +58,17 @@ class PredictionWriter:
         self._first_reasons = np.array([*reasons, b""], object)
         self._later_reasons = np.array([*(b"," + reason for reason in reasons), b""], object)
 
-    def unknown(self, flags: Flags) -> list[list[str]]:
-        """Each row's names, from flags of shape (rows, attributes)."""
-        names = self._attributes[np.flatnonzero(flags) % flags.shape[1]].tolist()
-        ends = np.cumsum(flags.sum(axis=1)).tolist()
-        return [names[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+    def unknown(self, flags: Flags) -> list[Parts]:
+        """Each row's names, eight attributes a part, from flags of shape (rows, attributes)."""
+        parts: list[Parts] = []
+        follows = np.zeros(len(flags), np.intp)
+        for octets, table in zip(np.packbits(flags.T, axis=0), self._unknown, strict=True):
+            if octets.any():
+                parts.append(table[follows, octets].tolist())
+                follows |= octets > 0
+        return parts
 
-    def predictions(self, predictions: Predictions, reasons: int | None) -> list[Raw]:
+    def predictions(self, predictions: Predictions, reasons: int | None) -> list[Parts]:
         fused = predictions.fused
         products = self._products[predictions.products].tolist()
         for row in np.flatnonzero(predictions.products == UNKNOWN).tolist():
@@ -84,7 +88,7 @@ class PredictionWriter:
             *self._reasons(fused.necessary, reasons),
             repeat(b"]}"),
         )
-        return list(map(Raw, map(b"".join, zip(*parts, strict=False))))
+        return parts
 
     def _reasons(self, necessary: Pairs, most: int | None) -> Iterator[Parts]:
         """Every row's strongest reason and its weight, then every row's next, and so on."""
@@ -110,6 +114,17 @@ def writer_for(model: Model) -> PredictionWriter:
     if model not in _writers:
         _writers[model] = PredictionWriter(model)
     return _writers[model]
+
+
+def _subsets(names: list[str]) -> NDArray[Any]:
+    """Shape (2, 256): the names that a byte's bits select, to begin a list and to go on with it."""
+    bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).tolist()
+    lists = [to_json(list(compress(names, chosen)))[1:-1] for chosen in bits]
+    return np.array([lists, [listed and b"," + listed for listed in lists]], object)
+
+
+def joined(parts: Iterable[Parts]) -> list[bytes]:
+    return list(map(b"".join, zip(*parts, strict=False)))
 
 
 def _figures(shares: Floats) -> Any:

@@ -8,14 +8,13 @@ from needrate.models.attributes import Attribute, Category
 from needrate.models.document import Document
 
 from . import events
-from .events import Prediction
 
 
 class ProfileEvent(events.ProfileEvent[dict[str, Any]]):
     """What is known of a visitor, and which products to predict for."""
 
 
-class PredictionEvent(events.PredictionEvent[Prediction]):
+class PredictionEvent(events.PredictionEvent):
     """How the visitor would rate each product, and why."""
 
 

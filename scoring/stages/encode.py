@@ -1,40 +1,52 @@
 """Stage 5: from the chosen predictions to each message's prediction event, as JSON."""
 
-from itertools import pairwise
+from itertools import pairwise, repeat
+from typing import get_args
 
 import numpy as np
-from msgspec import UNSET
 
+from needrate.rollout.assignment import Arm
 from needrate.scoring.batch import Batch
-from needrate.scoring.deployed import SHORT_DIGEST
-from needrate.scoring.events import PredictionEvent, to_json
-from needrate.scoring.prediction_json import writer_for
+from needrate.scoring.deployed import SHORT_DIGEST, Deployed
+from needrate.scoring.events import to_json
+from needrate.scoring.prediction_json import Parts, joined, writer_for
 
 
 def encode(batch: Batch, reasons: int | None) -> None:
     """Each prediction gets at most `reasons` reasons; None gives all."""
-    deployed, predictions = batch.deployed, batch.predictions
-    writer = writer_for(deployed.model)
+    messages, predictions = batch.messages, batch.predictions
+    events, writer = [message.event for message in messages], writer_for(batch.deployed.model)
     rows = writer.predictions(predictions, reasons)
-    starts = np.searchsorted(predictions.queries, np.arange(len(batch.messages) + 1)).tolist()
-    name, version, digest = deployed.name, deployed.version, deployed.model.digest[:SHORT_DIGEST]
-    rollout = deployed.rollout.id if deployed.rollout else None
-    unknowns = writer.unknown(predictions.inputs.unknown)
-    for message, unknown, (start, end) in zip(
-        batch.messages, unknowns, pairwise(starts), strict=True
-    ):
-        event, arm = message.event, message.arm
-        message.output = to_json(
-            PredictionEvent(
-                event.event_id,
-                event.customer_id,
-                name,
-                version,
-                digest,
-                arm,
-                None if arm == "live" else rollout,
-                unknown,
-                rows[start:end],
-                getattr(event, "copied", UNSET),
-            )
-        )
+    if not np.array_equal(predictions.queries, np.arange(len(messages))):
+        starts = np.searchsorted(predictions.queries, np.arange(len(messages) + 1)).tolist()
+        each = joined(rows)
+        rows = [[b",".join(each[start:end]) for start, end in pairwise(starts)]]
+    ends: Parts = repeat(b"]}")
+    if getattr(events[0], "copied", None):
+        ends = [b'],"context":%b}' % to_json(event.copied) for event in events]
+    sources = {arm: _source(batch.deployed, arm) for arm in get_args(Arm)}
+    parts = [
+        repeat(b'{"event_id":'),
+        [to_json(event.event_id) for event in events],
+        repeat(b',"customer_id":'),
+        [to_json(event.customer_id) for event in events],
+        [sources[message.arm] for message in messages],
+        *writer.unknown(predictions.inputs.unknown),
+        repeat(b'],"predictions":['),
+        *rows,
+        ends,
+    ]
+    for message, output in zip(messages, joined(parts), strict=True):
+        message.output = output
+
+
+def _source(deployed: Deployed, arm: Arm) -> bytes:
+    """The fields that say who answered."""
+    fields = {
+        "model": deployed.name,
+        "version": deployed.version,
+        "digest": deployed.model.digest[:SHORT_DIGEST],
+        "arm": arm,
+        "rollout": deployed.rollout.id if deployed.rollout and arm != "live" else None,
+    }
+    return b',%b,"unknown":[' % to_json(fields)[1:-1]

@@ -19,13 +19,13 @@ from aiokafka.errors import (
     RecordListTooLargeError,
     UnknownProducerId,
 )
-from aiokafka.producer.message_accumulator import BatchBuilder
-from msgspec import Struct
 
 from needrate.models import NeedrateError
 
 from .connection import close, is_passing
 from .partitioning import partitions_for
+from .private.record_batch import RecordBatch
+from .record_format import ProducerRecord
 from .settings import METADATA_SECONDS, Kafka
 
 log = logging.getLogger(__name__)
@@ -39,19 +39,9 @@ _REQUEST_SECONDS = 15
 _SLOW_SECONDS = 10
 _PRODUCER_OUT_OF_STEP = (OutOfOrderSequenceNumber, UnknownProducerId, ProducerFenced)
 
-Headers = list[tuple[str, bytes | None]]
-
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
-
-
-class ProducerRecord(Struct, gc=False):
-    key: bytes | None
-    value: bytes | None
-    headers: Headers
-    timestamp_ms: int
-    if_too_large: "ProducerRecord | None" = None
 
 
 @dataclass(frozen=True)
@@ -154,16 +144,7 @@ class Producer:
         Gives False if a batch was too large for the topic, and a smaller one is worth trying.
         """
         while queue:
-            batch = BatchBuilder(self._batch_bytes[to.topic], compression_type=0)
-            for record in queue:
-                if not batch.append(
-                    timestamp=record.timestamp_ms,
-                    key=record.key,
-                    value=record.value,
-                    headers=record.headers,
-                ):
-                    break
-            batch.close()
+            batch = RecordBatch(queue, self._batch_bytes[to.topic])
             count = batch.record_count()
             try:
                 await (await self._producer.send_batch(batch, to.topic, partition=to.partition))

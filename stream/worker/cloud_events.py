@@ -1,10 +1,17 @@
 """Prediction events as Kafka records, in the binary mode of CloudEvents."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from needrate.scoring.batch import Message
 from needrate.scoring.events import MAX_PREDICTION_BYTES, Rejection
-from needrate.stream.kafka.producer import Headers, ProducerRecord, now_ms
+from needrate.stream.kafka.producer import now_ms
+from needrate.stream.kafka.record_format import (
+    Headers,
+    ProducerRecord,
+    encode_headers,
+    sized,
+    varint,
+)
 
 TRACE_HEADERS = ("traceparent", "tracestate")
 _LONGEST_TRACE_HEADER = 1024
@@ -12,9 +19,14 @@ _LONGEST_TRACE_HEADER = 1024
 
 def prediction_records(messages: Iterable[Message], name: str) -> list[ProducerRecord]:
     """Of the messages that were answered. One whose answer is too large is rejected here."""
-    version, kind = ("ce_specversion", b"1.0"), ("ce_type", b"needrate.prediction")
-    source = "ce_source", f"/needrate/{name}".encode()
-    content_type, scored_ms = ("content-type", b"application/json"), now_ms()
+    shared = [
+        ("ce_specversion", b"1.0"),
+        ("ce_source", f"/needrate/{name}".encode()),
+        ("ce_type", b"needrate.prediction"),
+        ("content-type", b"application/json"),
+    ]
+    before_id = encode_headers([*shared, ("ce_id", b"")]).removesuffix(sized(b""))
+    scored_ms = now_ms()
     records = []
     for message in messages:
         if message.rejection is not None:
@@ -22,10 +34,11 @@ def prediction_records(messages: Iterable[Message], name: str) -> list[ProducerR
         if len(message.output) > MAX_PREDICTION_BYTES:
             message.rejection = _too_large(message.output)
             continue
-        event_id = "ce_id", message.event.event_id.encode()
-        headers: Headers = [version, source, kind, content_type, event_id]
-        if message.headers:
-            headers += _traces(message.headers)
+        event_id = message.event.event_id.encode()
+        if message.headers and (traces := _traces(message.headers)):
+            headers = encode_headers([*shared, ("ce_id", event_id), *traces])
+        else:
+            headers = before_id + varint(len(event_id)) + event_id
         records.append(ProducerRecord(message.key, message.output, headers, scored_ms))
     return records
 
@@ -35,7 +48,7 @@ def shadow_records(messages: Iterable[Message], name: str) -> list[ProducerRecor
     return prediction_records(twins, name)
 
 
-def _traces(headers: Sequence[tuple[str, bytes | None]]) -> Headers:
+def _traces(headers: Headers) -> Headers:
     return [
         (name.lower(), value)
         for name, value in dict(headers).items()

@@ -6,7 +6,8 @@ from aiokafka import TopicPartition
 
 from needrate.scoring.batch import Message
 from needrate.scoring.events import Rejection
-from needrate.stream.kafka.producer import Headers, ProducerRecord, now_ms
+from needrate.stream.kafka.producer import now_ms
+from needrate.stream.kafka.record_format import Headers, ProducerRecord, encode_headers
 
 UNREADABLE = "UnreadableRecord"
 
@@ -29,9 +30,11 @@ def dead_letter(source: TopicPartition, message: Message, rejection: Rejection) 
     return ProducerRecord(
         message.key,
         value,
-        [*message.headers, *headers(rejection.message)],
+        encode_headers([*message.headers, *headers(rejection.message)]),
         now_ms(),
-        if_too_large=ProducerRecord(b"%d" % message.number, b"", headers(too_large), now_ms()),
+        if_too_large=ProducerRecord(
+            b"%d" % message.number, b"", encode_headers(headers(too_large)), now_ms()
+        ),
     )
 
 

@@ -9,7 +9,8 @@ from aiokafka import TopicPartition
 
 from needrate.scoring.deployed import Deployed
 from needrate.stream.kafka.connection import within_deadline
-from needrate.stream.kafka.producer import Headers, Producer
+from needrate.stream.kafka.producer import Producer
+from needrate.stream.kafka.record_format import Headers
 from needrate.stream.kafka.records import Records
 from needrate.stream.kafka.scanning import scan
 

@@ -14,7 +14,7 @@ from needrate.scoring.batch import Message
 from needrate.scoring.deployed import Deployed
 from needrate.scoring.events import Rejection
 from needrate.scoring.pipeline import Pipeline
-from needrate.stream.kafka.producer import Headers, ProducerRecord
+from needrate.stream.kafka.record_format import Headers, ProducerRecord, encode_headers
 from needrate.stream.web import refusal
 
 from .cloud_events import TRACE_HEADERS, prediction_records, shadow_records
@@ -115,9 +115,9 @@ class Requests:
                 raise _Refused(
                     413, "AnswerTooLarge", "the answer is over 16 MiB; send fewer events"
                 )
-        topics = self._topics
+        topics, headers = self._topics, encode_headers(traces)
         profiles = [
-            ProducerRecord(message.key, message.content, traces, prediction.timestamp_ms)
+            ProducerRecord(message.key, message.content, headers, prediction.timestamp_ms)
             for message, prediction in zip(messages, predictions, strict=True)
         ]
         self._writes.add(

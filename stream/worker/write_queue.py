@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from needrate.models import NeedrateError
-from needrate.stream.kafka.producer import Producer, ProducerRecord, TopicRecords
+from needrate.stream.kafka.producer import Producer, TopicRecords
+from needrate.stream.kafka.record_format import ProducerRecord
 from needrate.stream.kafka.settings import Kafka
 
 log = logging.getLogger(__name__)

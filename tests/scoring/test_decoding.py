@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from needrate.scoring.decoding import ProfileDecoder
-from needrate.scoring.events import Prediction, PredictionEvent, to_json
+from needrate.scoring.events import PredictionEvent, to_json
 from needrate.scoring.mapping import FieldMapping
 from needrate.scoring.pipeline import Pipeline
 from support import paper
@@ -93,4 +93,4 @@ def test_a_stream_that_repeats_its_names_is_decoded_into_structs(mapping, messag
 def test_joined_parts_are_exactly_what_the_types_would_encode():
     profiles = [{"profile": p, "product": 'a "b"'} for p in (paper.CUSTOMER, {})]
     for line in results(Pipeline(reasons=None), list(map(to_json, profiles))):
-        assert to_json(msgspec.json.decode(line, type=PredictionEvent[Prediction])) == line
+        assert to_json(msgspec.json.decode(line, type=PredictionEvent)) == line

@@ -3,6 +3,7 @@ import asyncio
 from aiokafka import TopicPartition
 
 from needrate.stream.kafka import producer
+from needrate.stream.kafka.record_format import encode_headers
 
 
 def test_a_producer_is_replaced_before_its_sequence_numbers_run_out(pipeline, monkeypatch):
@@ -13,7 +14,8 @@ def test_a_producer_is_replaced_before_its_sequence_numbers_run_out(pipeline, mo
         box = producer.Producer(pipeline.kafka)
         for pair in ((b"a", b"b"), (b"c", b"d"), (b"e", b"f")):
             records = [
-                producer.ProducerRecord(None, value, [], producer.now_ms()) for value in pair
+                producer.ProducerRecord(None, value, encode_headers([]), producer.now_ms())
+                for value in pair
             ]
             await box.deliver([producer.TopicRecords(source, pipeline.input, records)])
             producers.append(box._producer)

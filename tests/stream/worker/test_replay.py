@@ -1,7 +1,9 @@
+import asyncio
 import json
 
 from needrate.scoring.batch import Message
 from needrate.scoring.events import Rejection
+from needrate.stream.kafka.producer import Producer, TopicRecords
 from needrate.stream.worker.dead_letters import dead_letter
 from support.pipeline import event
 
@@ -14,13 +16,12 @@ def test_replay_scores_each_dead_letter_once_under_its_first_place(pipeline):
     victim = Message(event(0, event_id=None), "", 41, b"k")
     letter = dead_letter(place.topic_partition, victim, Rejection("ScoringFailed", "a mended bug"))
 
-    async def write_twice(producer):
-        for _ in range(2):
-            await producer.send_and_wait(
-                pipeline.dead_letters, letter.value, letter.key, headers=letter.headers
-            )
+    async def write_twice():
+        producer = Producer(pipeline.kafka)
+        await producer.deliver([TopicRecords(None, pipeline.dead_letters, [letter, letter])])
+        await producer.close()
 
-    pipeline.producing(write_twice)
+    asyncio.run(write_twice())
     assert "scored: 0; still" in pipeline.run("replay", pipeline.name, "--since=2999-01-01").stdout
     done = pipeline.run("replay", pipeline.name)
     assert done.stdout == "Dead letters scored: 1; still rejected: 1\n"

@@ -1,0 +1,51 @@
+"""A batch of records that are already encoded, for aiokafka's producer to send.
+
+`send_batch` takes only what acts like aiokafka's own builder, two private methods included, and
+that builder has no way in for encoded records.
+"""
+
+import struct
+from collections.abc import Sequence
+
+from aiokafka.record.util import calc_crc32c
+
+from needrate.stream.kafka.record_format import ProducerRecord, encode_records
+
+# The first offset, the length of what follows it, the leader's epoch, the format and a checksum.
+_START = struct.Struct(">qiibI")
+# Flags, the last offset, the first and latest time, the producer's state, and the count.
+_CHECKED = struct.Struct(">hiqqqhii")
+_BEFORE_LENGTH_COUNTS = 12
+
+
+class RecordBatch:
+    def __init__(self, records: Sequence[ProducerRecord], most_bytes: int) -> None:
+        """Takes the first record, and as many more as fit."""
+        self._encoded = encode_records(records, most_bytes)
+        times = [record.timestamp_ms for record in records[: len(self._encoded)]]
+        self._times = times[0], max(times)
+        self._producer = -1, -1, 0
+
+    def record_count(self) -> int:
+        return len(self._encoded)
+
+    def size(self) -> int:
+        return _START.size + _CHECKED.size + sum(map(len, self._encoded))
+
+    def close(self) -> None:
+        """It never takes more records."""
+
+    def closed(self) -> bool:
+        return True
+
+    def _set_producer_state(
+        self, producer_id: int, producer_epoch: int, base_sequence: int
+    ) -> None:
+        self._producer = producer_id, producer_epoch, base_sequence
+
+    def _build(self) -> bytes:
+        count = self.record_count()
+        header = _CHECKED.pack(0, count - 1, *self._times, *self._producer, count)
+        checked = b"".join([header, *self._encoded])
+        length = _START.size + len(checked) - _BEFORE_LENGTH_COUNTS
+        return _START.pack(0, length, -1, 2, calc_crc32c(checked)) + checked
