@@ -12,12 +12,12 @@ from needrate.scoring.events import encode
 from needrate.scoring.mapping import FieldMapping
 from needrate.scoring.score import RawEvent
 from needrate.trainer.tables.decimals import Mark
-from needrate.trainer.tables.reading import JSON_LINES, as_text, read_table
+from needrate.trainer.tables.reading import JSON_LINES, json_lines, read_table
 from needrate.trainer.tables.table import Table
 
 _BATCH_EVENTS = 2000
 _READ_BYTES = 1 << 20
-_PROFILE_KEY = re.compile(r'"profile"\s*:')
+_PROFILE_KEY = re.compile(rb'"profile"\s*:')
 _PROFILE_FIELDS = ("event_id", "customer_id")
 _RATING_FIELDS = ("customer_id", "product", "rating")
 
@@ -37,11 +37,11 @@ def read_events(
     """
     if str(path) == "-":
         return _from_standard_input(), mapping
-    text = as_text(read_file(path), str(path)) if path.suffix.lower() in JSON_LINES else None
+    is_json = path.suffix.lower() in JSON_LINES
+    lines = json_lines(read_file(path), str(path)) if is_json else []
     # Flat JSON Lines are a table, unless they are known to be events.
-    if text is not None and (ratings or "profile" in mapping.fields or _PROFILE_KEY.search(text)):
-        lines = text.encode().splitlines()
-    else:
+    are_events = ratings or "profile" in mapping.fields or any(map(_PROFILE_KEY.search, lines))
+    if not (is_json and are_events):
         table = read_table(path, decimal)
         if attributes:
             table.require_any(attributes)

@@ -1,7 +1,9 @@
 """Reads a table from CSV, TSV, Excel, Parquet or JSON Lines."""
 
+import codecs
 import csv
 import io
+import json
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -34,15 +36,33 @@ def read_table(path: Path, decimal: Mark | None = None) -> Table:
     elif suffix in (".parquet", ".pq"):
         table = _read_parquet(content, source)
     elif suffix in JSON_LINES:
-        table = _read_json_lines(as_text(content, source), source)
+        table = _read_json_lines(content, source)
     else:
-        table = _read_delimited(as_text(content, source), source)
+        table = _read_delimited(_as_text(content, source), source)
     if not len(table):
         raise NeedrateError(f"{source} has no rows; a table needs a header and rows below it")
     return with_decimal_points(table, decimal)
 
 
-def as_text(content: bytes, source: str) -> str:
+def json_lines(content: bytes, source: str) -> list[bytes]:
+    """A file's lines in UTF-8, unchecked, so that a bad byte spoils only its own line."""
+    encoding = json.detect_encoding(content)
+    if encoding.startswith("utf-8"):
+        content = content.removeprefix(codecs.BOM_UTF8)
+    else:  # PowerShell writes UTF-16.
+        try:
+            content = content.decode(encoding, "surrogatepass").encode(errors="surrogatepass")
+        except UnicodeDecodeError as error:
+            raise NeedrateError(
+                f"{source} is damaged {encoding.upper()} ({error.reason}); save it again as UTF-8"
+            ) from None
+    lines = content.splitlines()
+    if lines and b"\0" in lines[0]:
+        raise NeedrateError(f"{source} is not text; save it as JSON Lines in UTF-8")
+    return lines
+
+
+def _as_text(content: bytes, source: str) -> str:
     text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if "\0" in text:
         raise NeedrateError(
@@ -108,13 +128,18 @@ def _read_parquet(content: bytes, source: str) -> Table:
     return Table.from_columns(source, ((column.name, column.to_list()) for column in frame))
 
 
-def _read_json_lines(text: str, source: str) -> Table:
+def _read_json_lines(content: bytes, source: str) -> Table:
     decode = msgspec.json.Decoder(dict[str, Any]).decode
     records = []
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+    for number, line in enumerate(json_lines(content, source), 1):
         try:
-            if line.strip():
-                records.append(decode(line))
+            if (text := line.decode()).strip():
+                records.append(decode(text))
+        except UnicodeDecodeError as error:
+            raise NeedrateError(
+                f"{source}, line {number}: the byte 0x{line[error.start]:02X} is not UTF-8, which"
+                " JSON must be; correct that line, or save the file as UTF-8"
+            ) from None
         except (ValueError, RecursionError) as error:
             raise NeedrateError(
                 f"{source}, line {number}: {error}; each line must hold one JSON object"

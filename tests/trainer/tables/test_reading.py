@@ -53,6 +53,12 @@ def test_other_formats_give_the_same_table(tmp_path, name, write):
     assert read_table(tmp_path / name).columns == COLUMNS
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_json_lines_may_start_with_a_byte_order_mark(tmp_path, encoding):
+    content = FRAME.write_ndjson().replace("\n", "\r\n").encode(encoding)
+    assert read(tmp_path, content, "t.jsonl").columns == COLUMNS
+
+
 def test_a_number_that_could_be_either_of_two_asks_for_the_mark(tmp_path):
     content = "Price;Rating\n1,234;good\n5,678;bad\n"
     with pytest.raises(NeedrateError, match=r'column "Price": "1,234".*--decimal'):
@@ -73,6 +79,9 @@ def test_a_number_that_could_be_either_of_two_asks_for_the_mark(tmp_path):
         ("t.xlsx", CLEAN, "is not a workbook"),
         ("t.parquet", CLEAN, "is not Parquet"),
         ("t.jsonl", json.dumps({"a": 1}) + "\n[2]\n", "line 2: .*one JSON object"),
+        ("t.jsonl", b'{"a": "\xc3\xa9"}\n\n{"a": "\xe9"}', "line 3: the byte 0xE9 .* as UTF-8"),
+        ("t.jsonl", '{"a": 1}'.encode("utf-16")[:-1], "is damaged UTF-16"),
+        ("t.jsonl", b"\x1f\x8b\x08\0\0\0", "is not text"),
     ],
 )
 def test_a_bad_file_is_refused_with_the_place(tmp_path, name, content, message):
