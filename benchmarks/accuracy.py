@@ -40,7 +40,7 @@ def fit_needrate(method: str, data: suite.DataSet, rows: Integers) -> Fit:
         data.table.where(chosen), Settings.checked(**data.roles, method=method), measure=False
     )
     predictor, experts = model.predictor, model.document.experts
-    levels = predictor.featurizer.levels(data.table.records())
+    levels = predictor.featurizer.levels(data.table.to_dicts())
     positions = [data.inputs.index(name) for name in predictor.featurizer.names]
 
     def predict(tested: Integers, hidden: Flags) -> Floats:

@@ -44,7 +44,7 @@ class Rig:
         self.registry = Registry(servers.redis, NAME)
         self.model = train(data.table, Settings(**data.roles), measure=False)
         self.registry.publish(self.model)
-        rows = data.table.records()
+        rows = data.table.to_dicts()
         self.ratings = [row.pop(data.rating) for row in rows]
         self.profiles = [{k: int(v) if v.isdigit() else v for k, v in r.items()} for r in rows]
         peers.prepare(folder, self.profiles, self.ratings)

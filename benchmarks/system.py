@@ -39,7 +39,7 @@ class System:
         self.digests: set[str] = set()
         self._numbers = count()
         table = laptops.ratings(2000, seed=0)
-        self.visits = table.records()
+        self.visits = table.to_dicts()
         settings = Settings(rating=laptops.RATING, product=laptops.PRODUCT, satisfied=("Good",))
         self._document = train(table, settings, measure=False).document
 

@@ -48,7 +48,7 @@ def summary(document: Document) -> Iterator[str]:
     if training and training.held_back:
         yield from quality_lines(training.held_back, "held-back rows")
     elif training:
-        yield "No rows were held back to measure it; that takes ten customers or more"
+        yield "Not evaluated: holding back test rows needs ten customers or more"
 
 
 def quality_lines(quality: Quality, what: str) -> Iterator[str]:
@@ -56,11 +56,11 @@ def quality_lines(quality: Quality, what: str) -> Iterator[str]:
     yield f"  accuracy  {quality.accuracy:.3f}  (base rates {quality.base_accuracy:.3f})"
     yield f"  log-loss  {quality.log_loss:.3f}  (base rates {quality.base_log_loss:.3f})"
     if quality.recommended is not None:
-        rightly = quality.rightly_recommended
-        detail = "" if rightly is None else f", rightly in {rightly:.0%} of those"
-        yield f"  recommends to {quality.recommended:.0%}{detail}"
+        precision = quality.rightly_recommended
+        detail = "" if precision is None else f"; {precision:.0%} of those customers were satisfied"
+        yield f"  recommends on {quality.recommended:.0%} of rows{detail}"
     if quality.abstained:
-        yield f"  abstains on {quality.abstained:.0%}"
+        yield f"  abstains on {quality.abstained:.0%} of rows"
 
 
 def expert_lines(model: Model) -> Iterator[str]:
@@ -75,7 +75,7 @@ def expert_lines(model: Model) -> Iterator[str]:
         expert, bar = listed.expert, "#" * math.ceil(listed.strength * _BAR_WIDTH)
         beliefs = (f"{belief:.0%}" for belief in expert.beliefs)
         rows.append((expert.id, f"{expert.rows:,}", *beliefs, bar, listed.favours, listed.when))
-    yield "Each expert is a group of past customers: how many they were, the ratings they gave, and"
-    yield "how strongly that counts for a visitor like them. The strongest come first."
+    yield "Each expert is a rule about a group of past customers. The table shows the group's size,"
+    yield "the ratings it gave, and how strongly the rule moves a prediction. Strongest first."
     yield ""
     yield from aligned(rows, left=3)

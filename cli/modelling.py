@@ -42,9 +42,11 @@ def _tuning(flag: str, kind: type, meaning: str) -> Callable[[Command], Command]
 @click.option("--product", metavar="COL", help="The column that names what was rated.")
 @click.option("--customer", metavar="COL", help="The column that names who rated.")
 @click.option("--ignore", metavar="COL", multiple=True, help="A column to leave out.")
-@click.option("--ask", metavar="COL", multiple=True, help="A column that may be asked about.")
-@click.option("--satisfied", metavar="RATING", multiple=True, help="A rating that means glad.")
-@_tuning("--recommend-at", float, "The least chance of satisfaction that earns a recommendation.")
+@click.option("--ask", metavar="COL", multiple=True, help="A column that ask_next may name.")
+@click.option(
+    "--satisfied", metavar="RATING", multiple=True, help="A rating that counts as satisfied."
+)
+@_tuning("--recommend-at", float, "Recommend from this probability of satisfaction upwards.")
 @click.option(
     "--method",
     type=click.Choice(get_args(Method)),
@@ -56,7 +58,7 @@ def _tuning(flag: str, kind: type, meaning: str) -> Callable[[Command], Command]
 @click.option("-o", "--output", metavar="MODEL", type=FILE, help="Save the model to this file.")
 @click.option("--publish", metavar="NAME", help="Publish the model under this name.")
 @publish_options
-@_tuning("--min-support", float, "paper: the least share of rows behind a rule.")
+@_tuning("--min-support", float, "paper: the least share of rows that a rule must fit.")
 @_tuning("--min-confidence", float, "paper: the least confidence of a rule.")
 @_tuning("--max-conditions", int, "paper: the most conditions in a rule.")
 @_tuning("--max-candidates", int, "paper: stop if mining must count more preconditions than this.")
@@ -72,7 +74,7 @@ def train(
     force: bool,
     **chosen: Any,
 ) -> None:
-    """Learn experts from tables of past ratings, one row a rating."""
+    """Learn experts from tables of past ratings, with one row for each rating."""
     from needrate.trainer import training
     from needrate.trainer.tables.reading import read_table
     from needrate.trainer.tables.table import Table
@@ -114,7 +116,7 @@ def show(model: str) -> None:
 def predict(
     model: str, profiles: Path, reasons: int | None, decimal: Mark | None, mapping: FieldMapping
 ) -> None:
-    """Print one prediction event a line.
+    """Print a prediction event for each profile, as JSON Lines.
 
     PROFILES is a table, a file of JSON Lines events, or - for events on standard input.
     """

@@ -69,7 +69,7 @@ def _from_table(
             )
     columns = {path: [table.name_of(path)] for path in mapping.copy} | columns
     conditions = {path: table.name_of(path) for path in mapping.only}
-    for number, row in enumerate(table.records(), 1):
+    for number, row in enumerate(table.to_dicts(), 1):
         if mapping.admits({path: row.get(column) for path, column in conditions.items()}):
             given = {
                 field: cell

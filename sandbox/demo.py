@@ -114,7 +114,7 @@ class _Demo:
         told = {"better"}
         for seed in count(100):
             table = laptops.ratings(_BUYERS_AT_ONCE, seed)
-            buyers = {f"{seed}-{number}": row for number, row in enumerate(table.records())}
+            buyers = {f"{seed}-{number}": row for number, row in enumerate(table.to_dicts())}
             ratings = [
                 encode(FeedbackEvent(row.pop(laptops.RATING), buyer, row.pop(laptops.PRODUCT)))
                 for buyer, row in buyers.items()

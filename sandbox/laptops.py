@@ -42,4 +42,4 @@ def ratings(rows: int, seed: int) -> Table:
 def visitors(count: int, seed: int) -> list[dict[str, str]]:
     """Synthetic profiles of people who have bought nothing yet."""
     table = ratings(count, seed)
-    return Table(table.source, {name: table.columns[name] for name in _ATTRIBUTES}).records()
+    return Table(table.source, {name: table.columns[name] for name in _ATTRIBUTES}).to_dicts()

@@ -15,10 +15,10 @@ from needrate.models.matching import Clause
 from .dataset.columns import shares_of
 from .dataset.examples import Examples
 from .dataset.preparation import Prepared
-from .drafts import Learned
+from .learned import Learned
 from .settings import Settings
 
-# A product's own base rates start from this many rows' worth of everyone's.
+# A product's base rates are smoothed by this many imaginary rows at the overall base rates.
 _PRIOR_ROWS = 10
 
 
@@ -65,7 +65,7 @@ def assemble(
 
 
 def _with_fewer_cuts(attributes: Sequence[Attribute], learned: Learned) -> tuple[Attribute, ...]:
-    """Of the many cuts that were searched, keep those in use and about every tenth of the rows."""
+    """Of the many cuts that were searched, keep those that experts use, and the deciles."""
     used: dict[int, set[int]] = defaultdict(set)
     for expert in learned.experts:
         for position, levels in expert.precondition:

@@ -25,7 +25,7 @@ from .training import train
 class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Predicts ratings with a few readable experts. Once fitted, `model_` is the `Model`.
 
-    `X` is a pandas or Polars frame, or a list of dicts, with text, numbers and gaps as they are.
+    `X` is a pandas or Polars frame, or a list of dicts, with text, numbers and missing values.
     Its columns are matched by name. An array's columns are called x0, x1 and so on.
 
     The parameters are the options of `needrate train`. `measure=False` halves the work, and
@@ -132,7 +132,7 @@ def _named_table(X: Any) -> Table | None:
         columns = X.items() if hasattr(X, "items") else X.to_dict().items()
         return Table.from_columns("X", ((str(name), _cells(cells)) for name, cells in columns))
     if isinstance(X, list) and all(isinstance(row, Mapping) for row in X):
-        return Table.from_records("X", X)
+        return Table.from_dicts("X", X)
     return None
 
 
@@ -145,7 +145,7 @@ def _as_array(X: Any) -> Any:
 
 
 def _cells(series: Any) -> list[object]:
-    """pandas has several kinds of gap. Polars gives None for its own."""
+    """pandas has several kinds of missing value. Polars gives None for its own."""
     if hasattr(series, "notna"):
         series = series.astype(object).where(series.notna(), None)
     return list(series.to_list())

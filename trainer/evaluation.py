@@ -15,17 +15,17 @@ from .tables.table import Table, levels_of
 LEAST_PROBABILITY = 1e-6
 
 
-class Band(NamedTuple):
-    """Rows that were given about the same chance, and how often the thing happened."""
+class CalibrationBin(NamedTuple):
+    """Rows with about the same predicted probability, and the frequency observed among them."""
 
-    promised: float
-    happened: float
+    predicted: float
+    observed: float
     rows: int
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """What a model said of each row, beside the rating that was given."""
+    """What a model predicted for each row, beside the rating that was given."""
 
     model: Model
     levels: Integers
@@ -83,34 +83,34 @@ class Outcomes:
         cells = np.bincount(self.ratings * (count + 1) + predicted, minlength=count * (count + 1))
         return cells.reshape(count, -1)
 
-    def calibration(self) -> list[Band]:
-        """Of the chance of satisfaction; without one, of the likeliest rating's probability."""
+    def calibration(self) -> list[CalibrationBin]:
+        """Of the probability of satisfaction, or if there is none, that of the likeliest rating."""
         satisfying = self.model.document.ratings.satisfying()
         if satisfying.any():
-            promised, happened = self.probabilities @ satisfying, satisfying[self.ratings]
+            predicted, observed = self.probabilities @ satisfying, satisfying[self.ratings]
         else:
-            promised, happened = self.probabilities.max(axis=1), self._right()
-        tenths = np.minimum((promised * 10).astype(int), 9)
+            predicted, observed = self.probabilities.max(axis=1), self._right()
+        tenths = np.minimum((predicted * 10).astype(int), 9)
         return [
-            Band(_mean(promised[rows]), _mean(happened[rows]), int(rows.sum()))
+            CalibrationBin(_mean(predicted[rows]), _mean(observed[rows]), int(rows.sum()))
             for rows in (tenths == tenth for tenth in np.unique(tenths))
         ]
 
     def accuracy_by_abstention(self) -> list[tuple[float, float]]:
-        """The accuracy on the rest, if a share of the least sure answers were withheld."""
-        sureness = np.where(self.abstains, 0, self.probabilities.max(axis=1))
-        right = self._right()[np.argsort(sureness, kind="stable")]
+        """Pairs of a share of the least confident rows, and the accuracy without those rows."""
+        confidence = np.where(self.abstains, 0, self.probabilities.max(axis=1))
+        right = self._right()[np.argsort(confidence, kind="stable")]
         return [(n / 20, _mean(right[len(right) * n // 20 :])) for n in range(19)]
 
     def _right(self) -> Flags:
         return np.asarray(self.probabilities.argmax(axis=1) == self.ratings)
 
     def quality(self) -> Quality:
-        """An abstention is judged by its probabilities, like any other row."""
+        """An abstention is scored by its probabilities, like any other row."""
         scale = self.model.document.ratings
         base_rates = np.broadcast_to(scale.base_rates, self.probabilities.shape)
         given = np.eye(len(scale.labels))[self.ratings]
-        rightly = scale.satisfying()[self.ratings[self.recommends]]
+        satisfied = scale.satisfying()[self.ratings[self.recommends]]
         return Quality(
             rows=len(self.ratings),
             accuracy=round(accuracy(self.probabilities, self.ratings), 4),
@@ -120,7 +120,7 @@ class Outcomes:
             base_log_loss=round(log_loss(base_rates, self.ratings), 4),
             abstained=_mean(self.abstains),
             recommended=_mean(self.recommends) if scale.satisfied else None,
-            rightly_recommended=_mean(rightly) if len(rightly) else None,
+            rightly_recommended=_mean(satisfied) if len(satisfied) else None,
         )
 
 

@@ -1,4 +1,4 @@
-"""Steps 3 and 4 of the `paper` method: drop the experts that add nothing, or serve too few."""
+"""Steps 3 and 4 of the `paper` method: drop the experts that add nothing, or cover too few rows."""
 
 from collections.abc import Sequence
 
@@ -8,13 +8,13 @@ from needrate.models.attributes import Integers
 from needrate.models.matching import Matcher, implications
 
 from .dataset.examples import Examples
-from .drafts import Draft
+from .learned import LearnedExpert
 
 _ROWS_AT_ONCE = 1024
 _ROUNDING = 1e-12
 
 
-def without_inferior(experts: Sequence[Draft], tolerance: float) -> list[Draft]:
+def without_inferior(experts: Sequence[LearnedExpert], tolerance: float) -> list[LearnedExpert]:
     """An expert is inferior if a more general one gives each of its ratings the same confidence."""
     pairs = implications([expert.precondition for expert in experts])
     if not pairs:
@@ -27,7 +27,7 @@ def without_inferior(experts: Sequence[Draft], tolerance: float) -> list[Draft]:
     return [expert for position, expert in enumerate(experts) if position not in inferior]
 
 
-def coverage(experts: Sequence[Draft], examples: Examples) -> Integers:
+def coverage(experts: Sequence[LearnedExpert], examples: Examples) -> Integers:
     """The number of rows for which each expert is necessary."""
     matcher = Matcher(examples.attributes, [expert.precondition for expert in experts])
     counts = np.zeros(len(experts), np.intp)
@@ -37,7 +37,9 @@ def coverage(experts: Sequence[Draft], examples: Examples) -> Integers:
     return counts
 
 
-def with_coverage(experts: Sequence[Draft], examples: Examples, least: int) -> list[Draft]:
+def with_coverage(
+    experts: Sequence[LearnedExpert], examples: Examples, least: int
+) -> list[LearnedExpert]:
     """Counted once, before any expert is deleted."""
     counts = coverage(experts, examples)
     return [expert for expert, count in zip(experts, counts, strict=True) if count >= least]

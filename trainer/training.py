@@ -32,7 +32,7 @@ _RANGES_EACH = (16, 255)
 def train(
     table: Table, settings: Settings, progress: Progress = lambda _: None, measure: bool = True
 ) -> Model:
-    """With `measure`, the whole method runs twice: its figures come from rows it had no part in."""
+    """With `measure`, a second model is trained without some rows, and evaluated on those."""
     bins = int(np.clip(_RANGES_IN_ALL // len(table.columns), *_RANGES_EACH))
     prepared = prepare(table, settings, settings.bins if settings.method == "paper" else bins)
     notes = list(prepared.notes)
@@ -52,7 +52,7 @@ def train(
         )
         progress(notes[-1])
     if measure:
-        progress("Measuring on rows that a second run held back")
+        progress("Evaluating: training again without a fifth of the customers, to test on them")
     (held_back,) = list(measuring) or [None]
     training = Training(
         rows=len(prepared.examples),

@@ -50,7 +50,7 @@ def test_one_topic_of_segment_events_is_scored_monitored_and_collected(pipeline,
     assert status(pipeline.registry).live.malformed_ratings == 0
 
     pipeline.run("collect", pipeline.name, "-o", tmp_path / "new.csv", "--only=event=Product Rated")
-    assert read_table(tmp_path / "new.csv").records() == [paper.CUSTOMER | {"Rating": "Good"}]
+    assert read_table(tmp_path / "new.csv").to_dicts() == [paper.CUSTOMER | {"Rating": "Good"}]
 
 
 @pytest.mark.parametrize(

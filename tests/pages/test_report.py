@@ -36,13 +36,13 @@ def test_its_confusion_and_calibration_are_scikit_learns(page, outcomes):
     shown = [[int(c.text) for c in row.select("td")] for row in page.select("#confusion > tr")]
     expected = confusion_matrix(outcomes.ratings, outcomes.probabilities.argmax(axis=1))
     assert shown == [[*row, 0] for row in expected.tolist()]
-    happened, promised = calibration_curve(
+    observed, predicted = calibration_curve(
         outcomes.ratings == 2, outcomes.probabilities[:, 2], n_bins=10
     )
-    assert [band.promised for band in outcomes.calibration()] == pytest.approx(promised, abs=1e-4)
-    assert [band.happened for band in outcomes.calibration()] == pytest.approx(happened, abs=1e-4)
+    assert [band.predicted for band in outcomes.calibration()] == pytest.approx(predicted, abs=1e-4)
+    assert [band.observed for band in outcomes.calibration()] == pytest.approx(observed, abs=1e-4)
 
 
-def test_holding_back_the_least_sure_answers_raises_accuracy(outcomes):
+def test_abstaining_on_the_least_confident_rows_raises_accuracy(outcomes):
     curve = dict(outcomes.accuracy_by_abstention())
     assert curve[0] == outcomes.quality().accuracy < curve[0.5] < curve[0.9]

@@ -11,7 +11,7 @@ from needrate.trainer.tables.table import Table
 
 from .columns import Cells
 
-# A column counts as fixed only if chance would make it look so less often than this.
+# A column counts as fixed only if the probability that it looks so by accident is below this.
 _BY_CHANCE = 0.01
 
 

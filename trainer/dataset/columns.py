@@ -15,7 +15,7 @@ from .binning import even_cuts
 
 MAX_VALUES = 1000
 
-# Text that stands for a gap among numbers. Among words, each is a value like any other.
+# Text that stands for a missing value among numbers. Among words, each is a value like any other.
 _NO_NUMBER = re.compile(
     r"n/?a|n\.a\.?|nan|null|none|nil|\\n|<na>|#[a-z].*|\W+|unknown|missing|[+-]?inf(?:inity)?"
 )
@@ -32,12 +32,14 @@ _NAMES_A_CODE = re.compile(
 _NAMES_A_DATE = re.compile(r".*(?:(?<!up)date|timestamp|datum|[ _]at\b).*")
 _SPREADSHEET_DAYS = range(32_874, 55_154)  # The years 1990 to 2050.
 _WITH_UNIT = re.compile(r"[-+]?[$€£¥₹] ?[-+]?[\d.,]+|[-+]?[\d.,]+ ?(?:[$€£¥₹%]|°?[a-z]{1,5})")
-# A column with more distinct values than this is no short list of choices.
+# Up to this many distinct values, a column is taken for a list of choices.
 _FEW = 20
+# Future events have dates that training never saw, so a date itself predicts nothing.
+_DERIVE = "to use them, add a column such as the weekday"
 
 
 @dataclass(frozen=True)
-class Verdict:
+class InferredColumn:
     """The attribute that a column becomes, if any, and what to tell the user."""
 
     attribute: Attribute | None
@@ -71,7 +73,7 @@ class Cells:
         return Category(name=name, values=values, shares=shares_of(self.counts[kept]))
 
     def is_numeric(self) -> bool:
-        """Numbers and gaps alone, or many numbers with a few stray words."""
+        """Only numbers and missing values, or many numbers with a few stray words."""
         if not self.is_word.any():
             return bool(self.is_number.any())
         words, numbers = self.counts[self.is_word].sum(), self.counts[self.is_number].sum()
@@ -82,69 +84,71 @@ def shares_of(counts: Integers | Floats) -> tuple[float, ...]:
     return tuple(float(f"{share:.6g}") for share in counts / counts.sum())
 
 
-def judge(name: str, column: list[str], bins: int) -> Verdict:
+def infer_column(name: str, column: list[str], bins: int) -> InferredColumn:
     cells = Cells(column)
     if not cells.keys:
-        return Verdict(None, "left out: it is empty")
+        return InferredColumn(None, "left out: it is empty")
     if name.startswith(UNNAMED) or fold(name).startswith("unnamed: "):
-        return Verdict(None, "left out: it has no name that an event could use")
+        return InferredColumn(None, "left out: it has no header, so events could not name it")
     is_code = _NAMES_A_CODE.fullmatch(fold(name)) and not (cells.numbers % 1 > 0).any()
     if cells.is_numeric() and not is_code:
-        return _judge_numbers(name, cells, bins)
-    return _judge_text(name, cells)
+        return _infer_numeric(name, cells, bins)
+    return _infer_text(name, cells)
 
 
-def _judge_numbers(name: str, cells: Cells, bins: int) -> Verdict:
+def _infer_numeric(name: str, cells: Cells, bins: int) -> InferredColumn:
     numbers, positions = np.unique(cells.numbers[cells.is_number], return_inverse=True)
     counts = np.bincount(positions, cells.counts[cells.is_number]).astype(np.intp)
     whole = not (numbers % 1).any()
     if len(numbers) == 1:
-        return Verdict(None, "left out: it has only one value")
+        return InferredColumn(None, "left out: it has only one value")
     if whole and len(numbers) == cells.rows > _FEW and np.ptp(numbers) < 1.1 * len(numbers):
-        return Verdict(None, "left out: it numbers the rows")
+        return InferredColumn(None, "left out: it looks like row numbers")
     if any(numbers[0] >= 0.9 * unit and numbers[-1] < 2.5 * unit for unit in (1e9, 1e12, 1e18)):
-        return Verdict(None, "left out: it holds Unix times, which never come again")
+        return InferredColumn(None, f"left out: it holds Unix times; {_DERIVE}")
     on_days = all(int(number) in _SPREADSHEET_DAYS for number in numbers[[0, -1]])
     if on_days and _NAMES_A_DATE.fullmatch(fold(name)):
-        return Verdict(None, "left out: it holds dates, which never come again")
-    gaps = _gaps(cells, int(counts.sum()))
+        return InferredColumn(None, f"left out: it holds dates; {_DERIVE}")
+    missing = _missing_note(cells, int(counts.sum()))
     if not cells.is_number.all():
-        gaps += f', counting text such as "{cells.values[int(cells.is_number.sum())]}"'
+        missing += f', counting text such as "{cells.values[int(cells.is_number.sum())]}"'
     if numbers.tolist() == [0, 1]:
-        return Verdict(cells.category(name, np.flatnonzero(cells.is_number)), f"0 or 1{gaps}")
+        return InferredColumn(
+            cells.category(name, np.flatnonzero(cells.is_number)), f"0 or 1{missing}"
+        )
     cuts = even_cuts(numbers, counts, bins)
     shares = shares_of(np.bincount(np.searchsorted(cuts, numbers), counts))
-    note = f"numbers from {numbers[0]:g} to {numbers[-1]:g}{gaps}"
-    return Verdict(Number(name=name, cuts=tuple(cuts), shares=shares), note)
+    note = f"numbers from {numbers[0]:g} to {numbers[-1]:g}{missing}"
+    return InferredColumn(Number(name=name, cuts=tuple(cuts), shares=shares), note)
 
 
-def _judge_text(name: str, cells: Cells) -> Verdict:
+def _infer_text(name: str, cells: Cells) -> InferredColumn:
     distinct, filled = len(cells.keys), int(cells.counts.sum())
     if distinct == 1:
-        return Verdict(None, "left out: it has only one value")
+        return InferredColumn(None, "left out: it has only one value")
     dates = np.array([bool(_DATE.fullmatch(key)) for key in cells.keys])
     if cells.counts[dates].sum() > 0.8 * filled:
-        return Verdict(None, "left out: it holds dates, which never come again")
+        return InferredColumn(None, f"left out: it holds dates; {_DERIVE}")
     if distinct > _FEW and len(units := [*filter(_WITH_UNIT.fullmatch, cells.keys)]) > distinct / 2:
         fix = f'remove the units, as in "{units[0]}", to have it read as numbers'
         if distinct > min(filled / 2, MAX_VALUES):
-            return Verdict(None, f"left out: {fix}")
-        return Verdict(cells.category(name), f"{distinct:,} values; {fix}")
+            return InferredColumn(None, f"left out: {fix}")
+        return InferredColumn(cells.category(name), f"{distinct:,} values; {fix}")
     if distinct > _FEW and distinct > filled / 2:
         wordy = sum(key.count(" ") for key in cells.keys) > 2 * distinct
         kind = "free text" if wordy else "ids"
-        return Verdict(None, f"left out: most values occur once, so it looks like {kind}")
+        return InferredColumn(None, f"left out: most values occur once, so it looks like {kind}")
     commonest = np.sort(np.argsort(-cells.counts, kind="stable")[:MAX_VALUES])
     note = f"{distinct:,} values"
     if distinct > MAX_VALUES:
         note += f", of which the {MAX_VALUES:,} commonest are kept"
     elif cells.is_number.any() and cells.is_word.any():
         note += ", numbers among them"
-    note += _gaps(cells, int(cells.counts[commonest].sum()))
-    return Verdict(cells.category(name, commonest), note)
+    note += _missing_note(cells, int(cells.counts[commonest].sum()))
+    return InferredColumn(cells.category(name, commonest), note)
 
 
-def _gaps(cells: Cells, known: int) -> str:
+def _missing_note(cells: Cells, known: int) -> str:
     return f"; unknown in {cells.rows - known:,} of the rows" if known < cells.rows else ""
 
 

@@ -21,7 +21,7 @@ class Examples:
     product: int | None = None
     """The position of the attribute that names the product."""
     fixed: tuple[int, ...] = ()
-    """The positions of the attributes that the product settles."""
+    """The positions of the attributes whose value is fixed for each product."""
 
     def __len__(self) -> int:
         return len(self.ratings)
@@ -59,7 +59,7 @@ class Examples:
         return levels
 
     def splits(self, parts: int) -> Iterator[tuple[Self, Self]]:
-        """The rest, and the part held back, for each part in turn. No customer is in both."""
+        """Each fold's training rows and held-back rows. No customer is in both."""
         customers, of_row = np.unique(self.customers, return_inverse=True)
         part = np.random.default_rng(0).permutation(len(customers))[of_row] % parts
         for held in range(min(parts, len(customers))):

@@ -11,15 +11,15 @@ from needrate.trainer.settings import Settings
 from needrate.trainer.tables.table import Table, levels_of
 
 from .catalogue import fixed_values, product_attribute
-from .columns import judge
+from .columns import infer_column
 from .examples import Examples
 from .scale import satisfied_ratings, scale_of
 
 WARNING = "warning: "
 
 _RARE_RATING_ROWS = 5
-# A column gives the rating away if, alone, it leaves less than this of the base rates' errors.
-_GIVEAWAY_ERRORS = 0.1
+# Target leakage is suspected if one column alone makes under this share of the base rates' errors.
+_LEAKAGE_ERRORS = 0.1
 
 
 @dataclass(frozen=True)
@@ -58,23 +58,23 @@ def prepare(table: Table, settings: Settings, bins: int) -> Prepared:
             levels.append(products)
             notes.append(f'"{name}": the product; {len(product.values):,} of them')
         elif name not in roles:
-            verdict = judge(name, cells, bins)
-            notes.append(f'"{name}": {verdict.note}')
-            if not verdict.attribute:
+            inferred = infer_column(name, cells, bins)
+            notes.append(f'"{name}": {inferred.note}')
+            if not inferred.attribute:
                 continue
-            column = levels_of(verdict.attribute, cells)
+            column = levels_of(inferred.attribute, cells)
             if products is not None and (
-                values := fixed_values(verdict.attribute, cells, column, products)
+                values := fixed_values(inferred.attribute, cells, column, products)
             ):
                 fixed[name] = values
                 notes[-1] += "; fixed for each product, so events need not send it"
-                column = _filled(verdict.attribute, column, products, values)
-            if _gives_away(column, ratings):
+                column = _filled(inferred.attribute, column, products, values)
+            if _leaks_rating(column, ratings):
                 notes.append(
-                    f'{WARNING}"{name}" all but gives the rating away; if it is known only'
-                    " afterwards, leave it out with --ignore"
+                    f'{WARNING}"{name}" alone predicts the rating almost perfectly; if it is known'
+                    " only after the rating (target leakage), leave it out with --ignore"
                 )
-            attributes.append(verdict.attribute)
+            attributes.append(inferred.attribute)
             levels.append(column)
     if not attributes:
         raise NeedrateError(
@@ -97,7 +97,7 @@ def prepare(table: Table, settings: Settings, bins: int) -> Prepared:
 
 
 def _roles(table: Table, settings: Settings) -> dict[str, str]:
-    """The columns that the settings set apart."""
+    """By column, the option that names it."""
     roles: dict[str, str] = {}
     for role, given in (
         ("rating", settings.rating),
@@ -138,7 +138,7 @@ def _customers(table: Table, column: str | None) -> Integers:
 def _filled(
     attribute: Attribute, levels: Integers, products: Integers, values: dict[int, str]
 ) -> Integers:
-    """A fixed column's gaps take the product's value, as they will when events are scored."""
+    """A fixed column's missing values take the product's value, as they do in scoring."""
     by_product = attribute.levels([values.get(level) for level in range(products.max() + 2)])
     return np.where(levels == UNKNOWN, by_product[products], levels)
 
@@ -153,11 +153,11 @@ def _notes_on_ratings(scale: Category, ratings: Integers) -> list[str]:
     ]
 
 
-def _gives_away(levels: Integers, ratings: Integers) -> bool:
+def _leaks_rating(levels: Integers, ratings: Integers) -> bool:
     known = levels != UNKNOWN
     counts = np.zeros((levels.max() + 1, ratings.max() + 1))
     np.add.at(counts, (levels[known], ratings[known]), 1)
-    # A level seen once is right about its one row by luck, so it earns nothing.
+    # A level seen once always predicts its one row, so that does not count as right.
     right = counts.max(axis=1)[counts.sum(axis=1) > 1].sum()
     base_errors = known.sum() - counts.sum(axis=0).max()
-    return bool(base_errors >= 10 and known.sum() - right < _GIVEAWAY_ERRORS * base_errors)
+    return bool(base_errors >= 10 and known.sum() - right < _LEAKAGE_ERRORS * base_errors)

@@ -8,17 +8,17 @@ import numpy as np
 from needrate.models.attributes import Attribute, Category, Floats, Integers
 from needrate.models.matching import Clause
 
-from .complexity import Charge, clause_charges
+from .complexity import Complexity, clause_complexity
 
 _ORDERINGS = 3
 
 Histograms = Floats
-"""Shape (3, ratings, parents, cells): rows, errors and curvature, in each attribute's cells."""
+"""Shape (3, ratings, parents, cells): counts, residuals and Hessians, summed by cell."""
 
 
 @dataclass(frozen=True)
 class Family:
-    """One clause for each parent and each place in a block."""
+    """Clauses of one form, such as "at most x": one for each parent and each place in a block."""
 
     sums: Histograms
     sizes: Integers
@@ -28,12 +28,18 @@ class Family:
 
 
 def first_cells(attributes: Sequence[Attribute]) -> Integers:
-    """An attribute has a cell for unknown and then one a level. The last entry counts them."""
+    """Where each attribute's histogram cells start: one for unknown, then one for each level.
+
+    The last entry is the total number of cells.
+    """
     return np.cumsum([0, *(len(attribute.shares) + 1 for attribute in attributes)])
 
 
 class Block:
-    """The categories, or the numbers, with their levels laid end to end in places."""
+    """All categorical attributes, or all numeric ones, with their levels laid end to end.
+
+    A place is an index into that row of levels. A parent is a precondition being extended.
+    """
 
     def __init__(self, attributes: Sequence[Attribute], positions: Sequence[int]) -> None:
         widths = np.array([len(attributes[position].shares) for position in positions])
@@ -49,7 +55,7 @@ class Block:
 
     def families(self, histograms: Histograms) -> Iterator[Family]:
         sums = histograms.take(self._unknown_cell + 1 + self._level, axis=-1)
-        # A gap is spread over the levels as scoring spreads it, so that it can't act as evidence.
+        # Missing values are spread over the levels, as in scoring, so that they are no evidence.
         sums[1:] += histograms[1:].take(self._unknown_cell, axis=-1) * self._shares
         totals = np.add.reduceat(sums, self._first, axis=-1).take(self._owner, axis=-1)
         if not self._is_category:
@@ -61,22 +67,26 @@ class Block:
             totals - sums, width - 1, lambda _, at: np.delete(np.arange(width[at]), level[at])
         )
         if width.max() > 3:
-            # The best set of values for one rating is a run in the order of their errors.
-            _, errors, curvatures = sums
-            steps = errors / (curvatures + 1)
-            worst = np.argsort(-(steps * errors).sum(axis=(1, 2)), kind="stable")
-            for rating in worst[: min(len(errors) - 1, _ORDERINGS)]:
+            # The best set of values for one rating is contiguous once they are sorted by residual.
+            _, residuals, hessians = sums
+            steps = residuals / (hessians + 1)
+            worst = np.argsort(-(steps * residuals).sum(axis=(1, 2)), kind="stable")
+            for rating in worst[: min(len(residuals) - 1, _ORDERINGS)]:
                 order = np.argsort(np.arctan(steps[rating]) + 4 * self._owner, kind="stable")
                 yield from self._splits(sums, totals, order)
 
-    def charges(self, family: Family) -> Charge:
-        return clause_charges(self._attribute_count, self._is_category, self._width, family.sizes)
+    def complexity(self, family: Family) -> Complexity:
+        return clause_complexity(
+            self._attribute_count, self._is_category, self._width, family.sizes
+        )
 
-    def best(self, family: Family, merits: Floats) -> tuple[Integers, Integers]:
+    def best(self, family: Family, priorities: Floats) -> tuple[Integers, Integers]:
         """The parents and places of the best clause for each parent and attribute."""
-        merits = np.where((family.sizes > 0) & (family.sizes < self._width), merits, -np.inf)
-        highest = np.maximum.reduceat(merits, self._first, axis=1).take(self._owner, axis=1)
-        parents, places = np.nonzero((merits == highest) & np.isfinite(merits))
+        priorities = np.where(
+            (family.sizes > 0) & (family.sizes < self._width), priorities, -np.inf
+        )
+        highest = np.maximum.reduceat(priorities, self._first, axis=1).take(self._owner, axis=1)
+        parents, places = np.nonzero((priorities == highest) & np.isfinite(priorities))
         _, first = np.unique(parents * len(self._first) + self._owner[places], return_index=True)
         return parents[first], places[first]
 

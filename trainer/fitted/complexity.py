@@ -1,4 +1,8 @@
-"""What an expert must gain to be worth having: more, the more rivals it was picked from."""
+"""The complexity penalty: how much log-likelihood an expert must add to be kept.
+
+The best of many alternatives fits noise better than the best of a few, so the penalty grows with
+the number of preconditions that are as complex as the expert's.
+"""
 
 import math
 from collections.abc import Sequence
@@ -11,47 +15,60 @@ from scipy.special import gammaln
 from needrate.models.attributes import Attribute, Category, Floats, Integers
 from needrate.models.matching import Precondition
 
-_FEE = 0.1
-_SIMPLE_FIRST = 1.5
-# A set of very many values is no harder to read than one of many, but luck earns it more.
-_MOST_CHOICE = 12
-_LUCK = 0.45
+_PENALTY_RATE = 0.1
+_SIMPLICITY_EXPONENT = 1.5
+# Past this cap, a larger set of values loses no more priority. It still overfits more, so the
+# excess is penalised.
+_MAX_LOG_ALTERNATIVES = 12
+_EXCESS_PENALTY_RATE = 0.45
 
 
 @dataclass(frozen=True)
-class Charge:
-    """`choice` is the log of the number of preconditions like this one. `fee` is in nats."""
+class Complexity:
+    """Of some preconditions, with one entry for each."""
 
-    choice: Floats
-    fee: Floats
+    log_alternatives: Floats
+    """The log of the number of preconditions that are as complex."""
+    penalty: Floats
+    """In nats of log-likelihood."""
 
     def __add__(self, other: Self) -> Self:
-        return type(self)(self.choice + other.choice, self.fee + other.fee)
+        return type(self)(
+            self.log_alternatives + other.log_alternatives, self.penalty + other.penalty
+        )
 
-    def merit(self, gains: Floats) -> Floats:
-        """Simple experts go first. Ranking by gain alone picks intricate ones, which fit noise."""
-        return (gains - self.fee) / self.choice**_SIMPLE_FIRST
+    def priority(self, gains: Floats) -> Floats:
+        """Simple experts go first. Ranking by gain alone picks complex ones, which overfit."""
+        return (gains - self.penalty) / self.log_alternatives**_SIMPLICITY_EXPONENT
 
 
-def clause_charges(
+def clause_complexity(
     attribute_count: int, is_category: bool | Sequence[bool], widths: Integers, sizes: Integers
-) -> Charge:
+) -> Complexity:
     """For clauses that each allow `sizes` of an attribute's `widths` levels."""
     subsets = gammaln(widths + 1) - gammaln(sizes + 1) - gammaln(widths - sizes + 1)
     # Neighbouring cuts are nearly the same clause, so they count for half.
     ways = np.where(is_category, subsets, np.log(widths) / 2)
-    choice = math.log(attribute_count + 1) + np.minimum(ways, _MOST_CHOICE)
-    return Charge(choice, _FEE * choice + _LUCK * np.maximum(ways - _MOST_CHOICE, 0))
+    log_alternatives = math.log(attribute_count + 1) + np.minimum(ways, _MAX_LOG_ALTERNATIVES)
+    excess = np.maximum(ways - _MAX_LOG_ALTERNATIVES, 0)
+    return Complexity(
+        log_alternatives, _PENALTY_RATE * log_alternatives + _EXCESS_PENALTY_RATE * excess
+    )
 
 
-def charges_of(preconditions: Sequence[Precondition], attributes: Sequence[Attribute]) -> Charge:
+def complexity_of(
+    preconditions: Sequence[Precondition], attributes: Sequence[Attribute]
+) -> Complexity:
     clauses = [clause for precondition in preconditions for clause in precondition]
     owners = np.repeat(np.arange(len(preconditions)), list(map(len, preconditions)))
-    each = clause_charges(
+    each = clause_complexity(
         len(attributes),
         [isinstance(attributes[attribute], Category) for attribute, _ in clauses],
         np.array([len(attributes[attribute].shares) for attribute, _ in clauses], np.intp),
         np.array([len(levels) for _, levels in clauses], np.intp),
     )
-    totals = (np.bincount(owners, part, len(preconditions)) for part in (each.choice, each.fee))
-    return Charge(*(total.astype(np.float64) for total in totals))
+    totals = (
+        np.bincount(owners, part, len(preconditions))
+        for part in (each.log_alternatives, each.penalty)
+    )
+    return Complexity(*(total.astype(np.float64) for total in totals))

@@ -6,22 +6,24 @@ import numpy as np
 
 from needrate.models.matching import Matcher, Precondition, packed
 from needrate.trainer.dataset.examples import Examples
-from needrate.trainer.drafts import Draft, Learned
+from needrate.trainer.learned import Learned, LearnedExpert
 
 from .likelihood import PRIOR_ROWS, Fit
 from .search import Search
 from .selection import Selection
 
 
-def observed(preconditions: Sequence[Precondition], examples: Examples) -> list[Draft]:
-    """Weightless experts, whose evidence is the ratings of the rows that surely match, smoothed."""
+def count_evidence(
+    preconditions: Sequence[Precondition], examples: Examples
+) -> list[LearnedExpert]:
+    """Experts of weight 0, whose beliefs are the smoothed ratings of the rows that surely match."""
     matches = Matcher(examples.attributes, preconditions).matching_bits(examples.levels)
     rated = packed(np.arange(examples.rating_count)[:, None] == examples.ratings)
     counts = np.array([np.bitwise_count(matches & rows).sum(axis=1) for rows in rated]).T
     totals = counts.sum(axis=1)
     beliefs = (counts + PRIOR_ROWS * examples.base_rates()) / (totals[:, None] + PRIOR_ROWS)
     return [
-        Draft(precondition, tuple(shares), rows, weight=0)
+        LearnedExpert(precondition, tuple(shares), rows, weight=0)
         for precondition, shares, rows in zip(
             preconditions, beliefs.tolist(), totals.tolist(), strict=True
         )
@@ -33,7 +35,7 @@ def _not_inferior(
 ) -> list[Precondition]:
     """Of preconditions that the same rows meet, keep the present one, or else the shortest.
 
-    Twins would pass for useful, because two half weights cost less penalty than one whole.
+    A duplicate would look useful, because two half weights have a smaller L2 penalty than one.
     """
     ranked = [*present, *sorted(candidates, key=len)]
     matches = Matcher(examples.attributes, ranked).matching_bits(examples.levels)
@@ -45,33 +47,31 @@ def _not_inferior(
 
 
 class Growth:
-    def __init__(
-        self, examples: Examples, strength: float, most_experts: int, least_rows: int
-    ) -> None:
+    def __init__(self, examples: Examples, l2: float, most_experts: int, least_rows: int) -> None:
         self.examples = examples
-        self.fit = Fit.of(Learned([]), examples, strength)
+        self.fit = Fit.of(Learned([]), examples, l2)
         self._most_experts = most_experts
         self._least_rows = least_rows
         self._search = Search(examples, least_rows)
-        # An expert that left may not return, or two could take turns for ever.
+        # A removed expert may not return, or two could replace each other for ever.
         self._tried: set[Precondition] = set()
 
-    def grow(self, strength: float) -> None:
+    def grow(self, l2: float) -> None:
         present = self.fit.learned.experts
         found = self._search.candidates(
             self.fit.probabilities,
-            self.fit.strength,
+            self.fit.l2,
             [e.precondition for e in present],
             self._tried,
         )
         found = _not_inferior(found, [expert.precondition for expert in present], self.examples)
-        candidates = [c for c in observed(found, self.examples) if c.rows >= self._least_rows]
+        candidates = [c for c in count_evidence(found, self.examples) if c.rows >= self._least_rows]
         if candidates:
             selection = Selection(self.fit, candidates, self.examples)
-            leavers = selection.leavers()
-            present = [expert for at, expert in enumerate(present) if at not in leavers]
+            removed = selection.to_remove()
+            present = [expert for at, expert in enumerate(present) if at not in removed]
             room = min(2 + len(present) // 3, self._most_experts - len(present))
-            joiners = selection.joiners(room, leavers)
-            self._tried.update(expert.precondition for expert in joiners)
-            present += joiners
-        self.fit = Fit.of(Learned(present, self.fit.learned.catch_all), self.examples, strength)
+            added = selection.to_add(room, removed)
+            self._tried.update(expert.precondition for expert in added)
+            present += added
+        self.fit = Fit.of(Learned(present, self.fit.learned.catch_all), self.examples, l2)

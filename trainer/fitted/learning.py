@@ -1,7 +1,7 @@
 """The `fitted` method: experts and weights are chosen by likelihood.
 
-One set of experts grows on all rows. Beside it, round by round, others grow with some rows held
-back, and their loss on those rows sets the penalty and says when to stop.
+One set of experts grows on all rows. In step with it, one more grows on each cross-validation fold.
+The folds' validation loss tunes the L2 penalty, and decides when to stop early.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,11 +13,11 @@ import numpy as np
 from needrate.models.attributes import Floats
 from needrate.models.values import fold
 from needrate.trainer.dataset.examples import Examples
-from needrate.trainer.drafts import Learned
+from needrate.trainer.learned import Learned
 from needrate.trainer.pruning import with_coverage
 from needrate.trainer.settings import Settings
 
-from .growth import Growth, observed
+from .growth import Growth, count_evidence
 from .likelihood import Design, Fit, best_weights, total_loss
 
 DEFAULT_MAX_EXPERTS = 200
@@ -27,34 +27,32 @@ _FOLDS = 5
 _ENOUGH_HELD_BACK = 4000
 _MOST_ROUNDS = 60
 _PATIENCE = 6
-_EXPERT_PRICE = 3e-5
-"""The log-loss that each expert must save a row."""
+_COST_PER_EXPERT = 3e-5
+"""By how much each expert must lower the mean log-loss."""
 
-_FIRST_STRENGTH = 20.0
-_STRENGTHS = (0.02, 500.0)
-_STEPS = np.array([1 / 3, 1, 2])
+_FIRST_L2 = 20.0
+_L2_RANGE = (0.02, 500.0)
+_L2_FACTORS = np.array([1 / 3, 1, 2])
 # A strong penalty pays off only rounds later, so a weaker one must be clearly better now.
-_HANDICAPS = np.array([1.01, 1, 1])
+_LOSS_MARGINS = np.array([1.01, 1, 1])
 
 
 @dataclass(frozen=True)
 class _Round:
     learned: Learned
-    strength: float
+    l2: float
     cost: float
 
 
 def _losses(growth: Growth, held_back: Examples) -> Floats:
-    """The held-back loss with a weaker penalty, with the present one, and with a stronger."""
+    """The validation loss with a weaker L2 penalty, with the present one, and with a stronger."""
     fit, ratings = growth.fit, growth.examples.ratings
-    unseen = Design.of(fit.learned, held_back, growth.examples.base_rates())
+    validation = Design.of(fit.learned, held_back, growth.examples.base_rates())
     weights = [
-        fit.weights
-        if step == 1
-        else best_weights(fit.design, ratings, fit.strength * step, fit.weights)
-        for step in _STEPS
+        fit.weights if step == 1 else best_weights(fit.design, ratings, fit.l2 * step, fit.weights)
+        for step in _L2_FACTORS
     ]
-    return np.array([total_loss(unseen.probabilities(w), held_back.ratings) for w in weights])
+    return np.array([total_loss(validation.probabilities(w), held_back.ratings) for w in weights])
 
 
 def learn(examples: Examples, settings: Settings, progress: Callable[[str], None]) -> Learned:
@@ -76,29 +74,29 @@ def _learn(examples: Examples, settings: Settings, progress: Callable[[str], Non
         searched = examples.take(np.sort(sample))
     best = _best_round(searched, settings, progress)
 
-    drafts = best.learned.experts
-    recounted = observed([expert.precondition for expert in drafts], examples)
-    experts = [replace(new, weight=old.weight) for new, old in zip(recounted, drafts, strict=True)]
+    found = best.learned.experts
+    recounted = count_evidence([expert.precondition for expert in found], examples)
+    experts = [replace(new, weight=old.weight) for new, old in zip(recounted, found, strict=True)]
     experts = with_coverage(experts, examples, settings.min_coverage)
-    return Fit.of(Learned(experts, best.learned.catch_all), examples, best.strength).learned
+    return Fit.of(Learned(experts, best.learned.catch_all), examples, best.l2).learned
 
 
 def _best_round(examples: Examples, settings: Settings, progress: Callable[[str], None]) -> _Round:
     limits = (settings.max_experts or DEFAULT_MAX_EXPERTS, max(settings.min_coverage, 1))
-    strength = _FIRST_STRENGTH
-    whole = Growth(examples, strength, *limits)
-    trials = {Growth(rest, strength, *limits): held_back for rest, held_back in _folds(examples)}
-    rows = sum(map(len, trials.values()))
+    l2 = _FIRST_L2
+    whole = Growth(examples, l2, *limits)
+    folds = {Growth(rest, l2, *limits): held_back for rest, held_back in _folds(examples)}
+    rows = sum(map(len, folds.values()))
 
     rounds: list[_Round] = []
     for number in range(_MOST_ROUNDS):
-        for growth in (whole, *trials) if number else ():
-            growth.grow(strength)
-        losses = np.sum(list(starmap(_losses, trials.items())), axis=0) / rows
-        step = int((losses * _HANDICAPS).argmin()) if number else 1
-        strength = float(np.clip(strength * _STEPS[step], *_STRENGTHS))
+        for growth in (whole, *folds) if number else ():
+            growth.grow(l2)
+        losses = np.sum(list(starmap(_losses, folds.items())), axis=0) / rows
+        step = int((losses * _LOSS_MARGINS).argmin()) if number else 1
+        l2 = float(np.clip(l2 * _L2_FACTORS[step], *_L2_RANGE))
         size = len(whole.fit.learned.experts)
-        rounds.append(_Round(whole.fit.learned, strength, losses[step] + _EXPERT_PRICE * size))
+        rounds.append(_Round(whole.fit.learned, l2, losses[step] + _COST_PER_EXPERT * size))
         if number and number % 5 == 0:
             progress(f"  round {number}: {size} experts, log-loss {losses[step]:.3f}")
         if number - np.argmin([past.cost for past in rounds]) >= _PATIENCE:

@@ -12,32 +12,32 @@ from needrate.models.attributes import Flags, Floats, Integers
 from needrate.models.fusion_fitted import evidence, softmax
 from needrate.models.necessity import Matrix, Necessity
 from needrate.trainer.dataset.examples import Examples
-from needrate.trainer.drafts import Learned
 from needrate.trainer.evaluation import LEAST_PROBABILITY
+from needrate.trainer.learned import Learned
 
 PRIOR_ROWS = 4
-"""An evidence body starts from this many rows' worth of the base rates."""
+"""Beliefs are smoothed by adding this many imaginary rows, rated as the base rates are."""
 
 ROWS_AT_ONCE = 2048
 
 _CATCH_ALL_PENALTY = 0.05
 _MOST_STEPS = 15
 _SMALL_GAIN = 0.02
-_FAR = 30
+_MOST_CATCH_ALL_DROP = 30
 
 
-def penalties_of(terms: Floats, strength: float) -> Floats:
-    """What half the square of a weight costs: more for stronger evidence. Ratings come last."""
-    penalties: Floats = strength * np.sqrt((terms**2).sum(axis=-1)) + 1e-6
+def l2_penalties(terms: Floats, l2: float) -> Floats:
+    """Each weight's L2 coefficient, larger for stronger evidence. `terms` is (..., ratings)."""
+    penalties: Floats = l2 * np.sqrt((terms**2).sum(axis=-1)) + 1e-6
     return penalties
 
 
 @dataclass(frozen=True)
 class Design:
-    """Experts as features of some rows. The catch-all comes first, as one feature a rating."""
+    """The design matrix of some rows. The catch-all comes first, with a feature for each rating."""
 
-    chances: Matrix
-    """Shape (features, rows)."""
+    features: Matrix
+    """Shape (features, rows). An expert's feature is the probability that it is necessary."""
     terms: Floats
     """Shape (features, ratings)."""
     log_base_rates: Floats
@@ -45,13 +45,13 @@ class Design:
     @classmethod
     def of(cls, learned: Learned, examples: Examples, base_rates: Floats) -> Self:
         count, experts = examples.rating_count, learned.experts
-        chances = Necessity(
+        necessity = Necessity(
             examples.attributes, [e.precondition for e in experts], dtype=np.float32
         )
         matrix = np.ones((count + len(experts), len(examples)), np.float32)
         for start in range(0, len(examples), ROWS_AT_ONCE):
             rows = slice(start, start + ROWS_AT_ONCE)
-            matrix[count:, rows] = chances.necessary(chances.matching(examples.levels[rows]))
+            matrix[count:, rows] = necessity.necessary(necessity.matching(examples.levels[rows]))
         beliefs = np.array([expert.beliefs for expert in experts]).reshape(-1, count)
         return cls(
             matrix, np.vstack([np.eye(count), evidence(beliefs, base_rates)]), np.log(base_rates)
@@ -60,10 +60,10 @@ class Design:
     def probabilities(self, weights: Floats) -> Floats:
         """Shape (ratings, rows)."""
         weighted = (self.terms * weights[:, None]).T.astype(np.float32)
-        return softmax(weighted @ self.chances + self.log_base_rates[:, None])
+        return softmax(weighted @ self.features + self.log_base_rates[:, None])
 
-    def penalties(self, strength: float) -> Floats:
-        penalties = penalties_of(self.terms, strength)
+    def penalties(self, l2: float) -> Floats:
+        penalties = l2_penalties(self.terms, l2)
         penalties[: len(self.log_base_rates)] = _CATCH_ALL_PENALTY
         return penalties
 
@@ -74,45 +74,45 @@ class Design:
             rows = slice(start, start + ROWS_AT_ONCE)
             for root in hessian_roots(probabilities[:, rows]):
                 along = terms @ root
-                along *= self.chances[:, rows]
+                along *= self.features[:, rows]
                 total += along @ along.T
         return total
 
 
 @dataclass(frozen=True)
 class Fit:
-    """Experts whose weights are the best for some rows, under a penalty of some strength."""
+    """Experts whose weights are the best for some rows, under an L2 penalty of strength `l2`."""
 
     learned: Learned
-    strength: float
+    l2: float
     design: Design
     weights: Floats
     probabilities: Floats
 
     @classmethod
-    def of(cls, learned: Learned, examples: Examples, strength: float) -> Self:
-        """An expert at zero would still displace others, so it goes and the rest refit."""
+    def of(cls, learned: Learned, examples: Examples, l2: float) -> Self:
+        """An expert of weight 0 would still displace others, so drop it and fit again."""
         count, base_rates = examples.rating_count, examples.base_rates()
         logs = np.log(base_rates)
         while True:
             design = Design.of(learned, examples, base_rates)
             offsets = (learned.catch_all or logs) - logs
             start = np.array([*offsets, *(expert.weight for expert in learned.experts)])
-            weights = best_weights(design, examples.ratings, strength, start)
+            weights = best_weights(design, examples.ratings, l2, start)
             weighed = zip(learned.experts, weights[count:].tolist(), strict=True)
             experts = [
                 replace(expert, weight=weight) for expert, weight in weighed if weight > 1e-6
             ]
             learned = Learned(experts, tuple((weights[:count] + logs).tolist()))
             if count + len(experts) == len(weights):
-                return cls(learned, strength, design, weights, design.probabilities(weights))
+                return cls(learned, l2, design, weights, design.probabilities(weights))
 
 
 def total_loss(probabilities: Floats, ratings: Integers, least: float = LEAST_PROBABILITY) -> float:
     return float(-np.log(probabilities[ratings, np.arange(len(ratings))] + least).sum())
 
 
-def errors_of(probabilities: Floats, ratings: Integers) -> Floats:
+def residuals_of(probabilities: Floats, ratings: Integers) -> Floats:
     return np.eye(len(probabilities))[:, ratings] - probabilities
 
 
@@ -130,14 +130,14 @@ def hessian_roots(probabilities: Floats) -> Iterator[Matrix]:
         yield np.where(np.abs(root) < 1e-9, 0, root).astype(np.float32)
 
 
-def steadied(hessian: Floats, penalties: Floats) -> Floats:
-    """With the penalty's curvature, and enough more to outweigh single-precision rounding."""
+def regularised(hessian: Floats, penalties: Floats) -> Floats:
+    """Adds the L2 penalty's Hessian, and a jitter that outweighs single-precision rounding."""
     return hessian + np.diag(penalties + 1e-5 * hessian.diagonal())
 
 
-def best_weights(design: Design, ratings: Integers, strength: float, start: Floats) -> Floats:
+def best_weights(design: Design, ratings: Integers, l2: float, start: Floats) -> Floats:
     """No expert's weight goes below zero."""
-    penalties = design.penalties(strength)
+    penalties = design.penalties(l2)
     bounded = np.arange(len(start)) >= len(design.log_base_rates)
 
     def state(weights: Floats) -> tuple[float, Floats]:
@@ -146,15 +146,15 @@ def best_weights(design: Design, ratings: Integers, strength: float, start: Floa
         return total_loss(probabilities, ratings, 1e-30) + penalty, probabilities
 
     weights, (loss, probabilities) = start, state(start)
-    curvature = None
+    hessian = None
     for _ in range(_MOST_STEPS):
-        errors = errors_of(probabilities, ratings).T.astype(np.float32)
-        slope = ((design.chances @ errors) * design.terms).sum(axis=1) - penalties * weights
-        if curvature is None:
-            curvature = steadied(design.hessian(probabilities), penalties)
-        step = _bounded_step(curvature, slope, weights, bounded)
-        promised = slope @ step - step @ curvature @ step / 2
-        if promised < _SMALL_GAIN:
+        residuals = residuals_of(probabilities, ratings).T.astype(np.float32)
+        gradient = ((design.features @ residuals) * design.terms).sum(axis=1) - penalties * weights
+        if hessian is None:
+            hessian = regularised(design.hessian(probabilities), penalties)
+        step = _bounded_step(hessian, gradient, weights, bounded)
+        expected_gain = gradient @ step - step @ hessian @ step / 2
+        if expected_gain < _SMALL_GAIN:
             break
         for length in 0.5 ** np.arange(12):
             trial_loss, trial_probabilities = state(weights + length * step)
@@ -163,19 +163,19 @@ def best_weights(design: Design, ratings: Integers, strength: float, start: Floa
         else:
             break
         # The Hessian is the costly part, so it is kept for as long as it predicts well.
-        if abs((loss - trial_loss) / promised - 1) > 0.25:
-            curvature = None
+        if abs((loss - trial_loss) / expected_gain - 1) > 0.25:
+            hessian = None
         weights, loss, probabilities = weights + length * step, trial_loss, trial_probabilities
     return weights
 
 
-def _bounded_step(curvature: Floats, slope: Floats, weights: Floats, bounded: Flags) -> Floats:
+def _bounded_step(hessian: Floats, gradient: Floats, weights: Floats, bounded: Flags) -> Floats:
     """The best step under the quadratic that takes no bounded weight below zero."""
-    step = np.asarray(np.linalg.solve(curvature, slope), np.float64)
+    step = np.asarray(np.linalg.solve(hessian, gradient), np.float64)
     if (weights + step)[bounded].min(initial=0) >= 0:
         return step
-    floor = np.where(bounded, -weights, -_FAR)
-    root = np.linalg.cholesky(curvature)
-    target = solve_triangular(root, slope - curvature @ floor, lower=True)
+    floor = np.where(bounded, -weights, -_MOST_CATCH_ALL_DROP)
+    root = np.linalg.cholesky(hessian)
+    target = solve_triangular(root, gradient - hessian @ floor, lower=True)
     above_floor: Floats = nnls(root.T, target, maxiter=30 * len(step))[0]
     return above_floor + floor

@@ -12,8 +12,8 @@ from needrate.models.necessity import Matrix, clause_probabilities
 from needrate.trainer.dataset.examples import Examples
 
 from .clauses import Block, Family, Histograms, first_cells
-from .complexity import Charge, charges_of
-from .likelihood import PRIOR_ROWS, errors_of, penalties_of
+from .complexity import Complexity, complexity_of
+from .likelihood import PRIOR_ROWS, l2_penalties, residuals_of
 
 MAX_CONDITIONS = 4
 
@@ -22,7 +22,7 @@ _BEAM_PER_PARENT = 3
 _SEEDS = 8
 _POOL = 120
 _POOL_PER_PARENT = 6
-# Evidence that points away from the errors is useless, but a narrower child's may not be.
+# Evidence that points away from the residuals is useless, but a narrower child's may not be.
 _WRONG_WAY = 0.3
 
 
@@ -43,21 +43,22 @@ class Search:
             for of_kind in (kinds, ~kinds)
             if of_kind.any()
         ]
-        self._chances = lru_cache(1024)(
+        self._clause_probabilities = lru_cache(1024)(
             lambda clause: clause_probabilities(attributes, clause).astype(np.float32)
         )
 
     def candidates(
         self,
         probabilities: Floats,
-        strength: float,
+        l2: float,
         present: Sequence[Precondition],
         tried: Set[Precondition],
     ) -> list[Precondition]:
         """The most promising untried preconditions. `probabilities` has shape (ratings, rows)."""
-        errors = errors_of(probabilities, self._examples.ratings)
-        curvatures = probabilities * (1 - probabilities)
-        by_row = np.vstack([errors + probabilities, errors, curvatures]).T.astype(np.float32, "C")
+        residuals = residuals_of(probabilities, self._examples.ratings)
+        hessians = probabilities * (1 - probabilities)
+        counts = residuals + probabilities
+        by_row = np.vstack([counts, residuals, hessians]).T.astype(np.float32, "C")
         # Growing from present experts, whole or less one condition, finds their better variants.
         near = list({p[:at] + p[at + 1 :]: None for p in present for at in range(len(p) + 1)})
         beam = [(), *(near[at] for at in self._random.permutation(len(near))[:_SEEDS] if near[at])]
@@ -71,8 +72,8 @@ class Search:
             histograms = np.stack([self._histogram(parent, by_row) for parent in parents], axis=2)
             is_present = np.array([parent in present for parent in parents])
             taken = dict.fromkeys(parents, 0.0)
-            for parent, child, merit in self._children(
-                parents, is_present, histograms, curvatures.sum(), strength
+            for parent, child, priority in self._children(
+                parents, is_present, histograms, hessians.sum(), l2
             ):
                 # The root stands for every one-condition expert, so it gets a larger share.
                 taken[parent] += 1 if parent else 0.25
@@ -80,7 +81,7 @@ class Search:
                 if can_grow and taken[parent] <= _BEAM_PER_PARENT and len(beam) < _BEAM:
                     beam.append(child)
                 if taken[parent] <= _POOL_PER_PARENT and child not in tried:
-                    pool[child] = max(merit, pool.get(child, merit))
+                    pool[child] = max(priority, pool.get(child, priority))
         return sorted(pool, key=lambda child: -pool[child])[:_POOL]
 
     def _children(
@@ -88,70 +89,71 @@ class Search:
         parents: list[Precondition],
         is_present: Flags,
         histograms: Histograms,
-        all_curvature: float,
-        strength: float,
+        total_hessian: float,
+        l2: float,
     ) -> Iterator[tuple[Precondition, Precondition, float]]:
         """Each parent with its best clauses added, the highest merit first."""
         attributes = self._examples.attributes
-        own_curvature = histograms[2].sum(axis=(0, 2)) / len(attributes)
-        enclosing = np.where(is_present, own_curvature, all_curvature)[:, None] + 1e-9
-        charged = charges_of(parents, attributes)
-        charged = Charge(charged.choice[:, None], charged.fee[:, None])
+        own_hessian = histograms[2].sum(axis=(0, 2)) / len(attributes)
+        enclosing = np.where(is_present, own_hessian, total_hessian)[:, None] + 1e-9
+        inherited = complexity_of(parents, attributes)
+        inherited = Complexity(inherited.log_alternatives[:, None], inherited.penalty[:, None])
         found: list[tuple[float, int, int, Block, Family]] = []
         for block in self._blocks:
             for family in block.families(histograms):
-                gains = self._gains(family.sums, enclosing, is_present[:, None], strength)
-                merits = (charged + block.charges(family)).merit(gains)
-                best = block.best(family, merits)
+                gains = self._gains(family.sums, enclosing, is_present[:, None], l2)
+                priorities = (inherited + block.complexity(family)).priority(gains)
+                best = block.best(family, priorities)
                 entries = zip(
-                    merits[best].tolist(), best[0].tolist(), best[1].tolist(), strict=True
+                    priorities[best].tolist(), best[0].tolist(), best[1].tolist(), strict=True
                 )
                 found += [(*entry, block, family) for entry in entries]
         found.sort(key=lambda entry: -entry[0])
         seen = set()
-        for merit, parent, place, block, family in found[: 3 * _POOL]:
+        for priority, parent, place, block, family in found[: 3 * _POOL]:
             child = _narrowed(parents[parent], block.clause(family, parent, place))
             if child != parents[parent] and len(child) <= MAX_CONDITIONS and child not in seen:
                 seen.add(child)
-                yield parents[parent], child, merit
+                yield parents[parent], child, priority
 
     def _histogram(self, parent: Precondition, by_row: Matrix) -> Floats:
-        """Sums over the rows that may match, each by its chance. Only sure ones count as rows."""
+        """Sums over the rows that may match, weighted by probability. Only sure matches count."""
         cells, count = self._cells, self._examples.rating_count
         if parent:
-            chances = np.prod([self._chances(c).take(self._columns[c[0]]) for c in parent], axis=0)
-            rows = np.flatnonzero(chances > 0)
+            matching = np.prod(
+                [self._clause_probabilities(c).take(self._columns[c[0]]) for c in parent], axis=0
+            )
+            rows = np.flatnonzero(matching > 0)
             cells, by_row = cells.take(rows, axis=0), by_row.take(rows, axis=0)
-            unsure = np.flatnonzero(chances[rows] < 1)
-            by_row[unsure] *= chances[rows[unsure], None]
+            unsure = np.flatnonzero(matching[rows] < 1)
+            by_row[unsure] *= matching[rows[unsure], None]
             by_row[unsure, :count] = 0
         ends = np.arange(len(cells) + 1, dtype=np.int32) * cells.shape[1]
         shape = (self._cell_count, len(cells))
         one_hot = csc_array((self._ones[: cells.size], cells.ravel(), ends), shape=shape)
         return np.array((one_hot @ by_row).T, np.float64, order="C").reshape(3, count, -1)
 
-    def _gains(
-        self, sums: Histograms, enclosing: Floats, displaces: Flags, strength: float
-    ) -> Floats:
+    def _gains(self, sums: Histograms, enclosing: Floats, displaces: Flags, l2: float) -> Floats:
         """Roughly what one Newton step along each clause's evidence would add to the likelihood.
 
-        `enclosing` is the curvature of the expert that would give way: the parent or the catch-all.
+        `enclosing` is the Hessian of what would be displaced: the parent or the catch-all.
         """
-        counts, errors, curvatures = sums.astype(np.float32)
+        counts, residuals, hessians = sums.astype(np.float32)
         terms = np.log(
             np.maximum(counts, 0) / self._base_rates[:, None, None] + PRIOR_ROWS, dtype=np.float32
         )
         terms -= terms.mean(axis=0)
-        penalties = penalties_of(np.moveaxis(terms, 0, -1), strength)
-        curvatures = np.maximum(curvatures, 1e-9)
-        total = curvatures.sum(axis=0)
-        terms -= (terms * curvatures).sum(axis=0) / total
-        slope = (terms * errors).sum(axis=0)
+        penalties = l2_penalties(np.moveaxis(terms, 0, -1), l2)
+        hessians = np.maximum(hessians, 1e-9)
+        total = hessians.sum(axis=0)
+        terms -= (terms * hessians).sum(axis=0) / total
+        gradient = (terms * residuals).sum(axis=0)
         # The Hessian's diagonal alone, scaled to be exact for two ratings and for an even spread.
-        spread = np.maximum(1 - (curvatures**2).sum(axis=0) / total**2, 0.5)
-        bend = (terms**2 * curvatures).sum(axis=0) / spread
-        gains = slope**2 / (2 * (bend * np.maximum(1 - total / enclosing, 0.05) + penalties))
-        gains *= np.where((slope > 0) | displaces, 1, _WRONG_WAY)
+        spread = np.maximum(1 - (hessians**2).sum(axis=0) / total**2, 0.5)
+        curvature = (terms**2 * hessians).sum(axis=0) / spread
+        curvature = curvature * np.maximum(1 - total / enclosing, 0.05)
+        gains = gradient**2 / (2 * (curvature + penalties))
+        gains *= np.where((gradient > 0) | displaces, 1, _WRONG_WAY)
         return np.where(counts.sum(axis=0) > self._least_rows - 0.5, gains, -np.inf)
 
 

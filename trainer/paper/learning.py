@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from needrate.trainer.dataset.examples import Examples
-from needrate.trainer.drafts import Draft, Learned
+from needrate.trainer.learned import Learned, LearnedExpert
 from needrate.trainer.pruning import with_coverage, without_inferior
 from needrate.trainer.settings import Settings
 
@@ -22,8 +22,8 @@ def learn(examples: Examples, settings: Settings) -> Learned:
     return Learned(experts)
 
 
-def _of_each_product(examples: Examples, settings: Settings) -> list[Draft]:
-    """The paper trains one classifier a product. Each expert here names its product instead."""
+def _of_each_product(examples: Examples, settings: Settings) -> list[LearnedExpert]:
+    """The paper has a classifier for each product. Here each expert names its product instead."""
     column = examples.product
     own = {column, *examples.fixed}
     attributes = [position for position in range(len(examples.attributes)) if position not in own]
@@ -40,7 +40,9 @@ def _of_each_product(examples: Examples, settings: Settings) -> list[Draft]:
     return experts
 
 
-def _classifier(examples: Examples, attributes: list[int], settings: Settings) -> list[Draft]:
+def _classifier(
+    examples: Examples, attributes: list[int], settings: Settings
+) -> list[LearnedExpert]:
     if len(examples) < max(settings.min_coverage, 1):
         return []
     experts = mine(examples, attributes, settings)

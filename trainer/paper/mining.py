@@ -10,14 +10,14 @@ import numpy as np
 from needrate.models.attributes import Flags
 from needrate.models.errors import NeedrateError
 from needrate.trainer.dataset.examples import Examples
-from needrate.trainer.drafts import Draft
+from needrate.trainer.learned import LearnedExpert
 from needrate.trainer.settings import Settings
 
 _Item = tuple[int, int]
 """An attribute's position and one of its levels."""
 
 
-def mine(examples: Examples, attributes: Sequence[int], settings: Settings) -> list[Draft]:
+def mine(examples: Examples, attributes: Sequence[int], settings: Settings) -> list[LearnedExpert]:
     """One expert for each precondition over `attributes` that has a rule above both thresholds."""
     # Exact fractions: in floats, 7 of 25 rows falls short of 0.28.
     least_rows = math.ceil(Fraction(str(settings.min_support)) * len(examples))
@@ -49,7 +49,9 @@ def mine(examples: Examples, attributes: Sequence[int], settings: Settings) -> l
             needed = max(least_rows, -(-confidence.numerator * total // confidence.denominator))
             beliefs = tuple(count / total if count >= needed else 0.0 for count in counts)
             if any(beliefs):
-                experts.append(Draft(tuple(clauses[item] for item in items), beliefs, total))
+                experts.append(
+                    LearnedExpert(tuple(clauses[item] for item in items), beliefs, total)
+                )
         if length < settings.max_conditions:
             candidates = _capped(_longer(frequent), settings, counted)
     return experts

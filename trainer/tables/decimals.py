@@ -39,7 +39,7 @@ class _Numerals:
 
 
 def with_decimal_points(table: Table, stated: Mark | None) -> Table:
-    """A column's own cells settle its mark; failing that `stated` does, or the other columns."""
+    """A column's decimal mark comes from its own cells, else `stated`, else the other columns."""
     numerals = {name: _Numerals(cells) for name, cells in table.columns.items()}
     numerals = {name: found for name, found in numerals.items() if found.mostly_numbers}
     elsewhere = {stated} if stated else set().union(*(n.proven for n in numerals.values()))

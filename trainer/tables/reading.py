@@ -91,7 +91,7 @@ def _lines(text: str, separator: str, source: str) -> Iterator[Line]:
     try:
         for row in rows:
             # Interned, so that a long table holds each distinct cell once.
-            yield start, [sys.intern(_unguarded(cell.strip())) for cell in row]
+            yield start, [sys.intern(_unescaped(cell.strip())) for cell in row]
             start = rows.line_num + 1
     except csv.Error as error:
         raise NeedrateError(
@@ -99,7 +99,7 @@ def _lines(text: str, separator: str, source: str) -> Iterator[Line]:
         ) from None
 
 
-def _unguarded(cell: str) -> str:
+def _unescaped(cell: str) -> str:
     return cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell
 
 
@@ -130,11 +130,11 @@ def _read_parquet(content: bytes, source: str) -> Table:
 
 def _read_json_lines(content: bytes, source: str) -> Table:
     decode = msgspec.json.Decoder(dict[str, Any]).decode
-    records = []
+    rows = []
     for number, line in enumerate(json_lines(content, source), 1):
         try:
             if (text := line.decode()).strip():
-                records.append(decode(text))
+                rows.append(decode(text))
         except UnicodeDecodeError as error:
             raise NeedrateError(
                 f"{source}, line {number}: the byte 0x{line[error.start]:02X} is not UTF-8, which"
@@ -144,4 +144,4 @@ def _read_json_lines(content: bytes, source: str) -> Table:
             raise NeedrateError(
                 f"{source}, line {number}: {error}; each line must hold one JSON object"
             ) from None
-    return Table.from_records(source, records)
+    return Table.from_dicts(source, rows)

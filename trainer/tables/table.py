@@ -14,18 +14,16 @@ from needrate.models.values import Names, to_text
 
 @dataclass(frozen=True)
 class Table:
-    """Cells have no outer spaces, and a gap is "". `notes` say what reading had to decide."""
+    """Cells have no outer spaces, and a missing one is "". `notes` are for the user."""
 
     source: str
     columns: dict[str, list[str]]
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def from_records(cls, source: str, records: Sequence[Mapping[str, object]]) -> Self:
-        names = dict.fromkeys(name for record in records for name in record)
-        return cls.from_columns(
-            source, [(name, [record.get(name) for record in records]) for name in names]
-        )
+    def from_dicts(cls, source: str, rows: Sequence[Mapping[str, object]]) -> Self:
+        names = dict.fromkeys(name for row in rows for name in row)
+        return cls.from_columns(source, [(name, [row.get(name) for row in rows]) for name in names])
 
     @classmethod
     def from_columns(cls, source: str, columns: Iterable[tuple[str, Iterable[object]]]) -> Self:
@@ -38,7 +36,7 @@ class Table:
 
     @classmethod
     def stack(cls, tables: Sequence[Self]) -> Self:
-        """One table with the rows of all. Where a table lacks a column, its rows have gaps."""
+        """One table with the rows of all. Where a table lacks a column, its cells are empty."""
         if len(tables) == 1:
             return tables[0]
         columns: dict[str, list[str]] = {}
@@ -95,8 +93,8 @@ class Table:
         columns = {name: list(compress(cells, keep)) for name, cells in self.columns.items()}
         return type(self)(self.source, columns, self.notes)
 
-    def records(self) -> list[dict[str, str]]:
-        """Each row by column name, without its gaps."""
+    def to_dicts(self) -> list[dict[str, str]]:
+        """Each row by column name, without its missing values."""
         return [
             {name: cell for name, cell in zip(self.columns, row, strict=True) if cell}
             for row in zip(*self.columns.values(), strict=True)

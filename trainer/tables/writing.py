@@ -1,4 +1,4 @@
-"""Writes a table so that `read_table` gives it back, and a spreadsheet runs none of it."""
+"""Writes a table so that `read_table` gives it back, and no cell runs as a formula."""
 
 import csv
 import io
@@ -28,12 +28,12 @@ def write_table(path: Path, columns: Sequence[str], rows: Sequence[Mapping[str, 
     grid = [[row.get(column, "") for column in columns] for row in rows]
     if separator := _SEPARATORS.get(path.suffix.lower()):
         text = io.StringIO()
-        csv.writer(text, delimiter=separator).writerows(map(_inert, r) for r in [columns, *grid])
+        csv.writer(text, delimiter=separator).writerows(map(_escaped, r) for r in [columns, *grid])
         write_file(path, text.getvalue().encode())
     else:
-        records = [dict(zip(columns, cells, strict=True)) for cells in grid]
-        write_file(path, msgspec.json.Encoder().encode_lines(records))
+        objects = [dict(zip(columns, cells, strict=True)) for cells in grid]
+        write_file(path, msgspec.json.Encoder().encode_lines(objects))
 
 
-def _inert(cell: str) -> str:
+def _escaped(cell: str) -> str:
     return f"'{cell}" if FORMULA.match(cell) and math.isnan(as_number(cell)) else cell

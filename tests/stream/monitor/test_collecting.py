@@ -12,7 +12,7 @@ WEIGHTS = {"featherweight": "light", "powerhouse": "heavy", "everyday": "heavy"}
 def test_ratings_are_joined_to_earlier_profiles_in_a_table_that_trains(pipeline, tmp_path):
     rows = [
         {"User": f"u{number}", **row, "Weight": WEIGHTS[row["Laptop"]]}
-        for number, row in enumerate(laptops.ratings(300, seed=0).records())
+        for number, row in enumerate(laptops.ratings(300, seed=0).to_dicts())
     ]
     write_table(original := tmp_path / "original.csv", list(rows[0]), rows)
     roles = ["--rating=Rating", "--product=Laptop", "--customer=User", "--satisfied=Good"]
@@ -49,7 +49,7 @@ def test_ratings_are_joined_to_earlier_profiles_in_a_table_that_trains(pipeline,
     ]
     table = read_table(collected)
     assert set(table.columns) == set(rows[0])
-    assert table.records() == [
+    assert table.to_dicts() == [
         {
             "User": "7",
             "Age": "=1+1",
@@ -78,4 +78,4 @@ def test_flat_profiles_and_ratings_can_share_a_topic_and_junk_cells_are_left_emp
     pipeline.produce([json.dumps(event).encode() for event in events], partition=0)
     options = "--field=profile=.", "--feedback-topic", pipeline.input
     pipeline.run("collect", pipeline.name, "-o", tmp_path / "new.csv", *options)
-    assert read_table(tmp_path / "new.csv").records() == [{"Age": "M", "Rating": "Good"}]
+    assert read_table(tmp_path / "new.csv").to_dicts() == [{"Age": "M", "Rating": "Good"}]

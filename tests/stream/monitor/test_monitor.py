@@ -27,7 +27,7 @@ def model(shuffled):
 
 
 def visit_and_rate(pipeline, seed, only_recommended):
-    rows = {f"{seed}-{n}": row for n, row in enumerate(laptops.ratings(400, seed).records())}
+    rows = {f"{seed}-{n}": row for n, row in enumerate(laptops.ratings(400, seed).to_dicts())}
     pipeline.produce(json.dumps({"customer_id": c, "profile": r}).encode() for c, r in rows.items())
     pipeline.sent += len(rows)
     ratings = []

@@ -20,7 +20,7 @@ def prepared(rating=lambda n: n % 2, settings=None, **columns):
     [
         (lambda n: "", None, "it is empty"),
         (lambda n: "same", None, "only one value"),
-        (lambda n: n + 1000, None, "numbers the rows"),
+        (lambda n: n + 1000, None, "looks like row numbers"),
         (lambda n: f"u{n * 7919:x}", None, "looks like ids"),
         (lambda n: f"it came after {n} days or so", None, "looks like free text"),
         (lambda n: f"2024-03-{n % 28 + 1:02}T10:00:00Z", None, "holds dates"),
@@ -45,10 +45,10 @@ def test_a_spreadsheets_day_numbers_are_dates_only_under_such_a_name():
     assert [attribute.name for attribute in result.examples.attributes] == ["base", "income"]
 
 
-def test_a_column_that_gives_the_rating_away_is_warned_of():
+def test_a_column_that_leaks_the_rating_is_warned_of():
     warnings = [n for n in prepared(x=lambda n: n % 2 * 10).notes if n.startswith("warning")]
     assert len(warnings) == 1
-    assert '"x" all but gives the rating away' in warnings[0]
+    assert '"x" alone predicts the rating almost perfectly' in warnings[0]
 
 
 def test_unrated_rows_are_left_out_and_a_rare_rating_is_kept():

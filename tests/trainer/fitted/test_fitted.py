@@ -84,7 +84,7 @@ def test_max_experts_is_kept():
 
 
 def test_an_evidence_body_can_be_checked_against_the_table(model):
-    rows, ratings = laptops.ratings(3000, seed=0).records(), model.document.ratings
+    rows, ratings = laptops.ratings(3000, seed=0).to_dicts(), model.document.ratings
     for expert in model.document.experts:
         given = [r["Rating"] for r in rows if all(r[k] in v for k, v in expert.when.items())]
         shares = zip(ratings.labels, ratings.base_rates, strict=True)

@@ -7,7 +7,7 @@ from needrate.models import NeedrateError
 from needrate.models.attributes import Category
 from needrate.sandbox import laptops
 from needrate.trainer.dataset.examples import Examples
-from needrate.trainer.drafts import Draft
+from needrate.trainer.learned import LearnedExpert
 from needrate.trainer.paper.mining import mine
 from needrate.trainer.paper.weights import WEIGHT_FLOOR, Network, weigh
 from needrate.trainer.pruning import coverage, with_coverage, without_inferior
@@ -29,16 +29,16 @@ def examples(levels, ratings, attributes=None):
     return Examples(attributes, levels, ratings, ratings.max() + 1, np.arange(len(ratings)))
 
 
-def the_papers_drafts():
+def the_papers_experts():
     document = paper.document(numbers=paper.EXPERTS)
     return {
-        Draft(precondition, expert.beliefs, expert.rows): expert.id
+        LearnedExpert(precondition, expert.beliefs, expert.rows): expert.id
         for expert, precondition in zip(document.experts, document.preconditions, strict=True)
     }
 
 
 def test_the_papers_experts_prune_as_it_lists():
-    numbers = the_papers_drafts()
+    numbers = the_papers_experts()
     superior = without_inferior(list(numbers), settings().tolerance)
     assert set(paper.EXPERTS) - {numbers[expert] for expert in superior} == {5, 6, 8}
 
@@ -55,7 +55,7 @@ def test_the_papers_experts_prune_as_it_lists():
 
 
 def test_a_wider_tolerance_makes_more_experts_inferior():
-    numbers = the_papers_drafts()
+    numbers = the_papers_experts()
     assert 9 not in {numbers[expert] for expert in without_inferior(list(numbers), 0.02)}
 
 
@@ -108,8 +108,8 @@ def test_mining_past_the_cap_says_what_to_change():
 def test_an_expert_weighs_the_rows_lost_without_its_inputs():
     levels = np.array([[a, b] for a in (0, 1) for b in (0, 1)] * 25)
     table = examples(levels, levels[:, 0])
-    decisive, idle = (Draft(((at, frozenset([0])),), (1.0, 0.0), 50) for at in (0, 1))
-    assert Network(table, [0, 1]).rows_right() == 100
+    decisive, idle = (LearnedExpert(((at, frozenset([0])),), (1.0, 0.0), 50) for at in (0, 1))
+    assert Network(table, [0, 1]).correct_rows() == 100
     assert [e.weight for e in weigh([decisive, idle], table, [0, 1])] == [50, WEIGHT_FLOOR]
 
 

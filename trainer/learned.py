@@ -1,4 +1,4 @@
-"""What a method hands over, before it is put into a model."""
+"""What a training method returns. `assembly.py` turns it into a model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ from needrate.models.matching import Precondition
 
 
 @dataclass(frozen=True)
-class Draft:
-    """An expert, in numbers."""
+class LearnedExpert:
+    """An expert whose precondition holds positions and levels, not yet names and values."""
 
     precondition: Precondition
     beliefs: tuple[float, ...]
@@ -18,5 +18,5 @@ class Draft:
 
 @dataclass(frozen=True)
 class Learned:
-    experts: Sequence[Draft]
+    experts: Sequence[LearnedExpert]
     catch_all: tuple[float, ...] | None = None
