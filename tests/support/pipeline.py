@@ -122,8 +122,8 @@ class Pipeline:
             worker.stop(signal.SIGKILL)
             print(worker.output())
 
-    def run(self, *arguments, **options):
-        return run(*arguments, env=self.env, **options)
+    def run(self, *arguments, env=None, **options):
+        return run(*arguments, env=self.env | (env or {}), **options)
 
     def start(self, *arguments, env=None, wait_for="Assigned partitions", command="serve"):
         worker = Child(
