@@ -48,4 +48,4 @@ def test_the_monitor_and_collect_tell_ratings_from_profiles(
 
     done = pipeline.run("collect", pipeline.name, "-o", table := tmp_path / "new.csv", *options)
     assert done.stderr.splitlines()[:-1] == ["Ratings left out: 1 not on the model's scale"]
-    assert read_table(table).records() == [{"Age": "M", "Rating": "Good"}]
+    assert read_table(table).to_dicts() == [{"Age": "M", "Rating": "Good"}]
