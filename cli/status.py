@@ -72,7 +72,7 @@ def _live_lines(name: str, live: LiveStatus) -> Iterator[str]:
     measures = {
         "accuracy": "accuracy",
         "brier": "Brier",
-        "rightly_recommended": "rightly recommends",
+        "rightly_recommended": "precision",
     }
     rows = [
         (words, _figure(getattr(now, field)), _figure(getattr(live.held_back, field, None)))

@@ -100,7 +100,8 @@ class Worker:
         for handled in self._scorer.score(records, self._watcher.deployed, scheduler.slice_seconds):
             yield handled
             # With no backlog, a rest would only add to the next events' latency.
-            await (scheduler.give_way() if any(self._lags().values()) else asyncio.sleep(0))
+            if any(self._lags().values()):
+                await scheduler.give_way()
 
     def _describe(self) -> Process:
         live = self._watcher.deployed

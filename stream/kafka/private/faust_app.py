@@ -50,6 +50,7 @@ _FINISH_SECONDS = 5
 _LEAVE_SECONDS = 1.5
 _STUCK_SECONDS = 5
 _FETCH_SECONDS = 1
+_PAUSE_SECONDS = 0.001
 _MOST_SLICES_QUEUED = 3
 
 
@@ -196,6 +197,8 @@ class _Consumer(driver.Consumer):
                             del fetch.unhandled[source]
                     if not self._is_wanted(fetch) or time.monotonic() > deadline:
                         break
+                    if fetch.unhandled:  # A probe needs several turns of the loop, not just one.
+                        await asyncio.sleep(_PAUSE_SECONDS)
         except Exception as error:
             self.app.fail(error)
         finally:
