@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 _PLAIN_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]+)?")
 # "1,234" is left out: without the rest of its column, it could be either of two numbers.
 _DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9][0-9]{0,2},[0-9]{3}$)[0-9]+,[0-9]+")
+_NULLS = frozenset(
+    r"NULL null Null \N (null) [NULL] <null> None nil undefined NaN nan <NA> N/A n/a #N/A".split()
+)
 
 
 def to_text(value: object) -> str:
@@ -41,6 +44,17 @@ def canonical(value: object) -> str:
     if _DECIMAL_COMMA.fullmatch(text):
         text = text.replace(",", ".")
     return _trim_zeros(text.removeprefix("+")) if _PLAIN_NUMBER.fullmatch(text) else text
+
+
+def is_null(text: str) -> bool:
+    """Whether text is what a database or a program writes for nothing, and so no id.
+
+    "NA" and "Nan" are not, since they are also a country and a name.
+
+    >>> [is_null(text) for text in ("NULL", "\\\\N", "undefined", "NA")]
+    [True, True, True, False]
+    """
+    return text in _NULLS
 
 
 def as_number(value: object) -> float:

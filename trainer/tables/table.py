@@ -19,6 +19,8 @@ class Table:
     source: str
     columns: dict[str, list[str]]
     notes: tuple[str, ...] = ()
+    lists: frozenset[str] = frozenset()
+    """The columns that held lists. Each of their lists is now the text of a JSON array."""
 
     @classmethod
     def from_dicts(cls, source: str, rows: Sequence[Mapping[str, object]]) -> Self:
