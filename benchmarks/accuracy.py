@@ -15,6 +15,8 @@ import pandas as pd
 from sklearn.model_selection import KFold
 
 from needrate.models.attributes import UNKNOWN, Flags, Floats, Integers
+from needrate.trainer.cases import Cases
+from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.evaluation import accuracy, log_loss
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
@@ -40,12 +42,15 @@ def fit_needrate(method: str, data: suite.DataSet, rows: Integers) -> Fit:
         data.table.where(chosen), Settings.checked(**data.roles, method=method), measure=False
     )
     predictor, experts = model.predictor, model.document.experts
-    levels = predictor.featurizer.levels(data.table.to_dicts())
-    positions = [data.inputs.index(name) for name in predictor.featurizer.names]
+    cases = Cases.of(model, Tables(data.table))
+    positions = [data.inputs.index(one.column) for one in model.document.attributes]
 
     def predict(tested: Integers, hidden: Flags) -> Floats:
-        shown = np.where(hidden[:, positions], UNKNOWN, levels[tested])
-        return np.concatenate([fused.probabilities for fused in predictor.fuse(shown)])
+        shown = cases.where(tested)
+        shown.levels[hidden[:, positions]] = UNKNOWN
+        if product := predictor.catalogue.column:
+            shown.products[hidden[:, data.inputs.index(product)]] = UNKNOWN
+        return shown.fused_by(model).probabilities
 
     longest = max((len(expert.when) for expert in experts), default=0)
     return Fit(list(model.document.ratings.labels), predict, len(experts), longest)

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from needrate.models.values import as_number
-from needrate.trainer.dataset.columns import Cells
+from needrate.trainer.dataset.cells import Cells
 from needrate.trainer.tables.reading import read_table
 from needrate.trainer.tables.table import Table
 

@@ -91,10 +91,10 @@ decimal_option = click.option(
 )
 
 
-def check_output(output: Path, inputs: tuple[Path, ...] = ()) -> None:
+def check_output(output: Path, inputs: tuple[Path | None, ...] = ()) -> None:
     if output.is_dir() or not output.parent.is_dir():
         raise NeedrateError(f"can't write {output}; name a file in a folder that exists")
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+    if output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
         raise NeedrateError(f"{output} is one of the inputs; write to another name")
 
 

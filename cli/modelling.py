@@ -28,6 +28,7 @@ from .arguments import (
 )
 from .describing import expert_lines, print_lines, quality_lines, summary
 from .mapping import mapping_options
+from .tables import read_tables, table_options
 from .versions import publish_model, publish_options
 
 
@@ -41,6 +42,17 @@ def _tuning(flag: str, kind: type, meaning: str) -> Callable[[Command], Command]
 @click.option("--rating", metavar="COL", required=True, help="The column of ratings.")
 @click.option("--product", metavar="COL", help="The column that names what was rated.")
 @click.option("--customer", metavar="COL", help="The column that names who rated.")
+@table_options
+@click.option("--time", metavar="COL", help="The column that says when each rating was given.")
+@click.option("--tags", metavar="COL", multiple=True, help="A column of sets, such as a|b.")
+@click.option(
+    "--scale",
+    metavar="WORST,…,BEST",
+    callback=lambda _context, _option, given: (
+        tuple(map(str.strip, given.split(","))) if given else ()
+    ),
+    help="The ratings in order. Rows with any other are left out.",
+)
 @click.option("--ignore", metavar="COL", multiple=True, help="A column to leave out.")
 @click.option("--ask", metavar="COL", multiple=True, help="A column that ask_next may name.")
 @click.option(
@@ -67,6 +79,8 @@ def _tuning(flag: str, kind: type, meaning: str) -> Callable[[Command], Command]
 @_tuning("--bins", int, "paper: the most ranges that a numeric column is cut into.")
 def train(
     tables: tuple[Path, ...],
+    product_table: Path | None,
+    customer_table: Path | None,
     decimal: Mark | None,
     output: Path | None,
     publish: str | None,
@@ -76,18 +90,17 @@ def train(
 ) -> None:
     """Learn experts from tables of past ratings, with one row for each rating."""
     from needrate.trainer import training
-    from needrate.trainer.tables.reading import read_table
-    from needrate.trainer.tables.table import Table
 
     settings = Settings.checked(**chosen)
-    table = Table.stack([read_table(path, decimal) for path in tables])
+    ids = settings.product, settings.customer
+    given = read_tables(tables, product_table, customer_table, decimal, settings.rating, ids)
     if output:
-        check_output(output, tables)
+        check_output(output, (*tables, product_table, customer_table))
     registry = open_registry(publish) if publish is not None else None
     if registry:
         registry.versions()  # A wrong address must show before the work, not after it.
 
-    model = training.train(table, settings, lambda line: print_lines([line], err=True))
+    model = training.train(given, settings, lambda line: print_lines([line], err=True))
     # With --publish, standard output holds the version number alone.
     print_lines(summary(model.document), err=registry is not None)
     if output:
@@ -123,7 +136,7 @@ def predict(
     from .profiles import read_events
 
     deployed = open_model(model)
-    attributes = list(deployed.model.document.attributes_by_name)
+    attributes = list(deployed.model.document.attributes_by_column)
     batches, mapping = read_events(profiles, decimal, mapping, attributes)
     pipeline, skipped, rejected = Pipeline(reasons, mapping), 0, False
     for part in chain.from_iterable(pipeline.run(messages, deployed) for messages in batches):
@@ -144,23 +157,32 @@ def predict(
 @click.argument("table", type=FILE)
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as one JSON object.")
 @click.option("--report", metavar="FILE.html", type=FILE, help="Also write a page with charts.")
+@table_options
 @decimal_option
 def evaluate(
-    model: str, table: Path, as_json: bool, report: Path | None, decimal: Mark | None
+    model: str,
+    table: Path,
+    product_table: Path | None,
+    customer_table: Path | None,
+    as_json: bool,
+    report: Path | None,
+    decimal: Mark | None,
 ) -> None:
     """Measure a model on rated rows, which it should not have been trained on."""
     from needrate.pages.report import evaluation_report
-    from needrate.trainer.evaluation import Outcomes, absent_columns
-    from needrate.trainer.tables.reading import read_table
+    from needrate.trainer.evaluation import Outcomes
 
-    opened, rated = open_model(model).model, read_table(table, decimal)
+    opened = open_model(model).model
+    rating, ids = opened.document.ratings.column, opened.document.id_columns
+    rated = read_tables([table], product_table, customer_table, decimal, rating, ids)
     if report:
-        check_output(report, (table, Path(model)))
+        check_output(report, (table, Path(model), product_table, customer_table))
     outcomes = Outcomes.on(opened, rated)
-    left_out = len(rated) - len(outcomes.ratings)
+    left_out = len(rated.ratings) - len(outcomes.ratings)
     if left_out:
         click.echo(f"Rows with no rating that the model knows are left out: {left_out:,}", err=True)
-    if absent := absent_columns(opened, rated):
+    print_lines((*rated.ratings.notes, *outcomes.cases.notes), err=True)
+    if absent := outcomes.cases.absent:
         print_lines([f"{table} lacks {', '.join(absent)}; those cells are unknown"], err=True)
     if as_json:
         products = {name: figures.model_dump() for name, figures in outcomes.by_product().items()}

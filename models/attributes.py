@@ -1,22 +1,20 @@
 """Attributes, and how their values become levels: small integers, with -1 for unknown."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import pairwise
-from operator import itemgetter
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from .values import as_numbers, canonical, to_text
-
-UNKNOWN = -1
-UNSEEN = -2
-"""Among codes, a value that training never saw. Among levels, that is UNKNOWN too."""
+from .lookup import UNKNOWN as UNKNOWN
+from .lookup import UNSEEN as UNSEEN
+from .lookup import Lookup
+from .tags import TagReader
+from .values import as_numbers
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.intp]
@@ -46,29 +44,20 @@ class Category(_Attribute):
 
     @model_validator(mode="after")
     def _values_are_distinct(self) -> Self:
-        if not len({canonical(v) for v in self.values}) == len(self.values) == len(self.shares):
+        if not len(set(self.values)) == len(self.values) == len(self.shares):
             raise ValueError(f'"{self.name}" needs distinct values, and one share for each')
         return self
 
-    @cached_property
-    def _lookup(self) -> "_Lookup":
-        return _Lookup(self.values)
+    @property
+    def column(self) -> str:
+        return self.name
 
     @cached_property
-    def _octets(self) -> dict[object, int]:
-        """Where each code fits in a signed byte, a plain dict looks them up twice as fast."""
-        fits = len(self.values) <= 128
-        return {value: code % 256 for value, code in self._lookup.items()} if fits else {}
+    def lookup(self) -> Lookup:
+        return Lookup(self.values)
 
     def codes(self, values: Sequence[object]) -> Integers:
-        if len(values) > 1:
-            with suppress(KeyError, TypeError):
-                octets = bytearray(itemgetter(*values)(self._octets))
-                return np.frombuffer(octets, np.int8).astype(np.intp)
-        try:
-            return np.fromiter(map(self._lookup.__getitem__, values), np.intp, len(values))
-        except TypeError:  # A list or an object can't be a key.
-            return self.codes([to_text(value) for value in values])
+        return self.lookup.codes(values)
 
 
 class Number(_Attribute):
@@ -85,30 +74,43 @@ class Number(_Attribute):
             raise ValueError(f'"{self.name}" needs rising cuts, and one share for each range')
         return self
 
+    @property
+    def column(self) -> str:
+        return self.name
+
     def codes(self, values: Sequence[object]) -> Integers:
         numbers = as_numbers(values)
         return np.where(np.isnan(numbers), UNKNOWN, np.searchsorted(self.cuts, numbers))
 
 
-Attribute = Annotated[Category | Number, Field(discriminator="kind")]
+class Tag(_Attribute):
+    """Whether a column's set of tags has one of them: level 1 if so, and else level 0."""
+
+    kind: Literal["tag"] = "tag"
+    column: str
+    tag: str
+    separator: str = Field(min_length=1)
+    """Between the tags, where they come as text."""
+    shares: tuple[Share, Share]
+
+    @property
+    def name(self) -> str:
+        return f"{self.column} has {self.tag}"
+
+    def codes(self, values: Sequence[object]) -> Integers:
+        codes: Integers = TagReader([self.tag], self.separator).codes(values)[0]
+        return codes
 
 
-class _Lookup(dict[object, int]):
-    """A category's levels by spelling. It never grows, whatever values a stream brings."""
+Attribute = Annotated[Category | Number | Tag, Field(discriminator="kind")]
+ColumnReader = Callable[[Sequence[object]], Integers]
+"""From a column's values to the codes of its attributes, of shape (attributes, values)."""
 
-    def __init__(self, values: Sequence[str]) -> None:
-        super().__init__({None: UNKNOWN, "": UNKNOWN})
-        for level, value in enumerate(values):
-            key = canonical(value)
-            self[value] = self[key] = level
-            # Python holds True equal to 1, so 0 and 1 can be keys only where both mean the same.
-            if key.isascii() and key.isdigit() and len(key) < 16 and key[0] != "0" and key != "1":
-                self[int(key)] = level
-        keys = {canonical(value) for value in values}
-        if keys <= {"0", "1"} or keys <= {"false", "true"}:
-            for bit, word in enumerate(("false", "true")):
-                level = self.get(str(bit), self.get(word, UNSEEN))
-                self[bit] = self[str(bit)] = self[word] = level
 
-    def __missing__(self, value: object) -> int:
-        return self.get(canonical(value), UNSEEN)
+def column_reader(attributes: Sequence[Attribute]) -> ColumnReader:
+    """For all the attributes of one column: several only if they are tags."""
+    first = attributes[0]
+    if isinstance(first, Tag):
+        tags = [attribute.tag for attribute in attributes if isinstance(attribute, Tag)]
+        return TagReader(tags, first.separator).codes
+    return lambda values: first.codes(values)[None]

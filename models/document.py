@@ -1,18 +1,19 @@
 """The model file: one JSON document that holds all that scoring needs."""
 
 from functools import cache, cached_property
-from itertools import starmap
+from itertools import groupby, starmap
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, JsonValue, model_validator
 
-from .attributes import Attribute, Category, Flags, Floats, Frozen, Integers, Share
+from .attributes import Attribute, Category, Flags, Floats, Frozen, Integers, Share, Tag
 from .experts import Condition, Expert, describe, levels_meeting
 from .matching import Clause, Precondition
 
-FORMAT = 1
+FORMAT = 2
 MAX_EXPERTS = 50_000
+MAX_CATALOGUE = 1_000_000
 
 Method = Literal["fitted", "paper"]
 
@@ -37,9 +38,36 @@ class Product(Frozen):
 
 
 class Products(Frozen):
+    """Format 1's catalogue, which lists the values of the product column's attribute."""
+
     column: str
     fixed_columns: tuple[str, ...] = ()
     catalogue: dict[str, Product]
+
+
+class ProductTable(Frozen):
+    """Format 2's catalogue, column by column. It may have products that nobody has rated."""
+
+    column: str
+    ids: tuple[str, ...] = Field(min_length=1, max_length=MAX_CATALOGUE)
+    titles: tuple[str, ...] = ()
+    columns: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """Each product's value as text, which is empty if it is unknown."""
+    counts: dict[str, tuple[int, ...]] = Field(default_factory=dict)
+    """By id, how often a product got each rating."""
+
+    @property
+    def fixed_columns(self) -> tuple[str, ...]:
+        return tuple(self.columns)
+
+    @model_validator(mode="after")
+    def _is_a_table(self) -> Self:
+        ids, columns = set(self.ids), [self.titles or self.ids, *self.columns.values()]
+        if {len(ids)} != set(map(len, [self.ids, *columns])) or not ids >= self.counts.keys():
+            raise ValueError(
+                "the catalogue needs distinct ids, and in each column a value for each"
+            )
+        return self
 
 
 class Quality(Frozen):
@@ -66,14 +94,14 @@ class Training(Frozen):
 
 
 class Document(Frozen):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
     method: Method
     ratings: Ratings
     recommend_at: Share = 0.5
     ask: tuple[str, ...] = ()
     training: Training | None = None
     attributes: tuple[Attribute, ...] = Field(min_length=1)
-    products: Products | None = None
+    products: Products | ProductTable | None = None
     catch_all: tuple[float, ...] | None = None
     """With `fitted`: each rating's score before any expert speaks."""
     experts: tuple[Expert, ...] = Field(max_length=MAX_EXPERTS)
@@ -81,6 +109,35 @@ class Document(Frozen):
     @cached_property
     def attributes_by_name(self) -> dict[str, Attribute]:
         return {attribute.name: attribute for attribute in self.attributes}
+
+    @cached_property
+    def attributes_by_column(self) -> dict[str, list[Attribute]]:
+        """The columns that events may give. Only a column of tags has several attributes."""
+        by_column: dict[str, list[Attribute]] = {}
+        for attribute in self.attributes:
+            by_column.setdefault(attribute.column, []).append(attribute)
+        return by_column
+
+    @property
+    def customer_column(self) -> str | None:
+        """As `--customer` named it in training."""
+        name = self.training and self.training.settings.get("customer")
+        return str(name) if name else None
+
+    @property
+    def id_columns(self) -> list[str]:
+        return list(
+            filter(None, [self.products.column if self.products else None, self.customer_column])
+        )
+
+    @cached_property
+    def least_format(self) -> Literal[1, 2]:
+        """The oldest format that can hold this model, which the most workers can read."""
+        is_newer = isinstance(self.products, ProductTable) or any(
+            isinstance(one, Tag) or (isinstance(one, Category) and one.lookup.has_twins)
+            for one in self.attributes
+        )
+        return 2 if is_newer else 1
 
     def beliefs(self) -> Floats:
         """Shape (experts, ratings)."""
@@ -124,7 +181,10 @@ class Document(Frozen):
         labels = self.ratings.labels
         if len(set(labels)) < len(labels) or not set(self.ratings.satisfied) <= set(labels):
             raise ValueError("the rating labels must be distinct, and include the satisfied ones")
-        products = self.products.catalogue.values() if self.products else ()
+        table = self.products.counts.values() if isinstance(self.products, ProductTable) else ()
+        if any(len(counts) != len(labels) or min(counts) < 0 for counts in table):
+            raise ValueError("a product needs one count a rating")
+        products = self.products.catalogue.values() if isinstance(self.products, Products) else ()
         rates = [self.ratings.base_rates, *(product.base_rates for product in products)]
         if any(len(shares) != len(labels) or abs(sum(shares) - 1) > 1e-3 for shares in rates):
             raise ValueError("base rates need one share a rating, and must sum to 1")
@@ -142,10 +202,16 @@ class Document(Frozen):
         if len(self.attributes_by_name) < len(self.attributes):
             raise ValueError("two attributes share a name")
         named = set(self.ask)
-        if self.products:
+        groups = [column for column, _ in groupby(one.column for one in self.attributes)]
+        if len(groups) > len(self.attributes_by_column) or any(
+            len(own) > 1 and not all(isinstance(one, Tag) for one in own)
+            for own in self.attributes_by_column.values()
+        ):
+            raise ValueError("only tags may share a column, and they must be listed together")
+        if isinstance(self.products, Products):
             named.update(self.products.fixed_columns)
             column = self.attributes_by_name.get(self.products.column)
             if not isinstance(column, Category) or set(column.values) != {*self.products.catalogue}:
                 raise ValueError("the product column must be a category that lists the catalogue")
-        if strangers := named - self.attributes_by_name.keys():
+        if strangers := named - self.attributes_by_column.keys():
             raise ValueError(f'"{min(strangers)}" is used, but is not among the attributes')

@@ -27,12 +27,16 @@ class Drift:
         self._counts += np.bincount(cells, minlength=len(self._counts))
 
     def distances(self) -> dict[str, float]:
-        """The total variation distance: the share of given values that would have to change."""
-        distances = {}
+        """The total variation distance: the share of given values that would have to change.
+
+        A column of tags has that of the tag that has moved furthest.
+        """
+        distances: dict[str, float] = {}
         by_attribute = np.split(self._counts, self._starts[1:])
         for attribute, counts in zip(self.attributes, by_attribute, strict=True):
             given = np.delete(counts, 1)
             if given.sum() >= _FEWEST_VALUES:
                 gaps = np.abs(given / given.sum() - (0, *attribute.shares))
-                distances[attribute.name] = round(float(gaps.sum() / 2), 4)
+                distance = round(float(gaps.sum() / 2), 4)
+                distances[attribute.column] = max(distance, distances.get(attribute.column, 0))
         return distances

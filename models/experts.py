@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from pydantic import Field
 
-from .attributes import Attribute, Category, Frozen, Number, Share
+from .attributes import Attribute, Category, Frozen, Number, Share, Tag
 from .values import to_text
 
 
@@ -15,8 +15,8 @@ class Range(Frozen):
     up_to: float | None = None
 
 
-Condition = tuple[str, ...] | Range
-"""Some of a category's values, or a range of a number."""
+Condition = tuple[str, ...] | Range | bool
+"""Some of a category's values, a range of a number, or whether a tag is there."""
 
 
 class Expert(Frozen):
@@ -33,6 +33,8 @@ class Expert(Frozen):
 def condition_allowing(attribute: Attribute, levels: Collection[int]) -> Condition:
     if isinstance(attribute, Category):
         return tuple(attribute.values[level] for level in sorted(levels))
+    if isinstance(attribute, Tag):
+        return 1 in levels
     edges = (None, *attribute.cuts, None)
     return Range(above=edges[min(levels)], up_to=edges[max(levels) + 1])
 
@@ -43,6 +45,8 @@ def levels_meeting(attribute: Attribute, condition: Condition) -> frozenset[int]
         levels = frozenset(attribute.levels(condition).tolist())
         if levels and min(levels) >= 0:
             return levels
+    elif isinstance(attribute, Tag) and isinstance(condition, bool):
+        return frozenset([int(condition)])
     elif isinstance(attribute, Number) and isinstance(condition, Range):
         above, up_to, cuts = condition.above, condition.up_to, attribute.cuts
         if (bounds := {above, up_to} - {None}) and bounds <= set(cuts):
@@ -56,6 +60,9 @@ def levels_meeting(attribute: Attribute, condition: Condition) -> frozenset[int]
 def describe(attribute: Attribute, levels: frozenset[int], most_values: int) -> str:
     """A condition in words, such as "Age = M" or "18 < Age ≤ 30"."""
     name, condition = attribute.name, condition_allowing(attribute, levels)
+    if isinstance(condition, bool):
+        assert isinstance(attribute, Tag)
+        return name if condition else f"{attribute.column} lacks {attribute.tag}"
     if isinstance(condition, Range):
         if condition.above is None:
             return f"{name} ≤ {to_text(condition.up_to)}"

@@ -1,7 +1,15 @@
 """Which extra of the package brings a library."""
 
 _EXTRAS = {
-    "train": ("joblib", "polars", "python_calamine", "scipy", "sklearn", "threadpoolctl"),
+    "train": (
+        "dateutil",
+        "joblib",
+        "polars",
+        "python_calamine",
+        "scipy",
+        "sklearn",
+        "threadpoolctl",
+    ),
     "sandbox": ("rattler",),
 }
 

@@ -54,6 +54,8 @@ class Rows:
     """Shape (rows, attributes)."""
     base_rates: Floats
     """Shape (rows, ratings): the product's own, where it is known."""
+    attribute_shares: Floats
+    """How much of those base rates is smoothing, which the product's attributes may replace."""
     blank: Flags
     """Whether nothing at all is known of the customer."""
     askable: Flags

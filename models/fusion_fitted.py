@@ -6,7 +6,7 @@ from .attributes import Floats, Integers
 from .document import Document
 from .fusion import NOTHING, Fused, Rows
 from .matching import Matcher, Pairs
-from .necessity import Necessity, clause_probabilities
+from .necessity import PairNecessity, clause_probabilities
 
 _TINY = 1e-12
 
@@ -28,7 +28,7 @@ def softmax(scores: Floats) -> Floats:
 
 class MultipliedEvidence:
     def __init__(self, document: Document) -> None:
-        base_rates = np.array(document.ratings.base_rates)
+        self._base_rates = base_rates = np.array(document.ratings.base_rates)
         weights = np.array([expert.weight for expert in document.experts])
         terms = weights[:, None] * evidence(document.beliefs(), base_rates)
         lengths = np.sqrt((terms**2).sum(axis=1))
@@ -43,41 +43,41 @@ class MultipliedEvidence:
 
         preconditions = [document.preconditions[position] for position in self.order]
         self._matcher = Matcher(document.attributes, preconditions)
-        self._chances = Necessity(document.attributes, preconditions)
+        self._necessity = PairNecessity(document.attributes, preconditions)
         self._questions = _Questions(document, self.order, self._terms)
         nothing_known = np.full((1, len(document.attributes)), -1)
         self._variance_of_nothing = max(float(self._scores(nothing_known)[1][0]), _TINY)
 
     def fuse(self, rows: Rows) -> Fused:
-        scores, variance, undecided, chances = self._scores(rows.levels)
+        scores, variance, necessary, undecided, necessities = self._scores(rows.levels)
         tempering = np.sqrt(1 + np.pi * variance / 8)
         probabilities = np.ascontiguousarray(softmax(scores / tempering).T)
-        probabilities[rows.blank] = rows.base_rates[rows.blank]
-        necessary = self._matcher.necessary(rows.levels)
         if rows.blank.any():
-            spoke = ~rows.blank[necessary.rows]
-            necessary = Pairs(necessary.rows[spoke], necessary.experts[spoke], len(variance))
+            by_attributes = rows.attribute_shares[:, None] * (probabilities - self._base_rates)
+            np.copyto(probabilities, rows.base_rates + by_attributes, where=rows.blank[:, None])
+            necessary = necessary.where(~rows.blank[necessary.rows])
         return Fused(
             probabilities=probabilities,
             ignorance=np.where(rows.blank, 1, np.minimum(variance / self._variance_of_nothing, 1)),
             abstains=rows.blank,
-            ask_next=self._questions.next(rows, probabilities, tempering, undecided, chances),
+            ask_next=self._questions.next(rows, probabilities, tempering, undecided, necessities),
             necessary=necessary,
         )
 
-    def _scores(self, levels: Integers) -> tuple[Floats, Floats, Pairs, Floats]:
-        """The expected scores, their variance, and the undecided experts with their chances."""
-        matrix = self._chances.necessary(self._chances.matching(levels))
-        cells = np.flatnonzero(matrix > 0)
-        chances = matrix.ravel()[cells].astype(np.float64, copy=False)
-        experts = cells // len(levels)
-        possible = Pairs(cells - experts * len(levels), experts, len(levels))
-        scores = np.array([possible.total(chances * term[experts]) for term in self._terms])
-        in_doubt = np.flatnonzero(chances < 1)
-        undecided = Pairs(possible.rows[in_doubt], experts[in_doubt], len(levels))
-        chances = chances[in_doubt]
-        variance = undecided.total(chances * (1 - chances) * self._swings[undecided.experts])
-        return scores + self._catch_all[:, None], variance, undecided, chances
+    def _scores(self, levels: Integers) -> tuple[Floats, Floats, Pairs, Pairs, Floats]:
+        """The expected scores and their variance, the necessary experts, and the undecided ones
+        with their probabilities of being necessary.
+        """
+        possible, is_necessary, is_sure = self._matcher.possibly_necessary(levels)
+        undecided = possible.where(in_doubt := np.flatnonzero(~is_sure))
+        weights = np.ones(len(is_sure))
+        weights[in_doubt] = necessities = self._necessity.of(levels, undecided)
+        scores = np.array(
+            [possible.total(weights * term[possible.experts]) for term in self._terms]
+        )
+        swings = necessities * (1 - necessities) * self._swings[undecided.experts]
+        scores += self._catch_all[:, None]
+        return scores, undecided.total(swings), possible.where(is_necessary), undecided, necessities
 
 
 class _Questions:
@@ -111,10 +111,10 @@ class _Questions:
         probabilities: Floats,
         tempering: Floats,
         undecided: Pairs,
-        chances: Floats,
+        necessities: Floats,
     ) -> Integers:
         count, width = rows.askable.shape
-        first_cells, squares = undecided.rows * width, chances**2
+        first_cells, squares = undecided.rows * width, necessities**2
         worth = np.zeros(count * width)
         for attributes, variances in zip(self._attributes, self._variances, strict=True):
             cells = first_cells + attributes[undecided.experts]

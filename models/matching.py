@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .attributes import Attribute, Flags, Floats, Integers
+from .attributes import UNKNOWN, Attribute, Flags, Floats, Integers
 
 Clause = tuple[int, frozenset[int]]
 """A condition in numbers: an attribute's position, and the levels it may have."""
@@ -20,12 +20,24 @@ Precondition = tuple[Clause, ...]
 Bitsets = NDArray[np.uint64]
 """Shape (sets, words): one bit for each row of a batch."""
 
+_BITS = (128 >> np.arange(8)).astype(np.uint8)
+
 
 def packed(flags: Flags) -> Bitsets:
     octets = np.packbits(flags, axis=1)
     words = np.zeros((len(flags), -(-flags.shape[1] // 64)), np.uint64)
     words.view(np.uint8)[:, : octets.shape[1]] = octets
     return words
+
+
+def ragged(starts: Integers, counts: Integers) -> tuple[Integers, Integers]:
+    """Several ranges laid end to end: which range each number is from, and the numbers.
+
+    >>> [part.tolist() for part in ragged(np.array([5, 9, 2]), np.array([2, 0, 1]))]
+    [[0, 0, 2], [5, 6, 2]]
+    """
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return owners, np.arange(len(owners)) + (starts - np.cumsum(counts) + counts)[owners]
 
 
 @dataclass(frozen=True)
@@ -44,12 +56,14 @@ class Pairs:
         """
         return np.bincount(self.rows, values, self.row_count).astype(np.float64, copy=False)
 
+    def where(self, kept: Flags | Integers) -> Self:
+        return type(self)(self.rows[kept], self.experts[kept], self.row_count)
+
     def take(self, rows: Integers) -> Self:
         """The pairs of these rows, numbered anew. The present rows must be in rising order."""
         starts = np.searchsorted(self.rows, rows)
         counts = np.searchsorted(self.rows, rows, side="right") - starts
-        owners = np.repeat(np.arange(len(rows)), counts)
-        pairs = np.arange(len(owners)) + (starts - np.cumsum(counts) + counts)[owners]
+        owners, pairs = ragged(starts, counts)
         return type(self)(owners, self.experts[pairs], len(rows))
 
     @classmethod
@@ -108,6 +122,7 @@ class Clauses:
     ) -> None:
         clauses, numbered = _numbered(preconditions)
         self._dtype, self._count = dtype, len(clauses)
+        self.attributes = np.array([attribute for attribute, _ in clauses], np.intp)
         self._tables: dict[int, NDArray[Any]] = {
             attribute: np.array(list(map(table_of, group)), dtype)
             for attribute, group in groupby(clauses, key=lambda clause: clause[0])
@@ -146,19 +161,50 @@ class Matcher:
 
     def matching_bits(self, levels: Integers) -> Bitsets:
         """The rows that each expert matches. A condition on an unknown attribute does not hold."""
-        holds = packed(self._clauses.look_up(levels))
-        matches: Bitsets = np.bitwise_and.reduce(holds[self._clauses.numbers])
-        return matches
+        return self._all_hold(packed(self._clauses.look_up(levels)))
 
     def necessary_bits(self, levels: Integers) -> Bitsets:
         matches = self.matching_bits(levels)
-        if len(self._general):
-            displaced = np.bitwise_or.reduceat(matches[self._specific], self._first_edge)
-            matches[self._general] &= ~displaced
-        return matches
+        return matches & ~self._displaced(matches)
 
     def necessary(self, levels: Integers) -> Pairs:
         """The necessary experts, row by row."""
-        flags = np.unpackbits(self.necessary_bits(levels).view(np.uint8), axis=1, count=len(levels))
-        rows, experts = np.divmod(np.flatnonzero(flags.view(bool).T), max(len(flags), 1))
-        return Pairs(rows, experts, len(levels))
+        return _pairs(self.necessary_bits(levels), len(levels))
+
+    def possibly_necessary(self, levels: Integers) -> tuple[Pairs, Flags, Flags]:
+        """The experts that unknown attributes could make necessary, row by row.
+
+        And for each pair, whether it is necessary as things stand, and whether it is sure to stay.
+        """
+        holds = packed(self._clauses.look_up(levels))
+        matches = self._all_hold(holds)
+        holds[:-1] |= packed(levels.T == UNKNOWN)[self._clauses.attributes]
+        may_match = self._all_hold(holds)
+        pairs = _pairs(may_match & ~self._displaced(matches), len(levels))
+        octets, bits = np.divmod(pairs.rows, 8)
+        octets += pairs.experts * (8 * holds.shape[1])
+        masks = _BITS[bits]
+        now, surely = (
+            sets.view(np.uint8).take(octets) & masks > 0
+            for sets in (matches, matches & ~self._displaced(may_match))
+        )
+        return pairs, now, surely
+
+    def _all_hold(self, holds: Bitsets) -> Bitsets:
+        matches: Bitsets = np.bitwise_and.reduce(holds[self._clauses.numbers])
+        return matches
+
+    def _displaced(self, matches: Bitsets) -> Bitsets:
+        """The rows in which a more specific expert matches."""
+        displaced = np.zeros_like(matches)
+        if len(self._general):
+            specific = matches[self._specific]
+            displaced[self._general] = np.bitwise_or.reduceat(specific, self._first_edge)
+        return displaced
+
+
+def _pairs(bits: Bitsets, row_count: int) -> Pairs:
+    flags = np.unpackbits(np.ascontiguousarray(bits.view(np.uint8).T), axis=0, count=row_count)
+    cells = np.flatnonzero(flags.view(bool))
+    rows = cells // max(len(bits), 1)
+    return Pairs(rows, cells - rows * len(bits), row_count)

@@ -13,18 +13,19 @@ from pydantic import ValidationError
 
 from .document import FORMAT, Document
 from .errors import NeedrateError, first_problem
-from .features import Profile
 from .files import read_file, write_file
 from .predictor import Predictor
+from .profiles import Profile
 from .queries import DEFAULT_REASONS, DEFAULT_TOP
 
-MAX_MODEL_BYTES = 16 << 20
+MAX_BYTES = {1: 16 << 20, 2: 256 << 20}
+"""By format."""
 
 
-def check_size(size: int, source: str) -> None:
-    if size > MAX_MODEL_BYTES:
+def check_size(size: int, source: str, written_as: int = FORMAT) -> None:
+    if size > (most := MAX_BYTES.get(written_as, MAX_BYTES[FORMAT])):
         raise NeedrateError(
-            f"{source} is over the {MAX_MODEL_BYTES >> 20} MiB that a model may take; train it"
+            f"{source} is over the {most >> 20} MiB that a model may take; train it"
             " with a lower --max-experts, or --ignore columns with many long values"
         )
 
@@ -45,7 +46,7 @@ class Model:
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Open a model file. Raises NeedrateError if it is missing, damaged or too new."""
-        return cls.from_json(read_file(Path(path), MAX_MODEL_BYTES + 1), source=str(path))
+        return cls.from_json(read_file(Path(path), MAX_BYTES[FORMAT] + 1), source=str(path))
 
     def save(self, path: str | PathLike[str]) -> None:
         write_file(Path(path), self.to_json())
@@ -95,6 +96,7 @@ class Model:
                 f"{source} has model format {written_as}, and this needrate reads up to {FORMAT};"
                 " upgrade needrate"
             )
+        check_size(len(content), source, written_as)
         try:
             return cls(Document.model_validate_json(content))
         except ValidationError as error:

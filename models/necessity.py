@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .attributes import Attribute, Floats, Integers
-from .matching import Clause, Clauses, Precondition, implications
+from .matching import Clause, Clauses, Pairs, Precondition, implications, ragged
 
 Matrix = NDArray[np.floating[Any]]
 """Shape (experts, rows)."""
@@ -79,3 +79,49 @@ class Necessity:
             general[: len(specific)] *= 1 - matching[specific] / divisor[: len(specific)]
         necessary[self._general] = np.maximum(general, 0)
         return necessary
+
+
+class PairNecessity:
+    """What `Necessity` gives, for only some pairs of a row and an expert.
+
+    Training needs the whole matrix. In scoring, few pairs are in doubt.
+    """
+
+    def __init__(
+        self, attributes: Sequence[Attribute], preconditions: Sequence[Precondition]
+    ) -> None:
+        # One table after another, each starting with its entry for unknown. A first one of ones
+        # pads short preconditions.
+        starts, tables = {}, [np.ones(len(attributes[0].shares) + 1)]
+        end = len(tables[0])
+        shape = max(map(len, preconditions), default=1), len(preconditions)
+        self._attributes, self._starts = np.zeros(shape, np.intp), np.ones(shape, np.intp)
+        for expert, precondition in enumerate(preconditions):
+            for slot, clause in enumerate(precondition):
+                if clause not in starts:
+                    tables.append(np.roll(clause_probabilities(attributes, clause), 1))
+                    starts[clause], end = end + 1, end + len(tables[-1])
+                self._attributes[slot, expert], self._starts[slot, expert] = (
+                    clause[0],
+                    starts[clause],
+                )
+        self._tables = np.concatenate(tables)
+        displacers = nearest_displacers(implications(preconditions))
+        listed = [displacers.get(expert, []) for expert in range(len(preconditions))]
+        self._displacers = np.array([one for own in listed for one in own], np.intp)
+        self._counts = np.array(list(map(len, listed)), np.intp)
+        self._firsts = np.cumsum(self._counts) - self._counts
+
+    def of(self, levels: Integers, pairs: Pairs) -> Floats:
+        necessary = self._matching(levels, pairs.rows, pairs.experts)
+        owners, places = ragged(self._firsts[pairs.experts], self._counts[pairs.experts])
+        displacing = self._matching(levels, pairs.rows[owners], self._displacers[places])
+        spared = 1 - displacing / np.maximum(necessary[owners], 1e-30)
+        np.multiply.at(necessary, owners, spared)
+        return np.maximum(necessary, 0)
+
+    def _matching(self, levels: Integers, rows: Integers, experts: Integers) -> Floats:
+        cells, matching = levels.ravel(order="F"), np.ones(len(rows))
+        for attributes, starts in zip(self._attributes * len(levels), self._starts, strict=True):
+            matching *= self._tables[starts[experts] + cells[attributes[experts] + rows]]
+        return matching

@@ -7,8 +7,8 @@ from typing import Protocol, Self
 from msgspec import Struct
 
 from .attributes import Flags, Integers
-from .features import Profile
 from .fusion import Fused
+from .profiles import Profile
 
 DEFAULT_TOP = 10
 DEFAULT_REASONS = 3
@@ -29,11 +29,12 @@ class Query(Protocol):
 
 @dataclass(frozen=True)
 class Inputs:
-    """What some queries gave the model. Each array has the shape (queries, attributes)."""
+    """What some queries gave the model."""
 
     codes: Integers
-    """The levels that were scored, with UNSEEN for new values. A ranking gives no product's."""
+    """Shape (queries, attributes): the levels that were scored. A ranking gives no product's."""
     unknown: Flags
+    """Shape (queries, columns), like the next."""
     unseen: Flags
     """Unknown, not for being absent, but for a value that training never saw."""
 

@@ -13,8 +13,31 @@ from numpy.typing import NDArray
 _PLAIN_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]+)?")
 # "1,234" is left out: without the rest of its column, it could be either of two numbers.
 _DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9][0-9]{0,2},[0-9]{3}$)[0-9]+,[0-9]+")
+FLAGS = {
+    word: bool(truth)
+    for pair in ("0 1", "false true", "no yes", "off on", "f t", "n y")
+    for truth, word in enumerate(pair.split())
+}
+"""The canonical spellings of a flag's two values."""
 _NULLS = frozenset(
-    r"NULL null Null \N (null) [NULL] <null> None nil undefined NaN nan <NA> N/A n/a #N/A".split()
+    [
+        r"NULL",
+        r"null",
+        r"Null",
+        r"\N",
+        r"(null)",
+        r"[NULL]",
+        r"<null>",
+        r"None",
+        r"nil",
+        r"undefined",
+        r"NaN",
+        r"nan",
+        r"<NA>",
+        r"N/A",
+        r"n/a",
+        r"#N/A",
+    ]
 )
 
 

@@ -94,7 +94,7 @@ class Version(Pointer, frozen=True):
             rows=training.rows if training else None,
             held_back=training.held_back if training else None,
             ratings=document.ratings,
-            columns=tuple(document.attributes_by_name),
+            columns=tuple(document.attributes_by_column),
         )
 
     @property

@@ -82,7 +82,7 @@ class Registry:
         Without `force`, raises Gated if it is unfit to replace the live one.
         """
         content = model.to_json()
-        check_size(len(content), "the model")
+        check_size(len(content), "the model", model.document.format)
 
         def change(transaction: Transaction) -> tuple[int, list[str]]:
             version, current = self._store(transaction, model, content), transaction.deployment

@@ -45,10 +45,11 @@ class PredictionWriter:
         names = predictor.featurizer.names
         self._unknown = [_subsets(names[at : at + 8]) for at in range(0, len(names), 8)]
         # Position -1 of each table serves for no rating, nothing to ask, or no further reason.
-        self._products = _encoded([*predictor.catalogue, None], _PRODUCT)
+        self._products = _encoded([*predictor.catalogue.ids, None], _PRODUCT)
         self._ratings = _encoded([*labels, None], b',"rating":%b,"probabilities":{')
         self._labels = [*_encoded(labels[:1], b"%b:"), *_encoded(labels[1:], b",%b:")]
-        self._questions = _encoded([*names, None], b',"ask_next":%b,"reasons":[')
+        columns = [attribute.column for attribute in document.attributes]
+        self._questions = _encoded([*columns, None], b',"ask_next":%b,"reasons":[')
         whens = document.descriptions()
         reasons = [
             b'{"expert":%d,"when":%b,"favours":%b,"weight":'
@@ -59,7 +60,7 @@ class PredictionWriter:
         self._later_reasons = np.array([*(b"," + reason for reason in reasons), b""], object)
 
     def unknown(self, flags: Flags) -> list[Parts]:
-        """Each row's names, eight attributes a part, from flags of shape (rows, attributes)."""
+        """Each row's names, eight columns a part, from flags of shape (rows, columns)."""
         parts: list[Parts] = []
         follows = np.zeros(len(flags), np.intp)
         for octets, table in zip(np.packbits(flags.T, axis=0), self._unknown, strict=True):

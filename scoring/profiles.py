@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 import msgspec
 
 from needrate.models import Model, NeedrateError
-from needrate.models.features import Profile
+from needrate.models.profiles import Profile
 
 from .batch import Batch, Message, slices
 from .deployed import Deployed

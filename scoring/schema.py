@@ -4,7 +4,8 @@ from typing import Any
 
 import msgspec
 
-from needrate.models.attributes import Attribute, Category
+from needrate.models.attributes import Attribute, Category, Tag
+from needrate.models.catalogue import Catalogue
 from needrate.models.document import Document
 
 from . import events
@@ -32,9 +33,11 @@ def schema(document: Document | None, kind: str | None) -> dict[str, Any]:
     )
     if document and (profile := definitions.get("ProfileEvent")):
         fields = profile["properties"]
-        fields["profile"]["properties"] = {one.name: _described(one) for one in document.attributes}
+        fields["profile"]["properties"] = {
+            column: _described(own) for column, own in document.attributes_by_column.items()
+        }
         if document.products:
-            fields["product"]["examples"] = list(document.products.catalogue)
+            fields["product"]["examples"] = Catalogue.of(document).ids[: events.MAX_PRODUCTS]
     if document and (feedback := definitions.get("FeedbackEvent")):
         feedback["properties"]["rating"]["examples"] = document.ratings.labels
     return {
@@ -44,7 +47,12 @@ def schema(document: Document | None, kind: str | None) -> dict[str, Any]:
     }
 
 
-def _described(attribute: Attribute) -> dict[str, Any]:
+def _described(attributes: list[Attribute]) -> dict[str, Any]:
+    if isinstance(attribute := attributes[0], Tag):
+        return {
+            "description": f"A list of tags, or one text with {attribute.separator} between them.",
+            "examples": [[one.tag for one in attributes if isinstance(one, Tag)]],
+        }
     if isinstance(attribute, Category):
         return {"description": "One of the examples; else unknown.", "examples": attribute.values}
     return {"description": "A number; else unknown."}

@@ -6,20 +6,19 @@ from functools import cache
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Attribute, Category, Number
-from needrate.models.document import MAX_EXPERTS, Document, Product, Products, Ratings
+from needrate.models.attributes import UNKNOWN, Attribute, Number
+from needrate.models.catalogue import PRIOR_ROWS
+from needrate.models.document import MAX_EXPERTS, Document, Product, Products, ProductTable, Ratings
 from needrate.models.errors import NeedrateError
 from needrate.models.experts import Condition, Expert, condition_allowing
 from needrate.models.matching import Clause
 
-from .dataset.columns import shares_of
+from .dataset.catalogue import MOST_PRODUCTS_IN_EXPERTS, Catalogue
+from .dataset.cells import shares_of
 from .dataset.examples import Examples
 from .dataset.preparation import Prepared
 from .learned import Learned
 from .settings import Settings
-
-# A product's base rates are smoothed by this many imaginary rows at the overall base rates.
-_PRIOR_ROWS = 10
 
 
 def assemble(
@@ -36,7 +35,7 @@ def assemble(
         attribute = examples.attributes[clause[0]]
         return attribute.name, condition_allowing(attribute, clause[1])
 
-    return Document(
+    document = Document(
         method=settings.method,
         ratings=Ratings(
             column=prepared.scale.name,
@@ -49,7 +48,7 @@ def assemble(
         attributes=_with_fewer_cuts(examples.attributes, learned)
         if settings.method == "fitted"
         else examples.attributes,
-        products=_products(examples, prepared),
+        products=_products(examples, prepared.catalogue),
         catch_all=learned.catch_all and tuple(map(_rounded, learned.catch_all)),
         experts=tuple(
             Expert(
@@ -62,6 +61,7 @@ def assemble(
             for number, expert in enumerate(learned.experts, 1)
         ),
     )
+    return document.model_copy(update={"format": document.least_format})
 
 
 def _with_fewer_cuts(attributes: Sequence[Attribute], learned: Learned) -> tuple[Attribute, ...]:
@@ -84,24 +84,33 @@ def _with_fewer_cuts(attributes: Sequence[Attribute], learned: Learned) -> tuple
     )
 
 
-def _products(examples: Examples, prepared: Prepared) -> Products | None:
-    if examples.product is None:
+def _products(examples: Examples, catalogue: Catalogue | None) -> Products | ProductTable | None:
+    if catalogue is None:
         return None
-    column = examples.attributes[examples.product]
-    assert isinstance(column, Category)
-    products = examples.levels[:, examples.product]
-    named = products != UNKNOWN
-    counts = np.tile(_PRIOR_ROWS * examples.base_rates(), (len(column.values), 1))
-    np.add.at(counts, (products[named], examples.ratings[named]), 1)
-    fixed = prepared.fixed_values
-    catalogue = {
-        name: Product(
-            base_rates=shares_of(counts[level]),
-            fixed={key: values[level] for key, values in fixed.items() if level in values},
+    named = examples.products != UNKNOWN
+    counts = np.zeros((len(catalogue.ids), examples.rating_count), np.intp)
+    np.add.at(counts, (examples.products[named], examples.ratings[named]), 1)
+    if catalogue.is_declared or len(catalogue.ids) > MOST_PRODUCTS_IN_EXPERTS:
+        return ProductTable(
+            column=catalogue.column,
+            ids=tuple(catalogue.ids),
+            titles=tuple(catalogue.titles),
+            columns={name: tuple(cells) for name, cells in catalogue.columns.items()},
+            counts={
+                name: tuple(own)
+                for name, own in zip(catalogue.ids, counts.tolist(), strict=True)
+                if any(own)
+            },
         )
-        for level, name in enumerate(column.values)
+    smoothed, fixed = counts + PRIOR_ROWS * examples.base_rates(), catalogue.columns
+    listed = {
+        name: Product(
+            base_rates=shares_of(smoothed[at]),
+            fixed={column: cells[at] for column, cells in fixed.items() if cells[at]},
+        )
+        for at, name in enumerate(catalogue.ids)
     }
-    return Products(column=column.name, fixed_columns=tuple(fixed), catalogue=catalogue)
+    return Products(column=catalogue.column, fixed_columns=tuple(fixed), catalogue=listed)
 
 
 def _rounded(number: float) -> float:

@@ -2,10 +2,14 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
@@ -13,11 +17,15 @@ from sklearn.utils.validation import check_is_fitted
 from needrate.models import NeedrateError
 from needrate.models.attributes import Floats
 from needrate.models.document import Method
+from needrate.models.lookup import UNKNOWN, Lookup
 from needrate.models.values import Names, to_text
 
+from .cases import Cases
 from .dataset.scale import MAX_RATINGS
-from .evaluation import absent_columns
+from .dataset.sources import Tables
 from .settings import Settings
+from .tables.frames import table_from_frame
+from .tables.reading import read_table
 from .tables.table import Table
 from .training import train
 
@@ -29,7 +37,8 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     Its columns are matched by name. An array's columns are called x0, x1 and so on.
 
     The parameters are the options of `needrate train`. `measure=False` halves the work, and
-    leaves the model without figures from held-back rows.
+    leaves the model without figures from held-back rows. `product_table` and `customer_table` are
+    frames, lists of dicts or paths, and `predict` joins them too.
     """
 
     def __init__(
@@ -47,6 +56,11 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         min_confidence: float = 0.10,
         max_conditions: int = 3,
         measure: bool = True,
+        time: str | None = None,
+        tags: Sequence[str] = (),
+        scale: Sequence[object] = (),
+        product_table: Any = None,
+        customer_table: Any = None,
     ) -> None:
         self.method = method
         self.max_experts = max_experts
@@ -60,51 +74,75 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.min_confidence = min_confidence
         self.max_conditions = max_conditions
         self.measure = measure
+        self.time = time
+        self.tags = tags
+        self.scale = scale
+        self.product_table = product_table
+        self.customer_table = customer_table
 
     def fit(self, X: Any, y: Any) -> Self:
         """Rows with no rating are left out."""
-        table = _named_table(X) or _numbered_table(_as_array(X))
+        table = self._named_table(X) or _numbered_table(_as_array(X))
+        self._has_names = _has_names(X)
         rating = str(getattr(y, "name", None) or "rating").strip()
         while Names(table.columns).find(rating) or rating in table.columns:
             rating += "_"
-        labels = column_or_1d(y, warn=True)
+        labels, cells = _labels(y)
         check_consistent_length(range(len(table)), labels)
-        cells = list(map(to_text, _cells(y) if hasattr(y, "name") else labels.tolist()))
         distinct = set(cells) - {""}
         if len(distinct) < 2:
             raise NeedrateError("y holds one class or none; training needs two or more ratings")
-        if len(distinct) > MAX_RATINGS:
+        if len(distinct) > MAX_RATINGS and not len(self.scale):
             check_classification_targets(labels)
 
-        chosen = self.get_params()
+        chosen = self.get_params(deep=False)
         measure = chosen.pop("measure")
-        for name in ("ignore", "ask", "satisfied"):
+        del chosen["product_table"], chosen["customer_table"]
+        for name in ("ignore", "ask", "satisfied", "tags", "scale"):
             chosen[name] = [to_text(one) for one in np.atleast_1d(np.array(chosen[name], object))]
         settings = Settings.checked(rating=rating, **chosen)
-        rated = Table(table.source, table.columns | {rating: cells})
-        self.model_ = train(rated, settings, measure=measure)
+        self._tables = Tables(
+            replace(table, columns=table.columns | {rating: cells}),
+            self._side_table("product_table"),
+            self._side_table("customer_table"),
+        )
+        self.model_ = train(self._tables, settings, measure=measure)
+        self._tables = replace(self._tables, ratings=Table("X", {}))
 
         ratings = self.model_.document.ratings.labels
-        as_given = labels[[cells.index(rating) for rating in ratings]]
+        rows = dict(
+            zip(Lookup(ratings).codes(cells).tolist()[::-1], range(len(cells))[::-1], strict=True)
+        )
+        if rows.keys() >= set(range(len(ratings))):
+            as_given = labels[[rows[level] for level in range(len(ratings))]]
+        else:  # The scale has a rating that nobody gave.
+            as_given = np.array(self.scale)
         mixed = as_given.dtype == object and len(set(map(type, as_given))) > 1
         self._order = np.arange(len(ratings)) if mixed else np.argsort(as_given)
         self.classes_ = as_given[self._order]
         self._columns = list(table.columns)
         self.n_features_in_ = len(self._columns)
         self.__dict__.pop("feature_names_in_", None)
-        if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
-            self.feature_names_in_ = np.array(X.columns, object)
+        if _is_frame(X) and all(isinstance(name, str) for name in _names(X)):
+            self.feature_names_in_ = np.array(_names(X), object)
         return self
 
     def predict_proba(self, X: Any) -> Floats:
         """Shape (rows, classes). Where the model abstains, these are the base rates."""
         check_is_fitted(self)
-        table = _named_table(X) or self._positioned(_as_array(X))
-        table.require_any(self.model_.predictor.featurizer.names)
-        if absent := absent_columns(self.model_, table):
-            warnings.warn(f"X lacks {', '.join(absent)}; those cells are unknown", stacklevel=2)
-        chunks = self.model_.predictor.fuse(table.levels(self.model_.document.attributes))
-        probabilities = np.concatenate([fused.probabilities for fused in chunks])[:, self._order]
+        table = self._named_table(X) or self._positioned(_as_array(X))
+        if _is_frame(X) and not self._has_names and table.columns.keys().isdisjoint(self._columns):
+            warnings.warn(
+                f"X has feature names, but {type(self).__name__} was fitted without feature names",
+                stacklevel=2,
+            )
+            table = self._positioned(np.array(list(table.columns.values()), object).T)
+        cases = Cases.of(self.model_, replace(self._tables, ratings=table))
+        if cases.absent:
+            warnings.warn(
+                f"X lacks {', '.join(cases.absent)}; those cells are unknown", stacklevel=2
+            )
+        probabilities = cases.fused_by(self.model_).probabilities[:, self._order]
         scaled: Floats = probabilities / probabilities.sum(axis=1, keepdims=True)
         return scaled
 
@@ -112,6 +150,31 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The likeliest label. Unlike the model's own `predict`, this never abstains."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. As in `fit`, rows with no rating or one off the scale are left out."""
+        predicted = self._order[self.predict_proba(X).argmax(axis=1)]
+        _, cells = _labels(y)
+        check_consistent_length(predicted, cells, sample_weight)
+        given = Lookup(self.model_.document.ratings.labels).codes(cells)
+        rated = given >= 0 if len(self.scale) else given != UNKNOWN
+        weights = None if sample_weight is None else np.asarray(sample_weight)[rated]
+        return float(accuracy_score(given[rated], predicted[rated], sample_weight=weights))
+
+    def _named_table(self, X: Any, source: str = "X") -> Table | None:
+        return table_from_frame(source, X, self._ids()) if _has_names(X) else None
+
+    def _side_table(self, name: str) -> Table | None:
+        if (given := getattr(self, name)) is None:
+            return None
+        if isinstance(given, str | PathLike):
+            return read_table(Path(given), ids=self._ids())
+        if (table := self._named_table(given, name)) is None:
+            raise NeedrateError(f"{name} must be a frame, a list of dicts or a path")
+        return table
+
+    def _ids(self) -> list[str]:
+        return list(filter(None, [self.product, self.customer]))
 
     def _positioned(self, array: Any) -> Table:
         if array.shape[1] != self.n_features_in_:
@@ -127,13 +190,22 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-def _named_table(X: Any) -> Table | None:
-    if hasattr(X, "columns"):
-        columns = X.items() if hasattr(X, "items") else X.to_dict().items()
-        return Table.from_columns("X", ((str(name), _cells(cells)) for name, cells in columns))
-    if isinstance(X, list) and all(isinstance(row, Mapping) for row in X):
-        return Table.from_dicts("X", X)
-    return None
+def _is_frame(X: Any) -> bool:
+    return hasattr(X, "collect_schema") or hasattr(X, "columns")
+
+
+def _names(frame: Any) -> list[Any]:
+    return list(frame.collect_schema() if hasattr(frame, "collect_schema") else frame.columns)
+
+
+def _has_names(X: Any) -> bool:
+    return _is_frame(X) or (isinstance(X, list) and all(isinstance(row, Mapping) for row in X))
+
+
+def _labels(y: Any) -> tuple[Any, list[str]]:
+    """As an array, and as text, which is empty for any kind of missing value."""
+    labels = column_or_1d(y, warn=True)
+    return labels, list(map(to_text, _cells(y) if hasattr(y, "name") else labels))
 
 
 def _numbered_table(array: Any) -> Table:

@@ -9,9 +9,10 @@ from needrate.models import Model, NeedrateError
 from needrate.models.attributes import UNKNOWN, Category, Flags, Floats, Integers
 from needrate.models.decisions import RECOMMEND
 from needrate.models.document import Quality
-from needrate.models.values import Names
 
-from .tables.table import Table, levels_of
+from .cases import Cases
+from .dataset.sources import Tables
+from .tables.table import levels_of
 
 LEAST_PROBABILITY = 1e-6
 
@@ -29,25 +30,22 @@ class Outcomes:
     """What a model predicted for each row, beside the rating that was given."""
 
     model: Model
-    levels: Integers
+    cases: Cases
     ratings: Integers
     probabilities: Floats
     abstains: Flags
     recommends: Flags
 
     @classmethod
-    def of(cls, model: Model, levels: Integers, ratings: Integers) -> Self:
-        predictor = model.predictor
-        chunks = [
-            (fused.probabilities, fused.abstains, predictor.decider.decisions(fused) == RECOMMEND)
-            for fused in predictor.fuse(levels)
-        ]
-        return cls(model, levels, ratings, *map(np.concatenate, zip(*chunks, strict=True)))
+    def of(cls, model: Model, cases: Cases, ratings: Integers) -> Self:
+        fused = cases.fused_by(model)
+        recommends = model.predictor.decider.decisions(fused) == RECOMMEND
+        return cls(model, cases, ratings, fused.probabilities, fused.abstains, recommends)
 
     @classmethod
-    def on(cls, model: Model, table: Table) -> Self:
-        """For the table's rows that have one of the model's ratings."""
-        scale, featurizer = model.document.ratings, model.predictor.featurizer
+    def on(cls, model: Model, tables: Tables) -> Self:
+        """For the rows that have one of the model's ratings."""
+        scale, table = model.document.ratings, tables.ratings
         column = table.name_of(scale.column)
         known = Category(name=column, values=scale.labels, shares=scale.base_rates)
         ratings = levels_of(known, table.columns[column])
@@ -57,24 +55,21 @@ class Outcomes:
                 f'{table.source}: "{column}" holds none of the model\'s ratings, which are'
                 f" {', '.join(scale.labels)}"
             )
-        table.require_any(featurizer.names)
-        return cls.of(model, table.levels(model.document.attributes)[rated], ratings[rated])
+        return cls.of(model, Cases.of(model, tables).where(rated), ratings[rated])
 
-    def where(self, rows: Flags) -> Self:
-        arrays = (self.levels, self.ratings, self.probabilities, self.abstains, self.recommends)
-        return type(self)(self.model, *(array[rows] for array in arrays))  # type: ignore[arg-type]
+    def where(self, rows: Flags | Integers) -> Self:
+        arrays = (self.ratings, self.probabilities, self.abstains, self.recommends)
+        return type(self)(self.model, self.cases.where(rows), *(array[rows] for array in arrays))  # type: ignore[arg-type]
 
     def by_product(self) -> dict[str, Quality]:
         """The most rated product first."""
-        featurizer = self.model.predictor.featurizer
-        if not featurizer.products:
-            return {}
-        products = self.levels[:, featurizer.product_position]
-        counts = np.bincount(products[products != UNKNOWN])
+        ids, products = self.model.predictor.catalogue.ids, self.cases.products
+        order = np.argsort(products, kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(products[order])) + 1)
         return {
-            featurizer.products.values[level]: self.where(products == level).quality()
-            for level in np.argsort(-counts, kind="stable").tolist()
-            if counts[level]
+            ids[products[rows[0]]]: self.where(rows).quality()
+            for rows in sorted(groups, key=lambda rows: -len(rows))
+            if products[rows[0]] != UNKNOWN
         }
 
     def confusion(self) -> Integers:
@@ -123,16 +118,6 @@ class Outcomes:
             recommended=_mean(self.recommends) if scale.satisfied else None,
             rightly_recommended=_mean(satisfied) if len(satisfied) else None,
         )
-
-
-def absent_columns(model: Model, table: Table) -> list[str]:
-    """The model's attributes that neither the table nor the products supply."""
-    names, products = model.predictor.featurizer.names, model.document.products
-    supplied = {
-        *map(Names(names).find, table.columns),
-        *(products.fixed_columns if products else ()),
-    }
-    return [name for name in names if name not in supplied]
 
 
 def accuracy(probabilities: Floats, ratings: Integers) -> float:

@@ -23,6 +23,9 @@ class Settings(Frozen):
     rating: str
     product: str | None = None
     customer: str | None = None
+    time: str | None = None
+    tags: tuple[str, ...] = ()
+    scale: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     ask: tuple[str, ...] = ()
     satisfied: tuple[str, ...] = ()

@@ -11,8 +11,11 @@ from needrate.models.document import Quality, Training
 from needrate.models.model import check_size
 
 from .assembly import assemble
+from .cases import Cases
 from .dataset.examples import Examples
-from .dataset.preparation import WARNING, Prepared, prepare
+from .dataset.notes import WARNING
+from .dataset.preparation import Prepared, prepare
+from .dataset.sources import Tables
 from .evaluation import Outcomes
 from .fitted import learning as fitted
 from .paper import learning as paper
@@ -30,11 +33,16 @@ _RANGES_EACH = (16, 255)
 
 
 def train(
-    table: Table, settings: Settings, progress: Progress = lambda _: None, measure: bool = True
+    tables: Table | Tables,
+    settings: Settings,
+    progress: Progress = lambda _: None,
+    measure: bool = True,
 ) -> Model:
     """With `measure`, a second model is trained without some rows, and evaluated on those."""
-    bins = int(np.clip(_RANGES_IN_ALL // len(table.columns), *_RANGES_EACH))
-    prepared = prepare(table, settings, settings.bins if settings.method == "paper" else bins)
+    tables = tables if isinstance(tables, Tables) else Tables(tables)
+    given = filter(None, (tables.ratings, tables.products, tables.customers))
+    bins = int(np.clip(_RANGES_IN_ALL // sum(len(one.columns) for one in given), *_RANGES_EACH))
+    prepared = prepare(tables, settings, settings.bins if settings.method == "paper" else bins)
     notes = list(prepared.notes)
     for note in notes:
         progress(note)
@@ -52,7 +60,8 @@ def train(
         )
         progress(notes[-1])
     if measure:
-        progress("Evaluating: training again without a fifth of the customers, to test on them")
+        part = "the latest fifth of the ratings" if settings.time else "a fifth of the customers"
+        progress(f"Evaluating: training again without {part}, to test on them")
     (held_back,) = list(measuring) or [None]
     training = Training(
         rows=len(prepared.examples),
@@ -61,7 +70,7 @@ def train(
         held_back=held_back,
     )
     model = Model(document.model_copy(update={"training": training}))
-    check_size(len(model.to_json()), "the model")
+    check_size(len(model.to_json()), "the model", document.format)
     return model
 
 
@@ -78,8 +87,8 @@ def _learn(examples: Examples, prepared: Prepared, settings: Settings, progress:
 def _held_back_quality(prepared: Prepared, settings: Settings) -> Quality | None:
     if len(np.unique(prepared.examples.customers)) < _FEWEST_CUSTOMERS:
         return None
-    rest, held_back = next(prepared.examples.splits(_HELD_BACK_PARTS))
+    examples = prepared.examples
+    rest, held_back = examples.latest(_HELD_BACK_PARTS) or next(examples.splits(_HELD_BACK_PARTS))
     model = _learn(rest, prepared, settings, lambda _: None)
-    return Outcomes.of(
-        model, held_back.levels_under(model.document.attributes), held_back.ratings
-    ).quality()
+    cases = Cases(held_back.levels_under(model.document.attributes), held_back.products, True)
+    return Outcomes.of(model, cases, held_back.ratings).quality()

@@ -6,10 +6,16 @@ time. Here, what records share is encoded once.
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
+import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 Headers = Sequence[tuple[str, bytes | None]]
+
+
+_MOST_RECORDS = 4096
 
 
 @lru_cache(1 << 14)
@@ -20,6 +26,10 @@ def varint(number: int) -> bytes:
         octets.append(rest & 0x7F | 0x80)
         rest >>= 7
     return bytes([*octets, rest])
+
+
+_SMALL_VARINTS = np.array(list(map(varint, range(_MOST_RECORDS))), object)
+_WIDER_FROM = 128 ** np.arange(1, 9)
 
 
 def sized(content: bytes | None) -> bytes:
@@ -40,25 +50,45 @@ class ProducerRecord(Struct, gc=False):
     if_too_large: "ProducerRecord | None" = None
 
 
-def encode_records(records: Sequence[ProducerRecord], most_bytes: int) -> list[bytes]:
-    """The first record, and as many more as fit. Offsets and times count from the first's."""
-    first_ms, null, encoded = records[0].timestamp_ms, varint(-1), list[bytes]()
-    for offset, record in enumerate(records):
-        key, value = record.key, record.value
-        body = b"".join(
-            (
-                b"\0",  # No record has flags.
-                varint(record.timestamp_ms - first_ms),
-                varint(offset),
-                null if key is None else varint(len(key)),
-                key or b"",
-                null if value is None else varint(len(value)),
-                value or b"",
-                record.headers,
-            )
-        )
-        most_bytes -= len(body)
-        if most_bytes < 0 and offset:
-            break
-        encoded.append(varint(len(body)) + body)
-    return encoded
+def encode_records(records: Sequence[ProducerRecord], most_bytes: int) -> tuple[list[bytes], int]:
+    """The pieces of the first record and of as many more as fit, and the number of records.
+
+    Offsets and times count from the first's. It works a field at a time, for all records at once.
+    """
+    records = records[:_MOST_RECORDS]
+    keys, values, headers, times = (
+        [one.key for one in records],
+        [one.value for one in records],
+        [one.headers for one in records],
+        [one.timestamp_ms for one in records],
+    )
+    (keys, key_sizes), (values, value_sizes) = _nullable(keys), _nullable(values)
+    numbers = [np.array(times) - times[0], np.arange(len(records)), key_sizes, value_sizes]
+    sizes = np.fromiter(map(len, headers), np.intp, len(headers)) + 1
+    sizes += (
+        np.maximum(key_sizes, 0) + np.maximum(value_sizes, 0) + _widths(np.array(numbers)).sum(0)
+    )
+    count = max(int(np.searchsorted(np.cumsum(sizes), most_bytes, side="right")), 1)
+    length, delay, offset, key_size, value_size = map(_varints, [sizes, *numbers])
+    no_flags = [b"\0"] * count
+    fields = length, no_flags, delay, offset, key_size, keys, value_size, values, headers
+    pieces = [b""] * (len(fields) * count)
+    for place, field in enumerate(fields):
+        pieces[place :: len(fields)] = field[:count]
+    return pieces, count
+
+
+def _nullable(contents: list[Any]) -> tuple[list[Any], NDArray[np.intp]]:
+    """With null as empty bytes, whose size is -1."""
+    sizes = np.array([-1 if one is None else len(one) for one in contents])
+    return [one or b"" for one in contents] if sizes.min() < 0 else contents, sizes
+
+
+def _widths(numbers: NDArray[np.intp]) -> NDArray[np.intp]:
+    return np.searchsorted(_WIDER_FROM, (numbers << 1) ^ (numbers >> 63), side="right") + 1
+
+
+def _varints(numbers: NDArray[np.intp]) -> list[bytes]:
+    if numbers.min() >= 0 and numbers.max() < len(_SMALL_VARINTS):
+        return _SMALL_VARINTS[numbers].tolist()  # type: ignore[no-any-return]
+    return list(map(varint, numbers.tolist()))

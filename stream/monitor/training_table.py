@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from needrate.models import Model
-from needrate.models.attributes import Number
+from needrate.models.attributes import Attribute, Number, Tag
+from needrate.models.tags import tags_in
 from needrate.models.values import as_number, canonical, to_text
 from needrate.rollout.join import NO_PRODUCT, Order, Rating, Visit, fill_products, join
-from needrate.scoring.events import ProfileEvent
+from needrate.scoring.events import ProfileEvent, to_json
 
 from .ratings import Feedback
 
@@ -38,15 +39,13 @@ class TableBuilder:
 
     def __init__(self, model: Model, ratings: Iterable[Feedback]) -> None:
         self._model, document = model, model.document
-        self._products = products = document.products
-        self._catalogue = {canonical(name): name for name in products.catalogue} if products else {}
-        customer = document.training and document.training.settings.get("customer")
-        self._customer_column = [str(customer)] if customer else []
+        self._products, self._catalogue = document.products, model.predictor.catalogue
+        self._customer_column = [document.customer_column] if document.customer_column else []
         self._ratings: dict[str, list[Rating[Feedback]]] = defaultdict(list)
         self._rated_products: dict[str, set[str]] = defaultdict(set)
         self._visits: dict[str, list[Visit[_Profile]]] = defaultdict(list)
         for one in sorted(ratings, key=lambda one: (one.time, one.offset, one.customer)):
-            order, product = (one.time, one.offset, canonical(one.label)), canonical(one.product)
+            order, product = (one.time, one.offset, canonical(one.label)), self._id(one.product)
             self._ratings[one.customer].append(Rating(order, product, one))
             self._rated_products[one.customer].add(product)
 
@@ -83,33 +82,42 @@ class TableBuilder:
                 else:
                     rows.append(self._row(visit.event, rating.event))
         document = self._model.document
-        columns = [*self._customer_column, *document.attributes_by_name, document.ratings.column]
+        columns = [*self._customer_column, *document.attributes_by_column, document.ratings.column]
         return Collected(columns, rows, +left_out)
 
+    def _id(self, product: str) -> str:
+        """As the catalogue spells it. A model with no products can't say which spellings agree."""
+        if not self._catalogue:
+            return canonical(product)
+        position = self._catalogue.lookup[product]
+        return self._catalogue.ids[position] if position >= 0 else product
+
     def _cells(self, profile: object) -> Row:
-        columns = self._model.predictor.featurizer.columns([profile])
+        by_column = self._model.document.attributes_by_column
+        values = self._model.predictor.featurizer.columns([profile])
         return {
-            attribute.name: _cell(value, isinstance(attribute, Number))
-            for attribute, (value,) in zip(self._model.document.attributes, columns, strict=True)
+            column: _cell(value, attributes[0])
+            for (column, attributes), (value,) in zip(by_column.items(), values, strict=True)
         }
 
     def _asked_about(self, event: ProfileEvent[Any], cells: Row) -> dict[str, str] | None:
-        """The products' names, by their canonical spelling. None if it could be any product."""
+        """The products' names, by their ids. None if it could be any product."""
         if named := to_text(event.product):
-            return {canonical(named): named}
+            return {self._id(named): named}
         if event.products is not None:
-            return {canonical(name): name for name in map(to_text, event.products) if name}
+            return {self._id(name): name for name in map(to_text, event.products) if name}
         if self._products and (named := cells[self._products.column]):
-            return {canonical(named): named}
+            return {self._id(named): named}
         return None
 
     def _row(self, profile: _Profile, rating: Feedback) -> Row:
         row = dict(profile.cells)
         if self._products:
-            product = rating.product or profile.product
-            listed = self._catalogue.get(canonical(product))
-            row |= self._products.catalogue[listed].fixed if listed else {}
-            row[self._products.column] = listed or product
+            catalogue, product = self._catalogue, rating.product or profile.product
+            if (position := catalogue.lookup[product]) >= 0:
+                stored = {name: values[position] for name, values in catalogue.columns.items()}
+                row |= {name: value for name, value in stored.items() if value and name in row}
+            row[self._products.column] = self._id(product)
         row |= dict.fromkeys(self._customer_column, rating.customer)
         row[self._model.document.ratings.column] = rating.label
         return {name: cell for name, cell in row.items() if _fits_a_table(cell)}
@@ -119,5 +127,8 @@ def _fits_a_table(cell: str) -> bool:
     return len(cell) <= _LONGEST_CELL and "\0" not in cell
 
 
-def _cell(value: object, is_numeric: bool) -> str:
-    return to_text(as_number(value) if is_numeric else value)
+def _cell(value: object, attribute: Attribute) -> str:
+    if isinstance(attribute, Tag):
+        tags = tags_in(value, attribute.separator)
+        return "" if tags is None else to_json(tags).decode()
+    return to_text(as_number(value) if isinstance(attribute, Number) else value)

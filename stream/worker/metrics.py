@@ -77,9 +77,11 @@ class Metrics:
         if inputs.unknown.any():
             unknown, unseen = inputs.unknown.sum(axis=0), inputs.unseen.sum(axis=0)
             for cause, counts in ("unseen", unseen), ("absent", unknown - unseen):
-                for attribute, count in zip(attributes, counts.tolist(), strict=True):
+                for column, count in zip(
+                    model.predictor.featurizer.names, counts.tolist(), strict=True
+                ):
                     if count:
-                        self._unknown.labels(attribute.name, cause).inc(count)
+                        self._unknown.labels(column, cause).inc(count)
 
     def reject(self, rejection: Rejection, origin: str) -> None:
         """Counts each, and logs one of a kind now and then."""

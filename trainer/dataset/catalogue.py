@@ -1,44 +1,117 @@
-"""The products in a table, and the columns whose value is fixed for each."""
+"""The products that a model will know, and the columns that describe them."""
 
 import math
+import re
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from needrate.models.attributes import UNKNOWN, Attribute, Category, Integers, Number
+import numpy as np
+
+from needrate.models.attributes import UNKNOWN, Attribute, Category, Flags, Integers, Number, Tag
+from needrate.models.document import MAX_CATALOGUE
 from needrate.models.errors import NeedrateError
-from needrate.models.values import as_number, canonical
-from needrate.scoring.events import MAX_PRODUCTS
-from needrate.trainer.tables.table import Table
+from needrate.models.tags import tags_in
+from needrate.models.values import as_number, canonical, fold
 
-from .columns import Cells
+from .cells import Cells, shares_of
+from .sources import Sources
+
+MOST_PRODUCTS_IN_EXPERTS = 10_000
 
 # A column counts as fixed only if the probability that it looks so by accident is below this.
 _BY_CHANCE = 0.01
+_NEARLY_FIXED = 0.4
+_NAMES_A_TITLE = re.compile(r"((product|item|article|display)[\W_]?)?(title|name)")
 
 
-def product_attribute(table: Table, column: str) -> Category:
-    cells = Cells(table.columns[column])
-    if not 0 < len(cells.keys) <= MAX_PRODUCTS:
+@dataclass
+class Catalogue:
+    column: str
+    ids: list[str]
+    rows: Integers
+    """By rating, its product's position, or UNKNOWN."""
+    is_declared: bool
+    """Whether it comes from a product table."""
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    titles: list[str] = field(default_factory=list)
+
+    def id_attribute(self) -> tuple[Category, Flags, Integers]:
+        """The most rated products as a category, and each rating's level in it."""
+        counts = np.bincount(self.rows + 1, minlength=len(self.ids) + 1)[1:]
+        commonest = np.argsort(-counts, kind="stable")[:MOST_PRODUCTS_IN_EXPERTS]
+        kept = np.sort(commonest[counts[commonest] > 0])
+        levels = np.full(len(self.ids) + 1, UNKNOWN)
+        levels[kept] = np.arange(len(kept))
+        values = tuple(self.ids[at] for at in kept.tolist())
+        return Category(name=self.column, values=values, shares=shares_of(counts[kept])), levels[
+            self.rows
+        ]
+
+
+def catalogue_of(sources: Sources, column: str) -> Catalogue:
+    """The product table's products, and any rated ones that it lacks."""
+    table, rated = sources.product_table, sources.products.ids
+    if table:
+        rated = [
+            name if row == UNKNOWN else table.ids[row]
+            for name, row in zip(rated, table.rows.tolist(), strict=True)
+        ]
+    distinct = list({*rated, *(table.ids if table else ())})
+    if not rated or len(distinct) > MAX_CATALOGUE:
         raise NeedrateError(
-            f'{table.source}: "{column}" names {len(cells.keys):,} products, and a model holds 1 to'
-            f" {MAX_PRODUCTS:,}; name another column, or train one model for each department"
+            f'{sources.source}: "{column}" names {len(distinct) if rated else 0:,} products, and a'
+            f" model holds 1 to {MAX_CATALOGUE:,}; name another column, or train one model for each"
+            " department"
         )
-    return cells.category(column)
+    ids = Cells(distinct, exact=True).values
+    position = {name: at for at, name in enumerate(ids)}
+    rows = np.array([*map(position.__getitem__, rated), UNKNOWN])[sources.products.rows]
+    catalogue = Catalogue(column, ids, rows, is_declared=bool(table))
+    if table:
+        own = {name: row for row, name in enumerate(table.ids)}
+        order = [own.get(name) for name in ids]
+        for name, cells in table.table.columns.items():
+            catalogue.columns[name] = ["" if row is None else cells[row] for row in order]
+    return catalogue
+
+
+def names_titles(name: str, cells: list[str]) -> bool:
+    return bool(_NAMES_A_TITLE.fullmatch(fold(name))) and 2 * len(set(cells)) > len(cells)
 
 
 def fixed_values(
-    attribute: Attribute, cells: list[str], levels: Integers, products: Integers
-) -> dict[int, str] | None:
-    """Each product's one value in a column, by the product's level; None if any has two."""
-    meaning = as_number if isinstance(attribute, Number) else canonical
-    rows = Counter(
+    attributes: Sequence[Attribute], cells: list[str], known: Flags, products: Integers
+) -> tuple[dict[int, str], int]:
+    """Each product's commonest value in a column, and how many products have another too.
+
+    There are no values if the column does not follow the product.
+    """
+    first = attributes[0]
+
+    def meaning(cell: str) -> object:
+        if isinstance(first, Tag):
+            return frozenset(map(canonical, tags_in(cell, first.separator) or ()))
+        return as_number(cell) if isinstance(first, Number) else first.lookup[cell]
+
+    pairs = Counter(
         (product, cell)
-        for product, cell, level in zip(products.tolist(), cells, levels.tolist(), strict=True)
-        if product != UNKNOWN and level != UNKNOWN
+        for product, cell, is_known in zip(products.tolist(), cells, known.tolist(), strict=True)
+        if product != UNKNOWN and is_known
     )
+    meanings = {cell: meaning(cell) for cell in {cell for _, cell in pairs}}
     values: dict[int, str] = {}
-    for product, cell in rows:
-        if meaning(values.setdefault(product, cell)) != meaning(cell):
-            return None
-    two_rows_agree = sum(share**2 for share in attribute.shares)
-    repeats = rows.total() - len(values)
-    return values if repeats * math.log(two_rows_agree) < math.log(_BY_CHANCE) else None
+    for (product, cell), _ in pairs.most_common():
+        values.setdefault(product, cell)
+    odd = Counter[int]()
+    for (product, cell), count in pairs.items():
+        odd[product] += count * (meanings[cell] != meanings[values[product]])
+    two_rows_agree = math.prod(sum(share**2 for share in one.shares) for one in attributes)
+    repeats, changes = pairs.total() - len(values), odd.total()
+    if not changes:
+        follows = repeats * math.log(max(two_rows_agree, 1e-300)) < math.log(_BY_CHANCE)
+    else:
+        # Beside the best guess that knows no product.
+        commonest = max(Counter(meanings[cell] for _, cell in pairs.elements()).values())
+        follows = changes < _NEARLY_FIXED * min(pairs.total() - commonest - len(values), repeats)
+    return values if follows else {}, len(+odd)

@@ -17,7 +17,10 @@ class Examples:
     ratings: Integers
     rating_count: int
     customers: Integers
-    """A number for each row's customer. Where customers are not named, each row is its own."""
+    """A number for each row's customer. Where customers are not named, copies share one."""
+    products: Integers
+    """Each row's product as a position in the catalogue, or UNKNOWN."""
+    times: Floats | None = None
     product: int | None = None
     """The position of the attribute that names the product."""
     fixed: tuple[int, ...] = ()
@@ -32,6 +35,8 @@ class Examples:
             levels=self.levels.T.take(rows, axis=1).T,
             ratings=self.ratings[rows],
             customers=self.customers[rows],
+            products=self.products[rows],
+            times=None if self.times is None else self.times[rows],
         )
 
     def reordered(self, attributes: list[int]) -> Self:
@@ -64,3 +69,15 @@ class Examples:
         part = np.random.default_rng(0).permutation(len(customers))[of_row] % parts
         for held in range(min(parts, len(customers))):
             yield self.take(np.flatnonzero(part != held)), self.take(np.flatnonzero(part == held))
+
+    def latest(self, parts: int) -> tuple[Self, Self] | None:
+        """The earlier rows and the latest part, if times tell them apart."""
+        if self.times is None:
+            return None
+        distinct, counts = np.unique(self.times, return_counts=True)
+        earlier = np.cumsum(counts)[:-1]
+        if not len(earlier):
+            return None
+        last = distinct[np.abs(earlier - len(self) * (1 - 1 / parts)).argmin()]
+        is_earlier = self.times <= last
+        return self.take(np.flatnonzero(is_earlier)), self.take(np.flatnonzero(~is_earlier))

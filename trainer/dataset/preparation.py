@@ -1,25 +1,22 @@
-"""From a table and settings to examples, with a note on all that was decided."""
+"""From tables and settings to examples, with a note on all that was decided."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Attribute, Category, Integers
+from needrate.models.attributes import UNKNOWN, Category, Integers
 from needrate.models.errors import NeedrateError
-from needrate.models.values import canonical
 from needrate.trainer.settings import Settings
-from needrate.trainer.tables.table import Table, levels_of
+from needrate.trainer.tables.table import Table
 
-from .catalogue import fixed_values, product_attribute
-from .columns import infer_column
+from .attributes import AttributeBuilder
+from .catalogue import Catalogue, catalogue_of
+from .copies import copies_among
 from .examples import Examples
-from .scale import satisfied_ratings, scale_of
-
-WARNING = "warning: "
-
-_RARE_RATING_ROWS = 5
-# Target leakage is suspected if one column alone makes under this share of the base rates' errors.
-_LEAKAGE_ERRORS = 0.1
+from .ids import notes_on_ids
+from .ratings import rated_rows
+from .scale import notes_on_placeholders, satisfied_ratings, scale_of
+from .sources import Sources, Tables
 
 
 @dataclass(frozen=True)
@@ -28,94 +25,83 @@ class Prepared:
     scale: Category
     satisfied: tuple[str, ...]
     ask: tuple[str, ...]
-    fixed_values: dict[str, dict[int, str]]
-    """By column, then by the product's level."""
+    catalogue: Catalogue | None
     notes: tuple[str, ...]
 
 
-def prepare(table: Table, settings: Settings, bins: int) -> Prepared:
-    roles = _roles(table, settings)
-    named = {role: name for name, role in roles.items()}
-    scale = scale_of(table, named["rating"])
-    satisfied = satisfied_ratings(scale, settings.satisfied)
-    if settings.product and not satisfied:
+def prepare(tables: Tables, settings: Settings, bins: int) -> Prepared:
+    roles = _roles(tables.ratings, settings)
+    product, customer, time = map(roles.get, ("product", "customer", "time"))
+    scale = scale_of(tables.ratings, roles["rating"], settings.scale)
+    satisfied = satisfied_ratings(scale, settings.satisfied, is_ordered=bool(settings.scale))
+    if product and not satisfied:
         raise NeedrateError(
             "ranking products needs to know which ratings mean satisfied; give --satisfied once"
             f" for each, from: {', '.join(scale.values)}"
         )
-    ratings = levels_of(scale, table.columns[scale.name])
-    notes = [*table.notes, *_notes_on_ratings(scale, ratings)]
-    table, ratings = table.where((ratings != UNKNOWN).tolist()), ratings[ratings != UNKNOWN]
+    rated = rated_rows(tables.ratings, scale, time, (customer, product))
+    sources = Sources(replace(tables, ratings=rated.table), product, customer, roles.values())
+    catalogue = catalogue_of(sources, product) if product else None
+    notes = [*tables.ratings.notes, *rated.notes, *sources.notes]
+    notes += [] if settings.scale else notes_on_placeholders(scale)
+    for name, ids in (product, sources.products), (customer, sources.customers):
+        notes += notes_on_ids(name, rated.table.columns[name], ids) if name else []
 
-    product = product_attribute(table, named["product"]) if settings.product else None
-    products = levels_of(product, table.columns[product.name]) if product else None
-    attributes: list[Attribute] = []
-    levels: list[Integers] = []
-    fixed: dict[str, dict[int, str]] = {}
-    for name, cells in table.columns.items():
-        if product and products is not None and name == product.name:
-            attributes.append(product)
-            levels.append(products)
-            notes.append(f'"{name}": the product; {len(product.values):,} of them')
-        elif name not in roles:
-            inferred = infer_column(name, cells, bins)
-            notes.append(f'"{name}": {inferred.note}')
-            if not inferred.attribute:
-                continue
-            column = levels_of(inferred.attribute, cells)
-            if products is not None and (
-                values := fixed_values(inferred.attribute, cells, column, products)
-            ):
-                fixed[name] = values
-                notes[-1] += "; fixed for each product, so events need not send it"
-                column = _filled(inferred.attribute, column, products, values)
-            if _leaks_rating(column, ratings):
-                notes.append(
-                    f'{WARNING}"{name}" alone predicts the rating almost perfectly; if it is known'
-                    " only after the rating (target leakage), leave it out with --ignore"
-                )
-            attributes.append(inferred.attribute)
-            levels.append(column)
-    if not attributes:
+    ignored, tags = (set(map(sources.name_of, each)) for each in (settings.ignore, settings.tags))
+    for option, names in ("ignore", ignored - {customer, time}), ("tags", tags):
+        for role, name in roles.items():
+            if name in names:
+                raise NeedrateError(f'"{name}" is given as both --{role} and --{option}; drop one')
+    built = AttributeBuilder(rated.ratings, catalogue, bins, notes)
+    for name, column in sources.columns.items():
+        if name == product:
+            built.add_product()
+        elif name == customer:
+            notes.append(f'"{name}": the customer; {len(sources.customers.ids):,} of them')
+        elif name == time:
+            notes.append(f'"{name}": when each rating was given')
+        elif name in ignored:
+            built.ignore(column)
+        elif name != scale.name:
+            built.add(column, is_tags=column.is_list or name in tags)
+    if not built.attributes:
         raise NeedrateError(
-            f"{table.source} has no column to learn from beside the rating; add what is known of"
+            f"{sources.source} has no column to learn from beside the rating; add what is known of"
             f" each customer ({'; '.join(notes) or 'there is no other column'})"
         )
 
-    names = [attribute.name for attribute in attributes]
+    columns = [attribute.column for attribute in built.attributes]
+    fixed = catalogue.columns if catalogue else {}
+    compared = {*columns, *filter(None, [scale.name, customer])}
     examples = Examples(
-        attributes=tuple(attributes),
-        levels=np.array(levels).T,
-        ratings=ratings,
+        attributes=tuple(built.attributes),
+        levels=np.concatenate(built.levels).T,
+        ratings=rated.ratings,
         rating_count=len(scale.values),
-        customers=_customers(table, named.get("customer")),
-        product=names.index(product.name) if product else None,
-        fixed=tuple(map(names.index, fixed)),
+        customers=_groups(rated.table, compared, sources.customers.rows, notes),
+        products=catalogue.rows if catalogue else np.full(len(rated.ratings), UNKNOWN),
+        times=rated.times,
+        product=columns.index(product) if product else None,
+        fixed=tuple(at for at, name in enumerate(columns) if name in fixed),
     )
-    askable = [name for name in names if name not in fixed and name not in roles]
-    return Prepared(examples, scale, satisfied, _ask(table, settings, askable), fixed, tuple(notes))
+    askable = [name for name in dict.fromkeys(columns) if name not in fixed and name != product]
+    ask = _ask(set(map(sources.name_of, settings.ask)), askable)
+    return Prepared(examples, scale, satisfied, ask, catalogue, tuple(notes))
 
 
 def _roles(table: Table, settings: Settings) -> dict[str, str]:
-    """By column, the option that names it."""
+    """By option, the column of the ratings table that it names."""
     roles: dict[str, str] = {}
-    for role, given in (
-        ("rating", settings.rating),
-        ("product", settings.product),
-        ("customer", settings.customer),
-        *(("ignore", name) for name in settings.ignore),
-    ):
-        if given is None:
-            continue
-        name = table.name_of(given)
-        earlier = roles.setdefault(name, role)
-        if earlier != role and (earlier, role) != ("customer", "ignore"):
-            raise NeedrateError(f'"{name}" is given as both --{earlier} and --{role}; drop one')
+    for role in ("rating", "product", "customer", "time"):
+        if (given := getattr(settings, role)) is not None:
+            name = table.name_of(given)
+            for earlier in (other for other, own in roles.items() if own == name):
+                raise NeedrateError(f'"{name}" is given as both --{earlier} and --{role}; drop one')
+            roles[role] = name
     return roles
 
 
-def _ask(table: Table, settings: Settings, askable: list[str]) -> tuple[str, ...]:
-    chosen = set(map(table.name_of, settings.ask))
+def _ask(chosen: set[str], askable: list[str]) -> tuple[str, ...]:
     if unusable := chosen - set(askable):
         raise NeedrateError(
             f'--ask "{min(unusable)}": the model learns nothing about a customer from that column;'
@@ -124,40 +110,17 @@ def _ask(table: Table, settings: Settings, askable: list[str]) -> tuple[str, ...
     return tuple(name for name in askable if name in chosen)
 
 
-def _customers(table: Table, column: str | None) -> Integers:
-    cells = table.columns[column] if column else [""] * len(table)
-    first_row: dict[str | int, int] = {}
-    return np.array(
-        [
-            first_row.setdefault(canonical(cell) if cell else row, row)
-            for row, cell in enumerate(cells)
-        ]
-    )
-
-
-def _filled(
-    attribute: Attribute, levels: Integers, products: Integers, values: dict[int, str]
-) -> Integers:
-    """A fixed column's missing values take the product's value, as they do in scoring."""
-    by_product = attribute.levels([values.get(level) for level in range(products.max() + 2)])
-    return np.where(levels == UNKNOWN, by_product[products], levels)
-
-
-def _notes_on_ratings(scale: Category, ratings: Integers) -> list[str]:
-    unrated, *counts = np.bincount(ratings + 1).tolist()
-    notes = [f"rows with no rating are left out: {unrated:,}"] if unrated else []
-    return notes + [
-        f'the rating "{label}" is kept, but is in only {count} of the rows'
-        for label, count in zip(scale.values, counts, strict=True)
-        if count < _RARE_RATING_ROWS
-    ]
-
-
-def _leaks_rating(levels: Integers, ratings: Integers) -> bool:
-    known = levels != UNKNOWN
-    counts = np.zeros((levels.max() + 1, ratings.max() + 1))
-    np.add.at(counts, (levels[known], ratings[known]), 1)
-    # A level seen once always predicts its one row, so that does not count as right.
-    right = counts.max(axis=1)[counts.sum(axis=1) > 1].sum()
-    base_errors = known.sum() - counts.sum(axis=0).max()
-    return bool(base_errors >= 10 and known.sum() - right < _LEAKAGE_ERRORS * base_errors)
+def _groups(table: Table, compared: set[str], customers: Integers, notes: list[str]) -> Integers:
+    """Rows that a test must keep together: a customer's, or with no id, a row and its copies."""
+    columns = [cells for name, cells in table.columns.items() if name in compared]
+    groups, repeats, are_copies = copies_among(columns)
+    if are_copies:
+        notes.append(
+            f"rows that are copies of another: {repeats:,}; they are kept, and are never tested"
+            " against their original"
+        )
+    elif repeats and (customers == UNKNOWN).any():
+        notes.append(f"rows that equal another, about as many as chance would give: {repeats:,}")
+    _, first_rows, own = np.unique(customers, return_index=True, return_inverse=True)
+    anonymous = groups if are_copies else np.arange(len(groups))
+    return np.where(customers == UNKNOWN, anonymous, first_rows[own])

@@ -7,7 +7,7 @@ that builder has no way in for encoded records.
 import struct
 from collections.abc import Sequence
 
-from aiokafka.record.util import calc_crc32c
+import google_crc32c
 
 from needrate.stream.kafka.record_format import ProducerRecord, encode_records
 
@@ -21,16 +21,17 @@ _BEFORE_LENGTH_COUNTS = 12
 class RecordBatch:
     def __init__(self, records: Sequence[ProducerRecord], most_bytes: int) -> None:
         """Takes the first record, and as many more as fit."""
-        self._encoded = encode_records(records, most_bytes)
-        times = [record.timestamp_ms for record in records[: len(self._encoded)]]
+        pieces, self._count = encode_records(records, most_bytes)
+        self._content = b"".join(pieces)
+        times = [record.timestamp_ms for record in records[: self._count]]
         self._times = times[0], max(times)
         self._producer = -1, -1, 0
 
     def record_count(self) -> int:
-        return len(self._encoded)
+        return self._count
 
     def size(self) -> int:
-        return _START.size + _CHECKED.size + sum(map(len, self._encoded))
+        return _START.size + _CHECKED.size + len(self._content)
 
     def close(self) -> None:
         """It never takes more records."""
@@ -46,6 +47,6 @@ class RecordBatch:
     def _build(self) -> bytes:
         count = self.record_count()
         header = _CHECKED.pack(0, count - 1, *self._times, *self._producer, count)
-        checked = b"".join([header, *self._encoded])
-        length = _START.size + len(checked) - _BEFORE_LENGTH_COUNTS
-        return _START.pack(0, length, -1, 2, calc_crc32c(checked)) + checked
+        checksum = google_crc32c.extend(google_crc32c.value(header), self._content)
+        start = _START.pack(0, self.size() - _BEFORE_LENGTH_COUNTS, -1, 2, checksum)
+        return start + header + self._content

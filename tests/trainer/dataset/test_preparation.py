@@ -2,6 +2,7 @@ import pytest
 
 from needrate.models import Model, NeedrateError
 from needrate.trainer.dataset.preparation import prepare
+from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.settings import Settings
 from needrate.trainer.tables.table import Table
 from needrate.trainer.training import train
@@ -12,7 +13,7 @@ ROWS = range(120)
 def prepared(rating=lambda n: n % 2, settings=None, **columns):
     makers = {"base": lambda n: "abc"[n % 3], **columns, "y": rating}
     table = Table.from_columns("t", [(name, map(make, ROWS)) for name, make in makers.items()])
-    return prepare(table, Settings(rating="y", **(settings or {})), bins=8)
+    return prepare(Tables(table), Settings(rating="y", **(settings or {})), bins=8)
 
 
 @pytest.mark.parametrize(

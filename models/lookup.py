@@ -1,0 +1,74 @@
+"""Finds a value among known ones, however an event spells it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from operator import itemgetter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .values import FLAGS, canonical, to_text
+
+UNKNOWN = -1
+UNSEEN = -2
+"""Among codes, a value that training never saw. Among levels, that is UNKNOWN too."""
+
+
+class Lookup(dict[object, int]):
+    """Each value's position. It never grows, whatever values a stream brings.
+
+    The exact text wins. Another spelling finds a value only if it fits no other:
+
+    >>> Lookup(["aB3x", "Ab3X", "Otter", "007"]).codes(["Ab3X", "ab3x", "OTTER", 7]).tolist()
+    [1, -2, 2, 3]
+    """
+
+    def __init__(self, values: Sequence[str]) -> None:
+        super().__init__(zip(values, range(len(values)), strict=True))
+        self[None] = self[""] = UNKNOWN
+        self._similar: dict[str, int] = {}
+        """By canonical spelling; UNSEEN where several values share one."""
+        for position, key in enumerate(map(canonical, values)):
+            self._similar[key] = UNSEEN if key in self._similar else position
+        self.has_twins = len(self._similar) < len(values)
+        """Whether some values differ only in ways that usually don't count, such as case."""
+        self._add_numbers()
+        self._add_flags()
+        # Where each code fits in a signed byte, a plain dict looks them up twice as fast.
+        fits = len(values) <= 128
+        self._octets = {value: code % 256 for value, code in self.items()} if fits else {}
+
+    def codes(self, values: Sequence[object]) -> NDArray[np.intp]:
+        if len(values) > 1:
+            with suppress(KeyError, TypeError):
+                octets = bytearray(itemgetter(*values)(self._octets))
+                return np.frombuffer(octets, np.int8).astype(np.intp)
+        try:
+            return np.fromiter(map(self.__getitem__, values), np.intp, len(values))
+        except TypeError:  # A list or an object can't be a key.
+            return self.codes([to_text(value) for value in values])
+
+    def __missing__(self, value: object) -> int:
+        text = to_text(value)
+        return self[text] if text in self else self._similar.get(canonical(text), UNSEEN)
+
+    def _add_numbers(self) -> None:
+        """A JSON number is found quickly, and also finds digits whose leading zeros it lost."""
+        unpadded: dict[str, int] = {}
+        for key, position in self._similar.items():
+            if key.isascii() and key.isdigit():
+                if key[0] == "0":
+                    digits = key.lstrip("0") or "0"
+                    unpadded[digits] = UNSEEN if digits in unpadded else position
+                elif len(key) < 16 and key != "1" and position >= 0:  # Python holds True to be 1.
+                    self[int(key)] = position
+        for digits, position in unpadded.items():
+            self._similar.setdefault(digits, position)
+
+    def _add_flags(self) -> None:
+        words = self._similar.keys() & FLAGS.keys()
+        by_truth = {FLAGS[word]: self._similar[word] for word in words}
+        is_flag = len(words) == len(self._similar) or words in ({"no", "yes"}, {"false", "true"})
+        if is_flag and len(by_truth) == len(words):
+            for word, truth in FLAGS.items():
+                self[truth] = self._similar[word] = by_truth.get(truth, UNSEEN)

@@ -1,0 +1,112 @@
+"""Turns each column into attributes, and gives the product's own to the catalogue."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from needrate.models.attributes import UNKNOWN, Attribute, Integers
+
+from .catalogue import Catalogue, fixed_values, names_titles
+from .cells import shares_of
+from .columns import infer_column
+from .notes import WARNING
+from .sources import Column
+
+# Target leakage is suspected if one column alone makes under this share of the base rates' errors.
+_LEAKAGE_ERRORS = 0.1
+
+
+class AttributeBuilder:
+    def __init__(
+        self, ratings: Integers, catalogue: Catalogue | None, bins: int, notes: list[str]
+    ) -> None:
+        self._ratings, self._catalogue, self._bins, self._notes = ratings, catalogue, bins, notes
+        self.attributes: list[Attribute] = []
+        self.levels: list[Integers] = []
+        """For each column, of shape (its attributes, ratings)."""
+
+    def add_product(self) -> None:
+        assert self._catalogue
+        attribute, levels = self._catalogue.id_attribute()
+        self.attributes.append(attribute)
+        self.levels.append(levels[None].astype(np.int16))
+        self._notes.append(f'"{attribute.name}": the product; {len(self._catalogue.ids):,} of them')
+
+    def ignore(self, column: Column) -> None:
+        if self._catalogue:
+            self._catalogue.columns.pop(column.name, None)
+
+    def add(self, column: Column, is_tags: bool) -> None:
+        name, catalogue = column.name, self._catalogue
+        inferred = infer_column(name, column.used_cells(), self._bins, is_tags)
+        if catalogue and column.owner == "product":
+            is_title = names_titles(name.removeprefix(f"{catalogue.column}."), column.cells)
+            if (is_title or inferred.is_text) and not is_tags:
+                self._add_text(catalogue, name, is_title, inferred.note)
+                return
+        origin = "" if column.owner == "rating" else f", of each {column.owner}"
+        self._notes.append(f'"{name}"{origin}: {inferred.note}')
+        if not (attributes := inferred.attributes):
+            return
+        levels = column.levels(attributes)
+        if column.owner != "rating":
+            attributes = list(map(_by_ratings, attributes, levels))
+        elif catalogue:
+            levels = self._fix_to_products(catalogue, column, attributes, levels)
+        if any(_leaks_rating(own, self._ratings) for own in levels):
+            self._notes.append(
+                f'{WARNING}"{name}" alone predicts the rating almost perfectly; if it is known'
+                " only after the rating (target leakage), leave it out with --ignore"
+            )
+        self.attributes += attributes
+        self.levels.append(levels)
+
+    def _add_text(self, catalogue: Catalogue, name: str, is_title: bool, note: str) -> None:
+        cells = catalogue.columns.pop(name)
+        if is_title and not catalogue.titles:
+            catalogue.titles, note = cells, "its title, which is shown and not learned from"
+        elif is_title:
+            note = "left out: it is a second title"
+        self._notes.append(f'"{name}", of each product: {note}')
+
+    def _fix_to_products(
+        self,
+        catalogue: Catalogue,
+        column: Column,
+        attributes: Sequence[Attribute],
+        levels: Integers,
+    ) -> Integers:
+        """A column of the ratings with one value for each product describes the product."""
+        known = levels[0] != UNKNOWN
+        values, changing = fixed_values(attributes, column.cells, known, catalogue.rows)
+        if values and changing:
+            self._notes.append(
+                f'{WARNING}"{column.name}" mostly follows the product, but changes for {changing:,}'
+                " of them, so it is taken to describe the customer and events must send it; if it"
+                " describes the product, put it in a --product-table"
+            )
+        if changing or not values:
+            return levels
+        self._notes[-1] += "; fixed for each product, so events need not send it"
+        cells = catalogue.columns[column.name] = [
+            values.get(position, "") for position in range(len(catalogue.ids))
+        ]
+        # Its gaps take the product's value, as they do in scoring.
+        filled = Column(column.name, "product", cells, catalogue.rows).levels(attributes)
+        return np.where(known, levels, filled)
+
+
+def _by_ratings(attribute: Attribute, levels: Integers) -> Attribute:
+    """With its shares among ratings, like any other, and not among the rows of its own table."""
+    counts = np.bincount(levels + 1, minlength=len(attribute.shares) + 1)[1:]
+    return attribute.model_copy(update={"shares": shares_of(counts)})
+
+
+def _leaks_rating(levels: Integers, ratings: Integers) -> bool:
+    known = levels != UNKNOWN
+    counts = np.zeros((levels.max() + 1, ratings.max() + 1))
+    np.add.at(counts, (levels[known], ratings[known]), 1)
+    # A level seen once always predicts its one row, so that does not count as right.
+    right = counts.max(axis=1)[counts.sum(axis=1) > 1].sum()
+    base_errors = known.sum() - counts.sum(axis=0).max()
+    return bool(base_errors >= 10 and known.sum() - right < _LEAKAGE_ERRORS * base_errors)

@@ -1,0 +1,77 @@
+"""Chooses the rows of a ratings table that training learns from."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from needrate.models.attributes import UNKNOWN, Category, Flags, Floats, Integers
+from needrate.models.errors import NeedrateError
+from needrate.models.values import is_null
+from needrate.trainer.tables.table import Table, levels_of
+
+from .ids import Ids
+from .times import times_of
+
+_RARE_RATING_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Rated:
+    table: Table
+    ratings: Integers
+    times: Floats | None
+    notes: list[str]
+
+
+def rated_rows(
+    table: Table, scale: Category, time: str | None, pair: tuple[str | None, str | None]
+) -> Rated:
+    """Those on the scale, and with times, only the latest for each `pair` of ids."""
+    cells = table.columns[scale.name]
+    ratings = levels_of(scale, cells)
+    keep = ratings != UNKNOWN
+    notes = _notes_on_unrated([cells[row] for row in np.flatnonzero(~keep).tolist()])
+    if len(np.unique(ratings[keep])) < 2:
+        raise NeedrateError(
+            f'{table.source}: "{scale.name}" holds fewer than two of the ratings'
+            f' {", ".join(scale.values)}; it has values such as "{cells[0]}", so check --scale'
+        )
+    times = times_of(table, time) if time else None
+    if times is not None:
+        if undated := int(np.isinf(times[keep]).sum()):
+            notes.append(f"rows with no time count as the oldest: {undated:,}")
+        if pair[0] and pair[1]:
+            latest = _latest(keep, times, *(Ids.of(table.columns[str(name)]) for name in pair))
+            if replaced := int(keep.sum() - latest.sum()):
+                notes.append(f"ratings that the customer later replaced are left out: {replaced:,}")
+            keep = latest
+        times = times[keep]
+    counts = np.bincount(ratings[keep], minlength=len(scale.values)).tolist()
+    notes += [
+        f'the rating "{label}" is kept, but is in only {count} of the rows'
+        for label, count in zip(scale.values, counts, strict=True)
+        if count < _RARE_RATING_ROWS
+    ]
+    return Rated(table if keep.all() else table.where(keep.tolist()), ratings[keep], times, notes)
+
+
+def _notes_on_unrated(cells: list[str]) -> list[str]:
+    off_scale = [cell for cell in cells if any(map(str.isalnum, cell)) and not is_null(cell)]
+    notes = []
+    if empty := len(cells) - len(off_scale):
+        notes.append(f"rows with no rating are left out: {empty:,}")
+    if off_scale:
+        examples = ", ".join(f'"{cell}"' for cell, _ in Counter(off_scale).most_common(3))
+        notes.append(f"rows off the scale, such as {examples}, are left out: {len(off_scale):,}")
+    return notes
+
+
+def _latest(keep: Flags, times: Floats, first: Ids, second: Ids) -> Flags:
+    """Of ratings given at the same time, the last row stands."""
+    rows = np.flatnonzero(keep & (first.rows != UNKNOWN) & (second.rows != UNKNOWN))
+    pairs = first.rows[rows] * len(second.ids) + second.rows[rows]
+    order = np.lexsort((times[rows], pairs))
+    latest = keep.copy()
+    latest[rows[order[:-1][np.diff(pairs[order]) == 0]]] = False
+    return latest

@@ -1,0 +1,141 @@
+"""Ratings with the columns of all three tables, for training and for evaluating."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from needrate.models.attributes import UNKNOWN, Attribute, Integers, column_reader
+from needrate.models.errors import NeedrateError, suggest
+from needrate.models.values import Names
+from needrate.trainer.tables.table import Table
+
+from .ids import Ids
+from .joining import Joined, Owner, join
+
+
+@dataclass(frozen=True)
+class Tables:
+    ratings: Table
+    products: Table | None = None
+    customers: Table | None = None
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of any of the three tables, and which of its cells each rating has."""
+
+    name: str
+    owner: Owner
+    cells: list[str]
+    rows: Integers | None = None
+    """By rating, a position in `cells`, or UNKNOWN. None where each rating has its own cell."""
+    is_list: bool = False
+
+    def used_cells(self) -> list[str]:
+        """One for each row of its own table that some rating uses."""
+        if self.rows is None:
+            return self.cells
+        return [self.cells[at] for at in np.unique(self.rows[self.rows != UNKNOWN]).tolist()]
+
+    def levels(self, attributes: Sequence[Attribute]) -> Integers:
+        """Shape (attributes, ratings), for the attributes that are read from this column."""
+        distinct = Ids.of(self.cells, keep_nulls=True)
+        codes = column_reader(attributes)([*distinct.ids, None])
+        cells = np.append(distinct.rows, UNKNOWN)
+        rows = distinct.rows if self.rows is None else cells[self.rows]
+        return np.maximum(codes, UNKNOWN).astype(np.int16)[:, rows]  # type: ignore[return-value]
+
+    def under(self, own: list[str]) -> Self:
+        """With the ratings' own cells wherever they have one, such as the price that was paid."""
+        assert self.rows is not None
+        cells = [*self.cells, *sorted(set(own).difference(self.cells, [""]))]
+        position = {cell: at for at, cell in enumerate(cells)}
+        shared = [*self.cells, ""]
+        rows = [
+            row if cell in ("", shared[row]) else position[cell]
+            for row, cell in zip(self.rows.tolist(), own, strict=True)
+        ]
+        return replace(self, cells=cells, rows=np.array(rows, np.intp))
+
+
+class Sources:
+    def __init__(
+        self,
+        tables: Tables,
+        product: str | None,
+        customer: str | None,
+        reserved: Collection[str] = (),
+        known: Collection[str] = (),
+    ) -> None:
+        """`product` and `customer` name the id columns.
+
+        A product or customer table's column gets its id column's name as a prefix if its own name
+        is `reserved` or in the other table, or if a model's `known` columns have it so.
+        """
+        ratings = tables.ratings
+        self.count = len(ratings)
+        given = filter(None, (ratings, tables.products, tables.customers))
+        self.source = " + ".join(table.source for table in given)
+        self.notes: list[str] = []
+        self.columns = {
+            name: Column(name, "rating", cells, is_list=name in ratings.lists)
+            for name, cells in ratings.columns.items()
+        }
+        self.products, self.customers = (
+            Ids.of(ratings.columns[name] if name else [""] * self.count)
+            for name in (product, customer)
+        )
+        self.product_table: Joined | None = None
+        self._reserved, self._known = [*reserved, *filter(None, [product, customer])], known
+        if tables.customers:
+            self._add("customer", tables.customers, customer, self.customers)
+        if tables.products:
+            self.product_table = self._add("product", tables.products, product, self.products)
+
+    def _add(self, owner: Owner, table: Table, key: str | None, rated: Ids) -> Joined:
+        if key is None:
+            raise NeedrateError(
+                f"--{owner}-table needs --{owner}, which names the id column of both tables"
+            )
+        joined = join(table, key, rated, owner)
+        self.notes += joined.notes
+        rows, named = np.append(joined.rows, UNKNOWN)[rated.rows], {}
+        taken, own = Names(self._reserved), Names(self.columns)
+        for name, cells in joined.table.columns.items():
+            column = Column(name, owner, cells, rows, name in table.lists)
+            if taken.find(name) or f"{key}.{name}" in self._known:
+                column = replace(column, name=f"{key}.{name}")
+                self.notes.append(
+                    f'{table.source}: another table has "{name}", so this is "{column.name}"'
+                )
+            elif same := own.find(name):
+                column = replace(column.under(self.columns[same].cells), name=same)
+                self.notes.append(
+                    f'{table.source}: the ratings have "{same}" too; training uses theirs where'
+                    " they have one"
+                )
+            self.columns[column.name], named[column.name] = column, cells
+        self._reserved += named
+        return replace(joined, table=replace(joined.table, columns=named))
+
+    def name_of(self, given: str) -> str:
+        """A column's name as its table spells it."""
+        if name := Names(self.columns).find(given):
+            return name
+        raise NeedrateError(
+            f'{self.source} has no column "{given}"; {suggest(given, self.columns)}'
+        )
+
+    def levels(self, by_column: Mapping[str, Sequence[Attribute]]) -> Integers:
+        """Shape (ratings, attributes). An attribute with no column is unknown."""
+        find = Names(by_column).find
+        columns = {find(name): column for name, column in self.columns.items()}
+        levels = [
+            columns[name].levels(own)
+            if name in columns
+            else np.full((len(own), self.count), UNKNOWN, np.int16)
+            for name, own in by_column.items()
+        ]
+        return np.concatenate(levels).T
