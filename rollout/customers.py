@@ -7,27 +7,18 @@ import math
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from functools import lru_cache
 from itertools import starmap
 
 from msgspec import Struct, field
 
-from needrate.models.values import canonical
-
 from .join import NO_PRODUCT, Rating, Visit, fill_products, join
+from .products import exact_key, find_product, key_of
 
 UNIT = 10_000
 """Means are counted in whole ten-thousandths, so that subtracting one is exact."""
 
 MOST_VISITS = 16
 MOST_PRODUCTS = 200
-
-_LONGEST_NAME = 500
-_remembered_canonical = lru_cache(20_000)(canonical)
-
-
-def key_of(name: str) -> str:
-    return _remembered_canonical(name[:_LONGEST_NAME])
 
 
 class Served(Struct, array_like=True, gc=False):
@@ -41,31 +32,36 @@ class Rated(Struct, array_like=True, order=True, gc=False):
     time: int
     offset: int
     label: str
-    """As `key_of` gives it, like products and the satisfied ratings."""
+    """As `key_of` gives it, like the satisfied ratings."""
 
 
 class Customer(Struct, array_like=True, gc=False):
     served: dict[str, dict[str, list[Served]]] = field(default_factory=dict)
     """By arm and then by product, the oldest first."""
     ratings: dict[str, Rated] = field(default_factory=dict)
-    """By product, the latest."""
+    """By product as the rating spells it, the latest."""
+    exact_ids: bool = False
+    """False in a record from before product ids were exact. Its products have lost their own
+    spelling to `key_of`, so it goes on that way, and its counts stay what they were.
+    """
 
     def serve(self, arm: str, product: str, served: Served) -> None:
-        products = self.served.setdefault(arm, {})
+        products, product = self.served.setdefault(arm, {}), self._key(product)
         if (visits := products.get(product)) is None:
             products[product] = [served]
             if len(products) > MOST_PRODUCTS:
-                del products[
-                    min(products, key=lambda p: (p in self.ratings, _when(products[p][-1])))
-                ]
+                ratings = self._named_ratings()
+                del products[min(products, key=lambda p: (p in ratings, _when(products[p][-1])))]
         elif _when(served) not in map(_when, visits):
             insort(visits, served, key=_when)
             if len(visits) > MOST_VISITS:
                 # Keep the first visit, for a rating not yet read, and the visit that was rated.
-                rated = self.ratings.get(product) or self.ratings.get(NO_PRODUCT)
+                ratings = self._named_ratings()
+                rated = ratings.get(product) or ratings.get(NO_PRODUCT)
                 del visits[2 if rated and visits[1].time <= rated.time < visits[2].time else 1]
 
     def rate(self, product: str, rating: Rated) -> None:
+        product = self._key(product)
         self.ratings[product] = max(rating, self.ratings.get(product, rating))
         if len(self.ratings) > MOST_PRODUCTS:
             del self.ratings[min(self.ratings, key=self.ratings.__getitem__)]
@@ -94,11 +90,22 @@ class Customer(Struct, array_like=True, gc=False):
             counts |= {"paired:raters": 1} | _moments("paired:brier", gaps)
         return counts
 
+    def _key(self, product: str) -> str:
+        return exact_key(product) if self.exact_ids else key_of(product)
+
+    def _named_ratings(self) -> dict[str, Rated]:
+        """By product as it was served, the latest. Events yet to be read may change the match."""
+        if not self.exact_ids or not self.ratings:
+            return self.ratings
+        served = {product for products in self.served.values() for product in products}
+        oldest_first = sorted(self.ratings, key=self.ratings.__getitem__)
+        return {find_product(named, served): self.ratings[named] for named in oldest_first}
+
     def _latest_ratings(self) -> dict[str, Rating[Rated]]:
         """By product, once a rating that names none has been given its own."""
         ratings = [
             Rating((rated.time, rated.offset, rated.label), product, rated)
-            for product, rated in self.ratings.items()
+            for product, rated in self._named_ratings().items()
         ]
         if NO_PRODUCT in self.ratings:
             ratings = fill_products(self._visits_seen(), ratings)

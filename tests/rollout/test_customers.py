@@ -1,4 +1,7 @@
+from itertools import permutations
+
 import msgspec
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -106,3 +109,47 @@ def test_an_unnamed_product_is_the_one_that_the_customer_last_saw():
     assert counts(*unnamed, served(3, 0.1, "b")) == counts(*unnamed)
     assert counts(*unnamed, rated(3, "good"))["control:ratings"] == 1
     assert "paired:raters" not in counts(*unnamed, served(1, 0.9, "b", "shadow"))
+
+
+def exact(*events):
+    return counts(lambda customer: setattr(customer, "exact_ids", True), *events)
+
+
+@pytest.mark.parametrize(("one", "other"), [("aB3x", "Ab3X"), ("1.1", "1.10"), ("07", "7")])
+def test_products_whose_ids_are_alike_stay_apart(one, other):
+    events = (
+        served(1, 0.9, one),
+        served(1, 0.1, other),
+        rated(2, "good", one),
+        rated(3, "poor", other),
+    )
+    for order in permutations(events):
+        got = exact(*order)
+        assert (got["control:ratings"], got["control:right"]) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("product", "spelled"), [("aB3x", "AB3X"), ("701", "701.0"), ("0701", "701.0")]
+)
+def test_another_spelling_joins_and_replaces_an_earlier_rating(product, spelled):
+    for order in permutations(
+        [served(1, 0.9, product), rated(2, "poor", product), rated(3, "good", spelled)]
+    ):
+        assert exact(*order) == counts(served(1, 0.9), rated(3, "good"))
+
+
+def test_a_spelling_that_fits_two_products_joins_neither():
+    for order in permutations(
+        [served(1, 0.9, "aB3x"), served(1, 0.1, "Ab3X"), rated(2, "good", "ab3x")]
+    ):
+        assert exact(*order) == {"control:customers": 1}
+
+
+def test_a_record_from_before_exact_ids_counts_as_it_did():
+    visit = '[[1,1,true,{"Good":0.9,"Poor":0.1}]]'
+    stored = f'[{{"control":{{"07":{visit},"ab":{visit}}}}},{{"7":[2,2,"good"],"ab":[2,3,"good"]}}]'
+    customer = msgspec.json.decode(stored, type=Customer)
+    assert customer.counts({"good"}, WINDOW) == counts(served(1, 0.9), rated(2, "good"))
+    served(3, 0.9, "aB")(customer)
+    rated(4, "poor", "aB")(customer)
+    assert customer.counts({"good"}, WINDOW) == counts(served(3, 0.9), rated(4, "poor"))
