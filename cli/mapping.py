@@ -10,9 +10,11 @@ import click
 
 from needrate.models.errors import suggest
 from needrate.models.values import canonical
-from needrate.scoring.mapping import FIELDS, FieldMapping
+from needrate.scoring.mapping import COLUMN, FIELDS, FieldMapping
+from needrate.scoring.mapping_check import MappingCheck
 
 from .arguments import setting
+from .describing import print_lines
 
 
 class _Words(click.types.StringParamType):
@@ -29,22 +31,29 @@ def _pairs(context: click.Context, option: click.Parameter, given: Sequence[str]
         name, equals, value = map(str.strip, pair.partition("="))
         if not name or not equals or (option.name == "fields" and not value):
             raise click.BadParameter(f'write it as {option.metavar}, not "{pair}"')
-        if option.name == "fields" and name not in FIELDS:
-            raise click.BadParameter(f'events have no field "{name}"; {suggest(name, FIELDS)}')
+        is_column = name.startswith(COLUMN) and name != COLUMN
+        if option.name == "fields" and name not in FIELDS and not is_column:
+            advice = f"{suggest(name, FIELDS)} (a column of the profile is {COLUMN}COLUMN)"
+            raise click.BadParameter(f'events have no field "{name}"; {advice}')
         pairs[name].append(value)
     return dict(pairs)
 
 
+def print_findings(check: MappingCheck) -> None:
+    print_lines(check.findings(), err=True)
+
+
 def mapping_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds --field, --copy and --only, which the command gets as one `mapping`."""
+    """Adds --field, --copy, --only and --unwrap, which the command gets as one `mapping`."""
 
     @wraps(command)
-    def with_mapping(fields: Any, copy: Any, only: Any, **others: Any) -> None:
+    def with_mapping(fields: Any, copy: Any, only: Any, unwrap: Any, **others: Any) -> None:
         allowed = {path: frozenset(map(canonical, values)) for path, values in only.items()}
-        command(mapping=FieldMapping(fields, copy, allowed), **others)
+        command(mapping=FieldMapping(fields, copy, allowed, unwrap=unwrap), **others)
 
     several: dict[str, Any] = {"multiple": True, "type": _Words()}
     for option in (
+        setting("--unwrap", metavar="NAME", help="Read the object under NAME, if there is one."),
         setting(
             "--only",
             metavar="PATH=VALUE",
@@ -58,7 +67,8 @@ def mapping_options(command: Callable[..., None]) -> Callable[..., None]:
             "fields",
             metavar="NAME=PATH",
             callback=_pairs,
-            help="Where a field is in your events, such as profile=traits, or profile=. if flat.",
+            help="Where a field is in your events, such as profile=traits, profile=. if flat,"
+            " profile.COLUMN=PATH or customer_id=key:json:id.",
             **several,
         ),
     ):

@@ -12,6 +12,7 @@ import click
 from needrate.models.document import Method
 from needrate.models.files import write_file
 from needrate.scoring.mapping import SKIPPED, FieldMapping
+from needrate.scoring.mapping_check import PROFILE_FIELDS, MappingCheck
 from needrate.scoring.pipeline import Pipeline
 from needrate.scoring.schema import KINDS
 from needrate.trainer.settings import Settings
@@ -27,7 +28,7 @@ from .arguments import (
     reasons_option,
 )
 from .describing import expert_lines, print_lines, quality_lines, summary
-from .mapping import mapping_options
+from .mapping import mapping_options, print_findings
 from .versions import publish_model, publish_options
 
 
@@ -126,7 +127,9 @@ def predict(
     attributes = list(deployed.model.document.attributes_by_name)
     batches, mapping = read_events(profiles, decimal, mapping, attributes)
     pipeline, skipped, rejected = Pipeline(reasons, mapping), 0, False
+    check = MappingCheck(mapping, PROFILE_FIELDS)
     for part in chain.from_iterable(pipeline.run(messages, deployed) for messages in batches):
+        check.see(message.content for message in part)
         for message in part:
             if message.rejection is SKIPPED:
                 skipped += 1
@@ -136,7 +139,8 @@ def predict(
         click.echo(b"".join(one.output + b"\n" for one in part if not one.rejection), nl=False)
     if skipped:
         click.echo(f"Events skipped by --only: {skipped:,}", err=True)
-    sys.exit(int(rejected))
+    print_findings(check)
+    sys.exit(int(rejected or check.skips_every_event))
 
 
 @click.command()

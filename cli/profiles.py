@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from needrate.models import NeedrateError
@@ -10,7 +10,8 @@ from needrate.models.files import read_file
 from needrate.models.values import Names
 from needrate.scoring.batch import Message
 from needrate.scoring.events import to_json
-from needrate.scoring.mapping import FieldMapping
+from needrate.scoring.ids import customer_text
+from needrate.scoring.mapping import FieldMapping, with_columns
 from needrate.trainer.tables.decimals import Mark
 from needrate.trainer.tables.reading import JSON_LINES, json_lines, read_table
 from needrate.trainer.tables.table import Table
@@ -40,7 +41,8 @@ def read_events(
     is_json = path.suffix.lower() in JSON_LINES
     lines = json_lines(read_file(path), str(path)) if is_json else []
     # Flat JSON Lines are a table, unless they are known to be events.
-    are_events = ratings or "profile" in mapping.fields or any(map(_PROFILE_KEY.search, lines))
+    is_mapped = "profile" in mapping.fields or mapping.columns or mapping.unwrap
+    are_events = ratings or is_mapped or any(map(_PROFILE_KEY.search, lines))
     if not (is_json and are_events):
         table = read_table(path, decimal)
         if attributes:
@@ -61,22 +63,34 @@ def _from_table(
     fields = _RATING_FIELDS if ratings else _PROFILE_FIELDS
     columns = {field: [column] for field in fields if (column := find(field))}
     for field in (*fields, "product"):
-        if field in mapping.fields:
-            columns[field] = list(map(table.name_of, mapping.fields[field]))
+        # A row has no key.
+        if paths := [
+            p for p in mapping.fields.get(field, ()) if p not in mapping.key_paths or find(p)
+        ]:
+            columns[field] = list(map(table.name_of, paths))
         elif ratings and field != "product" and field not in columns:
             raise NeedrateError(
                 f'{table.source} has no column "{field}"; name one with --field {field}=COLUMN'
             )
     columns = {path: [table.name_of(path)] for path in mapping.copy} | columns
     conditions = {path: table.name_of(path) for path in mapping.only}
+    fed = {name: list(map(table.name_of, paths)) for name, paths in mapping.columns.items()}
     for number, row in enumerate(table.to_dicts(), 1):
         if mapping.admits({path: row.get(column) for path, column in conditions.items()}):
             given = {
                 field: cell
                 for field, names in columns.items()
-                if (cell := next(filter(None, map(row.get, names)), None))
+                if (cell := _first_cell(row, names, field))
             }
+            if fed:
+                row = with_columns(row, {name: _first_cell(row, fed[name]) for name in fed})
             yield given if ratings else {"event_id": f"{source}:{number}", **given, "profile": row}
+
+
+def _first_cell(row: Mapping[str, object], names: Sequence[str], field: str = "") -> object:
+    return next(
+        filter(customer_text if field == "customer_id" else None, map(row.get, names)), None
+    )
 
 
 def _from_lines(name: str, lines: Iterable[bytes], first: int) -> list[Message]:

@@ -30,7 +30,7 @@ from .arguments import (
 )
 from .describing import print_lines
 from .logs import log_format_option
-from .mapping import mapping_options
+from .mapping import mapping_options, print_findings
 
 if TYPE_CHECKING:
     from needrate.registry.documents import Rollout
@@ -196,6 +196,7 @@ def collect(
     collected = asyncio.run(collector.collect(since))
     for reason, count in collected.left_out.most_common():
         click.echo(f"Ratings left out: {count:,} {reason}", err=True)
+    print_findings(collector.check)
     if not collected.rows:
         raise NeedrateError(
             f'no rating on "{chosen.feedback_topic}" could be matched, so nothing is written;'

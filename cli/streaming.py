@@ -2,7 +2,8 @@
 
 import asyncio
 import signal
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import aclosing, suppress
 from datetime import datetime
 from pathlib import Path
@@ -12,6 +13,7 @@ import click
 from platformdirs import user_cache_path
 
 from needrate.scoring.mapping import FieldMapping
+from needrate.scoring.mapping_check import PROFILE_FIELDS, RATING_FIELDS, MappingCheck
 from needrate.stream.kafka.settings import Start
 from needrate.stream.worker.settings import WorkerSettings
 
@@ -30,8 +32,9 @@ from .arguments import (
     topic_options,
     topic_settings,
 )
+from .describing import print_lines
 from .logs import log_format_option
-from .mapping import mapping_options
+from .mapping import mapping_options, print_findings
 
 if TYPE_CHECKING:
     from needrate.trainer.tables.decimals import Mark
@@ -101,8 +104,9 @@ def replay(
         reasons=reasons,
         mapping=mapping,
     )
-    scored, rejected = asyncio.run(replay(settings, open_model(f"{name}@live"), since))
+    scored, rejected, findings = asyncio.run(replay(settings, open_model(f"{name}@live"), since))
     click.echo(f"Dead letters scored: {scored:,}; still rejected: {rejected:,}")
+    print_lines(findings, err=True)
 
 
 @click.command()
@@ -126,9 +130,17 @@ def send(
     kafka, chosen = kafka_settings(), topic_settings(topics)
     topic = chosen.feedback_topic if feedback else chosen.input_topic
     events, mapping = read_events(profiles, decimal, mapping, ratings=feedback)
-    batches = ([event.content for event in batch] for batch in events)
-    sent = asyncio.run(clients.send(kafka, topic, batches, mapping))
+    check = MappingCheck(mapping, RATING_FIELDS if feedback else PROFILE_FIELDS)
+
+    def batches() -> Iterator[list[bytes]]:
+        for batch in events:
+            check.see(contents := [event.content for event in batch])
+            yield contents
+
+    sent = asyncio.run(clients.send(kafka, topic, batches(), mapping))
     click.echo(f'Sent {sent:,} events to "{topic}"', err=True)
+    print_findings(check)
+    sys.exit(int(check.skips_every_event))
 
 
 @click.command()

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 _PLAIN_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]+)?")
 # "1,234" is left out: without the rest of its column, it could be either of two numbers.
 _DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9][0-9]{0,2},[0-9]{3}$)[0-9]+,[0-9]+")
-_NULLS = frozenset(
+NULLS = frozenset(
     r"NULL null Null \N (null) [NULL] <null> None nil undefined NaN nan <NA> N/A n/a #N/A".split()
 )
 
@@ -54,7 +54,7 @@ def is_null(text: str) -> bool:
     >>> [is_null(text) for text in ("NULL", "\\\\N", "undefined", "NA")]
     [True, True, True, False]
     """
-    return text in _NULLS
+    return text in NULLS
 
 
 def as_number(value: object) -> float:

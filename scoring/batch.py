@@ -36,6 +36,8 @@ class Message(Struct, gc=False):
     """From encode: its prediction event."""
     rejection: Rejection | None = None
     """From any stage: why it has no output."""
+    key_misfits: bool = False
+    """From decode: it has a key that none of the mapping's key paths fits."""
 
     @property
     def origin(self) -> str:

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from .events import MAX_DEPTH, MAX_EVENT_BYTES, Rejection
+from .nonfinite import with_nulls
 
 T = TypeVar("T")
 
@@ -34,6 +35,8 @@ def checked(content: bytes, decode: Callable[[bytes], T], example: str) -> T | R
     except msgspec.ValidationError as error:
         return Rejection("InvalidEvent", f"{error}; {example}")
     except ValueError as error:
+        if (mended := with_nulls(content)) != content:
+            return checked(mended, decode, example)
         return Rejection("NotJson", f"the event is not JSON in UTF-8: {error}")
 
 

@@ -55,7 +55,7 @@ class Pipeline:
 
     def _read(self, batch: Batch) -> None:
         decode(batch, self._decoder)
-        enrich(batch)
+        enrich(batch, text_keys=not self._decoder.mapping.key_paths)
 
     def _answer(self, batch: Batch) -> None:
         answer(batch, self._reasons)

@@ -37,14 +37,19 @@ class Vocabulary:
                 self._texts[name] = _listed(known, [profile.get(name) for profile in profiles])
         kinds = {name: _type_of(texts) for name, texts in self._texts.items()}
         kinds |= {name: kind and kind | None for name, kind in (types or {}).items()}
-        given = {f"field_{number}": name for number, name in enumerate(kinds)}
-        fields = [(field, kinds[name], None) for field, name in given.items()]
-        try:
-            return msgspec.defstruct(
-                "Profile", fields, rename=given, forbid_unknown_fields=True, gc=False
-            )
-        except ValueError:  # A struct's names can't hold quotes or backslashes.
-            return None
+        return struct_of(kinds)
+
+
+def struct_of(kinds: Mapping[str, Any]) -> type | None:
+    """A struct type with these names and types, if one can have them."""
+    given = {f"field_{number}": name for number, name in enumerate(kinds)}
+    fields = [(field, kinds[name], None) for field, name in given.items()]
+    try:
+        return msgspec.defstruct(
+            "Profile", fields, rename=given, forbid_unknown_fields=True, gc=False
+        )
+    except ValueError:  # A struct's names can't hold quotes or backslashes.
+        return None
 
 
 def _listed(known: set[str], values: list[object]) -> set[str] | None:

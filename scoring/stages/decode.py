@@ -3,11 +3,17 @@
 from needrate.scoring.batch import Batch
 from needrate.scoring.decoding import ProfileDecoder
 from needrate.scoring.events import Rejection
+from needrate.scoring.keys import read_key
 
 
 def decode(batch: Batch, decoder: ProfileDecoder) -> None:
     messages = batch.accepted()
-    events = decoder.decode_all([message.content for message in messages])
+    key_ids = []
+    if paths := decoder.mapping.key_paths:
+        key_ids = [read_key(paths, message.key, message.headers) for message in messages]
+        for message, ids in zip(messages, key_ids, strict=True):
+            message.key_misfits = bool(message.key) and not ids
+    events = decoder.decode_all([message.content for message in messages], key_ids)
     for message, event in zip(messages, events, strict=True):
         if type(event) is Rejection:
             message.rejection = event

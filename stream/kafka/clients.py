@@ -8,7 +8,8 @@ import msgspec
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
 from needrate.scoring.events import Id
-from needrate.scoring.ids import id_text
+from needrate.scoring.ids import customer_text
+from needrate.scoring.keys import TEXT_KEY_HEADER
 from needrate.scoring.limits import checked
 from needrate.scoring.mapping import SKIPPED, FieldMapping
 
@@ -34,7 +35,10 @@ async def send(
     async with opened(producer, kafka):
         for batch in batches:
             keyed = _keyed(batch, mapping or FieldMapping())
-            receipts = [await producer.send(topic, event, key) for event, key in keyed]
+            receipts = [
+                await producer.send(topic, event, key, headers=[TEXT_KEY_HEADER] if key else [])
+                for event, key in keyed
+            ]
             await asyncio.wait_for(asyncio.gather(*receipts), ACKNOWLEDGE_SECONDS)
             sent += len(receipts)
     return sent
@@ -59,6 +63,6 @@ def _keyed(events: Sequence[bytes], mapping: FieldMapping) -> Iterator[tuple[byt
     for content in events:
         event = checked(content, partial(mapping.decode, kind=_Addressed), "")
         if isinstance(event, _Addressed):
-            yield content, id_text(event.customer_id).encode() or None
+            yield content, (customer_text(event.customer_id) or "").encode() or None
         elif event is not SKIPPED:
             yield content, None

@@ -1,23 +1,25 @@
 """Reads ratings and profiles from Kafka, for the table that `needrate collect` writes."""
 
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from datetime import datetime
+from itertools import repeat
 from typing import Any
 
 from needrate.models import Model
 from needrate.rollout.join import Order
 from needrate.scoring.decoding import ProfileDecoder
 from needrate.scoring.events import ProfileEvent
-from needrate.scoring.ids import id_text, key_text
-from needrate.scoring.mapping import FieldMapping
+from needrate.scoring.keys import TEXT_KEY_HEADER, KeyIds, read_key
+from needrate.scoring.mapping import FIELDS, FieldMapping
+from needrate.scoring.mapping_check import MappingCheck
 from needrate.stream.kafka.connection import admin
 from needrate.stream.kafka.scanning import scan
 from needrate.stream.kafka.settings import Kafka, Topics
 from needrate.stream.kafka.topics import shapes
 
-from .ratings import NOT_A_RATING, Feedback, FeedbackReader, is_rating
+from .ratings import NOT_A_RATING, Feedback, FeedbackReader, customer_of, is_rating
 from .training_table import Collected, TableBuilder
 
 _REASONS = {
@@ -31,6 +33,7 @@ class Collector:
     def __init__(self, model: Model, kafka: Kafka, topics: Topics, mapping: FieldMapping) -> None:
         self._mapping = replace(mapping, only_where_present=True)
         self._model, self._kafka, self._topics = model, kafka, topics
+        self.check = MappingCheck(mapping, FIELDS)
 
     async def collect(self, since: datetime | None) -> Collected:
         ratings, rejected = await self._ratings(since)
@@ -42,12 +45,16 @@ class Collector:
 
     async def _ratings(self, since: datetime | None) -> tuple[list[Feedback], Counter[str]]:
         """The valid ones, and how many of the others there are for each reason."""
-        reader = FeedbackReader(self._model.document.ratings, self._mapping, self._topics)
+        reader = FeedbackReader(
+            self._model.document.ratings, self._mapping, self._topics, self.check
+        )
         valid, rejected = [], Counter[str]()
         async for records in scan(
             self._kafka, self._topics.feedback_topic, "--feedback-topic", since
         ):
-            for _, rating in reader.read([one for part in records.values() for one in part]):
+            fetched = [one for part in records.values() for one in part]
+            self.check.see(record.value for record in fetched)
+            for _, rating in reader.read(fetched):
                 if isinstance(rating, Feedback):
                     valid.append(rating)
                 elif rating is not NOT_A_RATING:
@@ -64,9 +71,22 @@ class Collector:
                 for source, records in fetched.items():
                     if topic == self._topics.feedback_topic:  # A flat rating passes for a profile.
                         records = [r for r in records if not is_rating(r.value, self._mapping)]
-                    events = decoder.decode_all([record.value for record in records])
-                    for record, event in zip(records, events, strict=True):
-                        if isinstance(event, ProfileEvent) and (
-                            customer := id_text(event.customer_id) or key_text(record.key)
-                        ):
-                            yield customer, (record.timestamp, record.offset, str(source)), event
+                    else:
+                        self.check.see(record.value for record in records)
+                    for customer, record, event in self._visits(decoder, topic, records):
+                        yield customer, (record.timestamp, record.offset, str(source)), event
+
+    def _visits(
+        self, decoder: ProfileDecoder, topic: str, records: list[Any]
+    ) -> Iterator[tuple[str, Any, ProfileEvent[Any]]]:
+        mapping, key_ids = self._mapping, list[KeyIds]()
+        if paths := mapping.key_paths:
+            # A worker wrote every key on its own topic, as text.
+            own = [TEXT_KEY_HEADER] if topic == self._topics.http_profiles else None
+            key_ids = [read_key(paths, record.key, own or record.headers) for record in records]
+        events = decoder.decode_all([record.value for record in records], key_ids)
+        for record, event, ids in zip(records, events, key_ids or repeat({}), strict=False):
+            if isinstance(event, ProfileEvent) and (
+                customer := customer_of(event.customer_id, record.key, ids, mapping, self.check)
+            ):
+                yield customer, record, event

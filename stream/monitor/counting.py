@@ -10,10 +10,13 @@ from aiokafka import TopicPartition
 from msgspec import Meta, Struct
 
 from needrate.models.document import Ratings
-from needrate.rollout.customers import Customer, Rated, Served, key_of
+from needrate.rollout.customers import Customer, Rated, Served
+from needrate.rollout.products import key_of
 from needrate.scoring.deployed import SHORT_DIGEST
 from needrate.scoring.events import Rejection, to_json
+from needrate.scoring.ids import NO_CUSTOMER
 from needrate.scoring.mapping import SKIPPED
+from needrate.scoring.mapping_check import MappingCheck
 
 from .count_store import Snapshot, Update
 from .ratings import NOT_A_RATING, Feedback, FeedbackReader
@@ -77,7 +80,13 @@ class Fetched:
 class FetchedEvents:
     """Fetched predictions and ratings, decoded and grouped by customer."""
 
-    def __init__(self, scope: Scope, settings: MonitorSettings, fetches: Sequence[Fetched]) -> None:
+    def __init__(
+        self,
+        scope: Scope,
+        settings: MonitorSettings,
+        fetches: Sequence[Fetched],
+        check: MappingCheck,
+    ) -> None:
         self._scope, self._fetches = scope, fetches
         self.rejections: list[tuple[str, Rejection]] = []
         self.by_customer: dict[str, list[tuple[int, int, _Event]]] = defaultdict(list)
@@ -86,7 +95,7 @@ class FetchedEvents:
         """By partition's offset field and by counter, the offsets of the records to count."""
         for fetched in fetches:
             if fetched.source.topic == settings.topics.feedback_topic:
-                reader = FeedbackReader(scope.ratings, settings.mapping, settings.topics)
+                reader = FeedbackReader(scope.ratings, settings.mapping, settings.topics, check)
                 self._add_ratings(fetched, reader)
             else:
                 self._add_predictions(fetched)
@@ -107,7 +116,7 @@ class FetchedEvents:
         enrolled: list[str] = []  # Most have rated nothing, and are quicker counted together.
         for customer_id, events in self.by_customer.items():
             old = snapshot.records[customer_id]
-            customer = _decode_customer(old) if old else Customer()
+            customer = _decode_customer(old) if old else Customer(exact_ids=True)
             if old:
                 additions.subtract(customer.counts(satisfied, window_ms))
             latest = -1
@@ -148,6 +157,8 @@ class FetchedEvents:
                 continue
             if event.model != scope.name:
                 continue
+            if event.customer_id in NO_CUSTOMER:  # An older worker lets these through.
+                event.customer_id = None
             time, offset = record.timestamp, record.offset
             if event.arm != "shadow" and time >= scope.since_ms:
                 events.append(offset)
@@ -160,9 +171,9 @@ class FetchedEvents:
 
 def _add_to_record(customer: Customer, time: int, offset: int, event: _Event) -> None:
     if isinstance(event, Feedback):
-        customer.rate(key_of(event.product), Rated(time, offset, key_of(event.label)))
+        customer.rate(event.product, Rated(time, offset, key_of(event.label)))
         return
     customer.served.setdefault(event.arm, {})  # Enrolled, even if no product was asked about.
     for one in event.predictions:
         served = Served(time, offset, one.decision == "recommend", one.probabilities)
-        customer.serve(event.arm, key_of(one.product or ""), served)
+        customer.serve(event.arm, one.product or "", served)

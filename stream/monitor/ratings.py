@@ -1,6 +1,6 @@
 """Reads feedback events."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -11,15 +11,16 @@ from needrate.models.attributes import Category
 from needrate.models.document import Ratings
 from needrate.models.values import to_text
 from needrate.scoring.events import FeedbackEvent, Rejection
-from needrate.scoring.ids import id_text, key_text
+from needrate.scoring.ids import customer_text, key_text
+from needrate.scoring.keys import KeyIds, read_key
 from needrate.scoring.limits import checked
 from needrate.scoring.mapping import FieldMapping
+from needrate.scoring.mapping_check import MappingCheck
 from needrate.stream.kafka.settings import Topics
 
 NOT_A_RATING = Rejection("NotARating", "it is for the workers, which read the same topic")
 
 _decode = msgspec.json.Decoder(FeedbackEvent).decode
-_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 _EXAMPLE = 'a rating looks like {"customer_id": "c-42", "product": "x", "rating": "Good"}'
 
 
@@ -33,16 +34,30 @@ class Feedback(Struct, gc=False):
 
 
 def is_rating(content: bytes, mapping: FieldMapping) -> bool:
-    message = checked(content, _decode_object, "")
+    message = checked(content, mapping.message, "")
     return not isinstance(message, Rejection) and mapping.is_rating(message)
 
 
+def customer_of(
+    decoded: object, key: bytes | None, key_ids: KeyIds, mapping: FieldMapping, check: MappingCheck
+) -> str | None:
+    """The customer that a worker would find in a record. `check` is told of its key."""
+    customer = customer_text(decoded)
+    if key and mapping.key_paths:
+        if not key_ids:
+            check.see_misfit(key)
+    elif key and not customer:
+        check.see_text_key(key)
+        return key_text(key)
+    return customer
+
+
 class FeedbackReader:
-    def __init__(self, ratings: Ratings, mapping: FieldMapping, topics: Topics) -> None:
+    def __init__(
+        self, ratings: Ratings, mapping: FieldMapping, topics: Topics, check: MappingCheck
+    ) -> None:
         self._mapping, self._shares_topic = mapping, topics.input_has_ratings
-        self._decode: Callable[[bytes], FeedbackEvent | Rejection] = _decode
-        if mapping:
-            self._decode = partial(mapping.decode, kind=FeedbackEvent)
+        self._check = check
         self._hint = mapping.hint(_EXAMPLE)
         self._scale = Category(name="rating", values=ratings.labels, shares=ratings.base_rates)
 
@@ -54,11 +69,18 @@ class FeedbackReader:
     def _read(self, record: Any) -> Feedback | Rejection:
         if self._shares_topic and not is_rating(record.value, self._mapping):
             return NOT_A_RATING
-        event = checked(record.value, self._decode, self._hint)
+        mapping, key = self._mapping, record.key
+        key_ids = read_key(mapping.key_paths, key, record.headers) if mapping.key_paths else {}
+        decode = (
+            partial(mapping.decode, kind=FeedbackEvent, key_ids=key_ids) if mapping else _decode
+        )
+        event = checked(record.value, decode, self._hint)
         if isinstance(event, Rejection):
             return event
-        if not (customer := id_text(event.customer_id) or key_text(record.key)):
-            return Rejection("NoCustomer", f"it has no customer id and no key; {self._hint}")
+        if not (customer := customer_of(event.customer_id, key, key_ids, mapping, self._check)):
+            if key and mapping.key_paths and not key_ids:
+                return Rejection("NoCustomer", mapping.misfit(key))
+            return Rejection("NoCustomer", f"it has no customer id, nor has its key; {self._hint}")
         labels, (level,) = self._scale.values, self._scale.codes([event.rating])
         if level < 0:
             given = to_text(event.rating)[:100]

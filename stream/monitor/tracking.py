@@ -12,7 +12,9 @@ from needrate.registry.rollouts import Rollouts
 from needrate.registry.store import Registry
 from needrate.registry.transaction import Transaction
 from needrate.rollout.verdict import Outcome, decide
+from needrate.scoring.mapping_check import RATING_FIELDS
 from needrate.stream.kafka.producer import now_ms
+from needrate.stream.mapping_log import MappingLog
 
 from .count_store import CountStore, Snapshot
 from .counting import Fetched, FetchedEvents, Scope
@@ -34,11 +36,12 @@ class Tracker:
         """The offsets that Redis must have reached, unless it has gone back to an older copy."""
         self._last_verdict: tuple[str, Outcome] | None = None
         self._quiet_until = 0.0
+        self._check = MappingLog(settings.mapping, RATING_FIELDS)
 
     def count(self, fetches: Sequence[Fetched]) -> None:
         while deployment := self._registry.deployment():
             scope, store = self._scope(deployment)
-            events = FetchedEvents(scope, self._settings, fetches)
+            events = FetchedEvents(scope, self._settings, fetches, self._check)
             snapshot = store.read(list(events.by_customer))
             has_gap = scope.rollout and self._has_gap(snapshot, fetches)
             if snapshot.scope_id != scope.id or has_gap:
@@ -46,6 +49,9 @@ class Tracker:
             elif store.write(scope.id, events.update(snapshot, self._window_ms, now_ms())):
                 self._log_rejections(events)
                 break
+        for fetched in fetches:
+            if fetched.source.topic == self._settings.topics.feedback_topic:
+                self._check.see(record.value for record in fetched.records)
         self.counted |= {fetched.source: fetched.offsets.stop for fetched in fetches}
 
     def check_rollout(self) -> None:

@@ -43,6 +43,7 @@ class Metrics:
         self.events = counter("events", "Events read, tombstones aside.")
         self.predictions = counter("predictions", "Prediction events made from the input topic.")
         self.skipped = counter("skipped_events", "Records that need no answer.", "cause")
+        self.unread_keys = counter("unread_keys", "Keys that no key path of --field fits.")
         self.lost = counter("lost_events", "Offsets that retention deleted before they were read.")
         self.reload_failures = counter("reload_failures", "Versions that were refused.")
         self.batch_seconds = Histogram(

@@ -12,10 +12,13 @@ from aiokafka import TopicPartition
 from needrate.scoring.batch import Message
 from needrate.scoring.deployed import Deployed
 from needrate.scoring.events import Rejection
+from needrate.scoring.ids import key_text
 from needrate.scoring.mapping import SKIPPED, SKIPPED_RATING
+from needrate.scoring.mapping_check import ENOUGH_EVENTS, PROFILE_FIELDS, MappingCheck
 from needrate.scoring.pipeline import SLICE_SECONDS, Pipeline
 from needrate.stream.kafka.producer import TopicRecords
 from needrate.stream.kafka.records import Gap, Handled, Records, Unreadable
+from needrate.stream.mapping_log import MappingLog
 
 from .cloud_events import prediction_records, shadow_records
 from .dead_letters import UNREADABLE, dead_letter
@@ -28,10 +31,14 @@ _SKIPS = {_GAP: None, _TOMBSTONE: "tombstone", SKIPPED: "only", SKIPPED_RATING: 
 
 
 class RecordScorer:
-    def __init__(self, settings: WorkerSettings, metrics: Metrics) -> None:
+    def __init__(
+        self, settings: WorkerSettings, metrics: Metrics, check: MappingCheck | None = None
+    ) -> None:
         self._topics, self._metrics = settings.topics, metrics
         mapping = replace(settings.mapping, skips_ratings=self._topics.input_has_ratings)
         self._pipeline = Pipeline(settings.reasons, mapping, metrics.observe)
+        self._has_key_paths = bool(mapping.key_paths)
+        self.check = check or MappingLog(mapping, PROFILE_FIELDS)
 
     def score(
         self,
@@ -50,6 +57,7 @@ class RecordScorer:
         ]
         began = time.perf_counter()
         for part in self._pipeline.run(messages, deployed, budget):
+            self._check_mapping(part)
             handled = Handled[TopicRecords]([], {})
             for place, group in groupby(part, attrgetter("place")):
                 source, own = sources[place], list(group)
@@ -58,6 +66,20 @@ class RecordScorer:
             self._metrics.batch_seconds.observe(time.perf_counter() - began)
             yield handled
             began = time.perf_counter()
+
+    def _check_mapping(self, messages: list[Message]) -> None:
+        if self._has_key_paths:
+            for message in messages:
+                if message.key_misfits and message.key and message.event:
+                    self._metrics.unread_keys.inc()
+                    self.check.see_misfit(message.key)
+        else:
+            # After the first events, one of each slice will do, and costs next to nothing.
+            for message in messages[: max(ENOUGH_EVENTS - self.check.events, 1)]:
+                key, event = message.key, message.event
+                if key and event and event.customer_id == key_text(key):
+                    self.check.see_text_key(key)
+        self.check.see(message.content for message in messages if message.content)
 
     def _without_value(self, record: Any, place: str) -> Message:
         if isinstance(record, Unreadable):

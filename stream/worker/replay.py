@@ -8,6 +8,7 @@ from typing import Any
 from aiokafka import TopicPartition
 
 from needrate.scoring.deployed import Deployed
+from needrate.scoring.mapping_check import PROFILE_FIELDS, MappingCheck
 from needrate.stream.kafka.connection import within_deadline
 from needrate.stream.kafka.producer import Producer
 from needrate.stream.kafka.record_format import Headers
@@ -30,10 +31,14 @@ class _Original:
 
 async def replay(
     settings: WorkerSettings, deployed: Deployed, since: datetime | None
-) -> tuple[int, int]:
-    """Gives how many were scored, and how many still can't be. All stay on their topic."""
+) -> tuple[int, int, list[str]]:
+    """Gives how many were scored, how many still can't be, and what did not fit the mapping.
+
+    All stay on their topic.
+    """
     kafka, topics = settings.kafka, settings.topics
-    scorer, producer = RecordScorer(settings, Metrics()), Producer(kafka)
+    check = MappingCheck(settings.mapping, PROFILE_FIELDS)
+    scorer, producer = RecordScorer(settings, Metrics(), check), Producer(kafka)
     seen: set[tuple[TopicPartition, int]] = set()
     scored = 0
     try:
@@ -44,7 +49,7 @@ async def replay(
                 scored += sum(len(one.records) for one in predictions)
     finally:
         await producer.close()
-    return scored, len(seen) - scored
+    return scored, len(seen) - scored, check.findings()
 
 
 def _originals(letters: Records, seen: set[tuple[TopicPartition, int]]) -> Records:

@@ -13,6 +13,8 @@ from aiohttp import web
 from needrate.scoring.batch import Message
 from needrate.scoring.deployed import Deployed
 from needrate.scoring.events import Rejection
+from needrate.scoring.mapping_check import MappingCheck
+from needrate.scoring.nonfinite import with_nulls
 from needrate.scoring.pipeline import Pipeline
 from needrate.stream.kafka.record_format import Headers, ProducerRecord, encode_headers
 from needrate.stream.web import refusal
@@ -51,10 +53,11 @@ class Requests:
         metrics: Metrics,
         writes: WriteQueue,
         deployed: Callable[[], Deployed | None],
+        check: MappingCheck,
     ) -> None:
         self._topics, self._metrics, self._writes = settings.topics, metrics, writes
         self._pipeline = Pipeline(settings.reasons, settings.mapping, metrics.observe)
-        self._deployed = deployed
+        self._deployed, self._check = deployed, check
         self._place, self._numbers = f"http:{secrets.token_hex(6)}", count()
         self._waiting: deque[tuple[list[Message], asyncio.Future[None]]] = deque()
         self._has_work = asyncio.Event()
@@ -96,6 +99,7 @@ class Requests:
         contents, is_list = await _events_of(request)
         if (deployed := self._deployed()) is None:
             raise _Refused(503, "NoModel", "no model is loaded yet; publish one")
+        self._check.see(contents)
         traces: Headers = [
             (name, request.headers[name].encode(errors="replace"))
             for name in TRACE_HEADERS
@@ -154,12 +158,19 @@ async def _events_of(request: web.Request) -> tuple[list[bytes], bool]:
     if not body.lstrip().startswith(b"["):
         return [body], False
     try:
-        events = _decode_list(body)
+        events = _split(body)
     except (ValueError, RecursionError) as error:
         raise _Refused(400, "NotJson", f"the body is not a JSON list: {error}") from None
     if len(events) > MOST_EVENTS:
         raise _Refused(413, "TooManyEvents", f"send at most {MOST_EVENTS} events in one list")
     return list(map(bytes, events)), True
+
+
+def _split(body: bytes) -> list[msgspec.Raw]:
+    try:
+        return _decode_list(body)
+    except ValueError:
+        return _decode_list(with_nulls(body))
 
 
 def _refused(rejection: Rejection, place: str) -> _Refused:

@@ -43,7 +43,11 @@ class Worker:
         self._producer = Producer(settings.kafka)
         self._writes = WriteQueue(settings.kafka, self._metrics.dropped.inc)
         self._requests = Requests(
-            settings, self._metrics, self._writes, lambda: self._watcher.deployed
+            settings,
+            self._metrics,
+            self._writes,
+            lambda: self._watcher.deployed,
+            self._scorer.check,
         )
         self._scheduler = Scheduler()
         self._app: FetchApp | None = None

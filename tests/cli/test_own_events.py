@@ -1,6 +1,9 @@
 """A team's own events, read with settings alone."""
 
 import json
+import re
+import shlex
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -122,3 +125,46 @@ def test_a_flat_table_takes_each_path_in_turn_and_send_skips_what_only_does(pipe
     assert [json.loads(line)["customer_id"] for line in lines] == ["u", "k"]
     pipeline.run("send", rows, *ids, "--field=profile=.", "--only=Age=Y")
     assert [record.key for record in pipeline.read(pipeline.input)] == [b"k"]
+
+
+CHANGES = [
+    {"op": op, "after": None if op == "d" else {"id": number, **paper.CUSTOMER}}
+    for number, op in enumerate("rcud")
+]
+ENVELOPES = [{"schema": {"type": "struct"}, "payload": change} for change in CHANGES]
+
+
+def as_lines(messages):
+    return "\n".join(map(json.dumps, messages))
+
+
+@pytest.mark.parametrize("messages", [CHANGES, ENVELOPES], ids=["plain", "envelope"])
+def test_the_manuals_recipe_fits_debeziums_defaults(model, messages):
+    manual = (Path(__file__).parents[2] / "docs/events.md").read_text()
+    recipe = shlex.split(re.search(r"\| Debezium \| `(.*)` \|", manual)[1])
+    done = run("predict", model, "-", *recipe, stdin=as_lines(messages))
+    answers = [json.loads(line) for line in done.stdout.splitlines()]
+    assert [(a["customer_id"], a["predictions"]) for a in answers] == [(n, EXPECTED) for n in "012"]
+    assert (done.returncode, done.stderr) == (0, "Events skipped by --only: 1\n")
+
+
+def test_a_path_that_skips_every_event_fails_predict_and_send(pipeline, model):
+    for command in ["predict", model], ["send"]:
+        done = pipeline.run(*command, "-", "--only=op=c", stdin=as_lines(ENVELOPES))
+        assert (done.returncode, 'did you mean "payload.op"?' in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("visits.csv", "user,cookie,years,Age,CPU\nNULL,c,M,Y,A\n"),
+        ("visits.jsonl", '{"user": "NULL", "cookie": "c", "years": "M", "CPU": "A"}'),
+    ],
+)
+def test_a_file_takes_columns_and_passes_over_key_paths(model, name, content):
+    model.with_name(name).write_text(content)
+    ids = [f"--field=customer_id={path}" for path in ("key:long", "user", "cookie")]
+    columns = "--field=profile.Age=years", "--field=profile.CPU=CPU"
+    answer = json.loads(run("predict", model, model.with_name(name), *ids, *columns).stdout)
+    expected = paper.model().predict([{"Age": "M", "CPU": "A"}])[0]["predictions"]
+    assert (answer["customer_id"], answer["predictions"]) == ("c", expected)

@@ -1,6 +1,7 @@
 """The typed decoders must never change an answer."""
 
 import json
+import math
 
 import msgspec
 import pytest
@@ -15,7 +16,9 @@ from support import paper
 from support.scoring import results
 
 names = st.sampled_from(["Age", "age", "AGE ", "CPU", "battery", "Video", "other", 'quo"te', "é"])
-values = st.sampled_from(["M", "m ", "G", "A", "new", "", None, 1, 2.5, True, 10**30, [1], {}])
+values = st.sampled_from(
+    ["M", "m ", "G", "A", "new", "", None, 1, 2.5, True, 10**30, [1], {}, math.nan, -math.inf]
+)
 events = st.one_of(
     *[st.dictionaries(names, values).map(lambda p: json.dumps({"profile": p}).encode())] * 5,
     st.sampled_from(
@@ -50,8 +53,34 @@ MAPPINGS = {
         only={"op": frozenset("c1")},
     ),
     "copied whole": FieldMapping({"profile": ["a"]}, copy=["a"]),
+    "columns": FieldMapping(
+        {"profile": ["a"], "profile.age": ["p.sku", "a.b.Age"], "profile.CPU": ["a.id", "op"]}
+    ),
+    "columns alone": FieldMapping({"profile.Age": ["a.Age", "Age"], "profile.age": ["op"]}),
+    "columns of a flat one": FieldMapping({"profile": ["a.b", "."], "profile.Age": ["p"]}),
+    "keyed": FieldMapping({"profile": ["."], "customer_id": ["id", "key:long", "key:json", "p"]}),
+    "unwrapped": FieldMapping({"profile": ["b", "."], "customer_id": ["id"]}, unwrap="a"),
 }
-leaves = st.sampled_from(["M", "c", "C ", "", None, 0, 1, 1.0, True, 500, ["x"], {"sku": "y"}])
+leaves = st.sampled_from(
+    [
+        "M",
+        "Y",
+        "c",
+        "C ",
+        "",
+        "NULL",
+        math.nan,
+        2**70 + 1,
+        None,
+        0,
+        1,
+        1.0,
+        True,
+        500,
+        ["x"],
+        {"sku": "y"},
+    ]
+)
 
 
 def objects(**inner):
@@ -66,14 +95,14 @@ messages = objects(
 
 
 @pytest.mark.parametrize("name", MAPPINGS)
-@given(st.lists(messages, min_size=1, max_size=8))
-def test_a_teams_own_messages_get_the_same_answers_typed_as_plain(name, some):
+@given(st.lists(messages, min_size=1, max_size=8), st.sampled_from([None, b'"7"', b"null", b"?"]))
+def test_a_teams_own_messages_get_the_same_answers_typed_as_plain(name, some, key):
     pipeline = Pipeline(mapping=MAPPINGS[name])
-    alone = [results(pipeline, [message])[0] for message in some]
-    results(pipeline, some * 100)
+    alone = [results(pipeline, [message], key)[0] for message in some]
+    results(pipeline, some * 100, key)
     for message, answer in zip(some, alone, strict=True):
-        assert results(pipeline, [message] * 20) == [answer] * 20
-    assert results(pipeline, some * 20) == alone * 20
+        assert results(pipeline, [message] * 20, key) == [answer] * 20
+    assert results(pipeline, some * 20, key) == alone * 20
 
 
 @pytest.mark.parametrize(
@@ -82,6 +111,12 @@ def test_a_teams_own_messages_get_the_same_answers_typed_as_plain(name, some):
         (FieldMapping(), {"profile": paper.CUSTOMER}),
         (MAPPINGS["flat"], {"id": 1, **paper.CUSTOMER}),
         (MAPPINGS["nested"], {"op": "c", "a": {"b": paper.CUSTOMER}}),
+        (MAPPINGS["nested"], {"op": "c", "a": {"b": {"Age": math.nan}}}),
+        (FieldMapping({"profile": ["a", "b"]}), {"b": paper.CUSTOMER}),
+        (MAPPINGS["columns"], {"p": {"sku": "Y"}, "a": paper.CUSTOMER}),
+        (MAPPINGS["columns alone"], {"a": paper.CUSTOMER}),
+        (MAPPINGS["keyed"], paper.CUSTOMER),
+        (MAPPINGS["unwrapped"], {"schema": {}, "a": {"b": paper.CUSTOMER}}),
     ],
 )
 def test_a_stream_that_repeats_its_names_is_decoded_into_structs(mapping, message):

@@ -1,6 +1,7 @@
 import pytest
 
-from needrate.scoring.mapping import SKIPPED, FieldMapping, at
+from needrate.scoring.mapping import SKIPPED, FieldMapping
+from needrate.scoring.paths import at
 from support import paper, scoring
 
 
@@ -54,3 +55,37 @@ def test_a_rejection_says_where_the_profile_was_sought(message):
     rejection = scored(FieldMapping({"profile": ["traits"]}), message)
     assert rejection.kind == "InvalidEvent"
     assert rejection.message.endswith("--field looks for profile at traits")
+
+
+@pytest.mark.parametrize(
+    ("message", "profile"),
+    [
+        ({"traits": {"AGE": "Y", "CPU": "A"}, "years": "M"}, {"Age": "M", "CPU": "A"}),
+        ({"traits": {"Age": "Y", "band": "M"}, "years": ""}, {"Age": "M"}),
+        ({"traits": {"Age": "Y"}}, {"Age": "Y"}),
+        ({"years": "M", "CPU": "A"}, {"Age": "M"}),
+    ],
+    ids=["wins", "in turn", "not found", "no profile"],
+)
+def test_a_column_is_fed_from_any_path(message, profile):
+    mapping = FieldMapping({"profile": ["traits"], "profile.age": ["years", "traits.band"]})
+    assert scored(mapping, message) == scored(FieldMapping(), {"profile": profile})
+
+
+@pytest.mark.parametrize(
+    ("after", "words"),
+    [('{"id": 7}', "JSON inside a string"), ({"id": {"int": 7}}, "end its path in .int")],
+)
+def test_a_rejection_names_the_encoding_that_caused_it(after, words):
+    mapping = FieldMapping({"profile": ["after"], "customer_id": ["after.id"]})
+    assert words in scored(mapping, {"after": after}).message
+
+
+@pytest.mark.parametrize("mapping", [FieldMapping(), FieldMapping({"profile": ["profile"]})])
+@pytest.mark.parametrize("word", [b"NaN", b"Infinity", b"-Infinity"])
+def test_a_number_that_json_lacks_is_null_but_text_is_left_alone(mapping, word):
+    event = b'{"event_id": "a \\" NaN, -Infinity", "top": %b, "profile": {"Age": %b, "CPU": "A"}}'
+    answer = scored(mapping, event % (word, word))
+    assert answer == scored(mapping, event % (b"null", b"null"))
+    assert answer["event_id"] == 'a " NaN, -Infinity'
+    assert scored(mapping, event % (word, word + b"x")).kind == "NotJson"

@@ -111,7 +111,9 @@ def decoded(monkeypatch):
     """Every content that has been decoded."""
     seen, decode_all = [], ProfileDecoder.decode_all
     monkeypatch.setattr(
-        ProfileDecoder, "decode_all", lambda own, all_: seen.extend(all_) or decode_all(own, all_)
+        ProfileDecoder,
+        "decode_all",
+        lambda own, all_, _: seen.extend(all_) or decode_all(own, all_),
     )
     return seen
 

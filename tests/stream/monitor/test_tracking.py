@@ -179,3 +179,16 @@ def test_a_redis_that_went_back_to_an_older_copy_pauses_the_rollout(feed):
     for key, dumped in copy.items():
         client.restore(key, 0, dumped, replace=True)
     assert feed.count(feed.served("control", "c")).rollout.cause == LOST
+
+
+def test_guests_are_not_one_customer_and_products_that_differ_by_case_are_two(feed):
+    ranked = [
+        {"product": name, "probabilities": {"Good": 1}, "decision": None} for name in ("aB", "Ab")
+    ]
+    ratings = [{"customer_id": "c", "product": name, "rating": "Good"} for name in ("aB", "Ab")]
+    live = feed.count(
+        feed.served("live", ["c", "NULL"], predictions=ranked),
+        feed.fetched(TOPICS.feedback_topic, ratings),
+        feed.rated("Good", ["NULL"]),
+    ).live
+    assert (live.figures.customers, live.figures.ratings, live.malformed_ratings) == (1, 2, 1)
