@@ -168,7 +168,7 @@ def _cause(picked: Mapping[str, object], error: str) -> str:
     if name == "profile" and isinstance(value, str) and value.lstrip().startswith("{"):
         return (
             "; the profile is JSON inside a string. If Debezium's MongoDB connector wrote it, add"
-            " that connector's ExtractNewDocumentState transform, and use --field profile=."
+            " that connector's ExtractNewDocumentState transform, and use '--field profile=.'"
         )
     if isinstance(value, dict) and len(value) == 1 and (kind := min(value)) in _AVRO_TYPES:
         return (
