@@ -4,13 +4,14 @@ import csv
 import signal
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import click
 
 from needrate.models import NeedrateError
 from needrate.models.extras import install_hint
 
-from .arguments import setting
+from .arguments import FILE, setting
 
 
 @click.command()
@@ -50,11 +51,36 @@ def demo(seconds: float) -> None:
 @click.option(
     "--seed", type=click.IntRange(min=0), default=0, help="Another gives other customers."
 )
-def sample(rows: int, seed: int) -> None:
+@click.option(
+    "--shop",
+    metavar="FOLDER",
+    type=FILE,
+    help="Instead, write a bookshop's ratings.csv, products.csv and customers.csv here.",
+)
+def sample(rows: int, seed: int, shop: Path | None) -> None:
     """Print a table of synthetic laptop ratings, as CSV, to try the other commands on."""
     from needrate.sandbox import laptops
 
+    if shop:
+        _write_shop(shop, rows, seed)
+        return
     customers = [f"c{seed}-{number}" for number in range(rows)]
     columns = {"Customer": customers} | laptops.ratings(rows, seed).columns
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerows([columns, *zip(*columns.values(), strict=True)])
+
+
+def _write_shop(folder: Path, rows: int, seed: int) -> None:
+    from needrate.sandbox import bookshop
+    from needrate.trainer.tables.writing import write_table
+
+    paths = {folder / f"{name}.csv": table for name, table in bookshop.tables(rows, seed).items()}
+    for path in filter(Path.exists, paths):
+        raise NeedrateError(f"{path} exists already; name another folder")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise NeedrateError(f"can't make the folder {folder}: {error.strerror}") from None
+    for path, table in paths.items():
+        write_table(path, list(table.columns), table.to_dicts())
+        click.echo(f"Wrote {len(table):,} {table.source} to {path}", err=True)

@@ -19,25 +19,10 @@ FLAGS = {
     for truth, word in enumerate(pair.split())
 }
 """The canonical spellings of a flag's two values."""
-_NULLS = frozenset(
-    [
-        r"NULL",
-        r"null",
-        r"Null",
-        r"\N",
-        r"(null)",
-        r"[NULL]",
-        r"<null>",
-        r"None",
-        r"nil",
-        r"undefined",
-        r"NaN",
-        r"nan",
-        r"<NA>",
-        r"N/A",
-        r"n/a",
-        r"#N/A",
-    ]
+NULLS = frozenset(
+    {"NULL", "null", "Null", "\\N", "(null)", "[NULL]", "<null>"}  # From databases.
+    | {"None", "nil", "undefined", "NaN", "nan", "<NA>", "N/A", "n/a", "#N/A"}
+)
 )
 
 
@@ -77,7 +62,7 @@ def is_null(text: str) -> bool:
     >>> [is_null(text) for text in ("NULL", "\\\\N", "undefined", "NA")]
     [True, True, True, False]
     """
-    return text in _NULLS
+    return text in NULLS
 
 
 def as_number(value: object) -> float:

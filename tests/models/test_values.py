@@ -44,7 +44,7 @@ def test_true_is_not_the_1_of_a_longer_scale():
     assert doors.levels([1, True, 2.0, "MORE", {}]).tolist() == [0, UNKNOWN, 1, 2, UNKNOWN]
 
 
-@pytest.mark.parametrize("values", [("0", "1"), ("FALSE", "TRUE")])
+@pytest.mark.parametrize("values", [("0", "1"), ("FALSE", "TRUE"), ("f", "t"), ("No", "Yes")])
 def test_a_flag_takes_booleans_and_bits_alike(values):
     flag = Category(name="flag", values=values, shares=(0.5, 0.5))
     assert flag.levels([True, 1, "1", "True", "1.0", False, 0.0, 2]).tolist() == [1] * 5 + [

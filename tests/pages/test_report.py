@@ -5,6 +5,7 @@ from sklearn.metrics import confusion_matrix
 
 from needrate.pages.report import evaluation_report
 from needrate.sandbox import laptops
+from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.evaluation import Outcomes
 from needrate.trainer.settings import Settings
 from needrate.trainer.tables.table import Table
@@ -19,7 +20,7 @@ def outcomes():
     renamed = {"games": MARKUP, "everyday": MARKUP, "Poor": MARKUP}
     table = Table("t", {k: [renamed.get(cell, cell) for cell in v] for k, v in columns.items()})
     settings = Settings(rating="Rating", product="Laptop", satisfied=("Good",))
-    return Outcomes.on(train(table, settings, measure=False), table)
+    return Outcomes.on(train(table, settings, measure=False), Tables(table))
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from needrate.sandbox import laptops
+from needrate.sandbox import bookshop, laptops
 from needrate.trainer import RatingClassifier
+from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
 
@@ -83,3 +84,40 @@ def test_every_kind_of_frame_and_gap_gives_one_model():
         (records, y),
     ]
     assert len({quick(max_experts=8).fit(*form).model_.digest for form in forms}) == 1
+
+
+def test_score_leaves_out_rows_with_no_rating(fitted):
+    gaps = np.arange(len(Y)) % 3 == 0
+    expected = (fitted.predict(X) == Y)[~gaps].mean()
+    for labels in Y.mask(gaps), pl.Series(np.where(gaps, None, Y).tolist()):
+        assert fitted.score(X, labels) == pytest.approx(expected)
+
+
+def test_a_frame_is_taken_by_position_after_fitting_on_an_array():
+    classifier = quick(max_experts=8).fit(X.to_numpy(), Y)
+    with pytest.warns(UserWarning, match="fitted without feature names"):
+        assert (classifier.predict_proba(X) == classifier.predict_proba(X.to_numpy())).all()
+
+
+def test_a_lazy_frame_is_taken(fitted):
+    lazy = pl.DataFrame(X.to_dict("list")).lazy()
+    assert (quick().fit(lazy, Y).predict_proba(lazy) == fitted.predict_proba(X)).all()
+
+
+def test_it_takes_a_shops_three_tables_as_train_does():
+    ratings, products, customers = bookshop.tables(600, seed=0).values()
+    options = {"product": "book", "customer": "customer", "time": "time", "tags": ["genres"]}
+    options |= {"scale": list("123456"), "max_experts": 4}
+    frame = pd.DataFrame(ratings.columns)
+    stars = frame.pop("stars")
+    sides = {
+        "product_table": pl.DataFrame(products.columns),
+        "customer_table": customers.to_dicts(),
+    }
+    classifier = quick(**options, **sides).fit(frame, stars)
+    model = train(
+        Tables(ratings, products, customers), Settings(rating="stars", **options), measure=False
+    )
+    assert classifier.model_.digest == model.digest
+    assert classifier.classes_.tolist() == list("123456")
+    assert classifier.predict_proba(frame).shape == (600, 6)

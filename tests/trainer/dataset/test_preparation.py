@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from needrate.models import Model, NeedrateError
@@ -29,6 +30,7 @@ def prepared(rating=lambda n: n % 2, settings=None, **columns):
         (lambda n: f"{n * 1.5} kg", None, "remove the units"),
         (lambda n: f"${n % 30}", "category", "remove the units"),
         (lambda n: 1_700_000_000 + n * 977, None, "Unix times"),
+        (lambda n: 877_399_864 + n * 977, None, "Unix times"),
         (lambda n: n % 11 / 2 if n % 10 else "NA", "number", 'counting text such as "NA"'),
         (lambda n: ["2", "4", "more"][n % 3], "category", "numbers among them"),
         (lambda n: ["None", "NA", "?", ""][n // 2 % 4], "category", "3 values; unknown in 30"),
@@ -101,3 +103,39 @@ def test_a_tiny_table_with_a_rating_of_one_row_trains(method, rows):
     assert sum(model.predict([{"x": "a"}])[0]["predictions"][0]["probabilities"].values()) == (
         pytest.approx(1, abs=1e-3)
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "values"),
+    [
+        ("x", ["0", "1", "true", "FALSE"], ("false", "true")),
+        ("x", ["t", "f", "\\N"], ("f", "t")),
+        ("x", ["T", "Y", "N"], ("N", "T", "Y")),
+        ("x", ["aB3x", "Ab3X", "NULL"], ("Ab3X", "aB3x")),
+        ("x", ["iPhone", "iPhone", "iphone", "Pixel"], ("iPhone", "Pixel")),
+        ("x", ["02134", "10001", "2134"], ("02134", "2134", "10001")),
+        ("x", ["12345678901234567891", "12345678901234567892"], None),
+        ("zip_code", ["10001", "10002", "94043"], None),
+        ("plan_code", ["1.1", "1.10", "AB", "ab"], None),
+    ],
+)
+def test_flags_are_merged_and_codes_are_kept_apart(name, cells, values):
+    examples = prepared(**{name: lambda n: cells[n % len(cells)]}).examples
+    attribute = examples.attributes[1]
+    assert attribute.values == (values or tuple(cells))
+    assert np.bincount(examples.levels[:, 1] + 1)[1:].all()
+
+
+@pytest.mark.parametrize(
+    ("cells", "suggested"),
+    [
+        (["a|b", "b|c", "a", "c|a"], True),
+        (["red, blue", "blue, green", "red", "green, red"], True),
+        (["['a', 'b']", "['b', 'c']", "['a']"], True),
+        (["Lyon, France", "Graz, Austria", "Bern"], False),
+        (["n/a", "yes", "no"], False),
+    ],
+)
+def test_tags_are_suggested_for_a_column_that_looks_like_them(cells, suggested):
+    notes = prepared(x=lambda n: cells[n % len(cells)]).notes
+    assert any("--tags x" in note for note in notes) == suggested

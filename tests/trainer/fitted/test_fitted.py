@@ -3,6 +3,7 @@ import pytest
 
 from needrate.sandbox import laptops
 from needrate.trainer.dataset.preparation import prepare
+from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.settings import Settings
 from needrate.trainer.tables.table import Table
 from needrate.trainer.training import train
@@ -140,7 +141,7 @@ def test_a_column_that_the_product_fixes_need_not_be_sent():
 def test_no_customer_is_on_both_sides_of_a_split():
     who = np.arange(300) % 37
     rated = table(who=who, x=who % 5, y=np.arange(300) % 2)
-    examples = prepare(rated, Settings(rating="y", customer="who"), bins=4).examples
+    examples = prepare(Tables(rated), Settings(rating="y", customer="who"), bins=4).examples
     for rest, held_back in examples.splits(5):
         assert len(rest) + len(held_back) == 300
         assert not set(who[rest.customers]) & set(who[held_back.customers])

@@ -26,7 +26,14 @@ def examples(levels, ratings, attributes=None):
         Category(name=f"a{at}", values=tuple("pqrs"[:size]), shares=(1 / size,) * size)
         for at, size in enumerate(levels.max(axis=0) + 1)
     )
-    return Examples(attributes, levels, ratings, ratings.max() + 1, np.arange(len(ratings)))
+    return Examples(
+        attributes,
+        levels,
+        ratings,
+        ratings.max() + 1,
+        np.arange(len(ratings)),
+        np.full(len(ratings), -1),
+    )
 
 
 def the_papers_experts():
