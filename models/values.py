@@ -23,7 +23,6 @@ NULLS = frozenset(
     {"NULL", "null", "Null", "\\N", "(null)", "[NULL]", "<null>"}  # From databases.
     | {"None", "nil", "undefined", "NaN", "nan", "<NA>", "N/A", "n/a", "#N/A"}
 )
-)
 
 
 def to_text(value: object) -> str:

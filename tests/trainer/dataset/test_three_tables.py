@@ -89,7 +89,7 @@ def test_a_price_that_changes_in_the_ratings_is_warned_of():
 
 
 def test_a_product_table_among_the_ratings_gets_the_option_that_it_needs():
-    with pytest.raises(NeedrateError, match="share almost no columns.*--product-table"):
+    with pytest.raises(NeedrateError, match=r"share almost no columns.*--product-table"):
         stacked([table("p", "item,price a,1"), table("r", RATINGS)], "stars")
 
 
