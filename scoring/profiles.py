@@ -7,6 +7,7 @@ import msgspec
 
 from needrate.models import Model, NeedrateError
 from needrate.models.features import Profile
+from needrate.models.frames import is_frame, plain, plain_columns
 
 from .batch import Batch, Message, slices
 from .deployed import Deployed
@@ -41,11 +42,10 @@ def predict_profiles(
 
 
 def _as_dicts(profiles: Any) -> list[Profile]:
-    if hasattr(profiles, "to_dicts"):
-        return list(profiles.to_dicts())
-    if hasattr(profiles, "notna"):
-        return list(profiles.astype(object).where(profiles.notna(), None).to_dict("records"))
+    if is_frame(profiles):
+        columns = plain_columns(profiles)
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     records = list(profiles)
     if not all(isinstance(record, Mapping) for record in records):
         raise NeedrateError("profiles must be a list of dicts or a frame; for one, pass [profile]")
-    return records
+    return [{name: plain(value) for name, value in record.items()} for record in records]
