@@ -1,4 +1,4 @@
-"""Reads events from a table, from JSON Lines, or with -, from standard input."""
+"""Reads events from a table, from JSON, or with -, from standard input."""
 
 import re
 import sys
@@ -6,13 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from needrate.models import NeedrateError
-from needrate.models.files import read_file
 from needrate.models.values import Names
 from needrate.scoring.batch import Message
 from needrate.scoring.events import to_json
 from needrate.scoring.mapping import FieldMapping
 from needrate.trainer.tables.decimals import Mark
-from needrate.trainer.tables.reading import JSON_LINES, json_lines, read_table
+from needrate.trainer.tables.gzipped import ending, read_unpacked
+from needrate.trainer.tables.json_files import JSON_ENDINGS, json_lines
+from needrate.trainer.tables.lists import cell_items
+from needrate.trainer.tables.reading import read_table
 from needrate.trainer.tables.table import Table
 
 _BATCH_EVENTS = 2000
@@ -20,6 +22,7 @@ _READ_BYTES = 1 << 20
 _PROFILE_KEY = re.compile(rb'"profile"\s*:')
 _PROFILE_FIELDS = ("event_id", "customer_id")
 _RATING_FIELDS = ("customer_id", "product", "rating")
+_ID_FIELDS = ("event_id", "customer_id", "product")
 
 Batches = Iterable[list[Message]]
 
@@ -30,19 +33,22 @@ def read_events(
     mapping: FieldMapping,
     attributes: Sequence[str] = (),
     ratings: bool = False,
+    ids: Sequence[str] = (),
 ) -> tuple[Batches, FieldMapping]:
     """Profiles or else ratings, and the mapping that they then have.
 
-    A table must have at least one of `attributes`, if any are given.
+    A table must have at least one of `attributes`, if any are given. `ids` names its columns
+    of ids, besides those that give an event's own.
     """
     if str(path) == "-":
         return _from_standard_input(), mapping
-    is_json = path.suffix.lower() in JSON_LINES
-    lines = json_lines(read_file(path), str(path)) if is_json else []
-    # Flat JSON Lines are a table, unless they are known to be events.
+    is_json = ending(path) in JSON_ENDINGS and not path.is_dir()
+    lines = json_lines(read_unpacked(path), str(path)) if is_json else []
+    # JSON objects are a table, unless they are known to be events.
     are_events = ratings or "profile" in mapping.fields or any(map(_PROFILE_KEY.search, lines))
     if not (is_json and are_events):
-        table = read_table(path, decimal)
+        own_ids = [column for field in _ID_FIELDS for column in mapping.paths(field)]
+        table = read_table(path, decimal, [*ids, *own_ids])
         if attributes:
             table.require_any(attributes)
         lines = list(map(to_json, _from_table(path.name, table, mapping, ratings)))
@@ -76,7 +82,9 @@ def _from_table(
                 for field, names in columns.items()
                 if (cell := next(filter(None, map(row.get, names)), None))
             }
-            yield given if ratings else {"event_id": f"{source}:{number}", **given, "profile": row}
+            profile = row | {name: cell_items(row[name]) for name in table.lists & row.keys()}
+            event = {"event_id": f"{source}:{number}", **given, "profile": profile}
+            yield given if ratings else event
 
 
 def _from_lines(name: str, lines: Iterable[bytes], first: int) -> list[Message]:

@@ -1,9 +1,12 @@
-"""Files of JSON Lines events, as `predict` and `send` read them."""
+"""Files of events, as `predict` and `send` read them."""
 
+import gzip
 import json
 
 import pytest
 
+from needrate.cli.profiles import read_events
+from needrate.scoring.mapping import FieldMapping
 from support import paper
 from support.pipeline import cause, run
 
@@ -48,3 +51,21 @@ def test_a_sent_line_with_a_bad_byte_is_the_only_dead_letter(pipeline, tmp_path)
     assert customers == ["Zoë", "Zoë"]
     (letter,) = pipeline.read(pipeline.dead_letters)
     assert (cause(letter), letter.value) == ("NotJson", BAD.strip())
+
+
+def events(path, fields=(), **options):
+    batches, _ = read_events(path, None, FieldMapping(dict(fields)), **options)
+    return [json.loads(message.content) for batch in batches for message in batch]
+
+
+@pytest.mark.parametrize("text", [LINE * 2, json.dumps([json.loads(LINE)] * 2, indent=2)])
+def test_events_may_be_gzipped_lines_or_an_array(tmp_path, text):
+    (path := tmp_path / "events.json.gz").write_bytes(gzip.compress(text.encode()))
+    assert events(path) == [json.loads(LINE)] * 2
+
+
+def test_a_tables_ids_are_exact_and_its_lists_are_lists(tmp_path):
+    (path := tmp_path / "t.csv").write_text('who;bike;tags\n701.0;1,234;["a", "b"]\n')
+    (event,) = events(path, {"customer_id": ["who"]}, ids=["Bike"])
+    assert event["customer_id"] == "701"
+    assert event["profile"] == {"who": "701", "bike": "1,234", "tags": ["a", "b"]}

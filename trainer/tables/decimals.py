@@ -1,6 +1,7 @@
 """Rewrites a table's numbers with a decimal point and no thousands marks."""
 
 import re
+from collections.abc import Collection
 from typing import Literal
 
 from needrate.models.errors import NeedrateError
@@ -38,14 +39,17 @@ class _Numerals:
         self.ambiguous = sorted(cell for cell in point & comma if "," in cell or "." in cell)
 
 
-def with_decimal_points(table: Table, stated: Mark | None) -> Table:
-    """A column's decimal mark comes from its own cells, else `stated`, else the other columns."""
-    numerals = {name: _Numerals(cells) for name, cells in table.columns.items()}
+def with_decimal_points(table: Table, stated: Mark | None, exact: Collection[str] = ()) -> Table:
+    """A column's decimal mark comes from its own cells, else `stated`, else the other columns.
+
+    The `exact` columns hold no amounts, so they are neither rewritten nor asked.
+    """
+    numerals = {name: _Numerals(c) for name, c in table.columns.items() if name not in exact}
     numerals = {name: found for name, found in numerals.items() if found.mostly_numbers}
     elsewhere = {stated} if stated else set().union(*(n.proven for n in numerals.values()))
-    columns = dict(table.columns)
-    notes = list(table.notes)
     for name, found in numerals.items():
+        if name in table.numbers:
+            continue
         marks = found.proven if len(found.proven) == 1 else (found.proven | elsewhere)
         if stated and len(found.proven) != 1:
             marks = {stated}
@@ -63,8 +67,5 @@ def with_decimal_points(table: Table, stated: Mark | None) -> Table:
             if (plain := cell.translate(_REWRITES[mark])) != cell
             and (marks or cell not in found.ambiguous)
         }
-        if rewritten:
-            columns[name] = [rewritten.get(cell, cell) for cell in columns[name]]
-            example = min(rewritten)
-            notes.append(f'"{name}": numbers such as {example} are read as {rewritten[example]}')
-    return Table(table.source, columns, tuple(notes))
+        table = table.rewritten(name, rewritten, "numbers")
+    return table

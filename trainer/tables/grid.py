@@ -26,8 +26,14 @@ def table_from_grid(source: str, lines: Iterable[Line]) -> Table:
     header_line, header = sample[position]
     width = len(header)
     notes = [f"the header is on line {header_line}; text above it is skipped"] if position else []
+    for number, cells in sample[position + 1 : position + 2]:
+        if width > 1 and not "".join(cells).strip("-"):
+            notes.append(f"line {number} is skipped, since it holds only dashes")
+            del sample[position + 1]
 
-    rows, remarks = [], []
+    # One list of all the cells, since a list for each row would take several times the memory.
+    flat: list[str] = []
+    remarks = []
     for number, cells in chain(sample[position + 1 :], filled):
         if any(cells[width:]):
             raise NeedrateError(
@@ -37,18 +43,21 @@ def table_from_grid(source: str, lines: Iterable[Line]) -> Table:
         if len(cells) == 1 and width > 2:
             remarks.append(number)
         elif cells != header:
-            rows.append(cells + [""] * (width - len(cells)))
-    if len(rows) > 2 and rows[-1][0].casefold() in _TOTALS - {r[0].casefold() for r in rows[:-1]}:
-        notes.append(f'the last row, "{rows.pop()[0]}", is skipped')
+            flat += cells[:width] + [""] * (width - len(cells))
+    last = flat[-width].casefold() if len(flat) > 2 * width else ""
+    if last in _TOTALS and last not in map(str.casefold, flat[:-width:width]):
+        notes.append(f'the last row, "{flat[-width]}", is skipped')
+        del flat[-width:]
     if remarks:
         notes.append(f"lines with no separator are skipped: {len(remarks)}, from line {remarks[0]}")
 
-    columns = [
-        (name or f"{UNNAMED} {at + 1}", cells)
-        for at, name in enumerate(header)
-        if any(cells := [row[at] for row in rows]) or name
-    ]
-    return Table(source, Table.from_columns(source, columns).columns, tuple(notes))
+    columns: dict[str, list[str]] = {}
+    for at, name in enumerate(header):
+        if name in columns:
+            raise NeedrateError(f'{source} has two columns named "{name}"; rename one')
+        if any(cells := flat[at::width]) or name:
+            columns[name or f"{UNNAMED} {at + 1}"] = cells
+    return Table(source, columns, tuple(notes))
 
 
 def _header_position(rows: list[list[str]]) -> int:

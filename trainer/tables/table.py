@@ -1,7 +1,7 @@
 """A table of text cells, whatever file or frame it came from."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Self
 
@@ -21,6 +21,8 @@ class Table:
     notes: tuple[str, ...] = ()
     lists: frozenset[str] = frozenset()
     """The columns that held lists. Each of their lists is now the text of a JSON array."""
+    numbers: frozenset[str] = field(default=frozenset(), compare=False)
+    """The columns that held floats or decimals, whose point is never a thousands mark."""
 
     @classmethod
     def from_dicts(cls, source: str, rows: Sequence[Mapping[str, object]]) -> Self:
@@ -43,6 +45,7 @@ class Table:
             return tables[0]
         columns: dict[str, list[str]] = {}
         notes: list[str] = []
+        lists: set[str] = set()
         rows = 0
         for table in tables:
             earlier, own = Names(columns), Names(table.columns)
@@ -50,6 +53,8 @@ class Table:
                 same = earlier.find(name)
                 merged = same if same and own.find(same) == name else name
                 columns.setdefault(merged, [""] * rows).extend(cells)
+                if name in table.lists:
+                    lists.add(merged)
             rows += len(table)
             for cells in columns.values():
                 cells.extend([""] * (rows - len(cells)))
@@ -58,7 +63,8 @@ class Table:
             own = Names(table.columns)
             if absent := [name for name in columns if not own.find(name)]:
                 notes.append(f"{table.source}: lacks {', '.join(absent)}; those cells are unknown")
-        return cls(" + ".join(table.source for table in tables), columns, tuple(notes))
+        source = " + ".join(table.source for table in tables)
+        return cls(source, columns, tuple(notes), frozenset(lists))
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
@@ -93,7 +99,16 @@ class Table:
 
     def where(self, keep: Sequence[bool]) -> Self:
         columns = {name: list(compress(cells, keep)) for name, cells in self.columns.items()}
-        return type(self)(self.source, columns, self.notes)
+        return replace(self, columns=columns)
+
+    def rewritten(self, name: str, spellings: Mapping[str, str], what: str) -> Self:
+        """With some of a column's cells spelled anew, and a note that shows one."""
+        example = min((cell for cell, new in spellings.items() if new != cell), default=None)
+        if example is None:
+            return self
+        cells = [spellings.get(cell, cell) for cell in self.columns[name]]
+        note = f'"{name}": {what} such as {example} are read as {spellings[example] or "empty"}'
+        return replace(self, columns=self.columns | {name: cells}, notes=(*self.notes, note))
 
     def to_dicts(self) -> list[dict[str, str]]:
         """Each row by column name, without its missing values."""

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -12,6 +12,8 @@ import msgspec
 from needrate.models.errors import NeedrateError
 from needrate.models.files import write_file
 from needrate.models.values import as_number
+
+from .ids import exact_columns, protected
 
 FORMULA = re.compile(r"'*[=+@-]")
 """A cell that starts like this is written behind a single quote, unless it is a number."""
@@ -24,8 +26,12 @@ def check_ending(path: Path) -> None:
         raise NeedrateError(f"can't write a table as {path.name}; end it in .csv, .tsv or .jsonl")
 
 
-def write_table(path: Path, columns: Sequence[str], rows: Sequence[Mapping[str, str]]) -> None:
-    grid = [[row.get(column, "") for column in columns] for row in rows]
+def write_table(
+    path: Path, columns: Sequence[str], rows: Sequence[Mapping[str, str]], ids: Collection[str] = ()
+) -> None:
+    """`ids` names the columns that `read_table` will be told hold ids."""
+    exact = exact_columns(columns, ids)
+    grid = [[protected(row.get(name, ""), name in exact) for name in columns] for row in rows]
     if separator := _SEPARATORS.get(path.suffix.lower()):
         text = io.StringIO()
         csv.writer(text, delimiter=separator).writerows(map(_escaped, r) for r in [columns, *grid])
