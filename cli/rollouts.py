@@ -201,7 +201,7 @@ def collect(
             f'no rating on "{chosen.feedback_topic}" could be matched, so nothing is written;'
             " check --feedback-topic and --since, and that profiles carry the same customer ids"
         )
-    write_table(output, collected.columns, collected.rows)
+    write_table(output, collected.columns, collected.rows, collected.ids)
     click.echo(f"Wrote {len(collected.rows):,} rows to {output}", err=True)
 
 

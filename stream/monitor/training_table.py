@@ -24,6 +24,8 @@ class Collected:
     rows: list[Row]
     left_out: Counter[str]
     """How many ratings, by the reason."""
+    ids: list[str]
+    """The customer and product columns."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +86,8 @@ class TableBuilder:
                     rows.append(self._row(visit.event, rating.event))
         document = self._model.document
         columns = [*self._customer_column, *document.attributes_by_name, document.ratings.column]
-        return Collected(columns, rows, +left_out)
+        ids = self._customer_column + ([self._products.column] if self._products else [])
+        return Collected(columns, rows, +left_out, ids)
 
     def _cells(self, profile: object) -> Row:
         columns = self._model.predictor.featurizer.columns([profile])
