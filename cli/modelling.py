@@ -138,7 +138,9 @@ def predict(
 
     deployed = open_model(model)
     attributes = list(deployed.model.document.attributes_by_column)
-    batches, mapping = read_events(profiles, decimal, mapping, attributes)
+    batches, mapping = read_events(
+        profiles, decimal, mapping, attributes, ids=deployed.model.document.id_columns
+    )
     pipeline, skipped, rejected = Pipeline(reasons, mapping), 0, False
     check = MappingCheck(mapping, PROFILE_FIELDS)
     for part in chain.from_iterable(pipeline.run(messages, deployed) for messages in batches):

@@ -98,7 +98,7 @@ def test_a_table_a_frame_an_event_and_a_collected_table_agree(tmp_path_factory, 
     for number, profile in enumerate(some):
         builder.add_visit(f"c{number}", (0, 0, ""), ProfileEvent(profile))
     collected = builder.build()
-    write_table(folder / "new.csv", collected.columns, collected.rows)
+    write_table(folder / "new.csv", collected.columns, collected.rows, collected.ids)
     assert from_file(folder / "new.csv") == expected
     cases = Cases.of(model(), Tables(read_table(folder / "new.csv", ids=["item"])))
     assert (cases.levels == model().predictor.featurizer.levels(some)).all()

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from needrate.models import NeedrateError
 from needrate.models.attributes import Floats
 from needrate.models.document import Method
+from needrate.models.frames import is_frame, plain
 from needrate.models.lookup import UNKNOWN, Lookup
 from needrate.models.values import Names, to_text
 
@@ -123,7 +124,7 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._columns = list(table.columns)
         self.n_features_in_ = len(self._columns)
         self.__dict__.pop("feature_names_in_", None)
-        if _is_frame(X) and all(isinstance(name, str) for name in _names(X)):
+        if is_frame(X) and all(isinstance(name, str) for name in _names(X)):
             self.feature_names_in_ = np.array(_names(X), object)
         return self
 
@@ -131,7 +132,7 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Shape (rows, classes). Where the model abstains, these are the base rates."""
         check_is_fitted(self)
         table = self._named_table(X) or self._positioned(_as_array(X))
-        if _is_frame(X) and not self._has_names and table.columns.keys().isdisjoint(self._columns):
+        if is_frame(X) and not self._has_names and table.columns.keys().isdisjoint(self._columns):
             warnings.warn(
                 f"X has feature names, but {type(self).__name__} was fitted without feature names",
                 stacklevel=2,
@@ -190,22 +191,18 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-def _is_frame(X: Any) -> bool:
-    return hasattr(X, "collect_schema") or hasattr(X, "columns")
-
-
 def _names(frame: Any) -> list[Any]:
     return list(frame.collect_schema() if hasattr(frame, "collect_schema") else frame.columns)
 
 
 def _has_names(X: Any) -> bool:
-    return _is_frame(X) or (isinstance(X, list) and all(isinstance(row, Mapping) for row in X))
+    return is_frame(X) or (isinstance(X, list) and all(isinstance(row, Mapping) for row in X))
 
 
 def _labels(y: Any) -> tuple[Any, list[str]]:
     """As an array, and as text, which is empty for any kind of missing value."""
     labels = column_or_1d(y, warn=True)
-    return labels, list(map(to_text, _cells(y) if hasattr(y, "name") else labels))
+    return labels, list(map(to_text, map(plain, y.to_list() if hasattr(y, "to_list") else labels)))
 
 
 def _numbered_table(array: Any) -> Table:
@@ -214,10 +211,3 @@ def _numbered_table(array: Any) -> Table:
 
 def _as_array(X: Any) -> Any:
     return check_array(X, dtype=None, ensure_all_finite=False)
-
-
-def _cells(series: Any) -> list[object]:
-    """pandas has several kinds of missing value. Polars gives None for its own."""
-    if hasattr(series, "notna"):
-        series = series.astype(object).where(series.notna(), None)
-    return list(series.to_list())

@@ -25,6 +25,8 @@ class Collected:
     rows: list[Row]
     left_out: Counter[str]
     """How many ratings, by the reason."""
+    ids: list[str]
+    """The customer and product columns."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +85,7 @@ class TableBuilder:
                     rows.append(self._row(visit.event, rating.event))
         document = self._model.document
         columns = [*self._customer_column, *document.attributes_by_column, document.ratings.column]
-        return Collected(columns, rows, +left_out)
+        return Collected(columns, rows, +left_out, document.id_columns)
 
     def _id(self, product: str) -> str:
         """As the catalogue spells it. A model with no products can't say which spellings agree."""
