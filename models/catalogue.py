@@ -56,4 +56,4 @@ class Catalogue:
 
     def title(self, position: int) -> str:
         """What people call a product, or else its id."""
-        return (self.titles and self.titles[position]) or self.ids[position]
+        return (self.titles[position] if self.titles else "") or self.ids[position]

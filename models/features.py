@@ -23,7 +23,10 @@ class Featurizer:
         """By attribute, the position of its column."""
         self._finder = ColumnFinder(self.names)
 
-        own = {catalogue.column: catalogue.ids, **catalogue.columns}
+        own = {
+            **catalogue.columns,
+            **({catalogue.column: catalogue.ids} if catalogue.column else {}),
+        }
         self.of_product = np.array([one.column in own for one in document.attributes])
         """By attribute, whether the catalogue supplies it."""
         no_rows = np.empty((0, len(catalogue) + 1), np.intp)

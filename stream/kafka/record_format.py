@@ -71,7 +71,17 @@ def encode_records(records: Sequence[ProducerRecord], most_bytes: int) -> tuple[
     count = max(int(np.searchsorted(np.cumsum(sizes), most_bytes, side="right")), 1)
     length, delay, offset, key_size, value_size = map(_varints, [sizes, *numbers])
     no_flags = [b"\0"] * count
-    fields = length, no_flags, delay, offset, key_size, keys, value_size, values, headers
+    fields: tuple[list[Any], ...] = (
+        length,
+        no_flags,
+        delay,
+        offset,
+        key_size,
+        keys,
+        value_size,
+        values,
+        headers,
+    )
     pieces = [b""] * (len(fields) * count)
     for place, field in enumerate(fields):
         pieces[place :: len(fields)] = field[:count]

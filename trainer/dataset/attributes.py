@@ -12,15 +12,10 @@ from .columns import infer_column
 from .notes import WARNING
 from .sources import Column
 
-# Target leakage is suspected if one column alone makes under this share of the base rates' errors.
-_LEAKAGE_ERRORS = 0.1
-
 
 class AttributeBuilder:
-    def __init__(
-        self, ratings: Integers, catalogue: Catalogue | None, bins: int, notes: list[str]
-    ) -> None:
-        self._ratings, self._catalogue, self._bins, self._notes = ratings, catalogue, bins, notes
+    def __init__(self, catalogue: Catalogue | None, bins: int, notes: list[str]) -> None:
+        self._catalogue, self._bins, self._notes = catalogue, bins, notes
         self.attributes: list[Attribute] = []
         self.levels: list[Integers] = []
         """For each column, of shape (its attributes, ratings)."""
@@ -53,11 +48,6 @@ class AttributeBuilder:
             attributes = list(map(_by_ratings, attributes, levels))
         elif catalogue:
             levels = self._fix_to_products(catalogue, column, attributes, levels)
-        if any(_leaks_rating(own, self._ratings) for own in levels):
-            self._notes.append(
-                f'{WARNING}"{name}" alone predicts the rating almost perfectly; if it is known'
-                " only after the rating (target leakage), leave it out with --ignore"
-            )
         self.attributes += attributes
         self.levels.append(levels)
 
@@ -100,13 +90,3 @@ def _by_ratings(attribute: Attribute, levels: Integers) -> Attribute:
     """With its shares among ratings, like any other, and not among the rows of its own table."""
     counts = np.bincount(levels + 1, minlength=len(attribute.shares) + 1)[1:]
     return attribute.model_copy(update={"shares": shares_of(counts)})
-
-
-def _leaks_rating(levels: Integers, ratings: Integers) -> bool:
-    known = levels != UNKNOWN
-    counts = np.zeros((levels.max() + 1, ratings.max() + 1))
-    np.add.at(counts, (levels[known], ratings[known]), 1)
-    # A level seen once always predicts its one row, so that does not count as right.
-    right = counts.max(axis=1)[counts.sum(axis=1) > 1].sum()
-    base_errors = known.sum() - counts.sum(axis=0).max()
-    return bool(base_errors >= 10 and known.sum() - right < _LEAKAGE_ERRORS * base_errors)

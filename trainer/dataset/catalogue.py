@@ -36,7 +36,7 @@ class Catalogue:
     columns: dict[str, list[str]] = field(default_factory=dict)
     titles: list[str] = field(default_factory=list)
 
-    def id_attribute(self) -> tuple[Category, Flags, Integers]:
+    def id_attribute(self) -> tuple[Category, Integers]:
         """The most rated products as a category, and each rating's level in it."""
         counts = np.bincount(self.rows + 1, minlength=len(self.ids) + 1)[1:]
         commonest = np.argsort(-counts, kind="stable")[:MOST_PRODUCTS_IN_EXPERTS]

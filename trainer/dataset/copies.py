@@ -11,7 +11,7 @@ from .ids import Ids
 
 
 def copies_among(columns: Sequence[list[str]]) -> tuple[Integers, int, bool]:
-    """A number that equal rows share, how many rows repeat one, and whether that is no accident.
+    """Each row's first equal, how many rows repeat one, and whether that is no accident.
 
     With few columns and values, different customers give equal rows by chance. Keeping those
     together would test the model only on combinations that it has never seen.

@@ -14,6 +14,7 @@ from .catalogue import Catalogue, catalogue_of
 from .copies import copies_among
 from .examples import Examples
 from .ids import notes_on_ids
+from .leakage import notes_on_leakage
 from .ratings import rated_rows
 from .scale import notes_on_placeholders, satisfied_ratings, scale_of
 from .sources import Sources, Tables
@@ -52,7 +53,7 @@ def prepare(tables: Tables, settings: Settings, bins: int) -> Prepared:
         for role, name in roles.items():
             if name in names:
                 raise NeedrateError(f'"{name}" is given as both --{role} and --{option}; drop one')
-    built = AttributeBuilder(rated.ratings, catalogue, bins, notes)
+    built = AttributeBuilder(catalogue, bins, notes)
     for name, column in sources.columns.items():
         if name == product:
             built.add_product()
@@ -73,17 +74,19 @@ def prepare(tables: Tables, settings: Settings, bins: int) -> Prepared:
     columns = [attribute.column for attribute in built.attributes]
     fixed = catalogue.columns if catalogue else {}
     compared = {*columns, *filter(None, [scale.name, customer])}
+    originals = _originals(rated.table, compared, notes)
     examples = Examples(
         attributes=tuple(built.attributes),
         levels=np.concatenate(built.levels).T,
         ratings=rated.ratings,
         rating_count=len(scale.values),
-        customers=_groups(rated.table, compared, sources.customers.rows, notes),
+        customers=_groups(sources.customers.rows, originals),
         products=catalogue.rows if catalogue else np.full(len(rated.ratings), UNKNOWN),
         times=rated.times,
         product=columns.index(product) if product else None,
         fixed=tuple(at for at, name in enumerate(columns) if name in fixed),
     )
+    notes += notes_on_leakage(examples, np.unique(originals))
     askable = [name for name in dict.fromkeys(columns) if name not in fixed and name != product]
     ask = _ask(set(map(sources.name_of, settings.ask)), askable)
     return Prepared(examples, scale, satisfied, ask, catalogue, tuple(notes))
@@ -110,17 +113,22 @@ def _ask(chosen: set[str], askable: list[str]) -> tuple[str, ...]:
     return tuple(name for name in askable if name in chosen)
 
 
-def _groups(table: Table, compared: set[str], customers: Integers, notes: list[str]) -> Integers:
-    """Rows that a test must keep together: a customer's, or with no id, a row and its copies."""
+def _originals(table: Table, compared: set[str], notes: list[str]) -> Integers:
+    """For each row, the one that it is a copy of, or else itself."""
     columns = [cells for name, cells in table.columns.items() if name in compared]
-    groups, repeats, are_copies = copies_among(columns)
+    firsts, repeats, are_copies = copies_among(columns)
     if are_copies:
         notes.append(
             f"rows that are copies of another: {repeats:,}; they are kept, and are never tested"
             " against their original"
         )
-    elif repeats and (customers == UNKNOWN).any():
+        return firsts
+    if repeats:
         notes.append(f"rows that equal another, about as many as chance would give: {repeats:,}")
+    return np.arange(len(firsts))
+
+
+def _groups(customers: Integers, originals: Integers) -> Integers:
+    """Rows that a test must keep together: a customer's, or with no id, a row and its copies."""
     _, first_rows, own = np.unique(customers, return_index=True, return_inverse=True)
-    anonymous = groups if are_copies else np.arange(len(groups))
-    return np.where(customers == UNKNOWN, anonymous, first_rows[own])
+    return np.where(customers == UNKNOWN, originals, first_rows[own])

@@ -67,7 +67,7 @@ def notes_on_placeholders(scale: Category) -> list[str]:
     """Shops write 0, -1 or 99 for "not rated", and that would move the middle of the scale."""
     numbers = {as_number(label): label for label in scale.values}
     real = sorted(number for number in numbers if number > 0)
-    if any(map(math.isnan, numbers)) or len(real) < 2 or min(numbers) == -max(numbers):
+    if any(map(math.isnan, numbers)) or len(real) < 2 or all(-one in numbers for one in numbers):
         return []
     while len(real) > 2 and real[-1] >= 9 and real[-1] != 10 and real[-1] > 1.7 * real[-2]:
         real.pop()

@@ -138,4 +138,5 @@ class Sources:
             else np.full((len(own), self.count), UNKNOWN, np.int16)
             for name, own in by_column.items()
         ]
-        return np.concatenate(levels).T
+        whole: Integers = np.concatenate(levels).T  # type: ignore[assignment]
+        return whole

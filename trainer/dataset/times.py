@@ -64,7 +64,7 @@ def _from_text(text: str, day_first: bool, place: str) -> float:
         time = _NO_DATE
         with suppress(ValueError, OverflowError):
             day_first = day_first and bool(_DAY_AND_MONTH.match(text))
-            time = parser.parse(text, _NO_DATE, dayfirst=day_first)
+            time = parser.parse(text, default=_NO_DATE, dayfirst=day_first)
     if time.year == _NO_DATE.year:
         if text.startswith(("0000-00-00", "0001-01-01")) or text in ("NA", "NaT", "?", "-"):
             return -np.inf

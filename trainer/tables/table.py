@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Attribute, Integers
+from needrate.models.attributes import Attribute, Integers
 from needrate.models.errors import NeedrateError, suggest
 from needrate.models.values import Names, to_text
 
@@ -83,19 +83,6 @@ class Table:
                 f"{self.source} has none of the model's columns; its header should name some of:"
                 f" {', '.join(names)}"
             )
-
-    def levels(self, attributes: Sequence[Attribute]) -> Integers:
-        """Shape (rows, attributes). An attribute with no column is unknown."""
-        find = Names(attribute.name for attribute in attributes).find
-        columns = {find(name): cells for name, cells in self.columns.items()}
-        return np.array(
-            [
-                levels_of(attribute, columns[attribute.name])
-                if attribute.name in columns
-                else np.full(len(self), UNKNOWN)
-                for attribute in attributes
-            ]
-        ).T
 
     def where(self, keep: Sequence[bool]) -> Self:
         columns = {name: list(compress(cells, keep)) for name, cells in self.columns.items()}

@@ -88,12 +88,15 @@ def test_the_latest_rating_stands_and_the_latest_rows_are_held_back():
 
 def test_copies_of_coin_flips_are_not_predicted():
     random = np.random.default_rng(0)
-    columns = {name: random.integers(1000, size=100).tolist() * 3 for name in ("a", "b")}
+    columns = {name: random.permutation(1000)[:100].tolist() * 3 for name in ("a", "b")}
     table = Table.from_columns(
         "t", (columns | {"y": random.integers(2, size=100).tolist() * 3}).items()
     )
     training = train(table, Settings(rating="y")).document.training
-    assert any(note.startswith("rows that are copies of another: 200") for note in training.notes)
+    assert any(
+        note.startswith("rows that are copies of another: 200") for note in training.notes
+    ), training.notes
+    assert not any(note.startswith('warning: "') for note in training.notes)
     assert training.held_back.log_loss > 0.6
 
 
