@@ -15,9 +15,9 @@ import pandas as pd
 from sklearn.model_selection import KFold
 
 from needrate.models.attributes import UNKNOWN, Flags, Floats, Integers
-from needrate.trainer.cases import Cases
 from needrate.trainer.dataset.sources import Tables
-from needrate.trainer.evaluation import accuracy, log_loss
+from needrate.trainer.evaluation.cases import Cases
+from needrate.trainer.evaluation.outcomes import accuracy, log_loss
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
 
@@ -50,7 +50,7 @@ def fit_needrate(method: str, data: suite.DataSet, rows: Integers) -> Fit:
         shown.levels[hidden[:, positions]] = UNKNOWN
         if product := predictor.catalogue.column:
             shown.products[hidden[:, data.inputs.index(product)]] = UNKNOWN
-        return shown.fused_by(model).probabilities
+        return shown.probabilities(model)
 
     longest = max((len(expert.when) for expert in experts), default=0)
     return Fit(list(model.document.ratings.labels), predict, len(experts), longest)

@@ -2,15 +2,20 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import click
 
 from needrate.models import Model
-from needrate.models.document import Document, Quality
+from needrate.models.document import Document, Figures, Quality
+from needrate.models.errors import NeedrateError, suggest
+from needrate.models.history.neighbours import neighbours
 from needrate.models.listing import list_experts
+from needrate.models.values import fold
 
 _BAR_WIDTH = 8
+_NEIGHBOURS = 10
+_MOST_SUGGESTED = 20_000
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -40,6 +45,8 @@ def summary(document: Document) -> Iterator[str]:
     ratings, training = document.ratings, document.training
     rows = f" from {training.rows:,} rows" if training else ""
     yield f'{len(document.experts):,} experts on "{ratings.column}"{rows} ({document.method})'
+    if document.history:
+        yield "With history: each product's reputation, and each customer's taste from their ratings"
     if ratings.satisfied:
         satisfied = " or ".join(ratings.satisfied)
         yield f"Recommends when {satisfied} is at least {document.recommend_at:.0%} likely"
@@ -47,6 +54,7 @@ def summary(document: Document) -> Iterator[str]:
         yield "Recommends nothing: train with --satisfied to say which ratings are good"
     if training and training.held_back:
         yield from quality_lines(training.held_back, "held-back rows")
+        yield from group_lines(training.by_group or {})
     elif training:
         yield "Not evaluated: holding back test rows needs ten customers or more"
 
@@ -61,6 +69,42 @@ def quality_lines(quality: Quality, what: str) -> Iterator[str]:
         yield f"  recommends on {quality.recommended:.0%} of rows{detail}"
     if quality.abstained:
         yield f"  abstains on {quality.abstained:.0%} of rows"
+
+
+def group_lines(groups: Mapping[str, Mapping[str, Figures]]) -> Iterator[str]:
+    rows: list[Sequence[object]] = [("RMSE", "log-loss", "AUC", "NDCG@10", "coverage", "")]
+    for group, by_predictor in groups.items():
+        rows.append((*[""] * 5, f"{group}, {next(iter(by_predictor.values())).rows:,} rows:"))
+        for name, own in by_predictor.items():
+            figures = own.rmse, own.log_loss, own.auc, own.ndcg, own.coverage
+            rows.append((*("-" if one is None else f"{one:.3f}" for one in figures), f"  {name}"))
+    if groups:
+        width = max(len(str(row[-1])) for row in rows)
+        yield from aligned([(str(row[-1]).ljust(width), *row[:-1]) for row in rows], left=0)
+
+
+def neighbour_lines(model: Model, product: str) -> Iterator[str]:
+    catalogue, history = model.predictor.catalogue, model.predictor.history
+    if history is None:
+        raise NeedrateError("this model has no history; train one with --customer and --product")
+    titles = {fold(title): at for at, title in enumerate(catalogue.titles)}
+    if (position := catalogue.lookup[product]) < 0 and (
+        position := titles.get(fold(product), -1)
+    ) < 0:
+        names = [*catalogue.titles, *catalogue.ids][:_MOST_SUGGESTED]
+        raise NeedrateError(f'the model has no product "{product}"; {suggest(product, names)}')
+    yield f"Customers who like {catalogue.title(position)} more than others do also like:"
+    rows = [
+        (
+            f"{similarity:.2f}",
+            f"{catalogue.popularity[at]:,.0f}",
+            catalogue.ids[at],
+            *catalogue.titles[at : at + 1],
+        )
+        for at, similarity in neighbours(history.products, position, _NEIGHBOURS)
+    ]
+    header = ("similarity", "ratings", catalogue.column, *["title"] * bool(catalogue.titles))
+    yield from aligned([header, *rows], left=len(header) - 2)
 
 
 def expert_lines(model: Model) -> Iterator[str]:

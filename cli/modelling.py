@@ -27,7 +27,14 @@ from .arguments import (
     open_registry,
     reasons_option,
 )
-from .describing import expert_lines, print_lines, quality_lines, summary
+from .describing import (
+    expert_lines,
+    group_lines,
+    neighbour_lines,
+    print_lines,
+    quality_lines,
+    summary,
+)
 from .mapping import mapping_options, print_findings
 from .tables import read_tables, table_options
 from .versions import publish_model, publish_options
@@ -67,6 +74,7 @@ def _tuning(flag: str, kind: type, meaning: str) -> Callable[[Command], Command]
     show_default=True,
 )
 @_tuning("--max-experts", int, "The most experts that the model may have.")
+@click.option("--no-history", is_flag=True, help="Learn nothing from who rated what.")
 @decimal_option
 @click.option("-o", "--output", metavar="MODEL", type=FILE, help="Save the model to this file.")
 @click.option("--publish", metavar="NAME", help="Publish the model under this name.")
@@ -115,9 +123,15 @@ def train(
 
 @click.command()
 @click.argument("model")
-def show(model: str) -> None:
+@click.option(
+    "--similar", metavar="PRODUCT", help="List this product's nearest neighbours instead."
+)
+def show(model: str, similar: str | None) -> None:
     """List a model's experts, the strongest first."""
     opened = open_model(model).model
+    if similar is not None:
+        print_lines(list(neighbour_lines(opened, similar)))
+        return
     print_lines([*summary(opened.document), "", *expert_lines(opened)])
 
 
@@ -163,11 +177,19 @@ def predict(
 @click.argument("table", type=FILE)
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as one JSON object.")
 @click.option("--report", metavar="FILE.html", type=FILE, help="Also write a page with charts.")
+@click.option(
+    "--history",
+    metavar="TABLE",
+    type=FILE,
+    multiple=True,
+    help="Earlier ratings, such as those it was trained on, as the customers' histories.",
+)
 @table_options
 @decimal_option
 def evaluate(
     model: str,
     table: Path,
+    history: tuple[Path, ...],
     product_table: Path | None,
     customer_table: Path | None,
     as_json: bool,
@@ -176,14 +198,17 @@ def evaluate(
 ) -> None:
     """Measure a model on rated rows, which it should not have been trained on."""
     from needrate.pages.report import evaluation_report
-    from needrate.trainer.evaluation import Outcomes
+    from needrate.trainer.evaluation.groups import by_group
+    from needrate.trainer.evaluation.outcomes import Outcomes
 
     opened = open_model(model).model
     rating, ids = opened.document.ratings.column, opened.document.id_columns
     rated = read_tables([table], product_table, customer_table, decimal, rating, ids)
     if report:
-        check_output(report, (table, Path(model), product_table, customer_table))
-    outcomes = Outcomes.on(opened, rated)
+        check_output(report, (table, *history, Path(model), product_table, customer_table))
+    earlier = read_tables(history, None, None, decimal, rating, ids).ratings if history else None
+    outcomes = Outcomes.on(opened, rated, earlier)
+    groups = by_group(outcomes)
     left_out = len(rated.ratings) - len(outcomes.ratings)
     if left_out:
         click.echo(f"Rows with no rating that the model knows are left out: {left_out:,}", err=True)
@@ -193,11 +218,18 @@ def evaluate(
     if as_json:
         products = {name: figures.model_dump() for name, figures in outcomes.by_product().items()}
         figures = outcomes.quality().model_dump() | {"left_out": left_out, "products": products}
+        figures["groups"] = {
+            group: {name: own.model_dump() for name, own in by_predictor.items()}
+            for group, by_predictor in groups.items()
+        }
         click.echo(json.dumps(figures, indent=2))
     else:
         print_lines(quality_lines(outcomes.quality(), f"rows of {table}"))
+        print_lines(group_lines(groups))
     if report:
-        write_file(report, evaluation_report(outcomes, Path(model).name, table.name).encode())
+        write_file(
+            report, evaluation_report(outcomes, groups, Path(model).name, table.name).encode()
+        )
         click.echo(f"Wrote {report}", err=True)
 
 

@@ -16,7 +16,7 @@ PRIOR_ROWS = 10
 
 @dataclass(frozen=True)
 class Catalogue:
-    """Each array has one more row, the last, for a product that is not listed."""
+    """The rates and shares have one more row, the last, for a product that is not listed."""
 
     column: str | None
     ids: Sequence[str]
@@ -27,20 +27,30 @@ class Catalogue:
     """Shape (products + 1, ratings), smoothed toward everyone's."""
     attribute_shares: Floats
     """How far a product's attributes, and not its ratings, say how a stranger would rate it."""
+    popularity: Floats
+    """Each listed product's number of ratings, or in format 1 its share of them."""
+    is_complete: bool = False
+    """Whether it is the shop's whole range, so that any other id is likely to be a mistake."""
 
     @classmethod
     def of(cls, document: Document) -> Self:
         products, overall = document.products, np.array(document.ratings.base_rates)
         if products is None:
-            return cls(None, (), Lookup(()), (), {}, overall[None], np.zeros(1))
+            return cls(None, (), Lookup(()), (), {}, overall[None], np.zeros(1), np.zeros(0))
         if isinstance(products, ProductTable):
             lookup, counts = Lookup(products.ids), np.zeros((len(products.ids) + 1, len(overall)))
             for name, own in products.counts.items():
                 counts[lookup[name]] = own
             rows = counts.sum(axis=1) + PRIOR_ROWS
             rates = (counts + PRIOR_ROWS * overall) / rows[:, None]
-            parts = products.titles, products.columns, rates, PRIOR_ROWS / rows
-            return cls(products.column, products.ids, lookup, *parts)
+            parts = (
+                products.titles,
+                products.columns,
+                rates,
+                PRIOR_ROWS / rows,
+                rows[:-1] - PRIOR_ROWS,
+            )
+            return cls(products.column, products.ids, lookup, *parts, is_complete=True)
         ids = document.attributes_by_name[products.column]
         assert isinstance(ids, Category)
         listed = [products.catalogue[name] for name in ids.values]
@@ -49,7 +59,16 @@ class Catalogue:
             for name in products.fixed_columns
         }
         rates = np.array([*(product.base_rates for product in listed), overall])
-        return cls(ids.name, ids.values, ids.lookup, (), columns, rates, np.zeros(len(rates)))
+        return cls(
+            ids.name,
+            ids.values,
+            ids.lookup,
+            (),
+            columns,
+            rates,
+            np.zeros(len(rates)),
+            np.array(ids.shares),
+        )
 
     def __len__(self) -> int:
         return len(self.ids)

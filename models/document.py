@@ -9,7 +9,9 @@ from pydantic import Field, JsonValue, model_validator
 
 from .attributes import Attribute, Category, Flags, Floats, Frozen, Integers, Share, Tag
 from .experts import Condition, Expert, describe, levels_meeting
+from .history.parameters import History
 from .matching import Clause, Precondition
+from .values import as_numbers
 
 FORMAT = 2
 MAX_EXPERTS = 50_000
@@ -25,6 +27,11 @@ class Ratings(Frozen):
     labels: tuple[str, ...] = Field(min_length=2)
     base_rates: tuple[Share, ...]
     satisfied: tuple[str, ...] = ()
+
+    def numbers(self) -> Floats | None:
+        """The labels as numbers, if they all are."""
+        numbers = as_numbers(self.labels)
+        return None if np.isnan(numbers).any() else numbers
 
     def satisfying(self) -> Flags:
         return np.array([label in self.satisfied for label in self.labels])
@@ -84,6 +91,17 @@ class Quality(Frozen):
     rightly_recommended: float | None = None
 
 
+class Figures(Frozen):
+    """How well some ratings were predicted and ranked. A figure is None where it can't apply."""
+
+    rows: int
+    rmse: float | None = None
+    log_loss: float | None = None
+    auc: float | None = None
+    ndcg: float | None = None
+    coverage: float | None = None
+
+
 class Training(Frozen):
     """How the model was made. Scoring does not read it, and the digest does not cover it."""
 
@@ -91,6 +109,8 @@ class Training(Frozen):
     settings: dict[str, JsonValue]
     notes: tuple[str, ...] = ()
     held_back: Quality | None = None
+    by_group: dict[str, dict[str, Figures]] | None = None
+    """For each group of held-back rows, the model's figures and the baselines'. Not in format 1."""
 
 
 class Document(Frozen):
@@ -105,6 +125,7 @@ class Document(Frozen):
     catch_all: tuple[float, ...] | None = None
     """With `fitted`: each rating's score before any expert speaks."""
     experts: tuple[Expert, ...] = Field(max_length=MAX_EXPERTS)
+    history: History | None = None
 
     @cached_property
     def attributes_by_name(self) -> dict[str, Attribute]:
@@ -173,6 +194,12 @@ class Document(Frozen):
     def _parts_agree(self) -> Self:
         self._check_ratings()
         self._check_names()
+        if self.history:
+            if self.method != "fitted" or not isinstance(self.products, ProductTable):
+                raise ValueError("a history needs the fitted method and a table of products")
+            self.history.check(
+                self.attributes_by_name, len(self.products.ids), len(self.ratings.labels)
+            )
         if len({expert.id for expert in self.experts}) < len(self.preconditions):
             raise ValueError("two experts share an id")
         return self

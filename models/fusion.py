@@ -1,6 +1,6 @@
 """What a rule that fuses experts' evidence gives back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -23,6 +23,9 @@ class Fused:
     ask_next: Integers
     """For an abstention or a close call, the attribute to ask about; otherwise NOTHING."""
     necessary: Pairs
+    effects: Floats
+    features: Floats
+    """These two are those of `Personal`. A model with no history gives them no columns."""
 
     def take(self, rows: Integers) -> Self:
         return type(self)(
@@ -31,6 +34,8 @@ class Fused:
             self.abstains[rows],
             self.ask_next[rows],
             self.necessary.take(rows),
+            self.effects[rows],
+            self.features[rows],
         )
 
     @classmethod
@@ -43,6 +48,8 @@ class Fused:
             np.concatenate([chunk.abstains for chunk in chunks]),
             np.concatenate([chunk.ask_next for chunk in chunks]),
             Pairs.joined([chunk.necessary for chunk in chunks]),
+            np.concatenate([chunk.effects for chunk in chunks]),
+            np.concatenate([chunk.features for chunk in chunks]),
         )
 
 
@@ -62,6 +69,23 @@ class Rows:
     """Shape (rows, attributes): unknown, and allowed as a question."""
 
 
+@dataclass(frozen=True)
+class Personal:
+    """The experts' evidence, fused with reputation and taste."""
+
+    probabilities: Floats
+    """Shape (ratings, rows)."""
+    ignorance: Floats
+    effects: Floats
+    """Shape (rows, causes). They add up to the expected rating."""
+    features: Floats
+    """Shape (rows, size). Times a past rating's pull, they give its effect."""
+
+
+Personaliser = Callable[[Floats, Floats], Personal]
+"""Takes the experts' probabilities and ignorance."""
+
+
 class Fusion(Protocol):
     """A rule for one model. It keeps the experts strongest first, with ties in order of id."""
 
@@ -72,4 +96,15 @@ class Fusion(Protocol):
     row_seconds: float
     """Roughly how long one row takes to fuse."""
 
-    def fuse(self, rows: Rows) -> Fused: ...
+    def fuse(self, rows: Rows, personalise: Personaliser | None = None) -> Fused: ...
+
+
+def row_sums(terms: Floats) -> Floats:
+    """From shape (ratings, rows), a rating at a time: NumPy's order changes for a single row."""
+    return sum(terms[1:], start=terms[0])
+
+
+def softmax(scores: Floats) -> Floats:
+    """Shape (ratings, rows), in and out."""
+    odds = np.exp(scores - scores.max(axis=0))
+    return odds / row_sums(odds)

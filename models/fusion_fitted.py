@@ -4,7 +4,7 @@ import numpy as np
 
 from .attributes import Floats, Integers
 from .document import Document
-from .fusion import NOTHING, Fused, Rows
+from .fusion import NOTHING, Fused, Personaliser, Rows, softmax
 from .matching import Matcher, Pairs
 from .necessity import PairNecessity, clause_probabilities
 
@@ -18,14 +18,6 @@ def evidence(beliefs: Floats, base_rates: Floats) -> Floats:
     return centred
 
 
-def softmax(scores: Floats) -> Floats:
-    """Shape (ratings, rows), in and out."""
-    odds = np.exp(scores - scores.max(axis=0))
-    # Added one rating at a time: NumPy's own order changes when there is only one row.
-    probabilities: Floats = odds / sum(odds[1:], start=odds[0])
-    return probabilities
-
-
 class MultipliedEvidence:
     def __init__(self, document: Document) -> None:
         self._base_rates = base_rates = np.array(document.ratings.base_rates)
@@ -36,7 +28,7 @@ class MultipliedEvidence:
         self.strengths = np.maximum(lengths[self.order], _TINY)
         self.favours = terms[self.order].argmax(axis=1)
         self.row_seconds = 1e-6 + 2e-8 * len(terms)
-        self._terms = terms[self.order].T.copy()
+        self.terms = terms[self.order].T.copy()
         self._catch_all = np.array(document.catch_all) - np.mean(document.catch_all or ())
         # The mean square of the difference that a term makes between two ratings' scores.
         self._swings = self.strengths**2 * 2 / (len(base_rates) - 1)
@@ -44,25 +36,46 @@ class MultipliedEvidence:
         preconditions = [document.preconditions[position] for position in self.order]
         self._matcher = Matcher(document.attributes, preconditions)
         self._necessity = PairNecessity(document.attributes, preconditions)
-        self._questions = _Questions(document, self.order, self._terms)
+        self._questions = _Questions(document, self.order, self.terms)
         nothing_known = np.full((1, len(document.attributes)), -1)
         self._variance_of_nothing = max(float(self._scores(nothing_known)[1][0]), _TINY)
 
-    def fuse(self, rows: Rows) -> Fused:
+    def fuse(self, rows: Rows, personalise: Personaliser | None = None) -> Fused:
         scores, variance, necessary, undecided, necessities = self._scores(rows.levels)
-        tempering = np.sqrt(1 + np.pi * variance / 8)
-        probabilities = np.ascontiguousarray(softmax(scores / tempering).T)
+        tempering = _tempering(variance)
+        probabilities = softmax(scores / tempering)
+        ignorance = np.minimum(variance / self._variance_of_nothing, 1)
+        effects = features = np.empty((len(variance), 0))
+        if personalise:
+            personal = personalise(probabilities, ignorance)
+            probabilities, ignorance = personal.probabilities, personal.ignorance
+            effects, features = personal.effects, personal.features
+        probabilities = np.ascontiguousarray(probabilities.T)
         if rows.blank.any():
-            by_attributes = rows.attribute_shares[:, None] * (probabilities - self._base_rates)
-            np.copyto(probabilities, rows.base_rates + by_attributes, where=rows.blank[:, None])
             necessary = necessary.where(~rows.blank[necessary.rows])
+            if not personalise:
+                for_strangers = self.for_strangers(
+                    probabilities, rows.base_rates, rows.attribute_shares
+                )
+                np.copyto(probabilities, for_strangers, where=rows.blank[:, None])
         return Fused(
             probabilities=probabilities,
-            ignorance=np.where(rows.blank, 1, np.minimum(variance / self._variance_of_nothing, 1)),
+            ignorance=np.where(rows.blank, 1, ignorance),
             abstains=rows.blank,
             ask_next=self._questions.next(rows, probabilities, tempering, undecided, necessities),
             necessary=necessary,
+            effects=effects,
+            features=features,
         )
+
+    def probabilities(self, levels: Integers) -> Floats:
+        """Shape (rows, ratings): by the experts alone, even where nothing is known."""
+        scores, variance, *_ = self._scores(levels)
+        return np.ascontiguousarray(softmax(scores / _tempering(variance)).T)
+
+    def for_strangers(self, by_experts: Floats, base_rates: Floats, shares: Floats) -> Floats:
+        """A product's own base rates, with their smoothing replaced by what its attributes say."""
+        return base_rates + shares[:, None] * (by_experts - self._base_rates)
 
     def _scores(self, levels: Integers) -> tuple[Floats, Floats, Pairs, Pairs, Floats]:
         """The expected scores and their variance, the necessary experts, and the undecided ones
@@ -72,9 +85,7 @@ class MultipliedEvidence:
         undecided = possible.where(in_doubt := np.flatnonzero(~is_sure))
         weights = np.ones(len(is_sure))
         weights[in_doubt] = necessities = self._necessity.of(levels, undecided)
-        scores = np.array(
-            [possible.total(weights * term[possible.experts]) for term in self._terms]
-        )
+        scores = np.array([possible.total(weights * term[possible.experts]) for term in self.terms])
         swings = necessities * (1 - necessities) * self._swings[undecided.experts]
         scores += self._catch_all[:, None]
         return scores, undecided.total(swings), possible.where(is_necessary), undecided, necessities
@@ -125,6 +136,10 @@ class _Questions:
             margin = _log_odds((probabilities * self._satisfied).sum(axis=1)) - self._threshold
             asks = asks | ((margin * tempering) ** 2 < by_attribute.sum(axis=1))
         return np.where(asks & by_attribute.any(axis=1), by_attribute.argmax(axis=1), NOTHING)
+
+
+def _tempering(variance: Floats) -> Floats:
+    return np.sqrt(1 + np.pi * variance / 8)
 
 
 def _log_odds(probability: Floats) -> Floats:

@@ -4,7 +4,7 @@ import numpy as np
 
 from .attributes import Floats
 from .document import Document
-from .fusion import NOTHING, Fused, Rows
+from .fusion import NOTHING, Fused, Personaliser, Rows
 from .matching import Matcher, Pairs
 
 
@@ -53,7 +53,8 @@ class EvidentialReasoning:
             for attribute, _ in precondition:
                 self._worth[attribute] += expert.weight * max(expert.rows, 1)
 
-    def fuse(self, rows: Rows) -> Fused:
+    def fuse(self, rows: Rows, personalise: Personaliser | None = None) -> Fused:
+        assert personalise is None, "only `fitted` learns from history"
         necessary = self._matcher.necessary(rows.levels)
         beliefs, ignorance = combine(necessary, self.strengths, self._beliefs)
         abstains = np.bincount(necessary.rows, minlength=necessary.row_count) == 0
@@ -67,4 +68,6 @@ class EvidentialReasoning:
             abstains=abstains,
             ask_next=np.where(asks, worth.argmax(axis=1), NOTHING),
             necessary=necessary,
+            effects=np.empty((len(ignorance), 0)),
+            features=np.empty((len(ignorance), 0)),
         )

@@ -128,9 +128,8 @@ class Clauses:
             for attribute, group in groupby(clauses, key=lambda clause: clause[0])
         }
         # Shape (conditions, experts). Short preconditions are padded with a clause that holds.
-        self.numbers = np.array(
-            list(zip_longest(*numbered, fillvalue=len(clauses))) or [()], np.intp
-        )
+        slots = list(zip_longest(*numbered, fillvalue=len(clauses)))
+        self.numbers = np.array(slots or [[len(clauses)] * len(numbered)], np.intp)
 
     def look_up(self, levels: Integers) -> NDArray[Any]:
         """Each clause's entry for each row of levels: shape (clauses + 1, rows)."""

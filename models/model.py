@@ -2,7 +2,7 @@
 
 import codecs
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -59,17 +59,24 @@ class Model:
         products: Sequence[object] | None = None,
         top: int = DEFAULT_TOP,
         reasons: int | None = DEFAULT_REASONS,
+        history: Mapping[Any, object] | Sequence[Mapping[Any, object] | None] | None = None,
+        exclude: Collection[object] | None = None,
+        where: Mapping[str, object] | None = None,
     ) -> list[dict[str, Any]]:
         """For each profile, the `unknown` and `predictions` fields of a prediction event.
 
         `profiles` is a list of dicts, or a pandas or Polars frame. The product is `product`, or
         else the one in the profile's product column. With neither, the best `top` of `products`,
         or of all products, are ranked. `reasons=None` gives every reason.
+
+        `history`, `exclude` and `where` are as in a profile event. `history` may also be a list,
+        with one for each profile.
         """
         # The one import against the layers: this is a public way into the scoring pipeline.
         from needrate.scoring.profiles import predict_profiles
 
-        return predict_profiles(self, profiles, reasons, top, product=product, products=products)
+        asked = {"product": product, "products": products, "exclude": exclude, "where": where}
+        return predict_profiles(self, profiles, reasons, top, history, asked)
 
     @cached_property
     def digest(self) -> str:
@@ -108,7 +115,10 @@ class Model:
     def to_json(self) -> bytes:
         """The model file, with a line for each attribute and expert so that it reads and diffs."""
         fields = []
-        for name, value in self.document.model_dump(exclude_none=True).items():
+        unknown_to_1 = {"training": {"by_group"}} if self.document.format == 1 else None
+        for name, value in self.document.model_dump(
+            exclude_none=True, exclude=unknown_to_1
+        ).items():
             if name in ("attributes", "experts") and value:
                 text = b"[\n    " + b",\n    ".join(map(_one_line, value)) + b"\n  ]"
             else:

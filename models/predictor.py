@@ -1,70 +1,128 @@
 """Answers a batch of queries with arrays: finds their products, and fuses the evidence."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
 from .attributes import UNKNOWN, UNSEEN, Floats, Integers
-from .catalogue import Catalogue
-from .decisions import Decider
+from .candidates import CandidateFinder, Candidates, Offer
 from .document import Document
-from .features import Featurizer
-from .fusion import Fused, Fusion
-from .fusion_fitted import MultipliedEvidence
-from .fusion_paper import EvidentialReasoning
-from .queries import DEFAULT_TOP, Inputs, Predictions, Query
+from .fusion import Fused
+from .history.reading import read_histories
+from .history.tastes import Histories, Tastes
+from .lookup import Lookup
+from .queries import DEFAULT_TOP, Ignored, Inputs, Predictions, Query
+from .ranking.filters import Filter
+from .ranking.ranker import EstimatingRanker, ExactRanker
+from .scorer import Scorer
 from .values import to_text
 
-# Rows are fused in chunks of about this many rows times experts, to bound the memory.
-_CHUNK_CELLS = 1 << 19
 _NAME_SECONDS = 2e-6
+_PAST_RATING_SECONDS = 4e-7
 
 
-class Predictor:
+class Predictor(Scorer):
     def __init__(self, document: Document) -> None:
-        self.catalogue = Catalogue.of(document)
-        self.featurizer = Featurizer(document, self.catalogue)
-        rule = EvidentialReasoning if document.method == "paper" else MultipliedEvidence
-        self.fusion: Fusion = rule(document)
-        self.decider = Decider(document)
-        self._chunk_rows = max(64, _CHUNK_CELLS // max(len(document.experts), 128))
-        self._product_names = np.array(self.catalogue.ids, object)
-
-    def fuse(
-        self, levels: Integers, products: Integers, current: Integers | None = None
-    ) -> Iterator[Fused]:
-        """Fuse the rows that `Featurizer.rows` makes of these, a chunk at a time."""
-        for start in range(0, max(len(levels), 1), self._chunk_rows):
-            chunk = slice(start, start + self._chunk_rows)
-            own = None if current is None else current[chunk]
-            yield self.fusion.fuse(self.featurizer.rows(levels[chunk], products[chunk], own))
+        super().__init__(document)
+        self.ranker = EstimatingRanker(document, self) if self.history else ExactRanker(self)
+        where = Filter(self.catalogue, document.attributes_by_column)
+        self._finder = CandidateFinder(self.catalogue, where)
+        self._ratings = Lookup(document.ratings.labels)
+        self._product_names = np.array([*self.catalogue.ids, None], object)
 
     def predict(self, queries: Sequence[Query]) -> Predictions:
         """A query about more products than its `top` gets rows for a shortlist of the best."""
         codes = self.featurizer.codes([query.profile for query in queries])
-        levels = np.maximum(codes, UNKNOWN)
+        levels, ignored = np.maximum(codes, UNKNOWN), defaultdict[int, Counter[str]](Counter)
+        rated = owned = Histories.none(len(queries))
+        if (given := [query.history for query in queries]).count(None) < len(queries):
+            rated, owned = read_histories(given, self.catalogue.lookup, self._ratings, ignored)
+        tastes = self.tastes(levels, rated)
+
         named, listed = self._named(queries)
-        if listed.min(initial=0) >= 0:
-            owners, products = np.arange(len(queries)), listed
-            names = self._product_names[listed].tolist()
-        else:
-            wanted = list(map(self._shortlist, queries, named, levels))
-            owners = np.repeat(np.arange(len(queries)), list(map(len, wanted)))
-            names, products = self._look_up(list(chain.from_iterable(wanted)))
+        owners, products, current = np.arange(len(queries)), listed, None
+        others: dict[int, tuple[int, str | None, Offer]] = {}
+        if listed.min(initial=0) < 0:
+            found = self._candidates(queries, named, listed, owned, ignored)
+            owners, products, others = self._rows(found, listed, levels, tastes)
             levels = levels[owners]
-        fused = Fused.joined(list(self.fuse(levels, products)))
+        names, known = self._product_names[products].tolist(), products != UNKNOWN
+        if others:
+            rows, offers = list(others), [offer for _, _, offer in others.values()]
+            for row, (product, name, _) in others.items():
+                names[row] = name if product == UNKNOWN else names[row]
+            if any(offers):
+                current = np.full_like(levels, UNKNOWN)
+                current[rows] = self.featurizer.levels(offers)
+            described = levels[rows] if current is None else np.maximum(levels, current)[rows]
+            own = self.featurizer.of_product & ~self.featurizer.is_id
+            known[rows] |= (described[:, own] != UNKNOWN).any(axis=1)
+            known[rows] |= [len(offer) > 1 for offer in offers]
+
+        fused = Fused.joined(list(self.chunks(levels, products, current, tastes, owners)))
         inputs = self._inputs(codes, listed, owners, products)
-        return Predictions(inputs, owners, products, names, fused)
+        counted = {at: +counts for at, counts in ignored.items() if counts.total()}
+        return Predictions(inputs, owners, products, names, known, fused, tastes, counted)
 
     def seconds(self, queries: Sequence[Query]) -> Floats:
-        """Roughly how long each query will take, which follows from its number of products."""
+        """Roughly how long each query will take, from its numbers of products and past ratings."""
         named, listed = self._named(queries)
-        rows = np.ones(len(queries))
+        seconds = np.full(len(queries), row := self.row_seconds + _NAME_SECONDS)
+        tops = np.ones(len(queries))
         for at in np.flatnonzero(listed == UNKNOWN).tolist():
-            if not to_text(named[at]):
-                rows[at] = len(queries[at].products or self.catalogue)
-        return rows * (self.fusion.row_seconds + _NAME_SECONDS)
+            if self.catalogue and not to_text(named[at]):
+                query = queries[at]
+                tops[at] = top = query.top or DEFAULT_TOP
+                seconds[at] = (len(query.products or ()) + top) * row + self.ranker.seconds(top)
+        if (given := [query.history for query in queries]).count(None) < len(queries):
+            lengths = np.array([len(one) if isinstance(one, dict) else 0 for one in given])
+            seconds += _PAST_RATING_SECONDS * lengths * (2 + tops)
+        return seconds
+
+    def _candidates(
+        self,
+        queries: Sequence[Query],
+        named: Sequence[object],
+        listed: Integers,
+        owned: Histories,
+        ignored: Ignored,
+    ) -> dict[int, Candidates]:
+        """Of each query that is not simply about one listed product."""
+        starts, ends = owned.starts.tolist(), np.cumsum(owned.counts).tolist()
+        return {
+            at: self._finder.find(
+                at, queries[at], named[at], owned.products[starts[at] : ends[at]], ignored[at]
+            )
+            for at in np.flatnonzero(listed < 0).tolist()
+        }
+
+    def _rows(
+        self,
+        found: dict[int, Candidates],
+        listed: Integers,
+        levels: Integers,
+        tastes: Tastes | None,
+    ) -> tuple[Integers, Integers, dict[int, tuple[int, str | None, Offer]]]:
+        """Each row's query and product, and by row, those that are not as the catalogue has them."""
+        rankings = [one.ranking for one in found.values() if one.ranking]
+        shortlists = self.ranker.shortlists(levels, tastes, rankings) if rankings else []
+        for ranking, shortlist in zip(rankings, shortlists, strict=True):
+            found[ranking.customer].listed = shortlist
+        counts = np.ones(len(listed), np.intp)
+        counts[list(found)] = [len(one.listed) + len(one.others) for one in found.values()]
+        owners, starts = (
+            np.repeat(np.arange(len(listed)), counts),
+            (np.cumsum(counts) - counts).tolist(),
+        )
+        products, others = listed[owners], {}
+        for at, one in found.items():
+            middle = starts[at] + len(one.listed)
+            if len(one.listed):
+                products[starts[at] : middle] = one.listed
+            others.update(enumerate(one.others, middle))
+        products[list(others)] = [product for product, _, _ in others.values()]
+        return owners, products, others
 
     def _named(self, queries: Sequence[Query]) -> tuple[Sequence[object], Integers]:
         """The one product that each query names, if any, and its code."""
@@ -80,35 +138,6 @@ class Predictor:
             ]
             codes = self.catalogue.lookup.codes(named)
         return named, codes
-
-    def _shortlist(self, query: Query, named: object, levels: Integers) -> Sequence[str]:
-        """The products to predict for. A model without products may be asked about ""."""
-        if name := to_text(named):
-            return (name,)
-        if query.products is not None:
-            names, _ = self._look_up([to_text(name) for name in query.products])
-            candidates: Sequence[str] = [name for name in dict.fromkeys(names) if name]
-        else:
-            candidates = self.catalogue.ids or ("",)
-        top = query.top or DEFAULT_TOP
-        return candidates if len(candidates) <= top else self._best(candidates, levels, top)
-
-    def _best(self, candidates: Sequence[str], levels: Integers, top: int) -> list[str]:
-        names, products = self._look_up(candidates)
-        repeated = np.broadcast_to(levels, (len(names), len(levels)))
-        chunks = [fused.probabilities for fused in self.fuse(repeated, products)]
-        satisfaction = self.decider.satisfaction(np.concatenate(chunks))
-        best = sorted(zip((-satisfaction).tolist(), map(str, names), strict=True))[:top]
-        return [name for _, name in best]
-
-    def _look_up(self, given: Sequence[str]) -> tuple[list[str | None], Integers]:
-        """Each product's name, as training spelled it if it was there, and its level."""
-        levels = np.maximum(self.catalogue.lookup.codes(given), UNKNOWN)
-        names = [
-            name or None if level == UNKNOWN else self.catalogue.ids[level]
-            for name, level in zip(given, levels.tolist(), strict=True)
-        ]
-        return names, levels
 
     def _inputs(
         self, codes: Integers, named: Integers, owners: Integers, products: Integers

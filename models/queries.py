@@ -1,5 +1,6 @@
 """What a model is asked, and the arrays that it answers with."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
@@ -8,10 +9,14 @@ from msgspec import Struct
 
 from .attributes import Flags, Integers
 from .fusion import Fused
+from .history.tastes import Tastes
 from .profiles import Profile
 
 DEFAULT_TOP = 10
 DEFAULT_REASONS = 3
+
+Ignored = dict[int, Counter[str]]
+"""By a query's position, how many of its parts were passed over, for each cause."""
 
 
 class Query(Protocol):
@@ -25,6 +30,12 @@ class Query(Protocol):
     def products(self) -> Sequence[object] | None: ...
     @property
     def top(self) -> int | None: ...
+    @property
+    def history(self) -> object: ...
+    @property
+    def exclude(self) -> object: ...
+    @property
+    def where(self) -> object: ...
 
 
 @dataclass(frozen=True)
@@ -41,7 +52,7 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Predictions:
-    """One row for each query and product. A query's rows are together, in the queries' order."""
+    """One row for each query and shortlisted product. A query's rows are together, in the queries' order."""
 
     inputs: Inputs
     queries: Integers
@@ -49,7 +60,12 @@ class Predictions:
     products: Integers
     """Each row's product as a position in the catalogue, or UNKNOWN."""
     names: list[str | None]
+    known: Flags
+    """Whether the catalogue lists the row's product, or the query describes it."""
     fused: Fused
+    tastes: Tastes | None
+    """By query."""
+    ignored: Ignored
 
     def take(self, rows: Integers) -> Self:
         return replace(
@@ -57,5 +73,6 @@ class Predictions:
             queries=self.queries[rows],
             products=self.products[rows],
             names=[self.names[row] for row in rows.tolist()],
+            known=self.known[rows],
             fused=self.fused.take(rows),
         )

@@ -2,13 +2,16 @@
 
 import math
 
+from needrate.models.document import Figures
 from needrate.models.listing import list_experts
-from needrate.trainer.evaluation import Outcomes
+from needrate.trainer.evaluation.outcomes import Outcomes
 
 from .rendering import render
 
 
-def evaluation_report(outcomes: Outcomes, model_name: str, table_name: str) -> str:
+def evaluation_report(
+    outcomes: Outcomes, groups: dict[str, dict[str, Figures]], model_name: str, table_name: str
+) -> str:
     curve = outcomes.accuracy_by_abstention()
     least_accuracy = min(accuracy for _, accuracy in curve)
     return render(
@@ -17,6 +20,7 @@ def evaluation_report(outcomes: Outcomes, model_name: str, table_name: str) -> s
         table_name=table_name,
         document=outcomes.model.document,
         quality=outcomes.quality(),
+        groups=groups,
         calibration=outcomes.calibration(),
         confusion=outcomes.confusion().tolist(),
         curve=curve,

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from .events import MappedEvent, ProfileEvent, Rejection
+from .events import ANY_SHAPE, MappedEvent, ProfileEvent, Rejection, to_json
 from .keys import KeyIds
 from .limits import checked
 from .mapping import FieldMapping
@@ -16,7 +16,24 @@ _EVENTS_WORTH_TYPES = 16
 _EVENTS_BETWEEN_LESSONS = 100
 
 _MAPPED = MappedEvent[dict[str, Any]]
-_decode_own = msgspec.json.Decoder(ProfileEvent[dict[str, Any]]).decode
+_decode_event = msgspec.json.Decoder(ProfileEvent[dict[str, Any]]).decode
+_decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+def _decode_own(content: bytes) -> Decoded:
+    try:
+        return _decode_event(content)
+    except (msgspec.ValidationError, UnicodeDecodeError):
+        if not any(b'"%b"' % name.encode() in content for name in ANY_SHAPE):
+            raise
+    # Nothing in these fields rejects an event, not even a number or text that can't be read.
+    fields = _decode_fields(content)
+    for name in fields.keys() & ANY_SHAPE:
+        try:
+            msgspec.json.decode(fields[name])
+        except ValueError:
+            fields[name] = msgspec.Raw(b"false")
+    return _decode_event(to_json(fields))
 
 
 class ProfileDecoder:

@@ -1,6 +1,6 @@
 """The events that go in and come out."""
 
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
@@ -13,6 +13,7 @@ MAX_PREDICTION_BYTES = 512 * 1024
 MAX_DEPTH = 32
 MAX_PRODUCTS = 10_000
 MAX_TOP = 100
+ANY_SHAPE = ("history", "exclude", "where")
 
 Id = str | int | float
 Profile = TypeVar("Profile")
@@ -23,8 +24,12 @@ class ProfileEvent(Struct, Generic[Profile], gc=False):
     event_id: Id | None = None
     customer_id: Id | None = None
     product: Id | None = None
-    products: Annotated[list[Id], Meta(max_length=MAX_PRODUCTS)] | None = None
+    products: Annotated[list[Id | dict[str, Any]], Meta(max_length=MAX_PRODUCTS)] | None = None
     top: Annotated[int, Meta(ge=1, le=MAX_TOP)] | None = None
+    # Any shape is let in, since events may have had fields of these names for other purposes.
+    history: Any = None
+    exclude: Any = None
+    where: Any = None
 
 
 class MappedEvent(ProfileEvent[Profile], gc=False):
@@ -42,15 +47,29 @@ class Reason(Struct, gc=False):
     weight: float
 
 
+class Cause(Struct, gc=False, omit_defaults=True):
+    """One part of the expected rating. A prediction's effects add up to it."""
+
+    cause: Literal["rating", "other ratings", "reputation", "profile", "experts", "limit"]
+    text: str
+    effect: float
+    product: str | None = None
+    rating: str | None = None
+
+
 class Prediction(Struct, gc=False):
     product: str | None
+    title: str | None
+    known: bool | None
     rating: str | None
     probabilities: dict[str, float]
+    expected: float | None
     ignorance: float
     satisfaction: float | None
     decision: Decision | None
     ask_next: str | None
     reasons: list[Reason]
+    because: list[Cause]
 
 
 class PredictionEvent(Struct, gc=False):
@@ -64,6 +83,7 @@ class PredictionEvent(Struct, gc=False):
     unknown: list[str]
     predictions: list[Prediction]
     context: dict[str, Any] | UnsetType = UNSET
+    ignored: dict[str, int] | UnsetType = UNSET
 
 
 class FeedbackEvent(Struct, gc=False):

@@ -16,7 +16,18 @@ from .paths import at
 
 T = TypeVar("T")
 
-FIELDS = ("profile", "event_id", "customer_id", "product", "products", "top", "rating")
+FIELDS = (
+    "profile",
+    "event_id",
+    "customer_id",
+    "product",
+    "products",
+    "top",
+    "history",
+    "exclude",
+    "where",
+    "rating",
+)
 COLUMN = "profile."
 """Starts the name of a field that is one column of the profile."""
 SKIPPED = Rejection("Skipped", "--only leaves this event out")

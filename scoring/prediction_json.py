@@ -15,22 +15,20 @@ from numpy.typing import NDArray
 
 from needrate.models import Model
 from needrate.models.attributes import UNKNOWN, Flags, Floats
-from needrate.models.decisions import DECISIONS, STEPS, in_steps
+from needrate.models.decisions import DECISIONS, RECOMMEND, SKIP, STEPS, in_steps
 from needrate.models.fusion import NOTHING
 from needrate.models.matching import Pairs
 from needrate.models.queries import Predictions
 
+from .cause_json import CauseWriter
 from .events import to_json
-
-Parts = Iterable[bytes]
-"""One part of each row's JSON."""
+from .json_parts import Parts, numbers_json
 
 
 def _encoded(values: Iterable[object], template: bytes = b"%b") -> NDArray[Any]:
     return np.array([template % to_json(value) for value in values], object)
 
 
-_PRODUCT = b'{"product":%b'
 _FIGURES = _encoded(number / STEPS for number in range(STEPS + 1))
 _WEIGHTS = np.array([*(figure + b"}" for figure in _FIGURES), b""], object)
 _DECISIONS = _encoded([*DECISIONS, None], b',"decision":%b')
@@ -45,7 +43,13 @@ class PredictionWriter:
         names = predictor.featurizer.names
         self._unknown = [_subsets(names[at : at + 8]) for at in range(0, len(names), 8)]
         # Position -1 of each table serves for no rating, nothing to ask, or no further reason.
-        self._products = _encoded([*predictor.catalogue.ids, None], _PRODUCT)
+        catalogue, self._numbers = predictor.catalogue, document.ratings.numbers()
+        titles = catalogue.titles or repeat(None)
+        self._products = np.array(
+            [*map(_product, catalogue.ids, titles, repeat(True)), b""], object
+        )
+        self._knows_products, self._is_complete = bool(catalogue), catalogue.is_complete
+        self._causes = CauseWriter(model) if document.history else None
         self._ratings = _encoded([*labels, None], b',"rating":%b,"probabilities":{')
         self._labels = [*_encoded(labels[:1], b"%b:"), *_encoded(labels[1:], b",%b:")]
         columns = [attribute.column for attribute in document.attributes]
@@ -72,24 +76,40 @@ class PredictionWriter:
     def predictions(self, predictions: Predictions, reasons: int | None) -> list[Parts]:
         fused = predictions.fused
         products = self._products[predictions.products].tolist()
+        known = predictions.known.tolist()
         for row in np.flatnonzero(predictions.products == UNKNOWN).tolist():
-            products[row] = _PRODUCT % to_json(predictions.names[row])
+            products[row] = _product(
+                predictions.names[row], None, known[row] if self._knows_products else None
+            )
         ratings = np.where(fused.abstains, NOTHING, fused.probabilities.argmax(axis=1))
         satisfaction = self._decider.satisfaction(fused.probabilities)
+        decisions = self._decider.decisions(fused)
+        if self._is_complete:
+            decisions[~predictions.known & (decisions == RECOMMEND)] = SKIP
         parts: list[Parts] = [products, self._ratings[ratings].tolist()]
         for label, figures in zip(self._labels, _figures(fused.probabilities.T), strict=True):
             parts += repeat(label), figures
         parts += (
-            repeat(b'},"ignorance":'),
+            repeat(b'},"expected":'),
+            repeat(b"null")
+            if self._numbers is None
+            else numbers_json((fused.probabilities * self._numbers).sum(axis=1)),
+            repeat(b',"ignorance":'),
             _figures(fused.ignorance),
             repeat(b',"satisfaction":'),
             _figures(satisfaction) if self._has_satisfaction else repeat(b"null"),
-            _DECISIONS[self._decider.decisions(fused)].tolist(),
+            _DECISIONS[decisions].tolist(),
             self._questions[fused.ask_next].tolist(),
             *self._reasons(fused.necessary, reasons),
-            repeat(b"]}"),
         )
-        return parts
+        if self._causes is None or reasons == 0:
+            return [*parts, repeat(b'],"because":[]}')]
+        return [
+            *parts,
+            repeat(b'],"because":['),
+            *self._causes.parts(predictions, reasons),
+            repeat(b"]}"),
+        ]
 
     def _reasons(self, necessary: Pairs, most: int | None) -> Iterator[Parts]:
         """Every row's strongest reason and its weight, then every row's next, and so on."""
@@ -117,15 +137,15 @@ def writer_for(model: Model) -> PredictionWriter:
     return _writers[model]
 
 
+def _product(name: str | None, title: str | None, known: bool | None) -> bytes:
+    return to_json({"product": name, "title": title or None, "known": known})[:-1]
+
+
 def _subsets(names: list[str]) -> NDArray[Any]:
     """Shape (2, 256): the names that a byte's bits select, to begin a list and to go on with it."""
     bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).tolist()
     lists = [to_json(list(compress(names, chosen)))[1:-1] for chosen in bits]
     return np.array([lists, [listed and b"," + listed for listed in lists]], object)
-
-
-def joined(parts: Iterable[Parts]) -> list[bytes]:
-    return list(map(b"".join, zip(*parts, strict=False)))
 
 
 def _figures(shares: Floats) -> Any:

@@ -1,8 +1,9 @@
 """JSON Schema for the events, from their types."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
+from msgspec import Meta
 
 from needrate.models.attributes import Attribute, Category, Tag
 from needrate.models.catalogue import Catalogue
@@ -13,6 +14,12 @@ from . import events
 
 class ProfileEvent(events.ProfileEvent[dict[str, Any]]):
     """What is known of a visitor, and which products to predict for."""
+
+    history: Annotated[Any, Meta(description='Ratings by product, as {"PRODUCT": RATING}.')] = None
+    exclude: Annotated[Any, Meta(description="A list of products to leave out of a ranking.")] = (
+        None
+    )
+    where: Annotated[Any, Meta(description="By product column, a value, a list or a range.")] = None
 
 
 class PredictionEvent(events.PredictionEvent):

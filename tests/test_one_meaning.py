@@ -13,8 +13,8 @@ from needrate.scoring.events import ProfileEvent
 from needrate.scoring.mapping import FieldMapping
 from needrate.stream.monitor.ratings import Feedback
 from needrate.stream.monitor.training_table import TableBuilder
-from needrate.trainer.cases import Cases
 from needrate.trainer.dataset.sources import Tables
+from needrate.trainer.evaluation.cases import Cases
 from needrate.trainer.settings import Settings
 from needrate.trainer.tables.reading import read_table
 from needrate.trainer.tables.table import Table

@@ -22,8 +22,13 @@ from .settings import Settings
 
 
 def assemble(
-    learned: Learned, examples: Examples, prepared: Prepared, settings: Settings
+    learned: Learned,
+    examples: Examples,
+    prepared: Prepared,
+    settings: Settings,
+    with_table: bool = False,
 ) -> Document:
+    """`with_table` asks for format 2's catalogue, even where format 1's would do."""
     if len(learned.experts) > MAX_EXPERTS:
         raise NeedrateError(
             f"training found {len(learned.experts):,} experts, and a model may have"
@@ -48,7 +53,7 @@ def assemble(
         attributes=_with_fewer_cuts(examples.attributes, learned)
         if settings.method == "fitted"
         else examples.attributes,
-        products=_products(examples, prepared.catalogue),
+        products=_products(examples, prepared.catalogue, with_table),
         catch_all=learned.catch_all and tuple(map(_rounded, learned.catch_all)),
         experts=tuple(
             Expert(
@@ -84,13 +89,15 @@ def _with_fewer_cuts(attributes: Sequence[Attribute], learned: Learned) -> tuple
     )
 
 
-def _products(examples: Examples, catalogue: Catalogue | None) -> Products | ProductTable | None:
+def _products(
+    examples: Examples, catalogue: Catalogue | None, as_table: bool
+) -> Products | ProductTable | None:
     if catalogue is None:
         return None
     named = examples.products != UNKNOWN
     counts = np.zeros((len(catalogue.ids), examples.rating_count), np.intp)
     np.add.at(counts, (examples.products[named], examples.ratings[named]), 1)
-    if catalogue.is_declared or len(catalogue.ids) > MOST_PRODUCTS_IN_EXPERTS:
+    if as_table or catalogue.is_declared or len(catalogue.ids) > MOST_PRODUCTS_IN_EXPERTS:
         return ProductTable(
             column=catalogue.column,
             ids=tuple(catalogue.ids),

@@ -21,9 +21,9 @@ from needrate.models.frames import is_frame, plain
 from needrate.models.lookup import UNKNOWN, Lookup
 from needrate.models.values import Names, to_text
 
-from .cases import Cases
 from .dataset.scale import MAX_RATINGS
 from .dataset.sources import Tables
+from .evaluation.cases import Cases
 from .settings import Settings
 from .tables.frames import table_from_frame
 from .tables.reading import read_table
@@ -39,7 +39,8 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     The parameters are the options of `needrate train`. `measure=False` halves the work, and
     leaves the model without figures from held-back rows. `product_table` and `customer_table` are
-    frames, lists of dicts or paths, and `predict` joins them too.
+    frames, lists of dicts or paths, and `predict` joins them too. With history, it predicts for a
+    customer from their rows in `fit`.
     """
 
     def __init__(
@@ -62,6 +63,7 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         scale: Sequence[object] = (),
         product_table: Any = None,
         customer_table: Any = None,
+        no_history: bool = False,
     ) -> None:
         self.method = method
         self.max_experts = max_experts
@@ -80,6 +82,7 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.scale = scale
         self.product_table = product_table
         self.customer_table = customer_table
+        self.no_history = no_history
 
     def fit(self, X: Any, y: Any) -> Self:
         """Rows with no rating are left out."""
@@ -108,7 +111,10 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self._side_table("customer_table"),
         )
         self.model_ = train(self._tables, settings, measure=measure)
-        self._tables = replace(self._tables, ratings=Table("X", {}))
+        # A model holds nobody's ratings, so the estimator keeps them as its customers' histories.
+        kept = [*map(table.name_of, self._ids()), rating] if self.model_.document.history else []
+        earlier = {name: self._tables.ratings.columns[name] for name in kept}
+        self._tables = replace(self._tables, ratings=Table("the training rows", earlier))
 
         ratings = self.model_.document.ratings.labels
         rows = dict(
@@ -138,12 +144,12 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 stacklevel=2,
             )
             table = self._positioned(np.array(list(table.columns.values()), object).T)
-        cases = Cases.of(self.model_, replace(self._tables, ratings=table))
+        cases = Cases.of(self.model_, replace(self._tables, ratings=table), self._tables.ratings)
         if cases.absent:
             warnings.warn(
                 f"X lacks {', '.join(cases.absent)}; those cells are unknown", stacklevel=2
             )
-        probabilities = cases.fused_by(self.model_).probabilities[:, self._order]
+        probabilities = cases.probabilities(self.model_)[:, self._order]
         scaled: Floats = probabilities / probabilities.sum(axis=1, keepdims=True)
         return scaled
 

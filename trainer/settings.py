@@ -32,6 +32,7 @@ class Settings(Frozen):
     recommend_at: float = Field(0.5, ge=0, le=1)
     method: Method = "fitted"
     max_experts: int | None = Field(None, ge=1)
+    no_history: bool = False
 
     min_support: float = Field(0.05, gt=0, le=1)
     min_confidence: float = Field(0.10, ge=0, le=1)

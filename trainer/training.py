@@ -7,24 +7,25 @@ from joblib import Parallel, cpu_count, delayed
 from threadpoolctl import threadpool_limits
 
 from needrate.models import Model
-from needrate.models.document import Quality, Training
+from needrate.models.document import Document, Figures, Quality, Training
 from needrate.models.model import check_size
 
 from .assembly import assemble
-from .cases import Cases
 from .dataset.examples import Examples
 from .dataset.notes import WARNING
 from .dataset.preparation import Prepared, prepare
 from .dataset.sources import Tables
-from .evaluation import Outcomes
+from .evaluation import holdout
+from .evaluation.groups import by_group
 from .fitted import learning as fitted
+from .history import learning as history
+from .history.plan import Plan
 from .paper import learning as paper
 from .settings import Settings
 from .tables.table import Table
 
 Progress = Callable[[str], None]
 
-_HELD_BACK_PARTS = 5
 _FEWEST_CUSTOMERS = 10
 _CELLS_WORTH_A_PROCESS = 20_000
 # The search's time grows with the number of ranges, so a wide table gets fewer for each column.
@@ -46,13 +47,17 @@ def train(
     notes = list(prepared.notes)
     for note in notes:
         progress(note)
+    plan = Plan.of(prepared, settings)
     jobs = 2 if measure and prepared.examples.levels.size > _CELLS_WORTH_A_PROCESS else 1
     measuring = Parallel(min(jobs, cpu_count()), return_as="generator", max_nbytes=None)(
-        [delayed(_held_back_quality)(prepared, settings)] if measure else []
+        [delayed(_measure)(prepared, settings, plan)] if measure else []
     )
     progress(f"Learning from {len(prepared.examples):,} rows")
-    document = _learn(prepared.examples, prepared, settings, progress).document
-    if not document.experts:
+    document, note = _learn(prepared.examples, prepared, settings, plan, progress)
+    if note:
+        notes.append(note)
+        progress(note)
+    if not document.experts and not document.history:
         fix = "lower --min-support" if settings.method == "paper" else "add other columns"
         notes.append(
             f"{WARNING}no expert was found, so this model knows only the base rates; {fix},"
@@ -60,35 +65,58 @@ def train(
         )
         progress(notes[-1])
     if measure:
-        part = "the latest fifth of the ratings" if settings.time else "a fifth of the customers"
+        part = (
+            "the latest fifth of the ratings"
+            if settings.time
+            else f"a fifth of the {'ratings' if plan else 'customers'}"
+        )
         progress(f"Evaluating: training again without {part}, to test on them")
-    (held_back,) = list(measuring) or [None]
+    ((held_back, groups),) = list(measuring) or [(None, None)]
     training = Training(
         rows=len(prepared.examples),
         settings=settings.as_used(),
         notes=tuple(notes),
         held_back=held_back,
+        by_group=groups or None,
     )
     model = Model(document.model_copy(update={"training": training}))
     check_size(len(model.to_json()), "the model", document.format)
     return model
 
 
-def _learn(examples: Examples, prepared: Prepared, settings: Settings, progress: Progress) -> Model:
+def _learn(
+    examples: Examples,
+    prepared: Prepared,
+    settings: Settings,
+    plan: Plan | None,
+    progress: Progress,
+) -> tuple[Document, str | None]:
+    """And a note on history, if that was tried."""
     # Left to themselves, the libraries' threads would sum in an order that varies between runs.
     with threadpool_limits(1):
         if settings.method == "paper":
-            learned = paper.learn(examples, settings)
-        else:
-            learned = fitted.learn(examples, settings, progress)
-    return Model(assemble(learned, examples, prepared, settings))
+            return assemble(paper.learn(examples, settings), examples, prepared, settings), None
+        if plan is None:
+            return assemble(
+                fitted.learn(examples, settings, progress), examples, prepared, settings
+            ), None
+        experts = fitted.learn(
+            examples, settings, progress, plan.for_experts, plan.has_many_products
+        )
+        document = assemble(experts, examples, prepared, settings, with_table=True)
+        learned, note = history.learn(document, examples, plan, progress)
+    if learned is None:
+        return assemble(experts, examples, prepared, settings), note
+    return document.model_copy(update={"history": learned}), note
 
 
-def _held_back_quality(prepared: Prepared, settings: Settings) -> Quality | None:
-    if len(np.unique(prepared.examples.customers)) < _FEWEST_CUSTOMERS:
-        return None
+def _measure(
+    prepared: Prepared, settings: Settings, plan: Plan | None
+) -> tuple[Quality | None, dict[str, dict[str, Figures]] | None]:
     examples = prepared.examples
-    rest, held_back = examples.latest(_HELD_BACK_PARTS) or next(examples.splits(_HELD_BACK_PARTS))
-    model = _learn(rest, prepared, settings, lambda _: None)
-    cases = Cases(held_back.levels_under(model.document.attributes), held_back.products, True)
-    return Outcomes.of(model, cases, held_back.ratings).quality()
+    if len(np.unique(examples.customers)) < _FEWEST_CUSTOMERS:
+        return None, None
+    rest, held_back = holdout.split(examples, bool(plan), bool(plan and plan.has_many_products))
+    document, _ = _learn(rest, prepared, settings, plan, lambda _: None)
+    outcomes = holdout.outcomes_on(Model(document), rest, held_back, bool(settings.customer))
+    return outcomes.quality(), by_group(outcomes)

@@ -2,15 +2,25 @@
 
 import numpy as np
 
+from needrate.models.matching import ragged
+from needrate.models.queries import DEFAULT_TOP
 from needrate.scoring.batch import Batch
 
 
 def choose(batch: Batch) -> None:
-    """The likeliest to satisfy come first, and equals go by name."""
-    predictions = batch.predictions
+    """The `top` likeliest to satisfy, with equals by name. Likely mistakes for an id come last."""
+    predictions, predictor = batch.predictions, batch.deployed.model.predictor
     if np.diff(predictions.queries).all():
         return
-    decider = batch.deployed.model.predictor.decider
-    doubts = (-decider.satisfaction(predictions.fused.probabilities)).tolist()
-    keys = list(zip(predictions.queries.tolist(), doubts, predictions.names, strict=True))
-    batch.predictions = predictions.take(np.array(sorted(range(len(keys)), key=keys.__getitem__)))
+    doubts = -predictor.decider.satisfaction(predictions.fused.probabilities)
+    if predictor.catalogue.is_complete:
+        doubts += 2 * ~predictions.known
+    order = np.lexsort((doubts, predictions.queries))
+    ties = np.flatnonzero((np.diff(doubts[order]) == 0) & (np.diff(predictions.queries) == 0))
+    for run in np.split(ties, np.flatnonzero(np.diff(ties) > 1) + 1) if len(ties) else ():
+        tied = slice(run[0], run[-1] + 2)
+        order[tied] = sorted(order[tied].tolist(), key=lambda row: predictions.names[row] or "")
+    counts = np.bincount(predictions.queries, minlength=len(batch.messages))
+    tops = [message.event.top or DEFAULT_TOP for message in batch.messages]
+    _, best = ragged(np.cumsum(counts) - counts, np.minimum(counts, tops))
+    batch.predictions = predictions.take(order[best])

@@ -1,6 +1,6 @@
 """Stage 5: from the chosen predictions to each message's prediction event, as JSON."""
 
-from itertools import pairwise, repeat
+from itertools import islice, pairwise, repeat
 from typing import get_args
 
 import numpy as np
@@ -9,7 +9,8 @@ from needrate.rollout.assignment import Arm
 from needrate.scoring.batch import Batch
 from needrate.scoring.deployed import SHORT_DIGEST, Deployed
 from needrate.scoring.events import to_json
-from needrate.scoring.prediction_json import Parts, joined, writer_for
+from needrate.scoring.json_parts import Parts, joined
+from needrate.scoring.prediction_json import writer_for
 
 
 def encode(batch: Batch, reasons: int | None) -> None:
@@ -24,6 +25,10 @@ def encode(batch: Batch, reasons: int | None) -> None:
     ends: Parts = repeat(b"]}")
     if getattr(events[0], "copied", None):
         ends = [b'],"context":%b}' % to_json(event.copied) for event in events]
+    if predictions.ignored:
+        ends = list(islice(ends, len(events)))
+        for at, counts in predictions.ignored.items():
+            ends[at] = b'%b,"ignored":%b}' % (ends[at][:-1], to_json(dict(counts)))
     sources = {arm: _source(batch.deployed, arm) for arm in get_args(Arm)}
     parts = [
         repeat(b'{"event_id":'),

@@ -1,10 +1,14 @@
 """Stage 2: adds what an event does not say: its ids, its arm of a rollout, and its cost."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
+from needrate.models.candidates import id_of
 from needrate.rollout.assignment import arms
 from needrate.scoring.batch import Batch, Message
 from needrate.scoring.deployed import RunningRollout
+from needrate.scoring.events import Rejection
 from needrate.scoring.ids import NO_CUSTOMER, id_text, key_text
 
 _EVENT_SECONDS = 1e-5
@@ -12,15 +16,18 @@ _EVENT_SECONDS = 1e-5
 
 def enrich(batch: Batch, text_keys: bool = True) -> None:
     """With `text_keys`, the key as it stands is the id of a customer who has no other."""
-    messages = batch.accepted()
-    for message in messages:
+    column = batch.deployed.model.predictor.catalogue.column
+    for message in batch.accepted():
         event = message.event
+        if event.products:
+            message.rejection = _nameless(event.products, column)
         if type(event.event_id) is not str or not event.event_id:
             event.event_id = id_text(event.event_id) or message.origin
         if type(event.customer_id) is not str:
             event.customer_id = id_text(event.customer_id)
         if event.customer_id in NO_CUSTOMER:
             event.customer_id = key_text(message.key) if text_keys else None
+    messages = batch.accepted()
     events = [message.event for message in messages]
     seconds = batch.deployed.model.predictor.seconds(events) + _EVENT_SECONDS
     if rollout := batch.deployed.rollout:
@@ -29,6 +36,16 @@ def enrich(batch: Batch, text_keys: bool = True) -> None:
         seconds += rollout.candidate.model.predictor.seconds(events) * tried
     for message, cost in zip(messages, seconds.tolist(), strict=True):
         message.seconds = cost
+
+
+def _nameless(products: Sequence[object], column: str | None) -> Rejection | None:
+    for position, product in enumerate(products):
+        if isinstance(product, dict) and not id_of(product, column):
+            return Rejection(
+                "InvalidEvent",
+                f'`$.products[{position}]` has no id; write it as {{"id": "x", "price": 9.5}}',
+            )
+    return None
 
 
 def _enrol(messages: list[Message], rollout: RunningRollout) -> None:

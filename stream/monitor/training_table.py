@@ -7,6 +7,7 @@ from typing import Any
 
 from needrate.models import Model
 from needrate.models.attributes import Attribute, Number, Tag
+from needrate.models.candidates import id_of
 from needrate.models.tags import tags_in
 from needrate.models.values import as_number, canonical, to_text
 from needrate.rollout.join import NO_PRODUCT, Order, Rating, Visit, fill_products, join
@@ -107,7 +108,8 @@ class TableBuilder:
         if named := to_text(event.product):
             return {self._id(named): named}
         if event.products is not None:
-            return {self._id(name): name for name in map(to_text, event.products) if name}
+            names = (id_of(product, self._catalogue.column) for product in event.products)
+            return {self._id(name): name for name in names if name}
         if self._products and (named := cells[self._products.column]):
             return {self._id(named): named}
         return None

@@ -1,5 +1,6 @@
 """What a worker counts, for Prometheus. Counting is by the batch."""
 
+import collections
 import logging
 import time
 from weakref import WeakKeyDictionary
@@ -58,6 +59,7 @@ class Metrics:
         self._dead_letters = counter("dead_letters", "Events that were rejected.", "cause")
         self._abstentions = counter("abstentions", "Events on which the model abstained.")
         self._unknown = counter("unknown_values", "Absent or unseen values.", "attribute", "cause")
+        self._ignored = counter("ignored_values", "Parts of events that were passed over.", "cause")
         self._lag = gauge("lag", "Offsets not yet read.", "topic", "partition")
         self._version = gauge("live_version", "The version being served.", "model", "digest")
         self._drift_gauge = gauge("drift", "Distance from training, from 0 to 1.", "attribute")
@@ -75,6 +77,8 @@ class Metrics:
         answered = np.bincount(predictions.queries, ~predictions.fused.abstains)
         if abstentions := len(batch.messages) - np.count_nonzero(answered):
             self._abstentions.inc(int(abstentions))
+        for cause, count in sum(predictions.ignored.values(), collections.Counter[str]()).items():
+            self._ignored.labels(cause).inc(count)
         if inputs.unknown.any():
             unknown, unseen = inputs.unknown.sum(axis=0), inputs.unseen.sum(axis=0)
             for cause, counts in ("unseen", unseen), ("absent", unknown - unseen):

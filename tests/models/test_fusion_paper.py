@@ -15,7 +15,7 @@ def fuse(weights, beliefs):
 
 def test_the_papers_customer_gets_the_exact_figures():
     predictor = paper.model().predictor
-    (fused,) = predictor.fuse(predictor.featurizer.levels([paper.CUSTOMER]), np.array([-1]))
+    (fused,) = predictor.chunks(predictor.featurizer.levels([paper.CUSTOMER]), np.array([-1]))
     figures = [*(fused.probabilities[0] - fused.ignorance[0] / 3), fused.ignorance[0]]
     assert figures == pytest.approx([0.266222, 0.540755, 0.104730, 0.088292], abs=1e-6)
     assert figures == pytest.approx([0.26, 0.53, 0.10, 0.11], abs=0.025)

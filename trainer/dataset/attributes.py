@@ -12,6 +12,9 @@ from .columns import infer_column
 from .notes import WARNING
 from .sources import Column
 
+_FEW_PRODUCTS = 50
+_TITLE = "the product's title, which is shown and not learned from"
+
 
 class AttributeBuilder:
     def __init__(self, catalogue: Catalogue | None, bins: int, notes: list[str]) -> None:
@@ -35,10 +38,14 @@ class AttributeBuilder:
         name, catalogue = column.name, self._catalogue
         inferred = infer_column(name, column.used_cells(), self._bins, is_tags)
         if catalogue and column.owner == "product":
-            is_title = names_titles(name.removeprefix(f"{catalogue.column}."), column.cells)
+            is_title = names_titles(name.removeprefix(f"{catalogue.column}.")) and _are_distinct(
+                column.cells
+            )
             if (is_title or inferred.is_text) and not is_tags:
                 self._add_text(catalogue, name, is_title, inferred.note)
                 return
+        if catalogue and column.owner == "rating" and self._takes_titles(catalogue, column):
+            return
         origin = "" if column.owner == "rating" else f", of each {column.owner}"
         self._notes.append(f'"{name}"{origin}: {inferred.note}')
         if not (attributes := inferred.attributes):
@@ -51,10 +58,22 @@ class AttributeBuilder:
         self.attributes += attributes
         self.levels.append(levels)
 
+    def _takes_titles(self, catalogue: Catalogue, column: Column) -> bool:
+        """In ratings that were joined to many products by hand, a title only repeats the id."""
+        if catalogue.titles or len(catalogue.ids) <= _FEW_PRODUCTS or not names_titles(column.name):
+            return False
+        titles = dict(zip(catalogue.rows.tolist(), column.cells, strict=True))
+        pairs = set(zip(catalogue.rows.tolist(), column.cells, strict=True))
+        if len(pairs) > 1.1 * len(titles) or not _are_distinct(list(titles.values())):
+            return False
+        catalogue.titles = [titles.get(position, "") for position in range(len(catalogue.ids))]
+        self._notes.append(f'"{column.name}": {_TITLE}')
+        return True
+
     def _add_text(self, catalogue: Catalogue, name: str, is_title: bool, note: str) -> None:
         cells = catalogue.columns.pop(name)
         if is_title and not catalogue.titles:
-            catalogue.titles, note = cells, "its title, which is shown and not learned from"
+            catalogue.titles, note = cells, _TITLE
         elif is_title:
             note = "left out: it is a second title"
         self._notes.append(f'"{name}", of each product: {note}')
@@ -84,6 +103,10 @@ class AttributeBuilder:
         # Its gaps take the product's value, as they do in scoring.
         filled = Column(column.name, "product", cells, catalogue.rows).levels(attributes)
         return np.where(known, levels, filled)
+
+
+def _are_distinct(cells: list[str]) -> bool:
+    return 2 * len(set(cells)) > len(cells)
 
 
 def _by_ratings(attribute: Attribute, levels: Integers) -> Attribute:

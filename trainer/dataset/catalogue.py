@@ -76,8 +76,8 @@ def catalogue_of(sources: Sources, column: str) -> Catalogue:
     return catalogue
 
 
-def names_titles(name: str, cells: list[str]) -> bool:
-    return bool(_NAMES_A_TITLE.fullmatch(fold(name))) and 2 * len(set(cells)) > len(cells)
+def names_titles(name: str) -> bool:
+    return bool(_NAMES_A_TITLE.fullmatch(fold(name)))
 
 
 def fixed_values(

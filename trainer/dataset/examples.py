@@ -40,12 +40,13 @@ class Examples:
         )
 
     def reordered(self, attributes: list[int]) -> Self:
+        """With only these attributes."""
         return replace(
             self,
             attributes=tuple(self.attributes[position] for position in attributes),
             levels=self.levels.T[attributes].T,
-            product=None if self.product is None else attributes.index(self.product),
-            fixed=tuple(map(attributes.index, self.fixed)),
+            product=attributes.index(self.product) if self.product in attributes else None,
+            fixed=tuple(attributes.index(at) for at in self.fixed if at in attributes),
         )
 
     def base_rates(self) -> Floats:
@@ -63,12 +64,17 @@ class Examples:
                 levels[:, position] = np.take(merged, levels[:, position])
         return levels
 
-    def splits(self, parts: int) -> Iterator[tuple[Self, Self]]:
-        """Each fold's training rows and held-back rows. No customer is in both."""
-        customers, of_row = np.unique(self.customers, return_inverse=True)
-        part = np.random.default_rng(0).permutation(len(customers))[of_row] % parts
-        for held in range(min(parts, len(customers))):
-            yield self.take(np.flatnonzero(part != held)), self.take(np.flatnonzero(part == held))
+    def splits(self, parts: int, by_product: bool = False) -> Iterator[tuple[Self, Self]]:
+        """Each fold's training rows and held-back rows. No customer is in both, and with
+        `by_product`, no product either.
+        """
+        customers = _parts(self.customers, parts)
+        products = _parts(self.products, parts, seed=1) if by_product else customers
+        for held in range(parts):
+            rest = np.flatnonzero((customers != held) & (products != held))
+            held_back = np.flatnonzero((customers == held) & (products == held))
+            if len(rest) and len(held_back):
+                yield self.take(rest), self.take(held_back)
 
     def latest(self, parts: int) -> tuple[Self, Self] | None:
         """The earlier rows and the latest part, if times tell them apart."""
@@ -81,3 +87,8 @@ class Examples:
         last = distinct[np.abs(earlier - len(self) * (1 - 1 / parts)).argmin()]
         is_earlier = self.times <= last
         return self.take(np.flatnonzero(is_earlier)), self.take(np.flatnonzero(~is_earlier))
+
+
+def _parts(ids: Integers, parts: int, seed: int = 0) -> Integers:
+    distinct, of_row = np.unique(ids, return_inverse=True)
+    return np.random.default_rng(seed).permutation(len(distinct))[of_row] % parts

@@ -23,6 +23,7 @@ from .likelihood import Design, Fit, best_weights, total_loss
 DEFAULT_MAX_EXPERTS = 200
 
 _MOST_ROWS_SEARCHED = 100_000
+_MOST_ROWS_WEIGHED = 500_000
 _FOLDS = 5
 _ENOUGH_HELD_BACK = 4000
 _MOST_ROUNDS = 60
@@ -35,6 +36,9 @@ _L2_RANGE = (0.02, 500.0)
 _L2_FACTORS = np.array([1 / 3, 1, 2])
 # A strong penalty pays off only rounds later, so a weaker one must be clearly better now.
 _LOSS_MARGINS = np.array([1.01, 1, 1])
+
+
+Splits = Sequence[tuple[Examples, Examples]]
 
 
 @dataclass(frozen=True)
@@ -55,11 +59,23 @@ def _losses(growth: Growth, held_back: Examples) -> Floats:
     return np.array([total_loss(validation.probabilities(w), held_back.ratings) for w in weights])
 
 
-def learn(examples: Examples, settings: Settings, progress: Callable[[str], None]) -> Learned:
-    """Ties go to the first attribute by name, so the order of a table's columns changes nothing."""
+def learn(
+    examples: Examples,
+    settings: Settings,
+    progress: Callable[[str], None],
+    usable: Sequence[int] | None = None,
+    for_new_products: bool = False,
+) -> Learned:
+    """Experts test only the `usable` attributes. With `for_new_products`, they are validated on
+    products that they have not seen, so that they don't just tell the known ones apart.
+
+    Ties go to the first attribute by name, so the order of a table's columns changes nothing.
+    """
     names = [fold(attribute.name) for attribute in examples.attributes]
-    order = sorted(range(len(names)), key=names.__getitem__)
-    learned = _learn(examples.reordered(order), settings, progress)
+    order = sorted(range(len(names)) if usable is None else usable, key=names.__getitem__)
+    if not order:
+        return Learned([], tuple(np.log(examples.base_rates()).tolist()))
+    learned = _learn(examples.reordered(order), settings, progress, for_new_products)
     experts = [
         replace(e, precondition=tuple(sorted((order[at], levels) for at, levels in e.precondition)))
         for e in learned.experts
@@ -67,25 +83,33 @@ def learn(examples: Examples, settings: Settings, progress: Callable[[str], None
     return replace(learned, experts=experts)
 
 
-def _learn(examples: Examples, settings: Settings, progress: Callable[[str], None]) -> Learned:
-    searched = examples
-    if len(examples) > _MOST_ROWS_SEARCHED:
-        sample = np.random.default_rng(0).permutation(len(examples))[:_MOST_ROWS_SEARCHED]
-        searched = examples.take(np.sort(sample))
-    best = _best_round(searched, settings, progress)
+def _learn(
+    examples: Examples, settings: Settings, progress: Callable[[str], None], for_new_products: bool
+) -> Learned:
+    searched = _sample(examples, _MOST_ROWS_SEARCHED)
+    best = _best_round(searched, _folds(searched, for_new_products), settings, progress)
 
     found = best.learned.experts
     recounted = count_evidence([expert.precondition for expert in found], examples)
     experts = [replace(new, weight=old.weight) for new, old in zip(recounted, found, strict=True)]
     experts = with_coverage(experts, examples, settings.min_coverage)
-    return Fit.of(Learned(experts, best.learned.catch_all), examples, best.l2).learned
+    weighed = _sample(examples, _MOST_ROWS_WEIGHED)
+    return Fit.of(Learned(experts, best.learned.catch_all), weighed, best.l2).learned
 
 
-def _best_round(examples: Examples, settings: Settings, progress: Callable[[str], None]) -> _Round:
+def _sample(examples: Examples, most: int) -> Examples:
+    if len(examples) <= most:
+        return examples
+    return examples.take(np.sort(np.random.default_rng(0).permutation(len(examples))[:most]))
+
+
+def _best_round(
+    examples: Examples, splits: Splits, settings: Settings, progress: Callable[[str], None]
+) -> _Round:
     limits = (settings.max_experts or DEFAULT_MAX_EXPERTS, max(settings.min_coverage, 1))
     l2 = _FIRST_L2
     whole = Growth(examples, l2, *limits)
-    folds = {Growth(rest, l2, *limits): held_back for rest, held_back in _folds(examples)}
+    folds = {Growth(rest, l2, *limits): held_back for rest, held_back in splits}
     rows = sum(map(len, folds.values()))
 
     rounds: list[_Round] = []
@@ -104,9 +128,13 @@ def _best_round(examples: Examples, settings: Settings, progress: Callable[[str]
     return min(rounds, key=lambda past: past.cost)
 
 
-def _folds(examples: Examples) -> Sequence[tuple[Examples, Examples]]:
+def _folds(examples: Examples, by_product: bool) -> Splits:
     """All folds of a small table, and of a large one as many as hold back enough rows."""
     if len(np.unique(examples.customers)) < _FOLDS:
         examples = replace(examples, customers=np.arange(len(examples)))
+    if by_product:
+        wanted = -(-_ENOUGH_HELD_BACK * _FOLDS**2 // len(examples))
+        if splits := list(islice(examples.splits(_FOLDS, by_product), wanted)):
+            return splits
     wanted = -(-_ENOUGH_HELD_BACK * _FOLDS // len(examples))
     return list(islice(examples.splits(_FOLDS), wanted))

@@ -9,10 +9,11 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
 from needrate.models.attributes import Flags, Floats, Integers
-from needrate.models.fusion_fitted import evidence, softmax
+from needrate.models.fusion import softmax
+from needrate.models.fusion_fitted import evidence
 from needrate.models.necessity import Matrix, Necessity
 from needrate.trainer.dataset.examples import Examples
-from needrate.trainer.evaluation import LEAST_PROBABILITY
+from needrate.trainer.evaluation.outcomes import LEAST_PROBABILITY
 from needrate.trainer.learned import Learned
 
 PRIOR_ROWS = 4

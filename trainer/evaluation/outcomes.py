@@ -1,18 +1,21 @@
 """How well a model predicts rated rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from needrate.models import Model, NeedrateError
-from needrate.models.attributes import UNKNOWN, Category, Flags, Floats, Integers
+from needrate.models.attributes import UNKNOWN, Flags, Floats, Integers
 from needrate.models.decisions import RECOMMEND
 from needrate.models.document import Quality
+from needrate.models.values import Names
+from needrate.trainer.dataset.sources import Tables
+from needrate.trainer.dataset.times import times_of
+from needrate.trainer.tables.table import Table
 
-from .cases import Cases
-from .dataset.sources import Tables
-from .tables.table import levels_of
+from .cases import Cases, ratings_in
+from .histories import earlier_histories
 
 LEAST_PROBABILITY = 1e-6
 
@@ -38,24 +41,37 @@ class Outcomes:
 
     @classmethod
     def of(cls, model: Model, cases: Cases, ratings: Integers) -> Self:
-        fused = cases.fused_by(model)
-        recommends = model.predictor.decider.decisions(fused) == RECOMMEND
-        return cls(model, cases, ratings, fused.probabilities, fused.abstains, recommends)
+        probabilities = np.empty((len(ratings), len(model.document.ratings.labels)))
+        abstains, recommends = np.empty((2, len(ratings)), bool)
+        for rows, fused in cases.fused_by(model):
+            probabilities[rows], abstains[rows] = fused.probabilities, fused.abstains
+            recommends[rows] = model.predictor.decider.decisions(fused) == RECOMMEND
+        return cls(model, cases, ratings, probabilities, abstains, recommends)
 
     @classmethod
-    def on(cls, model: Model, tables: Tables) -> Self:
-        """For the rows that have one of the model's ratings."""
-        scale, table = model.document.ratings, tables.ratings
-        column = table.name_of(scale.column)
-        known = Category(name=column, values=scale.labels, shares=scale.base_rates)
-        ratings = levels_of(known, table.columns[column])
-        rated = ratings != UNKNOWN
-        if not rated.any():
+    def on(cls, model: Model, tables: Tables, earlier: Table | None = None) -> Self:
+        """For the rows that have one of the model's ratings.
+
+        Histories come from `earlier`, or else from the table's own earlier rows, if it has times.
+        """
+        document, table = model.document, tables.ratings
+        ratings = ratings_in(table, model)
+        if not (rated := ratings != UNKNOWN).any():
             raise NeedrateError(
-                f'{table.source}: "{column}" holds none of the model\'s ratings, which are'
-                f" {', '.join(scale.labels)}"
+                f'{table.source}: "{document.ratings.column}" holds none of the model\'s ratings,'
+                f" which are {', '.join(document.ratings.labels)}"
             )
-        return cls.of(model, Cases.of(model, tables).where(rated), ratings[rated])
+        cases, ratings = Cases.of(model, tables, earlier).where(rated), ratings[rated]
+        if document.history and not earlier:
+            named = document.training.settings.get("time") if document.training else None
+            note = "every customer is taken to be new; give their earlier ratings with --history"
+            if time := Names(table.columns).find(str(named or "")):
+                times = times_of(table, time)[rated]
+                histories = earlier_histories(cases.customers, cases.products, ratings, times)
+                cases = replace(cases, histories=histories, slots=np.arange(len(ratings)))
+                note = "each row's history is its customer's earlier rows; --history gives another"
+            cases = replace(cases, notes=(*cases.notes, note))
+        return cls.of(model, cases, ratings)
 
     def where(self, rows: Flags | Integers) -> Self:
         arrays = (self.ratings, self.probabilities, self.abstains, self.recommends)

@@ -1,0 +1,140 @@
+"""Works out customers' vectors from their histories: a Bayesian linear regression for each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from needrate.models.attributes import Attribute, Flags, Floats, Integers
+from needrate.models.matching import ragged
+
+from .parameters import History
+from .vectors import AttributeEffects, ProductVectors, as_features
+
+HINT_SMOOTHING = 20
+"""The products that a customer chose are averaged with this many that say nothing."""
+HABIT_SMOOTHING = 10
+"""A customer's ratings are counted with this many imaginary ones, at the base rates."""
+
+_RATINGS_AT_ONCE = 1 << 15
+
+
+@dataclass(frozen=True)
+class Histories:
+    """Past ratings, with each customer's together and in the customers' order."""
+
+    counts: Integers
+    """By customer."""
+    products: Integers
+    ratings: Integers
+
+    @classmethod
+    def none(cls, customers: int) -> Self:
+        return cls(np.zeros(customers, np.intp), np.zeros(0, np.intp), np.zeros(0, np.intp))
+
+    @property
+    def starts(self) -> Integers:
+        return np.cumsum(self.counts) - self.counts
+
+    def latest(self, most: Integers | int) -> Self:
+        counts = np.minimum(self.counts, most)
+        _, places = ragged(np.cumsum(self.counts) - counts, counts)
+        return type(self)(counts, self.products[places], self.ratings[places])
+
+    def take(self, customers: Integers) -> Self:
+        _, places = ragged(self.starts[customers], self.counts[customers])
+        return type(self)(self.counts[customers], self.products[places], self.ratings[places])
+
+
+@dataclass(frozen=True)
+class Tastes:
+    histories: Histories
+    priors: Floats
+    """Shape (customers, size): their vectors by their profiles alone."""
+    shifts: Floats
+    """What their histories add to that."""
+    pulls: Floats
+    """Shape (past ratings, size): each one's part in its customer's shift."""
+    covariances: Floats
+    """Shape (customers with a history, size, size)."""
+    habits: Floats
+    """Shape (customers, ratings): the log of how much more often than others they give each,
+    up to a constant."""
+
+
+class TasteSolver:
+    def __init__(
+        self,
+        history: History,
+        attributes: Sequence[Attribute],
+        base_rates: Floats,
+        products: ProductVectors,
+        expected: Floats,
+    ) -> None:
+        """`expected` is each product's rating by the experts, for a customer who is unknown."""
+        self._history, self._products, self._expected = history, products, expected
+        self._values, self._base_rates = np.array(history.values), base_rates
+        self._precisions = 1 / np.array(history.customer_variances)
+        self._effects = AttributeEffects(
+            history.customer_effects, attributes, len(history.customer)
+        )
+
+    def solve(self, levels: Integers, histories: Histories) -> Tastes:
+        """`levels` has a row for each customer."""
+        priors = self._effects.total(levels) + self._history.customer
+        priors, lifts = priors[:, :-1], priors[:, -1]
+        counts, size = histories.counts, len(self._precisions)
+        shifts, pulls = np.zeros_like(priors), np.empty((len(histories.products), size))
+        habits = np.zeros((len(counts), len(self._values)))
+        rated = np.flatnonzero(counts)
+        covariances = np.empty((len(rated), size, size))
+        if not len(rated):
+            return Tastes(histories, priors, shifts, pulls, covariances, habits)
+
+        # Histories of about one length are solved together, padded with ratings of no weight. The
+        # padding follows from a history's own length, so the others can't change its rounding.
+        starts, lengths = histories.starts, _padded(counts[rated])
+        for length in np.unique(lengths).tolist():
+            alike = np.flatnonzero(lengths == length)
+            step = max(_RATINGS_AT_ONCE // length, 1)
+            for slots in np.split(alike, range(step, len(alike), step)):
+                customers = rated[slots]
+                is_real = np.arange(length) < counts[customers, None]
+                places = starts[customers, None] + np.arange(length) * is_real
+                covariances[slots], each = self._solve(
+                    histories.products[places],
+                    self._values[histories.ratings[places]] - lifts[customers, None],
+                    is_real,
+                    priors[customers],
+                )
+                shifts[customers], pulls[places[is_real]] = each.sum(axis=1), each[is_real]
+
+        cells = np.repeat(np.arange(len(counts)) * len(self._values), counts) + histories.ratings
+        given = np.bincount(cells, minlength=habits.size).reshape(habits.shape)
+        habits = np.log1p(given / (HABIT_SMOOTHING * self._base_rates))
+        return Tastes(histories, priors, shifts, pulls, covariances, habits)
+
+    def _solve(
+        self, products: Integers, values: Floats, is_real: Flags, priors: Floats
+    ) -> tuple[Floats, Floats]:
+        """Each customer's covariance, and each rating's pull. Inputs are (customers, length)."""
+        vectors = self._products.vectors[products]
+        features = as_features(vectors)
+        foreseen = (
+            self._expected[products] + vectors[..., 0] + (features @ priors[..., None])[..., 0]
+        )
+        weights = is_real / (self._history.noise + self._products.variances[products])
+        weighted = features * weights[..., None]
+        covariances = np.linalg.inv(
+            weighted.transpose(0, 2, 1) @ features + np.diag(self._precisions)
+        )
+        shares = is_real / (is_real.sum(axis=1, keepdims=True) + HINT_SMOOTHING)
+        forces = weighted * (values - foreseen)[..., None]
+        forces += self._products.hints[products] * (shares[..., None] * self._precisions)
+        return covariances, forces @ covariances
+
+
+def _padded(counts: Integers) -> Integers:
+    """The next power of two."""
+    return 1 << np.ceil(np.log2(np.maximum(counts, 8))).astype(np.intp)

@@ -1,0 +1,46 @@
+"""For each customer, a shortlist that holds their best products."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from needrate.models.attributes import Flags, Floats, Integers
+from needrate.models.decisions import in_steps
+from needrate.models.necessity import Matrix
+
+# An estimate can be a little off, so this many times `top`, and this many more, are scored in full.
+_SPARE_FACTOR, _SPARE = 3, 20
+_BLOCK = 64
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """What one customer asks of the catalogue."""
+
+    customer: int
+    top: int
+    excluded: Integers
+    allowed: Flags | None = None
+
+
+def spare(top: int) -> int:
+    return _SPARE_FACTOR * top + _SPARE
+
+
+def highest(scores: Matrix, ranking: Ranking, count: int) -> Integers:
+    """The positions of the highest scores among the products that it may have, in no order."""
+    if ranking.allowed is not None:
+        scores = np.where(ranking.allowed, scores, -np.inf)
+    scores[ranking.excluded] = -np.inf
+    floor = -np.inf
+    if len(scores) > 2 * count * _BLOCK:
+        # Each block's best is a product, so that many score at least this. It saves most sorting.
+        bests = scores[: len(scores) // _BLOCK * _BLOCK].reshape(_BLOCK, -1).max(axis=0)
+        floor = np.partition(bests, -count)[-count]
+    kept = np.flatnonzero(scores > floor if floor == -np.inf else scores >= floor)
+    return kept if len(kept) <= count else kept[np.argpartition(scores[kept], -count)[-count:]]
+
+
+def exact_scores(satisfaction: Floats, name_ranks: Integers) -> Floats:
+    """No two are equal: as in a prediction event, equal probabilities go by name."""
+    return in_steps(satisfaction) - name_ranks / len(name_ranks)

@@ -1,0 +1,1 @@
+"""How well a model predicts and ranks ratings that it has not seen."""

@@ -1,0 +1,131 @@
+"""A recommender's usual figures, for returning customers, new customers and new products."""
+
+import numpy as np
+from scipy.stats import rankdata
+
+from needrate.models.attributes import UNKNOWN, Flags, Floats, Integers
+from needrate.models.document import Figures
+from needrate.models.fusion import Fused
+from needrate.models.ranking.shortlists import Ranking, highest
+
+from .outcomes import Outcomes, log_loss
+
+TOP = 10
+MODEL, MEAN, POPULARITY = "needrate", "product mean", "popularity"
+
+_MOST_RANKED = 1000
+_GAINS = 1 / np.log2(np.arange(TOP) + 2)
+
+
+def by_group(outcomes: Outcomes) -> dict[str, dict[str, Figures]]:
+    """By group, and then by who predicts. Empty unless rows name customers and products."""
+    cases, catalogue = outcomes.cases, outcomes.model.predictor.catalogue
+    if not catalogue or (cases.customers == UNKNOWN).all():
+        return {}
+    is_new = np.append(catalogue.popularity, 0) == 0
+    of_new, returns = is_new[cases.products], cases.histories.counts[cases.slots] > 0
+    groups = {
+        "returning customers": (~of_new & returns, None),
+        "new customers": (~of_new & ~returns, None),
+        "new products": (of_new, is_new[:-1]),
+    }
+    return {
+        name: _figures(outcomes.where(rows), among)
+        for name, (rows, among) in groups.items()
+        if rows.any()
+    }
+
+
+def _figures(outcomes: Outcomes, among: Flags | None) -> dict[str, Figures]:
+    """Lists are drawn from the products that `among` marks, or from all."""
+    cases, scale = outcomes.cases, outcomes.model.document.ratings
+    catalogue = outcomes.model.predictor.catalogue
+    satisfying, numbers = scale.satisfying(), scale.numbers()
+    is_glad = satisfying[outcomes.ratings]
+    rankings, relevant, rows = _rankings(outcomes, is_glad, among)
+    candidates = len(catalogue) if among is None else int(among.sum())
+
+    def figures(probabilities: Floats | None, scores: Floats, lists: list[Integers]) -> Figures:
+        errors = None
+        if probabilities is not None and numbers is not None:
+            errors = probabilities @ numbers - numbers[outcomes.ratings]
+        gains = [
+            _GAINS[: len(top)] @ np.isin(top, wanted) / _GAINS[: len(wanted)].sum()
+            for top, wanted in zip(lists, relevant, strict=True)
+        ]
+        found = {
+            "rmse": None if errors is None else np.sqrt((errors**2).mean()),
+            "log_loss": None
+            if probabilities is None
+            else log_loss(probabilities, outcomes.ratings),
+            "auc": auc(cases.customers, scores, is_glad),
+            "ndcg": np.mean(gains) if gains else None,
+            "coverage": len(np.unique(np.concatenate(lists))) / candidates if lists else None,
+        }
+        rounded = {name: round(float(one), 4) for name, one in found.items() if one is not None}
+        return Figures(rows=len(is_glad), **rounded)
+
+    def baseline(probabilities: Floats | None, scores: Floats) -> Figures:
+        tops = [highest(scores[:-1].copy(), ranking, TOP) for ranking in rankings]
+        lists = [top[np.argsort(-scores[top], kind="stable")] for top in tops]
+        return figures(probabilities, scores[cases.products], lists)
+
+    means = catalogue.base_rates @ (satisfying if numbers is None else numbers)
+    return {
+        MODEL: figures(
+            outcomes.probabilities,
+            outcomes.probabilities @ satisfying,
+            _lists(outcomes, rankings, rows),
+        ),
+        MEAN: baseline(catalogue.base_rates[cases.products], means),
+        POPULARITY: baseline(None, np.append(catalogue.popularity, 0.0)),
+    }
+
+
+def auc(customers: Integers, scores: Floats, is_glad: Flags) -> float | None:
+    """How often a customer's satisfied rating scores above another of theirs, averaged over them."""
+    named = customers != UNKNOWN
+    _, who = np.unique(customers[named], return_inverse=True)
+    order = rankdata(scores[named].round(9), "dense")
+    counts, glad = np.bincount(who), np.bincount(who, is_glad[named])
+    ranks = rankdata(who * (len(who) + 1) + order) - (np.cumsum(counts) - counts)[who]
+    wins, pairs = (
+        np.bincount(who, ranks * is_glad[named]) - glad * (glad + 1) / 2,
+        glad * (counts - glad),
+    )
+    return float((wins[pairs > 0] / pairs[pairs > 0]).mean()) if pairs.any() else None
+
+
+def _rankings(
+    outcomes: Outcomes, is_glad: Flags, among: Flags | None
+) -> tuple[list[Ranking], list[Integers], Integers]:
+    """For a sample of customers: what to rank, the products that satisfied them, and the row that
+    has their profile and shortest history.
+    """
+    cases = outcomes.cases
+    hits = np.flatnonzero(is_glad & (cases.customers != UNKNOWN) & (cases.products != UNKNOWN))
+    hits = hits[np.lexsort((cases.histories.counts[cases.slots[hits]], cases.customers[hits]))]
+    starts = np.flatnonzero(np.diff(cases.customers[hits], prepend=UNKNOWN))
+    ends = np.append(starts[1:], len(hits))
+    sample = np.sort(np.random.default_rng(0).permutation(len(starts))[:_MOST_RANKED])
+    rows = hits[starts[sample]]
+    histories = cases.histories.take(cases.slots[rows])
+    owned = np.split(histories.products, histories.starts[1:]) if len(rows) else []
+    rankings = [Ranking(at, TOP, products, among) for at, products in enumerate(owned)]
+    return rankings, [np.unique(cases.products[hits[starts[at] : ends[at]]]) for at in sample], rows
+
+
+def _lists(outcomes: Outcomes, rankings: list[Ranking], rows: Integers) -> list[Integers]:
+    if not rankings:
+        return []
+    predictor, cases = outcomes.model.predictor, outcomes.cases.where(rows)
+    levels = np.where(predictor.featurizer.of_product, UNKNOWN, cases.levels)
+    tastes = predictor.tastes(levels, cases.histories.take(cases.slots))
+    shortlists = predictor.ranker.shortlists(levels, tastes, rankings)
+    owners = np.repeat(np.arange(len(rows)), list(map(len, shortlists)))
+    products = np.concatenate(shortlists)
+    fused = Fused.joined(list(predictor.chunks(levels[owners], products, None, tastes, owners)))
+    order = np.lexsort((-predictor.decider.satisfaction(fused.probabilities), owners))
+    return [
+        own[:TOP] for own in np.split(products[order], np.cumsum(list(map(len, shortlists)))[:-1])
+    ]

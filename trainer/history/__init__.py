@@ -1,0 +1,1 @@
+"""Learns reputations and tastes from what the experts leave unexplained."""

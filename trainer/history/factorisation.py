@@ -1,0 +1,99 @@
+"""Variational Bayes for residual = reputation + habit + taste + noise.
+
+Each id has a Gaussian over its vector. Each side is updated in turn, given the other. The priors
+and the noise are learned along the way, so nothing needs tuning.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from needrate.models.attributes import Floats
+from needrate.models.history.vectors import as_features
+
+FACTORS = 16
+SIZE = FACTORS + 1
+
+_ROUNDS = 20
+_ROUNDS_BEFORE_PRIORS = 2
+_IDS_AT_ONCE = 4096
+_UPPER = np.triu_indices(SIZE)
+_FROM_UPPER = np.zeros((SIZE, SIZE), np.intp)
+_FROM_UPPER[_UPPER] = _FROM_UPPER.T[_UPPER] = np.arange(len(_UPPER[0]))
+
+Prior = Callable[[Floats, Floats], Floats]
+"""From the ids' vectors and their mean variances, to each id's prior mean."""
+
+
+class Side:
+    """The customers, or the products."""
+
+    def __init__(self, rated: sparse.csr_array, residuals: sparse.csr_array, prior: Prior) -> None:
+        """Both matrices have a row for each id of this side. One counts, and the other sums."""
+        self._rated, self._residuals, self._prior = rated, residuals, prior
+        self.counts: Floats = rated.sum(axis=1)
+        self.means = np.zeros((len(self.counts), SIZE))
+        self.doubts = np.zeros_like(self.means)
+        """The variance of each entry."""
+        self.prior_means = np.zeros_like(self.means)
+        self.prior_variances = np.full(SIZE, 0.1)
+        self._moments = np.zeros((len(self.counts), len(_UPPER[0]) + SIZE), np.float32)
+        """The upper triangle of E[vvᵀ], and then E[v]."""
+
+    def start_at(self, means: Floats) -> None:
+        self.means = means
+        self._moments = np.hstack(
+            [means[:, _UPPER[0]] * means[:, _UPPER[1]], means],
+            dtype=np.float32,
+            casting="same_kind",
+        )
+
+    def update(self, other: "Side", noise: float) -> float:
+        """Gives the expected sum of squared errors, less the sum of the squared residuals."""
+        pulls, errors = self._residuals @ as_features(other.means), 0.0
+        errors -= 2 * float((self._residuals @ other.means[:, 0]).sum())
+        for start in range(0, len(self.counts), _IDS_AT_ONCE):
+            ids = slice(start, start + _IDS_AT_ONCE)
+            sums = (self._rated[ids] @ other._moments).astype(np.float64)  # noqa: SLF001
+            grams, totals = sums[:, _FROM_UPPER], sums[:, -SIZE:]
+            errors += float(grams[:, 0, 0].sum())
+            # The other side's bias is taken off the target, and a 1 takes its place as a feature.
+            targets = pulls[ids] - np.column_stack([totals[:, 0], grams[:, 0, 1:]])
+            totals[:, 0] = self.counts[ids]
+            grams[:, 0] = grams[:, :, 0] = totals
+            covariances = np.linalg.inv(grams / noise + np.diag(1 / self.prior_variances))
+            forces = targets / noise + self.prior_means[ids] / self.prior_variances
+            self.means[ids] = means = np.einsum("nij,nj->ni", covariances, forces)
+            self.doubts[ids] = np.einsum("nii->ni", covariances)
+            covariances += means[:, :, None] * means[:, None]
+            self._moments[ids] = np.hstack([covariances[:, _UPPER[0], _UPPER[1]], means])
+            errors += float(np.vdot(grams, covariances) - 2 * np.vdot(targets, means))
+        return errors
+
+    def learn_prior(self, with_variances: bool) -> None:
+        doubts = self.doubts.mean(axis=0)
+        self.prior_means = self._prior(self.means, doubts)
+        if with_variances:
+            self.prior_variances = (
+                ((self.means - self.prior_means) ** 2).mean(axis=0) + doubts + 1e-6
+            )
+
+
+def factorise(customers: Side, products: Side, squares: float, start: Floats) -> float:
+    """Gives the noise's variance. Residuals have a variance of about 1, and `squares` sums theirs.
+
+    `start` has some features of each product, which give its first factors.
+    """
+    means = np.random.default_rng(0).normal(scale=0.05, size=products.means.shape)
+    means[:, 1 : 1 + start.shape[1]] += 0.3 * start[:, :FACTORS]
+    products.start_at(means)
+    noise, count = 0.7, float(products.counts.sum())
+    for number in range(_ROUNDS):
+        is_settled = number >= _ROUNDS_BEFORE_PRIORS
+        customers.update(products, noise)
+        customers.learn_prior(is_settled)
+        errors = squares + products.update(customers, noise)
+        products.learn_prior(is_settled)
+        noise = max(errors / count, 1e-3) if is_settled else noise
+    return noise

@@ -1,0 +1,131 @@
+"""From rated rows and what the experts expected of them, to a model's `history`."""
+
+import numpy as np
+from scipy import sparse
+
+from needrate.models.attributes import UNKNOWN, Floats, Integers
+from needrate.models.document import Document
+from needrate.models.history.parameters import History, Vector, stored_rows
+from needrate.models.history.vectors import AttributeEffects, as_features
+from needrate.models.scorer import Scorer
+from needrate.trainer.dataset.examples import Examples
+
+from .choices import Choices
+from .factorisation import SIZE, Side, factorise
+from .plan import Plan
+from .priors import LevelFeatures, Ridge
+
+_RIDGE_STEPS = 5
+
+
+class _CustomerPrior:
+    """The profile goes first, since a new customer has nothing else. Choices add to it."""
+
+    def __init__(self, profiles: LevelFeatures, choices: Floats) -> None:
+        self.by_profile = Ridge(profiles.matrix, profiles.groups)
+        self.by_choices = Ridge(sparse.csr_array(choices), np.zeros(choices.shape[1], np.intp))
+
+    def __call__(self, vectors: Floats, doubts: Floats) -> Floats:
+        by_profile = self.by_profile.fit(vectors, doubts)
+        return by_profile + self.by_choices.fit(vectors - by_profile, doubts)
+
+
+def fit_history(
+    document: Document, scorer: Scorer, plan: Plan, examples: Examples, expected: Floats
+) -> History:
+    """`examples` all have a product, and `expected` is the experts' rating for each."""
+    _, first_rows, who = np.unique(examples.customers, return_index=True, return_inverse=True)
+    listed, what = np.unique(examples.products, return_inverse=True)
+    residuals = plan.values[examples.ratings] - expected
+    unit = max(float(np.sqrt((residuals**2).mean())), 1e-3)
+    rated, sums = (
+        sparse.csr_array((cells, (who, what)))
+        for cells in (np.ones(len(who), np.float32), residuals / unit)
+    )
+    choices = Choices.of(rated)
+
+    attributes, featurizer = document.attributes, scorer.featurizer
+    catalogue = np.full((len(scorer.catalogue), len(attributes)), UNKNOWN, np.int16)
+    catalogue[:, featurizer.of_product] = featurizer.product_levels.T[:-1]
+    own = np.flatnonzero(featurizer.of_product & ~featurizer.is_id).tolist()
+    descriptions = LevelFeatures([attributes[at] for at in own], catalogue[listed][:, own])
+    profiles = LevelFeatures(
+        [attributes[at] for at in plan.personal], examples.levels[first_rows][:, plan.personal]
+    )
+
+    customer_prior = _CustomerPrior(profiles, choices.of_customers)
+    product_prior = _product_prior(descriptions, choices.of_products, np.bincount(what))
+    customers = Side(rated, sums, customer_prior)
+    products = Side(rated.T.tocsr(), sums.T.tocsr(), product_prior.fit)
+    noise = factorise(
+        customers, products, float((residuals**2).sum()) / unit**2, choices.of_products
+    )
+
+    # Back in ratings, and so that a typical customer's factors are about 1.
+    typical = np.sqrt(
+        np.average(customers.means**2 + customers.doubts, axis=0, weights=customers.counts)
+    )
+    to_customer = np.append(unit, 1 / typical[1:])
+    to_product = np.append(unit, unit * typical[1:])
+    vectors, variances = products.means * to_product, products.doubts @ to_product**2
+    hints = choices.directions @ customer_prior.by_choices.coefficients * to_customer
+
+    lifts = expected - scorer.expected_of_strangers(plan.values)[examples.products]
+    mean_lifts = (np.bincount(who, lifts) / customers.counts)[:, None]
+    by_profile = np.hstack(
+        [
+            customer_prior.by_profile.coefficients * to_customer,
+            _settled(Ridge(profiles.matrix, profiles.groups), mean_lifts),
+        ]
+    )
+    stranger = np.average(profiles.matrix @ by_profile, axis=0, weights=customers.counts)
+
+    # A new product has no ratings to count, and is likelier to be rated if it is a popular kind.
+    weights = products.counts * products.counts.sum() / (products.counts**2).sum()
+    by_description = _settled(Ridge(descriptions.matrix, descriptions.groups, weights), vectors)
+    product_effects = descriptions.effects(by_description)
+    guesses = AttributeEffects(product_effects, attributes, SIZE).total(catalogue)
+    new_product = np.average(vectors - guesses[listed], axis=0, weights=weights)
+    misses = ((vectors - guesses[listed] - new_product) ** 2).sum(axis=1)
+    new_variance = max(
+        float(np.average(misses + variances, weights=weights)), float(variances.max())
+    )
+
+    rows = np.zeros((len(catalogue), 2 * SIZE + 1), np.float32)
+    rows[:, :SIZE], rows[:, SIZE] = guesses + new_product, new_variance
+    rows[listed] = np.column_stack([vectors, variances, hints])
+    customer_variances = customers.prior_variances * to_customer**2
+    unknown = as_features(vectors) ** 2 @ customer_variances + new_variance
+    return History(
+        values=tuple(plan.values.tolist()),
+        noise=float(f"{noise * unit**2:.4g}"),
+        customer=_rounded(stranger),
+        customer_variances=_rounded(customer_variances.clip(1e-4)),
+        customer_effects=profiles.effects(by_profile),
+        new_product=_rounded(np.append(new_product, new_variance)),
+        product_effects=product_effects,
+        products=stored_rows(rows),
+        experts_share=round(
+            float(lifts.var() / (lifts.var() + np.average(unknown, weights=weights))), 4
+        ),
+    )
+
+
+def _product_prior(descriptions: LevelFeatures, choices: Floats, counts: Integers) -> Ridge:
+    """On a product's attributes, on who chose it, and on how many did."""
+    popularity = np.log(counts) - np.log(counts).mean()
+    features = sparse.hstack([descriptions.matrix, choices, popularity[:, None]], format="csr")
+    first = descriptions.groups.max() + 1
+    groups = np.concatenate([descriptions.groups, np.full(choices.shape[1], first), [first + 1]])
+    return Ridge(sparse.csr_array(features), groups)
+
+
+def _settled(ridge: Ridge, targets: Floats) -> Floats:
+    """Its coefficients, once its penalties have been learned."""
+    for _ in range(_RIDGE_STEPS):
+        ridge.fit(targets)
+    return ridge.coefficients
+
+
+def _rounded(vector: Floats) -> Vector:
+    return tuple((vector.round(4) + 0.0).tolist())

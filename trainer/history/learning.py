@@ -1,0 +1,106 @@
+"""Adds history to a model of experts, if ratings that were held back show that it helps."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import astuple, replace
+from itertools import islice
+
+import numpy as np
+from scipy.optimize import minimize
+
+from needrate.models.attributes import UNKNOWN, Floats, Integers
+from needrate.models.document import Document
+from needrate.models.history.evidence import Evidence, HistoryFusion
+from needrate.models.history.parameters import Calibration, History
+from needrate.models.history.reading import MAX_HISTORY
+from needrate.models.scorer import Scorer
+from needrate.trainer.dataset.examples import Examples
+from needrate.trainer.evaluation.histories import histories_of
+
+from .fitting import fit_history
+from .plan import Plan
+
+_PARTS = 10
+_ENOUGH_HELD_BACK = 3000
+_MOST_HELD_BACK = 10_000
+_LEAST_GAIN = 0.002
+_STANDARD_ERRORS = 1.5
+_BOUNDS = {
+    "gain": (0, 1.5),
+    "sharpness": (-0.5, 2),
+    "sharpness_if_known": (-0.5, 2),
+    "habit_weight": (0, 2),
+}
+
+
+def learn(
+    document: Document, examples: Examples, plan: Plan, progress: Callable[[str], None]
+) -> tuple[History | None, str]:
+    """And what to tell the user. `document` has the experts, and a table of products."""
+    examples = replace(examples, levels=examples.levels_under(document.attributes))
+    examples = examples.take(np.flatnonzero(examples.products != UNKNOWN))
+    scorer = Scorer(document)
+    by_experts = scorer.by_experts(examples.levels, examples.products, examples.levels)
+    expected = by_experts @ plan.values
+
+    progress("Learning reputations and tastes")
+    trials, rows = [], []
+    for rest, held_back in _folds(len(examples)):
+        history = fit_history(document, scorer, plan, examples.take(rest), expected[rest])
+        trial = Scorer(document.model_copy(update={"history": history}))
+        trials.append(_evidence(trial, examples.take(rest), examples.take(held_back)))
+        rows.append(held_back)
+    assert trial.history
+    evidence = Evidence(*map(np.concatenate, zip(*map(astuple, trials), strict=True)))
+    tested = np.concatenate(rows)
+    calibration, before, after = _calibrate(
+        trial.history.fusion, evidence, by_experts[tested].T, examples.ratings[tested]
+    )
+    figures = f"log-loss on held-back ratings is {after.mean():.3f} with it, and {before.mean():.3f} without"
+    gains = before - after
+    if gains.mean() < max(_LEAST_GAIN, _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains))):
+        return None, f"history is not used, since it does not clearly help: {figures}"
+    history = fit_history(document, scorer, plan, examples, expected)
+    return history.model_copy(update={"calibration": calibration}), f"history is used: {figures}"
+
+
+def _folds(count: int) -> Iterator[tuple[Integers, Integers]]:
+    """The rows to learn from and to test on, until enough have been tested on."""
+    order, size = np.random.default_rng(0).permutation(count), min(count // _PARTS, _MOST_HELD_BACK)
+    for start in islice(range(0, _ENOUGH_HELD_BACK, size), _PARTS):
+        held_back = order[start : start + size]
+        yield np.delete(np.arange(count), held_back), held_back
+
+
+def _evidence(trial: Scorer, earlier: Examples, tested: Examples) -> Evidence:
+    """Every fifth customer keeps only a few past ratings, or none, as many visitors will."""
+    assert trial.history
+    customers, firsts, slots = np.unique(tested.customers, return_index=True, return_inverse=True)
+    histories = histories_of(customers, earlier.customers, earlier.products, earlier.ratings)
+    turns = np.arange(len(customers))
+    histories = histories.latest(np.where(turns % 5 == 0, turns % 4 * 3, MAX_HISTORY))
+    tastes = trial.history.solver.solve(tested.levels[firsts], histories)
+    levels = trial.featurizer.rows(tested.levels, tested.products, tested.levels).levels
+    return trial.history.fusion.evidence(tastes, slots, tested.products, levels)
+
+
+def _calibrate(
+    fusion: HistoryFusion, evidence: Evidence, by_experts: Floats, ratings: Integers
+) -> tuple[Calibration, Floats, Floats]:
+    """The best one, and each rating's log-loss without history and with it."""
+    given = ratings, np.arange(len(ratings))
+
+    def calibration_of(numbers: Floats) -> Calibration:
+        return Calibration(**dict(zip(_BOUNDS, numbers.tolist(), strict=True)))
+
+    def losses(numbers: Floats) -> Floats:
+        fused = fusion.fuse(evidence, by_experts, np.zeros(len(ratings)), calibration_of(numbers))
+        return -np.log(fused.probabilities[given] + 1e-9)  # type: ignore[no-any-return]
+
+    best = minimize(
+        lambda numbers: losses(numbers).mean(),
+        [1, 0, 0, 0.3],
+        method="L-BFGS-B",
+        bounds=list(_BOUNDS.values()),
+        options={"eps": 1e-3, "ftol": 1e-5, "maxiter": 20},
+    ).x.round(3)
+    return calibration_of(best), -np.log(by_experts[given]), losses(best)

@@ -1,0 +1,94 @@
+"""What a vector is likely to be before any rating: a ridge regression on features."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from needrate.models.attributes import Attribute, Floats, Integers
+from needrate.models.history.parameters import Effects
+
+_MOST_FEATURES = 256
+_FEWEST_IDS = 3
+_FIRST_PENALTY = 20.0
+_PENALTY_RANGE = (0.1, 1e5)
+_FREE = -1
+
+
+class Ridge:
+    """Each group of features has a penalty for each output, which MacKay's update learns."""
+
+    def __init__(
+        self, features: sparse.csr_array, groups: Integers, weights: Floats | None = None
+    ) -> None:
+        """A feature in the group -1 is not penalised."""
+        self.features, self._groups = features, groups + 1
+        self._weights = np.ones(features.shape[0]) if weights is None else weights
+        self._weighted = sparse.csr_array(features.T * self._weights)
+        self._gram = (self._weighted @ features).toarray()
+        self._penalties: Floats | None = None
+        self.coefficients = np.zeros((0, 0))
+
+    def fit(self, targets: Floats, doubts: Floats | float = 0) -> Floats:
+        """Gives the fitted values. `doubts` is the mean variance of each output's targets."""
+        if self._penalties is None:
+            self._penalties = np.full(
+                (targets.shape[1], self._groups.max(initial=0) + 1), _FIRST_PENALTY
+            )
+            self._penalties[:, 0] = 1e-3
+        penalties = self._penalties[:, self._groups]
+        inverses = np.linalg.inv(self._gram + penalties[:, None] * np.eye(len(self._gram)))
+        self.coefficients = np.einsum("oij,jo->io", inverses, self._weighted @ targets)
+        fitted: Floats = self.features @ self.coefficients
+        noise = np.average((targets - fitted) ** 2, axis=0, weights=self._weights) + doubts
+        members = np.eye(self._penalties.shape[1])[self._groups]
+        used = (1 - penalties * np.einsum("oii->oi", inverses)) @ members
+        squares = self.coefficients.T**2 @ members
+        wanted = (used * noise[:, None] + 1e-12) / (squares + 1e-15)
+        self._penalties[:, 1:] = wanted.clip(*_PENALTY_RANGE)[:, 1:]
+        return fitted
+
+
+class LevelFeatures:
+    """A constant, and whether an id has each of the commonest levels of some attributes."""
+
+    def __init__(self, attributes: Sequence[Attribute], levels: Integers) -> None:
+        """`levels` has shape (ids, attributes)."""
+        self._attributes = attributes
+        counts = [
+            (int(count), at, level)
+            for at, attribute in enumerate(attributes)
+            for level, count in enumerate(np.bincount(levels[:, at] + 1), -1)
+            # One of two levels says it all.
+            if _FEWEST_IDS <= count < len(levels) and (level or len(attribute.shares) > 2)
+        ]
+        self._levels = [
+            (at, level) for _, at, level in sorted(counts, reverse=True)[:_MOST_FEATURES]
+        ]
+        ids = [np.arange(len(levels))] + [
+            np.flatnonzero(levels[:, at] == one) for at, one in self._levels
+        ]
+        ends = np.cumsum([0, *map(len, ids)])
+        self.matrix = sparse.csc_array(
+            (np.ones(ends[-1]), np.concatenate(ids), ends), shape=(len(levels), len(ids))
+        ).tocsr()
+        columns = [attribute.column for attribute in attributes]
+        self.groups = np.array([_FREE, *(columns.index(columns[at]) for at, _ in self._levels)])
+
+    def effects(self, coefficients: Floats) -> Effects:
+        """Centred, so that an unknown level adds nothing: a gap must not be evidence."""
+        tables = [
+            np.zeros((len(one.shares) + 1, coefficients.shape[1])) for one in self._attributes
+        ]
+        for (at, level), row in zip(self._levels, coefficients[1:], strict=True):
+            tables[at][level] = row
+        centred = {
+            one.name: (table[:-1] - np.average(table[:-1], axis=0, weights=one.shares)).round(4)
+            + 0.0
+            for one, table in zip(self._attributes, tables, strict=True)
+        }
+        return {
+            name: tuple(map(tuple, table.tolist()))
+            for name, table in centred.items()
+            if table.any()
+        }
