@@ -46,7 +46,7 @@ def summary(document: Document) -> Iterator[str]:
     rows = f" from {training.rows:,} rows" if training else ""
     yield f'{len(document.experts):,} experts on "{ratings.column}"{rows} ({document.method})'
     if document.history:
-        yield "With history: each product's reputation, and each customer's taste from their ratings"
+        yield "With history: products' reputations, and customers' tastes from their ratings"
     if ratings.satisfied:
         satisfied = " or ".join(ratings.satisfied)
         yield f"Recommends when {satisfied} is at least {document.recommend_at:.0%} likely"

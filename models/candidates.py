@@ -15,6 +15,8 @@ from .values import Names, to_text
 
 Offer = Mapping[str, object]
 """A product as a query describes it: its id, and attributes such as today's price."""
+Other = tuple[int, str | None, Offer]
+"""A product's position in the catalogue or UNKNOWN, its id, and what the query says of it."""
 
 _NO_PRODUCTS = np.zeros(0, np.intp)
 
@@ -36,8 +38,8 @@ class Candidates:
 
     listed: Integers = field(default_factory=lambda: _NO_PRODUCTS)
     """Positions in the catalogue, to be scored as they are there."""
-    others: list[tuple[int, str | None, Offer]] = field(default_factory=list)
-    """Each product that is not, with its position or UNKNOWN, its id, and what the query says."""
+    others: list[Other] = field(default_factory=list)
+    """Those that are not listed there, or that the query describes."""
     ranking: Ranking | None = None
     """If there are too many to list, which of the catalogue to choose from."""
 

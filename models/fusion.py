@@ -101,10 +101,12 @@ class Fusion(Protocol):
 
 def row_sums(terms: Floats) -> Floats:
     """From shape (ratings, rows), a rating at a time: NumPy's order changes for a single row."""
-    return sum(terms[1:], start=terms[0])
+    sums: Floats = sum(terms[1:], start=terms[0])
+    return sums
 
 
 def softmax(scores: Floats) -> Floats:
     """Shape (ratings, rows), in and out."""
     odds = np.exp(scores - scores.max(axis=0))
-    return odds / row_sums(odds)
+    probabilities: Floats = odds / row_sums(odds)
+    return probabilities

@@ -75,7 +75,8 @@ class MultipliedEvidence:
 
     def for_strangers(self, by_experts: Floats, base_rates: Floats, shares: Floats) -> Floats:
         """A product's own base rates, with their smoothing replaced by what its attributes say."""
-        return base_rates + shares[:, None] * (by_experts - self._base_rates)
+        rates: Floats = base_rates + shares[:, None] * (by_experts - self._base_rates)
+        return rates
 
     def _scores(self, levels: Integers) -> tuple[Floats, Floats, Pairs, Pairs, Floats]:
         """The expected scores and their variance, the necessary experts, and the undecided ones

@@ -129,7 +129,7 @@ class Clauses:
         }
         # Shape (conditions, experts). Short preconditions are padded with a clause that holds.
         slots = list(zip_longest(*numbered, fillvalue=len(clauses)))
-        self.numbers = np.array(slots or [[len(clauses)] * len(numbered)], np.intp)
+        self.numbers = np.array(slots or [(len(clauses),) * len(numbered)], np.intp)
 
     def look_up(self, levels: Integers) -> NDArray[Any]:
         """Each clause's entry for each row of levels: shape (clauses + 1, rows)."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .attributes import UNKNOWN, UNSEEN, Floats, Integers
-from .candidates import CandidateFinder, Candidates, Offer
+from .candidates import CandidateFinder, Candidates, Other
 from .document import Document
 from .fusion import Fused
 from .history.reading import read_histories
@@ -42,7 +42,7 @@ class Predictor(Scorer):
 
         named, listed = self._named(queries)
         owners, products, current = np.arange(len(queries)), listed, None
-        others: dict[int, tuple[int, str | None, Offer]] = {}
+        others: dict[int, Other] = {}
         if listed.min(initial=0) < 0:
             found = self._candidates(queries, named, listed, owned, ignored)
             owners, products, others = self._rows(found, listed, levels, tastes)
@@ -103,8 +103,8 @@ class Predictor(Scorer):
         listed: Integers,
         levels: Integers,
         tastes: Tastes | None,
-    ) -> tuple[Integers, Integers, dict[int, tuple[int, str | None, Offer]]]:
-        """Each row's query and product, and by row, those that are not as the catalogue has them."""
+    ) -> tuple[Integers, Integers, dict[int, Other]]:
+        """Each row's query and product, and by row, those that a query describes or misnames."""
         rankings = [one.ranking for one in found.values() if one.ranking]
         shortlists = self.ranker.shortlists(levels, tastes, rankings) if rankings else []
         for ranking, shortlist in zip(rankings, shortlists, strict=True):
@@ -115,7 +115,8 @@ class Predictor(Scorer):
             np.repeat(np.arange(len(listed)), counts),
             (np.cumsum(counts) - counts).tolist(),
         )
-        products, others = listed[owners], {}
+        products = listed[owners]
+        others: dict[int, Other] = {}
         for at, one in found.items():
             middle = starts[at] + len(one.listed)
             if len(one.listed):

@@ -52,7 +52,7 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Predictions:
-    """One row for each query and shortlisted product. A query's rows are together, in the queries' order."""
+    """One row for each query and shortlisted product. They are in the queries' order."""
 
     inputs: Inputs
     queries: Integers

@@ -45,8 +45,8 @@ def train(
     bins = int(np.clip(_RANGES_IN_ALL // sum(len(one.columns) for one in given), *_RANGES_EACH))
     prepared = prepare(tables, settings, settings.bins if settings.method == "paper" else bins)
     notes = list(prepared.notes)
-    for note in notes:
-        progress(note)
+    for line in notes:
+        progress(line)
     plan = Plan.of(prepared, settings)
     jobs = 2 if measure and prepared.examples.levels.size > _CELLS_WORTH_A_PROCESS else 1
     measuring = Parallel(min(jobs, cpu_count()), return_as="generator", max_nbytes=None)(

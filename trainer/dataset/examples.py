@@ -25,6 +25,8 @@ class Examples:
     """The position of the attribute that names the product."""
     fixed: tuple[int, ...] = ()
     """The positions of the attributes whose value is fixed for each product."""
+    repeats_recur: bool = False
+    """Whether future rows are taken to repeat these as often as these repeat each other."""
 
     def __len__(self) -> int:
         return len(self.ratings)

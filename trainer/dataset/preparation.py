@@ -19,6 +19,9 @@ from .ratings import rated_rows
 from .scale import notes_on_placeholders, satisfied_ratings, scale_of
 from .sources import Sources, Tables
 
+# Where most rows are distinct, a copy is more likely a recurring case than an export's mistake.
+_MOSTLY = 0.8
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -73,7 +76,7 @@ def prepare(tables: Tables, settings: Settings, bins: int) -> Prepared:
 
     columns = [attribute.column for attribute in built.attributes]
     fixed = catalogue.columns if catalogue else {}
-    compared = {*columns, *filter(None, [scale.name, customer])}
+    compared = {*columns, *ignored, *filter(None, [scale.name, customer])}
     originals = _originals(rated.table, compared, notes)
     examples = Examples(
         attributes=tuple(built.attributes),
@@ -85,6 +88,7 @@ def prepare(tables: Tables, settings: Settings, bins: int) -> Prepared:
         times=rated.times,
         product=columns.index(product) if product else None,
         fixed=tuple(at for at, name in enumerate(columns) if name in fixed),
+        repeats_recur=not customer and len(np.unique(originals)) > _MOSTLY * len(originals),
     )
     notes += notes_on_leakage(examples, np.unique(originals))
     askable = [name for name in dict.fromkeys(columns) if name not in fixed and name != product]

@@ -83,7 +83,7 @@ def _figures(outcomes: Outcomes, among: Flags | None) -> dict[str, Figures]:
 
 
 def auc(customers: Integers, scores: Floats, is_glad: Flags) -> float | None:
-    """How often a customer's satisfied rating scores above another of theirs, averaged over them."""
+    """How often a customer's satisfied rating outscores another of theirs, on average."""
     named = customers != UNKNOWN
     _, who = np.unique(customers[named], return_inverse=True)
     order = rankdata(scores[named].round(9), "dense")

@@ -17,7 +17,7 @@ def histories_of(
     """Of the `wanted` customers, from rows with these three columns."""
     usable = np.flatnonzero((customers != UNKNOWN) & (products != UNKNOWN) & (ratings != UNKNOWN))
     order = usable[np.argsort(customers[usable], kind="stable")]
-    starts, ends = (np.searchsorted(customers[order], wanted, side) for side in ("left", "right"))  # type: ignore[call-overload]
+    starts, ends = (np.searchsorted(customers[order], wanted, side) for side in ("left", "right"))
     rows = order[ragged(starts, ends - starts)[1]]
     return Histories(ends - starts, products[rows], ratings[rows]).latest(MAX_HISTORY)
 

@@ -23,6 +23,8 @@ from .likelihood import Design, Fit, best_weights, total_loss
 DEFAULT_MAX_EXPERTS = 200
 
 _MOST_ROWS_SEARCHED = 100_000
+_ROWS_OF_MANY_PRODUCTS = 25_000
+"""There, it is the number of ids that limits what experts can learn, and not that of rows."""
 _MOST_ROWS_WEIGHED = 500_000
 _FOLDS = 5
 _ENOUGH_HELD_BACK = 4000
@@ -86,7 +88,9 @@ def learn(
 def _learn(
     examples: Examples, settings: Settings, progress: Callable[[str], None], for_new_products: bool
 ) -> Learned:
-    searched = _sample(examples, _MOST_ROWS_SEARCHED)
+    searched = _sample(
+        examples, _ROWS_OF_MANY_PRODUCTS if for_new_products else _MOST_ROWS_SEARCHED
+    )
     best = _best_round(searched, _folds(searched, for_new_products), settings, progress)
 
     found = best.learned.experts
@@ -130,10 +134,10 @@ def _best_round(
 
 def _folds(examples: Examples, by_product: bool) -> Splits:
     """All folds of a small table, and of a large one as many as hold back enough rows."""
-    if len(np.unique(examples.customers)) < _FOLDS:
+    if examples.repeats_recur or len(np.unique(examples.customers)) < _FOLDS:
         examples = replace(examples, customers=np.arange(len(examples)))
     if by_product:
-        wanted = -(-_ENOUGH_HELD_BACK * _FOLDS**2 // len(examples))
+        wanted = -(-_ENOUGH_HELD_BACK * _FOLDS**2 // (2 * len(examples)))
         if splits := list(islice(examples.splits(_FOLDS, by_product), wanted)):
             return splits
     wanted = -(-_ENOUGH_HELD_BACK * _FOLDS // len(examples))

@@ -45,7 +45,7 @@ def fit_history(
     choices = Choices.of(rated)
 
     attributes, featurizer = document.attributes, scorer.featurizer
-    catalogue = np.full((len(scorer.catalogue), len(attributes)), UNKNOWN, np.int16)
+    catalogue: Integers = np.full((len(scorer.catalogue), len(attributes)), UNKNOWN)
     catalogue[:, featurizer.of_product] = featurizer.product_levels.T[:-1]
     own = np.flatnonzero(featurizer.of_product & ~featurizer.is_id).tolist()
     descriptions = LevelFeatures([attributes[at] for at in own], catalogue[listed][:, own])
@@ -91,7 +91,7 @@ def fit_history(
         float(np.average(misses + variances, weights=weights)), float(variances.max())
     )
 
-    rows = np.zeros((len(catalogue), 2 * SIZE + 1), np.float32)
+    rows = np.zeros((len(catalogue), 2 * SIZE + 1))
     rows[:, :SIZE], rows[:, SIZE] = guesses + new_product, new_variance
     rows[listed] = np.column_stack([vectors, variances, hints])
     customer_variances = customers.prior_variances * to_customer**2

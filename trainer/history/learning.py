@@ -55,7 +55,7 @@ def learn(
     calibration, before, after = _calibrate(
         trial.history.fusion, evidence, by_experts[tested].T, examples.ratings[tested]
     )
-    figures = f"log-loss on held-back ratings is {after.mean():.3f} with it, and {before.mean():.3f} without"
+    figures = f"held-back log-loss is {after.mean():.3f} with it, and {before.mean():.3f} without"
     gains = before - after
     if gains.mean() < max(_LEAST_GAIN, _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains))):
         return None, f"history is not used, since it does not clearly help: {figures}"
@@ -94,7 +94,7 @@ def _calibrate(
 
     def losses(numbers: Floats) -> Floats:
         fused = fusion.fuse(evidence, by_experts, np.zeros(len(ratings)), calibration_of(numbers))
-        return -np.log(fused.probabilities[given] + 1e-9)  # type: ignore[no-any-return]
+        return -np.log(fused.probabilities[given] + 1e-9)
 
     best = minimize(
         lambda numbers: losses(numbers).mean(),

@@ -74,7 +74,7 @@ def _values(prepared: Prepared, is_ordered: bool) -> Floats:
     if not np.isnan(numbers).any():
         # The model file holds vectors and their variances in 16 bits.
         fits = np.abs(numbers).max() <= _WIDEST_SCALE
-        return numbers if fits else 1.0 + np.argsort(np.argsort(numbers))
+        return numbers if fits else (1 + np.argsort(np.argsort(numbers))).astype(np.float64)
     if is_ordered:
         return np.arange(1.0, len(labels) + 1)
     return np.array([float(label in prepared.satisfied) for label in labels])
