@@ -23,22 +23,25 @@ def resident_bytes(process: psutil.Process) -> int:
 
 def measure(name: str, table: pd.DataFrame, *options: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        source, model, log = (Path(folder, file) for file in ("table.csv", "model.json", "log"))
-        table.to_csv(source, index=False)
-        command = [sys.executable, "-m", "needrate.cli", "train", source, "-o", model, *options]
-        began, peak = time.perf_counter(), 0
-        with log.open("w") as output:
-            process = psutil.Popen(command, stdout=output, stderr=output)
-            while process.poll() is None:
-                peak = max(peak, resident_bytes(process))
-                time.sleep(0.1)
-        seconds = time.perf_counter() - began
-        if process.returncode:
-            raise click.ClickException(log.read_text())
-        document = Model.load(model).document
+        table.to_csv(source := Path(folder, "table.csv"), index=False)
+        return timed(name, source, Path(folder, "model.json"), *options)
+
+
+def timed(name: str, source: Path, model: Path, *options: str) -> float:
+    command = [sys.executable, "-m", "needrate.cli", "train", source, "-o", model, *options]
+    began, peak, log = time.perf_counter(), 0, model.with_suffix(".log")
+    with log.open("w") as output:
+        process = psutil.Popen(command, stdout=output, stderr=output)
+        while process.poll() is None:
+            peak = max(peak, resident_bytes(process))
+            time.sleep(0.1)
+    seconds = time.perf_counter() - began
+    if process.returncode:
+        raise click.ClickException(log.read_text())
+    document = Model.load(model).document
     quality = document.training.held_back
     click.echo(
-        f"{name:<28}{seconds:6.1f} s {peak / 2**20:6,.0f} MiB {len(document.experts):4} experts,"
+        f"{name:<32}{seconds:6.1f} s {peak / 2**20:6,.0f} MiB {len(document.experts):4} experts,"
         f" log-loss {quality.log_loss:.3f} (base rates {quality.base_log_loss:.3f})"
     )
     return seconds

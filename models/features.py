@@ -72,8 +72,8 @@ class Featurizer:
     def fill_in(self, levels: Integers, products: Integers) -> None:
         """Write what the catalogue holds of each row's product over the row's own levels."""
         stored = self.product_levels.take(products, axis=1, mode="wrap")
-        for position, own in zip(np.flatnonzero(self.of_product).tolist(), stored, strict=True):
-            np.copyto(levels[:, position], own, where=own != UNKNOWN)
+        own = levels.T[self.of_product]
+        levels.T[self.of_product] = np.where(stored == UNKNOWN, own, stored)
 
     def supplied(self, listed: Flags) -> Flags:
         """Shape (rows, attributes): what the catalogue supplies, given whose product it lists."""

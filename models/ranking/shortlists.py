@@ -9,7 +9,7 @@ from needrate.models.decisions import in_steps
 from needrate.models.necessity import Matrix
 
 # An estimate can be a little off, so this many times `top`, and this many more, are scored in full.
-_SPARE_FACTOR, _SPARE = 3, 20
+_SPARE_FACTOR, _SPARE = 4, 40
 _BLOCK = 64
 
 

@@ -7,6 +7,7 @@ and the noise are learned along the way, so nothing needs tuning.
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from needrate.models.attributes import Floats
@@ -17,10 +18,15 @@ SIZE = FACTORS + 1
 
 _ROUNDS = 20
 _ROUNDS_BEFORE_PRIORS = 2
-_IDS_AT_ONCE = 4096
+_IDS_AT_ONCE = 512
 _UPPER = np.triu_indices(SIZE)
 _FROM_UPPER = np.zeros((SIZE, SIZE), np.intp)
 _FROM_UPPER[_UPPER] = _FROM_UPPER.T[_UPPER] = np.arange(len(_UPPER[0]))
+_TIMES = 2.0 - (_UPPER[0] == _UPPER[1])
+"""How often each entry of the upper triangle is in the whole matrix."""
+TAU=1.0
+FLOOR=1e-6
+NOISE=0.7
 
 Prior = Callable[[Floats, Floats], Floats]
 """From the ids' vectors and their mean variances, to each id's prior mean."""
@@ -38,12 +44,12 @@ class Side:
         """The variance of each entry."""
         self.prior_means = np.zeros_like(self.means)
         self.prior_variances = np.full(SIZE, 0.1)
-        self._moments = np.zeros((len(self.counts), len(_UPPER[0]) + SIZE), np.float32)
+        self.moments = np.zeros((len(self.counts), len(_UPPER[0]) + SIZE), np.float32)
         """The upper triangle of E[vvᵀ], and then E[v]."""
 
     def start_at(self, means: Floats) -> None:
         self.means = means
-        self._moments = np.hstack(
+        self.moments = np.hstack(
             [means[:, _UPPER[0]] * means[:, _UPPER[1]], means],
             dtype=np.float32,
             casting="same_kind",
@@ -53,31 +59,45 @@ class Side:
         """Gives the expected sum of squared errors, less the sum of the squared residuals."""
         pulls, errors = self._residuals @ as_features(other.means), 0.0
         errors -= 2 * float((self._residuals @ other.means[:, 0]).sum())
+        precisions = np.diag(1 / self.prior_variances).astype(np.float32)[..., None]
         for start in range(0, len(self.counts), _IDS_AT_ONCE):
             ids = slice(start, start + _IDS_AT_ONCE)
-            sums = (self._rated[ids] @ other._moments).astype(np.float64)  # noqa: SLF001
-            grams, totals = sums[:, _FROM_UPPER], sums[:, -SIZE:]
-            errors += float(grams[:, 0, 0].sum())
+            # From here on ids are the last axis, so that each step works on all of them at once.
+            sums = np.ascontiguousarray((self._rated[ids] @ other.moments).T)
+            grams, totals = sums[_FROM_UPPER], sums[-SIZE:]
+            errors += float(grams[0, 0].sum(dtype=np.float64))
             # The other side's bias is taken off the target, and a 1 takes its place as a feature.
-            targets = pulls[ids] - np.column_stack([totals[:, 0], grams[:, 0, 1:]])
-            totals[:, 0] = self.counts[ids]
-            grams[:, 0] = grams[:, :, 0] = totals
-            covariances = np.linalg.inv(grams / noise + np.diag(1 / self.prior_variances))
-            forces = targets / noise + self.prior_means[ids] / self.prior_variances
-            self.means[ids] = means = np.einsum("nij,nj->ni", covariances, forces)
-            self.doubts[ids] = np.einsum("nii->ni", covariances)
-            covariances += means[:, :, None] * means[:, None]
-            self._moments[ids] = np.hstack([covariances[:, _UPPER[0], _UPPER[1]], means])
-            errors += float(np.vdot(grams, covariances) - 2 * np.vdot(targets, means))
+            targets = pulls[ids].T - np.vstack([totals[0], grams[0, 1:]])
+            totals[0] = self.counts[ids]
+            grams[0] = grams[:, 0] = totals
+            covariances = _inverses(grams / np.float32(noise) + precisions)
+            forces = targets / noise + (self.prior_means[ids] / self.prior_variances).T
+            means = np.einsum("ijn,jn->in", covariances, forces.astype(np.float32))
+            self.means[ids], self.doubts[ids] = means.T, np.einsum("iin->ni", covariances)
+            seconds = TAU * covariances[_UPPER] + means[_UPPER[0]] * means[_UPPER[1]]
+            self.moments[ids] = np.vstack([seconds, means]).T
+            errors += float((_TIMES @ (grams[_UPPER] * seconds)).sum() - 2 * np.vdot(targets, means))
         return errors
 
     def learn_prior(self, with_variances: bool) -> None:
         doubts = self.doubts.mean(axis=0)
         self.prior_means = self._prior(self.means, doubts)
         if with_variances:
-            self.prior_variances = (
-                ((self.means - self.prior_means) ** 2).mean(axis=0) + doubts + 1e-6
-            )
+            self.prior_variances = ((self.means - self.prior_means) ** 2).mean(axis=0) + doubts
+            self.prior_variances[1:] = self.prior_variances[1:].clip(FLOOR)
+
+
+def _inverses(matrices: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Of positive definite matrices of shape (size, size, ids), in place, by Gauss-Jordan steps.
+
+    For matrices this small, it is several times as fast as LAPACK is on one after another.
+    """
+    for step in range(len(matrices)):
+        pivots, column = 1 / matrices[step, step], matrices[:, step].copy()
+        matrices[:, step], matrices[step, step], column[step] = 0, 1, 0
+        matrices[step] *= pivots
+        matrices -= column[:, None] * matrices[step]
+    return matrices
 
 
 def factorise(customers: Side, products: Side, squares: float, start: Floats) -> float:
@@ -88,7 +108,7 @@ def factorise(customers: Side, products: Side, squares: float, start: Floats) ->
     means = np.random.default_rng(0).normal(scale=0.05, size=products.means.shape)
     means[:, 1 : 1 + start.shape[1]] += 0.3 * start[:, :FACTORS]
     products.start_at(means)
-    noise, count = 0.7, float(products.counts.sum())
+    noise, count = NOISE, float(products.counts.sum())
     for number in range(_ROUNDS):
         is_settled = number >= _ROUNDS_BEFORE_PRIORS
         customers.update(products, noise)

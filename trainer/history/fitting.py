@@ -80,6 +80,10 @@ def fit_history(
     )
     stranger = np.average(profiles.matrix @ by_profile, axis=0, weights=customers.counts)
 
+    # What a typical customer thinks of a product is part of its reputation.
+    vectors[:, 0] += as_features(vectors) @ stranger[:SIZE]
+    stranger[:SIZE] = 0
+
     # A new product has no ratings to count, and is likelier to be rated if it is a popular kind.
     weights = products.counts * products.counts.sum() / (products.counts**2).sum()
     by_description = _settled(Ridge(descriptions.matrix, descriptions.groups, weights), vectors)
