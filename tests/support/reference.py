@@ -10,6 +10,8 @@ from needrate.models.experts import Expert, condition_allowing
 
 
 def holds(condition, value):
+    if isinstance(condition, bool):
+        return value is condition
     if isinstance(condition, tuple):
         return value in condition
     low, high = bounds(condition)
@@ -24,6 +26,8 @@ def bounds(condition):
 
 
 def within(narrow, wide):
+    if isinstance(narrow, bool):
+        return narrow == wide
     if isinstance(narrow, tuple):
         return set(narrow) <= set(wide)
     return bounds(wide)[0] <= bounds(narrow)[0] and bounds(narrow)[1] <= bounds(wide)[1]
@@ -72,9 +76,14 @@ def paper(document, profile):
 
 def fitted(document, profile):
     """The same, by the other method. An unknown condition holds at its training frequency."""
-    base_rates = document.ratings.base_rates
     if all(value is None for value in profile.values()):
-        return list(base_rates), 1, {}
+        return list(document.ratings.base_rates), 1, {}
+    return multiplied(document, profile)
+
+
+def multiplied(document, profile):
+    """What `fitted`'s experts say, even where nothing is known. A tag is True or False."""
+    base_rates = document.ratings.base_rates
 
     def term(expert):
         logs = [math.log(q / p) for q, p in zip(expert.beliefs, base_rates, strict=True)]
@@ -104,6 +113,8 @@ def chance_of_matching(document, expert, profile):
         attribute = document.attributes_by_name[name]
         if profile.get(name) is not None:
             chance *= holds(condition, profile[name])
+        elif isinstance(condition, bool):
+            chance *= attribute.shares[condition]
         else:
             values = attribute.values if isinstance(condition, tuple) else (*attribute.cuts, 1e99)
             pairs = zip(values, attribute.shares, strict=True)
