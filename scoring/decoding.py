@@ -1,7 +1,9 @@
 """From bytes to profile events, or to the reason why not."""
 
+import codecs
 from collections.abc import Callable, Sequence
-from functools import partial
+from contextlib import suppress
+from functools import partial, reduce
 from typing import Any
 
 import msgspec
@@ -10,6 +12,7 @@ from .events import ANY_SHAPE, MappedEvent, ProfileEvent, Rejection, to_json
 from .keys import KeyIds
 from .limits import checked
 from .mapping import FieldMapping
+from .nonfinite import with_nulls
 from .typed_decoding import Decoded, MappedDecoder, OwnDecoder
 
 _EVENTS_WORTH_TYPES = 16
@@ -20,20 +23,20 @@ _decode_event = msgspec.json.Decoder(ProfileEvent[dict[str, Any]]).decode
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
-def _decode_own(content: bytes) -> Decoded:
-    try:
-        return _decode_event(content)
-    except (msgspec.ValidationError, UnicodeDecodeError):
-        if not any(b'"%b"' % name.encode() in content for name in ANY_SHAPE):
-            raise
-    # Nothing in these fields rejects an event, not even a number or text that can't be read.
-    fields = _decode_fields(content)
-    for name in fields.keys() & ANY_SHAPE:
+def _readable(content: bytes, path: str) -> bytes:
+    """With false in place of the value at this path, if that can't be read."""
+    if not content.lstrip().startswith(b"{"):
+        return content
+    fields, (step, _, rest) = _decode_fields(content), path.partition(".")
+    if path in fields:
         try:
-            msgspec.json.decode(fields[name])
+            msgspec.json.decode(fields[path])
+            return content
         except ValueError:
-            fields[name] = msgspec.Raw(b"false")
-    return _decode_event(to_json(fields))
+            return to_json(fields | {path: False})
+    inner = bytes(fields.get(step, b""))
+    mended = _readable(inner, rest)
+    return content if mended == inner else to_json(fields | {step: msgspec.Raw(mended)})
 
 
 class ProfileDecoder:
@@ -43,9 +46,12 @@ class ProfileDecoder:
 
     def __init__(self, mapping: FieldMapping) -> None:
         self.mapping = mapping
-        self._decode: Callable[[bytes], Decoded] = _decode_own
+        self._decode: Callable[[bytes], Decoded] = _decode_event
         if mapping:
             self._decode = partial(mapping.decode, kind=_MAPPED)
+        self._any_shape = [path for name in ANY_SHAPE for path in mapping.paths(name)]
+        if mapping.unwrap:
+            self._any_shape += [f"{mapping.unwrap}.{path}" for path in self._any_shape]
         self._typed = MappedDecoder(mapping) if mapping else OwnDecoder()
         self._hint = mapping.hint(
             'an event looks like {"profile": {…}}, unless --field says otherwise'
@@ -53,10 +59,18 @@ class ProfileDecoder:
         self._unlearned = 0
 
     def decode(self, content: bytes, key_ids: KeyIds | None = None) -> Decoded:
+        decode = self._decode
         if key_ids:
-            keyed = partial(self.mapping.decode, kind=_MAPPED, key_ids=key_ids)
-            return checked(content, keyed, self._hint)
-        return checked(content, self._decode, self._hint)
+            decode = partial(self.mapping.decode, kind=_MAPPED, key_ids=key_ids)
+        event = checked(content, decode, self._hint)
+        if type(event) is Rejection and event.kind in ("InvalidEvent", "NotJson"):
+            # Nothing in these fields rejects an event, not even a value that can't be read.
+            paths = [one for one in self._any_shape if one.split(".")[-1].encode() in content]
+            with suppress(ValueError):
+                whole = with_nulls(content.removeprefix(codecs.BOM_UTF8)) if paths else content
+                if (mended := reduce(_readable, paths, whole)) != whole:
+                    return checked(mended, decode, self._hint)
+        return event
 
     def decode_all(
         self, contents: Sequence[bytes], key_ids: Sequence[KeyIds] = ()

@@ -1,6 +1,6 @@
 """Scores profiles that a Python program holds, as `Model.predict` and the dashboard's form do."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NotRequired, TypedDict
 
 import msgspec
@@ -50,7 +50,10 @@ def predict_profiles(
 
 def _as_json(asked: dict[str, Any]) -> dict[str, Any]:
     """With the lists and objects that an event would have. Here, another shape is a mistake."""
-    if isinstance(asked["exclude"], str) or not isinstance(asked["where"], Mapping | None):
+    is_list = isinstance(asked["exclude"], Iterable | None) and not isinstance(
+        asked["exclude"], str
+    )
+    if not is_list or not isinstance(asked["where"], Mapping | None):
         raise NeedrateError(
             'exclude takes a list of products, and where a dict such as {"price": {"max": 20}}'
         )
@@ -63,7 +66,8 @@ def _as_json(asked: dict[str, Any]) -> dict[str, Any]:
 
 
 def _histories(history: Any, count: int) -> list[dict[object, object] | None]:
-    each = [history] * count if history is None or hasattr(history, "items") else list(history)
+    is_shared = hasattr(history, "items") or not isinstance(history, Iterable)
+    each = [history] * count if is_shared else list(history)
     if len(each) != count or not all(one is None or hasattr(one, "items") for one in each):
         raise NeedrateError(
             'history takes a dict such as {"PRODUCT": 5}, or a list with one for each profile'

@@ -62,7 +62,11 @@ class History(Frozen):
 
     def check(self, attributes: Mapping[str, Attribute], products: int, ratings: int) -> None:
         """Raises ValueError unless it fits the rest of its model."""
-        size, rows = len(self.customer_variances), self.product_rows
+        size = len(self.customer_variances)
+        try:
+            rows = self.product_rows
+        except ValueError:  # They differ in length, or are not base64.
+            rows = np.empty(0)
         if len(self.values) != ratings or len(set(self.values)) < 2:
             raise ValueError("the history needs a value for each rating, and two that differ")
         if rows.shape != (products, 2 * size + 1) or not np.isfinite(rows).all():
@@ -71,10 +75,8 @@ class History(Frozen):
             raise ValueError("the history's vectors differ in length")
         for effects, width in (self.customer_effects, size + 1), (self.product_effects, size):
             for name, table in effects.items():
-                if name not in attributes or np.shape(table) != (
-                    len(attributes[name].shares),
-                    width,
-                ):
+                levels = len(attributes[name].shares) if name in attributes else 0
+                if not levels or list(map(len, table)) != [width] * levels:
                     raise ValueError(f'the history needs a vector for each level of "{name}"')
 
 

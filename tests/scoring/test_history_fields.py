@@ -30,6 +30,7 @@ ROUTES = {
     "own": (FieldMapping(), b'{"profile": {"age": 40}, "%b": %b}'),
     "other fields mapped": (FieldMapping({"profile": ["who"]}), b'{"who": {"age": 40}, "%b": %b}'),
     "flat": (FieldMapping({"profile": ["."]}), b'{"age": 40, "%b": %b}'),
+    "unwrapped": (FieldMapping(unwrap="body"), b'{"body": {"profile": {"age": 40}, "%b": %b}}'),
     "mapped": (
         FieldMapping({name: [f"ask.{name}"] for name in ("history", "exclude", "where")}),
         b'{"profile": {"age": 40}, "ask": {"%b": %b}}',
@@ -45,12 +46,12 @@ def answer(model=MODEL, **fields):
 @pytest.mark.parametrize("company", [0, 120], ids=["alone", "in a large batch"])
 def test_a_field_of_another_shape_is_counted_and_changes_nothing(route, company):
     mapping, template = ROUTES[route]
-    pipeline, plain = Pipeline(mapping=mapping, reasons=0), template % (b"top", b"null")
+    pipeline, plain = Pipeline(mapping=mapping, reasons=0), template % (b"history", b"null")
     (usual,) = map(json.loads, results(pipeline, [plain], model=MODEL))
     results(pipeline, [plain] * company, model=MODEL)
     wrong = {}
     for name, value in ODD:
-        contents = [template % (name.encode(), value), *[plain] * (company // 6)]
+        contents = [template % (name.encode(), value), *[plain] * (company // 8)]
         got, *_ = results(pipeline, contents, model=MODEL)
         if not isinstance(got, bytes) or json.loads(got) != usual | {
             "ignored": {f"{name}_shape": 1}

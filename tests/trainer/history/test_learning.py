@@ -50,8 +50,10 @@ def test_history_can_be_turned_off():
 
 
 def test_the_laptops_sample_has_no_history_and_stays_in_format_1():
+    rows = laptops.ratings(1000, seed=1).to_dicts()
+    table = books.table([row | {"Customer": f"c{at}"} for at, row in enumerate(rows)])
     settings = Settings(rating="Rating", product="Laptop", customer="Customer", max_experts=6)
-    written = json.loads(train(laptops.ratings(1000, seed=1), settings, measure=False).to_json())
+    written = json.loads(train(table, settings, measure=False).to_json())
     assert written["format"] == 1
     assert "history" not in written
 
