@@ -9,6 +9,7 @@ import pytest
 from needrate.models import Model, NeedrateError
 from needrate.models.document import Training
 from support import paper
+from support.additions import without_additions
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 
@@ -31,7 +32,8 @@ def test_every_stored_format_still_opens_with_its_digest_and_answers(sample):
     expected = json.loads(sample.with_name(f"answers-{sample.name}").read_text())
     model = Model.load(sample)
     assert model.digest == expected["digest"]
-    assert model.predict(expected["profiles"]) == expected["answers"]
+    answers = model.predict(expected["profiles"], **expected.get("asked", {}))
+    assert without_additions(answers, expected["answers"]) == expected["answers"]
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ def outcomes():
 
 @pytest.fixture(scope="module")
 def page(outcomes):
-    return BeautifulSoup(evaluation_report(outcomes, MARKUP, MARKUP), "html.parser")
+    return BeautifulSoup(evaluation_report(outcomes, {}, MARKUP, MARKUP), "html.parser")
 
 
 def test_it_loads_nothing_and_shows_a_tables_text_as_text(page):

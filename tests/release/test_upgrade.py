@@ -11,6 +11,7 @@ from growthbook.core import gbhash
 from needrate.sandbox.servers import RedisServer
 from release import shop
 from release.checkout import TODAY
+from support.additions import without_additions
 from support.pipeline import Pipeline, ids, metrics, wait_for
 
 # On one process, so that the release trains its models once.
@@ -18,17 +19,6 @@ pytestmark = pytest.mark.xdist_group("upgrade")
 
 TENTS = list(shop.PRODUCTS)
 SEED, SHARE = "upgrade", 0.4
-
-
-def without_additions(today, released):
-    """Today's JSON, less any fields that the release did not have."""
-    if isinstance(today, dict) and isinstance(released, dict):
-        return {
-            key: without_additions(today[key], released[key]) for key in today.keys() & released
-        }
-    if isinstance(today, list) and isinstance(released, list) and len(today) == len(released):
-        return list(map(without_additions, today, released))
-    return today
 
 
 def questions():

@@ -30,13 +30,17 @@ def test_a_prediction_event_has_every_field():
             "predictions": [
                 {
                     "product": "i-15",
+                    "title": None,
+                    "known": None,
                     "rating": "Average",
                     "probabilities": {"Poor": 0.2957, "Average": 0.5702, "Good": 0.1342},
+                    "expected": None,
                     "ignorance": 0.0883,
                     "satisfaction": 0.1342,
                     "decision": "skip",
                     "ask_next": None,
                     "reasons": [reason | {"weight": 0.5291}],
+                    "because": [],
                 }
             ],
         }
@@ -146,7 +150,9 @@ def test_a_shadow_answers_the_events_that_were_decoded_for_the_live_model(decode
 def test_a_slice_holds_many_cheap_events_or_few_rankings(ranking):
     cheap = [{"profile": {}, "product": "p1"}, {"profile": {"ITEM": "p2"}}] * 200
     messages = as_messages(cheap + [{"profile": {"use": "games"}, **ranking}] * 6 + cheap)
-    parts = Pipeline().run(messages, Deployed("shop", 1, shop.model(5000)), lambda: 0.015)
+    # The paper's method scores every product in full, so its rankings are costly.
+    model = Model(shop.model(15_000).document.model_copy(update={"method": "paper"}))
+    parts = Pipeline().run(messages, Deployed("shop", 1, model), lambda: 0.015)
     assert list(map(len, parts)) == [400, 1, 1, 1, 1, 1, 1, 400]
 
 
