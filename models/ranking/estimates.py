@@ -32,7 +32,7 @@ class Estimator:
         """`expected` is each product's rating by the experts, for a customer who is unknown."""
         assert document.history
         self._gain = document.history.calibration.gain
-        self._matrix = np.ascontiguousarray(products.vectors[:-1].T, np.float32)
+        self._matrix = np.array(products.vectors[:-1].T, np.float32, order="C")
         self._matrix[0] = expected + self._gain * self._matrix[0]
         self._groups = groups.of_product.astype(np.int32)
 

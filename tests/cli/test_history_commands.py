@@ -2,10 +2,12 @@ import csv
 import json
 import re
 
+import numpy as np
 import pytest
 from sklearn.metrics import root_mean_squared_error
+from sklearn.metrics.pairwise import cosine_similarity
 
-from support import books, paper
+from support import books, catalogues, paper
 from support.books import EARLIER, LATER
 from support.pipeline import run
 
@@ -53,16 +55,16 @@ def test_evaluate_gives_the_same_personal_figures_as_text_json_and_a_report(fold
         assert f"{group['needrate']['rmse']:.3f}" in shown
 
 
-def test_show_lists_neighbours_that_mostly_share_a_genre(folder):
-    genres = {row["book"]: row["genres"] for row in books.TABLES["products"].to_dicts()}
-    book = next(name for name, own in genres.items() if own == "Space")
-    lines = re.findall(
-        r"(?m)^ *(-?\d\.\d\d) +\d+ +(b\d+)", output(folder, "show", "model.json", "--similar", book)
-    )
-    similarities, found = [float(one) for one, _ in lines], [name for _, name in lines]
-    assert similarities == sorted(similarities, reverse=True)
-    assert book not in found
-    assert sum("Space" in genres[name] for name in found) > len(found) / 2
+def test_show_lists_the_products_whose_factors_point_the_same_way(folder):
+    model = catalogues.model(with_history=True)
+    model.save(folder / "drawn.json")
+    rows = np.array(model.document.history.products)
+    # A cosine in which each product's variance is one more direction, which is its own.
+    cosines = cosine_similarity(np.hstack([rows[:, 1:4], np.diag(np.sqrt(rows[:, 4]))]))[0]
+    ids = model.document.products.ids
+    wanted = [(f"{cosines[at]:.2f}", ids[at]) for at in np.argsort(-cosines)[1:11]]
+    shown = output(folder, "show", "drawn.json", "--similar", ids[0])
+    assert re.findall(r"(?m)^ *(\d\.\d\d) +\d+ +(p\d+)", shown) == wanted
 
 
 @pytest.mark.parametrize(

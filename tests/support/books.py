@@ -19,7 +19,9 @@ def table(rows):
 def trained(rows, **chosen):
     tables = Tables(table(rows), TABLES["products"], TABLES["customers"])
     usual = {"rating": "stars", "product": "book", "customer": "customer", "time": "time"}
-    return train(tables, Settings(**usual, max_experts=6, **chosen), measure=False)
+    return train(
+        tables, Settings(**usual, tags=("genres",), max_experts=6, **chosen), measure=False
+    )
 
 
 @cache

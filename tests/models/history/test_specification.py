@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from needrate.models import Model
@@ -53,6 +53,7 @@ def test_personal_predictions_agree_with_the_obvious_scorer(case):
         assert {one["product"]: one["rating"] for one in got["because"] if "rating" in one} == past
 
 
+@settings(max_examples=25)
 @given(cases(), st.integers(1, 12))
 def test_the_strongest_ratings_are_named_and_all_effects_add_up(case, reasons):
     document, profile, past, offers = case

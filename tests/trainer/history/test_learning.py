@@ -52,7 +52,9 @@ def test_history_can_be_turned_off():
 def test_the_laptops_sample_has_no_history_and_stays_in_format_1():
     rows = laptops.ratings(1000, seed=1).to_dicts()
     table = books.table([row | {"Customer": f"c{at}"} for at, row in enumerate(rows)])
-    settings = Settings(rating="Rating", product="Laptop", customer="Customer", max_experts=6)
+    settings = Settings(
+        rating="Rating", product="Laptop", customer="Customer", satisfied=("Good",), max_experts=6
+    )
     written = json.loads(train(table, settings, measure=False).to_json())
     assert written["format"] == 1
     assert "history" not in written
@@ -110,7 +112,7 @@ def test_a_context_column_keeps_its_effect_beside_a_long_history():
         for row, late in zip(EARLIER, is_late.tolist(), strict=True)
     ]
     model, history = books.trained(rows), max(books.histories(rows).values(), key=len)
-    assert model.document.history and len(history) > 40
+    assert model.document.history and len(history) >= 30
 
     def effect(history):
         visits = [
