@@ -33,6 +33,19 @@ def test_the_example_worked_by_hand_is_what_the_scorer_gives():
     assert " and ".join("{weight} for expert {expert}".format(**r) for r in got["reasons"]) in page
 
 
+def test_the_personal_prediction_worked_by_hand_is_what_the_scorer_gives():
+    model = Model.from_json(blocks("docs/history.md", "json")[0].encode(), "history.md")
+    (got,) = model.predict([{}], history={"alibi": 3, "kiss": 1})[0]["predictions"]
+    page = (ROOT / "docs/history.md").read_text().replace("\N{MINUS SIGN}", "-")
+    table = page.partition("| text | from | effect |")[2].split("\n\n")[0]
+    *effects, (_, total) = re.findall(r"^\| (.*) \| .* \| (-?[\d.]+) \|$", table, re.MULTILINE)
+    effects = [(text, float(effect)) for text, effect in effects]
+    assert effects == [(cause["text"], cause["effect"]) for cause in got["because"]]
+    assert float(total) == got["expected"] == pytest.approx(sum(one for _, one in effects))
+    assert "| probability | {} | {} | {} |".format(*got["probabilities"].values()) in page
+    assert f"`ignorance` is {got['ignorance']}." in page
+
+
 def run_commands(page, folder, env=()):
     """All but those that set the scene, which the tests do in their own way."""
     scene = ("make ", "pip ", "needrate sandbox")
@@ -62,12 +75,19 @@ def run_python(page, folder):
 
 def test_the_readme_runs(tmp_path):
     run_commands("README.md", tmp_path)
-    assert run_python("README.md", tmp_path).startswith("powerhouse 0.")
+    # Trained figures may differ between machines, so the lists need only be alike.
+    for listing in run_python("README.md", tmp_path), blocks("README.md", "text")[0]:
+        books = re.findall(r"^The .*: (\S+) stars\n((?:  .*\n)+)", listing, re.MULTILINE)
+        assert len(books) == 2
+        for expected, because in books:
+            effects = [float(line.split()[0]) for line in because.splitlines()]
+            assert sum(effects) == pytest.approx(float(expected), abs=0.035)
+            assert re.match(r"  \+\S+  you rated The Last Alibi 5\n", because)
 
 
 def test_the_python_on_training_runs(tmp_path):
-    (tmp_path / "laptops.csv").write_text(run("sample", "--rows=600").stdout)
-    assert run_python("docs/training.md", tmp_path) == "powerhouse\n"
+    run("sample", "--rows=400", f"--shop={tmp_path / 'shop'}")
+    assert re.fullmatch(r"The \w+ \w+\n", run_python("docs/training.md", tmp_path))
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
