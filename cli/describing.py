@@ -47,6 +47,8 @@ def summary(document: Document) -> Iterator[str]:
     yield f'{len(document.experts):,} experts on "{ratings.column}"{rows} ({document.method})'
     if document.history:
         yield "With history: products' reputations, and customers' tastes from their ratings"
+    if document.format > 1:
+        yield f"Written in model format {document.format}; upgrade any older workers before publishing"
     if ratings.satisfied:
         satisfied = " or ".join(ratings.satisfied)
         yield f"Recommends when {satisfied} is at least {document.recommend_at:.0%} likely"
@@ -93,6 +95,10 @@ def neighbour_lines(model: Model, product: str) -> Iterator[str]:
     ) < 0:
         names = [*catalogue.titles, *catalogue.ids][:_MOST_SUGGESTED]
         raise NeedrateError(f'the model has no product "{product}"; {suggest(product, names)}')
+    nearest = [one for one in neighbours(history.products, position, _NEIGHBOURS) if one[1] >= 0.05]
+    if not nearest:
+        yield f"The ratings don't yet show which products are like {catalogue.title(position)}"
+        return
     yield f"Customers who like {catalogue.title(position)} more than others do also like:"
     rows = [
         (
@@ -101,7 +107,7 @@ def neighbour_lines(model: Model, product: str) -> Iterator[str]:
             catalogue.ids[at],
             *catalogue.titles[at : at + 1],
         )
-        for at, similarity in neighbours(history.products, position, _NEIGHBOURS)
+        for at, similarity in nearest
     ]
     header = ("similarity", "ratings", catalogue.column, *["title"] * bool(catalogue.titles))
     yield from aligned([header, *rows], left=len(header) - 2)

@@ -16,7 +16,7 @@ from .queries import DEFAULT_TOP, Ignored, Inputs, Predictions, Query
 from .ranking.filters import Filter
 from .ranking.ranker import EstimatingRanker, ExactRanker
 from .scorer import Scorer
-from .values import to_text
+from .values import Names, to_text
 
 _NAME_SECONDS = 2e-6
 _PAST_RATING_SECONDS = 4e-7
@@ -58,7 +58,8 @@ class Predictor(Scorer):
             described = levels[rows] if current is None else np.maximum(levels, current)[rows]
             own = self.featurizer.of_product & ~self.featurizer.is_id
             known[rows] |= (described[:, own] != UNKNOWN).any(axis=1)
-            known[rows] |= [len(offer) > 1 for offer in offers]
+            is_column = Names(self.catalogue.columns).find
+            known[rows] |= [any(is_column(str(name)) for name in offer) for offer in offers]
 
         fused = Fused.joined(list(self.chunks(levels, products, current, tastes, owners)))
         inputs = self._inputs(codes, listed, owners, products)

@@ -36,7 +36,9 @@ def _reputation(count: int) -> bytes:
 
 @lru_cache(1 << 12)
 def _others(count: int) -> bytes:
-    return _start("other ratings", f"your other {_ratings(count)}")
+    return _start(
+        "other ratings", f"your other {_ratings(count)}" if count > 1 else "your one other rating"
+    )
 
 
 _PROFILE = b"}," + _start("profile", "the taste of customers like you")

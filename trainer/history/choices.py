@@ -30,15 +30,15 @@ class Choices:
         count = min(_MOST_DIRECTIONS + 1, *rated.shape)
         _, _, vectors = randomized_svd(sparse.csr_array(normalised), count, random_state=0)
         # The first only repeats the counts.
-        directions = _standardised(vectors[1:].T / np.sqrt(by_product), by_product)
+        directions = standardised(vectors[1:].T / np.sqrt(by_product), by_product)
         of_customers = rated @ directions / (by_customer + HINT_SMOOTHING)
-        of_products = _standardised(
+        of_products = standardised(
             rated.T @ of_customers / (by_product + HINT_SMOOTHING), by_product
         )
         return cls(directions, of_customers, of_products)
 
 
-def _standardised(features: Floats, counts: Floats) -> Floats:
+def standardised(features: Floats, counts: Floats) -> Floats:
     """To a mean of 0 and a variance of 1 over the ratings."""
     shares = counts / counts.sum()
     centred = features - (shares * features).sum(axis=0)

@@ -18,15 +18,13 @@ SIZE = FACTORS + 1
 
 _ROUNDS = 20
 _ROUNDS_BEFORE_PRIORS = 2
+_FIRST_NOISE, _FIRST_VARIANCE, _FIRST_SCALE = 0.7, 0.1, 0.3
 _IDS_AT_ONCE = 512
 _UPPER = np.triu_indices(SIZE)
 _FROM_UPPER = np.zeros((SIZE, SIZE), np.intp)
 _FROM_UPPER[_UPPER] = _FROM_UPPER.T[_UPPER] = np.arange(len(_UPPER[0]))
 _TIMES = 2.0 - (_UPPER[0] == _UPPER[1])
 """How often each entry of the upper triangle is in the whole matrix."""
-TAU=1.0
-FLOOR=1e-6
-NOISE=0.7
 
 Prior = Callable[[Floats, Floats], Floats]
 """From the ids' vectors and their mean variances, to each id's prior mean."""
@@ -43,7 +41,7 @@ class Side:
         self.doubts = np.zeros_like(self.means)
         """The variance of each entry."""
         self.prior_means = np.zeros_like(self.means)
-        self.prior_variances = np.full(SIZE, 0.1)
+        self.prior_variances = np.full(SIZE, _FIRST_VARIANCE)
         self.moments = np.zeros((len(self.counts), len(_UPPER[0]) + SIZE), np.float32)
         """The upper triangle of E[vvᵀ], and then E[v]."""
 
@@ -74,17 +72,20 @@ class Side:
             forces = targets / noise + (self.prior_means[ids] / self.prior_variances).T
             means = np.einsum("ijn,jn->in", covariances, forces.astype(np.float32))
             self.means[ids], self.doubts[ids] = means.T, np.einsum("iin->ni", covariances)
-            seconds = TAU * covariances[_UPPER] + means[_UPPER[0]] * means[_UPPER[1]]
+            seconds = covariances[_UPPER] + means[_UPPER[0]] * means[_UPPER[1]]
             self.moments[ids] = np.vstack([seconds, means]).T
-            errors += float((_TIMES @ (grams[_UPPER] * seconds)).sum() - 2 * np.vdot(targets, means))
+            errors += float(
+                (_TIMES @ (grams[_UPPER] * seconds)).sum() - 2 * np.vdot(targets, means)
+            )
         return errors
 
     def learn_prior(self, with_variances: bool) -> None:
         doubts = self.doubts.mean(axis=0)
         self.prior_means = self._prior(self.means, doubts)
         if with_variances:
-            self.prior_variances = ((self.means - self.prior_means) ** 2).mean(axis=0) + doubts
-            self.prior_variances[1:] = self.prior_variances[1:].clip(FLOOR)
+            self.prior_variances = (
+                ((self.means - self.prior_means) ** 2).mean(axis=0) + doubts + 1e-6
+            )
 
 
 def _inverses(matrices: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -100,15 +101,19 @@ def _inverses(matrices: NDArray[np.float32]) -> NDArray[np.float32]:
     return matrices
 
 
-def factorise(customers: Side, products: Side, squares: float, start: Floats) -> float:
+def factorise(
+    customers: Side, products: Side, squares: float, start: Floats, described: int
+) -> float:
     """Gives the noise's variance. Residuals have a variance of about 1, and `squares` sums theirs.
 
-    `start` has some features of each product, which give its first factors.
+    `start` has products' first factors. The first `described` follow from attributes, and so are
+    their own prior means.
     """
     means = np.random.default_rng(0).normal(scale=0.05, size=products.means.shape)
-    means[:, 1 : 1 + start.shape[1]] += 0.3 * start[:, :FACTORS]
+    means[:, 1 : 1 + start.shape[1]] += _FIRST_SCALE * start
     products.start_at(means)
-    noise, count = NOISE, float(products.counts.sum())
+    products.prior_means[:, 1 : 1 + described] = means[:, 1 : 1 + described]
+    noise, count = _FIRST_NOISE, float(products.counts.sum())
     for number in range(_ROUNDS):
         is_settled = number >= _ROUNDS_BEFORE_PRIORS
         customers.update(products, noise)

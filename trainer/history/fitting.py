@@ -14,6 +14,7 @@ from .choices import Choices
 from .factorisation import SIZE, Side, factorise
 from .plan import Plan
 from .priors import LevelFeatures, Ridge
+from .starting import first_factors
 
 _RIDGE_STEPS = 5
 
@@ -58,7 +59,10 @@ def fit_history(
     customers = Side(rated, sums, customer_prior)
     products = Side(rated.T.tocsr(), sums.T.tocsr(), product_prior.fit)
     noise = factorise(
-        customers, products, float((residuals**2).sum()) / unit**2, choices.of_products
+        customers,
+        products,
+        float((residuals**2).sum()) / unit**2,
+        *first_factors(rated, sums, descriptions.matrix, choices.of_products),
     )
 
     # Back in ratings, and so that a typical customer's factors are about 1.
