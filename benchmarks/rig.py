@@ -140,7 +140,7 @@ class Rig:
         asyncio.run(ask())
 
 
-def rate(progress: Iterable[int], total: int, seconds: float = 8) -> float:
+def rate(progress: Iterable[int], total: int, seconds: float = 5) -> float:
     """Per second, from a second after the first until the backlog is nearly done, or time is up."""
     readings: list[tuple[float, int]] = []
     for done in progress:

@@ -17,7 +17,7 @@ from needrate.sandbox.processes import Child
 
 from .rig import PARTITIONS, Record, Rig, compare, data_folder, record, rigged
 
-BACKLOG = 400_000
+BACKLOG = 300_000
 FLAT = ("--field=profile=.", "--field=customer_id=user_id", "--field=event_id=id")
 SEGMENT = (
     "--only=type=identify",

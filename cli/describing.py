@@ -48,7 +48,7 @@ def summary(document: Document) -> Iterator[str]:
     if document.history:
         yield "With history: products' reputations, and customers' tastes from their ratings"
     if document.format > 1:
-        yield f"Written in model format {document.format}; upgrade any older workers before publishing"
+        yield f"Written in model format {document.format}; upgrade older workers first"
     if ratings.satisfied:
         satisfied = " or ".join(ratings.satisfied)
         yield f"Recommends when {satisfied} is at least {document.recommend_at:.0%} likely"

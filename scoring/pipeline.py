@@ -16,7 +16,7 @@ from .stages.encode import encode
 from .stages.enrich import enrich
 from .stages.predict import predict
 
-SLICE_SECONDS = 0.04
+SLICE_SECONDS = 0.06
 _BYTE_SECONDS = 2e-8
 
 Observer = Callable[[Batch], None]

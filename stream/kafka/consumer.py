@@ -19,7 +19,7 @@ from .settings import METADATA_SECONDS, Kafka
 
 log = logging.getLogger(__name__)
 
-_FETCH_RECORDS = 2000
+_FETCH_RECORDS = 3500
 _FETCH_BYTES = 8 << 20
 
 Lags = dict[TopicPartition, int | None]
