@@ -10,8 +10,8 @@ import click
 
 from needrate.models.errors import suggest
 from needrate.models.values import canonical
-from needrate.scoring.mapping import COLUMN, FIELDS, FieldMapping
-from needrate.scoring.mapping_check import MappingCheck
+from needrate.scoring.decoding.mapping import COLUMN, FIELDS, FieldMapping
+from needrate.scoring.decoding.mapping_check import MappingCheck
 
 from .arguments import setting
 from .describing import print_lines

@@ -11,8 +11,8 @@ import click
 
 from needrate.models.document import Method
 from needrate.models.files import write_file
-from needrate.scoring.mapping import SKIPPED, FieldMapping
-from needrate.scoring.mapping_check import PROFILE_FIELDS, MappingCheck
+from needrate.scoring.decoding.mapping import SKIPPED, FieldMapping
+from needrate.scoring.decoding.mapping_check import PROFILE_FIELDS, MappingCheck
 from needrate.scoring.pipeline import Pipeline
 from needrate.scoring.schema import KINDS
 from needrate.trainer.settings import Settings

@@ -8,9 +8,9 @@ from pathlib import Path
 from needrate.models import NeedrateError
 from needrate.models.values import Names
 from needrate.scoring.batch import Message
+from needrate.scoring.decoding.mapping import FieldMapping, with_columns
 from needrate.scoring.events import to_json
 from needrate.scoring.ids import customer_text
-from needrate.scoring.mapping import FieldMapping, with_columns
 from needrate.trainer.tables.decimals import Mark
 from needrate.trainer.tables.gzipped import ending, read_unpacked
 from needrate.trainer.tables.json_files import JSON_ENDINGS, json_lines

@@ -12,7 +12,7 @@ import click
 from needrate.models import NeedrateError
 from needrate.rollout.assignment import BUCKETS
 from needrate.rollout.verdict import Measure
-from needrate.scoring.mapping import FieldMapping
+from needrate.scoring.decoding.mapping import FieldMapping
 
 from .arguments import (
     FILE,

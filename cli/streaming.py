@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 from platformdirs import user_cache_path
 
-from needrate.scoring.mapping import FieldMapping
-from needrate.scoring.mapping_check import PROFILE_FIELDS, RATING_FIELDS, MappingCheck
+from needrate.scoring.decoding.mapping import FieldMapping
+from needrate.scoring.decoding.mapping_check import PROFILE_FIELDS, RATING_FIELDS, MappingCheck
 from needrate.stream.kafka.settings import Start
 from needrate.stream.worker.settings import WorkerSettings
 

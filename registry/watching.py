@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from needrate.models import NeedrateError
 from needrate.scoring.deployed import Deployed, RunningRollout
-from needrate.scoring.prediction_json import writer_for
+from needrate.scoring.encoding.predictions import writer_for
 
 from .cache import Cache
 from .connection import RedisRefused, RedisUnavailable, translated_errors

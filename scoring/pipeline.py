@@ -6,10 +6,10 @@ from dataclasses import replace
 from needrate.models.queries import DEFAULT_REASONS
 
 from .batch import Batch, Message, slices
-from .decoding import ProfileDecoder
+from .decoding.decoder import ProfileDecoder
+from .decoding.mapping import FieldMapping
 from .deployed import Deployed
 from .events import Rejection
-from .mapping import FieldMapping
 from .stages.choose import choose
 from .stages.decode import decode
 from .stages.encode import encode

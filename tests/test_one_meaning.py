@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from needrate.cli.profiles import read_events
+from needrate.scoring.decoding.mapping import FieldMapping
 from needrate.scoring.events import ProfileEvent
-from needrate.scoring.mapping import FieldMapping
 from needrate.stream.monitor.ratings import Feedback
 from needrate.stream.monitor.training_table import TableBuilder
 from needrate.trainer.dataset.sources import Tables

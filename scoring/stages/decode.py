@@ -1,9 +1,9 @@
 """Stage 1: from each message's bytes to its event, or to a rejection."""
 
 from needrate.scoring.batch import Batch
-from needrate.scoring.decoding import ProfileDecoder
+from needrate.scoring.decoding.decoder import ProfileDecoder
+from needrate.scoring.decoding.keys import read_key
 from needrate.scoring.events import Rejection
-from needrate.scoring.keys import read_key
 
 
 def decode(batch: Batch, decoder: ProfileDecoder) -> None:

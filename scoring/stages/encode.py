@@ -8,9 +8,9 @@ import numpy as np
 from needrate.rollout.assignment import Arm
 from needrate.scoring.batch import Batch
 from needrate.scoring.deployed import SHORT_DIGEST, Deployed
+from needrate.scoring.encoding.parts import Parts, joined
+from needrate.scoring.encoding.predictions import writer_for
 from needrate.scoring.events import to_json
-from needrate.scoring.json_parts import Parts, joined
-from needrate.scoring.prediction_json import writer_for
 
 
 def encode(batch: Batch, reasons: int | None) -> None:

@@ -7,11 +7,11 @@ from functools import partial
 import msgspec
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
+from needrate.scoring.decoding.keys import TEXT_KEY_HEADER
+from needrate.scoring.decoding.limits import checked
+from needrate.scoring.decoding.mapping import SKIPPED, FieldMapping
 from needrate.scoring.events import Id
 from needrate.scoring.ids import customer_text
-from needrate.scoring.keys import TEXT_KEY_HEADER
-from needrate.scoring.limits import checked
-from needrate.scoring.mapping import SKIPPED, FieldMapping
 
 from .connection import ACKNOWLEDGE_SECONDS, admin, opened
 from .settings import Kafka, Start

@@ -9,11 +9,11 @@ from typing import Any
 
 from needrate.models import Model
 from needrate.rollout.join import Order
-from needrate.scoring.decoding import ProfileDecoder
+from needrate.scoring.decoding.decoder import ProfileDecoder
+from needrate.scoring.decoding.keys import TEXT_KEY_HEADER, KeyIds, read_key
+from needrate.scoring.decoding.mapping import FIELDS, FieldMapping
+from needrate.scoring.decoding.mapping_check import MappingCheck
 from needrate.scoring.events import ProfileEvent
-from needrate.scoring.keys import TEXT_KEY_HEADER, KeyIds, read_key
-from needrate.scoring.mapping import FIELDS, FieldMapping
-from needrate.scoring.mapping_check import MappingCheck
 from needrate.stream.kafka.connection import admin
 from needrate.stream.kafka.scanning import scan
 from needrate.stream.kafka.settings import Kafka, Topics

@@ -12,11 +12,11 @@ from msgspec import Meta, Struct
 from needrate.models.document import Ratings
 from needrate.rollout.customers import Customer, Rated, Served
 from needrate.rollout.products import key_of
+from needrate.scoring.decoding.mapping import SKIPPED
+from needrate.scoring.decoding.mapping_check import MappingCheck
 from needrate.scoring.deployed import SHORT_DIGEST
 from needrate.scoring.events import Rejection, to_json
 from needrate.scoring.ids import NO_CUSTOMER
-from needrate.scoring.mapping import SKIPPED
-from needrate.scoring.mapping_check import MappingCheck
 
 from .count_store import Snapshot, Update
 from .ratings import NOT_A_RATING, Feedback, FeedbackReader

@@ -10,12 +10,12 @@ from msgspec import Struct
 from needrate.models.attributes import Category
 from needrate.models.document import Ratings
 from needrate.models.values import to_text
+from needrate.scoring.decoding.keys import KeyIds, read_key
+from needrate.scoring.decoding.limits import checked
+from needrate.scoring.decoding.mapping import FieldMapping
+from needrate.scoring.decoding.mapping_check import MappingCheck
 from needrate.scoring.events import FeedbackEvent, Rejection
 from needrate.scoring.ids import customer_text, key_text
-from needrate.scoring.keys import KeyIds, read_key
-from needrate.scoring.limits import checked
-from needrate.scoring.mapping import FieldMapping
-from needrate.scoring.mapping_check import MappingCheck
 from needrate.stream.kafka.settings import Topics
 
 NOT_A_RATING = Rejection("NotARating", "it is for the workers, which read the same topic")

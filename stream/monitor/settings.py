@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from needrate.scoring.mapping import FieldMapping
+from needrate.scoring.decoding.mapping import FieldMapping
 from needrate.stream.kafka.settings import Topics
 
 

@@ -12,7 +12,7 @@ from needrate.registry.rollouts import Rollouts
 from needrate.registry.store import Registry
 from needrate.registry.transaction import Transaction
 from needrate.rollout.verdict import Outcome, decide
-from needrate.scoring.mapping_check import RATING_FIELDS
+from needrate.scoring.decoding.mapping_check import RATING_FIELDS
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.mapping_log import MappingLog
 

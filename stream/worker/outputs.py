@@ -10,11 +10,11 @@ from typing import Any
 from aiokafka import TopicPartition
 
 from needrate.scoring.batch import Message
+from needrate.scoring.decoding.mapping import SKIPPED, SKIPPED_RATING
+from needrate.scoring.decoding.mapping_check import ENOUGH_EVENTS, PROFILE_FIELDS, MappingCheck
 from needrate.scoring.deployed import Deployed
 from needrate.scoring.events import Rejection
 from needrate.scoring.ids import key_text
-from needrate.scoring.mapping import SKIPPED, SKIPPED_RATING
-from needrate.scoring.mapping_check import ENOUGH_EVENTS, PROFILE_FIELDS, MappingCheck
 from needrate.scoring.pipeline import SLICE_SECONDS, Pipeline
 from needrate.stream.kafka.producer import TopicRecords
 from needrate.stream.kafka.records import Gap, Handled, Records, Unreadable

@@ -7,8 +7,8 @@ from typing import Any
 
 from aiokafka import TopicPartition
 
+from needrate.scoring.decoding.mapping_check import PROFILE_FIELDS, MappingCheck
 from needrate.scoring.deployed import Deployed
-from needrate.scoring.mapping_check import PROFILE_FIELDS, MappingCheck
 from needrate.stream.kafka.connection import within_deadline
 from needrate.stream.kafka.producer import Producer
 from needrate.stream.kafka.record_format import Headers

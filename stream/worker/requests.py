@@ -11,10 +11,10 @@ import msgspec
 from aiohttp import web
 
 from needrate.scoring.batch import Message
+from needrate.scoring.decoding.mapping_check import MappingCheck
+from needrate.scoring.decoding.nonfinite import with_nulls
 from needrate.scoring.deployed import Deployed
 from needrate.scoring.events import Rejection
-from needrate.scoring.mapping_check import MappingCheck
-from needrate.scoring.nonfinite import with_nulls
 from needrate.scoring.pipeline import Pipeline
 from needrate.stream.kafka.record_format import Headers, ProducerRecord, encode_headers
 from needrate.stream.web import refusal

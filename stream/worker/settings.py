@@ -3,7 +3,7 @@
 from pydantic import BaseModel, InstanceOf
 
 from needrate.models.queries import DEFAULT_REASONS
-from needrate.scoring.mapping import FieldMapping
+from needrate.scoring.decoding.mapping import FieldMapping
 from needrate.stream.kafka.settings import Kafka, Start, Topics
 
 

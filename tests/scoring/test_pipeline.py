@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from needrate.models import Model
 from needrate.models.drift import Drift
-from needrate.scoring.decoding import ProfileDecoder
+from needrate.scoring.decoding.decoder import ProfileDecoder
 from needrate.scoring.deployed import Deployed, RunningRollout
 from needrate.scoring.events import MAX_DEPTH, MAX_EVENT_BYTES, Rejection
 from needrate.scoring.pipeline import Pipeline

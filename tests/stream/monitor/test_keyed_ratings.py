@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from needrate.scoring.keys import read_key
+from needrate.scoring.decoding.keys import read_key
 from needrate.stream.monitor.status import status
 from needrate.trainer.tables.reading import read_table
 from support import paper

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from needrate.scoring.mapping import FieldMapping
+from needrate.scoring.decoding.mapping import FieldMapping
 from needrate.stream.monitor.ratings import is_rating
 
 

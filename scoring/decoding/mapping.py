@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from needrate.models.values import canonical, fold
+from needrate.scoring.events import Rejection
+from needrate.scoring.ids import NO_CUSTOMER
 
-from .events import Rejection
-from .ids import NO_CUSTOMER
 from .keys import KeyIds, is_key_path, likely_path, shown
 from .paths import at
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from needrate.scoring.decoding import ProfileDecoder
+from needrate.scoring.decoding.decoder import ProfileDecoder
+from needrate.scoring.decoding.mapping import FieldMapping
 from needrate.scoring.events import PredictionEvent, to_json
-from needrate.scoring.mapping import FieldMapping
 from needrate.scoring.pipeline import Pipeline
 from support import paper
 from support.scoring import results

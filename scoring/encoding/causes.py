@@ -9,9 +9,9 @@ from needrate.models import Model
 from needrate.models.history.causes import strongest
 from needrate.models.history.evidence import EXPERTS, HISTORY, LIMIT, PROFILE, REPUTATION
 from needrate.models.queries import Predictions
+from needrate.scoring.events import to_json
 
-from .events import to_json
-from .json_parts import Parts, numbers_json
+from .parts import Parts, numbers_json
 
 _LEAST_SHOWN = 5e-5
 

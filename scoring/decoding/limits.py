@@ -9,7 +9,8 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
-from .events import MAX_DEPTH, MAX_EVENT_BYTES, Rejection
+from needrate.scoring.events import MAX_DEPTH, MAX_EVENT_BYTES, Rejection
+
 from .nonfinite import with_nulls
 
 T = TypeVar("T")

@@ -1,7 +1,7 @@
 import json
 
-from needrate.scoring.mapping import FieldMapping
-from needrate.scoring.mapping_check import ENOUGH_EVENTS, PROFILE_FIELDS, MappingCheck
+from needrate.scoring.decoding.mapping import FieldMapping
+from needrate.scoring.decoding.mapping_check import ENOUGH_EVENTS, PROFILE_FIELDS, MappingCheck
 from needrate.stream.mapping_log import MappingLog
 
 

@@ -19,10 +19,10 @@ from needrate.models.decisions import DECISIONS, RECOMMEND, SKIP, STEPS, in_step
 from needrate.models.fusion import NOTHING
 from needrate.models.matching import Pairs
 from needrate.models.queries import Predictions
+from needrate.scoring.events import to_json
 
-from .cause_json import CauseWriter
-from .events import to_json
-from .json_parts import Parts, numbers_json
+from .causes import CauseWriter
+from .parts import Parts, numbers_json
 
 
 def _encoded(values: Iterable[object], template: bytes = b"%b") -> NDArray[Any]:

@@ -8,12 +8,13 @@ from typing import Any
 
 import msgspec
 
-from .events import ANY_SHAPE, MappedEvent, ProfileEvent, Rejection, to_json
+from needrate.scoring.events import ANY_SHAPE, MappedEvent, ProfileEvent, Rejection, to_json
+
 from .keys import KeyIds
 from .limits import checked
 from .mapping import FieldMapping
 from .nonfinite import with_nulls
-from .typed_decoding import Decoded, MappedDecoder, OwnDecoder
+from .typed import Decoded, MappedDecoder, OwnDecoder
 
 _EVENTS_WORTH_TYPES = 16
 _EVENTS_BETWEEN_LESSONS = 100

@@ -1,7 +1,7 @@
 import pytest
 
-from needrate.scoring.mapping import SKIPPED, FieldMapping
-from needrate.scoring.paths import at
+from needrate.scoring.decoding.mapping import SKIPPED, FieldMapping
+from needrate.scoring.decoding.paths import at
 from support import paper, scoring
 
 

@@ -14,9 +14,9 @@ import msgspec
 from msgspec import UNSET
 
 from needrate.models.values import fold
+from needrate.scoring.events import MappedEvent, ProfileEvent, Rejection
+from needrate.scoring.ids import NO_CUSTOMER
 
-from .events import MappedEvent, ProfileEvent, Rejection
-from .ids import NO_CUSTOMER
 from .keys import KeyIds
 from .limits import checked, maybe_over_limits, over_limits
 from .mapping import NO_TEXT, SKIPPED, FieldMapping

@@ -2,8 +2,8 @@
 
 import pytest
 
-from needrate.scoring.keys import likely_path, read_key
-from needrate.scoring.mapping import FieldMapping
+from needrate.scoring.decoding.keys import likely_path, read_key
+from needrate.scoring.decoding.mapping import FieldMapping
 from support.scoring import scored
 
 BIG = 2**70 + 1

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
-from .ids import id_text, key_text
+from needrate.scoring.ids import id_text, key_text
+
 from .paths import WHOLE_EVENT, at
 
 KeyIds = Mapping[str, str]

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 
 from needrate.models.attributes import Floats
-
-from .events import to_json
+from needrate.scoring.events import to_json
 
 Parts = Iterable[bytes]
 """One part of each row's JSON."""

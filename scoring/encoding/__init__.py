@@ -1,0 +1,1 @@
+"""From arrays of predictions to their JSON, a column at a time."""
