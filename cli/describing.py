@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import click
 
 from needrate.models import Model
+from needrate.models.catalogue import Catalogue
 from needrate.models.document import Document, Figures, Quality
 from needrate.models.errors import NeedrateError, suggest
 from needrate.models.history.neighbours import neighbours
@@ -48,7 +49,7 @@ def summary(document: Document) -> Iterator[str]:
     if document.history:
         yield "With history: products' reputations, and customers' tastes from their ratings"
     if document.format > 1:
-        yield f"Written in model format {document.format}; upgrade older workers first"
+        yield f"Model format {document.format}: workers of an older needrate can't serve it"
     if ratings.satisfied:
         satisfied = " or ".join(ratings.satisfied)
         yield f"Recommends when {satisfied} is at least {document.recommend_at:.0%} likely"
@@ -85,21 +86,30 @@ def group_lines(groups: Mapping[str, Mapping[str, Figures]]) -> Iterator[str]:
         yield from aligned([(str(row[-1]).ljust(width), *row[:-1]) for row in rows], left=0)
 
 
+def _position(catalogue: Catalogue, product: str) -> int:
+    """By its id, or else by its title."""
+    if (position := catalogue.lookup[product]) >= 0:
+        return position
+    titled = [at for at, title in enumerate(catalogue.titles) if fold(title) == fold(product)]
+    if len(titled) > 1:
+        ids = ", ".join(catalogue.ids[at] for at in titled)
+        raise NeedrateError(f'several products have the title "{product}"; give one id of {ids}')
+    if not titled:
+        names = [*catalogue.titles, *catalogue.ids][:_MOST_SUGGESTED]
+        raise NeedrateError(f'the model has no product "{product}"; {suggest(product, names)}')
+    return titled[0]
+
+
 def neighbour_lines(model: Model, product: str) -> Iterator[str]:
     catalogue, history = model.predictor.catalogue, model.predictor.history
     if history is None:
         raise NeedrateError("this model has no history; train one with --customer and --product")
-    titles = {fold(title): at for at, title in enumerate(catalogue.titles)}
-    if (position := catalogue.lookup[product]) < 0 and (
-        position := titles.get(fold(product), -1)
-    ) < 0:
-        names = [*catalogue.titles, *catalogue.ids][:_MOST_SUGGESTED]
-        raise NeedrateError(f'the model has no product "{product}"; {suggest(product, names)}')
+    position = _position(catalogue, product)
     nearest = [one for one in neighbours(history.products, position, _NEIGHBOURS) if one[1] >= 0.05]
     if not nearest:
         yield f"The ratings don't yet show which products are like {catalogue.title(position)}"
         return
-    yield f"Customers who like {catalogue.title(position)} more than others do also like:"
+    yield f"Fans of {catalogue.title(position)} also like:"
     rows = [
         (
             f"{similarity:.2f}",
@@ -125,7 +135,7 @@ def expert_lines(model: Model) -> Iterator[str]:
         expert, bar = listed.expert, "#" * math.ceil(listed.strength * _BAR_WIDTH)
         beliefs = (f"{belief:.0%}" for belief in expert.beliefs)
         rows.append((expert.id, f"{expert.rows:,}", *beliefs, bar, listed.favours, listed.when))
-    yield "Each expert is a rule about a group of past customers. The table shows the group's size,"
-    yield "the ratings it gave, and how strongly the rule moves a prediction. Strongest first."
+    yield "Each expert is a rule about a group of past customers. The table shows its rated rows,"
+    yield "the ratings in them, and how strongly the rule moves a prediction. Strongest first."
     yield ""
     yield from aligned(rows, left=3)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .attributes import UNKNOWN, UNSEEN, Floats, Integers
+from .attributes import UNKNOWN, UNSEEN, Flags, Floats, Integers
 from .candidates import CandidateFinder, Candidates, Other
 from .document import Document
 from .fusion import Fused
@@ -48,6 +48,7 @@ class Predictor(Scorer):
             owners, products, others = self._rows(found, listed, levels, tastes)
             levels = levels[owners]
         names, known = self._product_names[products].tolist(), products != UNKNOWN
+        undescribed = None
         if others:
             rows, offers = list(others), [offer for _, _, offer in others.values()]
             for row, (product, name, _) in others.items():
@@ -55,6 +56,9 @@ class Predictor(Scorer):
             if any(offers):
                 current = np.full_like(levels, UNKNOWN)
                 current[rows] = self.featurizer.levels(offers)
+                undescribed = np.zeros(codes.shape, bool)
+                lacks = (current[rows] == UNKNOWN) & (products[rows] == UNKNOWN)[:, None]
+                np.logical_or.at(undescribed, owners[rows], lacks)
             described = levels[rows] if current is None else np.maximum(levels, current)[rows]
             own = self.featurizer.of_product & ~self.featurizer.is_id
             known[rows] |= (described[:, own] != UNKNOWN).any(axis=1)
@@ -62,7 +66,7 @@ class Predictor(Scorer):
             known[rows] |= [any(is_column(str(name)) for name in offer) for offer in offers]
 
         fused = Fused.joined(list(self.chunks(levels, products, current, tastes, owners)))
-        inputs = self._inputs(codes, listed, owners, products)
+        inputs = self._inputs(codes, listed, owners, products, undescribed)
         counted = {at: +counts for at, counts in ignored.items() if counts.total()}
         return Predictions(inputs, owners, products, names, known, fused, tastes, counted)
 
@@ -142,12 +146,22 @@ class Predictor(Scorer):
         return named, codes
 
     def _inputs(
-        self, codes: Integers, named: Integers, owners: Integers, products: Integers
+        self,
+        codes: Integers,
+        named: Integers,
+        owners: Integers,
+        products: Integers,
+        undescribed: Flags | None,
     ) -> Inputs:
-        """`named` has the code of each query's one product, or UNKNOWN for a ranking."""
+        """`named` has the code of each query's one product, or UNKNOWN for a ranking.
+
+        `undescribed` has the attributes that some unlisted product of a query was not given.
+        """
         featurizer, is_id = self.featurizer, self.featurizer.is_id
         all_listed = np.bincount(owners, products == UNKNOWN, len(codes)) == 0
         unknown = (codes <= UNKNOWN) & ~featurizer.supplied(all_listed)
+        if undescribed is not None:
+            unknown &= undescribed | ~featurizer.of_product
         unseen = unknown & (codes == UNSEEN)
         if self.catalogue:
             unknown[:, is_id] = unseen[:, is_id] = ~all_listed[:, None]

@@ -38,6 +38,9 @@ def schema(document: Document | None, kind: str | None) -> dict[str, Any]:
     references, definitions = msgspec.json.schema_components(
         [KINDS[kind]] if kind else KINDS.values()
     )
+    if profile := definitions.get("ProfileEvent"):
+        with_history = {"required": ["history"], "properties": {"history": {"type": "object"}}}
+        profile["anyOf"] = [{"required": profile.pop("required")}, with_history]
     if document and (profile := definitions.get("ProfileEvent")):
         fields = profile["properties"]
         fields["profile"]["properties"] = {

@@ -11,6 +11,7 @@ from .dataset.examples import Examples
 from .learned import LearnedExpert
 
 _ROWS_AT_ONCE = 1024
+_FEWEST_CUSTOMERS = 4
 _ROUNDING = 1e-12
 
 
@@ -43,3 +44,20 @@ def with_coverage(
     """Counted once, before any expert is deleted."""
     counts = coverage(experts, examples)
     return [expert for expert, count in zip(experts, counts, strict=True) if count >= least]
+
+
+def about_groups(experts: Sequence[LearnedExpert], examples: Examples) -> list[LearnedExpert]:
+    """Without those that really describe a few busy customers, whose habits history covers."""
+    matcher = Matcher(examples.attributes, [expert.precondition for expert in experts])
+    matches = np.unpackbits(
+        matcher.matching_bits(examples.levels).view(np.uint8), axis=1, count=len(examples)
+    )
+    customers, who = np.unique(examples.customers, return_inverse=True)
+    fewest = min(_FEWEST_CUSTOMERS, len(customers) / 10)
+    counts = (np.bincount(who, rows) for rows in matches)
+    # Kish's effective sample size: how many equally busy customers would weigh the same.
+    return [
+        one
+        for one, own in zip(experts, counts, strict=True)
+        if own.sum() ** 2 >= fewest * (own**2).sum()
+    ]

@@ -12,7 +12,7 @@ from .tastes import Tastes
 
 @dataclass(frozen=True)
 class Influences:
-    """Past ratings, with each row's together and its strongest first."""
+    """Past ratings, with each row's together, from the most favourable to the least."""
 
     counts: Integers
     """By row."""
@@ -32,5 +32,7 @@ def strongest(
     order = np.lexsort((-np.abs(effects), rows))
     kept = counts if most is None else np.minimum(counts, most)
     chosen = order[ragged(np.cumsum(counts) - counts, kept)[1]]
+    # What speaks for a product is read first.
+    chosen = chosen[np.lexsort((-effects[chosen], rows[chosen]))]
     places = places[chosen]
     return Influences(kept, histories.products[places], histories.ratings[places], effects[chosen])

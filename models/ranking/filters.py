@@ -30,7 +30,7 @@ class _Column:
             for key in self._keys(cell):
                 self._cells_with[key].append(position)
 
-    def meeting(self, condition: object) -> Flags | None:
+    def meeting(self, condition: object, ignored: Counter[str]) -> Flags | None:
         """By distinct cell. None if the condition has no shape that `where` allows."""
         if isinstance(condition, Mapping):
             bounds = {
@@ -49,6 +49,7 @@ class _Column:
         for value in wanted:
             for key in self._keys(value):
                 meets[self._cells_with.get(key, [])] = True
+                ignored["where_value"] += key not in self._cells_with
         return meets
 
     def _keys(self, value: object) -> list[object]:
@@ -80,7 +81,7 @@ class Filter:
                 ignored["where_column"] += 1
             elif condition is None:
                 continue
-            elif (meets := column.meeting(condition)) is None:
+            elif (meets := column.meeting(condition, ignored)) is None:
                 ignored["where_shape"] += 1
             else:
                 own = meets.take(column.rows)

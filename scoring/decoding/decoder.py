@@ -20,8 +20,19 @@ _EVENTS_WORTH_TYPES = 16
 _EVENTS_BETWEEN_LESSONS = 100
 
 _MAPPED = MappedEvent[dict[str, Any]]
-_decode_event = msgspec.json.Decoder(ProfileEvent[dict[str, Any]]).decode
+_decode_whole = msgspec.json.Decoder(ProfileEvent[dict[str, Any]]).decode
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+def _decode_event(content: bytes) -> Decoded:
+    """A history can stand in for the profile."""
+    try:
+        return _decode_whole(content)
+    except msgspec.ValidationError:
+        fields = _decode_fields(content) if b'"history"' in content else {}
+        if "profile" in fields or not bytes(fields.get("history", b"")).startswith(b"{"):
+            raise
+    return _decode_whole(to_json(fields | {"profile": {}}))
 
 
 def _readable(content: bytes, path: str) -> bytes:

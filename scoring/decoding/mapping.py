@@ -121,6 +121,8 @@ class FieldMapping:
         picked = self.pick(message, key_ids)
         if self.columns:
             picked["profile"] = self._with_columns(picked.get("profile"), message)
+        if isinstance(picked.get("history"), dict):  # It can stand in for the profile.
+            picked.setdefault("profile", {})
         if self.copy:
             picked["copied"] = {path: at(message, path) for path in self.copy}
         try:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from needrate.models import Model
 from needrate.models.drift import Drift
 from needrate.scoring.decoding.decoder import ProfileDecoder
+from needrate.scoring.decoding.mapping import FieldMapping
 from needrate.scoring.deployed import Deployed, RunningRollout
 from needrate.scoring.events import MAX_DEPTH, MAX_EVENT_BYTES, Rejection
 from needrate.scoring.pipeline import Pipeline
@@ -178,3 +179,13 @@ def test_an_empty_list_of_products_gets_no_predictions():
 def test_an_answer_does_not_depend_on_its_batch(document, profiles):
     model, events = Model(document), [{"profile": profile} for profile in profiles]
     assert scored(*events, model=model) == [scored(event, model=model)[0] for event in events]
+
+
+@pytest.mark.parametrize("mapping", [FieldMapping(), FieldMapping({"profile": ["traits"]})])
+def test_a_history_can_stand_in_for_the_profile(mapping):
+    events = {"history": {"p0": "good"}}, {"history": ["p0"]}
+    answer, rejection = scored(*events, model=shop.model(2), mapping=mapping)
+    assert ([one["product"] for one in answer["predictions"]], rejection.kind) == (
+        ["p1"],
+        "InvalidEvent",
+    )

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Attribute, Integers
+from needrate.models.attributes import UNKNOWN, Attribute, Integers, Tag
 
 from .catalogue import Catalogue, fixed_values, names_titles
 from .cells import shares_of
 from .columns import infer_column
 from .notes import WARNING
 from .sources import Column
+from .tags import tidied
 
 _FEW_PRODUCTS = 50
 _TITLE = "the product's title, which is shown and not learned from"
@@ -46,10 +47,15 @@ class AttributeBuilder:
                 return
         if catalogue and column.owner == "rating" and self._takes_titles(catalogue, column):
             return
-        origin = "" if column.owner == "rating" else f", of each {column.owner}"
-        self._notes.append(f'"{name}"{origin}: {inferred.note}')
+        origin, note = "", inferred.note
+        if column.owner != "rating":
+            who = "rated product" if column.owner == "product" else "customer who rated"
+            origin, note = f", of each {who}", note.replace("of the rows", "of them")
+        self._notes.append(f'"{name}"{origin}: {note}')
         if not (attributes := inferred.attributes):
             return
+        if catalogue and name in catalogue.columns and isinstance(attributes[0], Tag):
+            catalogue.columns[name] = tidied(catalogue.columns[name], attributes[0].separator)
         levels = column.levels(attributes)
         if column.owner != "rating":
             attributes = list(map(_by_ratings, attributes, levels))

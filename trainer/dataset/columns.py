@@ -47,11 +47,15 @@ class InferredColumn:
     """Whether it is left out as free text."""
 
 
+def is_unnamed(name: str) -> bool:
+    return name.startswith(UNNAMED) or fold(name).startswith("unnamed: ")
+
+
 def infer_column(name: str, column: list[str], bins: int, is_tags: bool = False) -> InferredColumn:
     cells = Cells(column)
     if not cells.keys:
         return InferredColumn((), "left out: it is empty")
-    if name.startswith(UNNAMED) or fold(name).startswith("unnamed: "):
+    if is_unnamed(name):
         return InferredColumn((), "left out: it has no header, so events could not name it")
     if is_tags:
         return InferredColumn(*tag_attributes(name, column))

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from needrate.models.attributes import UNKNOWN, Integers
-from needrate.models.errors import NeedrateError
+from needrate.models.errors import NeedrateError, suggest
 from needrate.models.values import Names, canonical, is_null
 from needrate.trainer.tables.table import Table
 
@@ -30,6 +30,11 @@ class Joined:
 
 
 def join(table: Table, key: str, rated: Ids, owner: Owner) -> Joined:
+    if not Names(table.columns).find(key):
+        raise NeedrateError(
+            f'{table.source} has no column "{key}" to join on; give its id column the name that the'
+            f" ratings use ({suggest(key, table.columns)})"
+        )
     source, key = table.source, table.name_of(key)
     table, notes = _one_row_each(table, key)
     ids = table.columns[key]

@@ -11,6 +11,7 @@ from needrate.models.errors import NeedrateError, suggest
 from needrate.models.values import Names
 from needrate.trainer.tables.table import Table
 
+from .columns import is_unnamed
 from .ids import Ids
 from .joining import Joined, Owner, join
 
@@ -105,6 +106,9 @@ class Sources:
         taken, own = Names(self._reserved), Names(self.columns)
         for name, cells in joined.table.columns.items():
             column = Column(name, owner, cells, rows, name in table.lists)
+            if is_unnamed(name):  # Such as the index that pandas writes.
+                self.notes.append(f'{table.source}: "{name}" is left out, as it has no header')
+                continue
             if taken.find(name) or f"{key}.{name}" in self._known:
                 column = replace(column, name=f"{key}.{name}")
                 self.notes.append(

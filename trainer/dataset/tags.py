@@ -1,5 +1,6 @@
 """Columns of tags: each common tag becomes an attribute."""
 
+import json
 from collections import Counter
 from itertools import chain
 
@@ -54,3 +55,15 @@ def looks_like_tags(column: list[str]) -> bool:
     is_combined = sum(len(tags) > 1 for tags in lists) > len(lists) / 4
     are_words = all(len(tag) < 40 for tag in uses) and not all(map(str.isdigit, uses))
     return is_combined and are_words and uses.total() > 1.5 * len(uses)
+
+
+def tidied(column: list[str], separator: str) -> list[str]:
+    """One spelling for lists and for text, so that both give the same model."""
+
+    def text(cell: str) -> str:
+        if (tags := tags_in(cell, separator)) is None:
+            return ""
+        joined = separator.join(tags)
+        return joined if tags_in(joined, separator) == tags else json.dumps(tags)
+
+    return list(map({cell: text(cell) for cell in set(column)}.__getitem__, column))

@@ -14,7 +14,7 @@ from needrate.models.attributes import Floats
 from needrate.models.values import fold
 from needrate.trainer.dataset.examples import Examples
 from needrate.trainer.learned import Learned
-from needrate.trainer.pruning import with_coverage
+from needrate.trainer.pruning import about_groups, with_coverage
 from needrate.trainer.settings import Settings
 
 from .growth import Growth, count_evidence
@@ -77,7 +77,9 @@ def learn(
     order = sorted(range(len(names)) if usable is None else usable, key=names.__getitem__)
     if not order:
         return Learned([], tuple(np.log(examples.base_rates()).tolist()))
-    learned = _learn(examples.reordered(order), settings, progress, for_new_products)
+    learned = _learn(
+        examples.reordered(order), settings, progress, for_new_products, usable is not None
+    )
     experts = [
         replace(e, precondition=tuple(sorted((order[at], levels) for at, levels in e.precondition)))
         for e in learned.experts
@@ -86,7 +88,11 @@ def learn(
 
 
 def _learn(
-    examples: Examples, settings: Settings, progress: Callable[[str], None], for_new_products: bool
+    examples: Examples,
+    settings: Settings,
+    progress: Callable[[str], None],
+    for_new_products: bool,
+    beside_history: bool,
 ) -> Learned:
     searched = _sample(
         examples, _ROWS_OF_MANY_PRODUCTS if for_new_products else _MOST_ROWS_SEARCHED
@@ -97,6 +103,8 @@ def _learn(
     recounted = count_evidence([expert.precondition for expert in found], examples)
     experts = [replace(new, weight=old.weight) for new, old in zip(recounted, found, strict=True)]
     experts = with_coverage(experts, examples, settings.min_coverage)
+    if beside_history:
+        experts = about_groups(experts, searched)
     weighed = _sample(examples, _MOST_ROWS_WEIGHED)
     return Fit.of(Learned(experts, best.learned.catch_all), weighed, best.l2).learned
 

@@ -148,3 +148,38 @@ def test_evaluating_takes_a_new_products_attributes_from_its_table(shop):
     )
     assert Outcomes.on(model, Tables(ratings, films)).quality().accuracy == 1
     assert Outcomes.on(model, Tables(ratings, films)).probabilities[0, 1] > 0.75
+
+
+def test_the_index_that_pandas_writes_is_left_out_of_both_tables():
+    sides = table("p", "item,price a,1 b,2"), table("c", "who,age u1,20 u2,30")
+    indexed = (Table(one.source, {"Unnamed: 0": ["0", "7"], **one.columns}) for one in sides)
+    prepared = prepare(Tables(table("r", RATINGS), *indexed), Settings(**ROLES), bins=8)
+    assert [attribute.name for attribute in prepared.examples.attributes] == [
+        "item",
+        "age",
+        "price",
+    ]
+
+
+def test_tags_as_lists_and_as_text_give_one_catalogue():
+    for cells in ["a | b", "b"], ['["a","b"]', '["b"]']:
+        products = Table("p", {"item": ["a", "b"], "kinds": cells})
+        prepared = prepare(
+            Tables(table("r", RATINGS), products), Settings(**ROLES, tags=["kinds"]), 8
+        )
+        assert prepared.catalogue.columns == {"kinds": ["a|b", "b", ""]}
+
+
+def test_a_product_that_an_event_describes_lacks_only_what_it_was_not_given(shop):
+    _, model = shop
+    offers = [{"id": "new", "genres": ["Comedy"]}], [{"id": "new", "colour": "red"}]
+    answers = [model.predict([{"age": 30}], products=products)[0] for products in offers]
+    assert [(one["unknown"], one["predictions"][0]["known"]) for one in answers] == [
+        (["item"], True),
+        (["item", "genres"], False),
+    ]
+
+
+def test_a_misspelt_tag_in_a_filter_is_counted(shop):
+    (answer,) = shop[1].predict([{}], where={"genres": "Comdy"})
+    assert (answer["predictions"], answer["ignored"]) == ([], {"where_value": 1})
