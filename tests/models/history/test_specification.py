@@ -66,6 +66,6 @@ def test_the_strongest_ratings_are_named_and_all_effects_add_up(case, reasons):
             [one["effect"] for one in got["because"] if one["cause"] == cause]
             for cause in ("rating", "other ratings")
         )
-        assert named == pytest.approx(strongest[:reasons], abs=ROUNDING)
+        assert named == pytest.approx(sorted(strongest[:reasons], reverse=True), abs=ROUNDING)
         rest = strongest[reasons:]
         assert others == pytest.approx([sum(rest)] if rest else [], abs=ROUNDING)
