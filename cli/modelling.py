@@ -101,15 +101,18 @@ def train(
     from needrate.trainer import training
 
     settings = Settings.checked(**chosen)
-    ids = settings.product, settings.customer
-    given = read_tables(tables, product_table, customer_table, decimal, settings.rating, ids)
     if output:
         check_output(output, (*tables, product_table, customer_table))
     registry = open_registry(publish) if publish is not None else None
     if registry:
         registry.versions()  # A wrong address must show before the work, not after it.
 
-    model = training.train(given, settings, lambda line: print_lines([line], err=True))
+    ids = settings.product, settings.customer
+    model = training.train(
+        read_tables(tables, product_table, customer_table, decimal, settings.rating, ids),
+        settings,
+        lambda line: print_lines([line], err=True),
+    )
     # With --publish, standard output holds the version number alone.
     print_lines(summary(model.document), err=registry is not None)
     if output:

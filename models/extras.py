@@ -2,7 +2,6 @@
 
 _EXTRAS = {
     "train": (
-        "dateutil",
         "joblib",
         "polars",
         "python_calamine",

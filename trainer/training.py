@@ -44,6 +44,7 @@ def train(
     given = filter(None, (tables.ratings, tables.products, tables.customers))
     bins = int(np.clip(_RANGES_IN_ALL // sum(len(one.columns) for one in given), *_RANGES_EACH))
     prepared = prepare(tables, settings, settings.bins if settings.method == "paper" else bins)
+    del tables, given  # A long table's text takes more memory than its examples do.
     notes = list(prepared.notes)
     for line in notes:
         progress(line)

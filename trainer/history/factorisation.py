@@ -36,7 +36,7 @@ class Side:
     def __init__(self, rated: sparse.csr_array, residuals: sparse.csr_array, prior: Prior) -> None:
         """Both matrices have a row for each id of this side. One counts, and the other sums."""
         self._rated, self._residuals, self._prior = rated, residuals, prior
-        self.counts: Floats = rated.sum(axis=1)
+        self.counts: Floats = rated.sum(axis=1, dtype=np.float64)
         self.means = np.zeros((len(self.counts), SIZE))
         self.doubts = np.zeros_like(self.means)
         """The variance of each entry."""

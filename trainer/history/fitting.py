@@ -37,8 +37,9 @@ def fit_history(
     """`examples` all have a product, and `expected` is the experts' rating for each."""
     _, first_rows, who = np.unique(examples.customers, return_index=True, return_inverse=True)
     listed, what = np.unique(examples.products, return_inverse=True)
-    residuals = plan.values[examples.ratings] - expected
-    unit = max(float(np.sqrt((residuals**2).mean())), 1e-3)
+    who, what = who.astype(np.int32), what.astype(np.int32)  # It halves the matrices' indices.
+    residuals = (plan.values[examples.ratings] - expected).astype(np.float32)
+    unit = max(float(np.sqrt((residuals**2).mean(dtype=np.float64))), 1e-3)
     rated, sums = (
         sparse.csr_array((cells, (who, what)))
         for cells in (np.ones(len(who), np.float32), residuals / unit)
@@ -61,7 +62,7 @@ def fit_history(
     noise = factorise(
         customers,
         products,
-        float((residuals**2).sum()) / unit**2,
+        float((residuals**2).sum(dtype=np.float64)) / unit**2,
         *first_factors(rated, sums, descriptions.matrix, choices.of_products),
     )
 

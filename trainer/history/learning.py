@@ -20,6 +20,7 @@ from .fitting import fit_history
 from .plan import Plan
 
 _PARTS = 10
+_ROWS_AT_ONCE = 200_000
 _ENOUGH_HELD_BACK = 3000
 _MOST_HELD_BACK = 10_000
 _LEAST_GAIN = 0.002
@@ -37,23 +38,28 @@ def learn(
 ) -> tuple[History | None, str]:
     """And what to tell the user. `document` has the experts, and a table of products."""
     examples = replace(examples, levels=examples.levels_under(document.attributes))
-    examples = examples.take(np.flatnonzero(examples.products != UNKNOWN))
+    if (examples.products == UNKNOWN).any():
+        examples = examples.take(np.flatnonzero(examples.products != UNKNOWN))
     scorer = Scorer(document)
-    by_experts = scorer.by_experts(examples.levels, examples.products, examples.levels)
-    expected = by_experts @ plan.values
+    chunks = map(
+        examples.take, np.array_split(np.arange(len(examples)), 1 + len(examples) // _ROWS_AT_ONCE)
+    )
+    expected = np.concatenate([_by_experts(scorer, chunk) @ plan.values for chunk in chunks])
 
     progress("Learning reputations and tastes")
     trials, rows = [], []
     for rest, held_back in _folds(len(examples)):
-        history = fit_history(document, scorer, plan, examples.take(rest), expected[rest])
+        earlier = examples.take(rest)
+        history = fit_history(document, scorer, plan, earlier, expected[rest])
         trial = Scorer(document.model_copy(update={"history": history}))
-        trials.append(_evidence(trial, examples.take(rest), examples.take(held_back)))
+        trials.append(_evidence(trial, earlier, examples.take(held_back)))
         rows.append(held_back)
+        del earlier, rest  # The last fit needs their memory.
     assert trial.history
     evidence = Evidence(*map(np.concatenate, zip(*map(astuple, trials), strict=True)))
-    tested = np.concatenate(rows)
+    tested = examples.take(np.concatenate(rows))
     calibration, before, after = _calibrate(
-        trial.history.fusion, evidence, by_experts[tested].T, examples.ratings[tested]
+        trial.history.fusion, evidence, _by_experts(scorer, tested).T, tested.ratings
     )
     figures = f"held-back log-loss is {after.mean():.3f} with it, and {before.mean():.3f} without"
     gains = before - after
@@ -63,12 +69,17 @@ def learn(
     return history.model_copy(update={"calibration": calibration}), f"history is used: {figures}"
 
 
+def _by_experts(scorer: Scorer, examples: Examples) -> Floats:
+    return scorer.by_experts(examples.levels, examples.products, examples.levels)
+
+
 def _folds(count: int) -> Iterator[tuple[Integers, Integers]]:
     """The rows to learn from and to test on, until enough have been tested on."""
     order, size = np.random.default_rng(0).permutation(count), min(count // _PARTS, _MOST_HELD_BACK)
+    order = order[: _ENOUGH_HELD_BACK + size].copy()
     for start in islice(range(0, _ENOUGH_HELD_BACK, size), _PARTS):
         held_back = order[start : start + size]
-        yield np.delete(np.arange(count), held_back), held_back
+        yield np.delete(np.arange(count, dtype=np.int32), held_back), held_back
 
 
 def _evidence(trial: Scorer, earlier: Examples, tested: Examples) -> Evidence:
