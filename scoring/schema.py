@@ -40,7 +40,7 @@ def schema(document: Document | None, kind: str | None) -> dict[str, Any]:
     )
     if profile := definitions.get("ProfileEvent"):
         with_history = {"required": ["history"], "properties": {"history": {"type": "object"}}}
-        profile["anyOf"] = [{"required": profile.pop("required")}, with_history]
+        profile |= {"if": with_history, "else": {"required": profile.pop("required")}}
     if document and (profile := definitions.get("ProfileEvent")):
         fields = profile["properties"]
         fields["profile"]["properties"] = {
