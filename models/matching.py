@@ -36,8 +36,8 @@ def ragged(starts: Integers, counts: Integers) -> tuple[Integers, Integers]:
     >>> [part.tolist() for part in ragged(np.array([5, 9, 2]), np.array([2, 0, 1]))]
     [[0, 0, 2], [5, 6, 2]]
     """
-    owners = np.repeat(np.arange(len(counts)), counts)
-    return owners, np.arange(len(owners)) + (starts - np.cumsum(counts) + counts)[owners]
+    owners = np.arange(len(counts)).repeat(counts)
+    return owners, np.arange(len(owners)) + (starts - counts.cumsum() + counts)[owners]
 
 
 @dataclass(frozen=True)

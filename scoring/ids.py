@@ -7,7 +7,7 @@ NO_CUSTOMER = NULLS | {""}
 
 
 def id_text(given: object) -> str:
-    return given if isinstance(given, str) else to_text(given)
+    return given if isinstance(given, str) else "" if given is None else to_text(given)
 
 
 def customer_text(given: object) -> str | None:

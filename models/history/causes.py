@@ -9,6 +9,8 @@ from needrate.models.matching import ragged
 
 from .tastes import Tastes
 
+_MOST_PASSES = 10  # Picking more than this one by one is slower than sorting.
+
 
 @dataclass(frozen=True)
 class Influences:
@@ -28,11 +30,22 @@ def strongest(
     histories = tastes.histories
     starts, counts = histories.starts[customers], histories.counts[customers]
     rows, places = ragged(starts, counts)
-    effects = np.einsum("ri,ri->r", features[rows], tastes.pulls[places])
-    order = np.lexsort((-np.abs(effects), rows))
+    effects = np.einsum("ri,ri->r", features.repeat(counts, 0), tastes.pulls.take(places, 0))
     kept = counts if most is None else np.minimum(counts, most)
-    chosen = order[ragged(np.cumsum(counts) - counts, kept)[1]]
+    chosen = _largest(np.abs(effects), rows, counts, kept)
     # What speaks for a product is read first.
     chosen = chosen[np.lexsort((-effects[chosen], rows[chosen]))]
     places = places[chosen]
     return Influences(kept, histories.products[places], histories.ratings[places], effects[chosen])
+
+
+def _largest(sizes: Floats, rows: Integers, counts: Integers, kept: Integers) -> Integers:
+    """The positions of each row's `kept` largest sizes. Of equals, the first wins."""
+    firsts, passes = counts.cumsum() - counts, kept.max(initial=0)
+    if not 0 < passes <= _MOST_PASSES:
+        return np.lexsort((-sizes, rows))[ragged(firsts, kept)[1]]
+    firsts, counts = firsts[counts > 0], counts[counts > 0]
+    for _ in range(passes):
+        (largest,) = (sizes == np.maximum.reduceat(sizes, firsts).repeat(counts)).nonzero()
+        sizes[largest[largest.searchsorted(firsts)]] = -1
+    return np.flatnonzero(sizes < 0)

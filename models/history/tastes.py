@@ -17,7 +17,7 @@ HINT_SMOOTHING = 20
 HABIT_SMOOTHING = 10
 """A customer's ratings are counted with this many imaginary ones, at the base rates."""
 
-_RATINGS_AT_ONCE = 1 << 15
+_RATINGS_AT_ONCE = 1 << 11  # So that the arrays of one solve stay in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Histories:
 
     @property
     def starts(self) -> Integers:
-        return np.cumsum(self.counts) - self.counts
+        return self.counts.cumsum() - self.counts
 
     def latest(self, most: Integers | int) -> Self:
         counts = np.minimum(self.counts, most)
@@ -73,9 +73,11 @@ class TasteSolver:
         expected: Floats,
     ) -> None:
         """`expected` is each product's rating by the experts, for a customer who is unknown."""
-        self._history, self._products, self._expected = history, products, expected
+        self._history, self._products = history, products
         self._values, self._base_rates = np.array(history.values), base_rates
         self._precisions = 1 / np.array(history.customer_variances)
+        self._foreseen = expected + products.vectors[:-1, 0]
+        self._weights = 1 / (history.noise + products.variances)
         self._effects = AttributeEffects(
             history.customer_effects, attributes, len(history.customer)
         )
@@ -95,11 +97,11 @@ class TasteSolver:
         # Histories of about one length are solved together, padded with ratings of no weight. The
         # padding follows from a history's own length, so the others can't change its rounding.
         starts, lengths = histories.starts, _padded(counts[rated])
-        for length in np.unique(lengths).tolist():
+        for length in set(lengths.tolist()):
             alike = np.flatnonzero(lengths == length)
             step = max(_RATINGS_AT_ONCE // length, 1)
-            for slots in np.split(alike, range(step, len(alike), step)):
-                customers = rated[slots]
+            for first in range(0, len(alike), step):
+                customers = rated[slots := alike[first : first + step]]
                 is_real = np.arange(length) < counts[customers, None]
                 places = starts[customers, None] + np.arange(length) * is_real
                 covariances[slots], each = self._solve(
@@ -119,19 +121,16 @@ class TasteSolver:
         self, products: Integers, values: Floats, is_real: Flags, priors: Floats
     ) -> tuple[Floats, Floats]:
         """Each customer's covariance, and each rating's pull. Inputs are (customers, length)."""
-        vectors = self._products.vectors[products]
-        features = as_features(vectors)
-        foreseen = (
-            self._expected[products] + vectors[..., 0] + (features @ priors[..., None])[..., 0]
-        )
-        weights = is_real / (self._history.noise + self._products.variances[products])
-        weighted = features * weights[..., None]
-        covariances = np.linalg.inv(
-            weighted.transpose(0, 2, 1) @ features + np.diag(self._precisions)
-        )
+        features = as_features(self._products.vectors.take(products, axis=0))
+        surprises = values - self._foreseen[products] - (features @ priors[..., None])[..., 0]
+        forces = features * (is_real * self._weights[products])[..., None]
+        precision = forces.transpose(0, 2, 1) @ features
+        precision += np.diag(self._precisions)
+        covariances = np.linalg.inv(precision)
         shares = is_real / (is_real.sum(axis=1, keepdims=True) + HINT_SMOOTHING)
-        forces = weighted * (values - foreseen)[..., None]
-        forces += self._products.hints[products] * (shares[..., None] * self._precisions)
+        forces *= surprises[..., None]
+        hints = self._products.hints.take(products, axis=0)
+        forces += np.einsum("cri,cr,i->cri", hints, shares, self._precisions)
         return covariances, forces @ covariances
 
 

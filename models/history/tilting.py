@@ -3,7 +3,6 @@
 import numpy as np
 
 from needrate.models.attributes import Floats
-from needrate.models.fusion import row_sums, softmax
 
 _MOST_STEPS = 60
 _CLOSE_ENOUGH = 1e-6
@@ -33,23 +32,26 @@ def tilted(scores: Floats, values: Floats, means: Floats) -> Floats:
     steps = ((values - low) / span)[:, None]
     wanted = ((means - low) / span).clip(1e-7, 1 - 1e-7)
     goals = np.log(wanted / (1 - wanted))
-    probabilities = np.empty_like(scores)
-    rows, tilts = np.arange(len(means)), np.zeros(len(means))
-    least, most = np.full(len(means), -np.inf), np.full(len(means), np.inf)
+    powers = (steps ** np.arange(3))[..., None]
+    tilts = np.zeros(len(means))
+    least, most = tilts - np.inf, tilts + np.inf
     for _ in range(_MOST_STEPS):
-        probabilities[:, rows] = own = softmax(scores + steps * tilts)
-        weighted = own * steps
-        mean = row_sums(weighted).clip(1e-12, 1 - 1e-12)
-        # A row that has arrived stops, so that its answer does not depend on the others.
+        odds = scores + steps * tilts
+        odds = np.exp(odds - odds.max(axis=0))
+        # Summed over an outer axis, so in one order however many rows there are.
+        total, first, second = np.multiply(powers, odds[:, None], order="C").sum(axis=0)
+        mean = np.minimum(np.maximum(first / total, 1e-12), 1 - 1e-12)
+        # A row that has arrived stays, so that its answer does not depend on the others.
         going = np.abs(mean - wanted) > _CLOSE_ENOUGH
         if not going.any():
             break
-        gap = goals - np.log(mean / (1 - mean))
-        slope = np.maximum(row_sums(weighted * steps) - mean**2, 1e-12) / (mean * (1 - mean))
-        least, most = np.where(gap > 0, tilts, least), np.where(gap > 0, most, tilts)
-        tilts = tilts + (gap / slope).clip(-_LONGEST_STEP, _LONGEST_STEP)
-        tilts = np.where((least < tilts) & (tilts < most), tilts, (least + most) / 2)
-        if not going.all():
-            rows, tilts, least, most = rows[going], tilts[going], least[going], most[going]
-            scores, wanted, goals = scores[:, going], wanted[going], goals[going]
+        rest, rises = 1 - mean, mean < wanted
+        step = (goals - np.log(mean / rest)) * mean * rest
+        step /= np.maximum(second / total - mean * mean, 1e-12)
+        np.copyto(least, tilts, where=rises)
+        np.copyto(most, tilts, where=~rises)
+        tried = tilts + np.minimum(np.maximum(step, -_LONGEST_STEP), _LONGEST_STEP)
+        np.copyto(tried, (least + most) / 2, where=(tried <= least) | (tried >= most))
+        np.copyto(tilts, tried, where=going)
+    probabilities: Floats = odds / total
     return probabilities
