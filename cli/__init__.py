@@ -14,6 +14,7 @@ _COMMANDS = {
     "versions": "publish versions activate rollback prune",
     "streaming": "serve replay send tail",
     "rollouts": "rollout monitor collect dashboard",
+    "remembering": "load customer",
     "local": "sandbox demo sample",
 }
 _MODULES = {name: module for module, names in _COMMANDS.items() for name in names.split()}

@@ -14,7 +14,15 @@ from needrate.models import Model, NeedrateError
 from needrate.models.errors import first_problem
 from needrate.models.queries import DEFAULT_REASONS
 from needrate.scoring.deployed import Deployed
-from needrate.stream.kafka.settings import FEEDBACK_TOPIC, INPUT_TOPIC, OUTPUT_TOPIC, Kafka, Topics
+from needrate.store.customers import DEFAULT_EXPIRY
+from needrate.stream.kafka.settings import (
+    FEEDBACK_TOPIC,
+    INPUT_TOPIC,
+    OUTPUT_TOPIC,
+    Kafka,
+    Topics,
+    UpdateTopics,
+)
 from needrate.stream.web import Http
 
 if TYPE_CHECKING:
@@ -58,7 +66,15 @@ def parse_duration(given: str) -> timedelta | None:
     return timedelta(**{units[match[2]]: int(match[1])}) if match else None
 
 
-def _since(context: click.Context, option: click.Parameter, given: str | None) -> datetime | None:
+def duration(context: click.Context, option: click.Parameter, given: str) -> timedelta:
+    if not (length := parse_duration(given)):
+        raise click.BadParameter(f'write it as 90m, 36h or 30d, not "{given}"')
+    return length
+
+
+def parse_time(
+    context: click.Context, option: click.Parameter, given: str | None
+) -> datetime | None:
     if given is None:
         return None
     if (age := parse_duration(given)) is not None:
@@ -80,8 +96,15 @@ reasons_option = setting(
 since_option = click.option(
     "--since",
     metavar="TIME",
-    callback=_since,
+    callback=parse_time,
     help="Only from this time on: 2031-03-01, 2031-03-01T09:30+01:00, or an age such as 36h or 7d.",
+)
+expiry_option = setting(
+    "--expire-after",
+    "expiry",
+    default=f"{DEFAULT_EXPIRY.days}d",
+    callback=duration,
+    help="How long a stored customer is kept after their last visit, rating or update.",
 )
 http_host_option = setting("--http-host", default="127.0.0.1", help="The address to listen on.")
 decimal_option = click.option(
@@ -135,6 +158,17 @@ def topic_settings(given: dict[str, Any]) -> Topics:
         return Topics(**given)
     except ValidationError as error:
         raise NeedrateError(first_problem(error)[1]) from None
+
+
+def update_topic_settings(customers: str, products: str, others: Topics) -> UpdateTopics:
+    try:
+        topics = UpdateTopics(customer_topic=customers, product_topic=products)
+    except ValidationError as error:
+        raise NeedrateError(first_problem(error)[1]) from None
+    for topic in customers, products:
+        if [customers, products, others.feedback_topic, others.output_topic].count(topic) > 1:
+            raise NeedrateError(f'"{topic}" would be two topics at once; give each its own name')
+    return topics
 
 
 def open_model(reference: str) -> Deployed:

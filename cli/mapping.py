@@ -1,5 +1,6 @@
 """The options that describe a team's own events."""
 
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ from needrate.models.values import canonical
 from needrate.scoring.decoding.mapping import COLUMN, FIELDS, FieldMapping
 from needrate.scoring.decoding.mapping_check import MappingCheck
 
-from .arguments import setting
+from .arguments import Command, setting
 from .describing import print_lines
 
 
@@ -37,6 +38,32 @@ def _pairs(context: click.Context, option: click.Parameter, given: Sequence[str]
             raise click.BadParameter(f'events have no field "{name}"; {advice}')
         pairs[name].append(value)
     return dict(pairs)
+
+
+def _update_mapping(context: click.Context, option: click.Parameter, given: Sequence[str]) -> Any:
+    fields = defaultdict(list)
+    for pair in given:
+        name, _, path = map(str.strip, pair.partition("="))
+        if not path or not re.fullmatch(r"id|attributes(\..+)?", name):
+            raise click.BadParameter(
+                f'write it as id=PATH, attributes=PATH or attributes.COLUMN=PATH, not "{pair}"'
+            )
+        fields["customer_id" if name == "id" else name.replace("attributes", "profile", 1)].append(
+            path
+        )
+    return FieldMapping(dict(fields))
+
+
+def update_field_option(owner: str) -> Callable[[Command], Command]:
+    return setting(
+        f"--{owner}-field",
+        f"{owner}_mapping",
+        metavar="NAME=PATH",
+        multiple=True,
+        type=_Words(),
+        callback=_update_mapping,
+        help=f"Where a {owner} update has its id, its attributes, or attributes.COLUMN.",
+    )
 
 
 def print_findings(check: MappingCheck) -> None:

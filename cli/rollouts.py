@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -13,24 +14,27 @@ from needrate.models import NeedrateError
 from needrate.rollout.assignment import BUCKETS
 from needrate.rollout.verdict import Measure
 from needrate.scoring.decoding.mapping import FieldMapping
+from needrate.stream.kafka.settings import CUSTOMER_TOPIC, PRODUCT_TOPIC
 
 from .arguments import (
     FILE,
     check_output,
+    duration,
+    expiry_option,
     http_host_option,
     http_settings,
     kafka_settings,
     open_model,
     open_registry,
-    parse_duration,
     setting,
     since_option,
     topic_options,
     topic_settings,
+    update_topic_settings,
 )
 from .describing import print_lines
 from .logs import log_format_option
-from .mapping import mapping_options, print_findings
+from .mapping import mapping_options, print_findings, update_field_option
 
 if TYPE_CHECKING:
     from needrate.registry.documents import Rollout
@@ -52,12 +56,6 @@ def _share(context: click.Context, option: click.Parameter, given: str | None) -
             " as the candidate; `needrate rollout promote` gives it all of them"
         )
     return round(buckets) / BUCKETS
-
-
-def _window(context: click.Context, option: click.Parameter, given: str) -> timedelta:
-    if not (window := parse_duration(given)):
-        raise click.BadParameter(f'write it as 90m, 36h or 30d, not "{given}"')
-    return window
 
 
 def _rollouts(name: str) -> "Rollouts":
@@ -160,18 +158,40 @@ def abort(name: str) -> None:
     show_envvar=True,
     help="The consumer group. [default: needrate.NAME.monitor]",
 )
-@setting("--window", default="30d", callback=_window, help="How long to wait for a rating.")
+@setting("--window", default="30d", callback=duration, help="How long to wait for a rating.")
+@setting("--remember", is_flag=True, help="Keep the store of customers and products current.")
+@setting("--customer-topic", default=CUSTOMER_TOPIC, help="Where customer updates arrive.")
+@setting("--product-topic", default=PRODUCT_TOPIC, help="Where product updates arrive.")
+@update_field_option("customer")
+@update_field_option("product")
+@expiry_option
 @log_format_option
 @topic_options
 @mapping_options
 def monitor(
-    name: str, group: str | None, window: timedelta, mapping: FieldMapping, **topics: Any
+    name: str,
+    group: str | None,
+    window: timedelta,
+    remember: bool,
+    customer_topic: str,
+    product_topic: str,
+    customer_mapping: FieldMapping,
+    product_mapping: FieldMapping,
+    expiry: timedelta,
+    mapping: FieldMapping,
+    **topics: Any,
 ) -> None:
     """Join ratings to what was served, and evaluate NAME's rollouts."""
     from needrate.stream.monitor.monitor import Monitor
-    from needrate.stream.monitor.settings import MonitorSettings
+    from needrate.stream.monitor.settings import MonitorSettings, Remembering
 
-    settings = MonitorSettings(topic_settings(topics), window, mapping)
+    chosen, remembering = topic_settings(topics), None
+    if remember:
+        updates = update_topic_settings(customer_topic, product_topic, chosen)
+        remembering = Remembering(updates, expiry, customer_mapping, product_mapping)
+    settings = MonitorSettings(
+        chosen, window, replace(mapping, has_purchases=remember), remembering
+    )
     group = group or f"needrate.{name}.monitor"
     Monitor(open_registry(name), kafka_settings(), group, settings).run()
 
@@ -186,16 +206,19 @@ def collect(
     name: str, output: Path, since: datetime | None, mapping: FieldMapping, **topics: Any
 ) -> None:
     """Write a table to train on: each rating, with the profile that preceded it."""
+    from needrate.store.products import ProductStore
     from needrate.stream.monitor.collecting import Collector
     from needrate.trainer.tables.writing import check_ending, write_table
 
     check_output(output)
     check_ending(output)
     chosen = topic_settings(topics)
-    collector = Collector(open_model(f"{name}@live").model, kafka_settings(), chosen, mapping)
+    model, products = open_model(f"{name}@live").model, ProductStore(open_registry(name))
+    collector = Collector(model, kafka_settings(), chosen, mapping, products.records)
     collected = asyncio.run(collector.collect(since))
     for reason, count in collected.left_out.most_common():
         click.echo(f"Ratings left out: {count:,} {reason}", err=True)
+    print_lines(collected.notes, err=True)
     print_findings(collector.check)
     if not collected.rows:
         raise NeedrateError(

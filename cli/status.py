@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from needrate.registry.documents import Rollout
 from needrate.registry.rollouts import describe_share
 from needrate.rollout.verdict import BROKEN_BELOW, MEASURE_NAMES
+from needrate.store.progress import describe_counts
 from needrate.stream.monitor.status import LiveStatus, RolloutStatus, Status, Uncounted
 
 from .describing import aligned
@@ -30,6 +31,9 @@ def status_lines(status: Status) -> Iterator[str]:
     if not status.rollout or status.rollout.state != "running":
         yield ""
         yield from _live_lines(status.name, status.live)
+    if status.store:
+        yield ""
+        yield f"Read for the store: {describe_counts(status.store)}"
     if not status.is_monitored:
         yield ""
         yield UNMONITORED.format(status.name)

@@ -14,6 +14,9 @@ from platformdirs import user_cache_path
 
 from needrate.scoring.decoding.mapping import FieldMapping
 from needrate.scoring.decoding.mapping_check import PROFILE_FIELDS, RATING_FIELDS, MappingCheck
+from needrate.store.customers import CustomerStore
+from needrate.store.following import with_stored_products
+from needrate.store.recalling import DEFAULT_WAIT_SECONDS
 from needrate.stream.kafka.settings import Start
 from needrate.stream.worker.settings import WorkerSettings
 
@@ -45,8 +48,25 @@ def _start_option(meaning: str) -> Callable[[Command], Command]:
     return setting("--from", "start", type=choices, default="earliest", help=meaning)
 
 
+_remember_option = setting(
+    "--remember", is_flag=True, help="Take customers and today's catalogue from the store."
+)
+_repeats_option = setting(
+    "--repeats", is_flag=True, help="Rank products that the customer has rated or bought too."
+)
+
+
 @click.command()
 @click.argument("name")
+@_remember_option
+@_repeats_option
+@setting(
+    "--redis-wait",
+    metavar="SECONDS",
+    type=click.FloatRange(0.001, 5),
+    default=DEFAULT_WAIT_SECONDS,
+    help="With --remember, how long to wait for Redis before answering from the event alone.",
+)
 @setting("--group", help="The consumer group. [default: needrate.NAME]")
 @_start_option("Where a new group starts.")
 @reasons_option
@@ -58,6 +78,9 @@ def _start_option(meaning: str) -> Callable[[Command], Command]:
 @mapping_options
 def serve(
     name: str,
+    remember: bool,
+    repeats: bool,
+    redis_wait: float,
     group: str | None,
     start: Start,
     reasons: int | None,
@@ -78,6 +101,9 @@ def serve(
         start=start,
         reasons=reasons,
         mapping=mapping,
+        remember=remember,
+        repeats=repeats,
+        redis_wait=redis_wait,
     )
     registry = open_registry(name)
     cache = Cache(cache_dir or user_cache_path("needrate") / "models", registry.address, name)
@@ -88,11 +114,19 @@ def serve(
 @click.command()
 @click.argument("name")
 @since_option
+@_remember_option
+@_repeats_option
 @reasons_option
 @topic_options
 @mapping_options
 def replay(
-    name: str, since: datetime | None, reasons: int | None, mapping: FieldMapping, **topics: Any
+    name: str,
+    since: datetime | None,
+    remember: bool,
+    repeats: bool,
+    reasons: int | None,
+    mapping: FieldMapping,
+    **topics: Any,
 ) -> None:
     """Score the dead letters again with the live version, to the output topic."""
     from needrate.stream.worker.replay import replay
@@ -103,8 +137,14 @@ def replay(
         group="",
         reasons=reasons,
         mapping=mapping,
+        remember=remember,
+        repeats=repeats,
     )
-    scored, rejected, findings = asyncio.run(replay(settings, open_model(f"{name}@live"), since))
+    deployed, recall = open_model(f"{name}@live"), None
+    if remember:
+        registry = open_registry(name)
+        deployed, recall = with_stored_products(registry, deployed), CustomerStore(registry).recall
+    scored, rejected, findings = asyncio.run(replay(settings, deployed, since, recall))
     click.echo(f"Dead letters scored: {scored:,}; still rejected: {rejected:,}")
     print_lines(findings, err=True)
 

@@ -60,6 +60,8 @@ class CandidateFinder:
         if not self._catalogue:
             return Candidates(others=[(UNKNOWN, None, {})])
         allowed = None if query.where is None else self._filter.allowed(query.where, ignored)
+        if (available := self._catalogue.available) is not None:
+            allowed = available[:-1] if allowed is None else allowed & available[:-1]
         if query.exclude is not None:
             owned = np.concatenate([owned, self._excluded(query.exclude, ignored)])
         return Candidates(ranking=Ranking(position, top, owned, allowed))
@@ -76,10 +78,12 @@ class CandidateFinder:
         listed = np.array(
             [code for code, _, offer in distinct.values() if code >= 0 and not offer], np.intp
         )
-        if len(listed) <= spare(top):
+        available = self._catalogue.available
+        in_stock = listed if available is None else listed[available[listed]]
+        if len(listed) <= spare(top) or len(in_stock) < top:
             return Candidates(listed, list(others))
         allowed = np.zeros(len(self._catalogue), bool)
-        allowed[listed] = True
+        allowed[in_stock] = True
         return Candidates(
             others=list(others), ranking=Ranking(position, top, _NO_PRODUCTS, allowed)
         )

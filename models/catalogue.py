@@ -1,13 +1,14 @@
 """A model's products as arrays, whichever format stored them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from .attributes import Category, Floats
+from .attributes import Category, Flags, Floats, Integers
 from .document import Document, ProductTable
+from .listings import TITLE, Listing, ListingReader
 from .lookup import Lookup
 
 PRIOR_ROWS = 10
@@ -31,6 +32,10 @@ class Catalogue:
     """Each listed product's number of ratings, or in format 1 its share of them."""
     is_complete: bool = False
     """Whether it is the shop's whole range, so that any other id is likely to be a mistake."""
+    available: Flags | None = None
+    """By product, and last for an unlisted one. None until the shop has said anything."""
+    trained: "Catalogue | None" = None
+    """What this is an update of, as the model file has it."""
 
     @classmethod
     def of(cls, document: Document) -> Self:
@@ -76,3 +81,56 @@ class Catalogue:
     def title(self, position: int) -> str:
         """What people call a product, or else its id."""
         return (self.titles[position] if self.titles else "") or self.ids[position]
+
+    def spelling(self, name: str) -> str:
+        """A product's id as it is listed, if it is."""
+        return self.ids[at] if (at := self.lookup[name]) >= 0 else name
+
+    def unfit(self, products: Integers, known: Flags) -> Flags:
+        """Which are sold out, or likely to be a mistake for another id."""
+        unfit = ~known & self.is_complete
+        return unfit if self.available is None else unfit | ~self.available[products]
+
+    def row(self, position: int) -> dict[str, str]:
+        return {name: cells[position] for name, cells in self.columns.items()}
+
+    def updated(self, listings: Mapping[str, Listing]) -> tuple[Self, Integers]:
+        """A copy, and the positions in it that are new or have other cells.
+
+        Ids are exact here, and products keep their positions.
+        """
+        trained, count = self.trained or self, len(self)
+        new = [name for name in listings if name not in self.lookup]
+        lookup = self.lookup.extended(new, count) if new else self.lookup
+        known = np.ones(count + 1, bool) if self.available is None else self.available
+        available = np.concatenate([known, np.ones(len(new), bool)])
+        before, originals = _cells(self), _cells(trained)
+        columns = {name: [*cells, *[""] * len(new)] for name, cells in before.items()}
+        reader, changed = ListingReader(self.column, self.columns), set[int]()
+        for name, listing in listings.items():
+            available[at := lookup[name]] = listing.available
+            is_trained = at < len(trained)
+            given = reader.cells(listing.attributes, trained.title(at) if is_trained else "")
+            for column, cells in columns.items():
+                cell = given.get(column, originals[column][at] if is_trained else "")
+                if cell != cells[at]:
+                    cells[at] = cell
+                    changed.add(at)
+        rows = np.minimum(np.arange(len(available)), count)
+        catalogue = replace(
+            self,
+            ids=[*self.ids, *new] if new else self.ids,
+            lookup=lookup,
+            titles=columns.pop(TITLE, ()),
+            columns=columns,
+            base_rates=self.base_rates[rows] if new else self.base_rates,
+            attribute_shares=self.attribute_shares[rows],
+            popularity=np.append(self.popularity, np.zeros(len(new))),
+            available=available,
+            trained=trained,
+        )
+        return catalogue, np.array(sorted(changed.union(range(count, len(catalogue)))), np.intp)
+
+
+def _cells(catalogue: Catalogue) -> dict[str, Sequence[str]]:
+    return {**catalogue.columns, **({TITLE: catalogue.titles} if catalogue.titles else {})}

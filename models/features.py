@@ -1,9 +1,11 @@
 """From profiles and products to rows of levels."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .attributes import UNKNOWN, Flags, Integers, column_reader
 from .catalogue import Catalogue
@@ -23,15 +25,11 @@ class Featurizer:
         """By attribute, the position of its column."""
         self._finder = ColumnFinder(self.names)
 
-        own = {
-            **catalogue.columns,
-            **({catalogue.column: catalogue.ids} if catalogue.column else {}),
-        }
+        own = _columns_of(catalogue)
         self.of_product = np.array([one.column in own for one in document.attributes])
         """By attribute, whether the catalogue supplies it."""
-        no_rows = np.empty((0, len(catalogue) + 1), np.intp)
-        codes = [self._readers[name]([*own[name], None]) for name in by_column if name in own]
-        self.product_levels = np.maximum(np.vstack([no_rows, *codes]), UNKNOWN).astype(np.int16)
+        with_unlisted = {name: [*cells, None] for name, cells in own.items()}
+        self.product_levels = self._product_levels(with_unlisted, len(catalogue) + 1)
         """Shape (the product's attributes, products + 1). The last is for an unlisted one."""
         self.is_id = np.array([one.column == catalogue.column for one in document.attributes])
         """By attribute, whether it is the product's id."""
@@ -41,6 +39,19 @@ class Featurizer:
         self._may_abstain = not (
             isinstance(document.products, ProductTable) and self.of_product.all()
         )
+
+    def updated(self, catalogue: Catalogue, changed: Integers) -> Self:
+        """A copy for a catalogue that differs at these positions."""
+        featurizer: Self = copy(self)
+        positions = changed.tolist()
+        rows = np.minimum(np.arange(len(catalogue) + 1), len(self._catalogue))
+        own = {
+            name: [cells[at] for at in positions] for name, cells in _columns_of(catalogue).items()
+        }
+        featurizer._catalogue = catalogue
+        featurizer.product_levels = self.product_levels.take(rows, axis=1)
+        featurizer.product_levels[:, changed] = self._product_levels(own, len(positions))
+        return featurizer
 
     def columns(self, profiles: Sequence[Any], names: Sequence[str] | None = None) -> Columns:
         """These columns' values, or all."""
@@ -78,3 +89,12 @@ class Featurizer:
     def supplied(self, listed: Flags) -> Flags:
         """Shape (rows, attributes): what the catalogue supplies, given whose product it lists."""
         return np.outer(listed, self.of_product)
+
+    def _product_levels(self, own: Mapping[str, Sequence[object]], count: int) -> NDArray[np.int16]:
+        codes = [read(own[name]) for name, read in self._readers.items() if name in own]
+        levels: Integers = np.maximum(np.vstack([np.empty((0, count), np.intp), *codes]), UNKNOWN)
+        return levels.astype(np.int16)
+
+
+def _columns_of(catalogue: Catalogue) -> dict[str, Sequence[str]]:
+    return {**catalogue.columns, **({catalogue.column: catalogue.ids} if catalogue.column else {})}

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 from operator import itemgetter
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,8 +30,7 @@ class Lookup(dict[object, int]):
         self[None] = self[""] = UNKNOWN
         self._similar: dict[str, int] = {}
         """By canonical spelling; UNSEEN where several values share one."""
-        for position, key in enumerate(map(canonical, values)):
-            self._similar[key] = UNSEEN if key in self._similar else position
+        self._add_spellings(values, 0)
         self.has_twins = len(self._similar) < len(values)
         """Whether some values differ only in ways that usually don't count, such as case."""
         self._add_numbers()
@@ -48,9 +49,21 @@ class Lookup(dict[object, int]):
         except TypeError:  # A list or an object can't be a key.
             return self.codes([to_text(value) for value in values])
 
+    def extended(self, values: Sequence[str], first: int) -> Self:
+        """A copy with more values, whose positions start at `first`."""
+        longer: Self = copy(self)
+        longer.update(zip(values, range(first, first + len(values)), strict=True))
+        longer._similar = dict(self._similar)
+        longer._add_spellings(values, first)
+        return longer
+
     def __missing__(self, value: object) -> int:
         text = to_text(value)
         return self[text] if text in self else self._similar.get(canonical(text), UNSEEN)
+
+    def _add_spellings(self, values: Sequence[str], first: int) -> None:
+        for position, key in enumerate(map(canonical, values), first):
+            self._similar[key] = UNSEEN if key in self._similar else position
 
     def _add_numbers(self) -> None:
         """A JSON number is found quickly, and also finds digits whose leading zeros it lost."""

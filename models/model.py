@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from .document import FORMAT, Document
 from .errors import NeedrateError, first_problem
 from .files import read_file, write_file
+from .listings import Listing
 from .predictor import Predictor
 from .profiles import Profile
 from .queries import DEFAULT_REASONS, DEFAULT_TOP
@@ -42,6 +43,8 @@ class Model:
 
     def __init__(self, document: Document) -> None:
         self.document = document
+        self.trained: Model | None = None
+        """The model as it was published, if this one has a newer catalogue."""
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
@@ -87,6 +90,13 @@ class Model:
     @cached_property
     def predictor(self) -> Predictor:
         return Predictor(self.document)
+
+    def updated(self, listings: Mapping[str, Listing]) -> Self:
+        """A copy with the same file and digest, which scores products as these say."""
+        model = type(self)(self.document)
+        model.trained, model.digest = self.trained or self, self.digest
+        model.predictor = self.predictor.updated(listings)
+        return model
 
     @classmethod
     def from_json(cls, content: bytes, source: str) -> Self:

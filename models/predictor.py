@@ -1,7 +1,10 @@
 """Answers a batch of queries with arrays: finds their products, and fuses the evidence."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
+from typing import Self
+from weakref import proxy
 
 import numpy as np
 
@@ -11,6 +14,7 @@ from .document import Document
 from .fusion import Fused
 from .history.reading import read_histories
 from .history.tastes import Histories, Tastes
+from .listings import Listing
 from .lookup import Lookup
 from .queries import DEFAULT_TOP, Ignored, Inputs, Predictions, Query
 from .ranking.filters import Filter
@@ -25,14 +29,37 @@ _PAST_RATING_SECONDS = 4e-7
 class Predictor(Scorer):
     def __init__(self, document: Document) -> None:
         super().__init__(document)
-        self.ranker = EstimatingRanker(document, self) if self.history else ExactRanker(self)
-        where = Filter(self.catalogue, document.attributes_by_column)
-        self._finder = CandidateFinder(self.catalogue, where)
         self._ratings = Lookup(document.ratings.labels)
+        self._set_ranker()
+        self._set_filter(Filter(self.catalogue, document.attributes_by_column))
+
+    def updated(self, listings: Mapping[str, Listing]) -> Self:
+        """A copy that scores products as these say. It shares all that they leave unchanged."""
+        predictor: Self = copy(self)
+        predictor.catalogue, changed = self.catalogue.updated(listings)
+        predictor.featurizer = self.featurizer.updated(predictor.catalogue, changed)
+        if not np.array_equal(predictor.featurizer.product_levels, self.featurizer.product_levels):
+            predictor._regroup(changed)
+        predictor._set_ranker()
+        predictor._set_filter(self._filter.updated(predictor.catalogue, changed))
+        return predictor
+
+    def _set_ranker(self) -> None:
+        # A ranker that held this predictor would make a cycle, and keep its arrays in memory.
+        scorer = proxy(self)
+        self.ranker = (
+            EstimatingRanker(self._document, scorer) if self.history else ExactRanker(scorer)
+        )
         self._product_names = np.array([*self.catalogue.ids, None], object)
 
-    def predict(self, queries: Sequence[Query]) -> Predictions:
-        """A query about more products than its `top` gets rows for a shortlist of the best."""
+    def _set_filter(self, where: Filter) -> None:
+        self._filter, self._finder = where, CandidateFinder(self.catalogue, where)
+
+    def predict(self, queries: Sequence[Query], repeats: bool = False) -> Predictions:
+        """A query about more products than its `top` gets rows for a shortlist of the best.
+
+        With `repeats`, a ranking does not leave out the history's products.
+        """
         codes = self.featurizer.codes([query.profile for query in queries])
         levels, ignored = np.maximum(codes, UNKNOWN), defaultdict[int, Counter[str]](Counter)
         rated = owned = Histories.none(len(queries))
@@ -44,6 +71,7 @@ class Predictor(Scorer):
         owners, products, current = np.arange(len(queries)), listed, None
         others: dict[int, Other] = {}
         if listed.min(initial=0) < 0:
+            owned = Histories.none(len(queries)) if repeats else owned
             found = self._candidates(queries, named, listed, owned, ignored)
             owners, products, others = self._rows(found, listed, levels, tastes)
             levels = levels[owners]

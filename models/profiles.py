@@ -38,7 +38,7 @@ class ColumnFinder:
             for row, inner in enumerate(objects):
                 for path, value in _nested(parent, inner) if isinstance(inner, Mapping) else ():
                     column = columns.get(self._finder.find(path) or "")
-                    if column and not _is_given(column[row]):
+                    if column and not is_given(column[row]):
                         column[row] = value
         return [columns[name] for name in names]
 
@@ -61,7 +61,7 @@ class ColumnFinder:
             if name is None:
                 if len(self._settled) < _NAMES_REMEMBERED and len(str(given)) < _LONGEST_REMEMBERED:
                     self._settled.add(given)
-            elif _is_given(value) and (name == given or name not in renamed):
+            elif is_given(value) and (name == given or name not in renamed):
                 renamed[name] = value
         return renamed
 
@@ -79,7 +79,23 @@ def _struct_columns(
     ]
 
 
-def _is_given(value: object) -> bool:
+def flattened(profile: Profile) -> dict[str, object]:
+    """
+    >>> flattened({"plan": {"member": True}, "age": None})
+    {'plan.member': True, 'age': None}
+    """
+    flat: dict[str, object] = {}
+    for name, value in profile.items():
+        if isinstance(value, dict):
+            flat |= {
+                path: one for path, one in _nested(name, value) if not is_given(flat.get(path))
+            }
+        elif is_given(value) or name not in flat:
+            flat[name] = value
+    return flat
+
+
+def is_given(value: object) -> bool:
     return isinstance(value, dict | list) or bool(to_text(value))
 
 

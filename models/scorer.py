@@ -29,12 +29,15 @@ class HistoryParts:
     products: ProductVectors
     expected: Floats
     """Each product's rating by the experts, for a customer who is unknown."""
+    as_rated: Floats
+    """The same, with the attributes that it had in training."""
     solver: TasteSolver
     fusion: HistoryFusion
 
 
 class Scorer:
     def __init__(self, document: Document) -> None:
+        self._document = document
         self.catalogue = Catalogue.of(document)
         self.featurizer = Featurizer(document, self.catalogue)
         rule = EvidentialReasoning if document.method == "paper" else MultipliedEvidence
@@ -45,13 +48,26 @@ class Scorer:
         self._chunk_rows = max(64, _CHUNK_CELLS // max(len(document.experts), 128))
         self.history: HistoryParts | None = None
         if history := document.history:
-            rates = np.array(document.ratings.base_rates)
             products = ProductVectors(history, document.attributes, self.featurizer)
-            expected = self.expected_of_strangers(np.array(history.values))
-            solver = TasteSolver(history, document.attributes, rates, products, expected)
-            self.history = HistoryParts(
-                products, expected, solver, HistoryFusion(history, rates, products)
-            )
+            self._set_history(products, np.zeros(0))
+
+    def _regroup(self, changed: Integers) -> None:
+        """After these products' levels have changed."""
+        self.groups = Groups.of(self._document, self.featurizer)
+        if self.history:
+            assert self.catalogue.trained
+            products = self.history.products.updated(self.featurizer, changed)
+            self._set_history(products, self.history.as_rated[: len(self.catalogue.trained)])
+
+    def _set_history(self, products: ProductVectors, in_training: Floats) -> None:
+        document, history = self._document, self._document.history
+        assert history
+        rates = np.array(document.ratings.base_rates)
+        expected = self.expected_of_strangers(np.array(history.values))
+        as_rated = np.concatenate([in_training, expected[len(in_training) :]])
+        solver = TasteSolver(history, document.attributes, rates, products, as_rated)
+        fusion = HistoryFusion(history, rates, products)
+        self.history = HistoryParts(products, expected, as_rated, solver, fusion)
 
     def tastes(self, levels: Integers, histories: Histories | None = None) -> Tastes | None:
         """Of the customers with these levels. None if the model has no history."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import threading
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -11,13 +12,21 @@ from aiohttp.typedefs import Handler
 
 from needrate.models import Model, NeedrateError
 from needrate.models.listing import list_experts
+from needrate.models.queries import DEFAULT_TOP
 from needrate.registry.rollouts import describe_share
 from needrate.registry.store import Registry
 from needrate.rollout.verdict import MEASURE_NAMES
+from needrate.scoring.deployed import Deployed
+from needrate.scoring.events import ProfileEvent
+from needrate.scoring.memory import fill_in
+from needrate.store.customers import CustomerStore
+from needrate.store.following import CatalogueFollower
+from needrate.store.progress import describe_counts
+from needrate.store.records import Record
 from needrate.stream.monitor.count_store import CountStore, IntervalPoint
 from needrate.stream.monitor.status import status
 from needrate.stream.service import run_until_signalled
-from needrate.stream.web import Http, listening
+from needrate.stream.web import NOT_PRIVATE, Http, is_loopback, listening
 
 from .rendering import Axis, render
 
@@ -38,6 +47,8 @@ class Dashboard:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
         self._load = lru_cache(1)(registry.load)
+        self._catalogue, self._following = CatalogueFollower(registry), threading.Lock()
+        self._current: Deployed | None = None
 
     def serve(self, http: Http) -> None:
         self._registry.existing_versions()  # A wrong name or address is an error now.
@@ -47,7 +58,7 @@ class Dashboard:
         app = web.Application()
         app.router.add_get("/", self._route(self._page))
         app.router.add_get("/standing", self._route(self._status))
-        app.router.add_post("/answer", self._route(self._answer))
+        app.router.add_post("/answer", self._route(self._answer, http=http))
         app.router.add_get(
             "/dashboard.js", self._route(lambda _: render("dashboard.js"), "javascript")
         )
@@ -55,18 +66,37 @@ class Dashboard:
             log.info("The dashboard is at %s/", address)
             await asyncio.Future()
 
-    def _route(self, show: Callable[[Form], str], kind: str = "html") -> Handler:
+    def _route(
+        self, show: Callable[[Form], str], kind: str = "html", http: Http | None = None
+    ) -> Handler:
         async def handle(request: web.Request) -> web.Response:
             form = {name: str(value) for name, value in (await request.post()).items()}
             try:
-                text, code = await asyncio.to_thread(show, form), 200
+                if http and form.get("customer_id", "").strip() and not _may_see(request, http):
+                    text, code = self._trouble(NOT_PRIVATE), 403
+                else:
+                    text, code = await asyncio.to_thread(show, form), 200
             except NeedrateError as error:
-                text, code = render("trouble.html", name=self._registry.name, trouble=error), 503
+                text, code = self._trouble(error), 503
             return web.Response(
                 text=text, status=code, content_type=f"text/{kind}", headers=_HEADERS
             )
 
         return handle
+
+    def _trouble(self, trouble: object) -> str:
+        return render("trouble.html", name=self._registry.name, trouble=trouble)
+
+    def _model_today(self) -> Model:
+        """With the store's catalogue, if there is one."""
+        with self._following:
+            model, last = self._model(), self._current
+            is_same = last and model in (last.model, last.model.trained)
+            self._catalogue.refresh()
+            self._current = self._catalogue.current(
+                last if last and is_same else Deployed("", None, model)
+            )
+            return self._current.model
 
     def _model(self) -> Model:
         return self._load(self._registry.find(None).pointer)
@@ -88,6 +118,7 @@ class Dashboard:
         return {
             "status": current,
             "describe_share": describe_share,
+            "stored": describe_counts(current.store),
             "measure_names": MEASURE_NAMES,
             "versions": registry.versions()[::-1],
             "history": registry.history()[: -_CHANGES_SHOWN - 1 : -1],
@@ -96,11 +127,30 @@ class Dashboard:
         }
 
     def _answer(self, form: Form) -> str:
-        model = self._model()
-        profile = {name.removeprefix("of:"): value for name, value in form.items()}
-        (answer,) = model.predict([profile], top=5)
-        typed = [name for name in answer["unknown"] if profile.get(name, "").strip()]
-        return render("answer.html", predictions=answer["predictions"], unrecognised=typed)
+        model, customer = self._model_today(), form.get("customer_id", "").strip()
+        typed = {name[3:]: value for name, value in form.items() if name.startswith("of:")}
+        event, catalogue = ProfileEvent(typed), model.predictor.catalogue
+        stored = CustomerStore(self._registry).record(customer) if customer else Record()
+        fill_in(event, stored, catalogue.lookup)
+        (answer,) = model.predict([event.profile], history=event.history, top=DEFAULT_TOP)
+        history = [
+            (catalogue.title(at) if (at := catalogue.lookup[name]) >= 0 else name, rating)
+            for name, rating in reversed(stored.history().items())
+        ]
+        return render(
+            "answer.html",
+            predictions=answer["predictions"],
+            unrecognised=[name for name in answer["unknown"] if typed.get(name, "").strip()],
+            is_cut=len(answer["predictions"]) == DEFAULT_TOP < len(catalogue),
+            customer=customer,
+            attributes=stored.attributes,
+            history=history,
+        )
+
+
+def _may_see(request: web.Request, http: Http) -> bool:
+    """A page on another site can point its own name at loopback, but can't hide that name."""
+    return bool(http.token) or (http.is_private and is_loopback(request.url.host or ""))
 
 
 def _chart(points: list[IntervalPoint]) -> dict[str, Any]:

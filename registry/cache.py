@@ -28,6 +28,7 @@ class Cache:
         self._name = name
         source = hashlib.sha256(f"{address}/{name}".encode()).hexdigest()[:16]
         self.path = folder / f"{name}-{source}.json"
+        self.catalogue_path = self.path.with_suffix(".products")
 
     def save(self, live: Deployed) -> None:
         entry = _Entry(1, live.version, live.model.digest, msgspec.Raw(live.model.to_json()))

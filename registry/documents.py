@@ -58,6 +58,12 @@ class Keys:
         self.processes = prefix + "processes"
         self.rollout = CountKeys(prefix + "rollout:")
         self.live = CountKeys(prefix + "live:")
+        self.products = prefix + "products"
+        self.product_changes = prefix + "product-changes"
+        self.forgotten = prefix + "forgotten"
+        self.progress = prefix + "store-progress"
+        # Without the tag, because customers are what outgrows one slot.
+        self.customer_prefix = f"needrate:1:customer:{name}:"
 
 
 NAMES_KEY = "needrate:1:names"

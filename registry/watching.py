@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import replace
+from typing import Protocol
 
 from needrate.models import NeedrateError
 from needrate.scoring.deployed import Deployed, RunningRollout
@@ -21,12 +22,25 @@ from .store import Registry
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.5
+_CATALOGUE_SECONDS = 0.2
+
+
+class LiveCatalogue(Protocol):
+    def refresh(self) -> None: ...
+    def current(self, deployed: Deployed) -> Deployed: ...
 
 
 class Watcher:
     """`deployed` is always whole and ready to score: loading happens on a thread of its own."""
 
-    def __init__(self, registry: Registry, cache: Cache, on_refusal: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        registry: Registry,
+        cache: Cache,
+        on_refusal: Callable[[], None],
+        catalogue: LiveCatalogue | None = None,
+    ) -> None:
+        self._catalogue = catalogue
         self.deployed: Deployed | None = None
         self.redis_answers = False
         self._registry, self._cache, self._on_refusal = registry, cache, on_refusal
@@ -71,11 +85,14 @@ class Watcher:
             hints.subscribe(self._registry.keys.changes)
             while not self._stopping.is_set():
                 self._refresh()
-                hints.get_message(timeout=_POLL_SECONDS)
+                hints.get_message(timeout=_CATALOGUE_SECONDS if self._catalogue else _POLL_SECONDS)
 
     def _refresh(self) -> None:
         deployment = self._registry.deployment()
         self.redis_answers = True
+        if self._catalogue:
+            self._catalogue.refresh()
+            self._serve(self.deployed)
         if deployment is None:
             self._seen = None
             self.deployed = self.deployed and replace(self.deployed, rollout=None)
@@ -102,9 +119,14 @@ class Watcher:
             trial = RunningRollout(rollout.id, rollout.seed, rollout.share, candidate)
             share = describe_share(trial.share)
             beside = f"; rollout {trial.id} tries version {candidate.version} with {share}"
-        self.deployed = replace(live, rollout=trial)
+        self._serve(replace(live, rollout=trial))
         self._cache.save(live)
         log.info("Serving %s@%d (%.12s)%s", live.name, pointer.version, pointer.digest, beside)
+
+    def _serve(self, deployed: Deployed | None) -> None:
+        self.deployed = (
+            self._catalogue.current(deployed) if self._catalogue and deployed else deployed
+        )
 
     def _load(self, pointer: Pointer) -> Deployed | None:
         current = self.deployed
@@ -131,5 +153,5 @@ class Watcher:
         """Carry on with the last good model, from disk if need be. Gives words that say so."""
         if self.deployed:
             return f" (still serving version {self.deployed.version})"
-        self.deployed = self._cache.load()
+        self._serve(self._cache.load())
         return f" (serving version {self.deployed.version} from disk)" if self.deployed else ""

@@ -27,13 +27,19 @@ class Message(Struct, gc=False):
     event: Any = None
     """From decode: its ProfileEvent."""
     arm: Arm = "live"
-    """From enrich, like the next two."""
+    """From enrich, like the next four."""
+    degraded: bool = False
+    """What is stored of its customer could not be read."""
+    has_odd_history: bool = False
+    """Its `history` was no object, and the stored one has replaced it."""
     shadow: "Message | None" = None
     """Its twin for a candidate in shadow, which shares its event."""
     seconds: float = 0
     """Roughly how long the remaining stages will take."""
     output: bytes = b""
     """From encode: its prediction event."""
+    enriched: bytes = b""
+    """From encode, if customers are remembered: its EnrichedEvent."""
     rejection: Rejection | None = None
     """From any stage: why it has no output."""
     key_misfits: bool = False

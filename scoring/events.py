@@ -38,6 +38,16 @@ class MappedEvent(ProfileEvent[Profile], gc=False):
     copied: dict[str, Any] | UnsetType = UNSET
 
 
+class IdEvent(ProfileEvent[dict[str, Any] | None], gc=False):
+    """For a worker that remembers customers, an id can stand in for the profile."""
+
+    profile: dict[str, Any] | None = None
+
+
+class MappedIdEvent(IdEvent, gc=False):
+    copied: dict[str, Any] | UnsetType = UNSET
+
+
 class Reason(Struct, gc=False):
     """A necessary expert, the rating it speaks for, and its share of the evidence."""
 
@@ -70,6 +80,7 @@ class Prediction(Struct, gc=False):
     ask_next: str | None
     reasons: list[Reason]
     because: list[Cause]
+    available: bool | UnsetType = UNSET
 
 
 class PredictionEvent(Struct, gc=False):
@@ -84,10 +95,29 @@ class PredictionEvent(Struct, gc=False):
     predictions: list[Prediction]
     context: dict[str, Any] | UnsetType = UNSET
     ignored: dict[str, int] | UnsetType = UNSET
+    degraded: bool | UnsetType = UNSET
+
+
+class EnrichedEvent(Struct, gc=False):
+    """The attributes with which a customer's event was scored, stored ones too."""
+
+    customer_id: str
+    profile: dict[str, Any]
+    products: dict[str, dict[str, Any]]
+    """By id, the attributes of each product that the prediction event has."""
+    is_ranking: bool
+    """Of the whole catalogue."""
+    context: dict[str, Any] | UnsetType = UNSET
 
 
 class FeedbackEvent(Struct, gc=False):
     rating: Id | bool
+    customer_id: Id | None = None
+    product: Id | None = None
+
+
+class PurchaseEvent(Struct, gc=False):
+    value: float | str
     customer_id: Id | None = None
     product: Id | None = None
 

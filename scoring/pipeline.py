@@ -9,7 +9,9 @@ from .batch import Batch, Message, slices
 from .decoding.decoder import ProfileDecoder
 from .decoding.mapping import FieldMapping
 from .deployed import Deployed
+from .encoding.enriched import write_enriched
 from .events import Rejection
+from .memory import Recall
 from .stages.choose import choose
 from .stages.decode import decode
 from .stages.encode import encode
@@ -30,10 +32,13 @@ class Pipeline:
         reasons: int | None = DEFAULT_REASONS,
         mapping: FieldMapping | None = None,
         observe: Observer | None = None,
+        recall: Recall | None = None,
+        repeats: bool = False,
     ) -> None:
         """`observe` sees each batch that has been answered, but not a shadow's."""
         self._reasons, self._observe = reasons, observe
-        self._decoder = ProfileDecoder(mapping or FieldMapping())
+        self._recall, self._repeats = recall, repeats
+        self._decoder = ProfileDecoder(mapping or FieldMapping(), needs_profile=not recall)
 
     def run(
         self,
@@ -55,16 +60,20 @@ class Pipeline:
 
     def _read(self, batch: Batch) -> None:
         decode(batch, self._decoder)
-        enrich(batch, text_keys=not self._decoder.mapping.key_paths)
+        enrich(batch, not self._decoder.mapping.key_paths, self._recall)
 
     def _answer(self, batch: Batch) -> None:
-        answer(batch, self._reasons)
-        if self._observe and batch.messages[0].arm != "shadow":
+        answer(batch, self._reasons, self._repeats)
+        if batch.messages[0].arm == "shadow":
+            return
+        if self._recall:
+            write_enriched(batch)
+        if self._observe:
             self._observe(batch)
 
 
-def answer(batch: Batch, reasons: int | None) -> None:
-    predict(batch)
+def answer(batch: Batch, reasons: int | None, repeats: bool = False) -> None:
+    predict(batch, repeats)
     choose(batch)
     encode(batch, reasons)
 

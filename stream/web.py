@@ -4,6 +4,7 @@ import secrets
 from base64 import b64decode
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from ipaddress import ip_address
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -18,6 +19,24 @@ class Http(BaseModel, frozen=True):
     host: str
     port: int
     token: SecretStr | None = None
+
+    @property
+    def is_private(self) -> bool:
+        """Whether stored customers may be served."""
+        return bool(self.token) or is_loopback(self.host)
+
+
+NOT_PRIVATE = (
+    "stored customers are served only on loopback, or behind a token; set NEEDRATE_TOKEN, or"
+    " --http-host 127.0.0.1"
+)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 def refusal(status: int, kind: str, message: str) -> web.Response:

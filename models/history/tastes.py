@@ -35,7 +35,7 @@ class Histories:
 
     @property
     def starts(self) -> Integers:
-        return self.counts.cumsum() - self.counts
+        return np.cumsum(self.counts) - self.counts
 
     def latest(self, most: Integers | int) -> Self:
         counts = np.minimum(self.counts, most)
@@ -76,7 +76,7 @@ class TasteSolver:
         self._history, self._products = history, products
         self._values, self._base_rates = np.array(history.values), base_rates
         self._precisions = 1 / np.array(history.customer_variances)
-        self._foreseen = expected + products.vectors[:-1, 0]
+        self._foreseen = expected + products.as_rated[:-1, 0]
         self._weights = 1 / (history.noise + products.variances)
         self._effects = AttributeEffects(
             history.customer_effects, attributes, len(history.customer)
@@ -121,7 +121,7 @@ class TasteSolver:
         self, products: Integers, values: Floats, is_real: Flags, priors: Floats
     ) -> tuple[Floats, Floats]:
         """Each customer's covariance, and each rating's pull. Inputs are (customers, length)."""
-        features = as_features(self._products.vectors.take(products, axis=0))
+        features = as_features(self._products.as_rated.take(products, axis=0))
         surprises = values - self._foreseen[products] - (features @ priors[..., None])[..., 0]
         forces = features * (is_real * self._weights[products])[..., None]
         precision = forces.transpose(0, 2, 1) @ features

@@ -1,10 +1,12 @@
 """The vectors of products, and those of customers before any history."""
 
 from collections.abc import Sequence
+from copy import copy
+from typing import Self
 
 import numpy as np
 
-from needrate.models.attributes import Attribute, Floats, Integers
+from needrate.models.attributes import UNKNOWN, Attribute, Floats, Integers
 from needrate.models.features import Featurizer
 
 from .parameters import Effects, History
@@ -42,6 +44,24 @@ class ProductVectors:
         self.hints = rows[:, size + 1 :].astype(kind)
         self._effects = AttributeEffects(history.product_effects, attributes, size)
         self._featurizer = featurizer
+        self.as_rated = self.vectors
+        """For past ratings, which today's price did not affect."""
+        self._trained: Self | None = None
+
+    def updated(self, featurizer: Featurizer, changed: Integers) -> Self:
+        """A copy for a catalogue that differs at these positions."""
+        products: Self = copy(self)
+        trained = self._trained or self
+        count, total = len(trained.hints), featurizer.product_levels.shape[1]
+        rows = np.minimum(np.arange(total), len(self.hints))
+        products._trained, products._featurizer = trained, featurizer
+        products.vectors, products.variances = self.vectors[rows], self.variances[rows]
+        products.hints = np.pad(self.hints, [(0, total - len(self.vectors)), (0, 0)])
+        levels = np.full((len(changed), len(featurizer.of_product)), UNKNOWN)
+        featurizer.fill_in(levels, changed)
+        products.vectors[changed] = trained.of(np.minimum(changed, count), levels)
+        products.as_rated = np.vstack([trained.vectors[:count], products.vectors[count:]])
+        return products
 
     def of(self, products: Integers, levels: Integers) -> Floats:
         """Moved by however `levels` differ from the catalogue's, such as by today's price."""

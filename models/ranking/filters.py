@@ -3,11 +3,13 @@
 import operator
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from needrate.models.attributes import Attribute, Category, Flags, Tag
+from needrate.models.attributes import Attribute, Category, Flags, Integers, Tag
 from needrate.models.catalogue import Catalogue
 from needrate.models.tags import tags_in
 from needrate.models.values import FLAGS, Names, as_number, as_numbers, canonical, to_text
@@ -19,16 +21,34 @@ class _Column:
     """Conditions are tested on its distinct cells."""
 
     def __init__(self, cells: Sequence[str], attribute: Attribute | None) -> None:
-        distinct: dict[str, int] = {}
-        self.rows = np.array([distinct.setdefault(cell, len(distinct)) for cell in cells], np.int32)
-        self._numbers = as_numbers(list(distinct))
         self._separator = attribute.separator if isinstance(attribute, Tag) else None
         self._codes = attribute.lookup if isinstance(attribute, Category) else None
-        self._is_flag = set(map(canonical, distinct)) <= {"", *FLAGS}
-        self._cells_with: dict[object, list[int]] = defaultdict(list)
-        for cell, position in distinct.items():
-            for key in self._keys(cell):
-                self._cells_with[key].append(position)
+        self._is_flag = set(map(canonical, set(cells))) <= {"", *FLAGS}
+        self._distinct: dict[str, int] = {}
+        self._numbers = np.zeros(0)
+        self._cells_with: dict[object, list[int]] = {}
+        self.rows = self._numbered(cells)
+
+    def updated(self, cells: Sequence[str], changed: Integers) -> Self:
+        column: Self = copy(self)
+        column.rows = np.pad(self.rows, (0, len(cells) - len(self.rows)))
+        column.rows[changed] = column._numbered([cells[at] for at in changed.tolist()])
+        return column
+
+    def _numbered(self, cells: Sequence[str]) -> NDArray[np.int32]:
+        """Adds any new cells, to copies of what an older catalogue may still be using."""
+        if new := [cell for cell in dict.fromkeys(cells) if cell not in self._distinct]:
+            added = {cell: position for position, cell in enumerate(new, len(self._distinct))}
+            cells_with = defaultdict(list)
+            for cell, position in added.items():
+                for key in self._keys(cell):
+                    cells_with[key].append(position)
+            self._distinct = self._distinct | added
+            self._numbers = np.append(self._numbers, as_numbers(new))
+            self._cells_with = self._cells_with | {
+                key: self._cells_with.get(key, []) + more for key, more in cells_with.items()
+            }
+        return np.array([self._distinct[cell] for cell in cells], np.int32)
 
     def meeting(self, condition: object, ignored: Counter[str]) -> Flags | None:
         """By distinct cell. None if the condition has no shape that `where` allows."""
@@ -68,6 +88,15 @@ class Filter:
             for name, cells in catalogue.columns.items()
         }
         self._find = Names(self._columns).find
+
+    def updated(self, catalogue: Catalogue, changed: Integers) -> Self:
+        """A copy for a catalogue that differs at these positions."""
+        where: Self = copy(self)
+        where._columns = {
+            name: column.updated(catalogue.columns[name], changed)
+            for name, column in self._columns.items()
+        }
+        return where
 
     def allowed(self, where: Any, ignored: Counter[str]) -> Flags | None:
         """By product, or None for all. What it can't use is counted in `ignored`."""

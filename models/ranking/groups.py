@@ -10,6 +10,8 @@ from needrate.models.attributes import Integers
 from needrate.models.document import Document
 from needrate.models.features import Featurizer
 
+_RENUMBER_ABOVE = 1 << 40  # Before the numbers could overflow.
+
 
 @dataclass(frozen=True)
 class Groups:
@@ -23,7 +25,7 @@ class Groups:
         for precondition in document.preconditions:
             for attribute, levels in precondition:
                 allowed[attribute].add(levels)
-        groups = np.zeros(featurizer.product_levels.shape[1] - 1, np.intp)
+        groups, most = np.zeros(featurizer.product_levels.shape[1] - 1, np.intp), 1
         positions = np.flatnonzero(featurizer.of_product).tolist()
         for attribute, levels in zip(positions, featurizer.product_levels, strict=True):
             if attribute in allowed:
@@ -31,7 +33,8 @@ class Groups:
                 holds = [np.isin(np.arange(count), list(own)) for own in allowed[attribute]]
                 _, kinds = np.unique(holds, axis=1, return_inverse=True)
                 kinds = np.append(kinds, count)  # Unknown is a kind of its own.
-                _, groups = np.unique(
-                    groups * (count + 1) + kinds[levels[:-1]], return_inverse=True
-                )
-        return cls(groups, np.unique(groups, return_index=True)[1])
+                groups, most = groups * (count + 1) + kinds[levels[:-1]], most * (count + 1)
+                if most > _RENUMBER_ABOVE:
+                    groups, most = np.unique(groups, return_inverse=True)[1], len(groups)
+        _, examples, groups = np.unique(groups, return_index=True, return_inverse=True)
+        return cls(groups, examples)

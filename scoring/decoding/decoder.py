@@ -8,7 +8,15 @@ from typing import Any
 
 import msgspec
 
-from needrate.scoring.events import ANY_SHAPE, MappedEvent, ProfileEvent, Rejection, to_json
+from needrate.scoring.events import (
+    ANY_SHAPE,
+    IdEvent,
+    MappedEvent,
+    MappedIdEvent,
+    ProfileEvent,
+    Rejection,
+    to_json,
+)
 
 from .keys import KeyIds
 from .limits import checked
@@ -21,6 +29,7 @@ _EVENTS_BETWEEN_LESSONS = 100
 
 _MAPPED = MappedEvent[dict[str, Any]]
 _decode_whole = msgspec.json.Decoder(ProfileEvent[dict[str, Any]]).decode
+_decode_id = msgspec.json.Decoder(IdEvent).decode
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -56,11 +65,13 @@ class ProfileDecoder:
     it has learned what the stream holds. What that one refuses is decoded the plain way.
     """
 
-    def __init__(self, mapping: FieldMapping) -> None:
-        self.mapping = mapping
-        self._decode: Callable[[bytes], Decoded] = _decode_event
+    def __init__(self, mapping: FieldMapping, needs_profile: bool = True) -> None:
+        """Without `needs_profile`, profiles are always dicts or None, ready to be filled in."""
+        self.mapping, self._needs_profile = mapping, needs_profile
+        self._kind: type[ProfileEvent[Any]] = _MAPPED if needs_profile else MappedIdEvent
+        self._decode: Callable[[bytes], Decoded] = _decode_event if needs_profile else _decode_id
         if mapping:
-            self._decode = partial(mapping.decode, kind=_MAPPED)
+            self._decode = partial(mapping.decode, kind=self._kind)
         self._any_shape = [path for name in ANY_SHAPE for path in mapping.paths(name)]
         if mapping.unwrap:
             self._any_shape += [f"{mapping.unwrap}.{path}" for path in self._any_shape]
@@ -73,7 +84,7 @@ class ProfileDecoder:
     def decode(self, content: bytes, key_ids: KeyIds | None = None) -> Decoded:
         decode = self._decode
         if key_ids:
-            decode = partial(self.mapping.decode, kind=_MAPPED, key_ids=key_ids)
+            decode = partial(self.mapping.decode, kind=self._kind, key_ids=key_ids)
         event = checked(content, decode, self._hint)
         if type(event) is Rejection and event.kind in ("InvalidEvent", "NotJson"):
             # Nothing in these fields rejects an event, not even a value that can't be read.
@@ -92,7 +103,7 @@ class ProfileDecoder:
         `key_ids` has one entry for each event, if the mapping has key paths.
         """
         each_ids: Sequence[KeyIds | None] = key_ids or [None] * len(contents)
-        if len(contents) < _EVENTS_WORTH_TYPES:
+        if len(contents) < _EVENTS_WORTH_TYPES or not self._needs_profile:
             return list(map(self.decode, contents, each_ids))
         events: list[Any] = self._typed.decode_all(contents, key_ids)
         refused = [at for at, event in enumerate(events) if event is None]

@@ -27,6 +27,7 @@ FIELDS = (
     "exclude",
     "where",
     "rating",
+    "value",
 )
 COLUMN = "profile."
 """Starts the name of a field that is one column of the profile."""
@@ -52,6 +53,8 @@ class FieldMapping:
     """For two kinds of event at once: a condition then binds only those that have its path."""
     skips_ratings: bool = False
     """For reading profiles from a topic that has ratings too."""
+    has_purchases: bool = False
+    """Whether an event with a `value` and no rating is a purchase."""
     unwrap: str | None = None
     """A message that has an object under this name is only an envelope for that object."""
 
@@ -102,14 +105,15 @@ class FieldMapping:
         return picked
 
     def is_rating(self, message: object) -> bool:
-        """Tells ratings from profile events, on a topic that carries both.
+        """Tells ratings and purchases from profile events, on a topic that carries both.
 
         A rating has a `rating` and no `profile` object, though `--field profile=.` makes the whole
         of any message its profile.
         """
         picked = self.pick(message)
         profile = picked.get("profile")
-        return "rating" in picked and (profile is message or not isinstance(profile, dict))
+        is_feedback = "rating" in picked or (self.has_purchases and "value" in picked)
+        return is_feedback and (profile is message or not isinstance(profile, dict))
 
     def decode(self, content: bytes, kind: type[T], key_ids: KeyIds | None = None) -> T | Rejection:
         """Raises what msgspec's own decoders do."""

@@ -1,11 +1,13 @@
 """Writes each prediction's `because`. The tests hold the result to `events.Cause`."""
 
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import lru_cache, partial
 from itertools import pairwise, repeat
 
 import numpy as np
 
 from needrate.models import Model
+from needrate.models.catalogue import Catalogue
 from needrate.models.history.causes import strongest
 from needrate.models.history.evidence import EXPERTS, HISTORY, LIMIT, PROFILE, REPUTATION
 from needrate.models.queries import Predictions
@@ -50,7 +52,7 @@ class CauseWriter:
     def __init__(self, model: Model) -> None:
         self._catalogue, self._labels = model.predictor.catalogue, model.document.ratings.labels
         self._counts = np.append(self._catalogue.popularity, 0).round().astype(np.intp)
-        self._rated = lru_cache(1 << 16)(self._past_rating)
+        self._rated = lru_cache(1 << 16)(partial(_past_rating, self._catalogue, self._labels))
 
     def parts(self, predictions: Predictions, most: int | None) -> list[Parts]:
         effects = predictions.fused.effects
@@ -89,12 +91,12 @@ class CauseWriter:
             ],
         ]
 
-    def _past_rating(self, product: int, rating: int) -> bytes:
-        """A template that lacks only its effect."""
-        label = self._labels[rating]
-        start = _start("rating", f"you rated {self._catalogue.title(product)} {label}")
-        end = b',"product":%b,"rating":%b},' % (
-            to_json(self._catalogue.ids[product]),
-            to_json(label),
-        )
-        return start.replace(b"%", b"%%") + b"%b" + end.replace(b"%", b"%%")
+
+def _past_rating(catalogue: Catalogue, labels: Sequence[str], product: int, rating: int) -> bytes:
+    """A template that lacks only its effect."""
+    start = _start("rating", f"you rated {catalogue.title(product)} {labels[rating]}")
+    end = b',"product":%b,"rating":%b},' % (
+        to_json(catalogue.ids[product]),
+        to_json(labels[rating]),
+    )
+    return start.replace(b"%", b"%%") + b"%b" + end.replace(b"%", b"%%")

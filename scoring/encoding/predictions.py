@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from needrate.models import Model
 from needrate.models.attributes import UNKNOWN, Flags, Floats
+from needrate.models.catalogue import Catalogue
 from needrate.models.decisions import DECISIONS, RECOMMEND, SKIP, STEPS, in_steps
 from needrate.models.fusion import NOTHING
 from needrate.models.matching import Pairs
@@ -34,6 +35,22 @@ _WEIGHTS = np.array([*(figure + b"}" for figure in _FIGURES), b""], object)
 _DECISIONS = _encoded([*DECISIONS, None], b',"decision":%b')
 
 
+class _Products(dict[int, bytes]):
+    """How each product's prediction starts. A large catalogue may change before most are used."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        super().__init__({UNKNOWN: b""})
+        self._catalogue = catalogue
+
+    def __missing__(self, position: int) -> bytes:
+        catalogue = self._catalogue
+        title = catalogue.titles[position] if catalogue.titles else None
+        start = _product(catalogue.ids[position], title, True)
+        if catalogue.available is not None and not catalogue.available[position]:
+            start += b',"available":false'
+        return self.setdefault(position, start)
+
+
 class PredictionWriter:
     def __init__(self, model: Model) -> None:
         document, predictor = model.document, model.predictor
@@ -44,11 +61,7 @@ class PredictionWriter:
         self._unknown = [_subsets(names[at : at + 8]) for at in range(0, len(names), 8)]
         # Position -1 of each table serves for no rating, nothing to ask, or no further reason.
         catalogue, self._numbers = predictor.catalogue, document.ratings.numbers()
-        titles = catalogue.titles or repeat(None)
-        self._products = np.array(
-            [*map(_product, catalogue.ids, titles, repeat(True)), b""], object
-        )
-        self._knows_products, self._is_complete = bool(catalogue), catalogue.is_complete
+        self._catalogue, self._products = catalogue, _Products(catalogue)
         self._causes = CauseWriter(model) if document.history else None
         self._ratings = _encoded([*labels, None], b',"rating":%b,"probabilities":{')
         self._labels = [*_encoded(labels[:1], b"%b:"), *_encoded(labels[1:], b",%b:")]
@@ -75,17 +88,17 @@ class PredictionWriter:
 
     def predictions(self, predictions: Predictions, reasons: int | None) -> list[Parts]:
         fused = predictions.fused
-        products = self._products[predictions.products].tolist()
+        catalogue, positions = self._catalogue, predictions.products
+        products = list(map(self._products.__getitem__, positions.tolist()))
         known = predictions.known.tolist()
-        for row in np.flatnonzero(predictions.products == UNKNOWN).tolist():
+        for row in np.flatnonzero(positions == UNKNOWN).tolist():
             products[row] = _product(
-                predictions.names[row], None, known[row] if self._knows_products else None
+                predictions.names[row], None, known[row] if catalogue else None
             )
         ratings = np.where(fused.abstains, NOTHING, fused.probabilities.argmax(axis=1))
         satisfaction = self._decider.satisfaction(fused.probabilities)
         decisions = self._decider.decisions(fused)
-        if self._is_complete:
-            decisions[~predictions.known & (decisions == RECOMMEND)] = SKIP
+        decisions[catalogue.unfit(positions, predictions.known) & (decisions == RECOMMEND)] = SKIP
         parts: list[Parts] = [products, self._ratings[ratings].tolist()]
         for label, figures in zip(self._labels, _figures(fused.probabilities.T), strict=True):
             parts += repeat(label), figures

@@ -8,13 +8,12 @@ from needrate.scoring.batch import Batch
 
 
 def choose(batch: Batch) -> None:
-    """The `top` likeliest to satisfy, with equals by name. Likely mistakes for an id come last."""
+    """The `top` likeliest to satisfy, with equals by name. Those that can't be sold come last."""
     predictions, predictor = batch.predictions, batch.deployed.model.predictor
     if np.diff(predictions.queries).all():
         return
     doubts = -predictor.decider.satisfaction(predictions.fused.probabilities)
-    if predictor.catalogue.is_complete:
-        doubts += 2 * ~predictions.known
+    doubts += 2 * predictor.catalogue.unfit(predictions.products, predictions.known)
     order = np.lexsort((doubts, predictions.queries))
     ties = np.flatnonzero((np.diff(doubts[order]) == 0) & (np.diff(predictions.queries) == 0))
     for run in np.split(ties, np.flatnonzero(np.diff(ties) > 1) + 1) if len(ties) else ():

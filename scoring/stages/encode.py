@@ -29,6 +29,11 @@ def encode(batch: Batch, reasons: int | None) -> None:
         ends = list(islice(ends, len(events)))
         for at, counts in predictions.ignored.items():
             ends[at] = b'%b,"ignored":%b}' % (ends[at][:-1], to_json(dict(counts)))
+    if any(message.degraded for message in messages):
+        ends = [
+            end[:-1] + b',"degraded":true}' if message.degraded else end
+            for message, end in zip(messages, ends, strict=False)
+        ]
     sources = {arm: _source(batch.deployed, arm) for arm in get_args(Arm)}
     parts = [
         repeat(b'{"event_id":'),

@@ -1,4 +1,4 @@
-"""Stage 2: adds what an event does not say: its ids, its arm of a rollout, and its cost."""
+"""Stage 2: adds what an event does not say: its ids, its stored customer, its arm and its cost."""
 
 from collections.abc import Sequence
 
@@ -10,11 +10,17 @@ from needrate.scoring.batch import Batch, Message
 from needrate.scoring.deployed import RunningRollout
 from needrate.scoring.events import Rejection
 from needrate.scoring.ids import NO_CUSTOMER, id_text, key_text
+from needrate.scoring.memory import Recall, Remembered, fill_in
 
 _EVENT_SECONDS = 1e-5
+_STRANGER = Remembered()
+_NOBODY = Rejection(
+    "InvalidEvent",
+    'the event has no `customer_id` and no `profile`; for an unknown visitor, send {"profile": {}}',
+)
 
 
-def enrich(batch: Batch, text_keys: bool = True) -> None:
+def enrich(batch: Batch, text_keys: bool = True, recall: Recall | None = None) -> None:
     """With `text_keys`, the key as it stands is the id of a customer who has no other."""
     column = batch.deployed.model.predictor.catalogue.column
     for message in batch.accepted():
@@ -27,6 +33,8 @@ def enrich(batch: Batch, text_keys: bool = True) -> None:
             event.customer_id = id_text(event.customer_id)
         if event.customer_id in NO_CUSTOMER:
             event.customer_id = key_text(message.key) if text_keys else None
+    if recall:
+        _remember(batch, recall)
     messages = batch.accepted()
     events = [message.event for message in messages]
     seconds = batch.deployed.model.predictor.seconds(events) + _EVENT_SECONDS
@@ -36,6 +44,20 @@ def enrich(batch: Batch, text_keys: bool = True) -> None:
         seconds += rollout.candidate.model.predictor.seconds(events) * tried
     for message, cost in zip(messages, seconds.tolist(), strict=True):
         message.seconds = cost
+
+
+def _remember(batch: Batch, recall: Recall) -> None:
+    messages, products = batch.accepted(), batch.deployed.model.predictor.catalogue.lookup
+    found = recall(list({message.event.customer_id for message in messages} - {None}))
+    for message in messages:
+        event = message.event
+        if not event.customer_id and event.profile is None and not isinstance(event.history, dict):
+            message.rejection = _NOBODY
+        remembered = found.get(event.customer_id, _STRANGER)
+        message.degraded = remembered is _STRANGER and bool(event.customer_id)
+        own = event.history
+        fill_in(event, remembered, products)
+        message.has_odd_history = event.history is not own and not isinstance(own, dict | None)
 
 
 def _nameless(products: Sequence[object], column: str | None) -> Rejection | None:

@@ -1,8 +1,12 @@
 """Stage 3: the model scores each event's products."""
 
+from collections import Counter
+
 from needrate.scoring.batch import Batch
 
 
-def predict(batch: Batch) -> None:
+def predict(batch: Batch, repeats: bool) -> None:
     events = [message.event for message in batch.messages]
-    batch.predictions = batch.deployed.model.predictor.predict(events)
+    batch.predictions = batch.deployed.model.predictor.predict(events, repeats)
+    for at in [at for at, message in enumerate(batch.messages) if message.has_odd_history]:
+        batch.predictions.ignored.setdefault(at, Counter())["history_shape"] += 1

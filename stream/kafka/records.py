@@ -36,3 +36,14 @@ class Handled(Generic[T]):
 
     results: list[T]
     ends: dict[TopicPartition, int]
+
+
+def milliseconds(timestamp: int) -> int:
+    """Producers also give Kafka seconds, microseconds or nanoseconds, or -1 for no time.
+
+    >>> {milliseconds(1_900_000_000 * 1000**n) for n in range(4)}, milliseconds(-1)
+    ({1900000000000}, 0)
+    """
+    while timestamp >= 10**14:
+        timestamp //= 1000
+    return max(timestamp * 1000 if timestamp < 10**11 else timestamp, 0)

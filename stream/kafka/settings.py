@@ -20,6 +20,8 @@ Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 INPUT_TOPIC = "customer-profiles"
 OUTPUT_TOPIC = "rating-predictions"
 FEEDBACK_TOPIC = "rating-feedback"
+CUSTOMER_TOPIC = "customer-updates"
+PRODUCT_TOPIC = "product-updates"
 
 METADATA_SECONDS = 5
 """How soon clients notice new partitions."""
@@ -99,6 +101,11 @@ class Kafka(BaseModel, frozen=True):
         return where | self.security_options()
 
 
+class UpdateTopics(BaseModel, frozen=True):
+    customer_topic: TopicName = CUSTOMER_TOPIC
+    product_topic: TopicName = PRODUCT_TOPIC
+
+
 class Topics(BaseModel, frozen=True):
     input_topic: TopicName = INPUT_TOPIC
     output_topic: TopicName = OUTPUT_TOPIC
@@ -116,6 +123,10 @@ class Topics(BaseModel, frozen=True):
     @property
     def http_profiles(self) -> str:
         return f"{self.input_topic}.http"
+
+    @property
+    def enriched(self) -> str:
+        return f"{self.input_topic}.enriched"
 
     @property
     def input_has_ratings(self) -> bool:

@@ -1,11 +1,14 @@
 """Reads ratings and profiles from Kafka, for the table that `needrate collect` writes."""
 
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from itertools import repeat
 from typing import Any
+
+import msgspec
 
 from needrate.models import Model
 from needrate.rollout.join import Order
@@ -13,13 +16,14 @@ from needrate.scoring.decoding.decoder import ProfileDecoder
 from needrate.scoring.decoding.keys import TEXT_KEY_HEADER, KeyIds, read_key
 from needrate.scoring.decoding.mapping import FIELDS, FieldMapping
 from needrate.scoring.decoding.mapping_check import MappingCheck
-from needrate.scoring.events import ProfileEvent
+from needrate.scoring.events import EnrichedEvent, ProfileEvent
 from needrate.stream.kafka.connection import admin
 from needrate.stream.kafka.scanning import scan
 from needrate.stream.kafka.settings import Kafka, Topics
 from needrate.stream.kafka.topics import shapes
 
-from .ratings import NOT_A_RATING, Feedback, FeedbackReader, customer_of, is_rating
+from .ratings import NOT_A_RATING, Feedback, FeedbackReader, Purchase, customer_of, is_rating
+from .training_rows import Stored
 from .training_table import Collected, TableBuilder
 
 _REASONS = {
@@ -28,26 +32,34 @@ _REASONS = {
     "Skipped": "skipped by --only",
 }
 
+_decode_enriched = msgspec.json.Decoder(EnrichedEvent).decode
+
 
 class Collector:
-    def __init__(self, model: Model, kafka: Kafka, topics: Topics, mapping: FieldMapping) -> None:
+    def __init__(
+        self, model: Model, kafka: Kafka, topics: Topics, mapping: FieldMapping, stored: Stored
+    ) -> None:
         self._mapping = replace(mapping, only_where_present=True)
-        self._model, self._kafka, self._topics = model, kafka, topics
+        self._model, self._kafka, self._topics, self._stored = model, kafka, topics, stored
         self.check = MappingCheck(mapping, FIELDS)
 
     async def collect(self, since: datetime | None) -> Collected:
         ratings, rejected = await self._ratings(since)
-        table = TableBuilder(self._model, ratings)
-        async for customer, order, event in self._profiles():
+        table = TableBuilder(self._model, ratings, self._mapping, self._stored)
+        async with admin(self._kafka) as client:
+            existing = await shapes(client)
+        async for customer, order, event in self._profiles(existing):
             table.add_visit(customer, order, event)
+        if self._topics.enriched in existing:
+            async for order, enriched in self._enriched():
+                table.add_enriched(order, enriched)
         collected = table.build()
         return replace(collected, left_out=rejected + collected.left_out)
 
     async def _ratings(self, since: datetime | None) -> tuple[list[Feedback], Counter[str]]:
         """The valid ones, and how many of the others there are for each reason."""
-        reader = FeedbackReader(
-            self._model.document.ratings, self._mapping, self._topics, self.check
-        )
+        mapping = replace(self._mapping, has_purchases=not self._topics.input_has_ratings)
+        reader = FeedbackReader(self._model.document.ratings, mapping, self._topics, self.check)
         valid, rejected = [], Counter[str]()
         async for records in scan(
             self._kafka, self._topics.feedback_topic, "--feedback-topic", since
@@ -57,14 +69,25 @@ class Collector:
             for _, rating in reader.read(fetched):
                 if isinstance(rating, Feedback):
                     valid.append(rating)
+                elif isinstance(rating, Purchase):
+                    rejected["purchases, which have no rating"] += 1
                 elif rating is not NOT_A_RATING:
                     rejected[_REASONS.get(rating.kind, "malformed")] += 1
         return valid, rejected
 
-    async def _profiles(self) -> AsyncIterator[tuple[str, Order, ProfileEvent[Any]]]:
+    async def _enriched(self) -> AsyncIterator[tuple[Order, EnrichedEvent]]:
+        async for fetched in scan(self._kafka, self._topics.enriched, "--input-topic"):
+            for source, records in fetched.items():
+                for record in records:
+                    with suppress(ValueError):  # It was too large, and has been emptied.
+                        event = _decode_enriched(record.value)
+                        yield (record.timestamp, record.offset, str(source)), event
+
+    async def _profiles(
+        self, existing: Collection[str]
+    ) -> AsyncIterator[tuple[str, Order, ProfileEvent[Any]]]:
         """Those that have a customer id, each after that id and its place in time."""
-        async with admin(self._kafka) as client:
-            optional = {self._topics.http_profiles} & (await shapes(client)).keys()
+        optional = {self._topics.http_profiles}.intersection(existing)
         decoder = ProfileDecoder(self._mapping)
         for topic in (self._topics.input_topic, *optional):
             async for fetched in scan(self._kafka, topic, "--input-topic"):

@@ -11,13 +11,15 @@ from needrate.registry.documents import CountKeys
 from needrate.registry.store import Registry
 from needrate.rollout.counts import Counts
 from needrate.rollout.statistics import Interval
+from needrate.store.customers import digest_of, forgetting
 
 # Compare-and-set: it writes only if no record is missing and each is as it was read. So the sums
 # hold every customer exactly once, through crashes, replays and a second monitor.
 _WRITE = """
 local counts, customers, last_seen = unpack(KEYS)
-local scope_id, records, additions, maxima, horizon = unpack(cmsgpack.unpack(ARGV[1]))
+local scope_id, records, additions, maxima, horizon, forgets = unpack(cmsgpack.unpack(ARGV[1]))
 if redis.call('HGET', counts, 'subject') ~= scope_id
+    or tonumber(redis.call('HGET', counts, 'forgets') or 0) ~= forgets
     or redis.call('HLEN', customers) ~= tonumber(redis.call('HGET', counts, 'stored') or 0) then
   return 0
 end
@@ -57,12 +59,16 @@ class Snapshot:
     counts: Counts
     records: dict[str, str]
     """Of the customers that were asked for; empty for a new one."""
+    forgotten_ms: dict[str, int]
+    """When any of them were forgotten. Their events up to then must not be recorded."""
 
 
 @dataclass
 class Update:
     horizon_ms: int
-    """Customers who were last seen before this are forgotten."""
+    """Customers who were last seen before this are deleted."""
+    forgets: int
+    """How many customers had been forgotten at the snapshot."""
     records: list[tuple[str, str, str, str]] = field(default_factory=list)
     """Each customer's id, old record, new record, and when they were last seen."""
     additions: Counts = field(default_factory=Counts)
@@ -82,21 +88,29 @@ class IntervalPoint(msgspec.Struct):
 class CountStore:
     def __init__(self, registry: Registry, keys: CountKeys) -> None:
         self._client, self._keys = registry.client, keys
+        self._forgotten = registry.keys.forgotten
 
     def read(self, customers: Sequence[str] = ()) -> Snapshot:
         with translated_errors(self._client), self._client.pipeline() as reads:
             reads.hgetall(self._keys.counts).hlen(self._keys.customers)
             if customers:
                 reads.hmget(self._keys.customers, customers)
+                reads.hmget(self._forgotten, list(map(digest_of, customers)))
             fields, stored, *found = reads.execute()
+        held, marks = found or ((), ())
         scope_id = fields.pop(b"subject", None)
         counts = Counts({name.decode(): int(count) for name, count in fields.items()})
-        records = [record.decode() if record else "" for each in found for record in each]
+        records = [record.decode() if record else "" for record in held]
         is_whole = scope_id and stored == counts["stored"]
         return Snapshot(
             scope_id.decode() if is_whole else None,
             counts,
             dict(zip(customers, records, strict=True)),
+            {
+                one: forgetting(mark).time
+                for one, mark in zip(customers, marks, strict=True)
+                if mark
+            },
         )
 
     def write(self, scope_id: str, update: Update) -> bool:
@@ -107,7 +121,7 @@ class CountStore:
 
         keys = self._keys.counts, self._keys.customers, self._keys.last_seen
         numbers = as_text(update.additions), as_text(update.maxima), f"({update.horizon_ms}"
-        packed = msgspec.msgpack.encode((scope_id, update.records, *numbers))
+        packed = msgspec.msgpack.encode((scope_id, update.records, *numbers, update.forgets))
         with translated_errors(self._client):
             return bool(self._client.eval(_WRITE, len(keys), *keys, packed))
 

@@ -17,9 +17,10 @@ from needrate.scoring.decoding.mapping_check import MappingCheck
 from needrate.scoring.deployed import SHORT_DIGEST
 from needrate.scoring.events import Rejection, to_json
 from needrate.scoring.ids import NO_CUSTOMER
+from needrate.stream.kafka.records import milliseconds
 
 from .count_store import Snapshot, Update
-from .ratings import NOT_A_RATING, Feedback, FeedbackReader
+from .ratings import NOT_A_RATING, Feedback, FeedbackReader, Purchase
 from .settings import MonitorSettings
 
 
@@ -91,6 +92,8 @@ class FetchedEvents:
         self.rejections: list[tuple[str, Rejection]] = []
         self.by_customer: dict[str, list[tuple[int, int, _Event]]] = defaultdict(list)
         """Each event after its time and offset."""
+        self.visitors: set[str] = set()
+        """All who were served, whether they are counted or not."""
         self._offsets: dict[tuple[str, str], list[int]] = defaultdict(list)
         """By partition's offset field and by counter, the offsets of the records to count."""
         for fetched in fetches:
@@ -104,13 +107,13 @@ class FetchedEvents:
         """Given the same events again, this changes nothing."""
         counted = snapshot.counts
         watermark = max(counted["watermark"], min(self._fetches[-1].progress_ms, now_ms))
-        update = Update(horizon_ms=watermark - window_ms)
+        update = Update(watermark - window_ms, counted["forgets"])
         update.maxima = {each.offset_field: each.offsets.stop for each in self._fetches}
         update.maxima["watermark"] = watermark
         for (offset_field, name), offsets in self._offsets.items():
             update.additions[name] += sum(map(counted[offset_field].__le__, offsets))
 
-        forgotten_ms = counted["watermark"] - window_ms
+        expired_ms = counted["watermark"] - window_ms
         satisfied = set(map(key_of, self._scope.ratings.satisfied))
         additions = update.additions
         enrolled: list[str] = []  # Most have rated nothing, and are quicker counted together.
@@ -119,9 +122,9 @@ class FetchedEvents:
             customer = _decode_customer(old) if old else Customer(exact_ids=True)
             if old:
                 additions.subtract(customer.counts(satisfied, window_ms))
-            latest = -1
+            latest, forgotten_ms = -1, snapshot.forgotten_ms.get(customer_id, -1)
             for time, offset, event in events:
-                if time >= forgotten_ms:
+                if time >= expired_ms and milliseconds(time) > forgotten_ms:
                     latest = max(latest, time)
                     _add_to_record(customer, time, offset, event)
             if customer.ratings:
@@ -141,6 +144,8 @@ class FetchedEvents:
             elif isinstance(event, Rejection):
                 self._offsets[fetched.offset_field, "malformed"].append(offset)
                 self.rejections.append(("{}:{}:{}".format(*fetched.source, offset), event))
+            elif isinstance(event, Purchase):
+                self._offsets[fetched.offset_field, "purchases"].append(offset)
             else:
                 self.by_customer[event.customer].append((event.time, offset, event))
 
@@ -162,7 +167,9 @@ class FetchedEvents:
             time, offset = record.timestamp, record.offset
             if event.arm != "shadow" and time >= scope.since_ms:
                 events.append(offset)
-                if not event.customer_id:
+                if event.customer_id:
+                    self.visitors.add(event.customer_id)
+                else:
                     anonymous.append(offset)
             is_counted = event.rollout == scope.rollout and digests.get(event.arm) == event.digest
             if is_counted and event.customer_id:

@@ -19,6 +19,7 @@ from needrate.stream.kafka.topics import prepare_group, prepare_topics
 from needrate.stream.service import first_to_end, run_until_signalled
 
 from .counting import Fetched
+from .remembering import Rememberer
 from .settings import MonitorSettings
 from .tracking import Tracker
 
@@ -35,6 +36,11 @@ class Monitor:
         self._topics = topics = settings.topics
         self._sources = [topics.output_topic, topics.shadow, topics.feedback_topic]
         self._tracker = Tracker(registry, settings)
+        self._rememberer = (
+            Rememberer(registry, kafka, settings, self._retry_redis)
+            if settings.remembering
+            else None
+        )
         self._app: FetchApp | None = None
         self._times: dict[TopicPartition, int] = {}
         self._redis_answers = True
@@ -61,11 +67,13 @@ class Monitor:
             while not await self._retry_redis(self._registry.deployment):
                 await asyncio.sleep(_POLL_SECONDS)
         self._app = FetchApp(self._kafka, self._group, self._sources, self._label, self._count)
-        await first_to_end(self._app.run(), watch.keep_probing())
+        remembering = [watch.insist(self._rememberer.run)] if self._rememberer else []
+        await first_to_end(self._app.run(), watch.keep_probing(), *remembering)
 
     async def _prepare(self) -> None:
         models = [self._topics.output_topic, self._topics.input_topic]
-        await prepare_topics(self._kafka, models, "--output-topic", self._sources)
+        topics = {*self._sources, *(self._rememberer.topics if self._rememberer else ())}
+        await prepare_topics(self._kafka, models, "--output-topic", sorted(topics))
         await prepare_group(self._kafka, self._group, self._sources, "earliest")
         async with admin(self._kafka) as client:
             committed = await client.list_consumer_group_offsets(self._group)
@@ -113,5 +121,6 @@ class Monitor:
                 return result
 
     def _describe(self) -> Process:
-        lags = self._app.lags.values() if self._app else ()
+        readers = filter(None, [self._app, self._rememberer])
+        lags = [lag for reader in readers for lag in reader.lags.values()]
         return Process(role="monitor", lag=sum(filter(None, lags)))

@@ -11,6 +11,7 @@ from needrate.registry.store import Registry
 from needrate.rollout.counts import ArmMetrics, Counts
 from needrate.rollout.statistics import Interval
 from needrate.rollout.verdict import Measure, Outcome, decide
+from needrate.store.progress import Progress
 
 from .count_store import CountStore
 
@@ -60,6 +61,8 @@ class Status(BaseModel):
     live: LiveStatus
     rollout: RolloutStatus | None
     processes: list[Process]
+    store: dict[str, int] = {}
+    """What `monitor --remember` has made of the records that it read."""
 
     @property
     def is_monitored(self) -> bool:
@@ -81,6 +84,7 @@ def status(registry: Registry) -> Status:
         ),
         rollout=_of_rollout(registry, rollout, has_satisfaction) if rollout else None,
         processes=running(registry),
+        store=Progress(registry).counts(),
     )
 
 

@@ -13,6 +13,7 @@ from needrate.registry.store import Registry
 from needrate.registry.transaction import Transaction
 from needrate.rollout.verdict import Outcome, decide
 from needrate.scoring.decoding.mapping_check import RATING_FIELDS
+from needrate.store.customers import CustomerStore
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.mapping_log import MappingLog
 
@@ -34,6 +35,8 @@ class Tracker:
         self._window_ms = settings.window // timedelta(milliseconds=1)
         self.counted: dict[TopicPartition, int] = {}
         """The offsets that Redis must have reached, unless it has gone back to an older copy."""
+        remembering = settings.remembering
+        self._customers = remembering and CustomerStore(registry, remembering.expiry)
         self._last_verdict: tuple[str, Outcome] | None = None
         self._quiet_until = 0.0
         self._check = MappingLog(settings.mapping, RATING_FIELDS)
@@ -48,6 +51,8 @@ class Tracker:
                 self._handle_lost_counts(scope)
             elif store.write(scope.id, events.update(snapshot, self._window_ms, now_ms())):
                 self._log_rejections(events)
+                if self._customers:
+                    self._customers.keep(events.visitors)
                 break
         for fetched in fetches:
             if fetched.source.topic == self._settings.topics.feedback_topic:

@@ -54,9 +54,11 @@ class Metrics:
             registry=registry,
         )
         self.requests = counter("http_requests", "Requests to /predict.", "status")
+        self.feedback = counter("feedback_requests", "Requests to /feedback.", "status")
         self.dropped = counter("dropped_writes", "Records of requests that Kafka never got.")
         self.up = gauge("server_up", "Whether a server answers.", "server")
         self._dead_letters = counter("dead_letters", "Events that were rejected.", "cause")
+        self._degraded = counter("degraded_events", "Events scored without their stored customer.")
         self._abstentions = counter("abstentions", "Events on which the model abstained.")
         self._unknown = counter("unknown_values", "Absent or unseen values.", "attribute", "cause")
         self._ignored = counter("ignored_values", "Parts of events that were passed over.", "cause")
@@ -71,9 +73,10 @@ class Metrics:
     def observe(self, batch: Batch) -> None:
         model, predictions = batch.deployed.model, batch.predictions
         attributes, inputs = model.document.attributes, predictions.inputs
-        if model not in self._drifts:
-            self._drifts[model] = Drift(attributes)
-        self._drifts[model].add(inputs.codes)
+        if (trained := model.trained or model) not in self._drifts:
+            self._drifts[trained] = Drift(attributes)
+        self._drifts[trained].add(inputs.codes)
+        self._degraded.inc(sum([message.degraded for message in batch.messages]))
         answered = np.bincount(predictions.queries, ~predictions.fused.abstains)
         if abstentions := len(batch.messages) - np.count_nonzero(answered):
             self._abstentions.inc(int(abstentions))
@@ -96,7 +99,7 @@ class Metrics:
             log.warning("Dead letter from %s (%s): %s", origin, rejection.kind, rejection.message)
 
     def drifts(self, deployed: Deployed | None) -> dict[str, float]:
-        drift = deployed and self._drifts.get(deployed.model)
+        drift = deployed and self._drifts.get(deployed.model.trained or deployed.model)
         return drift.distances() if drift else {}
 
     def exposition(self, deployed: Deployed | None, lags: Lags) -> bytes:

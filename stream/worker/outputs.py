@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
@@ -15,6 +14,7 @@ from needrate.scoring.decoding.mapping_check import ENOUGH_EVENTS, PROFILE_FIELD
 from needrate.scoring.deployed import Deployed
 from needrate.scoring.events import Rejection
 from needrate.scoring.ids import key_text
+from needrate.scoring.memory import Recall
 from needrate.scoring.pipeline import SLICE_SECONDS, Pipeline
 from needrate.stream.kafka.producer import TopicRecords
 from needrate.stream.kafka.records import Gap, Handled, Records, Unreadable
@@ -22,6 +22,7 @@ from needrate.stream.mapping_log import MappingLog
 
 from .cloud_events import prediction_records, shadow_records
 from .dead_letters import UNREADABLE, dead_letter
+from .enriched import enriched_records
 from .metrics import Metrics
 from .settings import WorkerSettings
 
@@ -32,11 +33,17 @@ _SKIPS = {_GAP: None, _TOMBSTONE: "tombstone", SKIPPED: "only", SKIPPED_RATING: 
 
 class RecordScorer:
     def __init__(
-        self, settings: WorkerSettings, metrics: Metrics, check: MappingCheck | None = None
+        self,
+        settings: WorkerSettings,
+        metrics: Metrics,
+        recall: Recall | None = None,
+        check: MappingCheck | None = None,
     ) -> None:
         self._topics, self._metrics = settings.topics, metrics
-        mapping = replace(settings.mapping, skips_ratings=self._topics.input_has_ratings)
-        self._pipeline = Pipeline(settings.reasons, mapping, metrics.observe)
+        mapping, self._remembers = settings.mapping_for_input(), bool(recall)
+        self._pipeline = Pipeline(
+            settings.reasons, mapping, metrics.observe, recall, settings.repeats
+        )
         self._has_key_paths = bool(mapping.key_paths)
         self.check = check or MappingLog(mapping, PROFILE_FIELDS)
 
@@ -111,5 +118,6 @@ class RecordScorer:
             topics.output_topic: predictions,
             topics.dead_letters: dead_letters,
             topics.shadow: shadow_records(messages, deployed.name) if deployed.rollout else [],
+            topics.enriched: enriched_records(messages, metrics) if self._remembers else [],
         }
         return [TopicRecords(source, *each) for each in by_topic.items() if each[1]]

@@ -9,6 +9,7 @@ from aiokafka import TopicPartition
 
 from needrate.scoring.decoding.mapping_check import PROFILE_FIELDS, MappingCheck
 from needrate.scoring.deployed import Deployed
+from needrate.scoring.memory import Recall
 from needrate.stream.kafka.connection import within_deadline
 from needrate.stream.kafka.producer import Producer
 from needrate.stream.kafka.record_format import Headers
@@ -30,7 +31,10 @@ class _Original:
 
 
 async def replay(
-    settings: WorkerSettings, deployed: Deployed, since: datetime | None
+    settings: WorkerSettings,
+    deployed: Deployed,
+    since: datetime | None,
+    recall: Recall | None = None,
 ) -> tuple[int, int, list[str]]:
     """Gives how many were scored, how many still can't be, and what did not fit the mapping.
 
@@ -38,7 +42,7 @@ async def replay(
     """
     kafka, topics = settings.kafka, settings.topics
     check = MappingCheck(settings.mapping, PROFILE_FIELDS)
-    scorer, producer = RecordScorer(settings, Metrics(), check), Producer(kafka)
+    scorer, producer = RecordScorer(settings, Metrics(), recall, check), Producer(kafka)
     seen: set[tuple[TopicPartition, int]] = set()
     scored = 0
     try:

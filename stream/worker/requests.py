@@ -1,44 +1,31 @@
 """`POST /predict`: the stream's answer, for a page that can't wait for a topic."""
 
 import asyncio
-import codecs
 import secrets
 from collections import deque
 from collections.abc import Callable
 from itertools import count
 
-import msgspec
 from aiohttp import web
 
 from needrate.scoring.batch import Message
 from needrate.scoring.decoding.mapping_check import MappingCheck
-from needrate.scoring.decoding.nonfinite import with_nulls
 from needrate.scoring.deployed import Deployed
-from needrate.scoring.events import Rejection
+from needrate.scoring.memory import Recall
 from needrate.scoring.pipeline import Pipeline
 from needrate.stream.kafka.record_format import Headers, ProducerRecord, encode_headers
-from needrate.stream.web import refusal
 
+from .bodies import Refused, events_of, no_model, refused
 from .cloud_events import TRACE_HEADERS, prediction_records, shadow_records
+from .enriched import enriched_records
 from .metrics import Metrics
 from .settings import WorkerSettings
 from .write_queue import WriteQueue
-
-MOST_BODY_BYTES = 1 << 20
-MOST_EVENTS = 1000
 
 _EVENTS_A_TURN = 16
 _PAUSE_SECONDS = 0.002
 _MOST_PAUSES = 100
 _MOST_ANSWER_BYTES = 16 << 20
-_STATUSES = {"EventTooLarge": 413, "PredictionTooLarge": 413, "ScoringFailed": 500}
-
-_decode_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
-
-
-class _Refused(Exception):
-    def __init__(self, status: int, kind: str, message: str) -> None:
-        self.response = refusal(status, kind, message)
 
 
 class Requests:
@@ -54,9 +41,12 @@ class Requests:
         writes: WriteQueue,
         deployed: Callable[[], Deployed | None],
         check: MappingCheck,
+        recall: Recall | None = None,
     ) -> None:
         self._topics, self._metrics, self._writes = settings.topics, metrics, writes
-        self._pipeline = Pipeline(settings.reasons, settings.mapping, metrics.observe)
+        self._pipeline = Pipeline(
+            settings.reasons, settings.mapping, metrics.observe, recall, settings.repeats
+        )
         self._deployed, self._check = deployed, check
         self._place, self._numbers = f"http:{secrets.token_hex(6)}", count()
         self._waiting: deque[tuple[list[Message], asyncio.Future[None]]] = deque()
@@ -90,15 +80,15 @@ class Requests:
     async def predict(self, request: web.Request) -> web.Response:
         try:
             response = await self._answer(request)
-        except _Refused as refused:
-            response = refused.response
+        except Refused as error:
+            response = error.response
         self._metrics.requests.labels(response.status).inc()
         return response
 
     async def _answer(self, request: web.Request) -> web.Response:
-        contents, is_list = await _events_of(request)
+        contents, is_list = await events_of(request)
         if (deployed := self._deployed()) is None:
-            raise _Refused(503, "NoModel", "no model is loaded yet; publish one")
+            raise no_model()
         self._check.see(contents)
         traces: Headers = [
             (name, request.headers[name].encode(errors="replace"))
@@ -114,11 +104,9 @@ class Requests:
             predictions += prediction_records(some, deployed.name)
             for number, message in enumerate(some, start):
                 if message.rejection:
-                    raise _refused(message.rejection, f"event {number}: " if is_list else "")
+                    raise refused(message.rejection, number, is_list)
             if sum(len(one.value or b"") for one in predictions) > _MOST_ANSWER_BYTES:
-                raise _Refused(
-                    413, "AnswerTooLarge", "the answer is over 16 MiB; send fewer events"
-                )
+                raise Refused(413, "AnswerTooLarge", "the answer is over 16 MiB; send fewer events")
         topics, headers = self._topics, encode_headers(traces)
         profiles = [
             ProducerRecord(message.key, message.content, headers, prediction.timestamp_ms)
@@ -129,6 +117,7 @@ class Requests:
                 topics.http_profiles: profiles,
                 topics.output_topic: predictions,
                 topics.shadow: shadow_records(messages, deployed.name),
+                topics.enriched: enriched_records(messages, self._metrics),
             }
         )
         body = b",".join([message.output for message in messages])
@@ -145,33 +134,3 @@ class Requests:
                 message.key = message.event.customer_id.encode()
                 if message.shadow:
                     message.shadow.key = message.key
-
-
-async def _events_of(request: web.Request) -> tuple[list[bytes], bool]:
-    """And whether they came as a list."""
-    try:
-        body = (await request.read()).removeprefix(codecs.BOM_UTF8)
-    except web.HTTPRequestEntityTooLarge:
-        raise _Refused(413, "BodyTooLarge", f"the body is over {MOST_BODY_BYTES} bytes") from None
-    except (web.RequestPayloadError, ConnectionError):
-        raise _Refused(400, "NotJson", "the body is cut short or wrongly compressed") from None
-    if not body.lstrip().startswith(b"["):
-        return [body], False
-    try:
-        events = _split(body)
-    except (ValueError, RecursionError) as error:
-        raise _Refused(400, "NotJson", f"the body is not a JSON list: {error}") from None
-    if len(events) > MOST_EVENTS:
-        raise _Refused(413, "TooManyEvents", f"send at most {MOST_EVENTS} events in one list")
-    return list(map(bytes, events)), True
-
-
-def _split(body: bytes) -> list[msgspec.Raw]:
-    try:
-        return _decode_list(body)
-    except ValueError:
-        return _decode_list(with_nulls(body))
-
-
-def _refused(rejection: Rejection, place: str) -> _Refused:
-    return _Refused(_STATUSES.get(rejection.kind, 400), rejection.kind, place + rejection.message)

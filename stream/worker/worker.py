@@ -12,6 +12,9 @@ from needrate.registry.cache import Cache
 from needrate.registry.presence import Process, keep_announcing
 from needrate.registry.store import Registry
 from needrate.registry.watching import Watcher
+from needrate.store.customers import CustomerStore
+from needrate.store.following import CatalogueFollower
+from needrate.store.recalling import Recaller
 from needrate.stream.kafka.availability import KafkaWatch
 from needrate.stream.kafka.consumer import Lags
 from needrate.stream.kafka.private.faust_app import FetchApp
@@ -19,11 +22,13 @@ from needrate.stream.kafka.producer import Producer, TopicRecords
 from needrate.stream.kafka.records import Handled, Records
 from needrate.stream.kafka.topics import prepare_group, prepare_topics
 from needrate.stream.service import first_to_end, run_until_signalled
-from needrate.stream.web import Http, listening
+from needrate.stream.web import NOT_PRIVATE, Http, listening, refusal
 
+from .bodies import MOST_BODY_BYTES
+from .feedback import FeedbackRequests
 from .metrics import Metrics
 from .outputs import RecordScorer
-from .requests import MOST_BODY_BYTES, Requests
+from .requests import Requests
 from .scheduling import Scheduler
 from .settings import WorkerSettings
 from .write_queue import WriteQueue
@@ -37,9 +42,13 @@ class Worker:
     ) -> None:
         self._registry, self._settings, self._http = registry, settings, http
         self._metrics = Metrics()
-        self._watcher = Watcher(registry, cache, self._metrics.reload_failures.inc)
+        catalogue = recall = None
+        if settings.remember:
+            catalogue = CatalogueFollower(registry, cache.catalogue_path)
+            recall = Recaller(CustomerStore(registry), settings.redis_wait)
+        self._watcher = Watcher(registry, cache, self._metrics.reload_failures.inc, catalogue)
         self._kafka = KafkaWatch(settings.kafka)
-        self._scorer = RecordScorer(settings, self._metrics)
+        self._scorer = RecordScorer(settings, self._metrics, recall)
         self._producer = Producer(settings.kafka)
         self._writes = WriteQueue(settings.kafka, self._metrics.dropped.inc)
         self._requests = Requests(
@@ -48,7 +57,10 @@ class Worker:
             self._writes,
             lambda: self._watcher.deployed,
             self._scorer.check,
+            recall,
         )
+        self._feedback = FeedbackRequests(settings, self._metrics, lambda: self._watcher.deployed)
+        self._is_exposed = bool(settings.remember and http and not http.is_private)
         self._scheduler = Scheduler()
         self._app: FetchApp | None = None
         self._metrics.up.labels("kafka").set_function(lambda: bool(self._kafka.answers))
@@ -66,6 +78,8 @@ class Worker:
             if self._http:
                 address = await stack.enter_async_context(listening(self._routes(), self._http))
                 log.info("Listening on %s", address)
+            if self._is_exposed:
+                log.warning("/predict is refused: %s", NOT_PRIVATE)
             announcing = keep_announcing(self._registry, self._describe)
             await first_to_end(
                 self._watcher.run(), self._consume(), announcing, asyncio.shield(scoring)
@@ -88,11 +102,13 @@ class Worker:
         outputs = [topics.output_topic, topics.dead_letters, topics.shadow]
         if self._http:
             outputs.append(topics.http_profiles)
+        if settings.remember:
+            outputs.append(topics.enriched)
         await prepare_topics(settings.kafka, [topics.input_topic], "--input-topic", outputs)
         await prepare_group(settings.kafka, settings.group, [topics.input_topic], settings.start)
 
     async def _finish(self) -> None:
-        flushing = asyncio.create_task(self._writes.close())
+        flushing = asyncio.gather(self._writes.close(), self._feedback.close())
         if self._app:
             await self._app.finish()
         await self._producer.close()
@@ -120,6 +136,7 @@ class Worker:
     def _routes(self) -> web.Application:
         app = web.Application(client_max_size=MOST_BODY_BYTES)
         app.router.add_post("/predict", self._predict)
+        app.router.add_post("/feedback", self._take_feedback)
         app.router.add_get("/healthz", self._health)
         app.router.add_get("/readyz", self._readiness)
         app.router.add_get("/readyz/stream", self._stream_readiness)
@@ -127,8 +144,15 @@ class Worker:
         return app
 
     async def _predict(self, request: web.Request) -> web.Response:
+        if self._is_exposed:
+            self._metrics.requests.labels(403).inc()
+            return refusal(403, "Forbidden", NOT_PRIVATE)
         self._scheduler.note_request()
         return await self._requests.predict(request)
+
+    async def _take_feedback(self, request: web.Request) -> web.Response:
+        self._scheduler.note_request()
+        return await self._feedback.take(request)
 
     async def _health(self, _: web.Request) -> web.Response:
         """An answer shows that this loop runs. The consumer has a loop of its own."""

@@ -58,7 +58,9 @@ def ids(records):
 
 
 def address(child):
-    return wait_for(lambda: re.search(r"http://[0-9.]+:[0-9]+", child.output()))[0]
+    return wait_for(lambda: re.search(r"http://[0-9.]+:[0-9]+", child.output()))[0].replace(
+        "0.0.0.0", "127.0.0.1"
+    )
 
 
 def fetch(child, path, body=None, headers=None, timeout=120):
@@ -104,6 +106,7 @@ class Pipeline:
         self.input, self.output = f"{self.name}.in", f"{self.name}.out"
         self.dead_letters = f"{self.input}.dead-letter"
         self.feedback = f"{self.name}.ratings"
+        self.customers, self.products = f"{self.name}.customers", f"{self.name}.products"
         self.group = f"needrate.{self.name}"
         self.kafka = Kafka(servers=servers.kafka)
         self.registry = Registry(servers.redis, self.name)
@@ -112,6 +115,8 @@ class Pipeline:
             "NEEDRATE_INPUT_TOPIC": self.input,
             "NEEDRATE_OUTPUT_TOPIC": self.output,
             "NEEDRATE_FEEDBACK_TOPIC": self.feedback,
+            "NEEDRATE_CUSTOMER_TOPIC": self.customers,
+            "NEEDRATE_PRODUCT_TOPIC": self.products,
             "NEEDRATE_CACHE_DIR": str(folder / "cache"),
             "NEEDRATE_HTTP_PORT": "0",
         }

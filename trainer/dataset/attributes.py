@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from needrate.models.attributes import UNKNOWN, Attribute, Integers, Tag
+from needrate.models.listings import names_titles
 
-from .catalogue import Catalogue, fixed_values, names_titles
+from .catalogue import Catalogue, fixed_values
 from .cells import shares_of
 from .columns import infer_column
 from .notes import WARNING

@@ -1,7 +1,6 @@
 """The products that a model will know, and the columns that describe them."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ from needrate.models.attributes import UNKNOWN, Attribute, Category, Flags, Inte
 from needrate.models.document import MAX_CATALOGUE
 from needrate.models.errors import NeedrateError
 from needrate.models.tags import tags_in
-from needrate.models.values import as_number, canonical, fold
+from needrate.models.values import as_number, canonical
 
 from .cells import Cells, shares_of
 from .sources import Sources
@@ -22,7 +21,6 @@ MOST_PRODUCTS_IN_EXPERTS = 10_000
 # A column counts as fixed only if the probability that it looks so by accident is below this.
 _BY_CHANCE = 0.01
 _NEARLY_FIXED = 0.4
-_NAMES_A_TITLE = re.compile(r"((product|item|article|display)[\W_]?)?(title|name)")
 
 
 @dataclass
@@ -74,10 +72,6 @@ def catalogue_of(sources: Sources, column: str) -> Catalogue:
         for name, cells in table.table.columns.items():
             catalogue.columns[name] = ["" if row is None else cells[row] for row in order]
     return catalogue
-
-
-def names_titles(name: str) -> bool:
-    return bool(_NAMES_A_TITLE.fullmatch(fold(name)))
 
 
 def fixed_values(

@@ -36,9 +36,9 @@ def join(table: Table, key: str, rated: Ids, owner: Owner) -> Joined:
             f" ratings use ({suggest(key, table.columns)})"
         )
     source, key = table.source, table.name_of(key)
-    table, notes = _one_row_each(table, key)
+    table, notes = one_row_each(table, key)
     ids = table.columns[key]
-    rows, respelled = _match(rated.ids, ids)
+    rows, respelled = match_ids(rated.ids, ids)
     if rated.ids and (rows == UNKNOWN).all():
         raise NeedrateError(
             f'{source} has none of the {owner}s that were rated: its "{key}" has ids such as'
@@ -62,7 +62,7 @@ def join(table: Table, key: str, rated: Ids, owner: Owner) -> Joined:
     return Joined(replace(table, columns=others), ids, rows, notes)
 
 
-def _one_row_each(table: Table, key: str) -> tuple[Table, list[str]]:
+def one_row_each(table: Table, key: str) -> tuple[Table, list[str]]:
     first: dict[str, int] = {}
     keep, repeats = [], 0
     for row, name in enumerate(table.columns[key]):
@@ -82,7 +82,7 @@ def _one_row_each(table: Table, key: str) -> tuple[Table, list[str]]:
     return table.where(keep), notes
 
 
-def _match(given: list[str], ids: list[str]) -> tuple[Integers, list[tuple[str, str]]]:
+def match_ids(given: list[str], ids: list[str]) -> tuple[Integers, list[tuple[str, str]]]:
     """An id joins one of another spelling only if neither table has a second that fits."""
     position = {name: at for at, name in enumerate(ids)}
     rows = np.array([position.get(name, UNKNOWN) for name in given], np.intp)

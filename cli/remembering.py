@@ -1,0 +1,130 @@
+"""Commands that fill the store of customers and products, and look into it."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from needrate.scoring.events import to_json
+from needrate.store.customers import CustomerStore
+from needrate.store.products import ProductStore
+from needrate.stream.kafka.producer import now_ms
+from needrate.stream.monitor.holdings import Entry, Holdings, holdings
+
+from .arguments import FILE, decimal_option, expiry_option, open_model, open_registry, parse_time
+from .describing import aligned, print_lines
+from .tables import table_options
+
+if TYPE_CHECKING:
+    from needrate.trainer.tables.decimals import Mark
+
+
+@click.command()
+@click.argument("name")
+@click.argument("ratings", nargs=-1, type=FILE)
+@table_options
+@click.option(
+    "--customer", metavar="COL", help="The customers' id column. [default: as in training]"
+)
+@click.option(
+    "--as-of",
+    metavar="TIME",
+    callback=parse_time,
+    help="When the tables were exported. Later updates win over them."
+    " [default: when each file was last changed]",
+)
+@expiry_option
+@decimal_option
+def load(
+    name: str,
+    ratings: tuple[Path, ...],
+    product_table: Path | None,
+    customer_table: Path | None,
+    customer: str | None,
+    as_of: datetime | None,
+    expiry: timedelta,
+    decimal: "Mark | None",
+) -> None:
+    """Fill NAME's store from a shop's tables, for `serve --remember`. Any of the three will do."""
+    from needrate.trainer.loading import Export, Loader
+    from needrate.trainer.tables.reading import read_table
+
+    if not (ratings or product_table or customer_table):
+        raise click.UsageError("give RATINGS, --customer-table or --product-table")
+    if as_of and as_of.timestamp() * 1000 > now_ms():
+        raise click.UsageError("--as-of is in the future, so no update could change what it loads")
+    registry, document = open_registry(name), open_model(f"{name}@live").model.document
+    customer = customer or document.customer_column or "customer_id"
+
+    def export(path: Path) -> Export:
+        table = read_table(path, decimal, [customer, *document.id_columns])
+        changed = max(one.stat().st_mtime for one in [path, *path.rglob("*")])
+        return Export(table, min(int(1000 * (as_of.timestamp() if as_of else changed)), now_ms()))
+
+    stores = CustomerStore(registry, expiry), ProductStore(registry)
+    loader = Loader(document, customer, *stores, lambda line: print_lines([line], err=True))
+    if product_table:
+        loader.add_products(export(product_table))
+    if customer_table:
+        loader.add_customers(export(customer_table))
+    for path in ratings:
+        loader.add_ratings(export(path))
+    loader.write()
+
+
+@click.group()
+def customer() -> None:
+    """Show or remove what Redis holds about a customer."""
+
+
+@customer.command()
+@click.argument("name")
+@click.argument("customer_id", metavar="ID")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def show(name: str, customer_id: str, as_json: bool) -> None:
+    """Print all that is held about a customer."""
+    (registry := open_registry(name)).existing_versions()
+    held = holdings(registry, customer_id)
+    if as_json:
+        click.echo(held.model_dump_json(indent=2))
+    else:
+        print_lines(_lines(held))
+
+
+@customer.command()
+@click.argument("name")
+@click.argument("customer_id", metavar="ID")
+def forget(name: str, customer_id: str) -> None:
+    """Remove a customer from the store and from the monitor's records."""
+    (registry := open_registry(name)).existing_versions()
+    was_empty = holdings(registry, customer_id).is_empty
+    CustomerStore(registry).forget(customer_id, now_ms())
+    done = "Nothing was held about" if was_empty else "Forgot"
+    print_lines([f'{done} "{customer_id}". Their events up to now will not be stored again.'])
+
+
+def _lines(held: Holdings) -> Iterator[str]:
+    if held.is_empty:
+        yield f'Nothing is held about "{held.customer_id}". Ids are exact, letter case too.'
+    else:
+        expiry = f", kept until {held.expires:%F} if they stay silent" if held.expires else ""
+        yield f'Customer "{held.customer_id}"{expiry}. Times are UTC.'
+    if held.forgotten:
+        yield f"They were forgotten at {held.forgotten:%F %T} UTC."
+    parts = {"Attributes": held.attributes, "Ratings": held.ratings, "Purchases": held.purchases}
+    for scope, counted in held.monitor.items():
+        title = f"The monitor's {scope} record"
+        parts |= {f"{title}: served, in arm {arm}": one for arm, one in counted.served.items()}
+        parts[f"{title}: ratings"] = counted.ratings
+    for title, entries in parts.items():
+        if entries:
+            yield from ("", f"{title} ({len(entries):,})")
+            for line in aligned(list(map(_row, entries)), left=3):
+                yield f"  {line}"
+
+
+def _row(entry: Entry) -> tuple[str, ...]:
+    value = entry.value if isinstance(entry.value, str | None) else to_json(entry.value).decode()
+    return f"{entry.time:%F %T}", entry.name, value or ""

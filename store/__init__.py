@@ -1,0 +1,1 @@
+"""What needrate remembers of customers and products, in Redis."""

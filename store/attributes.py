@@ -1,0 +1,87 @@
+"""Which attributes of an update or a table's row are stored, and under which names."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+from needrate.models.catalogue import Catalogue
+from needrate.models.document import Document
+from needrate.models.profiles import flattened
+from needrate.models.values import FLAGS, Names, as_number, canonical, fold, to_text
+from needrate.scoring.events import to_json
+
+from .records import MOST
+
+AVAILABLE = "available"
+LONGEST_ID = 1000
+LONGEST_NAME = 200
+LONGEST_VALUE = 1000
+
+
+class BadAttribute(ValueError):
+    pass
+
+
+def is_available(value: object) -> bool:
+    """A flag, or a number in stock. A product is available unless it is known not to be.
+
+    >>> [is_available(value) for value in (False, "No", 0, -2, 12, None)]
+    [False, False, False, False, True, True]
+    """
+    if (text := canonical(value)) in FLAGS or not text:
+        return FLAGS.get(text, True)
+    if (stock := as_number(text)) != stock:
+        raise BadAttribute(
+            f'"{AVAILABLE}" is "{text[:100]}"; give true, false or a number in stock'
+        )
+    return stock > 0
+
+
+class AttributeReader:
+    """For customers or for products, as one model names their columns."""
+
+    def __init__(self, document: Document, of_products: bool) -> None:
+        product = document.products.column if document.products else ""
+        own = Catalogue.of(document).columns
+        columns = own if of_products else document.attributes_by_column.keys() - own.keys()
+        self.columns = set(columns) - {product}
+        self._id = product if of_products else document.customer_column or "customer_id"
+        self._of_products, self._find = of_products, Names(self.columns).find
+        # In a profile, this name would ask about that one product.
+        self._reserved = "" if of_products else fold(product)
+        self.name_of = lru_cache(1 << 10)(self._name_of)
+        self.too_long = 0
+        """How many values were stored as unknown, and names left out, for their length."""
+
+    def read(self, given: Mapping[str, object]) -> dict[str, object]:
+        flat = flattened(given)
+        if len(flat) > MOST["attribute"]:
+            raise BadAttribute(f"it has {len(flat):,} attributes; send at most {MOST['attribute']}")
+        attributes = {}
+        for name, value in flat.items():
+            if len(name) > LONGEST_NAME:
+                self.too_long += 1
+            elif stored := self.name_of(name):
+                attributes[stored] = self._value(value)
+                if self._of_products and fold(stored) == AVAILABLE:
+                    is_available(value if not isinstance(value, list) else str(value))
+        return attributes
+
+    def _name_of(self, name: str) -> str:
+        """Training puts the id column's name before one that another table has too."""
+        prefixed = f"{self._id}.{name.strip()}"
+        if column := self._find(prefixed) or self._find(name):
+            return column
+        if fold(name) == fold(self._id):
+            return ""
+        return prefixed if self._reserved and fold(name) == self._reserved else name.strip()
+
+    def _value(self, value: object) -> object:
+        if isinstance(value, list):
+            value = [text for text in map(to_text, value) if text]
+        elif type(value) is int and value.bit_length() > 63:  # MessagePack can't hold it.
+            value = str(value)
+        text = to_json(value) if isinstance(value, list) else value
+        if isinstance(text, str | bytes) and len(text) > LONGEST_VALUE:
+            self.too_long += 1
+            return None
+        return None if value == "" else value

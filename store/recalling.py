@@ -1,0 +1,70 @@
+"""Reads customers for a worker, which can't wait long for them."""
+
+import logging
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from queue import SimpleQueue
+
+from needrate.models import NeedrateError
+from needrate.scoring.memory import Remembered
+
+from .customers import CustomerStore
+
+log = logging.getLogger(__name__)
+
+DEFAULT_WAIT_SECONDS = 0.25
+
+_RETRY_SECONDS = 0.1
+
+_Found = Mapping[str, Remembered]
+
+
+class Recaller:
+    """A socket's timeout bounds only each read, so a thread does the asking.
+
+    After a miss, no batch waits until that thread has had a quick answer again.
+    """
+
+    def __init__(self, store: CustomerStore, wait_seconds: float) -> None:
+        self._store, self._wait_seconds = store, wait_seconds
+        self._jobs = SimpleQueue[tuple[Sequence[str], Future[_Found]] | None]()
+        """None asks it to find out when Redis is well again."""
+        self.is_well = True
+        threading.Thread(target=self._work, name="customer reader", daemon=True).start()
+
+    def __call__(self, customers: Sequence[str]) -> _Found:
+        if not customers or not self.is_well:
+            return {}
+        self._jobs.put((customers, found := Future[_Found]()))
+        try:
+            return found.result(self._wait_seconds)
+        except (NeedrateError, TimeoutError) as error:
+            cause = str(error) or f"Redis took over {self._wait_seconds:g} s (--redis-wait)"
+            log.warning("Answering from events alone, without stored customers: %s", cause)
+            self.is_well = False
+            self._jobs.put(None)
+            return {}
+
+    def _work(self) -> None:
+        while True:
+            if job := self._jobs.get():
+                customers, found = job
+                try:
+                    found.set_result(self._store.recall(customers))
+                except Exception as error:
+                    found.set_exception(error)
+                continue
+            while not self._answers_in_time():
+                time.sleep(_RETRY_SECONDS)
+            log.info("Redis answers in time again")
+            self.is_well = True
+
+    def _answers_in_time(self) -> bool:
+        began = time.monotonic()
+        try:
+            self._store.recall([""])
+        except NeedrateError:
+            return False
+        return time.monotonic() < began + self._wait_seconds

@@ -1,0 +1,141 @@
+"""The cells of a collected table: a rating, with its customer and product as they were scored."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
+
+from msgspec import Struct, to_builtins
+
+from needrate.models import Model
+from needrate.models.attributes import Attribute, Number, Tag
+from needrate.models.listings import ListingReader, cell_of
+from needrate.models.profiles import flattened
+from needrate.models.tags import tags_in
+from needrate.models.values import as_number, fold, to_text
+from needrate.scoring.decoding.mapping import COLUMN, FIELDS, FieldMapping
+from needrate.scoring.events import to_json
+from needrate.store.records import Record
+from needrate.stream.kafka.records import milliseconds
+
+from .ratings import Feedback
+
+Row = dict[str, str]
+Stored = Callable[[Sequence[str]], Mapping[str, Record]]
+"""Finds products in the store."""
+
+MOST_NEW_COLUMNS = 200
+
+_LONGEST_CELL = 10_000
+_LONGEST_NAME = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Scored:
+    """What one visit was scored with."""
+
+    cells: Row
+    product: str
+    """As the event spells it. Empty unless it asked about exactly one."""
+    offers: Mapping[str, Mapping[str, object]]
+    """By id, what is known of the rated products at that visit."""
+    stored_at_ms: int | None = None
+    """The visit's time, if its worker followed the store's catalogue."""
+
+
+class RowWriter:
+    def __init__(self, model: Model, mapping: FieldMapping, stored: Stored | None) -> None:
+        self._model, document = model, model.document
+        self._catalogue = catalogue = model.predictor.catalogue
+        self._by_column = document.attributes_by_column
+        self._listings = ListingReader(catalogue.column, catalogue.columns)
+        self._record = cache(lambda product: stored([product])[product] if stored else Record())
+        time = document.training and document.training.settings.get("time")
+        self._customer = document.customer_column or self._unused("customer_id")
+        self._time = str(time or self._unused("rated_at"))
+        self.ids = list(filter(None, [catalogue.column, self._customer]))
+        self._own = [
+            *dict.fromkeys(
+                [*reversed(self.ids), *self._by_column, document.ratings.column, self._time]
+            )
+        ]
+        self._taken = set(map(fold, [*self._own, *catalogue.columns]))
+        for name, paths in mapping.fields.items():  # In a flat event, these are not attributes.
+            if not name.startswith(COLUMN) and "." in mapping.paths("profile"):
+                self._taken.update(map(fold, [*FIELDS, *paths, *mapping.only]))
+        self._spellings: dict[str, str] = {}
+        self._uses = Counter[str]()
+        self.counts = Counter[str]()
+
+    def columns(self) -> list[str]:
+        """The model's, and then the commonest of the others."""
+        new = sorted(name for name, _ in self._uses.most_common(MOST_NEW_COLUMNS))
+        self.counts["new columns are left out, as the rarest"] = len(self._uses) - len(new)
+        return [*self._own, *new]
+
+    def cells(self, profile: object, context: object) -> Row:
+        """The model's columns, and any others that a profile or its copied context has."""
+        values = self._model.predictor.featurizer.columns([profile])
+        cells = {
+            column: _cell(value, attributes[0])
+            for (column, attributes), (value,) in zip(self._by_column.items(), values, strict=True)
+        }
+        if isinstance(profile, Struct):
+            profile = to_builtins(profile)
+        for given in context, profile:
+            for name, value in flattened(given).items() if isinstance(given, dict) else ():
+                if (key := fold(name)) not in self._taken and 0 < len(key) <= _LONGEST_NAME:
+                    cells[self._spellings.setdefault(key, name.strip())] = cell_of(value)
+        return cells
+
+    def row(self, scored: Scored, rating: Feedback, product: str) -> Row:
+        """`product` is spelled as in the catalogue."""
+        row = dict(scored.cells)
+        if column := self._catalogue.column:
+            row |= self._product_cells(scored, product) | {column: product}
+        time = datetime.fromtimestamp(milliseconds(rating.time) / 1000, UTC)
+        row[self._time] = time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        row[self._customer], row[self._model.document.ratings.column] = (
+            rating.customer,
+            rating.label,
+        )
+        row = {name: cell for name, cell in row.items() if cell and _fits_a_table(cell)}
+        self._uses.update(name for name in row if fold(name) not in self._taken)
+        return row
+
+    def _product_cells(self, scored: Scored, product: str) -> Row:
+        position = self._catalogue.lookup[product]
+        cells = self._catalogue.row(position) if position >= 0 else {}
+        cells = {name: cell for name, cell in cells.items() if cell}
+        given = self._listings.cells(scored.offers.get(product, {}))
+        if scored.stored_at_ms is None:
+            cells |= {name: cell for name, cell in given.items() if cell}
+        elif product in scored.offers:
+            cells |= given
+        else:
+            cells |= self._stored_cells(product, scored.stored_at_ms)
+        return {name: cell for name, cell in cells.items() if name in self._by_column}
+
+    def _stored_cells(self, product: str, time_ms: int) -> Row:
+        """Of a product that a ranking did not show. The store has only the latest values."""
+        facts = [fact for fact in self._record(product).facts() if fact.kind == "attribute"]
+        later = {one.name for one in facts if one.time > time_ms}
+        if any(self._listings.column_of(name) for name in later):
+            self.counts["rows lack a product's value, which was updated after their visit"] += 1
+        return self._listings.cells({f.name: None if f.name in later else f.value for f in facts})
+
+    def _unused(self, name: str) -> str:
+        is_used = fold(name) in map(fold, [*self._by_column, self._model.document.ratings.column])
+        return self._unused(f"{name}_") if is_used else name
+
+
+def _fits_a_table(cell: str) -> bool:
+    return len(cell) <= _LONGEST_CELL and "\0" not in cell
+
+
+def _cell(value: object, attribute: Attribute) -> str:
+    if isinstance(attribute, Tag):
+        tags = tags_in(value, attribute.separator)
+        return "" if tags is None else to_json(tags).decode()
+    return to_text(as_number(value) if isinstance(attribute, Number) else value)

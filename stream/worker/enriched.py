@@ -1,0 +1,27 @@
+"""Records of the attributes that events were scored with. `collect` reads them."""
+
+from collections.abc import Iterable
+
+from needrate.scoring.batch import Message
+from needrate.scoring.events import MAX_PREDICTION_BYTES
+from needrate.stream.kafka.producer import now_ms
+from needrate.stream.kafka.record_format import ProducerRecord, encode_headers
+
+from .metrics import Metrics
+
+_NO_HEADERS = encode_headers([])
+
+
+def enriched_records(messages: Iterable[Message], metrics: Metrics) -> list[ProducerRecord]:
+    """One that is too large for its topic must not hold up a prediction, so it can be emptied."""
+    scored_ms = now_ms()
+    empty = ProducerRecord(b"too large", b"", _NO_HEADERS, scored_ms)
+    answered = [one for one in messages if one.enriched and one.rejection is None]
+    records = [
+        ProducerRecord(message.key, message.enriched, _NO_HEADERS, scored_ms, empty)
+        for message in answered
+        if len(message.enriched) <= MAX_PREDICTION_BYTES
+    ]
+    if len(records) < len(answered):
+        metrics.dropped.inc(len(answered) - len(records))
+    return records

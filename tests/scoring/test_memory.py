@@ -1,0 +1,76 @@
+import json
+
+import pytest
+
+from needrate.scoring.batch import Message
+from needrate.scoring.decoding.mapping import FieldMapping
+from needrate.scoring.deployed import Deployed
+from needrate.scoring.memory import Remembered
+from needrate.scoring.pipeline import Pipeline
+from support import catalogues
+
+MODEL = catalogues.model(with_history=True)
+STORED = {
+    "7": Remembered({"use": "play", "age": 25}, {"p1": "5", "p2": "1"}, ["p2", "p3"]),
+    "new": Remembered(),
+}
+PROFILE, HISTORY = STORED["7"].attributes, {"p2": "1", "p3": None, "p1": "5"}
+
+
+def answered(events, key=None, calls=None, **options):
+    def recall(customers):
+        (calls if calls is not None else []).append(sorted(customers))
+        return STORED
+
+    messages = [Message(json.dumps(event).encode(), "t", 0, key) for event in events]
+    list(Pipeline(recall=recall, **options).run(messages, Deployed("shop", 1, MODEL)))
+    return [one.rejection or json.loads(one.output) for one in messages]
+
+
+@pytest.mark.parametrize(
+    ("own", "profile", "history"),
+    [
+        ({}, PROFILE, HISTORY),
+        ({"profile": {"AGE": 60, "use": None}}, {"use": "play", "age": 60}, HISTORY),
+        ({"history": {"P1": 1, "p2": None, "p9": 4}}, PROFILE, HISTORY | {"p1": 1, "p9": 4}),
+        ({"customer_id": "new"}, {}, None),
+        ({"customer_id": None, "profile": {"age": 60}}, {"age": 60}, None),
+    ],
+)
+def test_the_store_fills_in_what_an_event_does_not_say(own, profile, history):
+    (answer,) = answered([{"customer_id": 7} | own])
+    assert answer["predictions"] == MODEL.predict([profile], history=history)[0]["predictions"]
+    assert answer.keys().isdisjoint({"degraded", "ignored"})
+
+
+def test_a_batch_takes_one_round_trip_and_its_events_do_not_affect_each_other():
+    plain, own = (
+        {"customer_id": 7},
+        {"customer_id": 7, "profile": {"age": 70}, "history": {"p5": 1}},
+    )
+    answers = answered([plain, own, {"customer_id": "new"}, plain] * 10, calls=(calls := []))
+    assert calls == [["7", "new"]]
+    assert answers[0] == answers[-1] == answered([plain])[0]
+
+
+def test_the_id_may_come_from_the_key_or_a_mapping():
+    mapping = FieldMapping({"customer_id": ["user.id"]})
+    wanted = answered([{"customer_id": "7"}])
+    assert answered([{}], key=b"7") == answered([{"user": {"id": 7}}], mapping=mapping) == wanted
+
+
+def test_what_goes_wrong_is_said():
+    nobody, unread, odd = answered([{}, {"customer_id": "lost"}, {"customer_id": 7, "history": 3}])
+    assert "no `customer_id` and no `profile`" in nobody.message
+    assert unread["degraded"] is True and unread["predictions"]
+    assert odd["ignored"] == {"history_shape": 1}
+
+
+def test_repeats_keep_rated_and_bought_products_in_and_exclude_still_works():
+    best = [one["product"] for one in answered([{"customer_id": "new"}])[0]["predictions"][:2]]
+    event = {"customer_id": "new", "history": dict.fromkeys(best)}
+    shown = [
+        {one["product"] for one in answered([event | more], **options)[0]["predictions"]} & {*best}
+        for more, options in [({}, {}), ({"exclude": best[:1]}, {"repeats": True})]
+    ]
+    assert shown == [set(), {best[1]}]

@@ -1,0 +1,53 @@
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+from needrate.store.customers import CustomerStore
+from needrate.store.products import ProductStore
+from needrate.store.records import Fact
+from support.pipeline import wait_for
+from support.store import holds
+
+
+def rating(time, product="p1"):
+    return [Fact(time, 0, "rating", product, "5")]
+
+
+def test_writers_that_share_a_record_lose_nothing(registry):
+    customers, products = CustomerStore(registry), ProductStore(registry)
+
+    def write(number):
+        customers.add({"{c}": rating(number, f"p{number}")})
+        products.add({"p": [Fact(number, 0, "attribute", f"a{number}", number)]})
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(write, range(80)))
+    assert len(customers.recall(["{c}"])["{c}"].ratings) == 80
+    assert len(products.records(["p"])["p"].attributes) == 80
+
+
+def test_a_silent_customer_expires_and_a_visit_puts_that_off(registry):
+    brief, usual = CustomerStore(registry, timedelta(seconds=2)), CustomerStore(registry)
+    brief.add({"visits": rating(1), "silent": rating(1)})
+    usual.keep(["visits", "stranger"])
+    wait_for(lambda: not usual.record("silent").ratings)
+    assert usual.expires_in("visits").days == 399
+    assert usual.expires_in("stranger") is None
+
+
+def test_a_forgotten_customer_stays_so_after_their_record_has_expired(registry):
+    store = CustomerStore(registry, timedelta(milliseconds=500))
+    store.add({"someone-7": rating(10) + rating(9000, "from the future")})
+    store.forget("someone-7", now_ms=100)
+    assert not holds(registry.client, "someone-7") and not holds(registry.client, "from the future")
+    wait_for(lambda: store.expires_in("someone-7") is None)
+    counts = CustomerStore(registry).add({"someone-7": rating(10) + rating(9500, "later")})
+    assert (store.record("someone-7").ratings, counts["forgotten"]) == ({"later": "5"}, 1)
+
+
+def test_a_damaged_record_costs_only_its_customer_and_the_next_update_mends_it(registry, caplog):
+    store = CustomerStore(registry)
+    store.add({"a": rating(1), "b": rating(1)})
+    registry.client.set(store._key("a"), b"\xc1")
+    assert store.recall(["a", "b", "new"]).keys() == {"b", "new"}
+    store.add({"a": rating(2)})
+    assert store.record("a").ratings and "damaged" in caplog.text

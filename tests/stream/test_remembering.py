@@ -1,0 +1,279 @@
+"""A shop whose page views carry only an id, on real servers."""
+
+import json
+import random
+import signal
+from dataclasses import replace
+
+from needrate.sandbox.servers import RedisServer
+from needrate.store.customers import CustomerStore
+from needrate.store.products import ProductStore
+from needrate.store.progress import Progress
+from needrate.store.records import Fact
+from needrate.stream.kafka.producer import now_ms
+from needrate.stream.monitor.holdings import holdings
+from needrate.trainer.tables.reading import read_table
+from needrate.trainer.tables.writing import write_table
+from support import books
+from support.pipeline import Pipeline, fetch, metrics, says, wait_for
+from support.store import counted, holds, post, stored, update
+
+CUSTOMER = "c1-7"
+
+
+def load(pipeline):
+    pipeline.registry.publish(books.model())
+    for name, table in books.TABLES.items():
+        write_table(pipeline.folder / f"{name}.csv", list(table.columns), table.to_dicts())
+    tables = "ratings.csv", "--customer-table=customers.csv", "--product-table=products.csv"
+    done = pipeline.run("load", pipeline.name, *tables, cwd=pipeline.folder)
+    assert done.returncode == 0, done.stderr
+
+
+def monitor(pipeline, *options):
+    return pipeline.start("--remember", *options, command="monitor", wait_for="Remembering from")
+
+
+def answer(worker, **event):
+    status, answered = post(worker, "/predict", {"customer_id": CUSTOMER} | event)
+    assert status == 200, answered
+    return answered
+
+
+def listed(worker, **event):
+    return [one["product"] for one in answer(worker, **event)["predictions"]]
+
+
+def test_an_id_is_enough_and_lists_follow_ratings_purchases_and_the_catalogue(pipeline):
+    load(pipeline)
+    monitor(pipeline)
+    workers = pipeline.start("--remember"), pipeline.start("--remember", "--group=another")
+    worker, people = workers[0], books.TABLES["customers"].to_dicts()
+    pasts = books.histories(books.TABLES["ratings"].to_dicts())
+    wanted = books.model().predict(people, history=[pasts.get(one["customer"]) for one in people])
+    _, answers = post(worker, "/predict", [{"customer_id": one["customer"]} for one in people])
+    assert [one["predictions"] for one in answers] == [one["predictions"] for one in wanted]
+
+    rated, bought, *_ = listed(worker)
+    feedback = [{"product": rated, "rating": 1}, {"product": bought, "value": 9.5}]
+    done = post(worker, "/feedback", [{"customer_id": CUSTOMER} | one for one in feedback])
+    assert done == (200, {"accepted": 2}) and len(pipeline.read(pipeline.feedback)) == 2
+    wait_for(lambda: {rated, bought}.isdisjoint(listed(worker, top=100)))
+
+    sold_out, deleted, cheap, *_ = listed(worker)
+    update(pipeline, pipeline.products, sold_out, {"available": False})
+    update(pipeline, pipeline.products, deleted, None)
+    update(pipeline, pipeline.products, cheap, {"price": 1})
+    update(pipeline, pipeline.products, cheap, {"price": 50}, timestamp_ms=now_ms() - 60_000)
+    update(pipeline, pipeline.products, "b900", {"title": "New", "price": 2, "genres": ["Crime"]})
+    counted(pipeline.registry, product_updates=4, product_tombstones=1)
+    for one in workers:
+        wait_for(lambda: {*listed(one, where={"price": {"max": 2}})} == {cheap, "b900"})  # noqa: B023
+        wait_for(lambda: {sold_out, deleted}.isdisjoint(listed(one, top=100)))  # noqa: B023
+
+    # The stream gets the same, and a version that is published later has today's catalogue.
+    other = books.model().document.model_copy(update={"recommend_at": 0.6})
+    pipeline.registry.publish(type(books.model())(other))
+    for one in workers:
+        says(one, f"Serving {pipeline.name}@2")
+    update(pipeline, pipeline.input, CUSTOMER, {"event_id": "streamed", "where": {"price": 2}})
+    records = pipeline.read(until=lambda got: any(b'"streamed"' in one.value for one in got))
+    streamed = json.loads(next(one.value for one in records if b'"streamed"' in one.value))
+    assert (streamed["version"], streamed["predictions"][0]["title"]) == (2, "New")
+
+
+def test_feedback_is_checked_and_passes_a_monitors_mapping(pipeline):
+    pipeline.registry.publish(books.model())
+    options = "--only=event=Rated", "--customer-field=attributes=after"
+    watcher = monitor(pipeline, *options, "--customer-field=id=key:json:id")
+    worker, good = pipeline.start(), {"customer_id": 7, "product": "b1", "rating": 5}
+    for change, kind in [
+        ({"rating": 9}, "UnknownRating"),
+        ({"customer_id": "null"}, "NoCustomer"),
+        ({"rating": None}, "InvalidEvent"),
+        ({"rating": None, "value": "a lot"}, "InvalidEvent"),
+    ]:
+        status, refusal = post(worker, "/feedback", [good, good | change])
+        assert (status, refusal["error"], refusal["message"][:7]) == (400, kind, "event 1")
+    assert post(worker, "/feedback", good)[0] == 200
+    assert fetch(worker, "/predict", b'{"customer_id": 7}')[0] == 400
+
+    update(pipeline, pipeline.customers, '{"id": 7}', {"after": {"AGE": 30, "plan": {"kind": "a"}}})
+    update(pipeline, pipeline.customers, '{"id": 7}', {"after": {"Age": None, "n": 10**30}})
+    update(pipeline, pipeline.customers, "7", {"after": {"age": 1}})
+    update(pipeline, pipeline.customers, '{"id": 7}', b"[")
+    counted(pipeline.registry, ratings=1, customer_updates=2, rejected=2)
+    record = CustomerStore(pipeline.registry).record("7")
+    assert record.attributes == {"plan.kind": "a", "age": None, "n": str(10**30)}
+    assert record.ratings == {"b1": "5"}
+    assert "--customer-field id=key:text" in watcher.output()
+    assert "rejected: 2" in pipeline.run("rollout", "status", pipeline.name).stdout
+
+
+def test_nothing_holds_a_forgotten_id_and_a_replay_does_not_bring_it_back(pipeline):
+    registry, people = pipeline.registry, [f"{pipeline.name}-{how}" for how in ("asks", "deleted")]
+    registry.publish(books.model())
+    first, worker = monitor(pipeline), pipeline.start("--remember")
+    for person in *people, "stays":
+        update(pipeline, pipeline.customers, person, {"age": 30, "email": f"{person}@example.com"})
+        answer(worker, customer_id=person)
+        post(worker, "/feedback", {"customer_id": person, "product": "b1", "rating": 5})
+        wait_for(lambda: (held := holdings(registry, person)).ratings and held.monitor)  # noqa: B023
+    shown = pipeline.run("customer", "show", pipeline.name, people[0]).stdout
+    assert "@example.com" in shown and "The monitor's live record" in shown
+    assert all(holds(registry.client, person) for person in people)
+
+    pipeline.run("customer", "forget", pipeline.name, people[0])
+    update(pipeline, pipeline.customers, people[1], None)
+    counted(registry, customer_tombstones=1)
+    assert not any(holds(registry.client, person) for person in people)
+
+    first.stop()
+    registry.client.delete(registry.keys.progress)
+    second = monitor(pipeline, "--group", again := f"{pipeline.name}.again")
+    counted(registry, customer_tombstones=1, customer_updates=3, ratings=3)
+    wait_for(lambda: pipeline.committed(again) == 6)
+    assert not any(holds(registry.client, person) for person in people)
+    assert holdings(registry, "stays").monitor and "lost" not in first.output() + second.output()
+
+
+def test_with_redis_slow_or_away_events_are_answered_alone_from_the_last_catalogue(
+    servers, tmp_path
+):
+    with (
+        RedisServer(tmp_path / "redis") as redis,
+        Pipeline(replace(servers, redis=redis.url), tmp_path) as pipeline,
+    ):
+        load(pipeline)
+        own = {"profile": {"age": 30}}
+        sold_out, *rest = books.model().predict([own["profile"]], top=11)[0]["predictions"]
+        gone = Fact(now_ms(), 0, "attribute", "available", False)
+        ProductStore(pipeline.registry).add({sold_out["product"]: [gone]})
+        worker = pipeline.start("--remember", "--redis-wait=1")
+        personal = answer(worker, **own)
+
+        redis.child.process.send_signal(signal.SIGSTOP)
+        alone = answer(worker, **own)
+        assert (alone["degraded"], alone["predictions"]) == (True, rest)
+        assert metrics(worker)["degraded_events_total"] == 1
+        redis.child.process.send_signal(signal.SIGCONT)
+        says(worker, "Redis answers in time again")
+        assert answer(worker, **own)["predictions"] == personal["predictions"] != rest
+
+        redis.stop()
+        assert answer(worker, **own)["degraded"]
+        worker.stop()
+        assert answer(pipeline.start("--remember"), **own)["predictions"] == rest
+
+
+def feed(pipeline, part, began_ms):
+    """Out of order, and with tombstones."""
+    chance = random.Random(part)
+
+    async def work(producer):
+        for _ in range(1500):
+            customer, book = f"c{chance.randrange(40)}", f"b{chance.randrange(40)}"
+            topic, key, body = chance.choice(
+                [
+                    (
+                        pipeline.feedback,
+                        customer,
+                        {"product": book, "rating": chance.randint(1, 5)},
+                    ),
+                    (pipeline.feedback, customer, {"product": book, "value": 5}),
+                    (pipeline.customers, customer, {"age": chance.randint(18, 80)}),
+                    (pipeline.products, book, {chance.choice(["price", "available"]): part}),
+                ]
+            )
+            is_tombstone = topic != pipeline.feedback and chance.random() < 0.02
+            value = None if is_tombstone else json.dumps(body).encode()
+            time = began_ms + 100 * part + chance.randrange(300)
+            await producer.send(topic, value, key.encode(), timestamp_ms=time)
+        await producer.flush()
+
+    pipeline.producing(work)
+
+
+def test_kills_and_an_older_copy_of_redis_leave_the_store_of_an_undisturbed_run(pipeline, tmp_path):
+    def read_all(registry, total):
+        def read():
+            return sum(n for name, n in Progress(registry).read().items() if ":" in name)
+
+        wait_for(lambda: read() == total)
+
+    pipeline.registry.publish(books.model())
+    monitor(pipeline)
+    with RedisServer(tmp_path / "redis") as redis:
+        shaken, began_ms = type(pipeline.registry)(redis.url, pipeline.name), now_ms()
+        shaken.publish(books.model())
+        options = "--remember", "--group=shaken-" + pipeline.name
+        env = {"NEEDRATE_REDIS": redis.url}
+        monitors = [
+            pipeline.start(*options, command="monitor", env=env, wait_for="Remembering")
+            for _ in range(2)
+        ]
+        feed(pipeline, 0, began_ms)
+        shaken.client.save()
+        feed(pipeline, 1, began_ms)
+        monitors[0].stop(signal.SIGKILL)
+        read_all(shaken, 3000)
+        redis.stop(signal.SIGKILL)  # It comes back without the second part.
+        feed(pipeline, 2, began_ms)
+        redis.start()
+        read_all(shaken, 4500), read_all(pipeline.registry, 4500)
+        assert stored(shaken) == stored(pipeline.registry)
+        assert all(stored(shaken))
+        assert Progress(shaken).counts() == Progress(pipeline.registry).counts()
+
+
+def test_collect_writes_what_was_really_used(pipeline, tmp_path):
+    load(pipeline)
+    monitor(pipeline)
+    worker = pipeline.start("--remember")
+    first, second, unshown = "b1", "b2", "b3"
+
+    def reprice(product, price):
+        update(pipeline, pipeline.products, product, {"price": price})
+        wait_for(lambda: product in listed(worker, customer_id="x", where={"price": price}))
+
+    update(pipeline, pipeline.customers, CUSTOMER, {"age": 41, "city": "Leeds"})
+    counted(pipeline.registry, customer_updates=1)
+    reprice(first, 3), reprice(unshown, 28.5)
+    answer(worker, profile={"device": "phone"}, products=[first, {"id": second, "price": 4}])
+    answer(worker, exclude=[first, second, unshown], top=1)
+    reprice(first, 5)
+    update(pipeline, pipeline.customers, CUSTOMER, {"age": 42})
+    for product in first, second, unshown:
+        post(worker, "/feedback", {"customer_id": CUSTOMER, "product": product, "rating": 4})
+    post(worker, "/feedback", {"customer_id": CUSTOMER, "product": first, "value": 3})
+    pipeline.read(
+        f"{pipeline.input}.enriched", lambda got: any(b'"price":"5"' in r.value for r in got)
+    )
+
+    done = pipeline.run("collect", pipeline.name, "-o", path := tmp_path / "new.csv")
+    assert "1 purchases, which have no rating" in done.stderr
+    rows = {row["book"]: row for row in read_table(path).to_dicts()}
+    shown = ("customer", "age", "city", "device", "price", "stars")
+    assert [tuple(map(rows[book].get, shown)) for book in (first, second, unshown)] == [
+        (CUSTOMER, "41", "Leeds", "phone", "3", "4"),
+        (CUSTOMER, "41", "Leeds", "phone", "4", "4"),
+        (CUSTOMER, "41", "Leeds", None, "28.5", "4"),
+    ]
+    assert all(row["time"].endswith("Z") and row["genres"] for row in rows.values())
+
+
+def test_without_a_token_stored_customers_are_served_only_on_loopback(pipeline):
+    load(pipeline)
+
+    def status(command, host, headers=None, **env):
+        options = ["--remember"] * (command == "serve")
+        child = pipeline.start(
+            *options, f"--http-host={host}", command=command, env=env, wait_for="http://"
+        )
+        if command == "dashboard":
+            return fetch(child, "/answer", f"customer_id={CUSTOMER}".encode(), headers)[0]
+        return fetch(child, "/predict", b'{"customer_id": 1}', headers)[0]
+
+    assert status("serve", "0.0.0.0") == status("dashboard", "0.0.0.0") == 403
+    assert status("dashboard", "127.0.0.1", {"Host": "shop.example"}) == 403
+    assert status("dashboard", "0.0.0.0", {"Authorization": "Bearer a"}, NEEDRATE_TOKEN="a") == 200

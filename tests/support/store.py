@@ -1,0 +1,49 @@
+"""Looks into the store, and feeds it through Kafka."""
+
+import json
+
+from needrate.store.progress import Progress
+from support.pipeline import fetch, wait_for
+
+_READERS = {b"string": "GET", b"hash": "HGETALL", b"set": "SMEMBERS"}
+
+
+def everything(client, pattern="*"):
+    def value(key):
+        kind = client.type(key)
+        if kind in (b"list", b"zset"):
+            return client.lrange(key, 0, -1) if kind == b"list" else client.zrange(key, 0, -1)
+        return kind in _READERS and client.execute_command(_READERS[kind], key)
+
+    return {key: value(key) for key in client.scan_iter(pattern, 10_000)}
+
+
+def holds(client, text):
+    """Whether any key, field or value has it."""
+    return text in repr(everything(client))
+
+
+def stored(registry):
+    """Every record, without the model's name."""
+    prefix = registry.keys.customer_prefix
+    customers = everything(registry.client, prefix + "*")
+    return (
+        {key[len(prefix) :]: record for key, record in customers.items()},
+        registry.client.hgetall(registry.keys.products),
+        registry.client.hgetall(registry.keys.forgotten),
+    )
+
+
+def post(worker, path, body, **options):
+    status, text = fetch(worker, path, json.dumps(body).encode(), **options)
+    return status, json.loads(text)
+
+
+def update(pipeline, topic, key, body, **record):
+    value = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+    pipeline.produce([value], topic, key=key and key.encode(), **record)
+
+
+def counted(registry, **wanted):
+    """Waits until the monitor has read this much."""
+    wait_for(lambda: all(Progress(registry).counts()[name] == n for name, n in wanted.items()))
