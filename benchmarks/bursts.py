@@ -17,7 +17,7 @@ import orjson
 from needrate.models import Model
 from needrate.sandbox.processes import Child
 
-from .rig import NAME, Rig, data_folder, rigged
+from .rig import NAME, CouponRig, data_folder, rigged
 
 PRODUCTS = 10_000
 CHEAP_EVENTS = 20_000
@@ -67,7 +67,7 @@ def _probe(address: str, took: list[float]) -> None:
         took.append(time.perf_counter() - began)
 
 
-def _measure(rig: Rig, name: str, by_kafka: list[bytes], by_http: list[bytes]) -> None:
+def _measure(rig: CouponRig, name: str, by_kafka: list[bytes], by_http: list[bytes]) -> None:
     source, target = rig.topic(rig.events(CHEAP_EVENTS)), rig.topic()
     with rig.worker("needrate", source, target) as worker:
         list(takewhile(lambda done: done < CHEAP_EVENTS, rig.sizes(target, worker)))

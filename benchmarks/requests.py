@@ -13,14 +13,14 @@ import uvloop
 
 from needrate.sandbox.processes import LOOPBACK, Child
 
-from .rig import Rig, data_folder, rigged
+from .rig import CouponRig, data_folder, rigged
 
 BACKLOG = 1_000_000
 CONNECTIONS = 32
 SECONDS = 10
 
 
-async def _load(port: int, bodies: Iterator[bytes], rate: int | None) -> list[float]:
+async def timed_requests(port: int, bodies: Iterator[bytes], rate: int | None) -> list[float]:
     """Milliseconds for each request. At a fixed rate they count from when it was due, so that
     a stall can't hide the requests that it held back. A lean client leaves the cores to the rest.
     """
@@ -46,13 +46,13 @@ async def _load(port: int, bodies: Iterator[bytes], rate: int | None) -> list[fl
     return took
 
 
-def _measure(rig: Rig, name: str, source: str, rate: int | None) -> None:
+def _measure(rig: CouponRig, name: str, source: str, rate: int | None) -> None:
     bodies, target = cycle([value for _, value in rig.events(10_000)]), rig.topic()
     with rig.worker("needrate", source, target) as worker:
         worker.wait_until(lambda: "Assigned partitions" in worker.output(), "the worker")
         time.sleep(1)
         before = next(rig.sizes(target, worker))
-        took = uvloop.run(_load(_port(worker), bodies, rate))
+        took = uvloop.run(timed_requests(port_of(worker), bodies, rate))
         streamed = max(next(rig.sizes(target, worker)) - before - len(took), 0)
     rig.delete(target)
     assert before + streamed < BACKLOG * 0.97, "the backlog ran out"
@@ -63,7 +63,7 @@ def _measure(rig: Rig, name: str, source: str, rate: int | None) -> None:
     )
 
 
-def _port(worker: Child) -> int:
+def port_of(worker: Child) -> int:
     return int(re.findall(r"Listening on http://[0-9.]+:([0-9]+)", worker.output())[0])
 
 

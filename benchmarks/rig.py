@@ -21,6 +21,7 @@ import click
 import orjson
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 
+from needrate.models import Model
 from needrate.registry.store import Registry
 from needrate.sandbox.processes import Child, scratch_folder
 from needrate.sandbox.servers import Servers, sandbox
@@ -44,27 +45,12 @@ data_folder = click.argument(
 
 
 class Rig:
-    def __init__(self, data: suite.DataSet, servers: Servers, folder: Path) -> None:
-        self.data, self.servers, self.folder = data, servers, folder
+    def __init__(self, model: Model, servers: Servers, folder: Path) -> None:
+        self.model, self.servers, self.folder = model, servers, folder
         self.registry = Registry(servers.redis, NAME)
-        self.model = train(data.table, Settings(**data.roles), measure=False)
-        self.registry.publish(self.model)
-        rows = data.table.to_dicts()
-        self.ratings = [row.pop(data.rating) for row in rows]
-        self.profiles = [{k: int(v) if v.isdigit() else v for k, v in r.items()} for r in rows]
-        peers.prepare(folder, self.profiles, self.ratings)
+        self.registry.publish(model)
         self.where = {"bootstrap.servers": servers.kafka, "log_level": 3}
         self._numbers = count()
-
-    def events(self, total: int, absent: float = 0) -> Iterator[Record]:
-        """Each from a new customer, with a share of the attributes absent."""
-        chance = random.Random(0).random
-        profiles = [
-            {name: value for name, value in profile.items() if name == NAME or chance() >= absent}
-            for profile in self.profiles
-        ]
-        for number, profile in enumerate(islice(cycle(profiles), total)):
-            yield record(number, profile)
 
     def topic(self, records: Iterable[Record] = ()) -> str:
         name = f"topic-{next(self._numbers)}"
@@ -140,6 +126,25 @@ class Rig:
         asyncio.run(ask())
 
 
+class CouponRig(Rig):
+    def __init__(self, data: suite.DataSet, servers: Servers, folder: Path) -> None:
+        super().__init__(train(data.table, Settings(**data.roles), measure=False), servers, folder)
+        self.data, rows = data, data.table.to_dicts()
+        self.ratings = [row.pop(data.rating) for row in rows]
+        self.profiles = [{k: int(v) if v.isdigit() else v for k, v in r.items()} for r in rows]
+        peers.prepare(folder, self.profiles, self.ratings)
+
+    def events(self, total: int, absent: float = 0) -> Iterator[Record]:
+        """Each from a new customer, with a share of the attributes absent."""
+        chance = random.Random(0).random
+        profiles = [
+            {name: value for name, value in profile.items() if name == NAME or chance() >= absent}
+            for profile in self.profiles
+        ]
+        for number, profile in enumerate(islice(cycle(profiles), total)):
+            yield record(number, profile)
+
+
 def rate(progress: Iterable[int], total: int, seconds: float = 5) -> float:
     """Per second, from a second after the first until the backlog is nearly done, or time is up."""
     readings: list[tuple[float, int]] = []
@@ -169,6 +174,6 @@ def record(number: int, profile: dict[str, Any]) -> Record:
 
 
 @contextmanager
-def rigged(data_folder: Path) -> Iterator[Rig]:
+def rigged(data_folder: Path) -> Iterator[CouponRig]:
     with sandbox() as servers, scratch_folder() as folder:
-        yield Rig(suite.load(data_folder, NAME), servers, folder)
+        yield CouponRig(suite.load(data_folder, NAME), servers, folder)

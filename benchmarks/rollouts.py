@@ -19,13 +19,13 @@ from needrate.trainer.settings import Settings
 from needrate.trainer.tables.table import Table
 from needrate.trainer.training import train
 
-from .rig import NAME, PARTITIONS, Rig, compare, data_folder, rate, record, rigged
+from .rig import NAME, PARTITIONS, CouponRig, compare, data_folder, rate, record, rigged
 
 BACKLOG = 300_000
 _VISITS_AT_ONCE = 50
 
 
-def judged(rig: Rig) -> None:
+def judged(rig: CouponRig) -> None:
     """Half of the rows train both models, and the other half visit, each as a new customer."""
     chance, data = random.Random(0), rig.data
     trains = [chance.random() < 0.5 for _ in rig.profiles]
@@ -50,7 +50,7 @@ def judged(rig: Rig) -> None:
     rig.registry.activate(1)
 
 
-def _visit_and_rate(rig: Rig, visits: list[int], only_recommended: bool) -> None:
+def _visit_and_rate(rig: CouponRig, visits: list[int], only_recommended: bool) -> None:
     source, target, feedback = rig.topic(), rig.topic(), rig.topic()
     with (
         rig.worker("needrate", source, target),
@@ -77,7 +77,7 @@ def _visit_and_rate(rig: Rig, visits: list[int], only_recommended: bool) -> None
         judge.stop()
 
 
-def cost(rig: Rig) -> None:
+def cost(rig: CouponRig) -> None:
     source, rollouts = rig.topic(rig.events(BACKLOG)), Rollouts(rig.registry)
     twin = Model(rig.model.document.model_copy(update={"recommend_at": 0.51}))
     candidate = rig.registry.publish(twin, activate=False)
@@ -96,7 +96,7 @@ def cost(rig: Rig) -> None:
     compare(rates, "worker")
 
 
-def _monitor_rate(rig: Rig, source: str) -> float:
+def _monitor_rate(rig: CouponRig, source: str) -> float:
     """On one worker's output, in which every prediction enrols a new customer."""
 
     def counted(child: Child) -> Iterator[int]:

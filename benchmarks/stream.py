@@ -15,7 +15,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from needrate.models import Model
 from needrate.sandbox.processes import Child
 
-from .rig import PARTITIONS, Record, Rig, compare, data_folder, record, rigged
+from .rig import PARTITIONS, CouponRig, Record, compare, data_folder, record, rigged
 
 BACKLOG = 300_000
 FLAT = ("--field=profile=.", "--field=customer_id=user_id", "--field=event_id=id")
@@ -40,7 +40,7 @@ def _flat(own: Record) -> Record:
     return own[0], orjson.dumps(ids | event["profile"])
 
 
-def throughput(rig: Rig) -> None:
+def throughput(rig: CouponRig) -> None:
     full, partial = rig.topic(rig.events(BACKLOG)), rig.topic(rig.events(BACKLOG, absent=0.3))
     workers = {
         "stock Faust agent": ("faust", full),
@@ -61,7 +61,7 @@ def throughput(rig: Rig) -> None:
     compare(rates, "needrate")
 
 
-def latency(rig: Rig) -> None:
+def latency(rig: CouponRig) -> None:
     _latencies(rig, "needrate")  # Warms the broker.
     runs = defaultdict(list)
     for kind in ("needrate", "quix") * 5:
@@ -73,7 +73,7 @@ def latency(rig: Rig) -> None:
         click.echo(f"{name:<10} median {middle:6.2f}   99th percentile {tail:6.2f}")
 
 
-def _latencies(rig: Rig, kind: str, events: int = 10_000, warm_up: int = 2000) -> list[float]:
+def _latencies(rig: CouponRig, kind: str, events: int = 10_000, warm_up: int = 2000) -> list[float]:
     source, target = rig.topic([record(-1, rig.profiles[0])]), rig.topic()
     producer = Producer(rig.where | {"linger.ms": 0, "socket.nagle.disable": True})
     consumer = Consumer(rig.where | {"group.id": "unused", "socket.nagle.disable": True})
@@ -94,7 +94,9 @@ def _latencies(rig: Rig, kind: str, events: int = 10_000, warm_up: int = 2000) -
     return [took[key] * 1000 for key in sent][warm_up:]
 
 
-def memory(rig: Rig, events: int = 2_000_000, novel: int = 300_000, reloads: int = 200) -> None:
+def memory(
+    rig: CouponRig, events: int = 2_000_000, novel: int = 300_000, reloads: int = 200
+) -> None:
     def all_new() -> Iterator[Record]:
         for number in range(novel):
             profile = {name: f"{name}-{number}" for name in rig.profiles[0]}

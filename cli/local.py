@@ -36,7 +36,7 @@ def sandbox() -> None:
     help="How long to stream visits, and so to keep the dashboard up.",
 )
 def demo(seconds: float) -> None:
-    """Train, publish, stream and switch models, on local servers and synthetic data."""
+    """Run a synthetic bookshop on local servers: a visitor's list, its changes, and a rollout."""
     try:
         from needrate.sandbox.demo import run_demo
     except ModuleNotFoundError as error:

@@ -1,43 +1,59 @@
-"""The whole system in one run: train, publish, stream, switch models, and judge a rollout."""
+"""The whole system in one run: a visitor's list, what changes it, and a judged rollout."""
 
 import asyncio
 import os
 import sys
 import time
-from collections import Counter
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, aclosing
-from itertools import count, cycle, islice
+from itertools import cycle, islice
+from typing import Any
 
 import msgspec
 
-from needrate.models import NeedrateError
+from needrate.models import Model, NeedrateError
 from needrate.registry.rollouts import Rollouts
 from needrate.registry.store import Registry
-from needrate.scoring.events import (
-    FeedbackEvent,
-    PredictionEvent,
-    ProfileEvent,
-    to_json,
-)
+from needrate.scoring.events import FeedbackEvent, Prediction, PredictionEvent, to_json
+from needrate.store.customers import CustomerStore
+from needrate.store.products import ProductStore
 from needrate.stream.kafka.clients import send, tail
-from needrate.stream.kafka.settings import FEEDBACK_TOPIC, INPUT_TOPIC, OUTPUT_TOPIC, Kafka
+from needrate.stream.kafka.producer import now_ms
+from needrate.stream.kafka.settings import (
+    FEEDBACK_TOPIC,
+    INPUT_TOPIC,
+    OUTPUT_TOPIC,
+    PRODUCT_TOPIC,
+    Kafka,
+)
 from needrate.stream.monitor.status import status
+from needrate.trainer.dataset.sources import Tables
+from needrate.trainer.loading import Export, Loader
 from needrate.trainer.settings import Settings
+from needrate.trainer.tables.table import Table
 from needrate.trainer.training import train
 
-from . import laptops
+from . import bookshop
 from .processes import Child, scratch_folder
 from .servers import Servers, sandbox
 
-NAME = "laptops"
+NAME = "books"
 
-_VISITS_AT_ONCE = 20
-_BUYERS_AT_ONCE = 40
+_SETTINGS = Settings(
+    rating="stars",
+    product="book",
+    customer="customer",
+    time="time",
+    tags=("genres",),
+    scale=tuple("12345"),
+    max_experts=8,
+)
+_RATINGS, _EXPORTED, _AT_FIRST = 8000, 5000, 1500
+_VISITOR = "c0-7"
+_VISITS_AT_ONCE = 60
 _PAUSE_SECONDS = 0.1
-_PATIENCE_SECONDS = 60
+_PATIENCE_SECONDS = 90
 
-Answer = PredictionEvent
 Say = Callable[[str], None]
 
 
@@ -49,133 +65,123 @@ def run_demo(seconds: float, say: Say) -> None:
         variables |= servers.variables() | {"NEEDRATE_CACHE_DIR": str(folder)}
         children: list[Child] = []
 
-        def start(command: str, ready: str, *options: str) -> Child:
-            say(f"Starting `needrate {command} {NAME}`")
-            arguments = [sys.executable, "-m", "needrate.cli", command, NAME, *options]
+        def start(command: str, ready: str, option: str) -> Child:
+            say(f"Starting `needrate {command} {NAME} {option}`")
+            arguments = [sys.executable, "-m", "needrate.cli", command, NAME, option]
             children.append(child := Child(arguments, folder / f"{command}.log", variables))
             stack.callback(child.stop)
             child.wait_until(lambda: ready in child.output(), f"needrate {command}")
             return child
 
-        demo = _Demo(servers, say)
-        demo.publish(rows=200)
-        start("serve", "Assigned partitions")
-        start("monitor", "Assigned partitions")
+        shop = _Shop(servers, say)
+        shop.open()
+        start("serve", "Assigned partitions", "--remember")
+        start("monitor", "Assigned partitions", "--remember")
         address = start("dashboard", "/\n", "--http-port=0").output().split()[-1]
         say(f"The dashboard is at {address} while the demo runs; --seconds 600 gives time to look.")
         try:
-            asyncio.run(demo.stream(seconds))
+            asyncio.run(shop.trade(seconds))
         except TimeoutError:
             logs = "".join(child.output() for child in children)
             raise NeedrateError(f"the demo got no answer:\n{logs}") from None
     say("Stopped the commands and the servers, and deleted their files.")
 
 
-class _Demo:
+class _Shop:
+    _arrivals: AsyncIterator[list[bytes]]
+
     def __init__(self, servers: Servers, say: Say) -> None:
-        self._kafka = Kafka(servers=servers.kafka)
-        self._registry = Registry(servers.redis, NAME)
-        self._say = say
-        self._profiles = {str(n): row for n, row in enumerate(laptops.visitors(1000, seed=3))}
-        self._visitors = cycle(self._profiles.items())
-        self._sent = 0
-        self._by_version: Counter[int | None] = Counter()
+        self._kafka, self._registry = Kafka(servers=servers.kafka), Registry(servers.redis, NAME)
+        self._say, self._tables = say, bookshop.tables(_RATINGS, seed=0)
+        self._ratings = self._tables["ratings"].to_dicts()
 
-    def publish(self, rows: int, activate: bool = True) -> int:
-        table = laptops.ratings(rows, seed=rows)
-        settings = Settings(
-            rating=laptops.RATING, product=laptops.PRODUCT, satisfied=(laptops.SATISFIED,)
-        )
-        model = train(table, settings)
-        version = self._registry.publish(model, activate=activate)
-        assert model.document.training and model.document.training.held_back
-        quality = model.document.training.held_back
-        self._say(
-            f"\nTrained on {rows:,} {table.source} and {'published' if activate else 'stored'}"
-            f" version {version}:"
-            f" {len(model.document.experts)} experts,\nright on {quality.accuracy:.0%} of held-back"
-            f" rows, where the commonest rating is right on {quality.base_accuracy:.0%}."
-        )
-        return version
+    def open(self) -> None:
+        self._registry.publish(model := self._trained(_AT_FIRST))
+        stores = CustomerStore(self._registry), ProductStore(self._registry)
+        loader, now = Loader(model.document, "customer", *stores, self._say), now_ms()
+        loader.add_products(Export(self._tables["products"], now))
+        loader.add_customers(Export(self._tables["customers"], now))
+        loader.add_ratings(Export(self._first(_EXPORTED), now))
+        loader.write()
 
-    async def stream(self, seconds: float) -> None:
-        early = min(seconds / 3, 2)
-        async with aclosing(tail(self._kafka, OUTPUT_TOPIC, "earliest")) as arrivals:
-            await self._visits(arrivals, 1, early)
-            version = self.publish(rows=400)
-            await self._visits(arrivals, version, early)
-            version = self.publish(rows=8000, activate=False)
+    async def trade(self, seconds: float) -> None:
+        async with aclosing(tail(self._kafka, OUTPUT_TOPIC, "earliest")) as self._arrivals:
             async with asyncio.timeout(_PATIENCE_SECONDS):
-                await self._roll_out(arrivals, version)
-            await self._visits(arrivals, version, seconds - 2 * early)
-        shares = ", ".join(f"{n:,} by version {v}" for v, n in sorted(self._by_version.items()))
-        self._say(f"\n{self._sent:,} synthetic visits were sent and answered: {shares}.")
+                await self._serve_a_visitor()
+            version = self._registry.publish(self._trained(_EXPORTED), activate=False)
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                await self._roll_out(version)
+            customers, began = cycle(self._tables["customers"].columns["customer"]), time.time()
+            self._say(f"\nSynthetic visits go on for {seconds:g} s.")
+            while time.time() < began + seconds:
+                visits = [{"customer_id": one} for one in islice(customers, _VISITS_AT_ONCE)]
+                await asyncio.wait_for(self._answers(visits), _PATIENCE_SECONDS)
+                await asyncio.sleep(_PAUSE_SECONDS)
 
-    async def _roll_out(self, arrivals: AsyncIterator[list[bytes]], version: int) -> None:
-        """Each new customer visits, buys a laptop and rates it, until the monitor has decided."""
+    def _first(self, count: int) -> Table:
+        return Table.from_dicts("synthetic ratings", self._ratings[:count])
+
+    def _trained(self, ratings: int) -> Model:
+        self._say(f"\nTraining on {ratings:,} ratings of a synthetic bookshop")
+        tables = Tables(self._first(ratings), self._tables["products"], self._tables["customers"])
+        return train(tables, _SETTINGS, measure=False)
+
+    async def _serve_a_visitor(self) -> None:
+        self._say(f'\nA page view carries only an id: {{"customer_id": "{_VISITOR}"}}')
+        best = await self._show_list()
+        self._say(f"\nThey read {best.title}, and rate it 1.")
+        await send(
+            self._kafka, FEEDBACK_TOPIC, [[to_json(FeedbackEvent(1, _VISITOR, best.product))]]
+        )
+        best = await self._show_list(without=best.product)
+        self._say(f"\n{best.title} sells out.")
+        update = {"product": best.product, "available": False}
+        await send(self._kafka, PRODUCT_TOPIC, [[to_json(update)]])
+        await self._show_list(without=best.product)
+
+    async def _show_list(self, without: str | None = None) -> Prediction:
+        """Gives the best book."""
+        while True:
+            (answer,) = await self._answers([{"customer_id": _VISITOR, "top": 3}])
+            if all(book.product != without for book in answer.predictions):
+                break
+        self._say(f"Their list, by version {answer.version}:")
+        for book in answer.predictions:
+            self._say(f"  {book.expected:.2f} stars  {book.title}")
+            for cause in book.because:
+                if cause.cause in ("rating", "reputation"):
+                    self._say(f"      {cause.effect:+.2f}  {cause.text}")
+        return answer.predictions[0]
+
+    async def _roll_out(self, version: int) -> None:
+        """Customers look at a book and then rate it, until the monitor has decided."""
         self._say(f"Trying it in shadow: `needrate rollout start {NAME} {version} --shadow --auto`")
         Rollouts(self._registry).start(version, share=None, auto=True)
-        told = {"better"}
-        for seed in count(100):
-            table = laptops.ratings(_BUYERS_AT_ONCE, seed)
-            buyers = {f"{seed}-{number}": row for number, row in enumerate(table.to_dicts())}
-            ratings = [
-                to_json(FeedbackEvent(row.pop(laptops.RATING), buyer, row.pop(laptops.PRODUCT)))
-                for buyer, row in buyers.items()
-            ]
-            await self._round_trip(arrivals, list(buyers.items()))
-            await send(self._kafka, FEEDBACK_TOPIC, [ratings])
+        later, told = cycle(self._ratings[_EXPORTED:]), {"better"}
+        while True:
+            rows = list(islice(later, _VISITS_AT_ONCE))
+            visits = [{"customer_id": row["customer"], "product": row["book"]} for row in rows]
+            await self._answers(visits)
+            ratings = [FeedbackEvent(row["stars"], row["customer"], row["book"]) for row in rows]
+            await send(self._kafka, FEEDBACK_TOPIC, [list(map(to_json, ratings))])
             await asyncio.sleep(_PAUSE_SECONDS)
             rollout = status(self._registry).rollout
             assert rollout
             rated = f"  After {rollout.arms['candidate'].ratings:,} synthetic ratings:"
             if rollout.state != "running":
-                self._say(f"{rated} {rollout.cause}\nThe monitor has {rollout.state} it.")
-                return
+                self._say(f"{rated} {rollout.cause}\nThe monitor has {rollout.state} it.\n")
+                break
             if rollout.verdict not in told:
                 told.add(rollout.verdict)
                 self._say(f"{rated} {rollout.explanation}")
-
-    async def _visits(
-        self, arrivals: AsyncIterator[list[bytes]], version: int, seconds: float
-    ) -> None:
-        """Stream visits for this long, and in any case until `version` has answered one."""
-        began, shown = time.monotonic(), False
-        while time.monotonic() < began + seconds or not shown:
-            async with asyncio.timeout(began + seconds + _PATIENCE_SECONDS - time.monotonic()):
-                visits = list(islice(self._visitors, _VISITS_AT_ONCE))
-                answers = await self._round_trip(arrivals, visits)
-            fresh = [answer for answer in answers if answer.version == version]
-            if fresh and not shown:
-                shown = True
-                if version > 1:
-                    waited = time.monotonic() - began
-                    self._say(f"The running worker answered with it {waited:.2f} s later.")
-                self._show(fresh[0])
+        live = self._registry.find(None).version
+        while (await self._answers([{"customer_id": _VISITOR}]))[0].version != live:
             await asyncio.sleep(_PAUSE_SECONDS)
+        await self._show_list()
 
-    async def _round_trip(
-        self, arrivals: AsyncIterator[list[bytes]], visits: list[tuple[str, dict[str, str]]]
-    ) -> list[Answer]:
-        events = [
-            to_json(ProfileEvent(profile, customer_id=visitor)) for visitor, profile in visits
-        ]
-        self._sent += await send(self._kafka, INPUT_TOPIC, [events])
+    async def _answers(self, visits: Sequence[dict[str, Any]]) -> list[PredictionEvent]:
+        await send(self._kafka, INPUT_TOPIC, [list(map(to_json, visits))])
         values: list[bytes] = []
-        while len(values) < len(events):
-            values += await anext(arrivals)
-        answers = [msgspec.json.decode(value, type=Answer) for value in values]
-        self._by_version.update(answer.version for answer in answers)
-        return sorted(answers, key=lambda answer: str(answer.customer_id))
-
-    def _show(self, answer: Answer) -> None:
-        profile = self._profiles[str(answer.customer_id)]
-        known = ", ".join(f"{name} = {value}" for name, value in profile.items())
-        self._say(f"\nSynthetic visitor {answer.customer_id}, by version {answer.version}: {known}")
-        for prediction in answer.predictions:
-            self._say(
-                f"  {prediction.decision:<9}  {prediction.product:<13}"
-                f"  {prediction.satisfaction:4.0%} likely to rate it {laptops.SATISFIED}"
-            )
-            for reason in prediction.reasons[:2]:
-                self._say(f"      {reason.weight:4.0%} for {reason.favours}: {reason.when}")
+        while len(values) < len(visits):
+            values += await anext(self._arrivals)
+        return [msgspec.json.decode(value, type=PredictionEvent) for value in values]

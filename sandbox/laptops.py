@@ -39,7 +39,3 @@ def ratings(rows: int, seed: int) -> Table:
     return Table("synthetic laptop ratings", {name: c.tolist() for name, c in columns.items()})
 
 
-def visitors(count: int, seed: int) -> list[dict[str, str]]:
-    """Synthetic profiles of people who have bought nothing yet."""
-    table = ratings(count, seed)
-    return Table(table.source, {name: table.columns[name] for name in _ATTRIBUTES}).to_dicts()

@@ -30,7 +30,16 @@ class FeedbackEvent(events.FeedbackEvent):
     """How a customer did rate a product."""
 
 
-KINDS = {"profile": ProfileEvent, "prediction": PredictionEvent, "feedback": FeedbackEvent}
+class PurchaseEvent(events.PurchaseEvent):
+    """What a customer paid for a product."""
+
+
+KINDS = {
+    "profile": ProfileEvent,
+    "prediction": PredictionEvent,
+    "feedback": FeedbackEvent,
+    "purchase": PurchaseEvent,
+}
 
 
 def schema(document: Document | None, kind: str | None) -> dict[str, Any]:

@@ -14,11 +14,14 @@ def listens(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def test_the_demo_switches_versions_judges_a_rollout_and_cleans_up(tmp_path):
+def test_the_demo_changes_a_visitors_list_judges_a_rollout_and_cleans_up(tmp_path):
     done = run("demo", "--seconds", 1, env={"TMPDIR": str(tmp_path)})
     assert done.returncode == 0, done.stderr
-    assert re.search(r"Synthetic visitor \d+, by version 1.*by version 2", done.stdout, re.DOTALL)
-    assert re.search("The monitor has promoted it.*by version 3", done.stdout, re.DOTALL)
+    for change in r"They read (.*), and rate it 1\.", r"(.*) sells out\.":
+        found = re.search(change, done.stdout)
+        assert f"stars  {found[1]}\n" in done.stdout[: found.start()]
+        assert f"stars  {found[1]}\n" not in done.stdout[found.end() :]
+    assert re.search("version 1.*has promoted it.*by version 2", done.stdout, re.DOTALL)
     assert not list(tmp_path.iterdir())
 
 

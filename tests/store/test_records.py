@@ -13,8 +13,8 @@ NAMES = st.sampled_from(["a", "A", "b", "c"])
 FACTS = st.lists(
     st.builds(Fact, *STAMP, st.just("attribute"), NAMES, st.sampled_from([None, 1, "x", ["y"]]))
     | st.builds(Fact, *STAMP, st.just("rating"), NAMES, st.sampled_from("12"))
-    | st.builds(Fact, *STAMP, st.just("purchase"), NAMES)
-    | st.builds(Fact, *STAMP, st.just("forgotten")),
+    | st.builds(Fact, *STAMP, st.just("purchase"), NAMES, st.none())
+    | st.builds(Fact, *STAMP, st.just("forgotten"), st.just(""), st.none()),
     max_size=14,
 )
 

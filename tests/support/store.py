@@ -3,6 +3,7 @@
 import json
 
 from needrate.store.progress import Progress
+from needrate.trainer.tables.reading import read_table
 from support.pipeline import fetch, wait_for
 
 _READERS = {b"string": "GET", b"hash": "HGETALL", b"set": "SMEMBERS"}
@@ -47,3 +48,10 @@ def update(pipeline, topic, key, body, **record):
 def counted(registry, **wanted):
     """Waits until the monitor has read this much."""
     wait_for(lambda: all(Progress(registry).counts()[name] == n for name, n in wanted.items()))
+
+
+def collected(path, without=("customer_id", "rated_at")):
+    """The rows that `collect` wrote. Each must have the columns that are left out here."""
+    rows = read_table(path).to_dicts()
+    assert all(row.pop(name) for row in rows for name in without)
+    return rows

@@ -4,7 +4,7 @@ from needrate.sandbox import laptops
 from needrate.stream.kafka.producer import now_ms
 from needrate.trainer.tables.reading import read_table
 from needrate.trainer.tables.writing import write_table
-from support import paper
+from support import paper, store
 
 WEIGHTS = {"featherweight": "light", "powerhouse": "heavy", "everyday": "heavy"}
 
@@ -47,10 +47,10 @@ def test_ratings_are_joined_to_earlier_profiles_in_a_table_that_trains(pipeline,
         "1 with no earlier profile of that customer for that product",
         f"Wrote 2 rows to {collected}",
     ]
-    table = read_table(collected)
-    assert set(table.columns) == set(rows[0])
-    assert table.to_dicts() == [
+    assert set(read_table(collected).columns) == {*rows[0], "rated_at", "x"}
+    assert store.collected(collected, without=["rated_at"]) == [
         {
+            "x": "1",
             "User": "7",
             "Age": "=1+1",
             "Use": "games",
@@ -78,4 +78,4 @@ def test_flat_profiles_and_ratings_can_share_a_topic_and_junk_cells_are_left_emp
     pipeline.produce([json.dumps(event).encode() for event in events], partition=0)
     options = "--field=profile=.", "--feedback-topic", pipeline.input
     pipeline.run("collect", pipeline.name, "-o", tmp_path / "new.csv", *options)
-    assert read_table(tmp_path / "new.csv").to_dicts() == [{"Age": "M", "Rating": "Good"}]
+    assert store.collected(tmp_path / "new.csv") == [{"Age": "M", "Rating": "Good"}]

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from needrate.scoring.decoding.keys import read_key
 from needrate.stream.monitor.status import status
-from needrate.trainer.tables.reading import read_table
 from support import paper
 from support.pipeline import fetch, metrics, says, wait_for
+from support.store import collected
 
 MANUAL = Path(__file__).parents[3] / "docs/events.md"
 PROFILE, RATING = b'{"profile": {"Age": "M"}}', b'{"rating": "Good"}'
@@ -55,7 +55,7 @@ def test_ratings_join_whatever_form_each_key_has(pipeline, tmp_path):
     says(monitor, "the key odd does not fit")
 
     done = pipeline.run("collect", pipeline.name, "-o", table := tmp_path / "new.csv")
-    assert read_table(table).to_dicts() == [{"Age": "M", "Rating": "Good"}] * 5
+    assert collected(table) == [{"Age": "M", "Rating": "Good"}] * 5
     assert "Keys that gave no customer id: 2;" in done.stderr
 
 

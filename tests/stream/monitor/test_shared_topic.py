@@ -6,9 +6,9 @@ import pytest
 
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.monitor.status import status
-from needrate.trainer.tables.reading import read_table
 from support import paper
 from support.pipeline import wait_for
+from support.store import collected
 
 SEGMENT = "--only=type=identify --only=type=track --field=profile=traits --field=rating=track.stars"
 
@@ -48,4 +48,4 @@ def test_the_monitor_and_collect_tell_ratings_from_profiles(
 
     done = pipeline.run("collect", pipeline.name, "-o", table := tmp_path / "new.csv", *options)
     assert done.stderr.splitlines()[:-1] == ["Ratings left out: 1 not on the model's scale"]
-    assert read_table(table).to_dicts() == [{"Age": "M", "Rating": "Good"}]
+    assert collected(table) == [{"Age": "M", "Rating": "Good"}]
