@@ -14,6 +14,7 @@ import click
 import numpy as np
 import orjson
 import uvloop
+from confluent_kafka import Producer
 
 from needrate.models import Model
 from needrate.sandbox.processes import LOOPBACK, Child, scratch_folder
@@ -80,16 +81,19 @@ def listed(worker: Child, **event: object) -> list[str]:
 def report_delays(rig: Rig, workers: list[Child], products: str) -> None:
     """From before a change is sent, until every worker's list shows it."""
 
+    producer = Producer(rig.where)
+
     def feedback(**said: object) -> Callable[[str], object]:
         event = {"customer_id": "c-1", **said}
         return lambda best: post(workers[0], "/feedback", event | {"product": best})
 
     def update(product: str, **attributes: object) -> None:
-        rig.fill(products, [(product.encode(), orjson.dumps(attributes))])
+        producer.produce(products, orjson.dumps(attributes), product)
+        producer.flush()
 
     changes: dict[str, tuple[Callable[[str], object], Callable[[Child, str], bool]]] = {
-        "a rating": (feedback(rating=1), lambda one, best: best not in listed(one)),
-        "a purchase": (feedback(value=9), lambda one, best: best not in listed(one)),
+        "a rating": (feedback(rating=1), lambda one, best: best not in listed(one, top=100)),
+        "a purchase": (feedback(value=9), lambda one, best: best not in listed(one, top=100)),
         "a price change": (
             lambda best: update(best, price=1000 + int(best)),
             lambda one, best: listed(one, where={"price": 1000 + int(best)}) == [best],
@@ -100,14 +104,12 @@ def report_delays(rig: Rig, workers: list[Child], products: str) -> None:
         ),
         "a sell-out": (
             lambda best: update(best, available=False),
-            lambda one, best: best not in listed(one),
+            lambda one, best: best not in listed(one, top=100),
         ),
     }
     for name, (change, shows) in changes.items():
         took = []
         for best in listed(workers[0], top=TRIES, where={"price": {"min": 0, "max": 999}}):
-            if name in ("a rating", "a purchase", "a sell-out"):
-                best = next(one for one in listed(workers[0]))
             assert not any(shows(one, best) for one in workers)
             began = time.perf_counter()
             change(best)

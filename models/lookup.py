@@ -40,10 +40,12 @@ class Lookup(dict[object, int]):
         self._octets = {value: code % 256 for value, code in self.items()} if fits else {}
 
     def codes(self, values: Sequence[object]) -> NDArray[np.intp]:
-        if len(values) > 1:
+        if len(values) > 1 and self._octets:
             with suppress(KeyError, TypeError):
                 octets = bytearray(itemgetter(*values)(self._octets))
                 return np.frombuffer(octets, np.int8).astype(np.intp)
+        with suppress(TypeError):  # Quicker, where every value is spelled as it is here.
+            return np.fromiter(map(self.get, values), np.intp, len(values))
         try:
             return np.fromiter(map(self.__getitem__, values), np.intp, len(values))
         except TypeError:  # A list or an object can't be a key.

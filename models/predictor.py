@@ -12,6 +12,7 @@ from .attributes import UNKNOWN, UNSEEN, Flags, Floats, Integers
 from .candidates import CandidateFinder, Candidates, Other
 from .document import Document
 from .fusion import Fused
+from .history.packed import PackedHistory
 from .history.reading import read_histories
 from .history.tastes import Histories, Tastes
 from .listings import Listing
@@ -109,7 +110,8 @@ class Predictor(Scorer):
                 tops[at] = top = query.top or DEFAULT_TOP
                 seconds[at] = (len(query.products or ()) + top) * row + self.ranker.seconds(top)
         if (given := [query.history for query in queries]).count(None) < len(queries):
-            lengths = np.array([len(one) if isinstance(one, dict) else 0 for one in given])
+            kinds = dict, PackedHistory
+            lengths = np.array([len(one) if isinstance(one, kinds) else 0 for one in given])
             seconds += _PAST_RATING_SECONDS * lengths * (2 + tops)
         return seconds
 

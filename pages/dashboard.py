@@ -135,7 +135,7 @@ class Dashboard:
         (answer,) = model.predict([event.profile], history=event.history, top=DEFAULT_TOP)
         history = [
             (catalogue.title(at) if (at := catalogue.lookup[name]) >= 0 else name, rating)
-            for name, rating in reversed(stored.history().items())
+            for name, rating in reversed(dict(stored.history.entries()).items())
         ]
         return render(
             "answer.html",

@@ -37,5 +37,3 @@ def ratings(rows: int, seed: int) -> Table:
             pleasure += effect * (bought == laptop) * (columns[name] == value)
     columns |= {PRODUCT: bought, RATING: _RATINGS[np.searchsorted([-0.9, 0.7], pleasure)]}
     return Table("synthetic laptop ratings", {name: c.tolist() for name, c in columns.items()})
-
-

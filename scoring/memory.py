@@ -3,8 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from needrate.models.history.packed import PackedHistory
 from needrate.models.lookup import Lookup
 from needrate.models.profiles import flattened, is_given
 
@@ -13,12 +14,8 @@ from .decoding.mapping import with_columns
 
 class Remembered(Struct, array_like=True, gc=False):
     attributes: dict[str, Any] = {}
-    ratings: dict[str, Any] = {}
-    """By product, the oldest first."""
-    purchases: list[str] = []
-
-    def history(self) -> dict[str, Any]:
-        return dict.fromkeys(self.purchases) | self.ratings if self.purchases else self.ratings
+    history: PackedHistory = field(default_factory=PackedHistory)
+    """Purchases and then ratings, each with the oldest first."""
 
 
 Recall = Callable[[Sequence[str]], Mapping[str, Remembered]]
@@ -33,11 +30,12 @@ def fill_in(event: Any, remembered: Remembered, products: Lookup) -> None:
         event.profile = with_columns(stored, given)
     else:
         event.profile = own or stored
-    if not (history := remembered.history()):
+    if not (history := remembered.history).ratings:
         return
-    if isinstance(event.history, dict):
-        history = _with_own(history, event.history, products)
-    event.history = history
+    is_own = isinstance(event.history, dict)
+    event.history = (
+        _with_own(dict(history.entries()), event.history, products) if is_own else history
+    )
 
 
 def _with_own(stored: dict[str, Any], own: dict[str, Any], products: Lookup) -> dict[str, Any]:

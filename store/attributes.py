@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from needrate.models.catalogue import Catalogue
 from needrate.models.document import Document
+from needrate.models.history.packed import SEPARATOR
 from needrate.models.profiles import flattened
 from needrate.models.values import FLAGS, Names, as_number, canonical, fold, to_text
 from needrate.scoring.events import to_json
@@ -19,6 +20,10 @@ LONGEST_VALUE = 1000
 
 class BadAttribute(ValueError):
     pass
+
+
+def is_storable(product: str) -> bool:
+    return 0 < len(product) <= LONGEST_ID and SEPARATOR not in product
 
 
 def is_available(value: object) -> bool:

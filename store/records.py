@@ -9,12 +9,13 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from needrate.models.history.packed import PackedHistory
 from needrate.models.values import fold
 from needrate.scoring.memory import Remembered
 
 Kind = Literal["attribute", "rating", "purchase", "forgotten"]
 
-MOST: dict[Kind, int] = {"attribute": 200, "rating": 5000, "purchase": 5000}
+MOST: dict[Kind, int] = {"attribute": 200, "purchase": 5000, "rating": 5000}
 """Past these, the oldest go."""
 
 
@@ -32,15 +33,14 @@ class Fact(NamedTuple):
 class Record(Remembered, array_like=True, gc=False):
     times: list[int] = msgspec.field(default_factory=list)
     offsets: list[int] = msgspec.field(default_factory=list)
-    """These two follow the attributes, then the ratings, then the purchases."""
+    """These two follow the attributes, and then the history."""
     forgotten: tuple[int, int] | None = None
     """All facts up to this time and offset are void."""
 
     def facts(self) -> Iterator[Fact]:
         parts = chain(
             zip(repeat("attribute"), self.attributes, self.attributes.values()),
-            zip(repeat("rating"), self.ratings, self.ratings.values()),
-            zip(repeat("purchase"), self.purchases, repeat(None)),
+            (("rating" if one else "purchase", name, one) for name, one in self.history.entries()),
         )
         for time, offset, part in zip(self.times, self.offsets, parts, strict=True):
             yield Fact(time, offset, *part)  # type: ignore[arg-type]
@@ -79,11 +79,10 @@ def settled(facts: Iterable[Fact]) -> tuple[Record, int]:
             own = [fact for fact in own if fact[:2] == newest[fold(fact.name)]]
         kept.append(own[-most:])
         excess += len(own) - len(kept[-1])
-    attributes, ratings, purchases = kept
+    attributes, *history = kept
     record = Record(
         {fact.name: fact.value for fact in attributes},
-        {fact.name: fact.value for fact in ratings},
-        [fact.name for fact in purchases],
+        PackedHistory.of((fact.name, fact.value) for fact in chain(*history)),
         [fact.time for fact in chain(*kept)],
         [fact.offset for fact in chain(*kept)],
         forgotten,

@@ -13,7 +13,13 @@ from needrate.models.catalogue import Catalogue
 from needrate.models.document import MAX_CATALOGUE, Document
 from needrate.models.lookup import Lookup
 from needrate.models.values import Names, is_null
-from needrate.store.attributes import LONGEST_ID, LONGEST_VALUE, AttributeReader, BadAttribute
+from needrate.store.attributes import (
+    LONGEST_ID,
+    LONGEST_VALUE,
+    AttributeReader,
+    BadAttribute,
+    is_storable,
+)
 from needrate.store.customers import CustomerStore
 from needrate.store.products import ProductStore
 from needrate.store.records import MOST, Fact
@@ -174,9 +180,9 @@ class Loader:
             raise NeedrateError(
                 f"{error} (call the {owner}s' ids as the model does{advice})"
             ) from None
-        if max(map(len, table.columns[name])) > LONGEST_ID:
+        if not all(map(is_storable, set(table.columns[name]) - {""})):
             raise NeedrateError(
-                f'{table.source}: "{name}" has an id of over {LONGEST_ID:,} characters'
+                f'{table.source}: an id in "{name}" has a NUL, or over {LONGEST_ID:,} characters'
             )
         return name
 

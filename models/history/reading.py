@@ -1,37 +1,47 @@
 """Reads the `history` of queries."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from itertools import chain, islice
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
+from itertools import islice
+from operator import iadd
+from typing import Any
 
 import numpy as np
 
 from needrate.models.attributes import UNKNOWN, UNSEEN, Flags
 from needrate.models.lookup import Lookup
 
+from .packed import PackedHistory
 from .tastes import Histories
 
 MAX_HISTORY = 10_000
+
+_AT_ONCE = 64  # So that their ids are still in the processor's cache when they are looked up.
 
 
 def read_histories(
     given: Sequence[object], products: Lookup, ratings: Lookup, ignored: Mapping[int, Counter[str]]
 ) -> tuple[Histories, Histories]:
     """The usable ratings, and all the known products, rated or not. The rest is counted."""
-    entries: list[Mapping[object, object]] = []
+    entries: list[Any] = []
     for position, history in enumerate(given):
-        if not isinstance(history, dict):
+        if not isinstance(history, dict | PackedHistory):
             if history is not None:
                 ignored[position]["history_shape"] += 1
             history = {}
-        elif (excess := len(history) - MAX_HISTORY) > 0:
+        elif isinstance(history, dict) and (excess := len(history) - MAX_HISTORY) > 0:
             ignored[position]["history_over_limit"] += excess
             history = dict(islice(history.items(), excess, None))
         entries.append(history)
     owners = np.repeat(np.arange(len(entries)), list(map(len, entries)))
-    positions = products.codes(list(chain.from_iterable(entries)))
-    values = [value for history in entries for value in history.values()]
-    levels = ratings.codes(values)
+    positions = np.concatenate(
+        [
+            products.codes(_joined(one.keys() for one in entries[first : first + _AT_ONCE]))
+            for first in range(0, len(entries), _AT_ONCE)
+        ]
+    )
+    levels = ratings.codes(values := _joined(one.values() for one in entries))
     is_listed = positions >= 0
     is_odd = levels == UNSEEN
     for at in np.flatnonzero(levels == UNKNOWN).tolist():  # Null is for bought but not rated.
@@ -46,3 +56,7 @@ def read_histories(
         )
 
     return only(is_listed & (levels >= 0)), only(is_listed)
+
+
+def _joined(parts: Iterable[Iterable[object]]) -> list[object]:
+    return reduce(iadd, parts, [])

@@ -1,12 +1,15 @@
 """Writes down the attributes that each event was scored with, for `collect` to find later."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from msgspec import UNSET
 
+from needrate.models import Model
 from needrate.models.attributes import UNKNOWN
 from needrate.models.candidates import id_of
 from needrate.models.catalogue import Catalogue
@@ -14,10 +17,20 @@ from needrate.scoring.batch import Batch
 from needrate.scoring.decoding.mapping import with_columns
 from needrate.scoring.events import EnrichedEvent, to_json
 
+_ROWS_KEPT = 1 << 14
+_rows: WeakKeyDictionary[Model, Callable[[int], dict[str, str]]] = WeakKeyDictionary()
+
+
+def _rows_of(model: Model) -> Callable[[int], dict[str, str]]:
+    if model not in _rows:
+        row = model.predictor.catalogue.row
+        _rows[model] = lru_cache(_ROWS_KEPT)(lambda at: {} if at == UNKNOWN else row(at))
+    return _rows[model]
+
 
 def write_enriched(batch: Batch) -> None:
     predictions, catalogue = batch.predictions, batch.deployed.model.predictor.catalogue
-    row = cache(lambda at: {} if at == UNKNOWN else catalogue.row(at))
+    row = _rows_of(batch.deployed.model)
     shown = list(zip(predictions.names, map(row, predictions.products.tolist()), strict=True))
     starts = predictions.queries.searchsorted(np.arange(len(batch.messages) + 1)).tolist()
     for message, (start, end) in zip(batch.messages, pairwise(starts), strict=True):

@@ -12,7 +12,7 @@ from needrate.scoring.decoding.mapping_check import MappingCheck
 from needrate.scoring.decoding.paths import WHOLE_EVENT, at
 from needrate.scoring.events import Rejection
 from needrate.scoring.ids import customer_text
-from needrate.store.attributes import LONGEST_ID, AttributeReader, BadAttribute
+from needrate.store.attributes import LONGEST_ID, AttributeReader, BadAttribute, is_storable
 from needrate.store.records import Fact
 from needrate.stream.kafka.records import Gap, Unreadable, milliseconds
 from needrate.stream.mapping_log import MappingLog
@@ -56,7 +56,7 @@ class FeedbackChanges:
             if isinstance(event, Rejection):
                 if event is not SKIPPED and event is not NOT_A_RATING:
                     changes.reject(offset, event.message)
-            elif not 0 < len(event.product) <= LONGEST_ID:
+            elif not is_storable(event.product):
                 changes.counts["no_product"] += 1
             else:
                 label = event.label if isinstance(event, Feedback) else None

@@ -11,7 +11,7 @@ from needrate.store.products import ProductStore
 from needrate.store.records import Fact
 from needrate.stream.kafka.producer import now_ms
 from support import books
-from support.store import stored
+from support.store import history, stored
 
 RATINGS = """Customer;Book;Stars;Time
 007;b1;2;2025-03-01
@@ -58,7 +58,7 @@ def test_three_tables_are_loaded_once_and_all_that_is_odd_is_counted(run, regist
     customers = CustomerStore(registry).recall(["007", "7", "8"])
     assert customers["007"].attributes == {"age": "34", "member": "yes", "customer.book": "b9"}
     assert customers["007"].ratings == {"b1": "2", "B1": "5"}
-    assert (customers["7"].history(), customers["8"].history()) == ({"b2": None}, {"b4": "1"})
+    assert (history(customers["7"]), history(customers["8"])) == ({"b2": None}, {"b4": "1"})
     assert "2025-03-01 00:00:00  b1  2" in run("customer show", "007")
 
 

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from needrate.models.history.packed import PackedHistory
 from needrate.scoring.batch import Message
 from needrate.scoring.decoding.mapping import FieldMapping
 from needrate.scoring.deployed import Deployed
@@ -11,7 +12,10 @@ from support import catalogues
 
 MODEL = catalogues.model(with_history=True)
 STORED = {
-    "7": Remembered({"use": "play", "age": 25}, {"p1": "5", "p2": "1"}, ["p2", "p3"]),
+    "7": Remembered(
+        {"use": "play", "age": 25},
+        PackedHistory.of([("p2", None), ("p3", None), ("p1", "5"), ("p2", "1")]),
+    ),
     "new": Remembered(),
 }
 PROFILE, HISTORY = STORED["7"].attributes, {"p2": "1", "p3": None, "p1": "5"}

@@ -5,7 +5,7 @@ from needrate.store.customers import CustomerStore
 from needrate.store.products import ProductStore
 from needrate.store.records import Fact
 from support.pipeline import wait_for
-from support.store import holds
+from support.store import history, holds
 
 
 def rating(time, product="p1"):
@@ -29,7 +29,7 @@ def test_a_silent_customer_expires_and_a_visit_puts_that_off(registry):
     brief, usual = CustomerStore(registry, timedelta(seconds=2)), CustomerStore(registry)
     brief.add({"visits": rating(1), "silent": rating(1)})
     usual.keep(["visits", "stranger"])
-    wait_for(lambda: not usual.record("silent").ratings)
+    wait_for(lambda: not usual.record("silent").history)
     assert usual.expires_in("visits").days == 399
     assert usual.expires_in("stranger") is None
 
@@ -41,7 +41,7 @@ def test_a_forgotten_customer_stays_so_after_their_record_has_expired(registry):
     assert not holds(registry.client, "someone-7") and not holds(registry.client, "from the future")
     wait_for(lambda: store.expires_in("someone-7") is None)
     counts = CustomerStore(registry).add({"someone-7": rating(10) + rating(9500, "later")})
-    assert (store.record("someone-7").ratings, counts["forgotten"]) == ({"later": "5"}, 1)
+    assert (history(store.record("someone-7")), counts["forgotten"]) == ({"later": "5"}, 1)
 
 
 def test_a_damaged_record_costs_only_its_customer_and_the_next_update_mends_it(registry, caplog):
@@ -50,4 +50,4 @@ def test_a_damaged_record_costs_only_its_customer_and_the_next_update_mends_it(r
     registry.client.set(store._key("a"), b"\xc1")
     assert store.recall(["a", "b", "new"]).keys() == {"b", "new"}
     store.add({"a": rating(2)})
-    assert store.record("a").ratings and "damaged" in caplog.text
+    assert store.record("a").history and "damaged" in caplog.text

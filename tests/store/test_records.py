@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from needrate.store import records
 from needrate.store.records import Fact, Record, decode, encode, settled
+from support.store import history
 
 # Few times and names, so that ties and rivals are common.
 STAMP = st.integers(0, 5), st.integers(0, 1)
@@ -43,10 +44,10 @@ def test_the_latest_stands_and_a_purchase_erases_no_rating():
             Fact(2, 0, "forgotten"),
         ]
     )
-    assert record.history() == {"kiss": "2", "heist": None, "alibi": "5"}
-    assert list(record.ratings) == ["alibi", "kiss"]
+    assert history(record) == {"kiss": "2", "heist": None, "alibi": "5"}
+    assert record.history.keys() == ["kiss", "heist", "alibi", "kiss"]
 
 
 def test_past_the_cap_the_oldest_go_and_are_counted():
     record, excess = settled(Fact(time, 0, "rating", f"p{time}", "3") for time in range(5003))
-    assert (next(iter(record.ratings)), len(record.ratings), excess) == ("p3", 5000, 3)
+    assert (record.history.keys()[0], len(record.history), excess) == ("p3", 5000, 3)

@@ -16,7 +16,7 @@ from needrate.trainer.tables.reading import read_table
 from needrate.trainer.tables.writing import write_table
 from support import books
 from support.pipeline import Pipeline, fetch, metrics, says, wait_for
-from support.store import counted, holds, post, stored, update
+from support.store import counted, history, holds, post, stored, update
 
 CUSTOMER = "c1-7"
 
@@ -105,7 +105,7 @@ def test_feedback_is_checked_and_passes_a_monitors_mapping(pipeline):
     counted(pipeline.registry, ratings=1, customer_updates=2, rejected=2)
     record = CustomerStore(pipeline.registry).record("7")
     assert record.attributes == {"plan.kind": "a", "age": None, "n": str(10**30)}
-    assert record.ratings == {"b1": "5"}
+    assert history(record) == {"b1": "5"}
     assert "--customer-field id=key:text" in watcher.output()
     assert "rejected: 2" in pipeline.run("rollout", "status", pipeline.name).stdout
 

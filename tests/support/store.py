@@ -55,3 +55,7 @@ def collected(path, without=("customer_id", "rated_at")):
     rows = read_table(path).to_dicts()
     assert all(row.pop(name) for row in rows for name in without)
     return rows
+
+
+def history(record):
+    return dict(record.history.entries())
