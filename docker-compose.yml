@@ -1,5 +1,5 @@
-# Kafka, Redis, a trainer, two workers, a monitor and the dashboard, on synthetic
-# laptop ratings. See docs/local.md.
+# Kafka, Redis, a trainer, two workers, a monitor and the dashboard, for a synthetic
+# bookshop. See docs/local.md.
 name: needrate
 
 x-needrate: &needrate
@@ -7,6 +7,7 @@ x-needrate: &needrate
   environment:
     NEEDRATE_KAFKA: kafka:19092
     NEEDRATE_REDIS: redis://redis:6379/0
+    NEEDRATE_TOKEN: ${NEEDRATE_TOKEN:-}
 
 x-kafka-image: &kafka-image apache/kafka:4.1.0
 
@@ -54,14 +55,16 @@ services:
     entrypoint: ["sh", "-ec"]
     command:
       - |
-        needrate sample > laptops.csv
-        needrate train laptops.csv --rating Rating --product Laptop --customer Customer --satisfied Good --publish laptops
+        needrate sample --shop shop --rows 6000
+        tables="shop/ratings.csv --product-table shop/products.csv --customer-table shop/customers.csv"
+        needrate train $$tables --rating stars --product book --customer customer --time time --tags genres --publish books
+        needrate load books $$tables
     depends_on:
       redis: {condition: service_healthy}
 
   worker:
     <<: *needrate
-    command: serve laptops
+    command: serve books --remember
     restart: unless-stopped
     deploy: {replicas: 2}
     depends_on:
@@ -70,7 +73,7 @@ services:
 
   monitor:
     <<: *needrate
-    command: monitor laptops
+    command: monitor books --remember
     restart: unless-stopped
     depends_on:
       input-topic: {condition: service_completed_successfully}
@@ -78,7 +81,7 @@ services:
 
   dashboard:
     <<: *needrate
-    command: dashboard laptops --http-host 0.0.0.0
+    command: dashboard books --http-host 0.0.0.0
     ports: ["127.0.0.1:8050:8050"]
     depends_on:
       trainer: {condition: service_completed_successfully}

@@ -5,8 +5,9 @@ MODEL is small.json from benchmarks.scaling, which has 10,000 synthetic products
 
 import http.client
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +32,10 @@ REQUESTS_A_SECOND = 200
 BACKLOG = 600_000
 TRIES = 20
 
+_FEEDBACK = {"a rating": {"rating": 1}, "a purchase": {"value": 9}}
 
-def store_customers(rig: Rig, count: int) -> None:
+
+def store_customers(rig: Rig, total: int) -> None:
     random, store = np.random.default_rng(0), CustomerStore(rig.registry)
     ids, labels = rig.model.predictor.catalogue.ids, rig.model.document.ratings.labels
     before, now = rig.registry.client.info("memory")["used_memory"], now_ms()
@@ -48,10 +51,10 @@ def store_customers(rig: Rig, count: int) -> None:
             ),
         ]
 
-    for first in range(0, count, 1000):
+    for first in range(0, total, 1000):
         store.add({f"c-{number}": facts(number) for number in range(first, first + 1000)})
     used = rig.registry.client.info("memory")["used_memory"] - before
-    click.echo(f"{count:,} customers of {RATINGS} ratings take {used / count:,.0f} bytes each")
+    click.echo(f"{total:,} customers of {RATINGS} ratings take {used / total:,.0f} bytes each")
 
 
 def events(rig: Rig, customers: int, with_profile: bool) -> Iterator[Record]:
@@ -81,42 +84,33 @@ def listed(worker: Child, **event: object) -> list[str]:
 def report_delays(rig: Rig, workers: list[Child], products: str) -> None:
     """From before a change is sent, until every worker's list shows it."""
 
-    producer = Producer(rig.where)
+    producer, tries = Producer(rig.where | {"log_level": 0}), count(1000)
 
-    def feedback(**said: object) -> Callable[[str], object]:
-        event = {"customer_id": "c-1", **said}
-        return lambda best: post(workers[0], "/feedback", event | {"product": best})
-
-    def update(product: str, **attributes: object) -> None:
-        producer.produce(products, orjson.dumps(attributes), product)
+    def change(kind: str, best: str, price: int) -> None:
+        if said := _FEEDBACK.get(kind):
+            post(workers[0], "/feedback", {"customer_id": "c-1", "product": best, **said})
+            return
+        update = {"available": False} if kind == "a sell-out" else {"price": price}
+        key = f"new-{price}" if kind == "a new product" else best
+        producer.produce(products, orjson.dumps(update), key)
         producer.flush()
 
-    changes: dict[str, tuple[Callable[[str], object], Callable[[Child, str], bool]]] = {
-        "a rating": (feedback(rating=1), lambda one, best: best not in listed(one, top=100)),
-        "a purchase": (feedback(value=9), lambda one, best: best not in listed(one, top=100)),
-        "a price change": (
-            lambda best: update(best, price=1000 + int(best)),
-            lambda one, best: listed(one, where={"price": 1000 + int(best)}) == [best],
-        ),
-        "a new product": (
-            lambda best: update(f"new-{best}", price=-1 - int(best), kind="kind 1"),
-            lambda one, best: listed(one, where={"price": -1 - int(best)}) == [f"new-{best}"],
-        ),
-        "a sell-out": (
-            lambda best: update(best, available=False),
-            lambda one, best: best not in listed(one, top=100),
-        ),
-    }
-    for name, (change, shows) in changes.items():
+    def shows(worker: Child, kind: str, best: str, price: int) -> bool:
+        if kind in ("a price change", "a new product"):
+            return bool(listed(worker, where={"price": price}))
+        return best not in listed(worker)
+
+    for kind in *_FEEDBACK, "a price change", "a new product", "a sell-out":
         took = []
-        for best in listed(workers[0], top=TRIES, where={"price": {"min": 0, "max": 999}}):
-            assert not any(shows(one, best) for one in workers)
+        for price in islice(tries, TRIES):
+            what = kind, listed(workers[0])[0], price
+            assert not any(shows(one, *what) for one in workers)
             began = time.perf_counter()
-            change(best)
-            while not all(shows(one, best) for one in workers):
+            change(*what)
+            while not all(shows(one, *what) for one in workers):
                 time.sleep(0.005)
             took.append(time.perf_counter() - began)
-        click.echo(f"{name} shows after {np.median(took):.2f} s, and at worst {max(took):.2f} s")
+        click.echo(f"{kind} shows after {np.median(took):.2f} s, and at worst {max(took):.2f} s")
 
 
 def report_requests(rig: Rig, customers: int) -> None:

@@ -15,6 +15,7 @@ for first = 4, #ARGV, 2 do redis.call('HINCRBY', KEYS[1], ARGV[first], ARGV[firs
 _WORDS = {
     "no_product": "ratings or purchases with no product",
     "over_the_cap": "entries past a cap",
+    "no_time": "with no timestamp, so taken as the oldest",
     "too_long": "values too long",
     "lost": "deleted by retention unread",
 }

@@ -92,9 +92,10 @@ def test_the_python_on_training_runs(tmp_path):
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 def test_the_tutorial_runs_to_a_promotion(pipeline, servers, tmp_path):
-    output = run_commands("docs/tutorial.md", tmp_path, pipeline.env)
-    assert '"customer_id":"c-42","model":"laptops"' in output
-    deployment = Registry(servers.redis, "laptops").deployment()
+    env = pipeline.env | {"NEEDRATE_PRODUCT_TOPIC": "product-updates"}
+    output = run_commands("docs/tutorial.md", tmp_path, env)
+    assert '"customer_id":"c0-7","model":"books"' in output and "you rated" in output
+    deployment = Registry(servers.redis, "books").deployment()
     assert (deployment.live.version, deployment.rollout.state) == (2, "promoted")
 
 

@@ -40,6 +40,8 @@ class Changes:
                 self.reject(record.offset, record.problem)
             elif isinstance(record, Gap):
                 self.counts["lost"] += record.lost
+            elif record.timestamp <= 0:
+                self.counts["no_time"] += 1
         return [record for record in records if not isinstance(record, Unreadable | Gap)]
 
 

@@ -57,7 +57,7 @@ def test_three_tables_are_loaded_once_and_all_that_is_odd_is_counted(run, regist
 
     customers = CustomerStore(registry).recall(["007", "7", "8"])
     assert customers["007"].attributes == {"age": "34", "member": "yes", "customer.book": "b9"}
-    assert customers["007"].ratings == {"b1": "2", "B1": "5"}
+    assert history(customers["007"]) == {"b1": "2", "B1": "5"}
     assert (history(customers["7"]), history(customers["8"])) == ({"b2": None}, {"b4": "1"})
     assert "2025-03-01 00:00:00  b1  2" in run("customer show", "007")
 

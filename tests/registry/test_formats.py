@@ -10,8 +10,14 @@ from needrate.registry.cache import Cache
 from needrate.registry.rollouts import Rollouts
 from needrate.rollout.counts import Counts
 from needrate.rollout.customers import Customer
+from needrate.scoring.deployed import Deployed
+from needrate.store.customers import CustomerStore
+from needrate.store.following import CatalogueFollower
+from needrate.store.products import ProductStore
+from needrate.store.records import Fact
 from needrate.stream.monitor.count_store import CountStore
 from needrate.stream.monitor.status import status
+from support import shop
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 
@@ -55,3 +61,26 @@ def test_cache_format_1(tmp_path):
     assert cache.load().version == 7
     cache.path.write_text(cache.path.read_text().replace("0.31", "0.32"))
     assert cache.load() is None
+
+
+def test_the_stores_records_in_layout_1(registry):
+    for key, value in json.loads((SAMPLES / "redis-1-store.json").read_text()).items():
+        key = key.replace("NAME", registry.name)
+        if isinstance(value, str):
+            registry.client.set(key, bytes.fromhex(value))
+        else:
+            registry.client.hset(key, mapping={n: bytes.fromhex(one) for n, one in value.items()})
+    customers = CustomerStore(registry)
+    assert list(customers.record("c-42").facts()) == [
+        Fact(1000, 1, "attribute", "age", 34),
+        Fact(3000, 3, "purchase", "b2"),
+        Fact(2000, 2, "rating", "b1", "5"),
+    ]
+    assert (customers.forgotten_ms("c-42"), customers.forgotten_ms("gone")) == (None, 4000)
+    assert ProductStore(registry).records(["p1"])["p1"].attributes == {"price": 999}
+
+
+def test_the_cached_catalogue_of_format_1(registry):
+    follower = CatalogueFollower(registry, SAMPLES / "cache-1.products")
+    catalogue = follower.current(Deployed("shop", 1, shop.model(3))).model.predictor.catalogue
+    assert list(catalogue.columns["price"]) == ["0", "999", "2"]

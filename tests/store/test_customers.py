@@ -21,7 +21,7 @@ def test_writers_that_share_a_record_lose_nothing(registry):
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(write, range(80)))
-    assert len(customers.recall(["{c}"])["{c}"].ratings) == 80
+    assert len(customers.recall(["{c}"])["{c}"].history) == 80
     assert len(products.records(["p"])["p"].attributes) == 80
 
 

@@ -212,7 +212,9 @@ def test_kills_and_an_older_copy_of_redis_leave_the_store_of_an_undisturbed_run(
             pipeline.start(*options, command="monitor", env=env, wait_for="Remembering")
             for _ in range(2)
         ]
+        worker = pipeline.start("--remember", env=env)
         feed(pipeline, 0, began_ms)
+        worker.stop(signal.SIGKILL)
         shaken.client.save()
         feed(pipeline, 1, began_ms)
         monitors[0].stop(signal.SIGKILL)
