@@ -132,10 +132,11 @@ class Dashboard:
         event, catalogue = ProfileEvent(typed), model.predictor.catalogue
         stored = CustomerStore(self._registry).record(customer) if customer else Record()
         fill_in(event, stored, catalogue.lookup)
-        (answer,) = model.predict([event.profile], history=event.history, top=DEFAULT_TOP)
+        past = dict(stored.history.entries())
+        (answer,) = model.predict([event.profile], history=past, top=DEFAULT_TOP)
         history = [
             (catalogue.title(at) if (at := catalogue.lookup[name]) >= 0 else name, rating)
-            for name, rating in reversed(dict(stored.history.entries()).items())
+            for name, rating in reversed(past.items())
         ]
         return render(
             "answer.html",
