@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/needrate demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 4 --dist loadgroup
 
 lint: install
 	$(BIN)/ruff check .

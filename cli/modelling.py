@@ -213,11 +213,12 @@ def evaluate(
     outcomes = Outcomes.on(opened, rated, earlier)
     groups = by_group(outcomes)
     left_out = len(rated.ratings) - len(outcomes.ratings)
+    warnings = [*rated.ratings.notes, *outcomes.cases.notes]
     if left_out:
-        click.echo(f"Rows with no rating that the model knows are left out: {left_out:,}", err=True)
-    print_lines((*rated.ratings.notes, *outcomes.cases.notes), err=True)
+        warnings.insert(0, f"Rows with no rating that the model knows are left out: {left_out:,}")
     if absent := outcomes.cases.absent:
-        print_lines([f"{table} lacks {', '.join(absent)}; those cells are unknown"], err=True)
+        warnings.append(f"{table} lacks {', '.join(absent)}; those cells are unknown")
+    print_lines(warnings, err=True)
     if as_json:
         products = {name: figures.model_dump() for name, figures in outcomes.by_product().items()}
         figures = outcomes.quality().model_dump() | {"left_out": left_out, "products": products}
@@ -230,9 +231,8 @@ def evaluate(
         print_lines(quality_lines(outcomes.quality(), f"rows of {table}"))
         print_lines(group_lines(groups))
     if report:
-        write_file(
-            report, evaluation_report(outcomes, groups, Path(model).name, table.name).encode()
-        )
+        page = evaluation_report(outcomes, groups, Path(model).name, table.name, warnings)
+        write_file(report, page.encode())
         click.echo(f"Wrote {report}", err=True)
 
 

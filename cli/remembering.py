@@ -61,7 +61,8 @@ def load(
     def export(path: Path) -> Export:
         table = read_table(path, decimal, [customer, *document.id_columns])
         changed = max(one.stat().st_mtime for one in [path, *path.rglob("*")])
-        return Export(table, min(int(1000 * (as_of.timestamp() if as_of else changed)), now_ms()))
+        time_ms = min(int(1000 * (as_of.timestamp() if as_of else changed)), now_ms())
+        return Export(table, time_ms, is_dated=bool(as_of))
 
     stores = CustomerStore(registry, expiry), ProductStore(registry)
     loader = Loader(document, customer, *stores, lambda line: print_lines([line], err=True))
@@ -116,7 +117,7 @@ def _lines(held: Holdings) -> Iterator[str]:
     parts = {"Attributes": held.attributes, "Ratings": held.ratings, "Purchases": held.purchases}
     for scope, counted in held.monitor.items():
         title = f"The monitor's {scope} record"
-        parts |= {f"{title}: served, in arm {arm}": one for arm, one in counted.served.items()}
+        parts |= {f"{title}: predictions, as {arm}": one for arm, one in counted.served.items()}
         parts[f"{title}: ratings"] = counted.ratings
     for title, entries in parts.items():
         if entries:

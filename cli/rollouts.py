@@ -165,11 +165,21 @@ def abort(name: str) -> None:
 @update_field_option("customer")
 @update_field_option("product")
 @expiry_option
+@http_host_option
+@click.option(
+    "--http-port",
+    envvar="NEEDRATE_MONITOR_HTTP_PORT",
+    show_envvar=True,
+    type=click.IntRange(0, 65535),
+    help="Serve probes and metrics.",
+)
 @log_format_option
 @topic_options
 @mapping_options
 def monitor(
     name: str,
+    http_host: str,
+    http_port: int | None,
     group: str | None,
     window: timedelta,
     remember: bool,
@@ -193,7 +203,8 @@ def monitor(
         chosen, window, replace(mapping, has_purchases=remember), remembering
     )
     group = group or f"needrate.{name}.monitor"
-    Monitor(open_registry(name), kafka_settings(), group, settings).run()
+    http = None if http_port is None else http_settings(http_host, http_port)
+    Monitor(open_registry(name), kafka_settings(), group, settings, http).run()
 
 
 @click.command()
@@ -206,15 +217,14 @@ def collect(
     name: str, output: Path, since: datetime | None, mapping: FieldMapping, **topics: Any
 ) -> None:
     """Write a table to train on: each rating, with the profile that preceded it."""
-    from needrate.store.products import ProductStore
     from needrate.stream.monitor.collecting import Collector
     from needrate.trainer.tables.writing import check_ending, write_table
 
     check_output(output)
     check_ending(output)
     chosen = topic_settings(topics)
-    model, products = open_model(f"{name}@live").model, ProductStore(open_registry(name))
-    collector = Collector(model, kafka_settings(), chosen, mapping, products.records)
+    model = open_model(f"{name}@live").model
+    collector = Collector(model, kafka_settings(), chosen, mapping, open_registry(name))
     collected = asyncio.run(collector.collect(since))
     for reason, count in collected.left_out.most_common():
         click.echo(f"Ratings left out: {count:,} {reason}", err=True)

@@ -6,7 +6,13 @@ from needrate.registry.documents import Rollout
 from needrate.registry.rollouts import describe_share
 from needrate.rollout.verdict import BROKEN_BELOW, MEASURE_NAMES
 from needrate.store.progress import describe_counts
-from needrate.stream.monitor.status import LiveStatus, RolloutStatus, Status, Uncounted
+from needrate.stream.monitor.status import (
+    LiveStatus,
+    RolloutStatus,
+    Status,
+    Uncounted,
+    describe_outcomes,
+)
 
 from .describing import aligned
 
@@ -31,12 +37,14 @@ def status_lines(status: Status) -> Iterator[str]:
     if not status.rollout or status.rollout.state != "running":
         yield ""
         yield from _live_lines(status.name, status.live)
+    yield ""
+    yield f"Ratings read so far: {describe_outcomes(status.ratings)}"
     if status.store:
-        yield ""
         yield f"Read for the store: {describe_counts(status.store)}"
     if not status.is_monitored:
         yield ""
         yield UNMONITORED.format(status.name)
+    yield from (trouble for trouble in status.troubles if not trouble.startswith("No monitor"))
 
 
 def _rollout_lines(name: str, rollout: RolloutStatus) -> Iterator[str]:

@@ -4,7 +4,8 @@ import asyncio
 import logging
 import threading
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from datetime import UTC, datetime
+from functools import lru_cache, partial
 from typing import Any
 
 from aiohttp import web
@@ -24,7 +25,7 @@ from needrate.store.following import CatalogueFollower
 from needrate.store.progress import describe_counts
 from needrate.store.records import Record
 from needrate.stream.monitor.count_store import CountStore, IntervalPoint
-from needrate.stream.monitor.status import status
+from needrate.stream.monitor.status import describe_outcomes, status
 from needrate.stream.service import run_until_signalled
 from needrate.stream.web import NOT_PRIVATE, Http, is_loopback, listening
 
@@ -56,7 +57,8 @@ class Dashboard:
 
     async def _serve(self, http: Http) -> None:
         app = web.Application()
-        app.router.add_get("/", self._route(self._page))
+        app.router.add_get("/", self._route(self._page, trouble="dashboard.html"))
+        app.router.add_get("/model", self._route(self._model_part))
         app.router.add_get("/standing", self._route(self._status))
         app.router.add_post("/answer", self._route(self._answer, http=http))
         app.router.add_get(
@@ -67,25 +69,28 @@ class Dashboard:
             await asyncio.Future()
 
     def _route(
-        self, show: Callable[[Form], str], kind: str = "html", http: Http | None = None
+        self,
+        show: Callable[[Form], str],
+        kind: str = "html",
+        http: Http | None = None,
+        trouble: str = "trouble.html",
     ) -> Handler:
+        explain = partial(render, trouble, name=self._registry.name)
+
         async def handle(request: web.Request) -> web.Response:
             form = {name: str(value) for name, value in (await request.post()).items()}
             try:
                 if http and form.get("customer_id", "").strip() and not _may_see(request, http):
-                    text, code = self._trouble(NOT_PRIVATE), 403
+                    text, code = explain(trouble=NOT_PRIVATE), 403
                 else:
                     text, code = await asyncio.to_thread(show, form), 200
             except NeedrateError as error:
-                text, code = self._trouble(error), 503
+                text, code = explain(trouble=error), 503
             return web.Response(
                 text=text, status=code, content_type=f"text/{kind}", headers=_HEADERS
             )
 
         return handle
-
-    def _trouble(self, trouble: object) -> str:
-        return render("trouble.html", name=self._registry.name, trouble=trouble)
 
     def _model_today(self) -> Model:
         """With the store's catalogue, if there is one."""
@@ -102,9 +107,15 @@ class Dashboard:
         return self._load(self._registry.find(None).pointer)
 
     def _page(self, _: Form) -> str:
-        model = self._model()
-        experts = list_experts(model)
-        return render("dashboard.html", document=model.document, experts=experts, **self._facts())
+        facts = self._facts() | self._model_facts()
+        return render("dashboard.html", name=self._registry.name, trouble=None, **facts)
+
+    def _model_part(self, _: Form) -> str:
+        return render("model.html", **self._model_facts())
+
+    def _model_facts(self) -> dict[str, Any]:
+        model = self._load(live := self._registry.find(None).pointer)
+        return {"version": live, "document": model.document, "experts": list_experts(model)}
 
     def _status(self, _: Form) -> str:
         return render("status.html", **self._facts())
@@ -115,8 +126,14 @@ class Dashboard:
         drift: dict[str, float] = {}
         for process in current.processes:
             drift |= {name: max(far, drift.get(name, 0)) for name, far in process.drift.items()}
+        workers = [one for one in current.processes if one.role == "worker"]
+        last = max((one.last_event or 0 for one in workers), default=0)
         return {
             "status": current,
+            "workers": workers,
+            "last_event": last and datetime.fromtimestamp(last, UTC),
+            "live_digest": registry.find(None).digest,
+            "outcomes": describe_outcomes(current.ratings),
             "describe_share": describe_share,
             "stored": describe_counts(current.store),
             "measure_names": MEASURE_NAMES,

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from needrate.models.document import Document
+from needrate.models.listing import Listed
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -29,6 +32,16 @@ def _figure(value: float | None) -> str:
     return "–" if value is None else f"{value:.3f}"
 
 
+def _columns(listed: Listed, document: Document) -> list[str]:
+    return [document.attributes_by_name[name].column for name in listed.expert.when]
+
+
+def _products(listed: Listed, document: Document) -> list[str]:
+    """Those that an expert is limited to."""
+    named = document.products and listed.expert.when.get(document.products.column)
+    return list(named) if isinstance(named, tuple) else []
+
+
 _templates = Environment(
     loader=PackageLoader("needrate.pages"),
     autoescape=True,
@@ -37,6 +50,8 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= {
+    "columns": _columns,
+    "products": _products,
     "percent": _percent,
     "number": "{:,}".format,
     "figure": _figure,

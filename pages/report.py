@@ -1,6 +1,7 @@
 """The page that `needrate evaluate --report` writes."""
 
 import math
+from collections.abc import Sequence
 
 from needrate.models.document import Figures
 from needrate.models.listing import list_experts
@@ -10,7 +11,11 @@ from .rendering import render
 
 
 def evaluation_report(
-    outcomes: Outcomes, groups: dict[str, dict[str, Figures]], model_name: str, table_name: str
+    outcomes: Outcomes,
+    groups: dict[str, dict[str, Figures]],
+    model_name: str,
+    table_name: str,
+    warnings: Sequence[str] = (),
 ) -> str:
     curve = outcomes.accuracy_by_abstention()
     least_accuracy = min(accuracy for _, accuracy in curve)
@@ -21,6 +26,7 @@ def evaluation_report(
         document=outcomes.model.document,
         quality=outcomes.quality(),
         groups=groups,
+        warnings=warnings,
         calibration=outcomes.calibration(),
         confusion=outcomes.confusion().tolist(),
         curve=curve,

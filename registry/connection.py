@@ -14,6 +14,13 @@ from needrate.models.errors import NeedrateError, first_problem
 
 _TIMEOUT_SECONDS = 5
 _IN_FAILOVER = (redis.ReadOnlyError, redis.exceptions.MasterDownError)
+# Scripts and pipelines wrap these in words of their own, so they are known by their text.
+_PASSING = {
+    "maxmemory": "is full; raise its maxmemory, or free some with `needrate prune`",
+    "read only replica": "is a read-only replica; point NEEDRATE_REDIS at the primary",
+    "good replicas": "is short of replicas; bring them back, or lower min-replicas-to-write",
+    "MISCONF": "can't save to its disk, and so takes no writes; free some space there",
+}
 
 
 class RedisUnavailable(NeedrateError):
@@ -54,7 +61,9 @@ def translated_errors(client: redis.Redis) -> Iterator[None]:
     where = f"Redis at {address_of(client)}"
     try:
         yield
-    except (redis.AuthenticationError, redis.exceptions.NoPermissionError) as error:
+    except redis.exceptions.NoPermissionError as error:
+        raise _denied(where, error) from None
+    except redis.AuthenticationError as error:
         raise RedisRefused(
             f"{where} refused access ({error}); check the user and password in NEEDRATE_REDIS"
         ) from None
@@ -69,14 +78,22 @@ def translated_errors(client: redis.Redis) -> Iterator[None]:
             f"can't reach {where} ({str(error).rstrip('.')}); check NEEDRATE_REDIS"
         ) from None
     except redis.RedisError as error:
-        if isinstance(error, _IN_FAILOVER) or str(error).startswith("BUSY"):
-            client.connection_pool.disconnect(
-                inuse_connections=False
-            )  # The address may lead to a new primary now.
-            raise RedisUnavailable(f"{where} can't serve this now ({error})") from None
+        cause_of_wait = next((text for sign, text in _PASSING.items() if sign in str(error)), "")
+        if cause_of_wait or isinstance(error, _IN_FAILOVER) or str(error).startswith("BUSY"):
+            # The address may lead to a new primary now.
+            client.connection_pool.disconnect(inuse_connections=False)
+            cause_of_wait = cause_of_wait or f"can't serve this now ({error})"
+            raise RedisUnavailable(f"{where} {cause_of_wait}") from None
+        if re.search("ACL failure|executing the script can't|has no permissions", str(error)):
+            raise _denied(where, error) from None
         raise NeedrateError(f"{where} refused a command: {error}") from None
     except ValidationError as error:
         raise NeedrateError(
             f"{where} holds a damaged record ({': '.join(first_problem(error))}); publish again"
             " under a new name, or delete this name's keys"
         ) from None
+
+
+def _denied(where: str, error: Exception) -> RedisRefused:
+    said = str(error).rpartition("caused error: ")[2].partition(" script: ")[0]
+    return RedisRefused(f"{where} refused access ({said}); grant that with ACL SETUSER")

@@ -58,6 +58,7 @@ class Keys:
         self.processes = prefix + "processes"
         self.rollout = CountKeys(prefix + "rollout:")
         self.live = CountKeys(prefix + "live:")
+        self.ratings = prefix + "ratings"
         self.products = prefix + "products"
         self.product_changes = prefix + "product-changes"
         self.forgotten = prefix + "forgotten"

@@ -2,12 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
+from needrate.models.attributes import Category, Tag
+from needrate.models.catalogue import Catalogue
+from needrate.models.document import Document
 from needrate.models.errors import NeedrateError
+from needrate.models.lookup import Lookup
 from needrate.models.values import canonical
 
 from .documents import Rollout, Version
 
 _CLEARLY_WORSE = 1.05
+_LEAST_SHARED = 0.1
 
 
 class Gated(NeedrateError):
@@ -33,6 +38,30 @@ def objections(new: Version, live: Version, rollout: Rollout | None) -> Iterator
         yield f"it has under half the live version's rows ({new.rows:,} against {live.rows:,})"
     if rollout:
         yield f"a rollout of version {rollout.candidate.version} is {rollout.state}"
+
+
+def nothing_in_common(new: Document, live: Document) -> Iterator[str]:
+    """An export from another shop, or with recoded values, would not know today's events."""
+    ours, theirs = _values(new), _values(live)
+    for name, (what, values) in ours.items():
+        _, others = theirs.get(name, ("", ()))
+        shared = int((Lookup(values).codes(others) >= 0).sum())
+        if shared < _LEAST_SHARED * min(len(values), len(others)):
+            example = f'"{values[0]:.50}" against "{others[0]:.50}"'
+            yield f"it has {shared or 'no'} {what} in common with the live version ({example})"
+
+
+def _values(document: Document) -> dict[str, tuple[str, Sequence[str]]]:
+    """By column."""
+    found: dict[str, tuple[str, Sequence[str]]] = {}
+    for column, own in document.attributes_by_column.items():
+        tags = [one.tag for one in own if isinstance(one, Tag)]
+        if values := own[0].values if isinstance(own[0], Category) else tags:
+            found[canonical(column)] = f'values of "{column}"', values
+    if catalogue := Catalogue.of(document):
+        found.pop(canonical(catalogue.column), None)
+        found[""] = "products", catalogue.ids
+    return found
 
 
 def rating_differences(new: Version, live: Version) -> list[str]:

@@ -4,37 +4,73 @@ import asyncio
 import os
 import socket
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from needrate.models import NeedrateError
 
-from .connection import translated_errors
+from .connection import RedisUnavailable, translated_errors
 from .store import Registry
+from .troubles import STALLS, Troubles
 
 _BEAT_SECONDS = 2
 _GONE_SECONDS = 8
 
 
+Role = Literal["worker", "monitor"]
+
+# Its first write frees memory, so that a full Redis lets it go on.
+_ANNOUNCE = """
+redis.call('HDEL', KEYS[1], ARGV[1], unpack(ARGV, 4))
+redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
+redis.call('EXPIRE', KEYS[1], ARGV[3])
+"""
+
+
 class Process(BaseModel, frozen=True):
-    role: Literal["worker", "monitor"]
+    role: Role
     place: str = Field(default_factory=lambda: f"{socket.gethostname()}:{os.getpid()}")
     lag: int
     version: int | None = None
     candidate: int | None = None
     drift: dict[str, float] = {}
+    rate: float = 0
+    """Events a second, of late."""
+    last_event: float | None = None
+    """In Unix seconds."""
+    troubles: dict[str, str] = {}
     heard: int = 0
     """The last heartbeat, in seconds by Redis's clock, which all machines share."""
 
+    @property
+    def is_stalled(self) -> bool:
+        return not STALLS.isdisjoint(self.troubles)
 
-async def keep_announcing(registry: Registry, describe: Callable[[], Process]) -> None:
-    """A heartbeat is skipped if Redis is unreachable, or if this user may not write."""
+
+async def keep_announcing(
+    registry: Registry, describe: Callable[[], Process], troubles: Troubles
+) -> None:
+    unheard = troubles.new("heartbeat", "This process shows on the dashboard")
     while True:
-        with suppress(NeedrateError):
+        try:
             await asyncio.to_thread(_announce, registry, describe())
+            unheard.end()
+        except RedisUnavailable:  # That is reported by those who need Redis more.
+            pass
+        except NeedrateError as error:
+            unheard.begin(f"This process works, but does not show on the dashboard: {error}")
         await asyncio.sleep(_BEAT_SECONDS)
+
+
+def write_refusal(registry: Registry) -> str:
+    """Why Redis takes no writes now, if it doesn't. This asks for one that can have no effect."""
+    try:
+        with translated_errors(registry.client):
+            registry.client.set(registry.keys.changes, "", xx=True)
+    except NeedrateError as error:
+        return str(error) if isinstance(error, RedisUnavailable) else ""
+    return ""
 
 
 def running(registry: Registry) -> list[Process]:
@@ -52,8 +88,7 @@ def _listed(registry: Registry) -> tuple[int, list[Process]]:
 def _announce(registry: Registry, process: Process) -> None:
     now, listed = _listed(registry)
     key, entry = registry.keys.processes, process.model_copy(update={"heard": now})
-    with translated_errors(registry.client), registry.client.pipeline() as writes:
-        if gone := [other.place for other in listed if other.heard <= now - _GONE_SECONDS]:
-            writes.hdel(key, *gone)
-        writes.hset(key, process.place, entry.model_dump_json()).expire(key, _GONE_SECONDS)
-        writes.execute()
+    gone = [other.place for other in listed if other.heard <= now - _GONE_SECONDS]
+    with translated_errors(registry.client):
+        own = process.place, entry.model_dump_json(), _GONE_SECONDS
+        registry.client.eval(_ANNOUNCE, 1, key, *own, *gone)

@@ -4,15 +4,13 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, TypeVar
 
-import redis
-
 from needrate.models import Model
 from needrate.models.errors import NeedrateError, suggest
 from needrate.models.model import check_size
 
-from .connection import address_of, connect, translated_errors
+from .connection import RedisRefused, RedisUnavailable, address_of, connect, translated_errors
 from .documents import NAMES_KEY, Change, Deployment, Keys, Pointer, Version
-from .gate import Gated, objections
+from .gate import Gated, nothing_in_common, objections
 from .transaction import BY_HAND, Transaction
 
 T = TypeVar("T")
@@ -91,6 +89,7 @@ class Registry:
             problems = []
             if current:
                 problems = list(objections(version, self.find(None), current.unfinished))
+                problems += self._strangeness(model, current.live)
             if force or not problems:
                 cause = f"an operator forced it, though {problems[0]}" if problems else BY_HAND
                 transaction.make_live(version.pointer, cause)
@@ -103,15 +102,23 @@ class Registry:
             raise Gated(self.name, number, problems)
         return number
 
+    def _strangeness(self, model: Model, live: Pointer) -> list[str]:
+        try:
+            return list(nothing_in_common(model.document, self.load(live).document))
+        except (RedisUnavailable, RedisRefused):
+            raise
+        except NeedrateError:  # A damaged live version must not block its replacement.
+            return []
+
     def _store(self, transaction: Transaction, model: Model, content: bytes) -> Version:
         for stored in self.versions():
             if stored.digest == model.digest:
                 return stored
-        number = int(self.client.get(self.keys.last_version) or 0) + 1
+        number = transaction.last_version + 1
         version = Version.of(model, number)
-        transaction.writes.set(self.keys.last_version, number)
-        transaction.writes.hset(self.keys.models, number, content)
-        transaction.writes.hset(self.keys.versions, number, version.model_dump_json())
+        transaction.write("SET", self.keys.last_version, number)
+        transaction.write("HSET", self.keys.models, number, content.decode())
+        transaction.write("HSET", self.keys.versions, number, version.model_dump_json())
         transaction.record("publish", number)
         return version
 
@@ -156,8 +163,8 @@ class Registry:
             in_use = {live, rollout.candidate.version if rollout else None}
             deleted = sorted(version for version in newest_first[keep:] if version not in in_use)
             for version in deleted:
-                transaction.writes.hdel(self.keys.models, version)
-                transaction.writes.hdel(self.keys.versions, version)
+                transaction.write("HDEL", self.keys.models, version)
+                transaction.write("HDEL", self.keys.versions, version)
                 transaction.record("prune", version)
             if deployment and deleted:
                 # Deleting 2 from 1, 2, 1 must not leave a rollback that goes from 1 to 1.
@@ -171,16 +178,8 @@ class Registry:
         """Compare and set: `change` reads what it likes and queues its writes, which are made
         only if nobody else wrote meanwhile. Otherwise it runs again on what they left.
         """
-        with translated_errors(self.client), self.client.pipeline() as writes:
+        with translated_errors(self.client):
             while True:
-                writes.watch(self.keys.deployment, self.keys.versions)
-                writes.multi()
-                result = change(Transaction(writes, self.keys, self.deployment()))
-                try:
-                    writes.execute()
-                except redis.WatchError as error:
-                    # redis-py reports a lost reply this way too, and then the writes may be made.
-                    if isinstance(error.__context__, redis.RedisError):
-                        raise error.__context__ from None
-                else:
+                result = change(transaction := Transaction(self.client, self.keys))
+                if transaction.commit():
                     return result

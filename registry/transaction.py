@@ -2,10 +2,24 @@
 
 from typing import Any
 
+import msgspec
+
 from .documents import Action, Change, CountKeys, Deployment, Keys, Pointer, Rollout, State
 
 BY_HAND = "an operator asked"
 
+# A full Redis refuses every MULTI, but lets a script go on if its first write frees memory.
+_COMMIT = """
+local deployment, versions = KEYS[1], KEYS[2]
+local seen, stores_model, commands = unpack(cmsgpack.unpack(ARGV[1]))
+if (redis.call('GET', deployment) or '') ~= seen[1] or redis.call('HLEN', versions) ~= seen[2]
+    or (redis.call('GET', KEYS[3]) or '') ~= seen[3] then return 0 end
+if not stores_model then redis.call('HDEL', versions, '') end
+for _, command in ipairs(commands) do
+  if command[1] == 'PUBLISH' then redis.pcall(unpack(command)) else redis.call(unpack(command)) end
+end
+return 1
+"""
 _ROLLBACKS_REMEMBERED = 100
 _STOPS: dict[State, Action] = {
     "paused": "pause",
@@ -18,19 +32,38 @@ _STOPS: dict[State, Action] = {
 class Transaction:
     """`deployment` is as it will be once the writes so far are made."""
 
-    def __init__(self, writes: Any, keys: Keys, deployment: Deployment | None) -> None:
-        self.writes, self.deployment, self._keys = writes, deployment, keys
+    def __init__(self, client: Any, keys: Keys) -> None:
+        self._client, self._keys = client, keys
+        stored, last = (client.get(key) or b"" for key in (keys.deployment, keys.last_version))
+        self._seen = stored.decode(), client.hlen(keys.versions), last.decode()
+        self._commands: list[list[str]] = []
+        self.deployment = Deployment.model_validate_json(stored) if stored else None
+        self.last_version = int(last or 0)
+
+    def write(self, command: str, key: str, *arguments: object) -> None:
+        self._commands.append([command, key, *map(str, arguments)])
+
+    def commit(self) -> bool:
+        """Gives False, and writes nothing, if someone else has written since this began."""
+        if not (commands := self._commands):
+            return True
+        own = self._keys
+        keys = [own.deployment, own.versions, own.last_version]
+        keys += {key for name, key, *_ in commands if name != "PUBLISH"}
+        stores_model = ["HSET", own.models] in [command[:2] for command in commands]
+        packed = msgspec.msgpack.encode((self._seen, stores_model, commands))
+        return bool(self._client.eval(_COMMIT, len(keys), *keys, packed))
 
     def record(
         self, action: Action, version: int, cause: str = BY_HAND, rollout: str | None = None
     ) -> None:
         change = Change(action=action, version=version, rollout=rollout, cause=cause)
-        self.writes.rpush(self._keys.history, change.model_dump_json())
+        self.write("RPUSH", self._keys.history, change.model_dump_json())
 
     def deploy(self, **changes: Any) -> None:
         self.deployment = Deployment(**dict(self.deployment or ()) | changes)
-        self.writes.set(self._keys.deployment, self.deployment.model_dump_json())
-        self.writes.publish(self._keys.changes, "")
+        self.write("SET", self._keys.deployment, self.deployment.model_dump_json())
+        self.write("PUBLISH", self._keys.changes, "")
 
     def make_live(self, pointer: Pointer, cause: str = BY_HAND) -> None:
         current = self.deployment
@@ -57,10 +90,14 @@ class Transaction:
         """Its counts stay until the next rollout begins. Deleting "subject" freezes them."""
         self.deploy(rollout=rollout.model_copy(update={"state": state, "cause": cause}))
         keys = self._keys.rollout
-        self.writes.hdel(keys.counts, "subject")
-        self.writes.unlink(keys.customers, keys.last_seen)
+        self.write("HDEL", keys.counts, "subject")
+        self._delete(keys.customers, keys.last_seen)
         self.record(_STOPS[state], rollout.candidate.version, cause, rollout.id)
 
     def reset_counts(self, keys: CountKeys, scope_id: str) -> None:
-        self.writes.unlink(keys.counts, keys.customers, keys.last_seen, keys.intervals)
-        self.writes.hset(keys.counts, "subject", scope_id)
+        self._delete(keys.counts, keys.customers, keys.last_seen, keys.intervals)
+        self.write("HSET", keys.counts, "subject", scope_id)
+
+    def _delete(self, *keys: str) -> None:
+        for key in keys:
+            self.write("UNLINK", key)

@@ -5,9 +5,11 @@ import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Protocol
+
+from redis.exceptions import NoPermissionError
 
 from needrate.models import NeedrateError
 from needrate.scoring.deployed import Deployed, RunningRollout
@@ -18,6 +20,7 @@ from .connection import RedisRefused, RedisUnavailable, translated_errors
 from .documents import Pointer, Rollout
 from .rollouts import describe_share
 from .store import Registry
+from .troubles import Troubles
 
 log = logging.getLogger(__name__)
 
@@ -39,13 +42,16 @@ class Watcher:
         cache: Cache,
         on_refusal: Callable[[], None],
         catalogue: LiveCatalogue | None = None,
+        troubles: Troubles | None = None,
     ) -> None:
+        troubles = troubles or Troubles()
+        self._trouble = troubles.new("redis", f'Redis has a live version of "{registry.name}"')
+        self._refused = troubles.new("model")
         self._catalogue = catalogue
         self.deployed: Deployed | None = None
         self.redis_answers = False
         self._registry, self._cache, self._on_refusal = registry, cache, on_refusal
         self._seen: tuple[Pointer, Rollout | None] | None = None
-        self._trouble: str | None = None
         self._stopping = threading.Event()
 
     async def run(self) -> None:
@@ -81,11 +87,18 @@ class Watcher:
         idle subscription never notices a dead link. So the pointer is read on a timer too.
         """
         client = self._registry.client
+        seconds = _CATALOGUE_SECONDS if self._catalogue else _POLL_SECONDS
         with translated_errors(client), closing(client.pubsub()) as hints:
-            hints.subscribe(self._registry.keys.changes)
-            while not self._stopping.is_set():
+            with suppress(NoPermissionError):
+                hints.subscribe(self._registry.keys.changes)
+                while True:
+                    self._refresh()
+                    hints.get_message(timeout=seconds)
+                    if self._stopping.is_set():
+                        return
+            while not self._stopping.is_set():  # A read-only user may not subscribe.
                 self._refresh()
-                hints.get_message(timeout=_CATALOGUE_SECONDS if self._catalogue else _POLL_SECONDS)
+                self._stopping.wait(seconds)
 
     def _refresh(self) -> None:
         deployment = self._registry.deployment()
@@ -101,15 +114,14 @@ class Watcher:
                 f" {self._registry.address}; waiting for `needrate publish`"
             )
             return
-        if self._trouble:
-            self._trouble = None
-            log.info('Redis has a live version of "%s"', self._registry.name)
+        self._trouble.end()
         if (deployment.live, deployment.running) != self._seen:
             self._deploy(deployment.live, deployment.running)
             self._seen = deployment.live, deployment.running
 
     def _deploy(self, pointer: Pointer, rollout: Rollout | None) -> None:
         """A worker that lacks either model of a rollout enrols nobody in it."""
+        self._refused.end()
         live = self._load(pointer)
         if live is None:
             self.deployed = self.deployed and replace(self.deployed, rollout=None)
@@ -140,14 +152,13 @@ class Watcher:
             raise
         except Exception as error:
             self._on_refusal()
-            log.error("Refused version %d: %s%s", pointer.version, error, self._fall_back())
+            self._refused.begin(f"Refused version {pointer.version}: {error}{self._fall_back()}")
             return None
         return Deployed(self._registry.name, pointer.version, model)
 
     def _report(self, trouble: str) -> None:
-        if trouble != self._trouble:
-            self._trouble = trouble
-            log.warning("%s%s", trouble, self._fall_back())
+        if not self._trouble.message.startswith(trouble):
+            self._trouble.begin(trouble + self._fall_back())
 
     def _fall_back(self) -> str:
         """Carry on with the last good model, from disk if need be. Gives words that say so."""

@@ -4,21 +4,26 @@ A record depends on which events it has been given, but not on their order or on
 """
 
 import math
-from bisect import insort
-from collections import defaultdict
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
+from heapq import nsmallest
 from itertools import starmap
+from typing import Literal
 
 from msgspec import Struct, field
 
-from .join import NO_PRODUCT, Rating, Visit, fill_products, join
+from .join import CLOCK_SKEW_MS, NO_PRODUCT, Rating, Visit, fill_products, join
 from .products import exact_key, find_product, key_of
 
 UNIT = 10_000
 """Means are counted in whole ten-thousandths, so that subtracting one is exact."""
 
-MOST_VISITS = 16
-MOST_PRODUCTS = 200
+MOST_SERVED = 5000
+"""Predictions in each arm. Only the latest of a set are the same whatever order it came in."""
+MOST_RATINGS = 200
+
+Outcome = Literal["joined", "no prediction", "too late"]
 
 
 class Served(Struct, array_like=True, gc=False):
@@ -35,6 +40,12 @@ class Rated(Struct, array_like=True, order=True, gc=False):
     """As `key_of` gives it, like the satisfied ratings."""
 
 
+class Unjoined(Struct, array_like=True, order=True, gc=False):
+    rated: Rated
+    product: str
+    outcome: Outcome
+
+
 class Customer(Struct, array_like=True, gc=False):
     served: dict[str, dict[str, list[Served]]] = field(default_factory=dict)
     """By arm and then by product, the oldest first."""
@@ -42,29 +53,52 @@ class Customer(Struct, array_like=True, gc=False):
     """By product as the rating spells it, the latest."""
     exact_ids: bool = False
     """False in a record from before product ids were exact. Its products have lost their own
-    spelling to `key_of`, so it goes on that way, and its counts stay what they were.
+    spelling to `key_of`, and it allowed for no slow clock. It goes on that way, so that its counts
+    stay what they were.
     """
+    unjoined: list[Unjoined] = field(default_factory=list)
+    """Ratings that a prediction which is yet to be read may join."""
 
     def serve(self, arm: str, product: str, served: Served) -> None:
-        products, product = self.served.setdefault(arm, {}), self._key(product)
-        if (visits := products.get(product)) is None:
-            products[product] = [served]
-            if len(products) > MOST_PRODUCTS:
-                ratings = self._named_ratings()
-                del products[min(products, key=lambda p: (p in ratings, _when(products[p][-1])))]
-        elif _when(served) not in map(_when, visits):
-            insort(visits, served, key=_when)
-            if len(visits) > MOST_VISITS:
-                # Keep the first visit, for a rating not yet read, and the visit that was rated.
-                ratings = self._named_ratings()
-                rated = ratings.get(product) or ratings.get(NO_PRODUCT)
-                del visits[2 if rated and visits[1].time <= rated.time < visits[2].time else 1]
+        """Call `trim` afterwards."""
+        visits = self.served.setdefault(arm, {}).setdefault(self._key(product), [])
+        at = bisect_left(visits, _when(served), key=_when)
+        if at == len(visits) or _when(visits[at]) != _when(served):
+            visits.insert(at, served)
 
     def rate(self, product: str, rating: Rated) -> None:
         product = self._key(product)
         self.ratings[product] = max(rating, self.ratings.get(product, rating))
-        if len(self.ratings) > MOST_PRODUCTS:
-            del self.ratings[min(self.ratings, key=self.ratings.__getitem__)]
+        if len(self.ratings) > MOST_RATINGS:
+            del self.ratings[min(self.ratings, key=lambda name: (self.ratings[name], name))]
+
+    def trim(self) -> None:
+        for products in self.served.values():
+            if (excess := sum(map(len, products.values())) - MOST_SERVED) > 0:
+                entries = [(_when(one), name) for name, own in products.items() for one in own]
+                for _, name in nsmallest(excess, entries):
+                    del products[name][0]
+                    if not products[name]:
+                        del products[name]
+
+    def account(
+        self, new: Iterable[tuple[str, Rated]], earliest_ms: float, window_ms: int
+    ) -> Counter[str]:
+        """What became of new ratings, and what predictions since this time change for old ones."""
+        changes, waiting = Counter[str](), []
+        for one in self.unjoined:
+            if one.rated.time + CLOCK_SKEW_MS >= earliest_ms:
+                changes[one.outcome] -= 1
+                new = [*new, (one.product, one.rated)]
+            else:
+                waiting.append(one)
+        for product, rated in new:
+            alone = Customer(self.served, {self._key(product): rated}, self.exact_ids)
+            changes[outcome := alone.outcome(window_ms)] += 1
+            if outcome != "joined":
+                waiting.append(Unjoined(rated, self._key(product), outcome))
+        self.unjoined = sorted(waiting)[-MOST_RATINGS:]
+        return changes
 
     def counts(self, satisfied: Collection[str], window_ms: int) -> dict[str, int]:
         """This customer's part in the sums that rollout/counts.py reads.
@@ -78,8 +112,8 @@ class Customer(Struct, array_like=True, gc=False):
         for arm in self.served:
             joined = {
                 rating.product: (visit.event, rating.event.label)
-                for visit, rating in join(self._visits(arm, ratings), ratings.values())
-                if visit and rating.event.time - visit.event.time <= window_ms
+                for visit, rating in self._joined(arm, ratings)
+                if rating.event.time - visit.event.time <= window_ms
             }
             if joined:
                 briers[arm] = {product: _brier(*pair) for product, pair in joined.items()}
@@ -89,6 +123,20 @@ class Customer(Struct, array_like=True, gc=False):
         if gaps := [shadow[product] - control[product] for product in control if product in shadow]:
             counts |= {"paired:raters": 1} | _moments("paired:brier", gaps)
         return counts
+
+    def outcome(self, window_ms: int) -> Outcome:
+        """Of its one rating."""
+        ratings = self._latest_ratings()
+        pairs = [pair for arm in self.served for pair in self._joined(arm, ratings)]
+        if any(rating.event.time - visit.event.time <= window_ms for visit, rating in pairs):
+            return "joined"
+        return "too late" if pairs else "no prediction"
+
+    def _joined(
+        self, arm: str, ratings: dict[str, Rating[Rated]]
+    ) -> list[tuple[Visit[Served], Rating[Rated]]]:
+        pairs = join(self._visits(arm, ratings), ratings.values(), CLOCK_SKEW_MS * self.exact_ids)
+        return [(visit, rating) for visit, rating in pairs if visit]
 
     def _key(self, product: str) -> str:
         return exact_key(product) if self.exact_ids else key_of(product)

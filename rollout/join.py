@@ -5,7 +5,8 @@ profile event. The rule is:
 
 1. A rating that names no product is for the product of the last earlier visit, if that visit was
    about exactly one. Otherwise it is for `NO_PRODUCT`.
-2. A rating joins the last earlier visit that was about its product.
+2. A rating joins the last earlier visit that was about its product. If there is none, its clock
+   may be slow, so it joins the first such visit in the next five minutes.
 3. Of the ratings that join one visit for one product, the last counts.
 
 "Earlier" compares timestamps alone and includes the same millisecond, since offsets in different
@@ -24,6 +25,7 @@ V = TypeVar("V")
 R = TypeVar("R")
 
 NO_PRODUCT = ""
+CLOCK_SKEW_MS = 300_000
 
 Order = tuple[int, *tuple[int | str, ...]]
 """The timestamp, then the offset and whatever else breaks a tie."""
@@ -56,22 +58,31 @@ def fill_products(visits: Iterable[Visit[Any]], ratings: Iterable[Rating[R]]) ->
 
 
 def join(
-    visits: Iterable[Visit[V]], ratings: Iterable[Rating[R]]
+    visits: Iterable[Visit[V]], ratings: Iterable[Rating[R]], skew_ms: int = CLOCK_SKEW_MS
 ) -> list[tuple[Visit[V] | None, Rating[R]]]:
     """Steps 2 and 3. A rating that has no visit comes with None; one that is replaced is gone."""
+    visits = sorted(visits, key=_by_order)
+    first = {product: visit for visit in visits[::-1] for product in _keys(visit)}
     last: dict[str | None, Visit[V]] = {}
     joined: dict[tuple[Order, str], tuple[Visit[V], Rating[R]]] = {}
     unjoined: list[tuple[None, Rating[R]]] = []
     for new_visits, rating in _in_time_order(visits, ratings):
-        for visit in new_visits:
-            for product in [None] if visit.products is None else visit.products:
-                last[product] = visit
-        if candidates := [last[key] for key in (rating.product, None) if key in last]:
-            visit = max(candidates, key=_by_order)
+        last.update((product, visit) for visit in new_visits for product in _keys(visit))
+        earlier, any_time = (
+            [known[key] for key in (rating.product, None) if key in known]
+            for known in (last, first)
+        )
+        soon = [visit for visit in any_time if visit.order[0] <= rating.order[0] + skew_ms]
+        if earlier or soon:
+            visit = max(earlier, key=_by_order) if earlier else min(soon, key=_by_order)
             joined[visit.order, rating.product] = visit, rating
         else:
             unjoined.append((None, rating))
     return [*joined.values(), *unjoined]
+
+
+def _keys(visit: Visit[Any]) -> Iterable[str | None]:
+    return [None] if visit.products is None else visit.products
 
 
 def _in_time_order(

@@ -27,7 +27,7 @@ _SYSTEM_TRUST_STORES = (Path("/etc/ssl/certs/java/cacerts"), Path("/etc/pki/java
 @cache
 def redis_server() -> Path:
     found = shutil.which("redis-server")
-    return Path(found) if found else _from_conda_forge("redis-server=8") / "bin/redis-server"
+    return Path(found) if found else from_conda_forge("redis-server=8") / "bin/redis-server"
 
 
 @cache
@@ -38,7 +38,7 @@ def java_home() -> Path:
         properties = dict(re.findall(r"(java\.[\w.]+) = (.*)", shown))
         if float(properties.get("java.specification.version", 0)) >= _OLDEST_JAVA:
             return Path(properties["java.home"])
-    return _from_conda_forge(*_JAVA_PACKAGES) / "lib/jvm"
+    return from_conda_forge(*_JAVA_PACKAGES) / "lib/jvm"
 
 
 @cache
@@ -46,7 +46,7 @@ def kafka_jars() -> Path:
     pom = files("needrate.sandbox").joinpath("pom.xml").read_bytes()
 
     def resolve(folder: Path) -> None:
-        maven = shutil.which("mvn") or _from_conda_forge(*_JAVA_PACKAGES) / "bin/mvn"
+        maven = shutil.which("mvn") or from_conda_forge(*_JAVA_PACKAGES) / "bin/mvn"
         log.info("Fetching Apache Kafka with Maven, this once")
         (folder / "pom.xml").write_bytes(pom)
         done = subprocess.run(
@@ -81,7 +81,7 @@ def _maven_options() -> str:
     return " ".join([*stores[:1], os.environ.get("MAVEN_OPTS", "")])
 
 
-def _from_conda_forge(*packages: str) -> Path:
+def from_conda_forge(*packages: str) -> Path:
     async def fetch(prefix: Path) -> None:
         import rattler
 

@@ -69,9 +69,8 @@ class CustomerStore(RecordStore):
                 for fact in own:
                     if fact.kind == "forgotten":
                         self._mark(customer, fact)
-            marks = self._client.hmget(self._keys.forgotten, list(map(digest_of, facts)))
         # A record has its mark too, which stops a writer who is under way. But records expire.
-        marked = {one: forgetting(mark) for one, mark in zip(facts, marks, strict=True) if mark}
+        marked = self._marks(list(facts))
         counts = super().add({**facts, **{one: [*facts[one], at] for one, at in marked.items()}})
         counts["forgotten"] = sum(
             any(fact.kind != "forgotten" and fact[:2] <= at[:2] for fact in facts[one])
@@ -101,10 +100,16 @@ class CustomerStore(RecordStore):
         with translated_errors(self._client):
             return decode(self._client.get(self._key(customer)))
 
-    def forgotten_ms(self, customer: str) -> int | None:
+    def forgotten(self, customers: Sequence[str]) -> dict[str, int]:
+        """When any of them were, in Unix milliseconds."""
+        return {one: mark.time for one, mark in self._marks(customers).items()}
+
+    def _marks(self, customers: Sequence[str]) -> dict[str, Fact]:
+        if not customers:
+            return {}
         with translated_errors(self._client):
-            mark = self._client.hget(self._keys.forgotten, digest_of(customer))
-        return forgetting(mark).time if mark else None
+            marks = self._client.hmget(self._keys.forgotten, list(map(digest_of, customers)))
+        return {one: forgetting(mark) for one, mark in zip(customers, marks, strict=True) if mark}
 
     def expires_in(self, customer: str) -> timedelta | None:
         with translated_errors(self._client):

@@ -16,6 +16,7 @@ _WORDS = {
     "no_product": "ratings or purchases with no product",
     "over_the_cap": "entries past a cap",
     "no_time": "with no timestamp, so taken as the oldest",
+    "new_products": "updates of products that the model was not trained on",
     "too_long": "values too long",
     "lost": "deleted by retention unread",
 }

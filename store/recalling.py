@@ -1,6 +1,5 @@
 """Reads customers for a worker, which can't wait long for them."""
 
-import logging
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -8,11 +7,10 @@ from concurrent.futures import Future
 from queue import SimpleQueue
 
 from needrate.models import NeedrateError
+from needrate.registry.troubles import Troubles
 from needrate.scoring.memory import Remembered
 
 from .customers import CustomerStore
-
-log = logging.getLogger(__name__)
 
 DEFAULT_WAIT_SECONDS = 0.25
 
@@ -27,7 +25,8 @@ class Recaller:
     After a miss, no batch waits until that thread has had a quick answer again.
     """
 
-    def __init__(self, store: CustomerStore, wait_seconds: float) -> None:
+    def __init__(self, store: CustomerStore, wait_seconds: float, troubles: Troubles) -> None:
+        self._trouble = troubles.new("redis", "Redis answers in time again")
         self._store, self._wait_seconds = store, wait_seconds
         self._jobs = SimpleQueue[tuple[Sequence[str], Future[_Found]] | None]()
         """None asks it to find out when Redis is well again."""
@@ -42,7 +41,7 @@ class Recaller:
             return found.result(self._wait_seconds)
         except (NeedrateError, TimeoutError) as error:
             cause = str(error) or f"Redis took over {self._wait_seconds:g} s (--redis-wait)"
-            log.warning("Answering from events alone, without stored customers: %s", cause)
+            self._trouble.begin(f"Answering from events alone, without stored customers: {cause}")
             self.is_well = False
             self._jobs.put(None)
             return {}
@@ -58,7 +57,7 @@ class Recaller:
                 continue
             while not self._answers_in_time():
                 time.sleep(_RETRY_SECONDS)
-            log.info("Redis answers in time again")
+            self._trouble.end()
             self.is_well = True
 
     def _answers_in_time(self) -> bool:

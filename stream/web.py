@@ -13,6 +13,11 @@ from pydantic import BaseModel, SecretStr
 from needrate.models import NeedrateError
 
 _OPEN_PATHS = ("/healthz", "/readyz", "/readyz/stream", "/metrics")
+_SIGN_IN = (
+    '<!doctype html><meta name="viewport" content="width=device-width"><title>needrate</title>'
+    '<p class="alarm">The token is missing or wrong. Reload this page, and give NEEDRATE_TOKEN as'
+    " the password, with any user name.</p>"
+)
 
 
 class Http(BaseModel, frozen=True):
@@ -58,6 +63,8 @@ def _guard(app: web.Application, token: bytes) -> None:
         if request.path in _OPEN_PATHS or secrets.compare_digest(_given_token(request), token):
             return await handler(request)
         response = refusal(401, "Unauthorized", "send NEEDRATE_TOKEN as a bearer token")
+        if "text/html" in request.headers.get("Accept", ""):
+            response = web.Response(status=401, text=_SIGN_IN, content_type="text/html")
         for scheme in ("Bearer", "Basic"):
             response.headers.add("WWW-Authenticate", f'{scheme} realm="needrate"')
         return response

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from needrate.registry.store import Registry
 from needrate.sandbox.servers import Servers, sandbox
+from support import programs
 from support.pipeline import Pipeline
 
 settings.register_profile(
@@ -41,7 +42,10 @@ def servers():
     from testcontainers.community.kafka import KafkaContainer
     from testcontainers.community.redis import RedisContainer
 
-    with KafkaContainer().with_kraft() as kafka, RedisContainer("redis:8") as redis:
+    broker = KafkaContainer().with_kraft()
+    for setting in ("REPLICATION_FACTOR", "MIN_ISR"):
+        broker.with_env(f"KAFKA_TRANSACTION_STATE_LOG_{setting}", "1")
+    with broker as kafka, RedisContainer("redis:8") as redis:
         address = f"{redis.get_container_host_ip()}:{redis.get_exposed_port(6379)}"
         yield Servers(kafka.get_bootstrap_server(), f"redis://{address}/0")
 
@@ -63,4 +67,6 @@ def pytest_sessionstart(session):
         del os.environ[name]
     from needrate.sandbox.programs import kafka_jars, redis_server
 
-    redis_server(), kafka_jars()
+    redis_server(), kafka_jars(), programs.fetch_all()
+    # Tests start many short-lived servers, whose optimising compiler would cost more than it saves.
+    os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"

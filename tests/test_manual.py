@@ -111,14 +111,11 @@ def test_every_variable_and_metric_is_in_the_manual():
     listed = set(re.findall(r"NEEDRATE_\w+", (ROOT / "docs/settings.md").read_text()))
     assert listed == variables | {"NEEDRATE_KAFKA", "NEEDRATE_REDIS"}
 
-    exposed = re.findall(
-        r"TYPE needrate_(?!process_)(\w+)", Metrics().exposition(None, {}).decode()
-    )
-    page = (ROOT / "docs/production.md").read_text()
-    assert [name for name in exposed if f"`{name}" not in page] == []
-    assert set(re.findall(r"needrate_(\w+)", blocks("docs/production.md", "yaml")[0])) <= set(
-        exposed
-    )
+    exposition = Metrics().vitals.exposition().decode()
+    exposed = re.findall(r"TYPE needrate_(?!process_)(\w+)", exposition)
+    alerts = re.findall(r"alert: (\w+)", (ROOT / "deploy/alerts.yml").read_text())
+    page = (ROOT / "docs/alerts.md").read_text()
+    assert [name for name in [*exposed, *alerts] if f"`{name}" not in page] == []
 
 
 @pytest.mark.parametrize(

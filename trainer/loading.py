@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from itertools import islice
 
 import numpy as np
@@ -43,6 +44,8 @@ class Export:
     table: Table
     time_ms: int
     """When it was true. It wins over older updates, and loses to newer ones."""
+    is_dated: bool = True
+    """False if that time is only its file's, which is later than the export if it is a copy."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ class _Part:
     what: str
     count: int
     records: Records
+    export: Export
 
 
 class Loader:
@@ -82,16 +86,14 @@ class Loader:
         new = [name for name in ids if name not in self._catalogue.lookup]
         self._note(table, "products that the model was not trained on", new)
         unlisted = list(set(self._catalogue.ids).difference(ids))
-        self._note(
-            table, "the model's products that it lacks, which stay on sale", sorted(unlisted)
-        )
+        self._note(table, "products that are not in it stay on sale", sorted(unlisted))
         self._ids["product"] = [*ids, *unlisted]
-        self._add_attributes(self._products, "products", Export(table, export.time_ms), ids)
+        self._add_attributes(self._products, "products", replace(export, table=table), ids)
 
     def add_customers(self, export: Export) -> None:
         table, self._ids["customer"] = self._rows(export.table, self._customer, "customer")
         ids = self._ids["customer"]
-        self._add_attributes(self._customers, "customers", Export(table, export.time_ms), ids)
+        self._add_attributes(self._customers, "customers", replace(export, table=table), ids)
 
     def add_ratings(self, export: Export) -> None:
         """After the other two, whose spellings of ids it takes."""
@@ -137,23 +139,39 @@ class Loader:
                 ]
                 yield customers.ids[customers.rows[rows[0]]], facts
 
-        what = f"customers with {len(kept):,} rows of ratings"
-        self._parts.append(_Part(self._customers, what, len(groups), records()))
+        what = f"histories, of {len(kept):,} rows"
+        self._parts.append(_Part(self._customers, what, len(groups), records(), export))
 
     def write(self) -> None:
         for part in self._parts:
             counts, done = Counter[str](), 0
             while some := dict(islice(part.records, _RECORDS_AT_ONCE)):
+                if part.store is self._customers and not part.export.is_dated:
+                    some |= self._dated_before_forgetting(some, part.export.time_ms)
                 counts += part.store.add(some)
                 if (done := done + len(some)) % _PROGRESS_EVERY == 0 and done < part.count:
                     self._say(f"  {done:,} of {part.count:,} {part.what}")
-            self._say(f"Loaded {done:,} {part.what}; {counts['changed']:,} of them changed")
+            time = datetime.fromtimestamp(part.export.time_ms / 1000, UTC)
+            self._say(
+                f"Loaded {done:,} {part.what}, as of {time:%F %T} UTC;"
+                f" {counts['changed']:,} of them changed"
+            )
             if count := counts["forgotten"]:
                 self._say(f"  customers whose rows are left out, as they were forgotten: {count:,}")
             if count := counts["over_the_cap"]:
                 self._say(
                     f"  the oldest entries past the cap of {MOST['rating']:,} went: {count:,}"
                 )
+
+    def _dated_before_forgetting(
+        self, records: dict[str, list[Fact]], guess_ms: int
+    ) -> dict[str, list[Fact]]:
+        """A guess at an export's time must not bring back a customer who was forgotten."""
+        return {
+            customer: [one._replace(time=0) if one.time == guess_ms else one for one in own]
+            for customer in self._customers.forgotten(list(records))
+            for own in [records[customer]]
+        }
 
     def _product_column(self) -> str:
         if not self._catalogue.column:
@@ -208,7 +226,7 @@ class Loader:
             (name, [Fact(export.time_ms, 0, "attribute", *one) for one in attributes.items()])
             for name, attributes in zip(ids, read, strict=True)
         )
-        self._parts.append(_Part(store, what, len(ids), records))
+        self._parts.append(_Part(store, what, len(ids), records, export))
 
     def _matched(self, table: Table, key: str, owner: str) -> Ids:
         given = Ids.of(table.columns[self._id_column(table, key, owner)])
@@ -222,7 +240,9 @@ class Loader:
         column = training and Names(table.columns).find(str(training.settings.get("time", "")))
         if not column:
             return np.full(len(table), export.time_ms)
-        return np.rint(1000 * times_of(table, column)).clip(0, export.time_ms).astype(np.intp)
+        if undated := int(np.isinf(times := times_of(table, column)).sum()):
+            self._say(f"{table.source}: rows with no time count as the oldest: {undated:,}")
+        return np.rint(1000 * times).clip(0, export.time_ms).astype(np.intp)
 
     def _note(self, table: Table, what: str, examples: Sequence[str]) -> None:
         if examples:

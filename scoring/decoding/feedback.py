@@ -14,7 +14,7 @@ from .keys import KeyIds
 from .limits import checked
 from .mapping import FieldMapping
 
-EXAMPLE = 'a rating looks like {"customer_id": "c-42", "product": "x", "rating": "Good"}'
+EXAMPLE = 'a rating looks like {"customer_id": "c-42", "product": "x", "rating": RATING}'
 OWN_SHAPE_HEADER = ("needrate_shape", b"own")
 """Marks an event that `POST /feedback` wrote, to which --field and --only don't apply."""
 

@@ -1,13 +1,13 @@
 """Waits for Kafka, and reports its outages."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 
-from .connection import KafkaUnavailable, admin
-from .settings import Kafka
+from needrate.models import NeedrateError
+from needrate.registry.troubles import Troubles
 
-log = logging.getLogger(__name__)
+from .connection import KafkaBlocked, KafkaUnavailable, admin
+from .settings import Kafka
 
 _PROBE_SECONDS = 2
 
@@ -17,24 +17,27 @@ class KafkaWatch:
     reports its start and its end.
     """
 
-    def __init__(self, kafka: Kafka) -> None:
-        self._kafka = kafka
-        self.answers: bool | None = None
+    def __init__(self, kafka: Kafka, troubles: Troubles) -> None:
+        self._kafka, self._trouble = kafka, troubles.new("kafka", "Kafka answers")
+        self.answers = False
 
-    async def insist(self, attempt: Callable[[], Awaitable[None]]) -> None:
-        """Try until Kafka is there."""
+    async def insist(
+        self, attempt: Callable[[], Awaitable[None]], patience: type[Exception] = KafkaUnavailable
+    ) -> None:
+        """Try until Kafka is there and allows it."""
         while True:
             try:
                 await attempt()
-            except KafkaUnavailable as error:
-                self._note(error)
+            except (KafkaUnavailable, KafkaBlocked, patience) as error:
+                self.answers = isinstance(error, KafkaBlocked)
+                self._trouble.begin(f"{error}; trying again")
                 await asyncio.sleep(1)
             else:
-                return self._note(None)
+                return self.note_answer()
 
     async def keep_probing(self) -> None:
-        """Raises NeedrateError if Kafka comes to refuse the login. aiokafka only logs that."""
-        await self.insist(self._probe)
+        """It also finds out if Kafka comes to refuse the login. aiokafka only logs that."""
+        await self.insist(self._probe, NeedrateError)
 
     async def _probe(self) -> None:
         while True:
@@ -44,16 +47,13 @@ class KafkaWatch:
                     while True:
                         await client.describe_cluster()
                         answered = True
-                        self._note(None)
+                        self.note_answer()
                         await asyncio.sleep(_PROBE_SECONDS)
             except KafkaUnavailable:
                 # One broker that goes is no outage, so a fresh client gets a try first.
                 if not answered:
                     raise
 
-    def _note(self, trouble: KafkaUnavailable | None) -> None:
-        if trouble and self.answers is not False:
-            log.warning("%s; trying again", trouble)
-        elif self.answers is False and not trouble:
-            log.info("Kafka answers")
-        self.answers = trouble is None
+    def note_answer(self) -> None:
+        self.answers = True
+        self._trouble.end()

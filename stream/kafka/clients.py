@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from functools import partial
 
 import msgspec
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka import AIOKafkaProducer
 
 from needrate.scoring.decoding.keys import TEXT_KEY_HEADER
 from needrate.scoring.decoding.limits import checked
@@ -13,9 +13,10 @@ from needrate.scoring.decoding.mapping import SKIPPED, FieldMapping
 from needrate.scoring.events import Id
 from needrate.scoring.ids import customer_text
 
-from .connection import ACKNOWLEDGE_SECONDS, admin, opened
+from .connection import ACKNOWLEDGE_SECONDS, opened
+from .consumer import Consumer
 from .settings import Kafka, Start
-from .topics import require, shapes
+from .topics import require
 
 
 async def send(
@@ -46,12 +47,16 @@ async def send(
 
 async def tail(kafka: Kafka, topic: str, start: Start) -> AsyncGenerator[list[bytes]]:
     """The values on a topic, as they arrive. It joins no group and commits nothing."""
-    async with admin(kafka) as client:
-        require(topic, await shapes(client), "--output-topic")
-    consumer = AIOKafkaConsumer(topic, **kafka.client_options(), auto_offset_reset=start)
-    async with opened(consumer, kafka):
+    count = (await require(kafka, topic, "--output-topic")).partitions
+    async with opened(Consumer(kafka), kafka) as consumer:
+        consumer.subscribe([topic])
+        while len(consumer.assignment()) < count:
+            await asyncio.sleep(0.01)
+        await (consumer.seek_to_end() if start == "latest" else consumer.seek_to_beginning())
         while True:
-            fetched = await consumer.getmany(timeout_ms=1000)
+            epoch, fetched = consumer.epoch, await consumer.fetch()
+            if consumer.epoch != epoch:
+                await consumer.seek_to_beginning()
             yield [record.value for part in fetched.values() for record in part if record.value]
 
 

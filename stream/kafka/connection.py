@@ -3,23 +3,29 @@
 import asyncio
 import ssl
 from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Any
 
+from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.errors import (
+    ClusterAuthorizationFailedError,
+    GroupAuthorizationFailedError,
     IllegalSaslStateError,
     KafkaConnectionError,
     KafkaError,
     KafkaTimeoutError,
     SaslAuthenticationFailed,
+    TopicAuthorizationFailedError,
+    TransactionalIdAuthorizationFailed,
     UnsupportedSaslMechanismError,
 )
 from aiokafka.protocol.metadata import MetadataRequest
 
 from needrate.models import NeedrateError
 
+from .private.sender import stop_sending
 from .settings import Kafka
 
 CONNECT_SECONDS = 8
@@ -29,6 +35,16 @@ _CLOSE_SECONDS = 1
 
 class KafkaUnavailable(NeedrateError):
     """Kafka did not answer. Trying again later may work."""
+
+
+class KafkaBlocked(NeedrateError):
+    """A topic or an access right is missing. A process can wait while that is mended."""
+
+
+def lacks_right(right: str, kind: str, name: object) -> KafkaBlocked:
+    return KafkaBlocked(
+        f'Kafka denies this user {right} on the {kind} "{name}"; grant that right in its ACLs'
+    )
 
 
 def is_passing(error: BaseException) -> bool:
@@ -46,16 +62,17 @@ async def opened(client: Any, kafka: Kafka) -> AsyncIterator[Any]:
             try:
                 await client.start()
             except KafkaConnectionError:
-                await _find_the_cause(kafka)
+                await find_the_cause(kafka)
                 raise
         yield client
     except (KafkaError, TimeoutError) as error:
-        raise explain(error, kafka) from None
+        right = "Write" if isinstance(client, AIOKafkaProducer) else "Read"
+        raise explain(error, kafka, right) from None
     finally:
         await close(client)
 
 
-async def _find_the_cause(kafka: Kafka) -> None:
+async def find_the_cause(kafka: Kafka) -> None:
     """aiokafka only logs why it could not connect, so a wrong password looks like an outage."""
     where = f"Kafka at {kafka.servers}"
     for host, port, _ in collect_hosts(kafka.servers):
@@ -110,12 +127,32 @@ def admin(kafka: Kafka) -> Any:
 
 async def close(client: Any) -> None:
     """aiokafka flushes and says goodbye with no deadline, which hangs if the broker is away."""
-    with suppress(KafkaError, TimeoutError):
+    try:
         async with asyncio.timeout(_CLOSE_SECONDS):
             await (client.close() if isinstance(client, AIOKafkaAdminClient) else client.stop())
+    except (KafkaError, TimeoutError):
+        if isinstance(client, AIOKafkaProducer):
+            stop_sending(client)
+            await client.client.close()
 
 
-def explain(error: BaseException, kafka: Kafka) -> NeedrateError:
+def explain(error: BaseException, kafka: Kafka, right: str = "Read") -> NeedrateError:
+    """`right` is what the request needed of its topic."""
+    if isinstance(error, NeedrateError):
+        return error
+    named = error.args[0] if error.args else ""
+    named = '", "'.join(sorted(named)) if isinstance(named, set | list | tuple) else named
+    if isinstance(error, TopicAuthorizationFailedError):
+        return lacks_right(right, "topic", named)
+    if isinstance(error, GroupAuthorizationFailedError):
+        return lacks_right("Read", "group", named)
+    if isinstance(error, TransactionalIdAuthorizationFailed):
+        return lacks_right("Write", "transactional id", named)
+    if isinstance(error, ClusterAuthorizationFailedError):
+        return KafkaBlocked(
+            "Kafka denies this user Write on every topic; grant it on those that are written"
+            " (before Kafka 2.8, also IdempotentWrite on the cluster)"
+        )
     if is_passing(error):
         return KafkaUnavailable(
             f"can't reach Kafka at {kafka.servers} ({type(error).__name__}); check NEEDRATE_KAFKA"

@@ -1,33 +1,40 @@
 """A consumer that reads only committed records, and never skips any silently."""
 
 import asyncio
-import logging
+import math
+import time
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import (
     IllegalStateError,
+    KafkaError,
     KafkaTimeoutError,
     NoOffsetForPartitionError,
     OffsetOutOfRangeError,
 )
 
+from needrate.models import NeedrateError
+from needrate.registry.troubles import NOTICE_SECONDS, Troubles
+
+from .destinations import remade
+from .metadata import Metadata
 from .private.fetcher import as_stored
 from .records import Gap, Records
 from .settings import METADATA_SECONDS, Kafka
 
-log = logging.getLogger(__name__)
-
 _FETCH_RECORDS = 3500
 _FETCH_BYTES = 8 << 20
+_IDENTIFY_SECONDS = 1
 
 Lags = dict[TopicPartition, int | None]
 """How many offsets remain in each partition, as of the broker's last answer, if any."""
 
 
 class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
-    def __init__(self, kafka: Kafka, **options: Any) -> None:
+    def __init__(self, kafka: Kafka, troubles: Troubles | None = None, **options: Any) -> None:
         super().__init__(
             **kafka.client_options(),
             enable_auto_commit=False,
@@ -39,22 +46,62 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
             **options,
         )
         self.lags: Lags = {}
-        self.revokes = 0
-        """Whoever listens for rebalances counts them here."""
+        self.epoch = 0
+        """It rises whenever positions stop being valid: its owner must then set them again."""
+        self.topic_ids: dict[str, str] = {}
+        """Those that the positions are in."""
+        self.empty_since: float | None = None
+        """Since when fetches have brought nothing."""
+        self.metadata = Metadata(kafka)
+        self._loss = (troubles or Troubles()).loss
+        self._identified = -math.inf
         self._rewinding: dict[TopicPartition, asyncio.Task[None]] = {}
+
+    async def stop(self) -> None:
+        self.metadata.close()
+        await super().stop()
 
     async def fetch(self) -> Records:
         """Waits up to a second. A partition with no usable offset is read from its start."""
+        epoch, records = self.epoch, await self._fetch()
+        self.empty_since = None if records else self.empty_since or time.monotonic()
+        if time.monotonic() > self._identified + _IDENTIFY_SECONDS:
+            with suppress(NeedrateError, TimeoutError):  # A later look will put this right.
+                await asyncio.wait_for(self.identify(), _IDENTIFY_SECONDS)
+            self._identified = time.monotonic()
+        return records if self.epoch == epoch else {}
+
+    async def identify(self) -> None:
+        """An offset in a deleted topic would skip the first records of its successor."""
+        for name, topic in (await self.metadata.describe(self.topic_names())).items():
+            if topic.partitions and self.topic_ids.setdefault(name, topic.id) != topic.id:
+                self.topic_ids = self.topic_ids | {name: topic.id}
+                self.epoch += 1
+                self._loss.begin(remade(name), NOTICE_SECONDS)
+
+    def topic_names(self) -> set[str]:
+        return {*self.subscription(), *(source.topic for source in self.assignment())}
+
+    async def start_at(self, offsets: Mapping[TopicPartition, int | None]) -> None:
+        """None is a partition's start."""
+        for source in self.assignment() & offsets.keys():
+            if (offset := offsets[source]) is None:
+                self._rewind_soon(source)
+            else:
+                self.seek(source, offset)
+        await asyncio.sleep(0)  # So that each rewind has begun.
+
+    async def _fetch(self) -> Records:
         self.resume(*self.paused())
         try:
             records: Records = await self.getmany(timeout_ms=1000, max_records=_FETCH_RECORDS)
         except NoOffsetForPartitionError as error:
-            # Not awaited: each partition would wait behind the others' long polls.
-            if (partition := error.args[0]) not in self._rewinding:
-                self._rewinding[partition] = asyncio.create_task(self._rewind(partition))
+            self._rewind_soon(error.args[0])
             return {}
         except OffsetOutOfRangeError as error:
-            with suppress(IllegalStateError, KafkaTimeoutError):  # It will be raised again.
+            with suppress(
+                IllegalStateError, KafkaTimeoutError, NeedrateError
+            ):  # It will be raised again.
                 return await self._resume(*error.args[0].popitem())
             return {}
         self.lags = {partition: await self._lag(partition) for partition in self.assignment()}
@@ -70,26 +117,38 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
             return None
         return max(end - await self.position(partition), 0)
 
-    async def _rewind(self, partition: TopicPartition) -> None:
-        try:
-            with suppress(IllegalStateError):  # It has moved to another worker.
-                await self.seek_to_beginning(partition)
-        finally:
-            del self._rewinding[partition]
+    def _rewind_soon(self, partition: TopicPartition) -> None:
+        """Not awaited: each partition would wait behind the others' long polls."""
+
+        async def rewind() -> None:
+            try:
+                # It has moved to another worker, or else the rewind goes on in the background.
+                with suppress(IllegalStateError, KafkaError, TimeoutError):
+                    await self.seek_to_beginning(partition)
+            finally:
+                if self._rewinding.get(partition) is asyncio.current_task():
+                    del self._rewinding[partition]
+
+        self._rewinding[partition] = asyncio.create_task(rewind())
 
     async def _resume(self, partition: TopicPartition, wanted: int) -> Records:
-        revokes = self.revokes
+        epoch = self.epoch
         oldest = (await self.beginning_offsets([partition]))[partition]
-        if self.revokes != revokes:
+        await self.identify()
+        if self.epoch != epoch:
             return {}
         self.seek(partition, oldest)
         place = f'partition {partition.partition} of "{partition.topic}"'
         if wanted >= oldest:
-            log.warning("%s ends before offset %d, so it is read from its start", place, wanted)
+            self._loss.begin(
+                f"Kafka has lost records: {place} ends before offset {wanted}, so it is read from"
+                " its start. Check its replication, and unclean.leader.election.enable",
+                NOTICE_SECONDS,
+            )
             return {}
-        log.error(
-            "Retention deleted offsets %d to %d of %s before they were read; keep the topic"
-            " longer, or run more workers",
-            *(wanted, oldest - 1, place),
+        self._loss.begin(
+            f"Retention deleted offsets {wanted} to {oldest - 1} of {place} before they were read;"
+            " keep the topic longer, or run more workers",
+            NOTICE_SECONDS,
         )
         return {partition: [Gap(oldest - 1, lost=oldest - wanted)]}

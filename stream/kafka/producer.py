@@ -3,10 +3,12 @@
 import asyncio
 import logging
 import random
+import secrets
 import time
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import starmap
 from typing import Any
 
@@ -21,9 +23,12 @@ from aiokafka.errors import (
 )
 
 from needrate.models import NeedrateError
+from needrate.registry.troubles import Troubles
 
-from .connection import close, is_passing
+from .connection import close, explain, is_passing
+from .destinations import Destinations
 from .partitioning import partitions_for
+from .private.errors import InvalidRecord
 from .private.record_batch import RecordBatch
 from .record_format import ProducerRecord
 from .settings import METADATA_SECONDS, Kafka
@@ -36,6 +41,7 @@ RECORDS_PER_PRODUCER = 1 << 30
 _BATCH_BYTES = 900_000
 _RETRY_SECONDS = 0.5
 _REQUEST_SECONDS = 15
+_LOOK_SECONDS = 3
 _SLOW_SECONDS = 10
 _PRODUCER_OUT_OF_STEP = (OutOfOrderSequenceNumber, UnknownProducerId, ProducerFenced)
 
@@ -51,75 +57,130 @@ class TopicRecords:
     source: TopicPartition | None
     topic: str
     records: list[ProducerRecord]
+    instead: "Instead | None" = None
+    """Without this, a record that the topic refuses is tried until the topic is mended."""
+
+
+Instead = Callable[[ProducerRecord, str], Sequence[TopicRecords]]
+"""What to write in place of a record that its topic refuses, for this reason."""
+
+
+@dataclass
+class _Queue:
+    records: list[ProducerRecord] = field(default_factory=list)
+    sent: int = 0
+    most: int | None = None
+    """Records in a batch, while looking for the one that a topic refuses."""
+
+
+@dataclass
+class Delivery:
+    writes: list[TopicRecords]
+    unsorted: list[TopicRecords]
+    queues: dict[TopicPartition, _Queue] = field(default_factory=lambda: defaultdict(_Queue))
+    began: float = field(default_factory=time.monotonic)
+
+    @property
+    def topics(self) -> set[str]:
+        return {each.topic for each in self.writes}
+
+
+class _SendAgain(Exception):
+    """What was wrong has been dealt with."""
 
 
 class Producer:
     """Takes one delivery at a time."""
 
-    def __init__(self, kafka: Kafka) -> None:
-        self._kafka = kafka
+    def __init__(self, kafka: Kafka, troubles: Troubles | None = None) -> None:
+        troubles = troubles or Troubles()
+        self._kafka, self._destinations = kafka, Destinations(kafka, troubles.loss)
+        self._trouble = troubles.new("output", "Kafka takes writes again")
         self._producer: Any = None
+        self._options: dict[str, Any] = {}
         self._sent = 0
         self._batch_bytes: dict[str, int] = defaultdict(lambda: _BATCH_BYTES)
+        self._need_keys: set[str] = set()
 
     async def deliver(self, writes: Sequence[TopicRecords]) -> None:
-        """Waits for as long as the broker is away. Raises NeedrateError if it refuses for good."""
-        if not writes:
-            return
-        topics = " and ".join(sorted({f'"{each.topic}"' for each in writes}))
-        reminder = asyncio.get_running_loop().call_later(
-            _SLOW_SECONDS, log.warning, "Still waiting for Kafka to accept a write to %s", topics
-        )
-        try:
-            await self._deliver(writes)
-        except KafkaError as error:
-            raise NeedrateError(
-                f"Kafka refused a write to {topics} ({error}). Nothing past it is committed; mend"
-                " the topic's settings or access rights, and start again"
-            ) from None
-        finally:
-            reminder.cancel()
+        """Waits for as long as Kafka is away or refuses them, and says why."""
+        if writes:
+            await self._deliver(Delivery(list(writes), list(writes)))
 
-    async def _deliver(self, writes: Sequence[TopicRecords]) -> None:
-        queues = None
+    async def close(self) -> None:
+        producer, self._producer = self._producer, None
+        self._destinations.close()
+        if producer is not None:
+            await close(producer)
+
+    async def _deliver(self, delivery: Delivery) -> None:
         while True:
             try:
-                if self._producer is None or self._sent > RECORDS_PER_PRODUCER:
-                    await self._connect()
-                if queues is None:
-                    queues = await self._sort(writes)
-                sends = starmap(self._send, queues.items())
-                outcomes = await asyncio.gather(*sends, return_exceptions=True)
-                for outcome in outcomes:
-                    if isinstance(outcome, BaseException):
-                        raise outcome
-                if all(outcomes):
-                    return
-            except KafkaError as error:
-                if not is_passing(error) and not isinstance(error, _PRODUCER_OUT_OF_STEP):
-                    raise
+                await self._watched(delivery)
+                return self._trouble.end()
+            except _SendAgain:
+                pass
+            except (KafkaError, NeedrateError, OSError) as error:
                 log.debug("Sending again after %r", error)
+                is_usual = is_passing(error) or isinstance(error, _PRODUCER_OUT_OF_STEP)
+                if not is_usual or time.monotonic() > delivery.began + _SLOW_SECONDS:
+                    self._report(delivery, str(explain(error, self._kafka, "Write")))
                 await asyncio.sleep(_RETRY_SECONDS)
             # After a failed batch, an idempotent producer's sequence numbers are out of step.
             await self.close()
 
-    async def close(self) -> None:
-        producer, self._producer = self._producer, None
-        if producer is not None:
-            await close(producer)
+    async def _watched(self, delivery: Delivery) -> None:
+        """aiokafka retries in silence and without end, even if the topic is gone."""
+        attempt = asyncio.create_task(self._attempt(delivery))
+        try:
+            while not (await asyncio.wait([attempt], timeout=_LOOK_SECONDS))[0]:
+                cause = "Kafka does not answer"
+                with suppress(NeedrateError, TimeoutError):
+                    async with asyncio.timeout(_LOOK_SECONDS):
+                        if await self._destinations.have_changed(delivery.topics):
+                            raise _SendAgain
+                    cause = self._destinations.cause_of_wait(delivery.topics)
+                if time.monotonic() > delivery.began + _SLOW_SECONDS and not attempt.done():
+                    self._report(delivery, cause)
+            attempt.result()
+        finally:
+            attempt.cancel()
 
-    async def _connect(self) -> None:
+    def _report(self, delivery: Delivery, cause: str) -> None:
+        topics = " and ".join(f'"{topic}"' for topic in sorted(delivery.topics))
+        self._trouble.begin(f"Still waiting for Kafka to accept a write to {topics}: {cause}")
+
+    async def _attempt(self, delivery: Delivery) -> None:
+        await self._connect(delivery)
+        await self._send_all(delivery)
+
+    async def _connect(self, delivery: Delivery) -> None:
+        if self._producer and self._sent <= RECORDS_PER_PRODUCER:
+            return
         await self.close()
+        sources = {each.source.topic for each in delivery.writes if each.source}
+        await self._destinations.prepare(delivery.topics, sources)
         self._sent = 0
         self._producer = AIOKafkaProducer(
-            **self._kafka.client_options(),
+            **self._kafka.client_options() | self._options,
             enable_idempotence=True,
             request_timeout_ms=_REQUEST_SECONDS * 1000,
             metadata_max_age_ms=METADATA_SECONDS * 1000,
         )
         await self._producer.start()
 
-    async def _sort(
+    async def _send_all(self, delivery: Delivery) -> None:
+        if delivery.unsorted:
+            for to, records in (await self._sorted(delivery.unsorted)).items():
+                queue = delivery.queues[to]
+                queue.records[queue.sent : queue.sent] = records
+            delivery.unsorted = []
+        sends = starmap(self._send, [(delivery, *each) for each in delivery.queues.items()])
+        for outcome in await asyncio.gather(*sends, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+
+    async def _sorted(
         self, writes: Sequence[TopicRecords]
     ) -> dict[TopicPartition, list[ProducerRecord]]:
         """Keep the input's partition number if both topics have as many; else go by the key."""
@@ -138,24 +199,43 @@ class Producer:
                 queues[each.topic, home % size if record.key is None else number].append(record)
         return {TopicPartition(*to): queue for to, queue in queues.items()}
 
-    async def _send(self, to: TopicPartition, queue: list[ProducerRecord]) -> bool:
-        """Empties `queue` as the broker acknowledges it, so that a retry sends only the rest.
-
-        Gives False if a batch was too large for the topic, and a smaller one is worth trying.
-        """
-        while queue:
-            batch = RecordBatch(queue, self._batch_bytes[to.topic])
-            count = batch.record_count()
+    async def _send(self, delivery: Delivery, to: TopicPartition, queue: _Queue) -> None:
+        topic = to.topic
+        for record in queue.records if topic in self._need_keys else ():
+            if record.key is None:
+                record.key = secrets.token_hex(16).encode()
+        while rest := queue.records[queue.sent :][: queue.most]:
+            batch = RecordBatch(rest, self._batch_bytes[topic], bool(self._options))
+            # A topic that was made again may have fewer partitions.
+            number = to.partition % len(await self._producer.partitions_for(topic))
             try:
-                await (await self._producer.send_batch(batch, to.topic, partition=to.partition))
-            except (MessageSizeTooLargeError, RecordListTooLargeError):
-                if count > 1:
-                    self._batch_bytes[to.topic] = batch.size() // 2
-                elif queue[0].if_too_large:
-                    queue[0] = queue[0].if_too_large
-                else:
-                    raise
-                return False
-            self._sent += count
-            del queue[:count]
-        return True
+                await (await self._producer.send_batch(batch, topic, partition=number))
+            except (MessageSizeTooLargeError, RecordListTooLargeError, InvalidRecord) as error:
+                self._narrow(delivery, topic, queue, batch, error)
+                raise _SendAgain from None
+            self._sent += batch.record_count()
+            queue.sent += batch.record_count()
+
+    def _narrow(
+        self, delivery: Delivery, topic: str, queue: _Queue, batch: RecordBatch, error: KafkaError
+    ) -> None:
+        """One step toward the record that the topic refuses, which then makes way for another."""
+        count, is_invalid = batch.record_count(), isinstance(error, InvalidRecord)
+        refused = queue.records[queue.sent : queue.sent + count]
+        if is_invalid and any(record.key is None for record in refused):
+            log.warning('"%s" is compacted, so records that have no key get a random one', topic)
+            self._need_keys.add(topic)
+        elif count > 1 and is_invalid:
+            queue.most = count // 2
+        elif count > 1:
+            self._batch_bytes[topic] = batch.size() // 2
+        else:
+            cause = "as invalid" if is_invalid else f"for its {batch.size():,} bytes"
+            cause = f'the topic "{topic}" refuses a record {cause}'
+            own = next(w for w in delivery.writes if any(r is refused[0] for r in w.records))
+            if own.instead is None:
+                raise NeedrateError(f"{cause}; raise its max.message.bytes, or check its settings")
+            del queue.records[queue.sent]
+            queue.most, others = None, own.instead(refused[0], cause)
+            delivery.writes += others
+            delivery.unsorted += others

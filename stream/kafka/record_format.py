@@ -47,7 +47,6 @@ class ProducerRecord(Struct, gc=False):
     headers: bytes
     """As `encode_headers` gives them."""
     timestamp_ms: int
-    if_too_large: "ProducerRecord | None" = None
 
 
 def encode_records(records: Sequence[ProducerRecord], most_bytes: int) -> tuple[list[bytes], int]:

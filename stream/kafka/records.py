@@ -47,3 +47,8 @@ def milliseconds(timestamp: int) -> int:
     while timestamp >= 10**14:
         timestamp //= 1000
     return max(timestamp * 1000 if timestamp < 10**11 else timestamp, 0)
+
+
+def offset_field(source: TopicPartition, topic_id: str) -> str:
+    """The name under which Redis keeps how far a partition has been read."""
+    return ":".join(filter(None, ["offset", source.topic, str(source.partition), topic_id]))

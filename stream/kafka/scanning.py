@@ -6,11 +6,11 @@ from datetime import datetime
 
 from aiokafka import TopicPartition
 
-from .connection import KafkaUnavailable, admin, opened
+from .connection import KafkaUnavailable, opened
 from .consumer import Consumer
-from .records import Records
+from .records import Records, milliseconds
 from .settings import Kafka
-from .topics import require, shapes
+from .topics import require
 
 _SILENCE_SECONDS = 15
 
@@ -18,18 +18,18 @@ _SILENCE_SECONDS = 15
 async def scan(
     kafka: Kafka, topic: str, flag: str, since: datetime | None = None
 ) -> AsyncIterator[Records]:
-    """Yields only records with a value. `flag` is the option that names the topic."""
-    async with admin(kafka) as client:
-        shape = require(topic, await shapes(client), flag)
+    """Yields only records with a value. `flag` is the option that names the topic.
+
+    Kafka's own search by time would skip records whose time is in another unit, or missing.
+    """
+    shape = await require(kafka, topic, flag)
     partitions = [TopicPartition(topic, number) for number in range(shape.partitions)]
     since_ms = max(int(since.timestamp() * 1000), 0) if since else 0
     async with opened(Consumer(kafka), kafka) as consumer:
         consumer.assign(partitions)
         ends = await consumer.end_offsets(partitions)
         starts = await consumer.beginning_offsets(partitions)
-        if since:
-            found = await consumer.offsets_for_times(dict.fromkeys(partitions, since_ms))
-            starts = {part: at.offset if at else ends[part] for part, at in found.items()}
+        await consumer.identify()
         for partition, start in starts.items():
             consumer.seek(partition, start)
         unread = {partition for partition in partitions if starts[partition] < ends[partition]}
@@ -46,10 +46,10 @@ async def scan(
                         for record in got
                         if record.value is not None
                         and record.offset < ends[part]
-                        and (not since or record.timestamp >= since_ms)
+                        and (not since or (milliseconds(record.timestamp) or since_ms) >= since_ms)
                     ]
                     for part, got in fetched.items()
                 }
                 heard = time.monotonic()
-            elif time.monotonic() > heard + _SILENCE_SECONDS:
+            elif consumer.epoch or time.monotonic() > heard + _SILENCE_SECONDS:
                 raise KafkaUnavailable(f'Kafka stopped sending "{topic}"; run this again')

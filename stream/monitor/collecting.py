@@ -11,19 +11,23 @@ from typing import Any
 import msgspec
 
 from needrate.models import Model
+from needrate.registry.store import Registry
 from needrate.rollout.join import Order
 from needrate.scoring.decoding.decoder import ProfileDecoder
 from needrate.scoring.decoding.keys import TEXT_KEY_HEADER, KeyIds, read_key
 from needrate.scoring.decoding.mapping import FIELDS, FieldMapping
 from needrate.scoring.decoding.mapping_check import MappingCheck
 from needrate.scoring.events import EnrichedEvent, ProfileEvent
-from needrate.stream.kafka.connection import admin
+from needrate.store.customers import CustomerStore
+from needrate.store.products import ProductStore
+from needrate.stream.kafka.connection import lacks_right
+from needrate.stream.kafka.producer import now_ms
+from needrate.stream.kafka.records import milliseconds
 from needrate.stream.kafka.scanning import scan
 from needrate.stream.kafka.settings import Kafka, Topics
-from needrate.stream.kafka.topics import shapes
+from needrate.stream.kafka.topics import describe
 
 from .ratings import NOT_A_RATING, Feedback, FeedbackReader, Purchase, customer_of, is_rating
-from .training_rows import Stored
 from .training_table import Collected, TableBuilder
 
 _REASONS = {
@@ -37,24 +41,30 @@ _decode_enriched = msgspec.json.Decoder(EnrichedEvent).decode
 
 class Collector:
     def __init__(
-        self, model: Model, kafka: Kafka, topics: Topics, mapping: FieldMapping, stored: Stored
+        self, model: Model, kafka: Kafka, topics: Topics, mapping: FieldMapping, registry: Registry
     ) -> None:
         self._mapping = replace(mapping, only_where_present=True)
-        self._model, self._kafka, self._topics, self._stored = model, kafka, topics, stored
+        self._model, self._kafka, self._topics = model, kafka, topics
+        self._customers, self._stored = CustomerStore(registry), ProductStore(registry).records
+        self._forgotten: dict[str, int] = {}
         self.check = MappingCheck(mapping, FIELDS)
 
     async def collect(self, since: datetime | None) -> Collected:
         ratings, rejected = await self._ratings(since)
         table = TableBuilder(self._model, ratings, self._mapping, self._stored)
-        async with admin(self._kafka) as client:
-            existing = await shapes(client)
+        optional = await describe(self._kafka, [self._topics.http_profiles, self._topics.enriched])
+        existing = [name for name, topic in optional.items() if topic.partitions]
+        hidden = [lacks_right("Read", "topic", n) for n, one in optional.items() if one.is_hidden]
         async for customer, order, event in self._profiles(existing):
-            table.add_visit(customer, order, event)
+            if order[0] > self._forgotten.get(customer, -1):
+                table.add_visit(customer, order, event)
         if self._topics.enriched in existing:
             async for order, enriched in self._enriched():
-                table.add_enriched(order, enriched)
+                if order[0] > self._forgotten.get(enriched.customer_id, -1):
+                    table.add_enriched(order, enriched)
         collected = table.build()
-        return replace(collected, left_out=rejected + collected.left_out)
+        notes = [*collected.notes, *(f"Visits may be missing: {error}" for error in hidden)]
+        return replace(collected, left_out=rejected + collected.left_out, notes=notes)
 
     async def _ratings(self, since: datetime | None) -> tuple[list[Feedback], Counter[str]]:
         """The valid ones, and how many of the others there are for each reason."""
@@ -66,20 +76,24 @@ class Collector:
         ):
             fetched = [one for part in records.values() for one in part]
             self.check.see(record.value for record in fetched)
-            for _, rating in reader.read(fetched):
+            for rating in map(reader.read, fetched):
                 if isinstance(rating, Feedback):
+                    rating.time = rating.time or now_ms()
                     valid.append(rating)
                 elif isinstance(rating, Purchase):
                     rejected["purchases, which have no rating"] += 1
                 elif rating is not NOT_A_RATING:
                     rejected[_REASONS.get(rating.kind, "malformed")] += 1
-        return valid, rejected
+        self._forgotten = self._customers.forgotten(list({one.customer for one in valid}))
+        kept = [one for one in valid if one.time > self._forgotten.get(one.customer, 0)]
+        rejected["by customers who were forgotten"] = len(valid) - len(kept)
+        return kept, +rejected
 
     async def _enriched(self) -> AsyncIterator[tuple[Order, EnrichedEvent]]:
         async for fetched in scan(self._kafka, self._topics.enriched, "--input-topic"):
             for source, records in fetched.items():
                 for record in records:
-                    with suppress(ValueError):  # It was too large, and has been emptied.
+                    with suppress(ValueError):  # Another program shares the topic.
                         event = _decode_enriched(record.value)
                         yield (record.timestamp, record.offset, str(source)), event
 
@@ -97,7 +111,8 @@ class Collector:
                     else:
                         self.check.see(record.value for record in records)
                     for customer, record, event in self._visits(decoder, topic, records):
-                        yield customer, (record.timestamp, record.offset, str(source)), event
+                        order = milliseconds(record.timestamp), record.offset, str(source)
+                        yield customer, order, event
 
     def _visits(
         self, decoder: ProfileDecoder, topic: str, records: list[Any]

@@ -16,8 +16,9 @@ from needrate.store.customers import digest_of, forgetting
 # Compare-and-set: it writes only if no record is missing and each is as it was read. So the sums
 # hold every customer exactly once, through crashes, replays and a second monitor.
 _WRITE = """
-local counts, customers, last_seen = unpack(KEYS)
-local scope_id, records, additions, maxima, horizon, forgets = unpack(cmsgpack.unpack(ARGV[1]))
+local counts, customers, last_seen, ratings = unpack(KEYS)
+local scope_id, records, additions, maxima, horizon, forgets, seen, outcomes =
+  unpack(cmsgpack.unpack(ARGV[1]))
 if redis.call('HGET', counts, 'subject') ~= scope_id
     or tonumber(redis.call('HGET', counts, 'forgets') or 0) ~= forgets
     or redis.call('HLEN', customers) ~= tonumber(redis.call('HGET', counts, 'stored') or 0) then
@@ -26,6 +27,12 @@ end
 for _, record in ipairs(records) do
   if (redis.call('HGET', customers, record[1]) or '') ~= record[2] then return 0 end
 end
+for name, offset in pairs(seen) do
+  if (redis.call('HGET', ratings, name) or '0') ~= offset then return 0 end
+end
+-- This write is refused if Redis is full, and nothing has been written before it.
+redis.call('HSET', counts, 'subject', scope_id)
+for name, amount in pairs(outcomes) do redis.call('HINCRBY', ratings, name, amount) end
 for _, record in ipairs(records) do
   redis.call('HSET', customers, record[1], record[3])
   redis.call('ZADD', last_seen, 'GT', record[4], record[1])
@@ -61,6 +68,8 @@ class Snapshot:
     """Of the customers that were asked for; empty for a new one."""
     forgotten_ms: dict[str, int]
     """When any of them were forgotten. Their events up to then must not be recorded."""
+    outcomes: Counts
+    """What became of all ratings ever read, and the offsets up to which that is counted."""
 
 
 @dataclass
@@ -74,6 +83,10 @@ class Update:
     additions: Counts = field(default_factory=Counts)
     maxima: dict[str, int] = field(default_factory=dict)
     """Offsets and the watermark, which only ever rise."""
+    seen: dict[str, int] = field(default_factory=dict)
+    """The offsets in the snapshot's outcomes."""
+    outcomes: Counts = field(default_factory=Counts)
+    """To be added to those."""
 
 
 class IntervalPoint(msgspec.Struct):
@@ -88,18 +101,22 @@ class IntervalPoint(msgspec.Struct):
 class CountStore:
     def __init__(self, registry: Registry, keys: CountKeys) -> None:
         self._client, self._keys = registry.client, keys
-        self._forgotten = registry.keys.forgotten
+        self._forgotten, self._ratings = registry.keys.forgotten, registry.keys.ratings
 
     def read(self, customers: Sequence[str] = ()) -> Snapshot:
-        with translated_errors(self._client), self._client.pipeline() as reads:
-            reads.hgetall(self._keys.counts).hlen(self._keys.customers)
-            if customers:
-                reads.hmget(self._keys.customers, customers)
-                reads.hmget(self._forgotten, list(map(digest_of, customers)))
-            fields, stored, *found = reads.execute()
+        """Not in a MULTI, which a full Redis refuses. A write checks what was read anyway."""
+        while True:
+            with translated_errors(self._client), self._client.pipeline(False) as reads:
+                reads.hgetall(self._keys.counts).hgetall(self._ratings).hlen(self._keys.customers)
+                if customers:
+                    reads.hmget(self._keys.customers, customers)
+                    reads.hmget(self._forgotten, list(map(digest_of, customers)))
+                fields, outcomes, stored, *found, after = reads.hgetall(self._keys.counts).execute()
+            if stored == int(fields.get(b"stored", 0)) or fields == after:
+                break
         held, marks = found or ((), ())
         scope_id = fields.pop(b"subject", None)
-        counts = Counts({name.decode(): int(count) for name, count in fields.items()})
+        counts = _counts(fields)
         records = [record.decode() if record else "" for record in held]
         is_whole = scope_id and stored == counts["stored"]
         return Snapshot(
@@ -111,6 +128,7 @@ class CountStore:
                 for one, mark in zip(customers, marks, strict=True)
                 if mark
             },
+            _counts(outcomes),
         )
 
     def write(self, scope_id: str, update: Update) -> bool:
@@ -119,9 +137,12 @@ class CountStore:
         def as_text(numbers: Mapping[str, int]) -> dict[str, str]:
             return {name: str(number) for name, number in numbers.items()}  # Lua has only floats.
 
-        keys = self._keys.counts, self._keys.customers, self._keys.last_seen
+        keys = self._keys.counts, self._keys.customers, self._keys.last_seen, self._ratings
         numbers = as_text(update.additions), as_text(update.maxima), f"({update.horizon_ms}"
-        packed = msgspec.msgpack.encode((scope_id, update.records, *numbers, update.forgets))
+        ratings = as_text(update.seen), as_text(update.outcomes)
+        packed = msgspec.msgpack.encode(
+            (scope_id, update.records, *numbers, update.forgets, *ratings)
+        )
         with translated_errors(self._client):
             return bool(self._client.eval(_WRITE, len(keys), *keys, packed))
 
@@ -142,3 +163,7 @@ class CountStore:
             point = IntervalPoint(datetime.now(UTC), customers, ratings, interval)
             with translated_errors(self._client):
                 self._client.rpush(self._keys.intervals, msgspec.json.encode(point))
+
+
+def _counts(fields: Mapping[bytes, bytes]) -> Counts:
+    return Counts({name.decode(): int(count) for name, count in fields.items()})

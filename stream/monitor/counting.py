@@ -1,5 +1,6 @@
 """From fetched predictions and ratings to an update of the counts in Redis."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +18,8 @@ from needrate.scoring.decoding.mapping_check import MappingCheck
 from needrate.scoring.deployed import SHORT_DIGEST
 from needrate.scoring.events import Rejection, to_json
 from needrate.scoring.ids import NO_CUSTOMER
-from needrate.stream.kafka.records import milliseconds
+from needrate.stream.kafka.producer import now_ms
+from needrate.stream.kafka.records import Gap, offset_field
 
 from .count_store import Snapshot, Update
 from .ratings import NOT_A_RATING, Feedback, FeedbackReader, Purchase
@@ -67,15 +69,14 @@ class Scope:
 class Fetched:
     source: TopicPartition
     records: list[Any]
-    """Those with a value."""
     offsets: range
     progress_ms: int
     """The event time up to which every partition has been read."""
+    topic_id: str = ""
 
     @property
     def offset_field(self) -> str:
-        """The field of the counts that says how far this partition has been counted."""
-        return f"offset:{self.source.topic}:{self.source.partition}"
+        return offset_field(self.source, self.topic_id)
 
 
 class FetchedEvents:
@@ -96,24 +97,29 @@ class FetchedEvents:
         """All who were served, whether they are counted or not."""
         self._offsets: dict[tuple[str, str], list[int]] = defaultdict(list)
         """By partition's offset field and by counter, the offsets of the records to count."""
+        self._outcomes: list[tuple[str, int, Feedback | Counter[str]]] = []
+        """Each record of the feedback topic, after its partition's offset field and its offset."""
+        self._ends: dict[str, int] = {}
         for fetched in fetches:
             if fetched.source.topic == settings.topics.feedback_topic:
+                self._ends[fetched.offset_field] = fetched.offsets.stop
                 reader = FeedbackReader(scope.ratings, settings.mapping, settings.topics, check)
                 self._add_ratings(fetched, reader)
             else:
                 self._add_predictions(fetched)
 
-    def update(self, snapshot: Snapshot, window_ms: int, now_ms: int) -> Update:
+    def update(self, snapshot: Snapshot, window_ms: int, now: int) -> Update:
         """Given the same events again, this changes nothing."""
         counted = snapshot.counts
-        watermark = max(counted["watermark"], min(self._fetches[-1].progress_ms, now_ms))
+        watermark = max(counted["watermark"], min(self._fetches[-1].progress_ms, now))
         update = Update(watermark - window_ms, counted["forgets"])
         update.maxima = {each.offset_field: each.offsets.stop for each in self._fetches}
         update.maxima["watermark"] = watermark
-        for (offset_field, name), offsets in self._offsets.items():
-            update.additions[name] += sum(map(counted[offset_field].__le__, offsets))
+        for (field, name), offsets in self._offsets.items():
+            update.additions[name] += sum(map(counted[field].__le__, offsets))
 
         expired_ms = counted["watermark"] - window_ms
+        new_ratings = self._account(snapshot, update, expired_ms)
         satisfied = set(map(key_of, self._scope.ratings.satisfied))
         additions = update.additions
         enrolled: list[str] = []  # Most have rated nothing, and are quicker counted together.
@@ -122,32 +128,70 @@ class FetchedEvents:
             customer = _decode_customer(old) if old else Customer(exact_ids=True)
             if old:
                 additions.subtract(customer.counts(satisfied, window_ms))
-            latest, forgotten_ms = -1, snapshot.forgotten_ms.get(customer_id, -1)
+            latest, earliest = -1, math.inf
+            forgotten_ms = snapshot.forgotten_ms.get(customer_id, -1)
             for time, offset, event in events:
-                if time >= expired_ms and milliseconds(time) > forgotten_ms:
+                if time >= expired_ms and time > forgotten_ms:
                     latest = max(latest, time)
+                    earliest = earliest if type(event) is Feedback else min(earliest, time)
                     _add_to_record(customer, time, offset, event)
+            customer.trim()
+            if customer.unjoined or customer_id in new_ratings:
+                own = new_ratings.get(customer_id, [])
+                update.outcomes.update(customer.account(own, earliest, window_ms))
             if customer.ratings:
                 additions.update(customer.counts(satisfied, window_ms))
             else:
                 enrolled += customer.served
             if latest >= 0:
                 new = to_json(customer).decode()
-                update.records.append((customer_id, old, new, str(min(latest, now_ms))))
+                update.records.append((customer_id, old, new, str(min(latest, now))))
         additions.update({f"{arm}:customers": n for arm, n in Counter(enrolled).items()})
         return update
 
-    def _add_ratings(self, fetched: Fetched, reader: FeedbackReader) -> None:
-        for offset, event in reader.read(fetched.records):
-            if event is SKIPPED or event is NOT_A_RATING:
-                self._offsets[fetched.offset_field, "skipped"].append(offset)
-            elif isinstance(event, Rejection):
-                self._offsets[fetched.offset_field, "malformed"].append(offset)
-                self.rejections.append(("{}:{}:{}".format(*fetched.source, offset), event))
-            elif isinstance(event, Purchase):
-                self._offsets[fetched.offset_field, "purchases"].append(offset)
+    def _account(
+        self, snapshot: Snapshot, update: Update, expired_ms: int
+    ) -> dict[str, list[tuple[str, Rated]]]:
+        """Counts what needs no customer's record. Gives the other new ratings, by customer."""
+        seen, new = snapshot.outcomes, defaultdict(list)
+        for name, end in self._ends.items():
+            update.seen[name], update.outcomes[name] = seen[name], max(end - seen[name], 0)
+        for name, offset, event in self._outcomes:
+            if offset < seen[name]:
+                continue
+            if not isinstance(event, Feedback):
+                update.outcomes.update(event)
+            elif event.time < expired_ms:
+                update.outcomes["too late"] += 1
+            elif event.time <= snapshot.forgotten_ms.get(event.customer, -1):
+                update.outcomes["no prediction"] += 1
             else:
-                self.by_customer[event.customer].append((event.time, offset, event))
+                new[event.customer].append((event.product, _rated(event)))
+        return new
+
+    def _add_ratings(self, fetched: Fetched, reader: FeedbackReader) -> None:
+        name = fetched.offset_field
+
+        def count(offset: int, outcome: str) -> None:
+            self._outcomes.append((name, offset, Counter([outcome])))
+            self._offsets[name, outcome].append(offset)
+
+        for record in fetched.records:
+            if isinstance(record, Gap):
+                self._outcomes.append((name, record.offset, Counter(lost=record.lost)))
+                continue
+            event = reader.read(record)
+            if event is SKIPPED or event is NOT_A_RATING:
+                count(record.offset, "skipped")
+            elif isinstance(event, Rejection):
+                count(record.offset, "malformed")
+                self.rejections.append(("{}:{}:{}".format(*fetched.source, record.offset), event))
+            elif isinstance(event, Purchase):
+                count(record.offset, "purchases")
+            else:
+                event.time = event.time or now_ms()
+                self._outcomes.append((name, record.offset, event))
+                self.by_customer[event.customer].append((event.time, record.offset, event))
 
     def _add_predictions(self, fetched: Fetched) -> None:
         scope = self._scope
@@ -158,7 +202,7 @@ class FetchedEvents:
         for record in fetched.records:
             try:
                 event = _decode_prediction_event(record.value)
-            except (ValueError, RecursionError):  # Another program shares the topic.
+            except (ValueError, TypeError, RecursionError):  # It has no value, or is not ours.
                 continue
             if event.model != scope.name:
                 continue
@@ -176,9 +220,13 @@ class FetchedEvents:
                 self.by_customer[event.customer_id].append((time, offset, event))
 
 
+def _rated(rating: Feedback) -> Rated:
+    return Rated(rating.time, rating.offset, key_of(rating.label))
+
+
 def _add_to_record(customer: Customer, time: int, offset: int, event: _Event) -> None:
     if isinstance(event, Feedback):
-        customer.rate(event.product, Rated(time, offset, key_of(event.label)))
+        customer.rate(event.product, _rated(event))
         return
     customer.served.setdefault(event.arm, {})  # Enrolled, even if no product was asked about.
     for one in event.predictions:

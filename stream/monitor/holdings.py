@@ -46,7 +46,7 @@ class Holdings(BaseModel):
 def holdings(registry: Registry, customer: str) -> Holdings:
     store = CustomerStore(registry)
     facts, left = list(store.record(customer).facts()), store.expires_in(customer)
-    forgotten_ms = store.forgotten_ms(customer)
+    forgotten_ms = store.forgotten([customer]).get(customer)
     attributes, ratings, purchases = (
         [_entry(fact.name, fact.value, fact.time) for fact in facts if fact.kind == kind]
         for kind in ("attribute", "rating", "purchase")

@@ -3,24 +3,31 @@
 import asyncio
 import logging
 from collections.abc import AsyncGenerator, Callable
+from contextlib import AsyncExitStack
 from functools import partial
 
+from aiohttp import web
 from aiokafka import TopicPartition
 
+from needrate.models import NeedrateError
 from needrate.registry.connection import RedisUnavailable
-from needrate.registry.presence import Process, keep_announcing
+from needrate.registry.presence import keep_announcing
 from needrate.registry.store import Registry
+from needrate.registry.troubles import Trouble
 from needrate.stream.kafka.availability import KafkaWatch
-from needrate.stream.kafka.connection import admin
+from needrate.stream.kafka.groups import committed_offsets, fits, prepare_group
 from needrate.stream.kafka.private.faust_app import FetchApp
-from needrate.stream.kafka.records import Handled, Records
+from needrate.stream.kafka.records import Handled, Records, milliseconds, offset_field
 from needrate.stream.kafka.settings import Kafka
-from needrate.stream.kafka.topics import prepare_group, prepare_topics
+from needrate.stream.kafka.topics import describe, prepare_topics
 from needrate.stream.service import first_to_end, run_until_signalled
+from needrate.stream.vitals import Vitals
+from needrate.stream.web import Http, listening
 
 from .counting import Fetched
 from .remembering import Rememberer
 from .settings import MonitorSettings
+from .status import rating_outcomes
 from .tracking import Tracker
 
 log = logging.getLogger(__name__)
@@ -30,97 +37,122 @@ _POLL_SECONDS = 0.5
 
 class Monitor:
     def __init__(
-        self, registry: Registry, kafka: Kafka, group: str, settings: MonitorSettings
+        self,
+        registry: Registry,
+        kafka: Kafka,
+        group: str,
+        settings: MonitorSettings,
+        http: Http | None = None,
     ) -> None:
-        self._registry, self._kafka, self._group = registry, kafka, group
+        self._registry, self._kafka, self._group, self._http = registry, kafka, group, http
         self._topics = topics = settings.topics
         self._sources = [topics.output_topic, topics.shadow, topics.feedback_topic]
-        self._tracker = Tracker(registry, settings)
-        self._rememberer = (
-            Rememberer(registry, kafka, settings, self._retry_redis)
-            if settings.remembering
-            else None
+        self._vitals = vitals = Vitals("monitor", registry.name)
+        self._tracker = Tracker(registry, settings, vitals)
+        self._watch = KafkaWatch(kafka, vitals.troubles)
+        self._counting, self._checking, storing = (
+            partial(self._retry, vitals.troubles.new("redis", "Redis answers")) for _ in range(3)
         )
-        self._app: FetchApp | None = None
+        self._rememberer = settings.remembering and Rememberer(
+            registry, kafka, settings, storing, vitals
+        )
         self._times: dict[TopicPartition, int] = {}
-        self._redis_answers = True
+        self._ratings = vitals.gauge("ratings", "What became of all ratings read.", "outcome")
+        self._is_live = self._has_started = False
+        vitals.up.labels("kafka").set_function(lambda: self._watch.answers)
+        vitals.up.labels("redis").set_function(lambda: "redis" not in vitals.troubles.current())
 
     def run(self) -> None:
         run_until_signalled(self._run(), self._kafka)
 
     async def _run(self) -> None:
-        try:
-            await first_to_end(
-                self._consume(),
-                self._keep_checking_rollout(),
-                keep_announcing(self._registry, self._describe),
-            )
-        finally:
-            if self._app:
-                await self._app.finish()
+        vitals = self._vitals
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._finish)
+            if self._http:
+                vitals.add_routes(routes := web.Application(), self._unready, lambda: None)
+                address = await stack.enter_async_context(listening(routes, self._http))
+                log.info("Listening on %s", address)
+            announcing = keep_announcing(self._registry, vitals.heartbeat, vitals.troubles)
+            await first_to_end(self._consume(), self._keep_checking(), announcing)
+
+    async def _finish(self) -> None:
+        if self._vitals.app:
+            await self._vitals.app.finish()
+
+    def _unready(self) -> str:
+        trouble = self._vitals.troubles.current().get("redis")
+        return trouble or ("" if self._is_live else "no version is live")
 
     async def _consume(self) -> None:
-        watch = KafkaWatch(self._kafka)
-        await watch.insist(self._prepare)
-        if not await self._retry_redis(self._registry.deployment):
+        await self._watch.insist(self._prepare)
+        if not await self._counting(self._registry.deployment):
             log.warning('No version of "%s" is live; waiting for one', self._registry.name)
-            while not await self._retry_redis(self._registry.deployment):
-                await asyncio.sleep(_POLL_SECONDS)
-        self._app = FetchApp(self._kafka, self._group, self._sources, self._label, self._count)
-        remembering = [watch.insist(self._rememberer.run)] if self._rememberer else []
-        await first_to_end(self._app.run(), watch.keep_probing(), *remembering)
+        while not self._is_live:
+            await asyncio.sleep(0.05)
+        steps = self._label, self._count
+        app = FetchApp(self._kafka, self._group, self._sources, *steps, self._vitals.troubles)
+        self._vitals.app = app
+        remembering = [self._rememberer.run()] if self._rememberer else []
+        await first_to_end(app.run(), self._watch.keep_probing(), *remembering)
 
     async def _prepare(self) -> None:
         models = [self._topics.output_topic, self._topics.input_topic]
         topics = {*self._sources, *(self._rememberer.topics if self._rememberer else ())}
-        await prepare_topics(self._kafka, models, "--output-topic", sorted(topics))
+        await prepare_topics(self._kafka, models, "--output-topic", sorted(topics), "Read")
         await prepare_group(self._kafka, self._group, self._sources, "earliest")
-        async with admin(self._kafka) as client:
-            committed = await client.list_consumer_group_offsets(self._group)
-        self._tracker.counted = {source: place.offset for source, place in committed.items()}
+        found = await describe(self._kafka, self._sources)
+        self._tracker.counted = {
+            offset_field(source, found[source.topic].id): at.offset
+            for source, at in (await committed_offsets(self._kafka, self._group)).items()
+            if source.topic in found and fits(at, found[source.topic].id)
+        }
 
     async def _label(self, records: Records) -> AsyncGenerator[Handled[Fetched]]:
-        assert self._app
-        kept = {
-            source: [record for record in fetched if record.value is not None]
-            for source, fetched in records.items()
-        }
-        self._times |= {
-            source: fetched[-1].timestamp for source, fetched in kept.items() if fetched
-        }
-        behind = [self._times.get(source, 0) for source, lag in self._app.lags.items() if lag != 0]
+        reader = self._vitals.app and self._vitals.app.reader
+        assert reader
+        for source, fetched in records.items():
+            self._vitals.note_events(len(fetched))
+            times = (milliseconds(one.timestamp) for one in fetched[::-1] if one.value is not None)
+            self._times[source] = next(times, 0) or self._times.get(source, 0)
+        behind = [self._times.get(source, 0) for source, lag in reader.lags.items() if lag != 0]
         progress_ms = min(behind, default=max(self._times.values(), default=0))
         fetches = [
-            Fetched(source, kept[source], range(got[0].offset, got[-1].offset + 1), progress_ms)
+            Fetched(
+                source,
+                got,
+                range(got[0].offset, got[-1].offset + 1),
+                progress_ms,
+                reader.topic_ids.get(source.topic, ""),
+            )
             for source, got in records.items()
         ]
         yield Handled(fetches, {one.source: one.offsets.stop for one in fetches})
 
     async def _count(self, fetches: list[Fetched]) -> None:
-        await self._retry_redis(partial(self._tracker.count, fetches))
+        await self._counting(partial(self._tracker.count, fetches))
 
-    async def _keep_checking_rollout(self) -> None:
+    async def _keep_checking(self) -> None:
         while True:
-            await self._retry_redis(self._tracker.check_rollout)
+            await self._checking(self._check)
             await asyncio.sleep(_POLL_SECONDS)
 
-    async def _retry_redis(self, attempt: Callable[[], object]) -> object:
-        """Repeat `attempt` until Redis answers."""
+    def _check(self) -> None:
+        self._is_live, self._has_started = bool(self._registry.deployment()), True
+        for outcome, count in rating_outcomes(self._registry).items():
+            self._ratings.labels(outcome).set(count)
+        self._tracker.check_rollout()
+
+    async def _retry(self, trouble: Trouble, attempt: Callable[[], object]) -> object:
+        """Repeat `attempt` until Redis takes it. Only a wrong login at the start ends the wait."""
         while True:
             try:
                 result = await asyncio.to_thread(attempt)
-            except RedisUnavailable as error:
-                if self._redis_answers:
-                    log.warning("%s; trying again", error)
-                self._redis_answers = False
+            except NeedrateError as error:
+                if not self._has_started and not isinstance(error, RedisUnavailable):
+                    raise
+                trouble.begin(f"{error}; trying again")
                 await asyncio.sleep(_POLL_SECONDS)
             else:
-                if not self._redis_answers:
-                    log.info("Redis answers")
-                self._redis_answers = True
+                trouble.end()
                 return result
-
-    def _describe(self) -> Process:
-        readers = filter(None, [self._app, self._rememberer])
-        lags = [lag for reader in readers for lag in reader.lags.values()]
-        return Process(role="monitor", lag=sum(filter(None, lags)))

@@ -1,6 +1,5 @@
 """Reads feedback events."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
@@ -14,6 +13,7 @@ from needrate.scoring.decoding.mapping import FieldMapping
 from needrate.scoring.decoding.mapping_check import MappingCheck
 from needrate.scoring.events import Rejection
 from needrate.scoring.ids import customer_text, key_text
+from needrate.stream.kafka.records import Unreadable, milliseconds
 from needrate.stream.kafka.settings import Topics
 
 NOT_A_RATING = Rejection("NotARating", "it is for the workers, which read the same topic")
@@ -21,6 +21,7 @@ NOT_A_RATING = Rejection("NotARating", "it is for the workers, which read the sa
 
 class Feedback(Struct, gc=False):
     time: int
+    """In Unix milliseconds, or 0 if its record has no time."""
     offset: int
     customer: str
     product: str
@@ -64,12 +65,10 @@ class FeedbackReader:
         self._check = check
         self._decoder = FeedbackDecoder(ratings)
 
-    def read(self, records: list[Any]) -> Iterator[tuple[int, Feedback | Purchase | Rejection]]:
-        """Each with its offset."""
-        for record in records:
-            yield record.offset, self._read(record)
-
-    def _read(self, record: Any) -> Feedback | Purchase | Rejection:
+    def read(self, record: Any) -> Feedback | Purchase | Rejection:
+        if record.value is None:
+            is_tombstone = not isinstance(record, Unreadable)
+            return NOT_A_RATING if is_tombstone else Rejection("UnreadableRecord", record.problem)
         mapping, key = self._mapping, record.key
         if mapping and OWN_SHAPE_HEADER in record.headers:
             mapping = self._own
@@ -87,5 +86,5 @@ class FeedbackReader:
         said = self._decoder.said(event)
         if isinstance(said, Rejection):
             return said
-        place = record.timestamp, record.offset, customer, to_text(event.product)
+        place = milliseconds(record.timestamp), record.offset, customer, to_text(event.product)
         return Feedback(*place, said) if isinstance(said, str) else Purchase(*place, said)

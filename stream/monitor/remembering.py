@@ -24,10 +24,14 @@ from needrate.store.customers import CustomerStore
 from needrate.store.products import ProductStore
 from needrate.store.progress import Progress
 from needrate.store.writing import RecordStore
+from needrate.stream.kafka.availability import KafkaWatch
 from needrate.stream.kafka.connection import opened
-from needrate.stream.kafka.consumer import Consumer, Lags
-from needrate.stream.kafka.records import Records
+from needrate.stream.kafka.consumer import Consumer
+from needrate.stream.kafka.records import Records, offset_field
 from needrate.stream.kafka.settings import Kafka
+from needrate.stream.kafka.stalls import keep_watching
+from needrate.stream.service import first_to_end
+from needrate.stream.vitals import Vitals
 
 from .settings import MonitorSettings
 from .updates import FeedbackChanges, UpdateChanges
@@ -38,10 +42,6 @@ _SECONDS_BETWEEN_WARNINGS = 10
 
 Retry = Callable[[Callable[[], Any]], Awaitable[Any]]
 """Runs something on a thread, until Redis answers it."""
-
-
-def offset_field(source: TopicPartition) -> str:
-    return f"offset:{source.topic}:{source.partition}"
 
 
 class StoreWriter:
@@ -56,13 +56,13 @@ class StoreWriter:
         self._by_topic: dict[str, tuple[FeedbackChanges | UpdateChanges, RecordStore]] = {}
         self._quiet_until: dict[str, float] = {}
 
-    def write(self, records: Records, offsets: dict[str, int]) -> None:
+    def write(self, records: Records, offsets: dict[str, int], ids: dict[str, str]) -> None:
         """`offsets` are those from which the records were fetched."""
         for source, fetched in records.items():
             reader, store = self._by_topic[source.topic]
             changes = reader.read(fetched)
             changes.counts["over_the_cap"] = store.add(changes.facts)["over_the_cap"]
-            field = offset_field(source)
+            field = offset_field(source, ids[source.topic])
             self.progress.advance(
                 field, offsets.get(field), fetched[-1].offset + 1, +changes.counts
             )
@@ -97,39 +97,52 @@ class StoreWriter:
 
 class Rememberer:
     def __init__(
-        self, registry: Registry, kafka: Kafka, settings: MonitorSettings, retry: Retry
+        self,
+        registry: Registry,
+        kafka: Kafka,
+        settings: MonitorSettings,
+        retry: Retry,
+        vitals: Vitals,
     ) -> None:
         assert settings.remembering
         self._kafka, self._retry = kafka, retry
         self._writer = StoreWriter(registry, settings)
         own = settings.remembering.topics
         self.topics = [settings.topics.feedback_topic, own.customer_topic, own.product_topic]
-        self.lags: Lags = {}
+        self._vitals, self._watch = vitals, KafkaWatch(kafka, vitals.troubles)
+        self._stalled = vitals.troubles.new("input", "Kafka has updates to give again")
 
     async def run(self) -> None:
-        writer = self._writer
-        async with opened(Consumer(self._kafka), self._kafka) as consumer:
+        await self._watch.insist(self._read)
+
+    async def _read(self) -> None:
+        consumer = self._vitals.other_reader = Consumer(self._kafka, self._vitals.troubles)
+        async with opened(consumer, self._kafka):
             consumer.subscribe(self.topics)
+            await consumer.identify()
             log.info("Remembering from %s", ", ".join(self.topics))
-            positions: dict[TopicPartition, int | None] = {}
-            while True:
-                await self._retry(writer.follow_model)
-                offsets = await self._retry(writer.progress.read)
-                if positions.keys() != (assigned := consumer.assignment()):
-                    positions = {}
-                stored = {source: offsets.get(offset_field(source)) for source in assigned}
-                await _seek(consumer, dict(stored.items() - positions.items()))
-                positions = stored
-                records = await consumer.fetch()
-                self.lags = consumer.lags
-                if records and consumer.assignment() == assigned:
-                    await self._retry(partial(writer.write, records, offsets))
-                    positions |= {source: got[-1].offset + 1 for source, got in records.items()}
+            await first_to_end(self._follow(consumer), keep_watching(consumer, self._stalled))
 
-
-async def _seek(consumer: Consumer, offsets: dict[TopicPartition, int | None]) -> None:
-    for source, offset in offsets.items():
-        if offset is not None:
-            consumer.seek(source, offset)
-    if unread := [source for source, offset in offsets.items() if offset is None]:
-        await consumer.seek_to_beginning(*unread)
+    async def _follow(self, consumer: Consumer) -> None:
+        writer = self._writer
+        state: tuple[set[TopicPartition], int] | None = None
+        positions: dict[TopicPartition, int | None] = {}
+        while True:
+            await self._retry(writer.follow_model)
+            offsets = await self._retry(writer.progress.read)
+            if state != (current := (consumer.assignment(), consumer.epoch)):
+                positions, state = {}, current
+            ids = dict(consumer.topic_ids)
+            stored = {
+                source: offsets.get(offset_field(source, ids[source.topic]))
+                for source in current[0]
+                if source.topic in ids
+            }
+            await consumer.start_at(dict(stored.items() - positions.items()))
+            positions, records = stored, await consumer.fetch()
+            self._watch.note_answer()
+            if consumer.assignment() != stored.keys():
+                state = None
+            elif records:
+                await self._retry(partial(writer.write, records, offsets, ids))
+                positions |= {source: got[-1].offset + 1 for source, got in records.items()}

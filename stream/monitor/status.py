@@ -1,19 +1,26 @@
 """The status of the live version and the latest rollout. `rollout status --json` prints this."""
 
+from collections.abc import Mapping
 from datetime import datetime
+from typing import get_args
 
 from pydantic import BaseModel
 
 from needrate.models.document import Quality
+from needrate.registry.connection import translated_errors
 from needrate.registry.documents import Rollout, State
-from needrate.registry.presence import Process, running
+from needrate.registry.presence import Process, running, write_refusal
 from needrate.registry.store import Registry
+from needrate.registry.troubles import Kind
 from needrate.rollout.counts import ArmMetrics, Counts
 from needrate.rollout.statistics import Interval
 from needrate.rollout.verdict import Measure, Outcome, decide
 from needrate.store.progress import Progress
 
 from .count_store import CountStore
+
+_OUTCOMES = ("joined", "no prediction", "too late", "malformed", "purchases", "skipped", "lost")
+_ALWAYS_SHOWN = 4
 
 
 class Uncounted(BaseModel):
@@ -63,6 +70,9 @@ class Status(BaseModel):
     processes: list[Process]
     store: dict[str, int] = {}
     """What `monitor --remember` has made of the records that it read."""
+    ratings: dict[str, int] = {}
+    """What became of every record that the monitor has read from the feedback topic."""
+    troubles: list[str] = []
 
     @property
     def is_monitored(self) -> bool:
@@ -73,7 +83,9 @@ def status(registry: Registry) -> Status:
     live, deployment = registry.find(None), registry.deployment()
     has_satisfaction = bool(live.ratings.satisfied)
     counts = CountStore(registry, registry.keys.live).read().counts
-    rollout = deployment.rollout if deployment else None
+    rollout, processes = deployment.rollout if deployment else None, running(registry)
+    outcomes, stored = rating_outcomes(registry), Progress(registry).counts()
+    needs_monitor = bool(stored or any(outcomes.values()) or (deployment and deployment.running))
     return Status(
         name=registry.name,
         live=LiveStatus(
@@ -83,9 +95,40 @@ def status(registry: Registry) -> Status:
             held_back=live.held_back,
         ),
         rollout=_of_rollout(registry, rollout, has_satisfaction) if rollout else None,
-        processes=running(registry),
-        store=Progress(registry).counts(),
+        processes=processes,
+        store=stored,
+        ratings=outcomes,
+        troubles=_troubles(registry, processes, needs_monitor),
     )
+
+
+def rating_outcomes(registry: Registry) -> dict[str, int]:
+    with translated_errors(registry.client):
+        counts = registry.client.hmget(registry.keys.ratings, _OUTCOMES)
+    named = zip(_OUTCOMES, counts, strict=True)
+    return {outcome.replace(" ", "_"): int(count or 0) for outcome, count in named}
+
+
+def describe_outcomes(outcomes: Mapping[str, int]) -> str:
+    return "; ".join(
+        f"{name.replace('_', ' ')}: {count:,}"
+        for at, (name, count) in enumerate(outcomes.items())
+        if count or at < _ALWAYS_SHOWN
+    )
+
+
+def _troubles(registry: Registry, processes: list[Process], needs_monitor: bool) -> list[str]:
+    """The gravest first."""
+    found, roles = [write_refusal(registry)], {process.role for process in processes}
+    if "worker" not in roles:
+        found.append(f"No worker is running; start `needrate serve {registry.name}`")
+    if needs_monitor and "monitor" not in roles:
+        found.append(f"No monitor is running; start `needrate monitor {registry.name}`")
+    for kind in get_args(Kind):
+        found += [
+            f"A {one.role} says: {one.troubles[kind]}" for one in processes if kind in one.troubles
+        ]
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def _of_rollout(registry: Registry, rollout: Rollout, has_satisfaction: bool) -> RolloutStatus:

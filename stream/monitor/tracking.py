@@ -5,19 +5,21 @@ import time
 from collections.abc import Sequence
 from datetime import timedelta
 
-from aiokafka import TopicPartition
-
+from needrate.models import NeedrateError
 from needrate.registry.documents import Deployment, State
 from needrate.registry.rollouts import Rollouts
 from needrate.registry.store import Registry
 from needrate.registry.transaction import Transaction
+from needrate.registry.troubles import NOTICE_SECONDS
+from needrate.rollout.counts import Counts
 from needrate.rollout.verdict import Outcome, decide
 from needrate.scoring.decoding.mapping_check import RATING_FIELDS
 from needrate.store.customers import CustomerStore
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.mapping_log import MappingLog
+from needrate.stream.vitals import Vitals
 
-from .count_store import CountStore, Snapshot
+from .count_store import CountStore
 from .counting import Fetched, FetchedEvents, Scope
 from .settings import MonitorSettings
 
@@ -30,11 +32,14 @@ _SECONDS_BETWEEN_WARNINGS = 10
 
 
 class Tracker:
-    def __init__(self, registry: Registry, settings: MonitorSettings) -> None:
+    def __init__(
+        self, registry: Registry, settings: MonitorSettings, vitals: Vitals | None = None
+    ) -> None:
+        self._vitals = vitals or Vitals("monitor")
         self._registry, self._settings = registry, settings
         self._window_ms = settings.window // timedelta(milliseconds=1)
-        self.counted: dict[TopicPartition, int] = {}
-        """The offsets that Redis must have reached, unless it has gone back to an older copy."""
+        self.counted: dict[str, int] = {}
+        """By field, the offsets that Redis has reached, unless it went back to an older copy."""
         remembering = settings.remembering
         self._customers = remembering and CustomerStore(registry, remembering.expiry)
         self._last_verdict: tuple[str, Outcome] | None = None
@@ -42,22 +47,33 @@ class Tracker:
         self._check = MappingLog(settings.mapping, RATING_FIELDS)
 
     def count(self, fetches: Sequence[Fetched]) -> None:
-        while deployment := self._registry.deployment():
+        while True:
+            if not (deployment := self._registry.deployment()):
+                raise NeedrateError(
+                    f'Redis no longer has "{self._registry.name}", so nothing can be counted;'
+                    " restore it, or publish again"
+                )
             scope, store = self._scope(deployment)
             events = FetchedEvents(scope, self._settings, fetches, self._check)
             snapshot = store.read(list(events.by_customer))
-            has_gap = scope.rollout and self._has_gap(snapshot, fetches)
+            has_gap = scope.rollout and any(self._missing(snapshot.counts, one) for one in fetches)
             if snapshot.scope_id != scope.id or has_gap:
                 self._handle_lost_counts(scope)
-            elif store.write(scope.id, events.update(snapshot, self._window_ms, now_ms())):
+                continue
+            update = events.update(snapshot, self._window_ms, now_ms())
+            lost = sum(self._missing(snapshot.outcomes, one) for one in fetches)
+            update.outcomes["lost"] += lost
+            if store.write(scope.id, update):
+                if lost:
+                    self._report_loss(f"Redis went back to an older copy, without {lost:,} ratings")
                 self._log_rejections(events)
                 if self._customers:
                     self._customers.keep(events.visitors)
                 break
         for fetched in fetches:
             if fetched.source.topic == self._settings.topics.feedback_topic:
-                self._check.see(record.value for record in fetched.records)
-        self.counted |= {fetched.source: fetched.offsets.stop for fetched in fetches}
+                self._check.see(record.value for record in fetched.records if record.value)
+        self.counted |= {fetched.offset_field: fetched.offsets.stop for fetched in fetches}
 
     def check_rollout(self) -> None:
         deployment = self._registry.deployment()
@@ -90,13 +106,15 @@ class Tracker:
         scope = Scope(registry.name, None, {"live": live.digest}, ratings)
         return scope, CountStore(registry, registry.keys.live)
 
-    def _has_gap(self, snapshot: Snapshot, fetches: Sequence[Fetched]) -> bool:
-        """Whether Redis lacks events that were counted before these."""
-        reached = snapshot.counts
-        return any(
-            0 < reached[each.offset_field] < min(self.counted.get(each.source, 0), each.offsets[0])
-            for each in fetches
-        )
+    def _missing(self, reached: Counts, fetched: Fetched) -> int:
+        """How many offsets Redis lacks, which were counted before these."""
+        name = fetched.offset_field
+        expected = min(self.counted.get(name, 0), fetched.offsets[0])
+        return max(expected - reached[name], 0) if reached[name] else 0
+
+    def _report_loss(self, what: str) -> None:
+        advice = "; turn on its appendonly, and keep maxmemory-policy at noeviction"
+        self._vitals.troubles.loss.begin(what + advice, NOTICE_SECONDS)
 
     def _handle_lost_counts(self, scope: Scope) -> None:
         """Pause a rollout, or restart the live version's counts.
@@ -108,7 +126,7 @@ class Tracker:
             keys, deployment = self._registry.keys.live, transaction.deployment
             store = CountStore(self._registry, keys)
             if deployment and store.read().scope_id != deployment.live.digest:
-                log.warning("%s The live version's counts restart from zero", LOST)
+                self._report_loss(f"{LOST} The live version's counts restart from zero")
                 transaction.reset_counts(keys, deployment.live.digest)
 
         if scope.rollout:
@@ -121,6 +139,8 @@ class Tracker:
             log.warning("Rollout %s is %s. %s", rollout_id, state, cause)
 
     def _log_rejections(self, events: FetchedEvents) -> None:
+        if events.rejections:
+            self._vitals.note_rejected(len(events.rejections), events.rejections[0][1].message)
         if events.rejections and time.monotonic() > self._quiet_until:
             self._quiet_until = time.monotonic() + _SECONDS_BETWEEN_WARNINGS
             origin, rejection = events.rejections[0]

@@ -17,7 +17,6 @@ from needrate.models.values import as_number, fold, to_text
 from needrate.scoring.decoding.mapping import COLUMN, FIELDS, FieldMapping
 from needrate.scoring.events import to_json
 from needrate.store.records import Record
-from needrate.stream.kafka.records import milliseconds
 
 from .ratings import Feedback
 
@@ -94,7 +93,7 @@ class RowWriter:
         row = dict(scored.cells)
         if column := self._catalogue.column:
             row |= self._product_cells(scored, product) | {column: product}
-        time = datetime.fromtimestamp(milliseconds(rating.time) / 1000, UTC)
+        time = datetime.fromtimestamp(rating.time / 1000, UTC)
         row[self._time] = time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
         row[self._customer], row[self._model.document.ratings.column] = (
             rating.customer,

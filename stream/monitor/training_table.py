@@ -8,7 +8,15 @@ from typing import Any
 from needrate.models import Model
 from needrate.models.candidates import id_of
 from needrate.models.values import canonical, to_text
-from needrate.rollout.join import NO_PRODUCT, Order, Rating, Visit, fill_products, join
+from needrate.rollout.join import (
+    CLOCK_SKEW_MS,
+    NO_PRODUCT,
+    Order,
+    Rating,
+    Visit,
+    fill_products,
+    join,
+)
 from needrate.scoring.decoding.mapping import FieldMapping
 from needrate.scoring.events import EnrichedEvent, ProfileEvent
 
@@ -107,13 +115,13 @@ class TableBuilder:
     ) -> list[tuple[Visit[Scored] | None, Rating[Feedback]]]:
         """A visit that showed the product wins over a later ranking that did not."""
         visits, shown = self._visits[customer], self._shown[customer]
-        joined = join(shown, fill_products(visits, ratings))
+        joined = join(shown, fill_products(visits, ratings), skew_ms=0)
         rest = [rating for visit, rating in joined if visit is None]
         return [*(pair for pair in joined if pair[0]), *join(visits, rest)]
 
     def _may_be_rated(self, customer: str, order: Order) -> bool:
         ratings = self._ratings.get(customer)
-        return bool(ratings and order[0] <= ratings[-1].event.time)
+        return bool(ratings and order[0] <= ratings[-1].event.time + CLOCK_SKEW_MS)
 
     def _about(self, customer: str, asked: dict[str, str]) -> tuple[Collection[str], str]:
         """A visit's products, and the name of its only one."""

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from needrate.models.catalogue import Catalogue
 from needrate.models.document import Document
 from needrate.scoring.decoding.keys import read_key
 from needrate.scoring.decoding.limits import checked
@@ -17,7 +18,7 @@ from needrate.store.records import Fact
 from needrate.stream.kafka.records import Gap, Unreadable, milliseconds
 from needrate.stream.mapping_log import MappingLog
 
-from .ratings import NOT_A_RATING, Feedback, FeedbackReader, customer_of
+from .ratings import NOT_A_RATING, Feedback, FeedbackReader, Purchase, customer_of
 from .settings import MonitorSettings
 
 
@@ -53,17 +54,19 @@ class FeedbackChanges:
 
     def read(self, records: list[Any]) -> Changes:
         changes = Changes()
-        with_values = [record for record in changes.readable(records) if record.value is not None]
-        for offset, event in self._reader.read(with_values):
+        for record in changes.readable(records):
+            offset, event = record.offset, self._reader.read(record)
             if isinstance(event, Rejection):
                 if event is not SKIPPED and event is not NOT_A_RATING:
                     changes.reject(offset, event.message)
             elif not is_storable(event.product):
                 changes.counts["no_product"] += 1
+            elif isinstance(event, Purchase) and event.value < 0:
+                changes.counts["refunds"] += 1
             else:
                 label = event.label if isinstance(event, Feedback) else None
                 kind: Any = "purchase" if label is None else "rating"
-                fact = Fact(milliseconds(event.time), offset, kind, event.product, label)
+                fact = Fact(event.time, offset, kind, event.product, label)
                 changes.facts[event.customer].append(fact)
                 changes.counts[f"{kind}s"] += 1
         return changes
@@ -76,6 +79,7 @@ class UpdateChanges:
         self._mapping, self._attributes = mapping, AttributeReader(document, of_products)
         self._owner = owner = "product" if of_products else "customer"
         self._id_name = "product" if of_products else "customer_id"
+        self._trained = Catalogue.of(document).lookup if of_products else None
         self._hint = f"see --{owner}-field"
         self._check = MappingLog(mapping, {"customer_id", "profile"}, self._in_own_words)
 
@@ -90,6 +94,9 @@ class UpdateChanges:
                 changes.reject(record.offset, self._in_own_words(str(error)))
                 continue
             changes.facts[name] += facts
+            changes.counts["new_products"] += (
+                self._trained is not None and name not in self._trained
+            )
             changes.counts[f"{self._owner}_{'updates' if record.value else 'tombstones'}"] += 1
         changes.counts["too_long"], self._attributes.too_long = self._attributes.too_long, 0
         return changes
@@ -126,7 +133,9 @@ class UpdateChanges:
     def _given(self, message: dict[str, Any]) -> dict[str, Any]:
         """Unlike in a profile event, a null is passed on: it makes its attribute unknown."""
         mapping = self._mapping
-        paths = mapping.fields.get("profile", [WHOLE_EVENT])
+        paths = mapping.fields.get(
+            "profile", [*["profile"] * (self._owner == "customer"), WHOLE_EVENT]
+        )
         whole = next((one for path in paths if isinstance(one := at(message, path), dict)), {})
         found = {
             name: next((one for path in own if (one := at(message, path)) is not None), None)

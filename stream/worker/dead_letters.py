@@ -5,37 +5,45 @@ from typing import Any
 from aiokafka import TopicPartition
 
 from needrate.scoring.batch import Message
-from needrate.scoring.events import Rejection
-from needrate.stream.kafka.producer import now_ms
+from needrate.stream.kafka.producer import TopicRecords, now_ms
 from needrate.stream.kafka.record_format import Headers, ProducerRecord, encode_headers
 
 UNREADABLE = "UnreadableRecord"
 
 _PREFIX = "__connect.errors."
+_LONGEST_MESSAGE = 2000
 
 
-def dead_letter(source: TopicPartition, message: Message, rejection: Rejection) -> ProducerRecord:
-    def headers(text: str) -> Headers:
-        cause = {
-            "topic": source.topic,
-            "partition": source.partition,
-            "offset": message.number,
-            "exception.class.name": rejection.kind,
-            "exception.message": text,
-        }
-        return [(_PREFIX + name, str(value).encode()) for name, value in cause.items()]
+def dead_letters(source: TopicPartition, topic: str, messages: list[Message]) -> TopicRecords:
+    """One that its topic refuses keeps only the headers that say where to find it."""
+    records = [_letter(source, message) for message in messages]
 
-    value = (message.content or None) if rejection.kind == UNREADABLE else message.content
-    too_large = f"{rejection.message} (too large for this topic; read it at its offset)"
-    return ProducerRecord(
-        message.key,
-        value,
-        encode_headers([*message.headers, *headers(rejection.message)]),
-        now_ms(),
-        if_too_large=ProducerRecord(
-            b"%d" % message.number, b"", encode_headers(headers(too_large)), now_ms()
-        ),
-    )
+    def without_content(refused: ProducerRecord, _: str) -> list[TopicRecords]:
+        message = next(one for one, own in zip(messages, records, strict=True) if own is refused)
+        headers = _cause(source, message, " (too large for this topic; read it at its offset)")
+        record = ProducerRecord(b"%d" % message.number, b"", encode_headers(headers), now_ms())
+        return [TopicRecords(source, topic, [record])]
+
+    return TopicRecords(source, topic, records, without_content)
+
+
+def _letter(source: TopicPartition, message: Message) -> ProducerRecord:
+    assert message.rejection
+    value = (message.content or None) if message.rejection.kind == UNREADABLE else message.content
+    headers = encode_headers([*message.headers, *_cause(source, message)])
+    return ProducerRecord(message.key, value, headers, now_ms())
+
+
+def _cause(source: TopicPartition, message: Message, remark: str = "") -> Headers:
+    assert message.rejection
+    cause = {
+        "topic": source.topic,
+        "partition": source.partition,
+        "offset": message.number,
+        "exception.class.name": message.rejection.kind,
+        "exception.message": message.rejection.message[:_LONGEST_MESSAGE] + remark,
+    }
+    return [(_PREFIX + name, str(one).encode(errors="replace")) for name, one in cause.items()]
 
 
 def origin_of(place: TopicPartition, letter: Any) -> tuple[TopicPartition, int]:

@@ -13,12 +13,10 @@ _NO_HEADERS = encode_headers([])
 
 
 def enriched_records(messages: Iterable[Message], metrics: Metrics) -> list[ProducerRecord]:
-    """One that is too large for its topic must not hold up a prediction, so it can be emptied."""
     scored_ms = now_ms()
-    empty = ProducerRecord(b"too large", b"", _NO_HEADERS, scored_ms)
     answered = [one for one in messages if one.enriched and one.rejection is None]
     records = [
-        ProducerRecord(message.key, message.enriched, _NO_HEADERS, scored_ms, empty)
+        ProducerRecord(message.key, message.enriched, _NO_HEADERS, scored_ms)
         for message in answered
         if len(message.enriched) <= MAX_PREDICTION_BYTES
     ]

@@ -86,7 +86,7 @@ class FeedbackRequests:
             # After a failure its sequence numbers are out of step, or it is retrying for ever.
             if producer and producer is self._producer:
                 await self.close()
-            cause = error if isinstance(error, NeedrateError) else explain(error, self._kafka)
+            cause = explain(error, self._kafka, "Write")
             advice = "Kafka may not have these events; sending them again is safe"
             raise Refused(503, "NotWritten", f"{cause}. {advice}") from None
 

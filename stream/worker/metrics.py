@@ -7,13 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Gauge,
     Histogram,
-    ProcessCollector,
-    disable_created_metrics,
-    generate_latest,
 )
 
 from needrate.models import Model
@@ -21,26 +15,23 @@ from needrate.models.drift import Drift
 from needrate.scoring.batch import Batch
 from needrate.scoring.deployed import SHORT_DIGEST, Deployed
 from needrate.scoring.events import Rejection
-from needrate.stream.kafka.consumer import Lags
+from needrate.stream.vitals import Vitals
 
 log = logging.getLogger(__name__)
 
 _QUIET_SECONDS = 10
 _BATCH_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
-
-disable_created_metrics()  # type: ignore[no-untyped-call]
+_HTTP_BUCKETS = (*_BATCH_BUCKETS[:-2], 0.5, 1, 2.5, 5, 10)
+_REJECTIONS = (
+    "NotJson InvalidEvent EventTooLarge EventTooDeep PredictionTooLarge PredictionRefused"
+    " UnreadableRecord ScoringFailed"
+)
 
 
 class Metrics:
-    def __init__(self) -> None:
-        self._registry = registry = CollectorRegistry()
-
-        def counter(name: str, meaning: str, *labels: str) -> Counter:
-            return Counter(f"needrate_{name}", meaning, labels, registry=registry)
-
-        def gauge(name: str, meaning: str, *labels: str) -> Gauge:
-            return Gauge(f"needrate_{name}", meaning, labels, registry=registry)
-
+    def __init__(self, model: str = "") -> None:
+        self.vitals = vitals = Vitals("worker", model)
+        counter, gauge, registry = vitals.counter, vitals.gauge, vitals.registry
         self.events = counter("events", "Events read, tombstones aside.")
         self.predictions = counter("predictions", "Prediction events made from the input topic.")
         self.skipped = counter("skipped_events", "Records that need no answer.", "cause")
@@ -56,17 +47,27 @@ class Metrics:
         self.requests = counter("http_requests", "Requests to /predict.", "status")
         self.feedback = counter("feedback_requests", "Requests to /feedback.", "status")
         self.dropped = counter("dropped_writes", "Records of requests that Kafka never got.")
-        self.up = gauge("server_up", "Whether a server answers.", "server")
+        self.http_seconds = Histogram(
+            "needrate_http_request_seconds",
+            "Time to answer a request.",
+            ["route"],
+            buckets=_HTTP_BUCKETS,
+            registry=registry,
+        )
         self._dead_letters = counter("dead_letters", "Events that were rejected.", "cause")
         self._degraded = counter("degraded_events", "Events scored without their stored customer.")
         self._abstentions = counter("abstentions", "Events on which the model abstained.")
         self._unknown = counter("unknown_values", "Absent or unseen values.", "attribute", "cause")
         self._ignored = counter("ignored_values", "Parts of events that were passed over.", "cause")
-        self._lag = gauge("lag", "Offsets not yet read.", "topic", "partition")
         self._version = gauge("live_version", "The version being served.", "model", "digest")
         self._drift_gauge = gauge("drift", "Distance from training, from 0 to 1.", "attribute")
         self.skipped.labels("tombstone")
-        ProcessCollector(namespace="needrate", registry=registry)
+        # Prometheus can't see a counter's first rise unless it has seen its zero.
+        for cause in _REJECTIONS.split():
+            self._dead_letters.labels(cause)
+        for status in (200, 500, 503):
+            self.requests.labels(status), self.feedback.labels(status)
+        self.http_seconds.labels("/predict"), self.http_seconds.labels("/feedback")
         self._drifts: WeakKeyDictionary[Model, Drift] = WeakKeyDictionary()
         self._quiet_until: dict[str, float] = {}
 
@@ -94,6 +95,7 @@ class Metrics:
     def reject(self, rejection: Rejection, origin: str) -> None:
         """Counts each, and logs one of a kind now and then."""
         self._dead_letters.labels(rejection.kind).inc()
+        self.vitals.note_rejected(1, rejection.message)
         if time.monotonic() > self._quiet_until.get(rejection.kind, 0):
             self._quiet_until[rejection.kind] = time.monotonic() + _QUIET_SECONDS
             log.warning("Dead letter from %s (%s): %s", origin, rejection.kind, rejection.message)
@@ -102,15 +104,11 @@ class Metrics:
         drift = deployed and self._drifts.get(deployed.model.trained or deployed.model)
         return drift.distances() if drift else {}
 
-    def exposition(self, deployed: Deployed | None, lags: Lags) -> bytes:
-        for gauge in (self._lag, self._version, self._drift_gauge):
-            gauge.clear()
-        for partition, lag in lags.items():
-            if lag is not None:
-                self._lag.labels(*partition).set(lag)
+    def show(self, deployed: Deployed | None) -> None:
+        self._version.clear()
+        self._drift_gauge.clear()
         for attribute, distance in self.drifts(deployed).items():
             self._drift_gauge.labels(attribute).set(distance)
         if deployed:
             digest = deployed.model.digest[:SHORT_DIGEST]
             self._version.labels(deployed.name, digest).set(deployed.version or 0)
-        return generate_latest(self._registry)

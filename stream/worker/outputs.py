@@ -7,7 +7,9 @@ from operator import attrgetter
 from typing import Any
 
 from aiokafka import TopicPartition
+from msgspec.structs import replace
 
+from needrate.registry.troubles import NOTICE_SECONDS
 from needrate.scoring.batch import Message
 from needrate.scoring.decoding.mapping import SKIPPED, SKIPPED_RATING
 from needrate.scoring.decoding.mapping_check import ENOUGH_EVENTS, PROFILE_FIELDS, MappingCheck
@@ -17,11 +19,12 @@ from needrate.scoring.ids import key_text
 from needrate.scoring.memory import Recall
 from needrate.scoring.pipeline import SLICE_SECONDS, Pipeline
 from needrate.stream.kafka.producer import TopicRecords
+from needrate.stream.kafka.record_format import ProducerRecord
 from needrate.stream.kafka.records import Gap, Handled, Records, Unreadable
 from needrate.stream.mapping_log import MappingLog
 
 from .cloud_events import prediction_records, shadow_records
-from .dead_letters import UNREADABLE, dead_letter
+from .dead_letters import UNREADABLE, dead_letters
 from .enriched import enriched_records
 from .metrics import Metrics
 from .settings import WorkerSettings
@@ -101,7 +104,7 @@ class RecordScorer:
         self, source: TopicPartition, messages: list[Message], deployed: Deployed
     ) -> list[TopicRecords]:
         metrics, topics = self._metrics, self._topics
-        predictions, dead_letters = prediction_records(messages, deployed.name), []
+        predictions, rejected = prediction_records(messages, deployed.name), []
         events = len(messages)
         for message in messages if len(predictions) < len(messages) else ():
             if (rejection := message.rejection) is None:
@@ -109,15 +112,33 @@ class RecordScorer:
             events -= rejection in (_GAP, _TOMBSTONE)
             if rejection not in _SKIPS:
                 metrics.reject(rejection, message.origin)
-                dead_letters.append(dead_letter(source, message, rejection))
+                rejected.append(message)
             elif cause := _SKIPS[rejection]:
                 metrics.skipped.labels(cause).inc()
         metrics.events.inc(events)
         metrics.predictions.inc(len(predictions))
-        by_topic = {
-            topics.output_topic: predictions,
-            topics.dead_letters: dead_letters,
-            topics.shadow: shadow_records(messages, deployed.name) if deployed.rollout else [],
-            topics.enriched: enriched_records(messages, metrics) if self._remembers else [],
-        }
-        return [TopicRecords(source, *each) for each in by_topic.items() if each[1]]
+        metrics.vitals.note_events(events)
+
+        def as_dead_letter(refused: ProducerRecord, cause: str) -> list[TopicRecords]:
+            answered = [message for message in messages if message.rejection is None]
+            message = next(m for m, r in zip(answered, predictions, strict=True) if r is refused)
+            rejection = Rejection("PredictionRefused", f"{cause}; shorten its key and its ids")
+            metrics.reject(rejection, message.origin)
+            letter = replace(message, rejection=rejection)
+            return [dead_letters(source, topics.dead_letters, [letter])]
+
+        shadows = shadow_records(messages, deployed.name) if deployed.rollout else []
+        enriched = enriched_records(messages, metrics) if self._remembers else []
+        writes = [
+            TopicRecords(source, topics.output_topic, predictions, as_dead_letter),
+            dead_letters(source, topics.dead_letters, rejected),
+            TopicRecords(source, topics.shadow, shadows, self._drop),
+            TopicRecords(source, topics.enriched, enriched, self._drop),
+        ]
+        return [each for each in writes if each.records]
+
+    def _drop(self, _: ProducerRecord, cause: str) -> list[TopicRecords]:
+        """What only rollouts and `collect` read must not hold up predictions."""
+        self._metrics.dropped.inc()
+        self._metrics.vitals.troubles.loss.begin(f"A record is dropped: {cause}", NOTICE_SECONDS)
+        return []

@@ -1,7 +1,7 @@
 """Scores dead letters again."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -11,7 +11,7 @@ from needrate.scoring.decoding.mapping_check import PROFILE_FIELDS, MappingCheck
 from needrate.scoring.deployed import Deployed
 from needrate.scoring.memory import Recall
 from needrate.stream.kafka.connection import within_deadline
-from needrate.stream.kafka.producer import Producer
+from needrate.stream.kafka.producer import Producer, TopicRecords
 from needrate.stream.kafka.record_format import Headers
 from needrate.stream.kafka.records import Records
 from needrate.stream.kafka.scanning import scan
@@ -45,10 +45,17 @@ async def replay(
     scorer, producer = RecordScorer(settings, Metrics(), recall, check), Producer(kafka)
     seen: set[tuple[TopicPartition, int]] = set()
     scored = 0
+
+    def pass_over(*_: object) -> list[TopicRecords]:
+        nonlocal scored
+        scored -= 1
+        return []
+
     try:
         async for letters in scan(kafka, topics.dead_letters, "--dead-letter-topic", since):
             for handled in scorer.score(_originals(letters, seen), deployed):
                 predictions = [one for one in handled.results if one.topic == topics.output_topic]
+                predictions = [replace(one, instead=pass_over) for one in predictions]
                 await within_deadline(producer.deliver(predictions), kafka)
                 scored += sum(len(one.records) for one in predictions)
     finally:

@@ -90,6 +90,7 @@ class Requests:
         if (deployed := self._deployed()) is None:
             raise no_model()
         self._check.see(contents)
+        self._metrics.vitals.note_events(len(contents))
         traces: Headers = [
             (name, request.headers[name].encode(errors="replace"))
             for name in TRACE_HEADERS

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from needrate.models import NeedrateError
+from needrate.registry.troubles import NOTICE_SECONDS, Troubles
 from needrate.stream.kafka.producer import Producer, TopicRecords
 from needrate.stream.kafka.record_format import ProducerRecord
 from needrate.stream.kafka.settings import Kafka
@@ -21,12 +21,13 @@ _FLUSH_SECONDS = 3
 
 
 class WriteQueue:
-    def __init__(self, kafka: Kafka, on_drop: Callable[[int], None]) -> None:
-        self._producer, self._on_drop = Producer(kafka), on_drop
+    def __init__(self, kafka: Kafka, on_drop: Callable[[int], None], troubles: Troubles) -> None:
+        self._producer, self._on_drop = Producer(kafka, troubles), on_drop
+        self._loss = troubles.new("loss")
         self._waiting: dict[str, list[ProducerRecord]] = defaultdict(list)
         self._bytes = self._records = 0
         """Of what is waiting or on its way."""
-        self._is_open = self._is_dropping = False
+        self._is_open = False
         self._sending: asyncio.Task[None] | None = None
 
     def add(self, by_topic: Mapping[str, list[ProducerRecord]]) -> None:
@@ -62,22 +63,19 @@ class WriteQueue:
             await asyncio.sleep(_GATHER_SECONDS)
             taken, self._waiting = self._waiting, defaultdict(list)
             size, count = _measure(taken)
-            try:
-                await self._producer.deliver(
-                    [TopicRecords(None, *each) for each in taken.items() if each[1]]
-                )
-            except NeedrateError as error:
-                self._drop(count, str(error))
-                await self._producer.close()
-            else:
-                self._is_dropping = False
+            await self._producer.deliver(
+                [TopicRecords(None, *each, self._refused) for each in taken.items() if each[1]]
+            )
             self._bytes, self._records = self._bytes - size, self._records - count
+
+    def _refused(self, _: ProducerRecord, cause: str) -> list[TopicRecords]:
+        self._drop(1, cause)
+        return []
 
     def _drop(self, count: int, cause: str) -> None:
         self._on_drop(count)
-        if not self._is_dropping:
-            log.error("Requests are answered, but their records are being dropped: %s", cause)
-        self._is_dropping = True
+        message = f"Requests are answered, but their records are being dropped: {cause}"
+        self._loss.begin(message, NOTICE_SECONDS)
 
 
 def _measure(by_topic: Mapping[str, list[ProducerRecord]]) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 import json
 import os
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -82,6 +83,7 @@ def test_an_export_wins_over_older_updates_and_loses_to_newer_ones(run, registry
 def test_loading_again_does_not_bring_back_a_forgotten_customer(run):
     run("load", "r.csv", "--customer-table=c.csv")
     assert run("customer forget", "8").startswith('Forgot "8"')
+    Path("c.csv").touch()  # As a copy of it would be.
     assert "as they were forgotten: 1" in run("load", "r.csv", "--customer-table=c.csv")
     held = json.loads(run("customer show", "8", "--json"))
     assert (held["attributes"], held["ratings"], bool(held["forgotten"])) == ([], [], True)

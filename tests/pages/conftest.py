@@ -4,15 +4,21 @@ import shutil
 import pytest
 from selenium import webdriver
 
+from support.programs import geckodriver
 
-@pytest.fixture
-def browser(tmp_path):
-    """Headless Chromium, which can resolve no name but loopback's address."""
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (program and driver):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("install chromium and chromedriver")
+WIDTHS = {"desktop": 1280, "phone": 375}
+
+
+def installed(*names):
+    if not (path := next(filter(None, map(shutil.which, names)), None)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"install {names[0]}")
+    return path
+
+
+def chromium(folder):
+    """It can resolve no name but loopback's address."""
     options = webdriver.ChromeOptions()
-    options.binary_location = program
+    options.binary_location, options.enable_bidi = installed("chromium"), True
     for flag in (
         "headless",
         "no-sandbox",
@@ -21,9 +27,31 @@ def browser(tmp_path):
         "disable-component-update",
         "disable-dev-shm-usage",
         "host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1",
-        f"user-data-dir={tmp_path / 'browser'}",
+        f"user-data-dir={folder}",
     ):
         options.add_argument(f"--{flag}")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as started:
+    return webdriver.Chrome(options, webdriver.ChromeService(installed("chromedriver")))
+
+
+def firefox(folder):
+    options = webdriver.FirefoxOptions()
+    options.binary_location, options.enable_bidi = installed("firefox-esr", "firefox"), True
+    options.add_argument("-headless")
+    options.set_preference("network.proxy.type", 0)
+    options.set_preference("network.dns.disabled", True)
+    return webdriver.Firefox(options, webdriver.FirefoxService(str(geckodriver())))
+
+
+@pytest.fixture(scope="session", params=[chromium, firefox])
+def program(request, tmp_path_factory):
+    with request.param(tmp_path_factory.mktemp("browser")) as started:
         yield started
+
+
+@pytest.fixture(params=WIDTHS)
+def browser(request, program):
+    viewport = {"width": WIDTHS[request.param], "height": 900}
+    program.browsing_context.set_viewport(context=program.current_window_handle, viewport=viewport)
+    yield program
+    program.get("about:blank")

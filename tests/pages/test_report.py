@@ -10,6 +10,7 @@ from needrate.trainer.evaluation.outcomes import Outcomes
 from needrate.trainer.settings import Settings
 from needrate.trainer.tables.table import Table
 from needrate.trainer.training import train
+from support.browsing import assert_fits, text
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -47,3 +48,20 @@ def test_its_confusion_and_calibration_are_scikit_learns(page, outcomes):
 def test_abstaining_on_the_least_confident_rows_raises_accuracy(outcomes):
     curve = dict(outcomes.accuracy_by_abstention())
     assert curve[0] == outcomes.quality().accuracy < curve[0.5] < curve[0.9]
+
+
+@pytest.mark.xdist_group("browsers")
+def test_it_has_its_warnings_fits_the_screen_and_is_whole_in_print(outcomes, browser, tmp_path):
+    page = evaluation_report(outcomes, {}, "model.json", "test.csv", ["test.csv lacks Age"])
+    (path := tmp_path / "report.html").write_text(page)
+    browser.get(path.as_uri())
+    assert "lacks Age" in text(browser, "#warnings")
+    assert_fits(browser, "report")
+    path.write_text(page.replace("@media print", "@media all"))
+    browser.refresh()
+    if browser.execute_script("return innerWidth > 700"):
+        assert_fits(browser, "printed")
+    clipped = "(box) => box.scrollHeight > box.clientHeight + 1"
+    assert not browser.execute_script(
+        f"return [...document.querySelectorAll('.scroll')].some({clipped})"
+    )

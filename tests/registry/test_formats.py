@@ -76,7 +76,7 @@ def test_the_stores_records_in_layout_1(registry):
         Fact(3000, 3, "purchase", "b2"),
         Fact(2000, 2, "rating", "b1", "5"),
     ]
-    assert (customers.forgotten_ms("c-42"), customers.forgotten_ms("gone")) == (None, 4000)
+    assert customers.forgotten(["c-42", "gone"]) == {"gone": 4000}
     assert ProductStore(registry).records(["p1"])["p1"].attributes == {"price": 999}
 
 

@@ -2,9 +2,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from needrate.models import NeedrateError
+from needrate.models import Model, NeedrateError
+from needrate.registry.gate import Gated
 from needrate.registry.store import Registry
-from support import paper
+from support import paper, shop
 
 
 def live(registry):
@@ -89,3 +90,20 @@ def test_a_tampered_version_is_refused(registry):
     registry.client.hset(registry.keys.models, 1, paper.model(5).to_json())
     with pytest.raises(NeedrateError, match="not what was published"):
         registry.load(registry.find(1))
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({b'"p': b'"sku-', b'"sku-rice': b'"price', b'"sku-roducts': b'"products'}, "no products"),
+        ({b"games": b"G", b"office": b"O"}, 'no values of "use" in common'),
+    ],
+)
+def test_the_gate_stops_a_model_with_nothing_in_common(registry, changes, words):
+    registry.publish(shop.model(30))
+    content = shop.model(30).to_json()
+    for old, new in changes.items():
+        content = content.replace(old, new)
+    with pytest.raises(Gated, match=words):
+        registry.publish(Model.from_json(content, "recoded"))
+    assert registry.publish(shop.model(300)) == registry.find(None).version

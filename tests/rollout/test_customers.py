@@ -1,3 +1,4 @@
+import math
 from itertools import permutations
 
 import msgspec
@@ -5,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from needrate.rollout.customers import MOST_PRODUCTS, MOST_VISITS, Customer, Rated, Served
+from needrate.rollout import customers
+from needrate.rollout.customers import Customer, Rated, Served
 
 WINDOW = 100
 
@@ -23,6 +25,7 @@ def after(*events):
     customer = Customer()
     for event in events:
         event(customer)
+        customer.trim()
         customer = msgspec.json.decode(msgspec.json.encode(customer), type=Customer)
     return customer
 
@@ -74,13 +77,26 @@ def test_the_product_may_go_unnamed_where_that_leaves_no_doubt():
     assert "control:raters" not in counts(served(1, 0.8), served(1, 0.8, "b"), rated(2, "good", ""))
 
 
-def test_a_tireless_visitor_has_a_bounded_record_that_keeps_what_was_rated():
-    early = served(1, 0.1), served(2, 0.9), rated(3, "good")
-    later = [served(time, 0.5, product) for time in range(4, 300) for product in ("a", str(time))]
-    customer = after(*early, *later)
-    assert len(customer.served["control"]) == MOST_PRODUCTS
-    assert len(customer.served["control"]["a"]) == MOST_VISITS
-    assert customer.counts({"good"}, WINDOW) == counts(*early)
+def test_a_tireless_visitor_has_a_bounded_record():
+    customer = Customer()
+    for time in range(3000):
+        served(time, 0.5)(customer), served(time, 0.5, str(time))(customer)
+    customer.trim()
+    assert sum(map(len, customer.served["control"].values())) == 5000
+    assert (
+        customer.served["control"]["a"][0].time,
+        min(map(int, customer.served["control"].keys() - {"a"})),
+    ) == (500, 500)
+
+
+def test_a_rating_that_is_read_before_its_prediction_moves_to_another_counter():
+    customer, rating = Customer(exact_ids=True), Rated(500, 0, "good")
+    assert customer.account([("a", rating)], math.inf, WINDOW) == {"no prediction": 1}
+    served(1, 0.8)(customer)
+    assert customer.account([], 1, WINDOW) == {"no prediction": -1, "too late": 1}
+    served(450, 0.8)(customer)
+    assert customer.account([], 450, WINDOW) == {"too late": -1, "joined": 1}
+    assert customer.account([], 0, WINDOW) == {}
 
 
 EVENTS = [
@@ -98,10 +114,12 @@ EVENTS = [
 ]
 
 
-@given(st.lists(st.sampled_from(EVENTS), max_size=30), st.randoms())
-def test_neither_order_nor_repeats_change_the_counts(events, chance):
+@given(st.lists(st.sampled_from(EVENTS), max_size=30), st.randoms(), st.integers(1, 5))
+def test_neither_order_nor_repeats_change_the_counts_even_past_the_caps(events, chance, cap):
     jumbled = chance.sample(events * 2, 2 * len(events))
-    assert counts(*jumbled) == counts(*events)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(customers, "MOST_SERVED", cap), patch.setattr(customers, "MOST_RATINGS", cap)
+        assert counts(*jumbled) == counts(*events)
 
 
 def test_an_unnamed_product_is_the_one_that_the_customer_last_saw():

@@ -33,3 +33,8 @@ def test_a_rating_with_no_product_takes_that_of_the_last_visit_if_it_had_one():
 def test_a_later_rating_replaces_one_of_the_same_visit_only():
     ratings = [(2, "a"), (3, ""), (5, "a")]
     assert joined([(1, ["a"]), (4, ["a"])], ratings) == [(1, 3, "a"), (4, 5, "a")]
+
+
+def test_a_rating_from_a_slow_clock_joins_the_first_visit_within_five_minutes():
+    visits = [(300_005, ["a"]), (300_006, ["a", "b"])]
+    assert joined(visits, [(5, "a"), (5, "b")]) == [(300_005, 5, "a"), (None, 5, "b")]

@@ -116,7 +116,7 @@ def test_nothing_holds_a_forgotten_id_and_a_replay_does_not_bring_it_back(pipeli
     first, worker = monitor(pipeline), pipeline.start("--remember")
     for person in *people, "stays":
         update(pipeline, pipeline.customers, person, {"age": 30, "email": f"{person}@example.com"})
-        answer(worker, customer_id=person)
+        answer(worker, customer_id=person, product="b1")
         post(worker, "/feedback", {"customer_id": person, "product": "b1", "rating": 5})
         wait_for(lambda: (held := holdings(registry, person)).ratings and held.monitor)  # noqa: B023
     shown = pipeline.run("customer", "show", pipeline.name, people[0]).stdout
@@ -127,6 +127,9 @@ def test_nothing_holds_a_forgotten_id_and_a_replay_does_not_bring_it_back(pipeli
     update(pipeline, pipeline.customers, people[1], None)
     counted(registry, customer_tombstones=1)
     assert not any(holds(registry.client, person) for person in people)
+
+    done = pipeline.run("collect", pipeline.name, "-o", table := pipeline.folder / "new.csv")
+    assert "2 by customers who were forgotten" in done.stderr and people[0] not in table.read_text()
 
     first.stop()
     registry.client.delete(registry.keys.progress)

@@ -65,7 +65,9 @@ def address(child):
 
 def fetch(child, path, body=None, headers=None, timeout=120):
     """The status and text of an answer from a process's HTTP port."""
-    request = urllib.request.Request(address(child) + path, body, headers or {})
+    request = urllib.request.Request(
+        (child if isinstance(child, str) else address(child)) + path, body, headers or {}
+    )
     try:
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with opener.open(request, timeout=timeout) as answer:
@@ -119,6 +121,7 @@ class Pipeline:
             "NEEDRATE_PRODUCT_TOPIC": self.products,
             "NEEDRATE_CACHE_DIR": str(folder / "cache"),
             "NEEDRATE_HTTP_PORT": "0",
+            "NEEDRATE_MONITOR_HTTP_PORT": "0",
         }
         self.workers = []
         self.sent = 0

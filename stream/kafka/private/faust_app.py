@@ -3,9 +3,10 @@
 Stock Faust acknowledges an event when its agent moves on, even by an exception, and does not
 wait for the broker to accept what the agent sent. Here, instead:
 
-1. The consumer thread fetches, and stamps the fetch with the number of revokes so far.
-2. A fetch with an old stamp is dropped, since its records will be fetched again. Any other goes
-   to the agent, once Faust's flow is running.
+1. Each assignment begins an epoch, and so does a topic that is made again. At its start, what is
+   in hand is delivered, and each partition is set to its committed offset.
+2. The consumer thread fetches. A fetch of an earlier epoch is dropped, since its records will be
+   fetched again. Any other goes to the agent, once Faust's flow is running.
 3. The agent handles it a slice at a time, and queues the results. One delivery at a time takes
    all that is queued, while the next slices are handled.
 4. Between slices, the agent stops for a revoke or a shutdown, or once the fetch has taken a
@@ -26,16 +27,30 @@ from typing import Any, TypeVar
 
 import faust
 import uvloop
-from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError
+from aiokafka.errors import (
+    GroupAuthorizationFailedError,
+    IllegalStateError,
+    KafkaError,
+)
 from faust.app.base import BootStrategy as StockBootStrategy
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
 from mode.threads import WorkerThread
 
-from needrate.stream.kafka.connection import close, is_passing
-from needrate.stream.kafka.consumer import Consumer, Lags
+from needrate.registry.troubles import Trouble, Troubles
+from needrate.stream.kafka.connection import (
+    KafkaBlocked,
+    KafkaUnavailable,
+    close,
+    explain,
+    is_passing,
+    lacks_right,
+)
+from needrate.stream.kafka.consumer import Consumer
+from needrate.stream.kafka.groups import Offsets, committed_offsets, fits, marked
 from needrate.stream.kafka.records import Handled, Records
 from needrate.stream.kafka.settings import Kafka
+from needrate.stream.kafka.stalls import keep_watching
 
 log = logging.getLogger(__name__)
 _faust_log = logging.getLogger("faust.needrate")
@@ -46,6 +61,9 @@ Deliverer = Callable[[list[Any]], Awaitable[None]]
 
 _SESSION_SECONDS = 10
 _COMMIT_SECONDS = 5
+_SLOW_COMMIT_SECONDS = 9
+_SLOW_JOIN_SECONDS = 22
+_RETRY_SECONDS = 1
 _FINISH_SECONDS = 5
 _LEAVE_SECONDS = 1.5
 _STUCK_SECONDS = 5
@@ -57,7 +75,8 @@ _MOST_SLICES_QUEUED = 3
 @dataclass(frozen=True)
 class _Fetch:
     records: Records
-    revokes: int
+    epoch: int
+    topic_ids: dict[str, str]
     taken: asyncio.Event
     unhandled: dict[TP, int]
     """In each partition that the agent has not finished, the next offset."""
@@ -80,14 +99,11 @@ class _Thread(driver.AIOKafkaConsumerThread):
     app: "FetchApp"
     reader: Consumer
 
-    @property
-    def revokes(self) -> int:
-        return self.reader.revokes
-
     def _create_worker_consumer(self, transport: Any) -> Any:
         """Private, because no setting chooses the class of aiokafka's consumer."""
         self.reader = Consumer(
             self.app.kafka,
+            self.app.troubles,
             group_id=self.app.group,
             session_timeout_ms=_SESSION_SECONDS * 1000,
             heartbeat_interval_ms=500,
@@ -98,31 +114,30 @@ class _Thread(driver.AIOKafkaConsumerThread):
     async def on_start(self) -> None:
         while not self.should_stop:
             try:
-                return await super().on_start()
+                await super().on_start()
+                self.add_future(keep_watching(self.reader, self.app.stalled))
+                return
             except KafkaError as error:
-                if not is_passing(error):
-                    raise
+                self.app.wait_out(error, self.app.unfetched)
                 await close(self.reader)
                 await self.sleep(1)
-        return None
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
-        self.reader.revokes += 1
+        self.reader.epoch += 1
         await super().on_partitions_revoked(revoked)
 
     def run(self, work: Coroutine[Any, Any, T]) -> Awaitable[T]:
         """Unlike Faust's `call_thread`, this can be cancelled and waits behind nothing."""
         return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self.thread_loop))
 
-    async def fetch(self) -> _Fetch:
+    async def fetch(self, epoch: int) -> _Fetch:
         records = await self.reader.fetch()
-        self.app.lags = self.reader.lags
         starts = {source: fetched[0].offset for source, fetched in records.items()}
-        return _Fetch(records, self.revokes, asyncio.Event(), starts)
+        return _Fetch(records, epoch, self.reader.topic_ids, asyncio.Event(), starts)
 
     async def put_back(self, fetch: _Fetch) -> None:
-        """After a revoke there is no need: each assignment starts at its committed offsets."""
-        if fetch.revokes == self.revokes:
+        """After its epoch there is no need: each starts at the committed offsets."""
+        if fetch.epoch == self.reader.epoch:
             for source, offset in fetch.unhandled.items():
                 self.reader.seek(source, offset)
 
@@ -134,11 +149,14 @@ class _Consumer(driver.Consumer):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._marks: dict[TP, int] = {}
-        self._assigned_after: int | None = None
+        self._marks: Offsets = {}
+        self._uncommitted_since: float | None = None
+        self._assigned: set[TP] = set()
+        self._epoch: int | None = None
+        """The last that was begun."""
         self._handing_over = asyncio.Lock()
         self._committing = asyncio.Lock()
-        self._queue: list[Handled[Any]] = []
+        self._queue: list[tuple[list[Any], Offsets]] = []
         self._delivered = asyncio.Event()
         self._delivery: asyncio.Task[None] | None = None
         self._fetching: asyncio.Task[Any] | None = None
@@ -155,20 +173,45 @@ class _Consumer(driver.Consumer):
         self._fetching = asyncio.current_task()
         try:
             while not self._finishing:
-                fetch = await self.thread.run(self.thread.fetch())
-                if fetch.records:
-                    await self._hand_over(fetch)
-                if fetch.unhandled:
-                    await self.thread.run(self.thread.put_back(fetch))
+                try:
+                    await self._fetch_once()
+                except (KafkaError, KafkaUnavailable, KafkaBlocked) as error:
+                    self.app.wait_out(error, self.app.unfetched)
+                    await asyncio.sleep(_RETRY_SECONDS)
         except asyncio.CancelledError:
             pass
         except Exception as error:
             self.app.fail(error)
 
+    async def _fetch_once(self) -> None:
+        thread, epoch = self.thread, self.thread.reader.epoch
+        if self.app.joined and self._epoch != epoch:
+            await self._begin(epoch)
+        fetch = await thread.run(thread.fetch(epoch))
+        if self._epoch != epoch:  # It only let the consumer raise what keeps it from joining.
+            return
+        self.app.unfetched.end()
+        if fetch.records:
+            await self._hand_over(fetch)
+        if fetch.unhandled:
+            await thread.run(thread.put_back(fetch))
+
+    async def _begin(self, epoch: int) -> None:
+        await self._settle()
+        app, reader, assigned = self.app, self.thread.reader, self._assigned
+        await self.thread.run(reader.identify())
+        committed = await committed_offsets(app.kafka, app.group)
+        starts = {
+            source: at.offset if at and fits(at, reader.topic_ids.get(source.topic, "")) else None
+            for source, at in zip(assigned, map(committed.get, assigned), strict=True)
+        }
+        await self.thread.run(reader.start_at(starts))
+        self._epoch = epoch
+
     async def _hand_over(self, fetch: _Fetch) -> None:
         while self._is_wanted(fetch):
             # Faust silently skips an event that reaches a stream whose flow is suspended.
-            if self._assigned_after == fetch.revokes and self.app.flow_control.is_active():
+            if self.app.flow_control.is_active():
                 async with self._handing_over:
                     await self.callback(self._as_message(fetch))
                     await fetch.taken.wait()
@@ -176,7 +219,7 @@ class _Consumer(driver.Consumer):
             await asyncio.sleep(0.01)
 
     def _is_wanted(self, fetch: _Fetch) -> bool:
-        return fetch.revokes == self.thread.revokes and not self._finishing
+        return fetch.epoch == self.thread.reader.epoch and not self._finishing
 
     def _as_message(self, fetch: Any) -> Message:
         topic, partition = next(iter(fetch.records))
@@ -190,7 +233,7 @@ class _Consumer(driver.Consumer):
             deadline = time.monotonic() + _FETCH_SECONDS
             async with aclosing(handle(fetch.records)) as slices:
                 async for handled in slices:
-                    await self._enqueue(handled, deliver)
+                    await self._enqueue(handled, fetch.topic_ids, deliver)
                     for source, end in handled.ends.items():
                         fetch.unhandled[source] = end
                         if end > fetch.records[source][-1].offset:
@@ -204,8 +247,11 @@ class _Consumer(driver.Consumer):
         finally:
             fetch.taken.set()
 
-    async def _enqueue(self, handled: Handled[Any], deliver: Deliverer) -> None:
-        self._queue.append(handled)
+    async def _enqueue(
+        self, handled: Handled[Any], ids: dict[str, str], deliver: Deliverer
+    ) -> None:
+        ends = {at: marked(end, ids.get(at.topic, "")) for at, end in handled.ends.items()}
+        self._queue.append((handled.results, ends))
         if not self._delivery or self._delivery.done():
             self._delivery = asyncio.create_task(self._deliver_queued(deliver))
         if len(self._queue) > _MOST_SLICES_QUEUED:
@@ -216,9 +262,9 @@ class _Consumer(driver.Consumer):
         try:
             while self._queue and not self.app.failure.done():
                 taken, self._queue = self._queue, []
-                await deliver([result for handled in taken for result in handled.results])
-                for handled in taken:
-                    self._marks.update(handled.ends)
+                await deliver([result for results, _ in taken for result in results])
+                for _, ends in taken:
+                    self._marks.update(ends)
                 self._delivered.set()
         except Exception as error:
             self.app.fail(error)
@@ -228,17 +274,21 @@ class _Consumer(driver.Consumer):
     async def force_commit(self, topics: Any = None, start_new_transaction: bool = True) -> bool:
         async with self._committing:
             if not (marks := dict(self._marks)):
+                self._uncommitted_since = None
+                self.app.uncommitted.end()
                 return False
+            self._uncommitted_since = self._uncommitted_since or time.monotonic()
             try:
                 # aiokafka retries a commit with no deadline.
                 async with asyncio.timeout(_COMMIT_SECONDS):
                     await self.thread.run(self.thread.reader.commit(marks))
-            except (TimeoutError, CommitFailedError, IllegalStateError) as error:
-                log.debug("The commit must wait: %r", error)
+            except (TimeoutError, KafkaError, IllegalStateError) as error:
+                if time.monotonic() > self._uncommitted_since + _SLOW_COMMIT_SECONDS:
+                    cause = explain(error, self.app.kafka)
+                    self.app.uncommitted.begin(f"Offsets can't be committed: {cause}")
                 return False
-            except KafkaError as error:
-                self.app.fail(error)
-                return False
+            self._uncommitted_since, self.app.last_commit = None, time.time()
+            self.app.uncommitted.end()
             self._marks = {tp: end for tp, end in self._marks.items() if marks.get(tp) != end}
             return True
 
@@ -259,7 +309,7 @@ class _Consumer(driver.Consumer):
             self._fetching.cancel()
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
-        self._assigned_after, self.app.joined = None, False
+        self.app.joined = False
         await self._settle()
         if not self._finishing:
             await super().on_partitions_revoked(revoked)
@@ -268,12 +318,12 @@ class _Consumer(driver.Consumer):
         if self._finishing:
             return
         await super().on_partitions_assigned(assigned, generation_id)
-        self._assigned_after, self.app.joined = self.thread.revokes, True
+        self._assigned, self.app.joined = set(assigned), True
         numbers = ", ".join(map(str, sorted({number for _, number in assigned})))
         log.info("Assigned partitions: %s", numbers or "none, so this worker stands by")
 
     async def perform_seek(self) -> None:
-        """aiokafka already starts each assignment at its committed offsets."""
+        """Each epoch sets its own positions."""
 
     def verify_event_path(self, now: float, tp: TP) -> None:
         """Faust's check reads a ledger of single events, which is not kept here."""
@@ -301,7 +351,13 @@ class FetchApp(faust.App):
         enable_web = False
 
     def __init__(
-        self, kafka: Kafka, group: str, topics: Sequence[str], handle: Handler, deliver: Deliverer
+        self,
+        kafka: Kafka,
+        group: str,
+        topics: Sequence[str],
+        handle: Handler,
+        deliver: Deliverer,
+        troubles: Troubles | None = None,
     ) -> None:
         super().__init__(
             "needrate",
@@ -313,8 +369,13 @@ class FetchApp(faust.App):
         self.kafka = kafka
         self.group = group
         self.transport = _Transport(self.conf.broker_consumer, self)
-        self.lags: Lags = {}
+        self.troubles = troubles = troubles or Troubles()
+        self.stalled = troubles.new("input", "Kafka has records to give again")
+        self.unfetched = troubles.new("input", "Records are fetched again")
+        self.uncommitted = troubles.new("commit", "Offsets are committed again")
         self.joined = False
+        self.last_commit = 0.0
+        """In Unix seconds."""
         self.failure: asyncio.Future[BaseException] = self.loop.create_future()
 
         async def score_fetches(fetches: AsyncIterable[_Fetch]) -> None:
@@ -322,6 +383,19 @@ class FetchApp(faust.App):
                 await self._own_consumer().process(fetch, handle, deliver)
 
         self.agent(self.topic(*topics, schema=_PassThrough(), acks=False))(score_fetches)
+
+    @property
+    def reader(self) -> Consumer | None:
+        return getattr(self._own_consumer().thread, "reader", None)
+
+    def wait_out(self, error: Exception, trouble: Trouble) -> None:
+        """Raises an error that neither time nor an operator's mending would end."""
+        if isinstance(error, GroupAuthorizationFailedError):
+            error = lacks_right("Read", "group", self.group)
+        if isinstance(cause := explain(error, self.kafka), KafkaBlocked):
+            trouble.begin(f"{cause}; trying again")
+        elif not is_passing(error):
+            raise error
 
     def fail(self, error: BaseException) -> None:
         """Nothing is delivered or marked after this."""
@@ -331,7 +405,17 @@ class FetchApp(faust.App):
     async def run(self) -> None:
         """Runs until it is cancelled, or raises whatever made it fail."""
         self._running = asyncio.create_task(self._run())
-        raise await asyncio.shield(self.failure)
+        outside, joined = self.troubles.new("input", "The group is joined"), time.monotonic()
+        while not (await asyncio.wait([self.failure], timeout=1))[0]:
+            if self.joined:
+                joined = time.monotonic()
+                outside.end()
+            elif time.monotonic() > joined + _SLOW_JOIN_SECONDS:
+                outside.begin(
+                    f'The group "{self.group}" can\'t be joined; check its other members, and the'
+                    " brokers of __consumer_offsets"
+                )
+        raise self.failure.result()
 
     async def responds(self) -> bool:
         """Whether the consumer's thread is running its loop, or has yet to start it."""

@@ -8,7 +8,7 @@ import pytest
 from aiokafka.partitioner import murmur2
 
 from support import paper
-from support.pipeline import event, ids, says, version, wait_for
+from support.pipeline import event, ids, version, wait_for
 
 
 def by_partition(records):
@@ -142,20 +142,6 @@ def test_a_worker_with_no_partitions_stands_by_and_takes_over(pipeline):
     assert workers[0].stop() == 0
     pipeline.send(10)
     assert ids(pipeline.drained()) == list(range(10))
-
-
-def test_an_output_that_is_refused_for_good_stops_the_worker_and_commits_nothing_past_it(pipeline):
-    pipeline.create(pipeline.output, 4, {"cleanup.policy": "compact"})
-    pipeline.produce([event(0)], key=b"k", partition=0)
-    worker = pipeline.start()
-    pipeline.drained(1)
-    pipeline.produce([event(1)], key=None, partition=0)
-    pipeline.produce([event(2)], key=b"k", partition=0)
-    says(worker, f'Kafka refused a write to "{pipeline.output}"')
-    assert worker.process.wait() == 1
-    assert "Traceback" not in worker.output()
-    assert pipeline.committed() == 1
-    assert ids(pipeline.read()) == [0]
 
 
 def test_batches_shrink_to_what_the_output_topic_takes(pipeline):

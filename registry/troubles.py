@@ -1,0 +1,71 @@
+"""What is wrong with a running process now. Its log, metrics, probes and heartbeat all say it."""
+
+import logging
+import math
+import time
+from typing import Literal
+
+log = logging.getLogger(__name__)
+
+Kind = Literal[
+    "kafka",
+    "input",
+    "output",
+    "commit",
+    "schemas",
+    "redis",
+    "model",
+    "heartbeat",
+    "rejects",
+    "loss",
+]
+
+STALLS: frozenset[Kind] = frozenset({"kafka", "input", "output", "commit", "schemas"})
+"""These stop a stream."""
+NOTICE_SECONDS = 600
+
+_MOST_LOGGED = 20
+
+
+class Trouble:
+    """One thing that can go wrong. Each of its messages is logged once for as long as it lasts."""
+
+    def __init__(self, kind: Kind, when_over: str = "") -> None:
+        self.kind, self._when_over = kind, when_over
+        self._message, self._until = "", 0.0
+        self._logged: set[str] = set()
+
+    @property
+    def message(self) -> str:
+        """Empty while all is well."""
+        return self._message if time.monotonic() < self._until else ""
+
+    def begin(self, message: str, seconds: float = math.inf) -> None:
+        """`seconds` is for what has happened once, and can't be undone."""
+        if not self.message:
+            self._logged.clear()
+        self._message, self._until = message, time.monotonic() + seconds
+        if message not in self._logged and len(self._logged) < _MOST_LOGGED:
+            self._logged.add(message)
+            log.log(logging.ERROR if self.kind == "loss" else logging.WARNING, "%s", message)
+
+    def end(self) -> None:
+        if self.message and self._when_over:
+            log.info("%s", self._when_over)
+        self._until = 0
+
+
+class Troubles:
+    def __init__(self) -> None:
+        self._all: list[Trouble] = []
+        self.loss = self.new("loss")
+
+    def new(self, kind: Kind, when_over: str = "") -> Trouble:
+        self._all.append(trouble := Trouble(kind, when_over))
+        return trouble
+
+    def current(self) -> dict[Kind, str]:
+        found = {one.kind: message for one in self._all[::-1] if (message := one.message)}
+        # With Kafka away, all else that concerns it only follows from that.
+        hidden = STALLS - {"kafka", "schemas"} if "kafka" in found else ()
+        return {kind: message for kind, message in reversed(found.items()) if kind not in hidden}

@@ -1,0 +1,64 @@
+"""Keeps track of the topics that a producer writes, which an operator may delete at any time."""
+
+from collections.abc import Collection
+
+from needrate.registry.troubles import NOTICE_SECONDS, Trouble
+
+from .connection import KafkaBlocked, admin, lacks_right
+from .metadata import Metadata, Topic
+from .settings import Kafka
+from .topics import create
+
+
+class Destinations:
+    def __init__(self, kafka: Kafka, loss: Trouble) -> None:
+        self._kafka, self._metadata, self._loss = kafka, Metadata(kafka), loss
+        self._known: dict[str, Topic] = {}
+        """As each last was while it existed."""
+        self.close = self._metadata.close
+
+    async def prepare(self, topics: Collection[str], sources: Collection[str]) -> None:
+        """Create those that are missing, as they were, or else like one that is known."""
+        found = await self._describe({*topics, *sources})
+        for name in sorted(topics):
+            if found[name].is_hidden:
+                raise lacks_right("Write", "topic", name)
+            if not found[name].partitions:
+                if not (shape := self._known.get(name) or next(iter(self._known.values()), None)):
+                    raise KafkaBlocked(f'Kafka has no topic "{name}"; create it')
+                async with admin(self._kafka) as client:
+                    await create(client, name, shape)
+                self._report_deleted(name)
+        self.close()
+
+    async def have_changed(self, topics: Collection[str]) -> bool:
+        before = {name: self._known[name].id for name in topics if name in self._known}
+        found = await self._describe(topics)
+        return any(not one.partitions or before.get(n) != one.id for n, one in found.items())
+
+    def cause_of_wait(self, topics: Collection[str]) -> str:
+        for name in sorted(topics):
+            topic = self._known[name]
+            if parts := topic.leaderless or topic.under_replicated:
+                lack = "no leader" if topic.leaderless else "replicas out of sync"
+                return f'partition {parts[0]} of "{name}" has {lack}; bring its brokers back'
+        return "check the topics' min.insync.replicas, and the brokers' disks and quotas"
+
+    async def _describe(self, topics: Collection[str]) -> dict[str, Topic]:
+        found = await self._metadata.describe(topics)
+        for name, topic in found.items():
+            if topic.partitions:
+                if self._known.get(name, topic).id != topic.id:
+                    self._report_deleted(name)
+                self._known[name] = topic
+        return found
+
+    def _report_deleted(self, name: str) -> None:
+        self._loss.begin(remade(name), NOTICE_SECONDS)
+
+
+def remade(topic: str) -> str:
+    return (
+        f'The topic "{topic}" was deleted, and has been made again. Work goes on from its start;'
+        " whatever was unread in the old one is gone, so send that again if you can"
+    )

@@ -1,0 +1,6 @@
+"""The logins of the servers that tests/stream/secured starts."""
+
+SECRET = "hush-hush"
+LISTENERS = {"LOGIN": "SASL_PLAINTEXT", "SECURELOGIN": "SASL_SSL", "TLS": "SSL", "MUTUAL": "SSL"}
+LOGIN = {"USERNAME": "worker", "PASSWORD": SECRET}
+TRUST = {"CA_FILE": "ca.pem"}
