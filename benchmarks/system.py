@@ -12,11 +12,12 @@ from itertools import count
 from pathlib import Path
 
 import click
+from confluent_kafka.admin import AdminClient
 
 from needrate.models import Model
 from needrate.registry.store import Registry
 from needrate.sandbox import laptops
-from needrate.sandbox.processes import Child, scratch_folder
+from needrate.sandbox.processes import LOOPBACK, Child, free_port, scratch_folder
 from needrate.sandbox.servers import KafkaBroker, RedisServer, Servers
 from needrate.stream.kafka.connection import admin
 from needrate.stream.kafka.settings import INPUT_TOPIC, Kafka
@@ -25,10 +26,27 @@ from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
 
 NAME = GROUP = "laptops"
+MONITOR_GROUP = "monitor"
 PARTITIONS = 6
+
+_SETTINGS = {
+    "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,"
+    "LOGIN:SASL_PLAINTEXT",
+    "sasl.enabled.mechanisms": "PLAIN",
+    "listener.name.login.plain.sasl.jaas.config": "org.apache.kafka.common.security.plain"
+    '.PlainLoginModule required user_worker="worker";',
+    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "allow.everyone.if.no.acl.found": "true",
+    "super.users": "User:ANONYMOUS",
+    "auto.create.topics.enable": "false",
+    "log.retention.ms": -1,
+    "log.message.timestamp.after.max.ms": 2**63 - 1,
+}
 
 
 class System:
+    login_addresses: str
+
     def __init__(
         self, brokers: list[KafkaBroker], redis: RedisServer, folder: Path, stack: ExitStack
     ) -> None:
@@ -36,6 +54,10 @@ class System:
         self._servers = Servers(",".join(broker.address for broker in brokers), redis.url)
         self.where = {"bootstrap.servers": self._servers.kafka, "log_level": 0}
         self.workers: list[Child] = []
+        self.monitor: Child | None = None
+        self.options: tuple[str, ...] = ()
+        self.registry = Registry(redis.url, NAME)
+        self.admin = AdminClient(self.where)
         self.digests: set[str] = set()
         self._numbers = count()
         table = laptops.ratings(2000, seed=0)
@@ -43,9 +65,12 @@ class System:
         settings = Settings(rating=laptops.RATING, product=laptops.PRODUCT, satisfied=("Good",))
         self._document = train(table, settings, measure=False).document
 
-    async def create_input(self) -> None:
-        async with admin(Kafka(servers=self._servers.kafka)) as client:
-            await create(client, INPUT_TOPIC, Shape(PARTITIONS, len(self.brokers)))
+    def create(self, topic: str) -> None:
+        async def ask() -> None:
+            async with admin(Kafka(servers=self._servers.kafka)) as client:
+                await create(client, topic, Shape(PARTITIONS, len(self.brokers)))
+
+        asyncio.run(ask())
 
     def publish(self) -> None:
         change = {"recommend_at": 0.5 + len(self.digests) / 10_000}
@@ -54,19 +79,29 @@ class System:
         Registry(self.redis.url, NAME).publish(model)
 
     def start_worker(self) -> None:
-        options = ["--group", GROUP, "--cache-dir", self._folder]
-        worker = Child(
-            [sys.executable, "-m", "needrate.cli", "serve", NAME, *options],
-            self._folder / f"worker-{next(self._numbers)}.log",
-            os.environ | self._servers.variables(),
+        options = "--group", GROUP, "--cache-dir", str(self._folder), *self.options
+        self.workers.append(self._start("serve", *options))
+
+    def start_monitor(self) -> None:
+        self.monitor = self._start("monitor", "--group", MONITOR_GROUP)
+
+    def _start(self, command: str, *options: str) -> Child:
+        """Under a login, which access rights can be taken from."""
+        login = {"_USERNAME": "worker", "_PASSWORD": "worker", "": self.login_addresses}
+        child = Child(
+            [sys.executable, "-m", "needrate.cli", command, NAME, *options],
+            self._folder / f"{command}-{next(self._numbers)}.log",
+            os.environ
+            | self._servers.variables()
+            | {f"NEEDRATE_KAFKA{n}": v for n, v in login.items()},
         )
-        self._stack.callback(worker.stop, signal.SIGKILL)
-        self.workers.append(worker)
+        self._stack.callback(child.stop, signal.SIGKILL)
+        return child
 
     def check_workers(self) -> None:
-        for worker in self.workers:
-            if worker.process.poll() is not None or "Traceback" in worker.output():
-                raise click.ClickException(f"a worker failed:\n{worker.output()[-5000:]}")
+        for child in filter(None, [*self.workers, self.monitor]):
+            if child.process.poll() is not None or "Traceback" in child.output():
+                raise click.ClickException(f"a process failed:\n{child.output()[-5000:]}")
 
     def take_worker(self, chance: random.Random) -> Child:
         self.wait_until_shared()
@@ -90,12 +125,13 @@ class System:
 
 
 @contextmanager
-def running(brokers: int, workers: int) -> Iterator[System]:
+def running(brokers: int, workers: int, options: tuple[str, ...]) -> Iterator[System]:
     with ExitStack() as stack:
         folder = stack.enter_context(scratch_folder())
         redis = stack.enter_context(RedisServer(folder / "redis", ["--appendonly", "yes"]))
         cluster = [KafkaBroker(folder / f"kafka-{number}") for number in range(brokers)]
         voters = ",".join(f"{number}@{node.controller}" for number, node in enumerate(cluster))
+        logins = [f"{LOOPBACK}:{free_port()}" for _ in cluster]
         for number, node in enumerate(cluster):
             node.cluster_id = cluster[0].cluster_id
             node.properties |= {
@@ -103,13 +139,18 @@ def running(brokers: int, workers: int) -> Iterator[System]:
                 "controller.quorum.voters": voters,
                 "offsets.topic.replication.factor": brokers,
                 "min.insync.replicas": brokers // 2 + 1,
+                "transaction.state.log.replication.factor": brokers,
+                "transaction.state.log.min.isr": brokers // 2 + 1,
+                "listeners": f"{node.properties['listeners']},LOGIN://{logins[number]}",
+                **_SETTINGS,
             }
             node.launch()
             stack.callback(node.stop)
         for node in cluster:
             node.wait_until_ready()
         system = System(cluster, redis, folder, stack)
-        asyncio.run(system.create_input())
+        system.options, system.login_addresses = options, ",".join(logins)
+        system.create(INPUT_TOPIC)
         system.publish()
         for _ in range(workers):
             system.start_worker()

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -13,6 +14,7 @@ from pydantic import SecretStr, ValidationError
 from needrate.models import Model, NeedrateError
 from needrate.models.errors import first_problem
 from needrate.models.queries import DEFAULT_REASONS
+from needrate.scoring.decoding.mapping import FieldMapping
 from needrate.scoring.deployed import Deployed
 from needrate.store.customers import DEFAULT_EXPIRY
 from needrate.stream.kafka.settings import (
@@ -23,12 +25,15 @@ from needrate.stream.kafka.settings import (
     Topics,
     UpdateTopics,
 )
+from needrate.stream.schemas.client import SchemaRegistry
+from needrate.stream.security import Secured
 from needrate.stream.web import Http
 
 if TYPE_CHECKING:
     from needrate.registry.store import Registry
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+Settings = TypeVar("Settings", bound=Secured)
 
 FILE = click.Path(path_type=Path)
 
@@ -106,6 +111,12 @@ expiry_option = setting(
     callback=duration,
     help="How long a stored customer is kept after their last visit, rating or update.",
 )
+output_format_option = setting(
+    "--output-format",
+    type=click.Choice(["json", "avro"]),
+    default="json",
+    help="The format of predictions in Kafka.",
+)
 http_host_option = setting("--http-host", default="127.0.0.1", help="The address to listen on.")
 decimal_option = click.option(
     "--decimal",
@@ -136,16 +147,27 @@ def open_registry(name: str) -> "Registry":
     return Registry(variable("NEEDRATE_REDIS", "redis://host:6379/0"), name)
 
 
-def kafka_settings() -> Kafka:
+def kafka_settings(*mappings: FieldMapping) -> Kafka:
+    """`mappings` are those that records will be read by."""
+    schemas = None
+    if url := os.environ.get(SchemaRegistry.PREFIX, "").strip():
+        import_module("needrate.stream.schemas.readers")  # A missing extra must show now.
+        paths = {path for mapping in mappings for path in mapping.key_paths}
+        reads_keys = paths.isdisjoint({"key:long", "key:int"})
+        schemas = _from_variables(SchemaRegistry, url=url, reads_keys=reads_keys)
+    return _from_variables(Kafka, servers=variable(Kafka.PREFIX, "host:9092"), schemas=schemas)
+
+
+def _from_variables(kind: type[Settings], **known: object) -> Settings:
     """Credentials have variables and no options, which any user could read in `ps`."""
-    variables = {field: f"NEEDRATE_KAFKA_{field.upper()}" for field in Kafka.model_fields}
-    variables["servers"] = "NEEDRATE_KAFKA"
-    given = {field: os.environ[name] for field, name in variables.items() if os.environ.get(name)}
+    names = {one: f"{kind.PREFIX}_{one.upper()}" for one in kind.model_fields.keys() - known.keys()}
+    given = {field: os.environ[name] for field, name in names.items() if os.environ.get(name)}
     try:
-        return Kafka.model_validate(given | {"servers": variable("NEEDRATE_KAFKA", "host:9092")})
+        return kind.model_validate(given | known)
     except ValidationError as error:
         field, problem = first_problem(error)
-        raise NeedrateError(f"{variables[field]}: {problem}" if field else problem) from None
+        place = f"{names.get(field, kind.PREFIX)}: " if field else ""
+        raise NeedrateError(place + problem) from None
 
 
 def http_settings(host: str, port: int) -> Http:

@@ -11,6 +11,7 @@ import click
 
 from needrate.models.document import Method
 from needrate.models.files import write_file
+from needrate.scoring.avro_schema import avro_schema
 from needrate.scoring.decoding.mapping import SKIPPED, FieldMapping
 from needrate.scoring.decoding.mapping_check import PROFILE_FIELDS, MappingCheck
 from needrate.scoring.pipeline import Pipeline
@@ -25,6 +26,7 @@ from .arguments import (
     decimal_option,
     open_model,
     open_registry,
+    output_format_option,
     reasons_option,
 )
 from .describing import (
@@ -247,9 +249,16 @@ def export(model: str, output: Path) -> None:
 @click.command()
 @click.argument("model", required=False)
 @click.option("--event", type=click.Choice(list(KINDS)), help="Only this kind of event.")
-def schema(model: str | None, event: str | None) -> None:
-    """Print JSON Schema for the events. With a MODEL, it lists attributes and values."""
+@output_format_option
+def schema(model: str | None, event: str | None, output_format: str) -> None:
+    """Print JSON Schema for the events. With a MODEL, it lists attributes and values.
+
+    With --output-format avro, print the Avro schema of a prediction event.
+    """
     from needrate.scoring.schema import schema
 
+    if output_format == "avro" and event in (None, "prediction"):
+        click.echo(json.dumps(avro_schema(), indent=2))
+        return
     document = open_model(model).model.document if model else None
     click.echo(json.dumps(schema(document, event), indent=2))

@@ -204,7 +204,8 @@ def monitor(
     )
     group = group or f"needrate.{name}.monitor"
     http = None if http_port is None else http_settings(http_host, http_port)
-    Monitor(open_registry(name), kafka_settings(), group, settings, http).run()
+    kafka = kafka_settings(mapping, customer_mapping, product_mapping)
+    Monitor(open_registry(name), kafka, group, settings, http).run()
 
 
 @click.command()
@@ -224,7 +225,7 @@ def collect(
     check_ending(output)
     chosen = topic_settings(topics)
     model = open_model(f"{name}@live").model
-    collector = Collector(model, kafka_settings(), chosen, mapping, open_registry(name))
+    collector = Collector(model, kafka_settings(mapping), chosen, mapping, open_registry(name))
     collected = asyncio.run(collector.collect(since))
     for reason, count in collected.left_out.most_common():
         click.echo(f"Ratings left out: {count:,} {reason}", err=True)

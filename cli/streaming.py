@@ -18,7 +18,7 @@ from needrate.store.customers import CustomerStore
 from needrate.store.following import with_stored_products
 from needrate.store.recalling import DEFAULT_WAIT_SECONDS
 from needrate.stream.kafka.settings import Start
-from needrate.stream.worker.settings import WorkerSettings
+from needrate.stream.worker.settings import OutputFormat, WorkerSettings
 
 from .arguments import (
     FILE,
@@ -29,6 +29,7 @@ from .arguments import (
     kafka_settings,
     open_model,
     open_registry,
+    output_format_option,
     reasons_option,
     setting,
     since_option,
@@ -60,12 +61,16 @@ _repeats_option = setting(
 @click.argument("name")
 @_remember_option
 @_repeats_option
+@output_format_option
 @setting(
     "--redis-wait",
     metavar="SECONDS",
     type=click.FloatRange(0.001, 5),
     default=DEFAULT_WAIT_SECONDS,
     help="With --remember, how long to wait for Redis before answering from the event alone.",
+)
+@setting(
+    "--exactly-once", is_flag=True, help="Commit outputs and offsets together, in transactions."
 )
 @setting("--group", help="The consumer group. [default: needrate.NAME]")
 @_start_option("Where a new group starts.")
@@ -80,7 +85,9 @@ def serve(
     name: str,
     remember: bool,
     repeats: bool,
+    output_format: OutputFormat,
     redis_wait: float,
+    exactly_once: bool,
     group: str | None,
     start: Start,
     reasons: int | None,
@@ -95,7 +102,8 @@ def serve(
     from needrate.stream.worker.worker import Worker
 
     settings = WorkerSettings(
-        kafka=kafka_settings(),
+        kafka=kafka_settings(mapping),
+        output_format=output_format,
         topics=topic_settings(topics),
         group=group or f"needrate.{name}",
         start=start,
@@ -104,6 +112,7 @@ def serve(
         remember=remember,
         repeats=repeats,
         redis_wait=redis_wait,
+        exactly_once=exactly_once,
     )
     registry = open_registry(name)
     cache = Cache(cache_dir or user_cache_path("needrate") / "models", registry.address, name)
@@ -116,6 +125,7 @@ def serve(
 @since_option
 @_remember_option
 @_repeats_option
+@output_format_option
 @reasons_option
 @topic_options
 @mapping_options
@@ -124,6 +134,7 @@ def replay(
     since: datetime | None,
     remember: bool,
     repeats: bool,
+    output_format: OutputFormat,
     reasons: int | None,
     mapping: FieldMapping,
     **topics: Any,
@@ -132,7 +143,8 @@ def replay(
     from needrate.stream.worker.replay import replay
 
     settings = WorkerSettings(
-        kafka=kafka_settings(),
+        kafka=kafka_settings(mapping),
+        output_format=output_format,
         topics=topic_settings(topics),
         group="",
         reasons=reasons,

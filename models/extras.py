@@ -10,6 +10,8 @@ _EXTRAS = {
         "threadpoolctl",
     ),
     "sandbox": ("rattler",),
+    "schemas": ("fastavro", "google", "grpc_tools"),
+    "aws": ("aws_msk_iam_sasl_signer",),
 }
 
 

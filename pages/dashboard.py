@@ -180,7 +180,7 @@ def _chart(points: list[IntervalPoint]) -> dict[str, Any]:
         points, times = points * 2, [0, 1]
     furthest = 1.1 * max(max(-point.interval.low, point.interval.high, 0.001) for point in points)
     return {
-        "x": Axis(f"{unit} since the first verdict", 0, times[-1] or 1, "{:.3g}"),
+        "x": Axis(f"{unit} since the first verdict", 0, max(times[-1], 4), "{:.3g}"),
         "y": Axis(
             "Candidate minus control",
             -furthest,

@@ -4,16 +4,28 @@ import re
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import redis
 from pydantic import ValidationError
 from redis.backoff import NoBackoff
+from redis.exceptions import (
+    AskError,
+    ClusterError,
+    MasterDownError,
+    MovedError,
+    ReadOnlyError,
+    RedisClusterException,
+    TryAgainError,
+)
 from redis.retry import Retry
 
 from needrate.models.errors import NeedrateError, first_problem
 
+from .replicated import PrimaryPool
+
 _TIMEOUT_SECONDS = 5
-_IN_FAILOVER = (redis.ReadOnlyError, redis.exceptions.MasterDownError)
+_IN_FAILOVER = (ReadOnlyError, MasterDownError, ClusterError, AskError, TryAgainError)
 # Scripts and pipelines wrap these in words of their own, so they are known by their text.
 _PASSING = {
     "maxmemory": "is full; raise its maxmemory, or free some with `needrate prune`",
@@ -31,26 +43,39 @@ class RedisRefused(NeedrateError):
     """A password, an access rule or a certificate is wrong. Trying again will not help."""
 
 
-def connect(url: str) -> redis.Redis:
+def connect(url: str, key: str) -> redis.Redis:
+    """To the primary that holds `key`."""
+    options: dict[str, Any] = {
+        "socket_timeout": _TIMEOUT_SECONDS,
+        "socket_connect_timeout": _TIMEOUT_SECONDS,
+        # A write that is sent twice could roll back twice, so callers do their own retrying.
+        "retry": Retry(NoBackoff(), 0),
+    }
     try:
-        client = redis.Redis.from_url(
-            url,
-            socket_timeout=_TIMEOUT_SECONDS,
-            socket_connect_timeout=_TIMEOUT_SECONDS,
-            # A write that is sent twice could roll back twice, so callers do their own retrying.
-            retry=Retry(NoBackoff(), 0),
-        )
+        if "+" in url.partition(":")[0]:
+            client = redis.Redis(connection_pool=PrimaryPool(url, key, **options))
+        else:
+            client = redis.Redis.from_url(url, **options)
         client.connection_pool.make_connection()
     except (ValueError, TypeError, redis.RedisError):
         # The library's message may quote the URL, and with it a password.
         raise NeedrateError(
             "NEEDRATE_REDIS is not a valid URL; write it as redis://[user:password@]host:port/0,"
-            " or rediss://… for TLS, and percent-encode any punctuation in the password"
+            " redis+sentinel://host:port,host:port/SERVICE or redis+cluster://host:port,host:port."
+            " For TLS, start with rediss. Percent-encode any punctuation in the password"
         ) from None
     return client
 
 
+def for_any_key(client: redis.Redis) -> Any:
+    """Call this within `translated_errors`."""
+    pool = client.connection_pool
+    return pool.cluster if isinstance(pool, PrimaryPool) and pool.setup == "cluster" else client
+
+
 def address_of(client: redis.Redis) -> str:
+    if isinstance(client.connection_pool, PrimaryPool):
+        return client.connection_pool.address
     settings = client.connection_pool.connection_kwargs
     server = settings.get("path") or f"{settings.get('host')}:{settings.get('port', 6379)}"
     return f"{server}/{settings.get('db', 0)}"
@@ -77,7 +102,13 @@ def translated_errors(client: redis.Redis) -> Iterator[None]:
         raise RedisUnavailable(
             f"can't reach {where} ({str(error).rstrip('.')}); check NEEDRATE_REDIS"
         ) from None
+    except RedisClusterException as error:
+        raise RedisUnavailable(f"can't reach the cluster of {where} ({error!s:.200})") from None
     except redis.RedisError as error:
+        if isinstance(error, MovedError) and not isinstance(client.connection_pool, PrimaryPool):
+            raise RedisRefused(
+                f"{where} is a cluster; write redis+cluster:// in NEEDRATE_REDIS"
+            ) from None
         cause_of_wait = next((text for sign, text in _PASSING.items() if sign in str(error)), "")
         if cause_of_wait or isinstance(error, _IN_FAILOVER) or str(error).startswith("BUSY"):
             # The address may lead to a new primary now.

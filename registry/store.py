@@ -8,7 +8,14 @@ from needrate.models import Model
 from needrate.models.errors import NeedrateError, suggest
 from needrate.models.model import check_size
 
-from .connection import RedisRefused, RedisUnavailable, address_of, connect, translated_errors
+from .connection import (
+    RedisRefused,
+    RedisUnavailable,
+    address_of,
+    connect,
+    for_any_key,
+    translated_errors,
+)
 from .documents import NAMES_KEY, Change, Deployment, Keys, Pointer, Version
 from .gate import Gated, nothing_in_common, objections
 from .transaction import BY_HAND, Transaction
@@ -20,7 +27,7 @@ class Registry:
     def __init__(self, url: str, name: str) -> None:
         self.name = name
         self.keys = Keys(name)
-        self.client: Any = connect(url)
+        self.client: Any = connect(url, self.keys.deployment)
         self.address = address_of(self.client)
 
     def versions(self) -> list[Version]:
@@ -58,7 +65,7 @@ class Registry:
         if versions := self.versions():
             return versions
         with translated_errors(self.client):
-            names = sorted(name.decode() for name in self.client.smembers(NAMES_KEY))
+            names = sorted(name.decode() for name in for_any_key(self.client).smembers(NAMES_KEY))
         hint = suggest(self.name, names) if names else "publish one with `needrate publish`"
         raise NeedrateError(f'Redis at {self.address} has no model named "{self.name}"; {hint}')
 
@@ -97,7 +104,7 @@ class Registry:
 
         number, problems = self.atomically(change)
         with translated_errors(self.client):
-            self.client.sadd(NAMES_KEY, self.name)
+            for_any_key(self.client).sadd(NAMES_KEY, self.name)
         if problems and not force:
             raise Gated(self.name, number, problems)
         return number

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from .documents import Action, Change, CountKeys, Deployment, Keys, Pointer, Rollout, State
+from .replicated import PrimaryPool
 
 BY_HAND = "an operator asked"
 
@@ -21,6 +22,7 @@ end
 return 1
 """
 _ROLLBACKS_REMEMBERED = 100
+_REPLICA_WAIT_MS = 300
 _STOPS: dict[State, Action] = {
     "paused": "pause",
     "promoted": "promote",
@@ -52,7 +54,11 @@ class Transaction:
         keys += {key for name, key, *_ in commands if name != "PUBLISH"}
         stores_model = ["HSET", own.models] in [command[:2] for command in commands]
         packed = msgspec.msgpack.encode((self._seen, stores_model, commands))
-        return bool(self._client.eval(_COMMIT, len(keys), *keys, packed))
+        with self._client.pipeline(transaction=False) as requests:
+            requests.eval(_COMMIT, len(keys), *keys, packed)
+            if isinstance(self._client.connection_pool, PrimaryPool):
+                requests.wait(1, _REPLICA_WAIT_MS)  # So that a failover is unlikely to undo it.
+            return bool(requests.execute()[0])
 
     def record(
         self, action: Action, version: int, cause: str = BY_HAND, rollout: str | None = None

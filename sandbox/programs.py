@@ -46,31 +46,29 @@ def kafka_jars() -> Path:
     pom = files("needrate.sandbox").joinpath("pom.xml").read_bytes()
 
     def resolve(folder: Path) -> None:
-        maven = shutil.which("mvn") or from_conda_forge(*_JAVA_PACKAGES) / "bin/mvn"
-        log.info("Fetching Apache Kafka with Maven, this once")
         (folder / "pom.xml").write_bytes(pom)
-        done = subprocess.run(
-            [
-                maven,
-                "--batch-mode",
-                "--quiet",
-                "dependency:copy-dependencies",
-                "-DoutputDirectory=.",
-            ],
-            cwd=folder,
-            env={**os.environ, "JAVA_HOME": str(java_home()), "MAVEN_OPTS": _maven_options()},
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        if done.returncode:
-            raise NeedrateError(
-                "Maven could not fetch Kafka; check the network. Behind a proxy that inspects TLS,"
-                " set MAVEN_OPTS=-Djavax.net.ssl.trustStore=FILE to a store that trusts it.\n"
-                + (done.stdout + done.stderr)[:1000]
-            )
+        run_maven(folder, "Apache Kafka", "dependency:copy-dependencies")
 
-    return _once(f"kafka-{hashlib.sha256(pom).hexdigest()[:12]}", resolve)
+    return once(f"kafka-{hashlib.sha256(pom).hexdigest()[:12]}", resolve)
+
+
+def run_maven(folder: Path, what: str, *arguments: str) -> None:
+    maven = shutil.which("mvn") or from_conda_forge(*_JAVA_PACKAGES) / "bin/mvn"
+    log.info("Fetching %s with Maven, this once", what)
+    done = subprocess.run(
+        [maven, "--batch-mode", "--quiet", *arguments, "-DoutputDirectory=."],
+        cwd=folder,
+        env={**os.environ, "JAVA_HOME": str(java_home()), "MAVEN_OPTS": _maven_options()},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    if done.returncode:
+        raise NeedrateError(
+            f"Maven could not fetch {what}; check the network. Behind a proxy that inspects TLS,"
+            " set MAVEN_OPTS=-Djavax.net.ssl.trustStore=FILE to a store that trusts it.\n"
+            + (done.stdout + done.stderr)[:1000]
+        )
 
 
 def _maven_options() -> str:
@@ -101,10 +99,10 @@ def from_conda_forge(*packages: str) -> Path:
                 " network, or install them yourself and put them on PATH"
             ) from None
 
-    return _once("+".join(packages).replace("=", "-"), lambda prefix: asyncio.run(fetch(prefix)))
+    return once("+".join(packages).replace("=", "-"), lambda prefix: asyncio.run(fetch(prefix)))
 
 
-def _once(name: str, fill: Callable[[Path], None]) -> Path:
+def once(name: str, fill: Callable[[Path], None]) -> Path:
     """A folder in the cache that is filled once, however many processes ask or are interrupted."""
     folder = user_cache_path("needrate") / "sandbox" / name
     folder.parent.mkdir(parents=True, exist_ok=True)

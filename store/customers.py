@@ -4,10 +4,11 @@ import hashlib
 from collections import Counter
 from collections.abc import Collection, Sequence
 from datetime import timedelta
+from typing import Any
 
 import msgspec
 
-from needrate.registry.connection import translated_errors
+from needrate.registry.connection import for_any_key, translated_errors
 from needrate.registry.store import Registry
 from needrate.scoring.memory import Remembered
 
@@ -58,7 +59,10 @@ class CustomerStore(RecordStore):
     def __init__(self, registry: Registry, expiry: timedelta = DEFAULT_EXPIRY) -> None:
         super().__init__(registry)
         self._expiry_ms = expiry // timedelta(milliseconds=1)
-        self._set = self._client.register_script(_WRITE)
+
+    @property
+    def _shards(self) -> Any:
+        return for_any_key(self._client)
 
     def add(self, facts: Facts) -> Counter[str]:
         """Also counts the customers who had been `forgotten` after some of these facts."""
@@ -98,7 +102,7 @@ class CustomerStore(RecordStore):
 
     def record(self, customer: str) -> Record:
         with translated_errors(self._client):
-            return decode(self._client.get(self._key(customer)))
+            return decode(self._shards.get(self._key(customer)))
 
     def forgotten(self, customers: Sequence[str]) -> dict[str, int]:
         """When any of them were, in Unix milliseconds."""
@@ -113,12 +117,12 @@ class CustomerStore(RecordStore):
 
     def expires_in(self, customer: str) -> timedelta | None:
         with translated_errors(self._client):
-            left_ms = self._client.pttl(self._key(customer))
+            left_ms = self._shards.pttl(self._key(customer))
         return timedelta(milliseconds=left_ms) if left_ms >= 0 else None
 
     def keep(self, customers: Collection[str]) -> None:
         """Those who visit are not silent."""
-        with translated_errors(self._client), self._client.pipeline(transaction=False) as writes:
+        with translated_errors(self._client), self._shards.pipeline(transaction=False) as writes:
             for customer in customers:
                 writes.pexpire(self._key(customer), self._expiry_ms)
             writes.execute()
@@ -134,13 +138,16 @@ class CustomerStore(RecordStore):
         return self._keys.customer_prefix + digest_of(customer)
 
     def _read(self, names: Sequence[str]) -> Sequence[bytes | None]:
-        stored: list[bytes | None] = self._client.mget(list(map(self._key, names)))
+        read = getattr(self._shards, "mget_nonatomic", self._shards.mget)
+        stored: list[bytes | None] = read(list(map(self._key, names)))
         return stored
 
     def _write(self, writes: Sequence[Write]) -> list[str]:
-        with self._client.pipeline(transaction=False) as batch:
+        with self._shards.pipeline(transaction=False) as batch:
             for customer, old, new in writes:
-                self._set([self._key(customer)], [old, new, self._expiry_ms], batch)
+                batch.execute_command(
+                    "EVAL", _WRITE, 1, self._key(customer), old, new, self._expiry_ms
+                )
             return [
                 one for (one, *_), done in zip(writes, batch.execute(), strict=True) if not done
             ]

@@ -7,7 +7,6 @@ from hypothesis import HealthCheck, settings
 
 from needrate.registry.store import Registry
 from needrate.sandbox.servers import Servers, sandbox
-from support import programs
 from support.pipeline import Pipeline
 
 settings.register_profile(
@@ -67,6 +66,6 @@ def pytest_sessionstart(session):
         del os.environ[name]
     from needrate.sandbox.programs import kafka_jars, redis_server
 
-    redis_server(), kafka_jars(), programs.fetch_all()
+    redis_server(), kafka_jars()
     # Tests start many short-lived servers, whose optimising compiler would cost more than it saves.
     os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"

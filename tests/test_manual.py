@@ -15,6 +15,7 @@ from needrate.models import Model
 from needrate.registry.store import Registry
 from needrate.sandbox.processes import free_port
 from needrate.stream.kafka.settings import Kafka
+from needrate.stream.schemas.client import SchemaRegistry
 from needrate.stream.worker.metrics import Metrics
 from support.pipeline import run
 
@@ -105,11 +106,11 @@ def test_every_variable_and_metric_is_in_the_manual():
         one for command in commands for one in command.params if isinstance(one, click.Option)
     ]
     variables = {option.envvar for option in options if option.envvar} | {"NEEDRATE_TOKEN"}
-    variables |= {
-        f"NEEDRATE_KAFKA_{name.upper()}" for name in Kafka.model_fields if name != "servers"
-    }
+    for kind in Kafka, SchemaRegistry:
+        names = kind.model_fields.keys() - {"servers", "schemas", "url", "reads_keys"}
+        variables |= {kind.PREFIX, *(f"{kind.PREFIX}_{name.upper()}" for name in names)}
     listed = set(re.findall(r"NEEDRATE_\w+", (ROOT / "docs/settings.md").read_text()))
-    assert listed == variables | {"NEEDRATE_KAFKA", "NEEDRATE_REDIS"}
+    assert listed == variables | {"NEEDRATE_REDIS"}
 
     exposition = Metrics().vitals.exposition().decode()
     exposed = re.findall(r"TYPE needrate_(?!process_)(\w+)", exposition)

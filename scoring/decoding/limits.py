@@ -15,6 +15,11 @@ from .nonfinite import with_nulls
 
 T = TypeVar("T")
 
+NEEDS_REGISTRY = (
+    "it looks like Avro, Protobuf or JSON Schema, with a schema's id in {}; set"
+    " NEEDRATE_SCHEMA_REGISTRY"
+)
+
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"?|([][{}])', re.DOTALL)
 
 
@@ -38,7 +43,15 @@ def checked(content: bytes, decode: Callable[[bytes], T], example: str) -> T | R
     except ValueError as error:
         if (mended := with_nulls(content)) != content:
             return checked(mended, decode, example)
-        return Rejection("NotJson", f"the event is not JSON in UTF-8: {error}")
+        return Rejection(
+            "NotJson", framing_hint(content) or f"the event is not JSON in UTF-8: {error}"
+        )
+
+
+def framing_hint(content: bytes) -> str:
+    if len(content) < 5 or content[0]:
+        return ""
+    return NEEDS_REGISTRY.format(f"its first bytes ({int.from_bytes(content[1:5])})")
 
 
 def _depth(content: bytes) -> int:

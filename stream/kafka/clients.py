@@ -1,22 +1,27 @@
 """The two ends of the stream, for trying it out: send events, and follow predictions."""
 
 import asyncio
+import logging
 from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from functools import partial
 
 import msgspec
 from aiokafka import AIOKafkaProducer
 
+from needrate.models import NeedrateError
 from needrate.scoring.decoding.keys import TEXT_KEY_HEADER
-from needrate.scoring.decoding.limits import checked
+from needrate.scoring.decoding.limits import checked, framing_hint
 from needrate.scoring.decoding.mapping import SKIPPED, FieldMapping
 from needrate.scoring.events import Id
 from needrate.scoring.ids import customer_text
 
 from .connection import ACKNOWLEDGE_SECONDS, opened
 from .consumer import Consumer
+from .records import Unreadable
 from .settings import Kafka, Start
 from .topics import require
+
+log = logging.getLogger(__name__)
 
 
 async def send(
@@ -57,7 +62,15 @@ async def tail(kafka: Kafka, topic: str, start: Start) -> AsyncGenerator[list[by
             epoch, fetched = consumer.epoch, await consumer.fetch()
             if consumer.epoch != epoch:
                 await consumer.seek_to_beginning()
-            yield [record.value for part in fetched.values() for record in part if record.value]
+            records = [record for part in fetched.values() for record in part]
+            for record in records:
+                if isinstance(record, Unreadable):
+                    log.warning(
+                        "The record at offset %d is left out: %s", record.offset, record.problem
+                    )
+                elif kafka.schemas is None and (hint := framing_hint(record.value or b"")):
+                    raise NeedrateError(f'"{topic}" can\'t be printed: {hint}')
+            yield [record.value for record in records if record.value]
 
 
 class _Addressed(msgspec.Struct):

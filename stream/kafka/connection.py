@@ -25,8 +25,10 @@ from aiokafka.protocol.metadata import MetadataRequest
 
 from needrate.models import NeedrateError
 
+from .private.oauth import TokenRefused
 from .private.sender import stop_sending
 from .settings import Kafka
+from .tokens import NoToken
 
 CONNECT_SECONDS = 8
 ACKNOWLEDGE_SECONDS = 12
@@ -61,7 +63,7 @@ async def opened(client: Any, kafka: Kafka) -> AsyncIterator[Any]:
         async with asyncio.timeout(CONNECT_SECONDS):
             try:
                 await client.start()
-            except KafkaConnectionError:
+            except (KafkaConnectionError, SaslAuthenticationFailed):
                 await find_the_cause(kafka)
                 raise
         yield client
@@ -83,11 +85,21 @@ async def find_the_cause(kafka: Kafka) -> None:
             finally:
                 connection.close()
             return
+        except NoToken as error:
+            raise (KafkaUnavailable if error.is_passing else NeedrateError)(error.text) from None
         except (
+            TokenRefused,
             SaslAuthenticationFailed,
             UnsupportedSaslMechanismError,
             IllegalSaslStateError,
         ) as error:
+            if kafka.tokens:
+                kafka.tokens.discard()
+                raise NeedrateError(
+                    f"{where} refused the token ({type(error).__name__}); check that this port"
+                    " takes OAUTHBEARER, and trusts the token's issuer, audience and scope, or its"
+                    " IAM role"
+                ) from None
             raise NeedrateError(
                 f"{where} refused the login ({type(error).__name__}); check"
                 " NEEDRATE_KAFKA_USERNAME, _PASSWORD and _MECHANISM"

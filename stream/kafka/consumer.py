@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import (
@@ -18,6 +18,7 @@ from aiokafka.errors import (
 
 from needrate.models import NeedrateError
 from needrate.registry.troubles import NOTICE_SECONDS, Troubles
+from needrate.stream.schemas.client import RegistryUnavailable
 
 from .destinations import remade
 from .metadata import Metadata
@@ -25,12 +26,23 @@ from .private.fetcher import as_stored
 from .records import Gap, Records
 from .settings import METADATA_SECONDS, Kafka
 
+if TYPE_CHECKING:
+    from .transcoding import Transcoder
+
 _FETCH_RECORDS = 3500
 _FETCH_BYTES = 8 << 20
 _IDENTIFY_SECONDS = 1
 
 Lags = dict[TopicPartition, int | None]
 """How many offsets remain in each partition, as of the broker's last answer, if any."""
+
+
+def transcoder_for(kafka: Kafka) -> "Transcoder | None":
+    if kafka.schemas is None:
+        return None
+    from .transcoding import Transcoder  # Its libraries are an extra.
+
+    return Transcoder(kafka.schemas)
 
 
 class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
@@ -53,7 +65,9 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
         self.empty_since: float | None = None
         """Since when fetches have brought nothing."""
         self.metadata = Metadata(kafka)
-        self._loss = (troubles or Troubles()).loss
+        self._is_patient, troubles = bool(troubles), troubles or Troubles()
+        self._loss, self._transcoder = troubles.loss, transcoder_for(kafka)
+        self._no_schemas = troubles.new("schemas", "The Schema Registry answers")
         self._identified = -math.inf
         self._rewinding: dict[TopicPartition, asyncio.Task[None]] = {}
 
@@ -69,7 +83,23 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
             with suppress(NeedrateError, TimeoutError):  # A later look will put this right.
                 await asyncio.wait_for(self.identify(), _IDENTIFY_SECONDS)
             self._identified = time.monotonic()
+        if records and self._transcoder:
+            records = await self._transcoded(self._transcoder, records, epoch)
         return records if self.epoch == epoch else {}
+
+    async def _transcoded(self, transcoder: "Transcoder", records: Records, epoch: int) -> Records:
+        try:
+            records = await transcoder.transcode(records)
+        except RegistryUnavailable as error:
+            if not self._is_patient:
+                raise
+            self._no_schemas.begin(f"{error}; trying again")
+            if self.epoch == epoch:
+                await self.start_at({source: got[0].offset for source, got in records.items()})
+            await asyncio.sleep(_IDENTIFY_SECONDS)
+            return {}
+        self._no_schemas.end()
+        return records
 
     async def identify(self) -> None:
         """An offset in a deleted topic would skip the first records of its successor."""

@@ -6,7 +6,7 @@ import random
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import starmap
@@ -63,6 +63,8 @@ class TopicRecords:
 
 Instead = Callable[[ProducerRecord, str], Sequence[TopicRecords]]
 """What to write in place of a record that its topic refuses, for this reason."""
+Recode = Callable[[Sequence[TopicRecords]], Awaitable[None]]
+"""Changes records in place, before they are first sent."""
 
 
 @dataclass
@@ -85,15 +87,17 @@ class Delivery:
         return {each.topic for each in self.writes}
 
 
-class _SendAgain(Exception):
+class SendAgain(Exception):
     """What was wrong has been dealt with."""
 
 
 class Producer:
     """Takes one delivery at a time."""
 
-    def __init__(self, kafka: Kafka, troubles: Troubles | None = None) -> None:
-        troubles = troubles or Troubles()
+    def __init__(
+        self, kafka: Kafka, troubles: Troubles | None = None, recode: Recode | None = None
+    ) -> None:
+        troubles, self._recode = troubles or Troubles(), recode
         self._kafka, self._destinations = kafka, Destinations(kafka, troubles.loss)
         self._trouble = troubles.new("output", "Kafka takes writes again")
         self._producer: Any = None
@@ -114,11 +118,13 @@ class Producer:
             await close(producer)
 
     async def _deliver(self, delivery: Delivery) -> None:
+        if self._recode:
+            await self._recode(delivery.writes)
         while True:
             try:
                 await self._watched(delivery)
                 return self._trouble.end()
-            except _SendAgain:
+            except SendAgain:
                 pass
             except (KafkaError, NeedrateError, OSError) as error:
                 log.debug("Sending again after %r", error)
@@ -138,7 +144,7 @@ class Producer:
                 with suppress(NeedrateError, TimeoutError):
                     async with asyncio.timeout(_LOOK_SECONDS):
                         if await self._destinations.have_changed(delivery.topics):
-                            raise _SendAgain
+                            raise SendAgain
                     cause = self._destinations.cause_of_wait(delivery.topics)
                 if time.monotonic() > delivery.began + _SLOW_SECONDS and not attempt.done():
                     self._report(delivery, cause)
@@ -152,6 +158,7 @@ class Producer:
 
     async def _attempt(self, delivery: Delivery) -> None:
         await self._connect(delivery)
+        await self._sort(delivery)
         await self._send_all(delivery)
 
     async def _connect(self, delivery: Delivery) -> None:
@@ -170,15 +177,16 @@ class Producer:
         await self._producer.start()
 
     async def _send_all(self, delivery: Delivery) -> None:
-        if delivery.unsorted:
-            for to, records in (await self._sorted(delivery.unsorted)).items():
-                queue = delivery.queues[to]
-                queue.records[queue.sent : queue.sent] = records
-            delivery.unsorted = []
         sends = starmap(self._send, [(delivery, *each) for each in delivery.queues.items()])
         for outcome in await asyncio.gather(*sends, return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome
+
+    async def _sort(self, delivery: Delivery) -> None:
+        for to, records in (await self._sorted(delivery.unsorted)).items():
+            queue = delivery.queues[to]
+            queue.records[queue.sent : queue.sent] = records
+        delivery.unsorted = []
 
     async def _sorted(
         self, writes: Sequence[TopicRecords]
@@ -212,7 +220,7 @@ class Producer:
                 await (await self._producer.send_batch(batch, topic, partition=number))
             except (MessageSizeTooLargeError, RecordListTooLargeError, InvalidRecord) as error:
                 self._narrow(delivery, topic, queue, batch, error)
-                raise _SendAgain from None
+                raise SendAgain from None
             self._sent += batch.record_count()
             queue.sent += batch.record_count()
 

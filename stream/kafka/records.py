@@ -6,7 +6,11 @@ from typing import Any, Generic, TypeVar
 from aiokafka import TopicPartition
 from msgspec import Struct
 
+from .record_format import Headers
+
 T = TypeVar("T")
+
+SCHEMA_HEADERS = "__key_schema_id", "__value_schema_id"
 
 Records = dict[TopicPartition, list[Any]]
 """Each has an `offset` and a `value`. All but a Gap have a `key`, `headers` and `timestamp`."""
@@ -28,6 +32,18 @@ class Unreadable(Struct):
     key: bytes | None = None
     saved: bytes | None = None
     value: None = None
+    headers: Headers = ()
+
+
+class Transcoded(Struct, gc=False):
+    """A record whose key or value named a schema, and is now JSON. A string key is its text."""
+
+    offset: int
+    key: bytes | None
+    value: bytes | None
+    headers: Headers
+    timestamp: int
+    original: Any
 
 
 @dataclass(frozen=True)

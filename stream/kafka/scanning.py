@@ -8,7 +8,7 @@ from aiokafka import TopicPartition
 
 from .connection import KafkaUnavailable, opened
 from .consumer import Consumer
-from .records import Records, milliseconds
+from .records import Gap, Records, Unreadable, milliseconds
 from .settings import Kafka
 from .topics import require
 
@@ -18,7 +18,7 @@ _SILENCE_SECONDS = 15
 async def scan(
     kafka: Kafka, topic: str, flag: str, since: datetime | None = None
 ) -> AsyncIterator[Records]:
-    """Yields only records with a value. `flag` is the option that names the topic.
+    """Yields records that have a value, or are Unreadable. The option `flag` names the topic.
 
     Kafka's own search by time would skip records whose time is in another unit, or missing.
     """
@@ -44,9 +44,12 @@ async def scan(
                     part: [
                         record
                         for record in got
-                        if record.value is not None
-                        and record.offset < ends[part]
-                        and (not since or (milliseconds(record.timestamp) or since_ms) >= since_ms)
+                        if not isinstance(record, Gap) and record.offset < ends[part]
+                        if isinstance(record, Unreadable)
+                        or (
+                            record.value is not None
+                            and (milliseconds(record.timestamp) or since_ms) >= since_ms
+                        )
                     ]
                     for part, got in fetched.items()
                 }

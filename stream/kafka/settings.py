@@ -1,21 +1,24 @@
 """Where Kafka is, how to log in, and which topics to use."""
 
 import re
-import ssl
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
-    FilePath,
     SecretStr,
     model_validator,
 )
 
+from needrate.stream.schemas.client import SchemaRegistry
+from needrate.stream.security import Secured, web_address
+
+from .tokens import Tokens, from_aws, from_endpoint
+
 Start = Literal["earliest", "latest"]
-Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
+Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
 
 INPUT_TOPIC = "customer-profiles"
 OUTPUT_TOPIC = "rating-predictions"
@@ -47,52 +50,60 @@ def _topic(name: str) -> str:
 TopicName = Annotated[str, AfterValidator(_topic)]
 
 
-class Kafka(BaseModel, frozen=True):
-    """Each field but `servers` comes from a variable such as NEEDRATE_KAFKA_CA_FILE."""
+def _extensions(listed: str) -> str:
+    if not re.fullmatch(r"([A-Za-z]+=[!-+\--~]+,?)*", listed):
+        raise ValueError("write it as name=value, with commas between several")
+    return listed
+
+
+class Kafka(Secured, frozen=True):
+    PREFIX = "NEEDRATE_KAFKA"
 
     servers: Annotated[str, AfterValidator(_servers)]
-    username: str | None = None
-    password: SecretStr | None = None
     mechanism: Annotated[Mechanism, BeforeValidator(str.upper)] = "PLAIN"
     tls: bool = False
-    ca_file: FilePath | None = None
-    cert_file: FilePath | None = None
-    key_file: FilePath | None = None
-    key_password: SecretStr | None = None
+    token_url: Annotated[str, AfterValidator(web_address)] | None = None
+    client_id: str | None = None
+    client_secret: SecretStr | None = None
+    scope: str | None = None
+    audience: str | None = None
+    extensions: Annotated[str, AfterValidator(_extensions)] = ""
+    aws_region: str | None = None
+    schemas: SchemaRegistry | None = None
 
     @model_validator(mode="after")
-    def _parts_are_paired(self) -> Self:
-        if (self.username is None) != (self.password is None):
-            raise ValueError("set both NEEDRATE_KAFKA_USERNAME and NEEDRATE_KAFKA_PASSWORD")
-        if self.key_file and not self.cert_file:
-            raise ValueError("NEEDRATE_KAFKA_KEY_FILE needs NEEDRATE_KAFKA_CERT_FILE")
-        _ = self._tls_context
+    def _fits_the_mechanism(self) -> Self:
+        oauth = self.token_url, self.client_id, self.client_secret
+        if not all(oauth) if self.mechanism == "OAUTHBEARER" else any(oauth):
+            raise ValueError(
+                "for OAuth, set NEEDRATE_KAFKA_MECHANISM=OAUTHBEARER and all of"
+                " NEEDRATE_KAFKA_TOKEN_URL, _CLIENT_ID and _CLIENT_SECRET"
+            )
+        if self.mechanism == "AWS_MSK_IAM" and not self.aws_region:
+            raise ValueError("AWS_MSK_IAM needs NEEDRATE_KAFKA_AWS_REGION, such as eu-west-1")
         return self
 
     @cached_property
-    def _tls_context(self) -> ssl.SSLContext | None:
-        if not (self.tls or self.ca_file or self.cert_file):
+    def tokens(self) -> Tokens | None:
+        if self.mechanism == "AWS_MSK_IAM":
+            return Tokens(partial(from_aws, str(self.aws_region)))
+        if not (self.token_url and self.client_id and self.client_secret):
             return None
-        suspects = "NEEDRATE_KAFKA_CA_FILE"
-        try:
-            context = ssl.create_default_context(cafile=self.ca_file)
-            if self.cert_file:
-                suspects = "NEEDRATE_KAFKA_CERT_FILE, _KEY_FILE and _KEY_PASSWORD"
-                # With no password given, OpenSSL would prompt for one.
-                password = self.key_password.get_secret_value() if self.key_password else ""
-                context.load_cert_chain(self.cert_file, self.key_file, password)
-        except OSError as error:
-            raise ValueError(f"can't load the PEM files ({error}); check {suspects}") from None
-        return context
+        login = self.client_id, self.client_secret.get_secret_value()
+        asked = {"scope": self.scope, "audience": self.audience}
+        fetch = partial(from_endpoint, self.token_url, login, asked, self.ca_file)
+        return Tokens(fetch, dict(one.split("=", 1) for one in self.extensions.split(",") if one))
 
     def security_options(self) -> dict[str, Any]:
-        wire = "SSL" if self._tls_context else "PLAINTEXT"
+        has_tls = self.tls or self.ca_file or self.cert_file or self.mechanism == "AWS_MSK_IAM"
+        wire = "SSL" if has_tls else "PLAINTEXT"
         return {
-            "security_protocol": f"SASL_{wire}" if self.password else wire,
-            "ssl_context": self._tls_context,
-            "sasl_mechanism": self.mechanism,
+            "security_protocol": f"SASL_{wire}" if self.password or self.tokens else wire,
+            "ssl_context": self.tls_context if has_tls else None,
+            "sasl_mechanism": "OAUTHBEARER" if self.tokens else self.mechanism,
             "sasl_plain_username": self.username,
             "sasl_plain_password": self.password and self.password.get_secret_value(),
+            "sasl_oauth_token_provider": self.tokens,
         }
 
     def client_options(self) -> dict[str, Any]:

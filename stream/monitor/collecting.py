@@ -75,7 +75,7 @@ class Collector:
             self._kafka, self._topics.feedback_topic, "--feedback-topic", since
         ):
             fetched = [one for part in records.values() for one in part]
-            self.check.see(record.value for record in fetched)
+            self.check.see(record.value for record in fetched if record.value)
             for rating in map(reader.read, fetched):
                 if isinstance(rating, Feedback):
                     rating.time = rating.time or now_ms()
@@ -93,7 +93,7 @@ class Collector:
         async for fetched in scan(self._kafka, self._topics.enriched, "--input-topic"):
             for source, records in fetched.items():
                 for record in records:
-                    with suppress(ValueError):  # Another program shares the topic.
+                    with suppress(ValueError, TypeError):  # Another program shares the topic.
                         event = _decode_enriched(record.value)
                         yield (record.timestamp, record.offset, str(source)), event
 
@@ -105,7 +105,8 @@ class Collector:
         decoder = ProfileDecoder(self._mapping)
         for topic in (self._topics.input_topic, *optional):
             async for fetched in scan(self._kafka, topic, "--input-topic"):
-                for source, records in fetched.items():
+                for source, all_records in fetched.items():
+                    records = [record for record in all_records if record.value is not None]
                     if topic == self._topics.feedback_topic:  # A flat rating passes for a profile.
                         records = [r for r in records if not is_rating(r.value, self._mapping)]
                     else:

@@ -13,13 +13,14 @@ from msgspec import Meta, Struct
 from needrate.models.document import Ratings
 from needrate.rollout.customers import Customer, Rated, Served
 from needrate.rollout.products import key_of
+from needrate.scoring.decoding.limits import framing_hint
 from needrate.scoring.decoding.mapping import SKIPPED
 from needrate.scoring.decoding.mapping_check import MappingCheck
 from needrate.scoring.deployed import SHORT_DIGEST
 from needrate.scoring.events import Rejection, to_json
 from needrate.scoring.ids import NO_CUSTOMER
 from needrate.stream.kafka.producer import now_ms
-from needrate.stream.kafka.records import Gap, offset_field
+from needrate.stream.kafka.records import Gap, Unreadable, offset_field
 
 from .count_store import Snapshot, Update
 from .ratings import NOT_A_RATING, Feedback, FeedbackReader, Purchase
@@ -203,6 +204,13 @@ class FetchedEvents:
             try:
                 event = _decode_prediction_event(record.value)
             except (ValueError, TypeError, RecursionError):  # It has no value, or is not ours.
+                if (
+                    hint := record.problem
+                    if isinstance(record, Unreadable)
+                    else framing_hint(record.value or b"")
+                ):
+                    origin = "{}:{}:{}".format(*fetched.source, record.offset)
+                    self.rejections.append((origin, Rejection("NotJson", hint)))
                 continue
             if event.model != scope.name:
                 continue

@@ -122,12 +122,12 @@ def _troubles(registry: Registry, processes: list[Process], needs_monitor: bool)
     found, roles = [write_refusal(registry)], {process.role for process in processes}
     if "worker" not in roles:
         found.append(f"No worker is running; start `needrate serve {registry.name}`")
-    if needs_monitor and "monitor" not in roles:
-        found.append(f"No monitor is running; start `needrate monitor {registry.name}`")
     for kind in get_args(Kind):
         found += [
             f"A {one.role} says: {one.troubles[kind]}" for one in processes if kind in one.troubles
         ]
+    if needs_monitor and "monitor" not in roles:
+        found.append(f"No monitor is running; start `needrate monitor {registry.name}`")
     return list(dict.fromkeys(filter(None, found)))
 
 

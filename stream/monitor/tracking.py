@@ -144,4 +144,4 @@ class Tracker:
         if events.rejections and time.monotonic() > self._quiet_until:
             self._quiet_until = time.monotonic() + _SECONDS_BETWEEN_WARNINGS
             origin, rejection = events.rejections[0]
-            log.warning("The rating at %s is not counted: %s", origin, rejection.message)
+            log.warning("The record at %s is not counted: %s", origin, rejection.message)

@@ -12,8 +12,11 @@ from needrate.stream.kafka.record_format import (
     sized,
     varint,
 )
+from needrate.stream.kafka.records import SCHEMA_HEADERS
 
+JSON_TYPE = b"application/json"
 TRACE_HEADERS = ("traceparent", "tracestate")
+_CARRIED_ON = (*TRACE_HEADERS, SCHEMA_HEADERS[0])
 _LONGEST_TRACE_HEADER = 1024
 
 
@@ -23,7 +26,7 @@ def prediction_records(messages: Iterable[Message], name: str) -> list[ProducerR
         ("ce_specversion", b"1.0"),
         ("ce_source", f"/needrate/{name}".encode()),
         ("ce_type", b"needrate.prediction"),
-        ("content-type", b"application/json"),
+        ("content-type", JSON_TYPE),
     ]
     before_id = encode_headers([*shared, ("ce_id", b"")]).removesuffix(sized(b""))
     scored_ms = now_ms()
@@ -52,7 +55,7 @@ def _traces(headers: Headers) -> Headers:
     return [
         (name.lower(), value)
         for name, value in dict(headers).items()
-        if name.lower() in TRACE_HEADERS and value and len(value) <= _LONGEST_TRACE_HEADER
+        if name.lower() in _CARRIED_ON and value and len(value) <= _LONGEST_TRACE_HEADER
     ]
 
 

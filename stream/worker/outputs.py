@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from needrate.registry.troubles import NOTICE_SECONDS
 from needrate.scoring.batch import Message
+from needrate.scoring.decoding.limits import NEEDS_REGISTRY
 from needrate.scoring.decoding.mapping import SKIPPED, SKIPPED_RATING
 from needrate.scoring.decoding.mapping_check import ENOUGH_EVENTS, PROFILE_FIELDS, MappingCheck
 from needrate.scoring.deployed import Deployed
@@ -20,7 +21,14 @@ from needrate.scoring.memory import Recall
 from needrate.scoring.pipeline import SLICE_SECONDS, Pipeline
 from needrate.stream.kafka.producer import TopicRecords
 from needrate.stream.kafka.record_format import ProducerRecord
-from needrate.stream.kafka.records import Gap, Handled, Records, Unreadable
+from needrate.stream.kafka.records import (
+    SCHEMA_HEADERS,
+    Gap,
+    Handled,
+    Records,
+    Transcoded,
+    Unreadable,
+)
 from needrate.stream.mapping_log import MappingLog
 
 from .cloud_events import prediction_records, shadow_records
@@ -47,6 +55,7 @@ class RecordScorer:
         self._pipeline = Pipeline(
             settings.reasons, mapping, metrics.observe, recall, settings.repeats
         )
+        self._has_schemas = settings.kafka.schemas is not None
         self._has_key_paths = bool(mapping.key_paths)
         self.check = check or MappingLog(mapping, PROFILE_FIELDS)
 
@@ -65,12 +74,20 @@ class RecordScorer:
             for place, source in sources.items()
             for one in records[source]
         ]
+        originals = {
+            place: {one.offset: one.original for one in records[source] if type(one) is Transcoded}
+            if self._has_schemas
+            else {}
+            for place, source in sources.items()
+        }
         began = time.perf_counter()
         for part in self._pipeline.run(messages, deployed, budget):
             self._check_mapping(part)
             handled = Handled[TopicRecords]([], {})
             for place, group in groupby(part, attrgetter("place")):
                 source, own = sources[place], list(group)
+                if originals[place]:
+                    _restore(own, originals[place])
                 handled.results.extend(self._outputs(source, own, deployed))
                 handled.ends[source] = own[-1].number + 1
             self._metrics.batch_seconds.observe(time.perf_counter() - began)
@@ -94,7 +111,14 @@ class RecordScorer:
     def _without_value(self, record: Any, place: str) -> Message:
         if isinstance(record, Unreadable):
             cause = Rejection(UNREADABLE, record.problem)
-            return Message(record.saved or b"", place, record.offset, record.key, rejection=cause)
+            return Message(
+                record.saved or b"",
+                place,
+                record.offset,
+                record.key,
+                record.headers,
+                rejection=cause,
+            )
         if isinstance(record, Gap):
             self._metrics.lost.inc(record.lost)
             return Message(b"", place, record.offset, rejection=_GAP)
@@ -110,6 +134,10 @@ class RecordScorer:
             if (rejection := message.rejection) is None:
                 continue
             events -= rejection in (_GAP, _TOMBSTONE)
+            if rejection.kind == "NotJson" and SCHEMA_HEADERS[1] in dict(message.headers):
+                rejection = message.rejection = Rejection(
+                    "NotJson", NEEDS_REGISTRY.format("a header")
+                )
             if rejection not in _SKIPS:
                 metrics.reject(rejection, message.origin)
                 rejected.append(message)
@@ -142,3 +170,10 @@ class RecordScorer:
         self._metrics.dropped.inc()
         self._metrics.vitals.troubles.loss.begin(f"A record is dropped: {cause}", NOTICE_SECONDS)
         return []
+
+
+def _restore(messages: list[Message], originals: dict[int, Any]) -> None:
+    """Outputs go under the key as it came, and a dead letter has the value as it came."""
+    for message in messages:
+        if original := originals.get(message.number):
+            message.key, message.content = original.key, original.value

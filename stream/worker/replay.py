@@ -1,33 +1,25 @@
 """Scores dead letters again."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from aiokafka import TopicPartition
 
+from needrate.registry.troubles import Troubles
 from needrate.scoring.decoding.mapping_check import PROFILE_FIELDS, MappingCheck
 from needrate.scoring.deployed import Deployed
 from needrate.scoring.memory import Recall
 from needrate.stream.kafka.connection import within_deadline
 from needrate.stream.kafka.producer import Producer, TopicRecords
-from needrate.stream.kafka.record_format import Headers
-from needrate.stream.kafka.records import Records
+from needrate.stream.kafka.records import Records, Transcoded, Unreadable
 from needrate.stream.kafka.scanning import scan
 
 from .dead_letters import origin_of
 from .metrics import Metrics
 from .outputs import RecordScorer
-from .settings import WorkerSettings
-
-
-@dataclass(frozen=True)
-class _Original:
-    offset: int
-    key: bytes | None
-    value: bytes
-    headers: Headers
+from .settings import WorkerSettings, recoder
 
 
 async def replay(
@@ -42,7 +34,8 @@ async def replay(
     """
     kafka, topics = settings.kafka, settings.topics
     check = MappingCheck(settings.mapping, PROFILE_FIELDS)
-    scorer, producer = RecordScorer(settings, Metrics(), recall, check), Producer(kafka)
+    scorer = RecordScorer(settings, Metrics(), recall, check)
+    producer = Producer(kafka, recode=recoder(settings, Troubles()))
     seen: set[tuple[TopicPartition, int]] = set()
     scored = 0
 
@@ -71,7 +64,12 @@ def _originals(letters: Records, seen: set[tuple[TopicPartition, int]]) -> Recor
             source, offset = origin = origin_of(place, letter)
             if origin not in seen:
                 seen.add(origin)
-                originals[source].append(
-                    _Original(offset, letter.key, letter.value, letter.headers)
-                )
+                originals[source].append(_at(offset, letter))
     return originals
+
+
+def _at(offset: int, letter: Any) -> Unreadable | Transcoded:
+    if isinstance(letter, Unreadable):
+        return Unreadable(offset, letter.problem)
+    original = letter.original if isinstance(letter, Transcoded) else letter
+    return Transcoded(offset, letter.key, letter.value, letter.headers, letter.timestamp, original)

@@ -1,13 +1,19 @@
 """What a worker reads and writes, and how it answers."""
 
 from dataclasses import replace
+from typing import Literal
 
 from pydantic import BaseModel, InstanceOf
 
+from needrate.models import NeedrateError
 from needrate.models.queries import DEFAULT_REASONS
+from needrate.registry.troubles import Troubles
 from needrate.scoring.decoding.mapping import FieldMapping
 from needrate.store.recalling import DEFAULT_WAIT_SECONDS
+from needrate.stream.kafka.producer import Recode
 from needrate.stream.kafka.settings import Kafka, Start, Topics
+
+OutputFormat = Literal["json", "avro"]
 
 
 class WorkerSettings(BaseModel, frozen=True):
@@ -20,8 +26,20 @@ class WorkerSettings(BaseModel, frozen=True):
     remember: bool = False
     repeats: bool = False
     redis_wait: float = DEFAULT_WAIT_SECONDS
+    exactly_once: bool = False
+    output_format: OutputFormat = "json"
 
     def mapping_for_input(self) -> FieldMapping:
         """The input topic may carry ratings and purchases too."""
         shared = self.topics.input_has_ratings
         return replace(self.mapping, skips_ratings=shared, has_purchases=self.remember)
+
+
+def recoder(settings: WorkerSettings, troubles: Troubles) -> Recode | None:
+    if settings.output_format == "json":
+        return None
+    if (registry := settings.kafka.schemas) is None:
+        raise NeedrateError("--output-format avro needs NEEDRATE_SCHEMA_REGISTRY; set it")
+    from .avro_output import AvroOutput  # Its library is an extra.
+
+    return AvroOutput(registry, (settings.topics.output_topic, settings.topics.shadow), troubles)

@@ -21,6 +21,7 @@ from needrate.stream.kafka.private.faust_app import FetchApp
 from needrate.stream.kafka.producer import Producer, TopicRecords
 from needrate.stream.kafka.records import Handled, Records
 from needrate.stream.kafka.topics import prepare_topics
+from needrate.stream.kafka.transactions import Transactions
 from needrate.stream.service import first_to_end, run_until_signalled
 from needrate.stream.web import NOT_PRIVATE, Http, listening, refusal
 
@@ -30,7 +31,7 @@ from .metrics import Metrics
 from .outputs import RecordScorer
 from .requests import Requests
 from .scheduling import Scheduler
-from .settings import WorkerSettings
+from .settings import WorkerSettings, recoder
 from .write_queue import WriteQueue
 
 log = logging.getLogger(__name__)
@@ -51,8 +52,12 @@ class Worker:
         self._watcher = Watcher(registry, cache, on_refusal, catalogue, troubles)
         self._kafka = KafkaWatch(settings.kafka, troubles)
         self._scorer = RecordScorer(settings, self._metrics, recall)
-        self._producer = Producer(settings.kafka, troubles)
-        self._writes = WriteQueue(settings.kafka, self._metrics.dropped.inc, troubles)
+        kafka, recode = settings.kafka, recoder(settings, troubles)
+        self._producer, for_requests = (Producer(kafka, troubles, recode) for _ in range(2))
+        self._writes = WriteQueue(for_requests, self._metrics.dropped.inc, troubles)
+        self._transactions = (
+            Transactions(kafka, settings.group, troubles, recode) if settings.exactly_once else None
+        )
         self._requests = Requests(
             settings,
             self._metrics,
@@ -94,7 +99,14 @@ class Worker:
             await asyncio.sleep(0.05)
         topics = [settings.topics.input_topic]
         steps = self._score, self._producer.deliver
-        app = FetchApp(settings.kafka, settings.group, topics, *steps, self._vitals.troubles)
+        app = FetchApp(
+            settings.kafka,
+            settings.group,
+            topics,
+            *steps,
+            self._vitals.troubles,
+            self._transactions,
+        )
         self._vitals.app = app
         await first_to_end(app.run(), self._kafka.keep_probing())
 
@@ -112,7 +124,7 @@ class Worker:
         flushing = asyncio.gather(self._writes.close(), self._feedback.close())
         if self._vitals.app:
             await self._vitals.app.finish()
-        await self._producer.close()
+        await (self._transactions or self._producer).close()
         await flushing
 
     async def _score(self, records: Records) -> AsyncGenerator[Handled[TopicRecords]]:

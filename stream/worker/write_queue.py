@@ -9,7 +9,6 @@ from contextlib import suppress
 from needrate.registry.troubles import NOTICE_SECONDS, Troubles
 from needrate.stream.kafka.producer import Producer, TopicRecords
 from needrate.stream.kafka.record_format import ProducerRecord
-from needrate.stream.kafka.settings import Kafka
 
 log = logging.getLogger(__name__)
 
@@ -21,8 +20,10 @@ _FLUSH_SECONDS = 3
 
 
 class WriteQueue:
-    def __init__(self, kafka: Kafka, on_drop: Callable[[int], None], troubles: Troubles) -> None:
-        self._producer, self._on_drop = Producer(kafka, troubles), on_drop
+    def __init__(
+        self, producer: Producer, on_drop: Callable[[int], None], troubles: Troubles
+    ) -> None:
+        self._producer, self._on_drop = producer, on_drop
         self._loss = troubles.new("loss")
         self._waiting: dict[str, list[ProducerRecord]] = defaultdict(list)
         self._bytes = self._records = 0

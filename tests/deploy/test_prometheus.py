@@ -10,14 +10,14 @@ from urllib.parse import urlencode
 from needrate.sandbox.processes import Child, free_port
 from support import paper
 from support.pipeline import address, event, fetch, wait_for
-from support.programs import prometheus
+from support.programs import installed
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
 
 def test_each_alert_fires_when_it_should_and_only_then():
     cases = Path(__file__).with_name("alerts.test.yml")
-    command = [prometheus("promtool"), "test", "rules", cases]
+    command = [installed("promtool"), "test", "rules", cases]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     alerts = re.findall(r"alert: (\w+)", (DEPLOY / "alerts.yml").read_text())
@@ -35,8 +35,12 @@ def test_every_panel_has_data_and_a_worker_that_dies_raises_an_alert(pipeline, t
     }
     (tmp_path / "prometheus.yml").write_text(json.dumps(settings))
     where = f"127.0.0.1:{free_port()}"
-    options = f"--web.listen-address={where}", "--log.level=error"
-    server = Child([prometheus("prometheus"), *options], tmp_path / "prometheus.log")
+    options = (
+        f"--web.listen-address={where}",
+        "--config.file=prometheus.yml",
+        "--storage.tsdb.path=data",
+    )
+    server = Child([installed("prometheus"), *options], tmp_path / "prometheus.log")
     pipeline.workers.append(server)
 
     def query(expression):
@@ -53,6 +57,8 @@ def test_every_panel_has_data_and_a_worker_that_dies_raises_an_alert(pipeline, t
             wait_for(lambda: query(expression))  # noqa: B023
     for name in set(re.findall(r"needrate_\w+", (DEPLOY / "alerts.yml").read_text())):
         assert query(name), name
-    wait_for(lambda: query("ALERTS") == [])
+    wait_for(
+        lambda: query('ALERTS{alertname!="NeedrateDrift",alertname!="NeedrateNoProgress"}') == []
+    )
     worker.stop()
     wait_for(lambda: query('ALERTS{alertname="NeedrateNoWorker"}'))

@@ -1,18 +1,9 @@
-import os
-import shutil
-
 import pytest
 from selenium import webdriver
 
-from support.programs import geckodriver
+from support.programs import geckodriver, installed
 
 WIDTHS = {"desktop": 1280, "phone": 375}
-
-
-def installed(*names):
-    if not (path := next(filter(None, map(shutil.which, names)), None)):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"install {names[0]}")
-    return path
 
 
 def chromium(folder):

@@ -139,7 +139,7 @@ def test_a_stored_customer_gets_their_list_and_experts_can_be_singled_out(own, b
     experts = [
         one.model_copy(update={"when": w}) for one, w in zip(document.experts, whens, strict=True)
     ]
-    changed = Model(type(document)(**dict(document) | {"experts": experts}))
+    changed = Model(type(document)(**document.model_dump() | {"experts": experts}))
     own.registry.publish(changed, force=True)
     shows(browser, "#model", "Version 2 answers")
     for name, value, found in [("product", "p1", "item = p1"), ("column", "use", "use = games")]:

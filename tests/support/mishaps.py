@@ -1,37 +1,11 @@
 """What an operator may do to a running system, and what they should then see."""
 
-from contextlib import contextmanager
-
-from confluent_kafka.admin import (
-    AclBinding,
-    AclBindingFilter,
-    AclOperation,
-    AclPermissionType,
-    AdminClient,
-    ResourcePatternType,
-    ResourceType,
-)
-
 from needrate.stream.monitor.status import status
 from support.pipeline import fetch, metrics, says, wait_for
 
 
 def delete(pipeline, topic):
     pipeline.admin(lambda client: client.delete_topics([topic]))
-
-
-@contextmanager
-def denied(servers, operation, kind, name):
-    """To the user `worker`, who may do all else."""
-    admin = AdminClient({"bootstrap.servers": servers, "log_level": 0})
-    what = ResourceType[kind], name, ResourcePatternType.LITERAL, "User:worker", "*"
-    allow = AclBinding(*what, AclOperation.ALL, AclPermissionType.ALLOW)
-    denial = *what, AclOperation[operation], AclPermissionType.DENY
-    for done in admin.create_acls([allow, AclBinding(*denial)]).values():
-        done.result()
-    yield
-    for done in admin.delete_acls([AclBindingFilter(*denial)]).values():
-        done.result()
 
 
 def assert_reported(pipeline, process, kind, words):

@@ -225,14 +225,18 @@ class Pipeline:
             thread.join()
 
     def read(self, topic=None, until=None):
-        """All that is on a topic, once `until` holds of it."""
+        """All that is committed on a topic, once `until` holds of it."""
         topic = topic or self.output
         partitions = [
             TopicPartition(topic, n) for n in range(wait_for(lambda: self.partitions(topic)))
         ]
 
         async def work():
-            consumer = AIOKafkaConsumer(**self.kafka.client_options(), auto_offset_reset="earliest")
+            consumer = AIOKafkaConsumer(
+                **self.kafka.client_options(),
+                auto_offset_reset="earliest",
+                isolation_level="read_committed",
+            )
             async with opened(consumer, self.kafka), asyncio.timeout(90):
                 consumer.assign(partitions)
                 records = []
@@ -241,7 +245,7 @@ class Pipeline:
                         records += fetched
                     if until is None:
                         ends = await consumer.end_offsets(partitions)
-                        if len(records) >= sum(ends.values()):
+                        if all([await consumer.position(at) >= end for at, end in ends.items()]):
                             return records
                     elif until(records):
                         return records

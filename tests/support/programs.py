@@ -1,15 +1,19 @@
-"""Programs that only the tests need. Each is fetched once, into the sandbox's cache."""
+"""Programs that only the tests need."""
+
+import os
+import shutil
+
+import pytest
 
 from needrate.sandbox.programs import from_conda_forge
 
 
-def prometheus(program):
-    return from_conda_forge("prometheus") / "bin" / program
+def installed(*names):
+    """Without it a test is skipped, except in CI."""
+    if not (path := next(filter(None, map(shutil.which, names)), None)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"install {names[0]}")
+    return path
 
 
 def geckodriver():
-    return from_conda_forge("geckodriver") / "bin/geckodriver"
-
-
-def fetch_all():
-    prometheus("promtool"), geckodriver()
+    return shutil.which("geckodriver") or from_conda_forge("geckodriver") / "bin/geckodriver"

@@ -14,6 +14,8 @@ wait for the broker to accept what the agent sent. Here, instead:
 5. When the broker has acknowledged a whole delivery, its offsets are marked.
 6. Marks are committed every second, and before partitions are given up.
 
+With transactions, a delivery commits its own offsets, so there are no marks.
+
 Faust's tables would not work here: their recovery needs the replaced path.
 """
 
@@ -51,6 +53,7 @@ from needrate.stream.kafka.groups import Offsets, committed_offsets, fits, marke
 from needrate.stream.kafka.records import Handled, Records
 from needrate.stream.kafka.settings import Kafka
 from needrate.stream.kafka.stalls import keep_watching
+from needrate.stream.kafka.transactions import Transactions
 
 log = logging.getLogger(__name__)
 _faust_log = logging.getLogger("faust.needrate")
@@ -61,7 +64,7 @@ Deliverer = Callable[[list[Any]], Awaitable[None]]
 
 _SESSION_SECONDS = 10
 _COMMIT_SECONDS = 5
-_SLOW_COMMIT_SECONDS = 9
+_SLOW_SECONDS = 9
 _SLOW_JOIN_SECONDS = 22
 _RETRY_SECONDS = 1
 _FINISH_SECONDS = 5
@@ -135,6 +138,11 @@ class _Thread(driver.AIOKafkaConsumerThread):
         starts = {source: fetched[0].offset for source, fetched in records.items()}
         return _Fetch(records, epoch, self.reader.topic_ids, asyncio.Event(), starts)
 
+    async def check_group(self) -> None:
+        """Private, because only a fetch raises these, and Faust fetches only once it has joined."""
+        if self.reader._coordinator:
+            self.reader._coordinator.check_errors()
+
     async def put_back(self, fetch: _Fetch) -> None:
         """After its epoch there is no need: each starts at the committed offsets."""
         if fetch.epoch == self.reader.epoch:
@@ -170,13 +178,15 @@ class _Consumer(driver.Consumer):
 
     async def _drain_messages(self, fetcher: Any) -> None:
         """Private, because stock Faust has no hook between a fetch and its single events."""
-        self._fetching = asyncio.current_task()
+        self._fetching, worked = asyncio.current_task(), time.monotonic()
         try:
             while not self._finishing:
                 try:
                     await self._fetch_once()
+                    worked = time.monotonic()
                 except (KafkaError, KafkaUnavailable, KafkaBlocked) as error:
-                    self.app.wait_out(error, self.app.unfetched)
+                    is_slow = time.monotonic() > worked + _SLOW_SECONDS
+                    self.app.wait_out(error, self.app.unfetched, is_slow)
                     await asyncio.sleep(_RETRY_SECONDS)
         except asyncio.CancelledError:
             pass
@@ -200,7 +210,10 @@ class _Consumer(driver.Consumer):
         await self._settle()
         app, reader, assigned = self.app, self.thread.reader, self._assigned
         await self.thread.run(reader.identify())
-        committed = await committed_offsets(app.kafka, app.group)
+        if app.transactions:
+            committed = await app.transactions.open(assigned, lambda: reader.epoch == epoch)
+        else:
+            committed = await committed_offsets(app.kafka, app.group)
         starts = {
             source: at.offset if at and fits(at, reader.topic_ids.get(source.topic, "")) else None
             for source, at in zip(assigned, map(committed.get, assigned), strict=True)
@@ -262,9 +275,15 @@ class _Consumer(driver.Consumer):
         try:
             while self._queue and not self.app.failure.done():
                 taken, self._queue = self._queue, []
-                await deliver([result for results, _ in taken for result in results])
-                for _, ends in taken:
+                results = [result for own, _ in taken for result in own]
+                ends = {source: end for _, own in taken for source, end in own.items()}
+                if not self.app.transactions:
+                    await deliver(results)
                     self._marks.update(ends)
+                elif await self.app.transactions.commit(results, ends):
+                    self.app.last_commit = time.time()
+                else:
+                    self.thread.reader.epoch += 1
                 self._delivered.set()
         except Exception as error:
             self.app.fail(error)
@@ -283,7 +302,7 @@ class _Consumer(driver.Consumer):
                 async with asyncio.timeout(_COMMIT_SECONDS):
                     await self.thread.run(self.thread.reader.commit(marks))
             except (TimeoutError, KafkaError, IllegalStateError) as error:
-                if time.monotonic() > self._uncommitted_since + _SLOW_COMMIT_SECONDS:
+                if time.monotonic() > self._uncommitted_since + _SLOW_SECONDS:
                     cause = explain(error, self.app.kafka)
                     self.app.uncommitted.begin(f"Offsets can't be committed: {cause}")
                 return False
@@ -358,6 +377,7 @@ class FetchApp(faust.App):
         handle: Handler,
         deliver: Deliverer,
         troubles: Troubles | None = None,
+        transactions: Transactions | None = None,
     ) -> None:
         super().__init__(
             "needrate",
@@ -368,6 +388,7 @@ class FetchApp(faust.App):
         )
         self.kafka = kafka
         self.group = group
+        self.transactions = transactions
         self.transport = _Transport(self.conf.broker_consumer, self)
         self.troubles = troubles = troubles or Troubles()
         self.stalled = troubles.new("input", "Kafka has records to give again")
@@ -388,14 +409,15 @@ class FetchApp(faust.App):
     def reader(self) -> Consumer | None:
         return getattr(self._own_consumer().thread, "reader", None)
 
-    def wait_out(self, error: Exception, trouble: Trouble) -> None:
+    def wait_out(self, error: Exception, trouble: Trouble, is_slow: bool = False) -> None:
         """Raises an error that neither time nor an operator's mending would end."""
         if isinstance(error, GroupAuthorizationFailedError):
             error = lacks_right("Read", "group", self.group)
-        if isinstance(cause := explain(error, self.kafka), KafkaBlocked):
-            trouble.begin(f"{cause}; trying again")
-        elif not is_passing(error):
+        is_blocked = isinstance(cause := explain(error, self.kafka), KafkaBlocked)
+        if not is_blocked and not is_passing(error):
             raise error
+        if is_blocked or is_slow:
+            trouble.begin(f"{cause}; trying again")
 
     def fail(self, error: BaseException) -> None:
         """Nothing is delivered or marked after this."""
@@ -410,7 +432,14 @@ class FetchApp(faust.App):
             if self.joined:
                 joined = time.monotonic()
                 outside.end()
-            elif time.monotonic() > joined + _SLOW_JOIN_SECONDS:
+                continue
+            try:
+                if self.reader:
+                    thread = self._own_consumer().thread
+                    await asyncio.wait_for(thread.run(thread.check_group()), _RETRY_SECONDS)
+            except (KafkaError, TimeoutError) as error:
+                self.wait_out(error, self.unfetched)
+            if time.monotonic() > joined + _SLOW_JOIN_SECONDS and not self.unfetched.message:
                 outside.begin(
                     f'The group "{self.group}" can\'t be joined; check its other members, and the'
                     " brokers of __consumer_offsets"

@@ -1,14 +1,13 @@
 """The monitor and the registry, when clocks are wrong and Redis takes no writes."""
 
 import json
-from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
 
+from benchmarks.operators import refusing_writes
 from needrate.registry.connection import RedisUnavailable
 from needrate.registry.rollouts import Rollouts
-from needrate.sandbox.processes import free_port
 from needrate.sandbox.servers import RedisServer
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.monitor.status import status
@@ -48,19 +47,6 @@ def test_every_rating_ends_in_one_counter_whatever_its_clock(pipeline):
     wait_for(lambda: pipeline.partitions(pipeline.feedback) == 4)
     rate(pipeline, 5, partition=0)
     wait_for(lambda: outcomes(pipeline) == wanted | {"joined": 5})
-
-
-@contextmanager
-def refusing_writes(client, how):
-    if how == "read-only":
-        client.replicaof("127.0.0.1", free_port())
-        yield
-        client.replicaof("no", "one")
-    else:
-        setting = "maxmemory" if how == "full" else "min-replicas-to-write"
-        client.config_set(setting, 1)
-        yield
-        client.config_set(setting, 0)
 
 
 @pytest.fixture

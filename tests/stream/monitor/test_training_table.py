@@ -18,7 +18,7 @@ from support import paper
 PRODUCTS = ["everyday", "featherweight", "powerhouse"]
 
 # Few timestamps, so that ties are common. An event's offset is its place in its list.
-TIMES = st.integers(0, 6)
+TIMES = st.integers(0, 6).map(lambda step: step * 200_000)
 VISITS = st.lists(
     st.tuples(TIMES, st.lists(st.sampled_from(PRODUCTS), unique=True)), min_size=1, max_size=8
 )
@@ -42,7 +42,13 @@ def reference(visits, ratings):
         earlier = sorted(visit for visit in earlier if visit[2])
         if not product and earlier and len(earlier[-1][2]) == 1:
             (product,) = earlier[-1][2]
-        if about := [n for _, n, shown in earlier if product in shown]:
+        soon = [
+            (at, n)
+            for n, (at, own) in enumerate(visits)
+            if product in own and at <= rated_at + 300_000
+        ]
+        about = [n for _, n, shown in earlier if product in shown]
+        if about := about or [n for _, n in sorted(soon)[:1]]:
             joined.pop((about[-1], product), None)
             joined[about[-1], product] = label
     return joined
@@ -79,13 +85,13 @@ def test_collect_writes_the_rows_of_the_reference_and_accounts_for_the_rest(visi
 @settings(max_examples=500)
 @given(VISITS, RATINGS)
 def test_the_monitor_counts_the_latest_row_that_collect_writes_for_each_product(visits, ratings):
-    customer = Customer()
+    customer = Customer(exact_ids=True)
     for n, (at, products) in enumerate(visits):
         for product in products:
             customer.serve("live", product, Served(at, n, True, {"Good": good(n)}))
     for n, (at, product, label) in enumerate(ratings):
         customer.rate(product, Rated(at, n, label.lower()))
-    counts = customer.counts({"good"}, window_ms=100)
+    counts = customer.counts({"good"}, window_ms=10**7)
 
     # A record has room for only the latest rating that names no product.
     unnamed = sorted((at, n) for n, (at, product, _) in enumerate(ratings) if not product)

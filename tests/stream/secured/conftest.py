@@ -56,6 +56,12 @@ def broker(pems):
             jaas("scram-sha-256"): f"{modules}.scram.ScramLoginModule required;",
             jaas("scram-sha-512"): f"{modules}.scram.ScramLoginModule required;",
         }
+    server.properties |= {
+        "listener.name.oauth.sasl.enabled.mechanisms": "OAUTHBEARER",
+        "listener.name.oauth.oauthbearer.connections.max.reauth.ms": 60_000,
+        "listener.name.oauth.oauthbearer.sasl.jaas.config": f"{modules}.oauthbearer."
+        'OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";',
+    }
     for bits in (256, 512):
         server.format_options += ["-S", f"SCRAM-SHA-{bits}=[name=worker,password={SECRET}]"]
     with server:

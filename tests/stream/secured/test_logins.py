@@ -2,6 +2,7 @@
 
 import pytest
 
+from support import paper
 from support.pipeline import ids, run
 from support.secured import LOGIN, SECRET, TRUST
 
@@ -85,14 +86,16 @@ def test_a_worker_scores_as_a_read_only_redis_user_over_mutual_tls(pipeline, red
     [
         ("serve", "redis://:hush@{plain}", "refused access"),
         ("versions", "redis://{plain}", "refused access"),
-        ("prune --keep=1", "redis://worker:{secret}@{plain}", "refused access"),
+        ("activate", "redis://worker:{secret}@{plain}", "refused access"),
         ("serve", "rediss://:{secret}@{tls}?ssl_ca_certs={pems}/other-ca.pem", "TLS with Redis"),
         ("versions", "redis://:{secret}/x@{plain}", "not a valid URL"),
         ("versions", "https://:{secret}@{plain}", "not a valid URL"),
     ],
 )
 def test_wrong_redis_credentials_are_one_clear_error(pipeline, redis_env, command, url, words):
-    assert_refused(run(*command.split(), pipeline.name, env=pipeline.env | redis_env(url)), words)
+    pipeline.registry.publish(paper.model(1))
+    arguments = command, pipeline.name, *[1] * (command == "activate")
+    assert_refused(run(*arguments, env=pipeline.env | redis_env(url)), words)
 
 
 def test_help_shows_no_secret(kafka_env, redis_env):

@@ -4,8 +4,9 @@ from contextlib import nullcontext
 
 import pytest
 
+from benchmarks.operators import denied
 from needrate.stream.monitor.status import status
-from support.mishaps import assert_recovers, assert_reported, assert_stalled, delete, denied
+from support.mishaps import assert_recovers, assert_reported, assert_stalled, delete
 from support.pipeline import ids, metrics, wait_for
 from support.secured import LOGIN
 

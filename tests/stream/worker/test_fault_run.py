@@ -6,9 +6,16 @@ import pytest
 
 
 @pytest.mark.timeout(400)
-def test_a_short_run_through_every_fault_loses_nothing():
-    sizes = ["--seed=1", "--events=40000", "--rate=1000", "--brokers=1", "--workers=2"]
+def test_a_short_run_through_every_fault_loses_and_repeats_nothing():
+    sizes = [
+        "--seed=1",
+        "--events=40000",
+        "--rate=1000",
+        "--brokers=1",
+        "--workers=2",
+        "--exactly-once",
+    ]
     command = [sys.executable, "-m", "benchmarks.faults", *sizes]
     done = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "of 40,000 events, 0 lost, 0 out of order" in done.stdout
+    assert "of 40,000 events, 0 lost, 0 out of order, 0 repeated" in done.stdout

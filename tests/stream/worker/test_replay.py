@@ -3,8 +3,8 @@ import json
 
 from needrate.scoring.batch import Message
 from needrate.scoring.events import Rejection
-from needrate.stream.kafka.producer import Producer, TopicRecords
-from needrate.stream.worker.dead_letters import dead_letter
+from needrate.stream.kafka.producer import Producer
+from needrate.stream.worker.dead_letters import dead_letters
 from support.pipeline import event
 
 
@@ -14,11 +14,12 @@ def test_replay_scores_each_dead_letter_once_under_its_first_place(pipeline):
     pipeline.drained(1)
 
     victim = Message(event(0, event_id=None), "", 41, b"k")
-    letter = dead_letter(place.topic_partition, victim, Rejection("ScoringFailed", "a mended bug"))
+    victim.rejection = Rejection("ScoringFailed", "a mended bug")
+    letters = dead_letters(place.topic_partition, pipeline.dead_letters, [victim, victim])
 
     async def write_twice():
         producer = Producer(pipeline.kafka)
-        await producer.deliver([TopicRecords(None, pipeline.dead_letters, [letter, letter])])
+        await producer.deliver([letters])
         await producer.close()
 
     asyncio.run(write_twice())

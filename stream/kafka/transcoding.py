@@ -1,0 +1,85 @@
+"""Turns records that name a schema into JSON, so that all who read them need know nothing else."""
+
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from needrate.stream.schemas.client import SchemaRegistry, UnusableSchema
+from needrate.stream.schemas.readers import Readers, SchemaId
+
+from .records import SCHEMA_HEADERS, Records, Transcoded, Unreadable
+
+_KEY_HEADER, _VALUE_HEADER = SCHEMA_HEADERS
+
+
+class _Unfetched(Exception):
+    pass
+
+
+class Transcoder:
+    def __init__(self, registry: SchemaRegistry) -> None:
+        self._readers, self._reads_keys = Readers(registry), registry.reads_keys
+
+    async def transcode(self, records: Records) -> Records:
+        """Raises RegistryUnavailable, and then they must be fetched again."""
+        return {source: await self._all(fetched) for source, fetched in records.items()}
+
+    async def _all(self, records: Sequence[Any]) -> list[Any]:
+        done: list[Any] = []
+        while len(done) < len(records):
+            try:
+                for at in range(len(done), len(records)):
+                    done.append(self._one(records[at]))
+            except _Unfetched as missing:
+                try:
+                    await self._readers.fetch(missing.args[0])
+                except UnusableSchema as error:
+                    done.append(_unreadable(records[len(done)], str(error)))
+        return done
+
+    def _one(self, record: Any) -> Any:
+        if not hasattr(record, "timestamp"):
+            return record
+        key, value, headers = record.key, record.value, record.headers
+        named = dict(headers) if headers else _NO_HEADERS
+        try:
+            if value is not None:
+                value = self._json(value, named.get(_VALUE_HEADER))
+            if (
+                key
+                and self._reads_keys
+                and (text := self._json(key, named.get(_KEY_HEADER))) is not key
+            ):
+                is_text = text.startswith(b'"')
+                key = msgspec.json.decode(text).encode() if is_text else text
+        except (_Unfetched, MemoryError):
+            raise
+        except Exception as error:  # Each format has errors of its own.
+            return _unreadable(record, f"it does not fit the schema that it names: {error!r:.300}")
+        if value is record.value and key is record.key:
+            return record
+        return Transcoded(record.offset, key, value, headers, record.timestamp, record)
+
+    def _json(self, content: bytes, header: bytes | None) -> bytes:
+        """The schema's id is in a header, or else after a zero byte at the start."""
+        schema_id: SchemaId
+        if header:
+            size = 17 if header[0] else 5
+            schema_id = UUID(bytes=header[1:17]) if header[0] else int.from_bytes(header[1:5])
+            content = header[size:] + content
+        elif len(content) >= 5 and not content[0]:
+            schema_id, content = int.from_bytes(content[1:5]), content[5:]
+        else:
+            return content
+        if (read := self._readers.get(schema_id)) is None:
+            raise _Unfetched(schema_id)
+        return read(content)
+
+
+_NO_HEADERS: dict[str, bytes | None] = {}
+
+
+def _unreadable(record: Any, problem: str) -> Unreadable:
+    return Unreadable(record.offset, problem, record.key, record.value, headers=record.headers)

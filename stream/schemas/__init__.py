@@ -1,0 +1,1 @@
+"""The Schema Registry, and its formats: Avro, Protobuf and JSON Schema. It knows no Kafka."""

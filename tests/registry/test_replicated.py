@@ -1,0 +1,73 @@
+"""Sentinel and Cluster, through the loss of the primary that holds a model."""
+
+import signal
+from contextlib import suppress
+from dataclasses import replace
+
+import pytest
+
+from benchmarks.replicated import as_cluster, behind_sentinels, client_of
+from needrate.models import NeedrateError
+from needrate.registry.connection import RedisUnavailable
+from needrate.registry.store import Registry
+from needrate.store.customers import CustomerStore
+from support import paper
+from support.mishaps import assert_recovers
+from support.pipeline import Pipeline, ids, says, wait_for
+from support.store import post
+
+
+def holder(replicated, registry):
+    port = registry.client.connection_pool.locate()[1]
+    return next(node for node in replicated.nodes if node.port == port)
+
+
+@pytest.mark.parametrize(
+    ("setup", "how"), [(behind_sentinels, signal.SIGSTOP), (as_cluster, signal.SIGKILL)]
+)
+def test_work_goes_on_through_a_failover(servers, tmp_path, setup, how):
+    def remembered(count):
+        with suppress(RedisUnavailable):
+            return all(one.attributes for one in store.recall(customers[:count]).values())
+
+    with (
+        setup(tmp_path) as replicated,
+        Pipeline(replace(servers, redis=replicated.url), tmp_path) as pipeline,
+    ):
+        registry, customers = pipeline.registry, [f"c-{number}" for number in range(60)]
+        store = CustomerStore(registry)
+        registry.publish(paper.model())
+        worker = pipeline.start("--remember")
+        monitor = pipeline.start("--remember", command="monitor", wait_for="Remembering")
+        updates = [b'{"customer_id": "%b", "Age": "M"}' % one.encode() for one in customers]
+        pipeline.produce(updates[:30], pipeline.customers)
+        wait_for(lambda: remembered(30))
+        assert all(
+            client_of(node).keys("*:customer:*")
+            for node in replicated.nodes[: 1 + len(replicated.nodes) // 3]
+        )
+        assert registry.client.exists(f"needrate:1:{{{pipeline.name}}}:deployment")
+
+        with pipeline.steady_feed():
+            (lost := holder(replicated, registry)).child.process.send_signal(how)
+            pipeline.produce(updates[30:], pipeline.customers)
+            wait_for(lambda: holder(replicated, registry) is not lost and remembered(60))
+        assert pipeline.run("publish", f"{pipeline.name}@1", "copy").returncode == 0
+        registry.publish(paper.model(1))
+        says(worker, "@2 (")
+        assert set(ids(pipeline.drained())) == set(range(pipeline.sent))
+        wait_for(
+            lambda: "Age" not in post(worker, "/predict", {"customer_id": "c-59"})[1]["unknown"]
+        )
+        assert_recovers(worker), assert_recovers(monitor)
+        with pytest.raises(NeedrateError, match="copy"):
+            Registry(replicated.url, "cpy").find(None)
+
+
+@pytest.mark.parametrize(
+    "url", ["redis+sentinel://:hush@host:1", "redis+clutser://host", "redis+cluster://:hush@host:x"]
+)
+def test_a_wrong_url_is_a_message_with_no_password(url):
+    with pytest.raises(NeedrateError, match="not a valid URL") as refusal:
+        Registry(url, "shop")
+    assert "hush" not in str(refusal.value)

@@ -1,0 +1,204 @@
+"""Records that confluent-kafka's serializers write, with a real Schema Registry."""
+
+import json
+import signal
+import ssl
+import sys
+from base64 import b64encode
+from datetime import UTC, datetime
+from decimal import Decimal
+from importlib import import_module
+from pathlib import Path
+
+import grpc_tools.protoc
+import pytest
+import trustme
+from confluent_kafka.schema_registry import Schema, SchemaReference
+from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
+from confluent_kafka.schema_registry.json_schema import JSONSerializer
+from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
+from confluent_kafka.serialization import MessageField, SerializationContext
+
+from needrate.stream.monitor.status import status
+from support import paper
+from support.additions import without_additions
+from support.mishaps import assert_recovers, assert_stalled
+from support.pipeline import cause, event, fetch, ids, says, wait_for
+from support.store import collected
+from support.web import serving
+
+pytestmark = [pytest.mark.xdist_group("schemas"), pytest.mark.timeout(400)]
+
+PROFILE = {"Age": "M", "CPU": "A", "Battery": "G"}
+TIME = datetime(2031, 3, 1, tzinfo=UTC)
+COPIED = {"paid": 12.5, "weight": 22.99, "at": "2031-03-01T00:00:00Z", "count": 0}
+PROTOS = {
+    "shop_traits.proto": """syntax = "proto3"; package shop;
+        message Traits { enum Level { A = 0; G = 1; } string Age = 1; Level CPU = 2;
+                         Level Battery = 3; optional string Video = 4; }""",
+    "shop_visit.proto": """syntax = "proto3"; package shop;
+        import "shop_traits.proto";
+        import "google/protobuf/timestamp.proto";
+        message Other {}
+        message Outer { message Visit { int64 event_id = 1; Traits traits = 2; double paid = 3;
+            float weight = 4; google.protobuf.Timestamp at = 5; int32 count = 6; } }""",
+}
+
+
+def record(name, **fields):
+    listed = [{"name": field, "type": kind} for field, kind in fields.items()]
+    for field in listed:
+        if isinstance(field["type"], list):
+            field["default"] = None
+    return {"type": "record", "name": name, "fields": listed}
+
+
+def context(topic, part=MessageField.VALUE):
+    return SerializationContext(topic, part)
+
+
+def avro(client, topic, schema, value, part=MessageField.VALUE, references=()):
+    registered = Schema(json.dumps(schema), "AVRO", list(references))
+    return AvroSerializer(client, registered)(value, context(topic, part))
+
+
+def avro_visits(client, topic):
+    """The second has a later version of the schema."""
+    level = {"type": "enum", "name": "Level", "symbols": ["A", "G"]}
+    traits = record("Traits", Age=["null", "string"], CPU=level, Battery=["null", "Level"])
+    client.register_schema(f"{topic}-traits", Schema(json.dumps(traits), "AVRO"))
+    fields = {
+        "event_id": "long",
+        "traits": "Traits",
+        "paid": {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2},
+        "weight": ["null", "float"],
+        "at": {"type": "long", "logicalType": "timestamp-millis"},
+        "count": "int",
+    }
+    visit = COPIED | {"traits": PROFILE, "paid": Decimal("12.50"), "at": TIME}
+    references = [SchemaReference("Traits", f"{topic}-traits", 1)]
+    return [
+        avro(
+            client,
+            topic,
+            record("Visit", **fields, **more),
+            visit | {"event_id": number},
+            references=references,
+        )
+        for number, more in [(1, {}), (2, {"added": ["null", "string"]})]
+    ]
+
+
+def protobuf_visit(client, topic, folder, monkeypatch):
+    for name, text in PROTOS.items():
+        (folder / name).write_text(text)
+    built_in = Path(grpc_tools.__file__).with_name("_proto")
+    options = f"-I{folder}", f"-I{built_in}", f"--python_out={folder}"
+    assert grpc_tools.protoc.main(["protoc", *options, *PROTOS]) == 0
+    monkeypatch.setattr(sys, "path", [str(folder), *sys.path])
+    kind = import_module("shop_visit_pb2").Outer.Visit
+    visit = kind(event_id=3, traits=PROFILE, paid=12.5, weight=22.99, at=TIME)
+    return ProtobufSerializer(kind, client)(visit, context(topic))
+
+
+def test_three_formats_get_the_predictions_of_json(pipeline, client, tmp_path, monkeypatch):
+    topic, plain = pipeline.input, COPIED | {"traits": PROFILE}
+    as_json = JSONSerializer(json.dumps({"title": "Visit", "type": "object"}), client)
+    values = [
+        json.dumps(plain | {"event_id": 0}).encode(),
+        *avro_visits(client, topic),
+        protobuf_visit(client, f"{topic}.protobuf", tmp_path, monkeypatch),
+        as_json(plain | {"event_id": 4}, context(f"{topic}.json")),
+    ]
+    key = avro(client, topic, record("Key", id="long"), {"id": 701}, MessageField.KEY)
+    bad = [b"\0\0\1\0\0unknown", values[1][:-3], values[1] + b"more", values[3][:-1]]
+    pipeline.produce([*bad, *values], key=key, partition=0)
+    header = [("__value_schema_id", values[1][:5])]
+    pipeline.produce([values[1][5:]], key=key, partition=0, headers=header)
+
+    fields = "--field=profile=traits", "--field=customer_id=key:json:id"
+    pipeline.start(*fields, *(f"--copy={name}" for name in COPIED))
+    records = pipeline.drained(10)
+    assert ids(records) == [0, 1, 2, 3, 4, 1] and {one.key for one in records} == {key}
+    first, *others = (json.loads(one.value) | {"event_id": ""} for one in records)
+    assert others == [first] * 5 and (first["customer_id"], first["context"]) == ("701", COPIED)
+    letters = pipeline.read(pipeline.dead_letters)
+    assert [(cause(one), one.value) for one in letters] == [("UnreadableRecord", b) for b in bad]
+    assert b"has no schema 65536" in dict(letters[0].headers)["__connect.errors.exception.message"]
+
+
+def test_a_registry_is_waited_for_and_without_one_a_dead_letter_says_what_to_set(
+    pipeline, client, apicurio, tmp_path
+):
+    schema = record("Visit", event_id="long", profile={"type": "map", "values": "string"})
+    values = [
+        avro(client, pipeline.input, schema, {"event_id": n, "profile": PROFILE}) for n in (0, 1)
+    ]
+    pipeline.produce(values[:1], partition=0)
+    unaware = pipeline.start(env={"NEEDRATE_SCHEMA_REGISTRY": ""})
+    says(unaware, "looks like Avro, Protobuf or JSON Schema")
+    pipeline.drained(1), unaware.stop()
+
+    state = {"secret": "another"}
+
+    def behind_a_login(request, body):
+        login = b64encode(f"shop:{state['secret']}".encode()).decode()
+        if request.headers["Authorization"] != f"Basic {login}":
+            return 401, b""
+        answered, text = fetch(apicurio.url, request.path)
+        return answered, text.encode()
+
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with serving(behind_a_login, tls) as url:
+        given = {
+            "": url,
+            "_USERNAME": "shop",
+            "_PASSWORD": "hush",
+            "_CA_FILE": str(tmp_path / "ca.pem"),
+        }
+        env = {f"NEEDRATE_SCHEMA_REGISTRY{name}": value for name, value in given.items()}
+        worker = pipeline.start(env=env)
+        pipeline.produce(values[1:], partition=0)
+        assert_stalled(
+            pipeline, worker, "schemas", "answered 401; check NEEDRATE_SCHEMA_REGISTRY_USER"
+        )
+        apicurio.child.process.send_signal(signal.SIGSTOP)
+        try:
+            state["secret"] = "hush"
+            says(worker, "can't reach the Schema Registry")
+        finally:
+            apicurio.child.process.send_signal(signal.SIGCONT)
+        assert ids(pipeline.drained(2)) == [1]
+    assert_recovers(worker)
+    assert "hush" not in worker.output()
+    assert "scored: 1; still rejected: 0" in pipeline.run("replay", pipeline.name).stdout
+
+
+def test_avro_output_is_read_by_confluent_and_by_our_own_commands(pipeline, client, tmp_path):
+    options = "--output-format=avro", "--copy=page"
+    worker = pipeline.start(*options, "--exactly-once")
+    pipeline.start(command="monitor")
+    pipeline.produce([event(0, page={"path": "/"})])
+    pipeline.registry.publish(paper.model(1))
+    says(worker, "@2 (")
+    answered = json.loads(fetch(worker, "/predict", event(1, page={"path": "/"}))[1])
+    records = sorted(pipeline.read(until=lambda got: len(got) == 2), key=lambda one: one.value[6:7])
+    read = AvroDeserializer(client)(records[1].value, context(pipeline.output))
+    assert without_additions(read | {"context": answered["context"]}, answered) == answered
+    assert dict(records[1].headers)["content-type"] == b"application/avro"
+    assert client.get_versions(f"{pipeline.output}-value") == [1]
+    printed = pipeline.run("schema", "--output-format=avro").stdout
+    assert json.loads(printed) == json.loads(
+        client.get_latest_version(f"{pipeline.output}-value").schema.schema_str
+    )
+
+    tailed = pipeline.run("tail", "--count=2").stdout.splitlines()
+    assert answered in [without_additions(json.loads(line), answered) for line in tailed]
+    rating = record("Rating", customer_id="string", rating="string")
+    value = avro(client, pipeline.feedback, rating, {"customer_id": "c-1", "rating": "Good"})
+    pipeline.produce([value], pipeline.feedback)
+    wait_for(lambda: status(pipeline.registry).ratings["joined"] == 1)
+    pipeline.run("collect", pipeline.name, "-o", table := tmp_path / "new.csv")
+    assert [row["Rating"] for row in collected(table)] == ["Good"]
