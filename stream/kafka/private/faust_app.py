@@ -29,6 +29,7 @@ from typing import Any, TypeVar
 
 import faust
 import uvloop
+from aiokafka import TopicPartition
 from aiokafka.errors import (
     GroupAuthorizationFailedError,
     IllegalStateError,
@@ -159,7 +160,7 @@ class _Consumer(driver.Consumer):
         super().__init__(*args, **kwargs)
         self._marks: Offsets = {}
         self._uncommitted_since: float | None = None
-        self._assigned: set[TP] = set()
+        self._assigned: set[TopicPartition] = set()
         self._epoch: int | None = None
         """The last that was begun."""
         self._handing_over = asyncio.Lock()
@@ -337,7 +338,7 @@ class _Consumer(driver.Consumer):
         if self._finishing:
             return
         await super().on_partitions_assigned(assigned, generation_id)
-        self._assigned, self.app.joined = set(assigned), True
+        self._assigned, self.app.joined = {TopicPartition(*one) for one in assigned}, True
         numbers = ", ".join(map(str, sorted({number for _, number in assigned})))
         log.info("Assigned partitions: %s", numbers or "none, so this worker stands by")
 
