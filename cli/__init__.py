@@ -14,6 +14,7 @@ _COMMANDS = {
     "versions": "publish versions activate rollback prune",
     "streaming": "serve replay send tail",
     "rollouts": "rollout monitor collect dashboard",
+    "retraining": "retrain",
     "remembering": "load customer",
     "local": "sandbox demo sample",
 }

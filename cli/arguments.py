@@ -1,5 +1,6 @@
 """Arguments, options and variables that several commands share."""
 
+import math
 import os
 import re
 from collections.abc import Callable
@@ -63,6 +64,14 @@ def _reasons(context: click.Context, option: click.Parameter, given: str) -> int
     if not re.fullmatch("all|none|[0-9]{1,9}", given):
         raise click.BadParameter(f'give a number, "none" or "all", not "{given}"')
     return None if given == "all" else 0 if given == "none" else int(given)
+
+
+def parse_share(given: str) -> float:
+    """NaN if it is no number."""
+    try:
+        return float(given.removesuffix("%")) / (100 if given.endswith("%") else 1)
+    except ValueError:
+        return math.nan
 
 
 def parse_duration(given: str) -> timedelta | None:

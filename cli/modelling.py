@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Callable
+from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
 from typing import Any, get_args
@@ -203,7 +204,9 @@ def evaluate(
 ) -> None:
     """Measure a model on rated rows, which it should not have been trained on."""
     from needrate.pages.report import evaluation_report
+    from needrate.trainer.evaluation.cases import ratings_in
     from needrate.trainer.evaluation.groups import by_group
+    from needrate.trainer.evaluation.off_policy import off_policy, propensities_in
     from needrate.trainer.evaluation.outcomes import Outcomes
 
     opened = open_model(model).model
@@ -220,6 +223,12 @@ def evaluate(
         warnings.insert(0, f"Rows with no rating that the model knows are left out: {left_out:,}")
     if absent := outcomes.cases.absent:
         warnings.append(f"{table} lacks {', '.join(absent)}; those cells are unknown")
+    propensities = propensities_in(rated.ratings)[ratings_in(rated.ratings, opened) >= 0]
+    estimate = off_policy(outcomes, propensities)
+    if not estimate and (propensities > 0).any():
+        warnings.append(
+            "None of its first choices was rated, so how it would do can't be estimated"
+        )
     print_lines(warnings, err=True)
     if as_json:
         products = {name: figures.model_dump() for name, figures in outcomes.by_product().items()}
@@ -228,12 +237,14 @@ def evaluate(
             group: {name: own.model_dump() for name, own in by_predictor.items()}
             for group, by_predictor in groups.items()
         }
+        figures["if_live"] = estimate and asdict(estimate)
         click.echo(json.dumps(figures, indent=2))
     else:
         print_lines(quality_lines(outcomes.quality(), f"rows of {table}"))
         print_lines(group_lines(groups))
+        print_lines([str(estimate)] if estimate else [])
     if report:
-        page = evaluation_report(outcomes, groups, Path(model).name, table.name, warnings)
+        page = evaluation_report(outcomes, groups, Path(model).name, table.name, warnings, estimate)
         write_file(report, page.encode())
         click.echo(f"Wrote {report}", err=True)
 

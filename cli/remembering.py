@@ -119,6 +119,7 @@ def _lines(held: Holdings) -> Iterator[str]:
         title = f"The monitor's {scope} record"
         parts |= {f"{title}: predictions, as {arm}": one for arm, one in counted.served.items()}
         parts[f"{title}: ratings"] = counted.ratings
+        parts[f"{title}: purchases"] = counted.purchases
     for title, entries in parts.items():
         if entries:
             yield from ("", f"{title} ({len(entries):,})")

@@ -1,7 +1,7 @@
 """Commands that try a version on some customers, and learn from their ratings."""
 
 import asyncio
-import math
+import json
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -26,6 +26,7 @@ from .arguments import (
     kafka_settings,
     open_model,
     open_registry,
+    parse_share,
     setting,
     since_option,
     topic_options,
@@ -46,10 +47,7 @@ _DEFAULT_SHARE = 0.05
 def _share(context: click.Context, option: click.Parameter, given: str | None) -> float | None:
     if given is None:
         return None
-    try:
-        buckets = float(given.removesuffix("%")) * BUCKETS / (100 if given.endswith("%") else 1)
-    except ValueError:
-        buckets = math.nan
+    buckets = parse_share(given) * BUCKETS
     if not 1 <= round(buckets, 6) <= BUCKETS / 2:
         raise click.BadParameter(
             f'give 0.0001 to 0.5, or 0.01% to 50%, not "{given}". Control gets as many customers'
@@ -92,7 +90,7 @@ def rollout() -> None:
 @click.option(
     "--judge",
     type=click.Choice(get_args(Measure)),
-    help="The measure that decides: the Brier score, or customers' net satisfaction."
+    help="The measure that decides: the Brier score, net satisfaction, or the value of purchases."
     " [default: brier in shadow, else satisfaction]",
 )
 @click.option("--auto", is_flag=True, help="Let the monitor promote, withdraw or pause it.")
@@ -116,17 +114,34 @@ def ramp(name: str, share: float) -> None:
 @rollout.command()
 @click.argument("name")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def status(name: str, as_json: bool) -> None:
+@click.option("--id", "rollout_id", help="Show this rollout instead of the latest.")
+def status(name: str, as_json: bool, rollout_id: str | None) -> None:
     """Show how the latest rollout and the live version are doing."""
     from needrate.stream.monitor.status import status
 
     from .status import status_lines
 
-    current = status(open_registry(name))
+    current = status(open_registry(name), rollout_id)
     if as_json:
         click.echo(current.model_dump_json(indent=2))
     else:
         print_lines(status_lines(current))
+
+
+@rollout.command("list")
+@click.argument("name")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON list.")
+def list_rollouts(name: str, as_json: bool) -> None:
+    """List NAME's rollouts with their figures, the latest first."""
+    from needrate.stream.monitor.status import rollouts
+
+    from .status import list_lines
+
+    listed = rollouts(open_registry(name))
+    if as_json:
+        click.echo(json.dumps([one.model_dump(mode="json") for one in listed], indent=2))
+    else:
+        print_lines(list_lines(listed) if listed else [f'"{name}" has had no rollout'])
 
 
 @rollout.command()
@@ -200,7 +215,10 @@ def monitor(
         updates = update_topic_settings(customer_topic, product_topic, chosen)
         remembering = Remembering(updates, expiry, customer_mapping, product_mapping)
     settings = MonitorSettings(
-        chosen, window, replace(mapping, has_purchases=remember), remembering
+        chosen,
+        window,
+        replace(mapping, has_purchases=remember or not chosen.input_has_ratings),
+        remembering,
     )
     group = group or f"needrate.{name}.monitor"
     http = None if http_port is None else http_settings(http_host, http_port)
@@ -227,9 +245,7 @@ def collect(
     model = open_model(f"{name}@live").model
     collector = Collector(model, kafka_settings(mapping), chosen, mapping, open_registry(name))
     collected = asyncio.run(collector.collect(since))
-    for reason, count in collected.left_out.most_common():
-        click.echo(f"Ratings left out: {count:,} {reason}", err=True)
-    print_lines(collected.notes, err=True)
+    print_lines(collected.remarks(), err=True)
     print_findings(collector.check)
     if not collected.rows:
         raise NeedrateError(

@@ -1,6 +1,6 @@
 """The status of a rollout and of the live version, as text for a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from needrate.registry.documents import Rollout
 from needrate.registry.rollouts import describe_share
@@ -58,24 +58,63 @@ def _rollout_lines(name: str, rollout: RolloutStatus) -> Iterator[str]:
             *(f"{count:,}" for count in (figures.customers, figures.raters, figures.ratings)),
             _figure(figures.satisfaction, "+.4f"),
             _figure(figures.brier),
+            *([f"{figures.buyers:,}", _figure(figures.value)] if rollout.value_cap else []),
         )
         for arm, figures in rollout.arms.items()
     ]
     header = ("arm", "version", "customers", "raters", "ratings", "net satisfaction", "Brier")
-    yield from aligned([header, *rows], left=0)
+    yield from aligned(
+        [(*header, *(["buyers", "value"] if rollout.value_cap else [])), *rows], left=0
+    )
     yield ""
+    if rollout.value_cap:
+        yield f"A customer's total value counts up to {rollout.value_cap:,.2f}"
     if rollout.sample_ratio_p is not None:
         yield f"Sample ratio: p = {rollout.sample_ratio_p:.2g} (broken below {BROKEN_BELOW:g})"
     yield _uncounted(rollout)
     yield ""
     yield rollout.explanation
+    yield from filter(None, [rollout.outlook])
     if rollout.state == "paused":
         yield "Everyone gets the live version."
         yield f"Fix the cause, then run `needrate rollout resume {name}`."
     elif rollout.state != "running" and rollout.cause != rollout.explanation:
         yield f"It was {rollout.state}: {rollout.cause}"
-    elif rollout.state == "running" and (advice := _ADVICE.get(rollout.verdict)):
+    elif (
+        rollout.state == "running"
+        and not rollout.decide_by
+        and (advice := _ADVICE.get(rollout.verdict))
+    ):
         yield f"To act on that, run `needrate rollout {advice} {name}`."
+
+
+def list_lines(rollouts: Sequence[RolloutStatus]) -> Iterator[str]:
+    header = (
+        "id",
+        "started (UTC)",
+        "version",
+        "against",
+        "share",
+        "customers",
+        "difference",
+        "judged by",
+        "state",
+    )
+    rows = [
+        (
+            one.id,
+            f"{one.started:%F %R}",
+            one.versions["candidate"],
+            one.versions["control"],
+            "shadow" if one.share is None else f"{one.share * 100:g}%",
+            f"{one.customers:,}",
+            _figure(one.interval.difference if one.interval else None, "+.4f"),
+            one.judge,
+            one.summary,
+        )
+        for one in rollouts
+    ]
+    yield from aligned([header, *rows], left=2)
 
 
 def _live_lines(name: str, live: LiveStatus) -> Iterator[str]:

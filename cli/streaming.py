@@ -30,6 +30,7 @@ from .arguments import (
     open_model,
     open_registry,
     output_format_option,
+    parse_share,
     reasons_option,
     setting,
     since_option,
@@ -49,8 +50,21 @@ def _start_option(meaning: str) -> Callable[[Command], Command]:
     return setting("--from", "start", type=choices, default="earliest", help=meaning)
 
 
+def _explored_share(context: click.Context, option: click.Parameter, given: str) -> float:
+    if not 0 <= (share := parse_share(given)) <= 1:
+        raise click.BadParameter(f'give 0 to 1, or 0% to 100%, not "{given}"')
+    return share
+
+
 _remember_option = setting(
     "--remember", is_flag=True, help="Take customers and today's catalogue from the store."
+)
+_explore_option = setting(
+    "--explore",
+    metavar="SHARE",
+    default="0",
+    callback=_explored_share,
+    help="The share of rankings that put another product first, such as 0.05 or 5%.",
 )
 _repeats_option = setting(
     "--repeats", is_flag=True, help="Rank products that the customer has rated or bought too."
@@ -61,6 +75,7 @@ _repeats_option = setting(
 @click.argument("name")
 @_remember_option
 @_repeats_option
+@_explore_option
 @output_format_option
 @setting(
     "--redis-wait",
@@ -85,6 +100,7 @@ def serve(
     name: str,
     remember: bool,
     repeats: bool,
+    explore: float,
     output_format: OutputFormat,
     redis_wait: float,
     exactly_once: bool,
@@ -111,6 +127,7 @@ def serve(
         mapping=mapping,
         remember=remember,
         repeats=repeats,
+        explore=explore,
         redis_wait=redis_wait,
         exactly_once=exactly_once,
     )
@@ -125,6 +142,7 @@ def serve(
 @since_option
 @_remember_option
 @_repeats_option
+@_explore_option
 @output_format_option
 @reasons_option
 @topic_options
@@ -134,6 +152,7 @@ def replay(
     since: datetime | None,
     remember: bool,
     repeats: bool,
+    explore: float,
     output_format: OutputFormat,
     reasons: int | None,
     mapping: FieldMapping,
@@ -151,6 +170,7 @@ def replay(
         mapping=mapping,
         remember=remember,
         repeats=repeats,
+        explore=explore,
     )
     deployed, recall = open_model(f"{name}@live"), None
     if remember:

@@ -92,6 +92,7 @@ def versions(name: str, as_json: bool) -> None:
     click.echo("\n".join(aligned([header, *rows])) + "\n")
     print_lines(
         f"{change.time:%F %T}  {change.action} {change.version}: {change.cause}"
+        + (f" (by {change.by})" if change.by else "")
         for change in history[-_CHANGES_SHOWN:]
     )
 

@@ -42,6 +42,9 @@ class Candidates:
     """Those that are not listed there, or that the query describes."""
     ranking: Ranking | None = None
     """If there are too many to list, which of the catalogue to choose from."""
+    drawn: int = 0
+    drawn_share: float = 1
+    """For exploring, the last of `listed` are drawn at random: how many, and what share of all."""
 
 
 class CandidateFinder:

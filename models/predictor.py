@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from typing import Self
 from weakref import proxy
 
@@ -20,6 +21,7 @@ from .lookup import Lookup
 from .queries import DEFAULT_TOP, Ignored, Inputs, Predictions, Query
 from .ranking.filters import Filter
 from .ranking.ranker import EstimatingRanker, ExactRanker
+from .ranking.shortlists import drawn
 from .scorer import Scorer
 from .values import Names, to_text
 
@@ -56,10 +58,16 @@ class Predictor(Scorer):
     def _set_filter(self, where: Filter) -> None:
         self._filter, self._finder = where, CandidateFinder(self.catalogue, where)
 
-    def predict(self, queries: Sequence[Query], repeats: bool = False) -> Predictions:
+    def predict(
+        self,
+        queries: Sequence[Query],
+        repeats: bool = False,
+        explorers: Mapping[int, int] | None = None,
+    ) -> Predictions:
         """A query about more products than its `top` gets rows for a shortlist of the best.
 
-        With `repeats`, a ranking does not leave out the history's products.
+        With `repeats`, a ranking does not leave out the history's products. `explorers` turns
+        exploring on. It has a seed for each query that is to get some random products too.
         """
         codes = self.featurizer.codes([query.profile for query in queries])
         levels, ignored = np.maximum(codes, UNKNOWN), defaultdict[int, Counter[str]](Counter)
@@ -71,10 +79,12 @@ class Predictor(Scorer):
         named, listed = self._named(queries)
         owners, products, current = np.arange(len(queries)), listed, None
         others: dict[int, Other] = {}
+        found: dict[int, Candidates] = {}
         if listed.min(initial=0) < 0:
             owned = Histories.none(len(queries)) if repeats else owned
             found = self._candidates(queries, named, listed, owned, ignored)
-            owners, products, others = self._rows(found, listed, levels, tastes)
+            self._shortlist(found, levels, tastes, explorers)
+            owners, products, others = self._rows(found, listed)
             levels = levels[owners]
         names, known = self._product_names[products].tolist(), products != UNKNOWN
         undescribed = None
@@ -97,7 +107,8 @@ class Predictor(Scorer):
         fused = Fused.joined(list(self.chunks(levels, products, current, tastes, owners)))
         inputs = self._inputs(codes, listed, owners, products, undescribed)
         counted = {at: +counts for at, counts in ignored.items() if counts.total()}
-        return Predictions(inputs, owners, products, names, known, fused, tastes, counted)
+        chances = None if explorers is None else _chances(found, owners)
+        return Predictions(inputs, owners, products, names, known, fused, tastes, counted, chances)
 
     def seconds(self, queries: Sequence[Query]) -> Floats:
         """Roughly how long each query will take, from its numbers of products and past ratings."""
@@ -132,18 +143,28 @@ class Predictor(Scorer):
             for at in np.flatnonzero(listed < 0).tolist()
         }
 
-    def _rows(
+    def _shortlist(
         self,
         found: dict[int, Candidates],
-        listed: Integers,
         levels: Integers,
         tastes: Tastes | None,
-    ) -> tuple[Integers, Integers, dict[int, Other]]:
-        """Each row's query and product, and by row, those that a query describes or misnames."""
+        explorers: Mapping[int, int] | None,
+    ) -> None:
         rankings = [one.ranking for one in found.values() if one.ranking]
+        if explorers is not None:  # One more shows whether there is anything to explore.
+            rankings = [replace(one, top=one.top + 1) for one in rankings]
         shortlists = self.ranker.shortlists(levels, tastes, rankings) if rankings else []
         for ranking, shortlist in zip(rankings, shortlists, strict=True):
-            found[ranking.customer].listed = shortlist
+            own = found[ranking.customer]
+            own.listed = shortlist
+            if explorers and (seed := explorers.get(ranking.customer)) is not None:
+                more, own.drawn_share = drawn(ranking, len(self.catalogue), shortlist, seed)
+                own.listed, own.drawn = np.concatenate([shortlist, more]), len(more)
+
+    def _rows(
+        self, found: dict[int, Candidates], listed: Integers
+    ) -> tuple[Integers, Integers, dict[int, Other]]:
+        """Each row's query and product, and by row, those that a query describes or misnames."""
         counts = np.ones(len(listed), np.intp)
         counts[list(found)] = [len(one.listed) + len(one.others) for one in found.values()]
         owners, starts = (
@@ -202,3 +223,12 @@ class Predictor(Scorer):
             _, firsts = np.unique(featurizer.column_of, return_index=True)
             unknown, unseen = unknown[:, firsts], unseen[:, firsts]
         return Inputs(codes, unknown, unseen)
+
+
+def _chances(found: dict[int, Candidates], owners: Integers) -> Floats:
+    chances = np.ones(len(owners))
+    for at, one in found.items():
+        if one.drawn:
+            end = owners.searchsorted(at) + len(one.listed)
+            chances[end - one.drawn : end] = one.drawn_share
+    return chances

@@ -7,7 +7,7 @@ from typing import Protocol, Self
 
 from msgspec import Struct
 
-from .attributes import Flags, Integers
+from .attributes import Flags, Floats, Integers
 from .fusion import Fused
 from .history.tastes import Tastes
 from .profiles import Profile
@@ -66,6 +66,9 @@ class Predictions:
     tastes: Tastes | None
     """By query."""
     ignored: Ignored
+    chances: Floats | None = None
+    """With exploring, the probability that each row is here at all."""
+    explored: Flags | None = None
 
     def take(self, rows: Integers) -> Self:
         return replace(
@@ -75,4 +78,5 @@ class Predictions:
             names=[self.names[row] for row in rows.tolist()],
             known=self.known[rows],
             fused=self.fused.take(rows),
+            chances=None if self.chances is None else self.chances[rows],
         )

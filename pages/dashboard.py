@@ -25,7 +25,7 @@ from needrate.store.following import CatalogueFollower
 from needrate.store.progress import describe_counts
 from needrate.store.records import Record
 from needrate.stream.monitor.count_store import CountStore, IntervalPoint
-from needrate.stream.monitor.status import describe_outcomes, status
+from needrate.stream.monitor.status import describe_outcomes, rollouts, status
 from needrate.stream.service import run_until_signalled
 from needrate.stream.web import NOT_PRIVATE, Http, is_loopback, listening
 
@@ -34,6 +34,7 @@ from .rendering import Axis, render
 log = logging.getLogger(__name__)
 
 _CHANGES_SHOWN = 100
+_ROLLOUTS_SHOWN = 30
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; connect-src 'self';"
     " style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'none'",
@@ -136,6 +137,7 @@ class Dashboard:
             "outcomes": describe_outcomes(current.ratings),
             "describe_share": describe_share,
             "stored": describe_counts(current.store),
+            "past": rollouts(registry, _ROLLOUTS_SHOWN)[1:],
             "measure_names": MEASURE_NAMES,
             "versions": registry.versions()[::-1],
             "history": registry.history()[: -_CHANGES_SHOWN - 1 : -1],

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from needrate.models.document import Figures
 from needrate.models.listing import list_experts
+from needrate.trainer.evaluation.off_policy import Estimate
 from needrate.trainer.evaluation.outcomes import Outcomes
 
 from .rendering import render
@@ -16,6 +17,7 @@ def evaluation_report(
     model_name: str,
     table_name: str,
     warnings: Sequence[str] = (),
+    estimate: Estimate | None = None,
 ) -> str:
     curve = outcomes.accuracy_by_abstention()
     least_accuracy = min(accuracy for _, accuracy in curve)
@@ -27,6 +29,7 @@ def evaluation_report(
         quality=outcomes.quality(),
         groups=groups,
         warnings=warnings,
+        estimate=estimate,
         calibration=outcomes.calibration(),
         confusion=outcomes.confusion().tolist(),
         curve=curve,

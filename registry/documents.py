@@ -58,6 +58,7 @@ class Keys:
         self.processes = prefix + "processes"
         self.rollout = CountKeys(prefix + "rollout:")
         self.live = CountKeys(prefix + "live:")
+        self.past_rollouts = prefix + "past-rollouts"
         self.ratings = prefix + "ratings"
         self.products = prefix + "products"
         self.product_changes = prefix + "product-changes"
@@ -70,7 +71,7 @@ class Keys:
 NAMES_KEY = "needrate:1:names"
 
 
-def _now() -> datetime:
+def now() -> datetime:
     return datetime.now(UTC).replace(microsecond=0)
 
 
@@ -82,7 +83,7 @@ class Pointer(BaseModel, frozen=True):
 
 
 class Version(Pointer, frozen=True):
-    published: datetime = Field(default_factory=_now)
+    published: datetime = Field(default_factory=now)
     method: str
     experts: int
     rows: int | None
@@ -109,6 +110,18 @@ class Version(Pointer, frozen=True):
         return Pointer(version=self.version, digest=self.digest)
 
 
+class Schedule(BaseModel, frozen=True):
+    """For a rollout that the monitor takes through its stages."""
+
+    judge: Measure
+    """Of its split."""
+    begins: datetime = Field(default_factory=now)
+    seconds: float
+
+    def time_used(self) -> float:
+        return (datetime.now(UTC) - self.begins).total_seconds() / self.seconds
+
+
 class Rollout(BaseModel, frozen=True):
     id: str
     seed: str
@@ -118,10 +131,17 @@ class Rollout(BaseModel, frozen=True):
     """Of all customers, for each arm. None in shadow."""
     judge: Measure
     auto: bool
-    started: datetime = Field(default_factory=_now)
+    started: datetime = Field(default_factory=now)
     state: State = "running"
     cause: str = ""
     """Why it is no longer running."""
+    ended: datetime | None = None
+    schedule: Schedule | None = None
+
+
+class PastRollout(BaseModel, frozen=True):
+    rollout: Rollout
+    counts: dict[str, int]
 
 
 class Deployment(BaseModel, frozen=True):
@@ -144,8 +164,10 @@ class Deployment(BaseModel, frozen=True):
 
 
 class Change(BaseModel, frozen=True):
-    time: datetime = Field(default_factory=_now)
+    time: datetime = Field(default_factory=now)
     action: Action
     version: int
     rollout: str | None = None
     cause: str
+    by: str = ""
+    """Who or what made it. Empty in a change that an earlier needrate made."""

@@ -4,9 +4,10 @@ import secrets
 from typing import Any
 
 from needrate.models.errors import NeedrateError
-from needrate.rollout.verdict import Measure
+from needrate.rollout.stages import Step
+from needrate.rollout.verdict import MEASURE_NAMES, Measure
 
-from .documents import Rollout, State, Version
+from .documents import Rollout, Schedule, State, Version
 from .gate import rating_differences
 from .store import Registry
 from .transaction import BY_HAND, Transaction
@@ -23,6 +24,7 @@ class Rollouts:
         judge: Measure | None = None,
         auto: bool = False,
         seed: str | None = None,
+        schedule: Schedule | None = None,
     ) -> Rollout:
         """With no share, the candidate runs in shadow."""
         name = self._registry.name
@@ -49,10 +51,12 @@ class Rollouts:
                 control=live.pointer,
                 candidate=candidate.pointer,
                 share=share,
-                judge=_measure(judge, share, live),
+                judge=measure_for(judge, share, live),
                 auto=auto,
+                schedule=schedule,
             )
-            transaction.begin_rollout(rollout, "start", f"{BY_HAND} for {describe_share(share)}")
+            cause = f"{'retrain asked' if schedule else BY_HAND} for {describe_share(share)}"
+            transaction.begin_rollout(rollout, "start", cause)
             return rollout
 
         self._registry.load(self._registry.find(version))  # Workers would refuse a damaged one.
@@ -63,26 +67,28 @@ class Rollouts:
             name, current = self._registry.name, self._unfinished(transaction)
             if current.state == "paused":
                 raise NeedrateError(f"it is paused; first run `needrate rollout resume {name}`")
-            if current.share is None:
-                transaction.stop_rollout(current, "aborted", "a split takes over from the shadow")
-                judge = _measure(None, share, self._registry.find(None))
-                rollout = _restarted(current, share=share, judge=judge)
-                transaction.begin_rollout(
-                    rollout, "start", f"{BY_HAND} for {describe_share(share)}"
-                )
-                return rollout
-            if share < current.share:
+            if share < (current.share or 0):
                 raise NeedrateError(
                     f"the share is {current.share:g}, and a lower one would take customers out of"
                     f" their arms; run `needrate rollout abort {name}` and start again"
                 )
-            rollout = current.model_copy(update={"share": share})
-            transaction.deploy(rollout=rollout)
-            cause = f"{BY_HAND} for {describe_share(share)}"
-            transaction.record("ramp", rollout.candidate.version, cause, rollout.id)
-            return rollout
+            return self._ramp(transaction, current, share, f"{BY_HAND} for {describe_share(share)}")
 
         return self._registry.atomically(change)
+
+    def _ramp(
+        self, transaction: Transaction, current: Rollout, share: float, cause: str
+    ) -> Rollout:
+        if current.share is None:
+            transaction.stop_rollout(current, "aborted", "a split takes over from the shadow")
+            asked = current.schedule.judge if current.schedule else None
+            judge = measure_for(asked, share, self._registry.find(None))
+            rollout = _restarted(current, share=share, judge=judge)
+            transaction.begin_rollout(rollout, "start", cause)
+        else:
+            transaction.deploy(rollout=(rollout := current.model_copy(update={"share": share})))
+            transaction.record("ramp", rollout.candidate.version, cause, rollout.id)
+        return rollout
 
     def resume(self) -> Rollout:
         """The counts that caused the pause can't be trusted, so new ones begin under a new id."""
@@ -102,14 +108,20 @@ class Rollouts:
             lambda transaction: _stop(transaction, self._unfinished(transaction), state, BY_HAND)
         )
 
-    def stop_if_running(self, rollout_id: str, state: State, cause: str) -> bool:
+    def take(self, rollout_id: str, step: Step) -> bool:
         """For the monitor, whose verdict is void if anyone has acted since it read the counts."""
 
         def change(transaction: Transaction) -> bool:
             running = transaction.deployment and transaction.deployment.running
             if not running or running.id != rollout_id:
                 return False
-            _stop(transaction, running, state, cause)
+            if step.action != "ramp":
+                _stop(transaction, running, step.action, step.cause)
+                return True
+            if step.share <= (running.share or 0):
+                return False
+            cause = f"{step.cause}, so it gets {describe_share(step.share)}"
+            self._ramp(transaction, running, step.share, cause)
             return True
 
         return self._registry.atomically(change)
@@ -136,21 +148,21 @@ def _stop(transaction: Transaction, rollout: Rollout, state: State, cause: str) 
     return rollout
 
 
-def _measure(asked: Measure | None, share: float | None, live: Version) -> Measure:
+def measure_for(asked: Measure | None, share: float | None, live: Version) -> Measure:
     if share is not None and live.ratings.satisfied:
         return asked or "satisfaction"
-    if asked != "satisfaction":
-        return "brier"
+    if asked in (None, "brier") or (asked == "value" and share is not None):
+        return asked or "brier"
     raise NeedrateError(
-        "nobody sees a shadow's predictions, so it can't change net satisfaction; give a --share,"
-        " or --judge brier"
+        f"nobody sees a shadow's predictions, so it can't change {MEASURE_NAMES[str(asked)]}; give"
+        " a --share, or --judge brier"
         if share is None
         else "these models have no satisfied ratings; train with --satisfied, or --judge brier"
     )
 
 
 def _restarted(rollout: Rollout, **changes: Any) -> Rollout:
-    kept = rollout.model_dump(exclude={"started", "state", "cause"})
+    kept = rollout.model_dump(exclude={"started", "state", "cause", "ended"})
     return Rollout(**kept | changes | {"id": _new_id()})
 
 

@@ -1,5 +1,8 @@
 """The versions of one named model, and which of them is live."""
 
+import getpass
+import os
+import socket
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -16,7 +19,7 @@ from .connection import (
     for_any_key,
     translated_errors,
 )
-from .documents import NAMES_KEY, Change, Deployment, Keys, Pointer, Version
+from .documents import NAMES_KEY, Change, Deployment, Keys, PastRollout, Pointer, Version
 from .gate import Gated, nothing_in_common, objections
 from .transaction import BY_HAND, Transaction
 
@@ -29,6 +32,8 @@ class Registry:
         self.keys = Keys(name)
         self.client: Any = connect(url, self.keys.deployment)
         self.address = address_of(self.client)
+        self.actor = f"{_user()}@{socket.gethostname()}"
+        """Whom the history names for this process's changes."""
 
     def versions(self) -> list[Version]:
         """Oldest first. Empty if nothing is published under the name."""
@@ -45,6 +50,12 @@ class Registry:
         with translated_errors(self.client):
             stored = self.client.lrange(self.keys.history, 0, -1)
             return list(map(Change.model_validate_json, stored))
+
+    def past_rollouts(self, most: int = 0) -> list[PastRollout]:
+        """All but the latest, which is in the deployment. The oldest first."""
+        with translated_errors(self.client):
+            stored = self.client.lrange(self.keys.past_rollouts, -most, -1)
+            return list(map(PastRollout.model_validate_json, stored))
 
     def find(self, version: int | None) -> Version:
         """A version by its number, or the live one. Raises NeedrateError if there is none."""
@@ -81,7 +92,9 @@ class Registry:
             raise NeedrateError(f"{source} is not what was published; activate another version")
         return model
 
-    def publish(self, model: Model, *, activate: bool = True, force: bool = False) -> int:
+    def publish(
+        self, model: Model, *, activate: bool = True, force: bool = False, cause: str = BY_HAND
+    ) -> int:
         """Store a model, unless it is there already, and return its version.
 
         Without `force`, raises Gated if it is unfit to replace the live one.
@@ -90,7 +103,10 @@ class Registry:
         check_size(len(content), "the model", model.document.format)
 
         def change(transaction: Transaction) -> tuple[int, list[str]]:
-            version, current = self._store(transaction, model, content), transaction.deployment
+            version, current = (
+                self._store(transaction, model, content, cause),
+                transaction.deployment,
+            )
             if not activate or (current and current.live == version.pointer):
                 return version.version, []
             problems = []
@@ -98,8 +114,8 @@ class Registry:
                 problems = list(objections(version, self.find(None), current.unfinished))
                 problems += self._strangeness(model, current.live)
             if force or not problems:
-                cause = f"an operator forced it, though {problems[0]}" if problems else BY_HAND
-                transaction.make_live(version.pointer, cause)
+                forced = problems and f"an operator forced it, though {problems[0]}"
+                transaction.make_live(version.pointer, forced or cause)
             return version.version, problems
 
         number, problems = self.atomically(change)
@@ -117,7 +133,7 @@ class Registry:
         except NeedrateError:  # A damaged live version must not block its replacement.
             return []
 
-    def _store(self, transaction: Transaction, model: Model, content: bytes) -> Version:
+    def _store(self, transaction: Transaction, model: Model, content: bytes, cause: str) -> Version:
         for stored in self.versions():
             if stored.digest == model.digest:
                 return stored
@@ -126,7 +142,7 @@ class Registry:
         transaction.write("SET", self.keys.last_version, number)
         transaction.write("HSET", self.keys.models, number, content.decode())
         transaction.write("HSET", self.keys.versions, number, version.model_dump_json())
-        transaction.record("publish", number)
+        transaction.record("publish", number, cause)
         return version
 
     def activate(self, version: int) -> None:
@@ -187,6 +203,13 @@ class Registry:
         """
         with translated_errors(self.client):
             while True:
-                result = change(transaction := Transaction(self.client, self.keys))
+                result = change(transaction := Transaction(self.client, self.keys, self.actor))
                 if transaction.commit():
                     return result
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return f"uid {os.getuid()}"

@@ -4,7 +4,18 @@ from typing import Any
 
 import msgspec
 
-from .documents import Action, Change, CountKeys, Deployment, Keys, Pointer, Rollout, State
+from .documents import (
+    Action,
+    Change,
+    CountKeys,
+    Deployment,
+    Keys,
+    PastRollout,
+    Pointer,
+    Rollout,
+    State,
+    now,
+)
 from .replicated import PrimaryPool
 
 BY_HAND = "an operator asked"
@@ -22,6 +33,7 @@ end
 return 1
 """
 _ROLLBACKS_REMEMBERED = 100
+_ROLLOUTS_KEPT = 1000
 _REPLICA_WAIT_MS = 300
 _STOPS: dict[State, Action] = {
     "paused": "pause",
@@ -34,8 +46,8 @@ _STOPS: dict[State, Action] = {
 class Transaction:
     """`deployment` is as it will be once the writes so far are made."""
 
-    def __init__(self, client: Any, keys: Keys) -> None:
-        self._client, self._keys = client, keys
+    def __init__(self, client: Any, keys: Keys, actor: str) -> None:
+        self._client, self._keys, self._actor = client, keys, actor
         stored, last = (client.get(key) or b"" for key in (keys.deployment, keys.last_version))
         self._seen = stored.decode(), client.hlen(keys.versions), last.decode()
         self._commands: list[list[str]] = []
@@ -63,7 +75,9 @@ class Transaction:
     def record(
         self, action: Action, version: int, cause: str = BY_HAND, rollout: str | None = None
     ) -> None:
-        change = Change(action=action, version=version, rollout=rollout, cause=cause)
+        change = Change(
+            action=action, version=version, rollout=rollout, cause=cause, by=self._actor
+        )
         self.write("RPUSH", self._keys.history, change.model_dump_json())
 
     def deploy(self, **changes: Any) -> None:
@@ -88,13 +102,25 @@ class Transaction:
         self.reset_counts(self._keys.live, pointer.digest)
 
     def begin_rollout(self, rollout: Rollout, action: Action, cause: str) -> None:
+        if last := self.deployment and self.deployment.rollout:
+            stored = self._client.hgetall(self._keys.rollout.counts).items()
+            counts = {
+                n.decode(): int(count)
+                for n, count in stored
+                if n != b"subject" and not n.startswith(b"offset:")
+            }
+            past = PastRollout(rollout=last, counts=counts)
+            self.write("RPUSH", self._keys.past_rollouts, past.model_dump_json())
+            self.write("LTRIM", self._keys.past_rollouts, -_ROLLOUTS_KEPT, -1)
         self.deploy(rollout=rollout)
         self.reset_counts(self._keys.rollout, rollout.id)
         self.record(action, rollout.candidate.version, cause, rollout.id)
 
     def stop_rollout(self, rollout: Rollout, state: State, cause: str) -> None:
-        """Its counts stay until the next rollout begins. Deleting "subject" freezes them."""
-        self.deploy(rollout=rollout.model_copy(update={"state": state, "cause": cause}))
+        """Its counts stay where they are until the next begins. Deleting "subject" freezes them."""
+        self.deploy(
+            rollout=rollout.model_copy(update={"state": state, "cause": cause, "ended": now()})
+        )
         keys = self._keys.rollout
         self.write("HDEL", keys.counts, "subject")
         self._delete(keys.customers, keys.last_seen)

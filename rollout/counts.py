@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from .customers import UNIT
+from .spending import spending
 from .statistics import Sample
 
 
@@ -19,6 +20,9 @@ class ArmMetrics:
     brier: float | None
     accuracy: float | None
     rightly_recommended: float | None
+    buyers: int = 0
+    value: float | None = None
+    """Spent for each customer, with the largest totals capped."""
 
 
 class Counts(Counter[str]):
@@ -27,6 +31,13 @@ class Counts(Counter[str]):
     def satisfaction(self, arm: str) -> Sample:
         """Over all customers, rating or not, so that a model can't win by recommending less."""
         return self._sample(f"{arm}:customers", f"{arm}:satisfaction")
+
+    def gladness(self, arm: str) -> Sample:
+        """Net satisfaction among those who rated."""
+        return self._sample(f"{arm}:raters", f"{arm}:satisfaction")
+
+    def value(self, arm: str) -> Sample:
+        return spending(self, arm)
 
     def brier(self, arm: str) -> Sample:
         return self._sample(f"{arm}:raters", f"{arm}:brier")
@@ -43,6 +54,8 @@ class Counts(Counter[str]):
             brier=mean("brier", "raters", UNIT),
             accuracy=mean("right", "ratings"),
             rightly_recommended=mean("rightly recommended", "recommended"),
+            buyers=self[f"{arm}:buyers"],
+            value=round(self.value(arm).mean, 4) if self[f"{arm}:buyers"] else None,
         )
 
     def ratio(self, total: str, count: str, unit: int = 1) -> float | None:

@@ -15,6 +15,7 @@ from msgspec import Struct, field
 
 from .join import CLOCK_SKEW_MS, NO_PRODUCT, Rating, Visit, fill_products, join
 from .products import exact_key, find_product, key_of
+from .spending import counts_of
 
 UNIT = 10_000
 """Means are counted in whole ten-thousandths, so that subtracting one is exact."""
@@ -22,6 +23,9 @@ UNIT = 10_000
 MOST_SERVED = 5000
 """Predictions in each arm. Only the latest of a set are the same whatever order it came in."""
 MOST_RATINGS = 200
+MOST_PURCHASES = 1000
+
+_LEAST_SPENT = 1e-6
 
 Outcome = Literal["joined", "no prediction", "too late"]
 
@@ -38,6 +42,13 @@ class Rated(Struct, array_like=True, order=True, gc=False):
     offset: int
     label: str
     """As `key_of` gives it, like the satisfied ratings."""
+
+
+class Bought(Struct, array_like=True, order=True, gc=False):
+    time: int
+    offset: int
+    value: float
+    """Negative for a refund."""
 
 
 class Unjoined(Struct, array_like=True, order=True, gc=False):
@@ -58,6 +69,7 @@ class Customer(Struct, array_like=True, gc=False):
     """
     unjoined: list[Unjoined] = field(default_factory=list)
     """Ratings that a prediction which is yet to be read may join."""
+    purchases: list[Bought] = field(default_factory=list)
 
     def serve(self, arm: str, product: str, served: Served) -> None:
         """Call `trim` afterwards."""
@@ -71,6 +83,10 @@ class Customer(Struct, array_like=True, gc=False):
         self.ratings[product] = max(rating, self.ratings.get(product, rating))
         if len(self.ratings) > MOST_RATINGS:
             del self.ratings[min(self.ratings, key=lambda name: (self.ratings[name], name))]
+
+    def buy(self, bought: Bought) -> None:
+        if bought not in self.purchases:
+            self.purchases = sorted([*self.purchases, bought])[-MOST_PURCHASES:]
 
     def trim(self) -> None:
         for products in self.served.values():
@@ -119,6 +135,8 @@ class Customer(Struct, array_like=True, gc=False):
                 briers[arm] = {product: _brier(*pair) for product, pair in joined.items()}
                 sums = _sums(joined.values(), satisfied) | _moments("brier", briers[arm].values())
                 counts |= {f"{arm}:{name}": count for name, count in sums.items()}
+            if self.purchases and (spent := self._spent(arm)) > _LEAST_SPENT:
+                counts |= {f"{arm}:{name}": count for name, count in counts_of(spent).items()}
         control, shadow = briers.get("control", {}), briers.get("shadow", {})
         if gaps := [shadow[product] - control[product] for product in control if product in shadow]:
             counts |= {"paired:raters": 1} | _moments("paired:brier", gaps)
@@ -137,6 +155,11 @@ class Customer(Struct, array_like=True, gc=False):
     ) -> list[tuple[Visit[Served], Rating[Rated]]]:
         pairs = join(self._visits(arm, ratings), ratings.values(), CLOCK_SKEW_MS * self.exact_ids)
         return [(visit, rating) for visit, rating in pairs if visit]
+
+    def _spent(self, arm: str) -> float:
+        """On anything, since their first visit in this arm."""
+        first = min((visits[0].time for visits in self.served[arm].values()), default=math.inf)
+        return math.fsum(one.value for one in self.purchases if one.time + CLOCK_SKEW_MS >= first)
 
     def _key(self, product: str) -> str:
         return exact_key(product) if self.exact_ids else key_of(product)

@@ -46,10 +46,23 @@ def paired(differences: Sample) -> Interval:
 
 def _around(difference: float, variance: float, customers: int) -> Interval:
     """The asymptotic confidence sequence of Waudby-Smith and others (arXiv 2103.06476)."""
-    scaled = customers * _RHO_SQUARED
-    m = scaled + 1
-    margin = math.sqrt(variance * 2 * m / scaled * math.log(math.sqrt(m) / ALPHA))
+    margin = math.sqrt(variance) * _width(customers)
     return Interval(difference, difference - margin, difference + margin)
+
+
+def _width(customers: float) -> float:
+    """In standard errors."""
+    scaled = customers * _RHO_SQUARED
+    return math.sqrt(2 * (scaled + 1) / scaled * math.log(math.sqrt(scaled + 1) / ALPHA))
+
+
+def growth_needed(interval: Interval, customers: int) -> float | None:
+    """How many times as many it takes to leave 0, if the difference stays. None if over 100."""
+    error, growth = (interval.high - interval.difference) / _width(customers), 1.0
+    while error / math.sqrt(growth) * _width(customers * growth) >= abs(interval.difference):
+        if (growth := growth * 1.05) > 100:
+            return None
+    return growth
 
 
 def sample_ratio_p(first: int, second: int) -> float:

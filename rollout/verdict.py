@@ -1,20 +1,28 @@
 """Whether the counts so far prove the candidate better or worse."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 from .counts import Counts
-from .statistics import Interval, between, paired, sample_ratio_p
+from .statistics import Interval, between, growth_needed, paired, sample_ratio_p
 
-Measure = Literal["brier", "satisfaction"]
-Outcome = Literal["waiting", "undecided", "better", "worse", "broken"]
+Measure = Literal["brier", "satisfaction", "value"]
+Outcome = Literal["waiting", "undecided", "better", "worse", "broken", "guarded"]
 
 FEWEST_RATERS = 100
 FEWEST_IN_AN_ARM = 30
 BROKEN_BELOW = 1e-5
 """The p-value of a sample ratio mismatch. It is this low because it is checked constantly."""
 
-MEASURE_NAMES = {"brier": "Brier score", "satisfaction": "net satisfaction"}
+MEASURE_NAMES = {
+    "brier": "Brier score",
+    "satisfaction": "net satisfaction",
+    "value": "value for each customer",
+}
+
+_ARMS = ("control", "candidate")
+_WORRYING_FALL = 0.1
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,8 @@ class Verdict:
     explanation: str
     interval: Interval | None = None
     sample_ratio_p: float | None = None
+    more_customers: int | None = None
+    """Roughly how many more must be enrolled for a verdict, if that can be told."""
 
 
 def decide(counts: Counts, measure: Measure, in_shadow: bool) -> Verdict:
@@ -35,26 +45,51 @@ def decide(counts: Counts, measure: Measure, in_shadow: bool) -> Verdict:
         )
         return Verdict("broken", text.format(*sizes), None, ratio_p)
 
-    raters = counts["paired:raters"] if in_shadow else counts["control:raters"]
-    raters += counts["candidate:raters"]
-    if raters < FEWEST_RATERS:
-        text = f"Too early to say: {raters} of the {FEWEST_RATERS} customers needed have rated."
-        return Verdict("waiting", text, None, ratio_p)
+    def more(growth: float | None) -> int | None:
+        return math.ceil(float(f"{sum(sizes) * (growth - 1):.2g}")) if growth else None
+
+    who, did = ("buyers", "bought") if measure == "value" else ("raters", "rated")
+    active = counts["paired:raters"] if in_shadow else sum(counts[f"{arm}:{who}"] for arm in _ARMS)
+    if active < FEWEST_RATERS:
+        text = f"Too early to say: {active} of the {FEWEST_RATERS} customers needed have {did}."
+        return Verdict(
+            "waiting", text, None, ratio_p, more(FEWEST_RATERS / active if active else None)
+        )
     if in_shadow:
-        interval = paired(counts.brier("paired"))
+        interval, compared = paired(counts.brier("paired")), active
     else:
-        samples = list(map(getattr(counts, measure), ("control", "candidate")))
+        samples = list(map(getattr(counts, measure), _ARMS))
         if min(sample.count for sample in samples) < FEWEST_IN_AN_ARM:
             text = f"Too early to say: each arm needs {FEWEST_IN_AN_ARM} customers who have rated."
             return Verdict("waiting", text, None, ratio_p)
-        interval = between(*samples)
+        interval, compared = between(*samples), sum(sample.count for sample in samples)
 
-    figures = (
-        f"its {MEASURE_NAMES[measure]} differs from control's by {interval.difference:+.4f}"
-        f" ({interval.low:+.4f} to {interval.high:+.4f})"
-    )
+    figures = f"its {MEASURE_NAMES[measure]} differs from control's by {_shown(interval)}"
     if interval.low <= 0 <= interval.high:
         text = f"The candidate is not yet proven better or worse: {figures}."
-        return Verdict("undecided", text, interval, ratio_p)
-    outcome: Outcome = "better" if (interval.low > 0) == (measure == "satisfaction") else "worse"
+        return Verdict(
+            "undecided", text, interval, ratio_p, more(growth_needed(interval, compared))
+        )
+    outcome: Outcome = "better" if (interval.low > 0) == (measure != "brier") else "worse"
+    if outcome == "better" and measure == "value" and (fall := _fall_in_satisfaction(counts)):
+        text = f"The candidate earns more: {figures}. But {fall}, so it is not promoted by itself."
+        return Verdict("guarded", text, interval, ratio_p)
     return Verdict(outcome, f"The candidate is {outcome}: {figures}.", interval, ratio_p)
+
+
+def _fall_in_satisfaction(counts: Counts) -> str:
+    """Selling more brings more ratings, which can hide that a smaller share of them is glad."""
+    if min(counts[f"{arm}:raters"] for arm in _ARMS) < FEWEST_IN_AN_ARM:
+        return ""
+    overall, of_raters = (
+        between(*map(one, _ARMS)) for one in (counts.satisfaction, counts.gladness)
+    )
+    if of_raters.high < 0 or of_raters.difference < -_WORRYING_FALL:
+        return (
+            f"those who rate are less glad: their net satisfaction differs by {_shown(of_raters)}"
+        )
+    return f"net satisfaction is lower by {_shown(overall)}" if overall.high < 0 else ""
+
+
+def _shown(interval: Interval) -> str:
+    return f"{interval.difference:+.4f} ({interval.low:+.4f} to {interval.high:+.4f})"

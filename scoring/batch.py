@@ -58,6 +58,8 @@ class Batch:
     deployed: Deployed
     """From predict on, the one model that answers all these messages."""
     predictions: Predictions = field(init=False)
+    explorers: dict[int, int] | None = field(init=False, default=None)
+    """From predict, with exploring: by position, a seed for each message that explores."""
 
     def accepted(self) -> list[Message]:
         return [message for message in self.messages if message.rejection is None]

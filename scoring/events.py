@@ -81,6 +81,8 @@ class Prediction(Struct, gc=False):
     reasons: list[Reason]
     because: list[Cause]
     available: bool | UnsetType = UNSET
+    explored: bool | UnsetType = UNSET
+    propensity: float | UnsetType = UNSET
 
 
 class PredictionEvent(Struct, gc=False):
@@ -108,6 +110,9 @@ class EnrichedEvent(Struct, gc=False):
     is_ranking: bool
     """Of the whole catalogue."""
     context: dict[str, Any] | UnsetType = UNSET
+    propensities: dict[str, float] | UnsetType = UNSET
+    """By id, if the worker explores and had products to choose from."""
+    explored: str | UnsetType = UNSET
 
 
 class FeedbackEvent(Struct, gc=False):

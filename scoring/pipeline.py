@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from needrate.models.queries import DEFAULT_REASONS
+from needrate.models.ranking.shortlists import MOST_DRAWN
 
 from .batch import Batch, Message, slices
 from .decoding.decoder import ProfileDecoder
@@ -34,11 +35,14 @@ class Pipeline:
         observe: Observer | None = None,
         recall: Recall | None = None,
         repeats: bool = False,
+        explore: float = 0,
     ) -> None:
         """`observe` sees each batch that has been answered, but not a shadow's."""
         self._reasons, self._observe = reasons, observe
-        self._recall, self._repeats = recall, repeats
-        self._decoder = ProfileDecoder(mapping or FieldMapping(), needs_profile=not recall)
+        self._recall, self._repeats, self._explore = recall, repeats, explore
+        self._decoder = ProfileDecoder(
+            mapping or FieldMapping(), needs_profile=not recall, is_plain=bool(explore)
+        )
 
     def run(
         self,
@@ -53,7 +57,9 @@ class Pipeline:
         sizes = [len(message.content) * _BYTE_SECONDS for message in messages]
         for read in slices(messages, sizes, budget):
             _isolating_bugs(self._read, Batch(read, deployed))
-            for part in slices(read, [message.seconds for message in read], budget):
+            # An event that explores scores more products.
+            more = self._explore * MOST_DRAWN * deployed.model.predictor.row_seconds
+            for part in slices(read, [message.seconds + more for message in read], budget):
                 for batch in _by_model(Batch(part, deployed)):
                     _isolating_bugs(self._answer, batch)
                 yield part
@@ -63,18 +69,18 @@ class Pipeline:
         enrich(batch, not self._decoder.mapping.key_paths, self._recall)
 
     def _answer(self, batch: Batch) -> None:
-        answer(batch, self._reasons, self._repeats)
+        answer(batch, self._reasons, self._repeats, self._explore)
         if batch.messages[0].arm == "shadow":
             return
-        if self._recall:
+        if self._recall or self._explore:
             write_enriched(batch)
         if self._observe:
             self._observe(batch)
 
 
-def answer(batch: Batch, reasons: int | None, repeats: bool = False) -> None:
-    predict(batch, repeats)
-    choose(batch)
+def answer(batch: Batch, reasons: int | None, repeats: bool = False, explore: float = 0) -> None:
+    predict(batch, repeats, explore)
+    choose(batch, explore)
     encode(batch, reasons)
 
 

@@ -12,6 +12,8 @@ from needrate.models.necessity import Matrix
 _SPARE_FACTOR, _SPARE = 4, 40
 _BLOCK = 64
 
+MOST_DRAWN = 200
+
 
 @dataclass(frozen=True)
 class Ranking:
@@ -39,6 +41,17 @@ def highest(scores: Matrix, ranking: Ranking, count: int) -> Integers:
         floor = np.partition(bests, -count)[-count]
     kept = np.flatnonzero(scores > floor if floor == -np.inf else scores >= floor)
     return kept if len(kept) <= count else kept[np.argpartition(scores[kept], -count)[-count:]]
+
+
+def drawn(ranking: Ranking, size: int, shortlist: Integers, seed: int) -> tuple[Integers, float]:
+    """Some of the other products that it may have, at random, and what share of them those are."""
+    others = np.ones(size, bool) if ranking.allowed is None else ranking.allowed.copy()
+    others[ranking.excluded] = others[shortlist] = False
+    if len(positions := np.flatnonzero(others)) <= MOST_DRAWN:
+        return positions, 1
+    return np.random.default_rng(seed).choice(positions, MOST_DRAWN, False), MOST_DRAWN / len(
+        positions
+    )
 
 
 def exact_scores(satisfaction: Floats, name_ranks: Integers) -> Floats:

@@ -65,9 +65,11 @@ class ProfileDecoder:
     it has learned what the stream holds. What that one refuses is decoded the plain way.
     """
 
-    def __init__(self, mapping: FieldMapping, needs_profile: bool = True) -> None:
-        """Without `needs_profile`, profiles are always dicts or None, ready to be filled in."""
-        self.mapping, self._needs_profile = mapping, needs_profile
+    def __init__(
+        self, mapping: FieldMapping, needs_profile: bool = True, is_plain: bool = False
+    ) -> None:
+        """With `is_plain`, profiles are always dicts. Without `needs_profile`, they may be None."""
+        self.mapping, self._is_plain = mapping, is_plain or not needs_profile
         self._kind: type[ProfileEvent[Any]] = _MAPPED if needs_profile else MappedIdEvent
         self._decode: Callable[[bytes], Decoded] = _decode_event if needs_profile else _decode_id
         if mapping:
@@ -103,7 +105,7 @@ class ProfileDecoder:
         `key_ids` has one entry for each event, if the mapping has key paths.
         """
         each_ids: Sequence[KeyIds | None] = key_ids or [None] * len(contents)
-        if len(contents) < _EVENTS_WORTH_TYPES or not self._needs_profile:
+        if len(contents) < _EVENTS_WORTH_TYPES or self._is_plain:
             return list(map(self.decode, contents, each_ids))
         events: list[Any] = self._typed.decode_all(contents, key_ids)
         refused = [at for at, event in enumerate(events) if event is None]

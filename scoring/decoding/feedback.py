@@ -1,6 +1,5 @@
 """From bytes to a rating or a purchase, or to the reason why not."""
 
-import math
 from functools import partial
 
 import msgspec
@@ -17,6 +16,8 @@ from .mapping import FieldMapping
 EXAMPLE = 'a rating looks like {"customer_id": "c-42", "product": "x", "rating": RATING}'
 OWN_SHAPE_HEADER = ("needrate_shape", b"own")
 """Marks an event that `POST /feedback` wrote, to which --field and --only don't apply."""
+
+_LARGEST_VALUE = 1e15
 
 _decode = msgspec.json.Decoder(FeedbackEvent).decode
 
@@ -43,7 +44,7 @@ class FeedbackDecoder:
     def said(self, event: FeedbackEvent | PurchaseEvent) -> str | float | Rejection:
         """A rating as the model spells it, or a purchase's value."""
         if isinstance(event, PurchaseEvent):
-            if math.isnan(value := as_number(event.value)):
+            if not abs(value := as_number(event.value)) < _LARGEST_VALUE:
                 given = to_text(event.value)[:100]
                 return Rejection(
                     "InvalidEvent", f'the value "{given}" is not a number, such as 9.5'

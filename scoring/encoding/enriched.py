@@ -41,9 +41,18 @@ def write_enriched(batch: Batch) -> None:
                 _add_offers(products, event.products, catalogue)
             is_ranking = event.product is None and event.products is None
             context = getattr(event, "copied", UNSET)
-            message.enriched = to_json(
-                EnrichedEvent(event.customer_id, event.profile, products, is_ranking, context)
-            )
+            own = EnrichedEvent(event.customer_id, event.profile, products, is_ranking, context)
+            if (
+                predictions.explored is not None
+                and not event.product
+                and 0 < len(products) == end - start
+            ):
+                assert predictions.chances is not None
+                own.propensities = dict(
+                    zip(products, predictions.chances[start:end].tolist(), strict=True)
+                )
+                own.explored = next(iter(products)) if predictions.explored[start] else UNSET
+            message.enriched = to_json(own)
 
 
 def _add_offers(shown: dict[str, Any], products: list[object], catalogue: Catalogue) -> None:

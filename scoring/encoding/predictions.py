@@ -99,6 +99,12 @@ class PredictionWriter:
         satisfaction = self._decider.satisfaction(fused.probabilities)
         decisions = self._decider.decisions(fused)
         decisions[catalogue.unfit(positions, predictions.known) & (decisions == RECOMMEND)] = SKIP
+        if predictions.explored is not None and predictions.chances is not None:
+            how = zip(predictions.explored.tolist(), predictions.chances.tolist(), strict=True)
+            products = [
+                b'%b,"explored":%b,"propensity":%.6g' % (start, to_json(explored), chance)
+                for start, (explored, chance) in zip(products, how, strict=True)
+            ]
         parts: list[Parts] = [products, self._ratings[ratings].tolist()]
         for label, figures in zip(self._labels, _figures(fused.probabilities.T), strict=True):
             parts += repeat(label), figures

@@ -5,12 +5,13 @@ import numpy as np
 from needrate.models.matching import ragged
 from needrate.models.queries import DEFAULT_TOP
 from needrate.scoring.batch import Batch
+from needrate.scoring.exploring import explore
 
 
-def choose(batch: Batch) -> None:
+def choose(batch: Batch, explore_share: float) -> None:
     """The `top` likeliest to satisfy, with equals by name. Those that can't be sold come last."""
     predictions, predictor = batch.predictions, batch.deployed.model.predictor
-    if np.diff(predictions.queries).all():
+    if np.diff(predictions.queries).all() and batch.explorers is None:
         return
     doubts = -predictor.decider.satisfaction(predictions.fused.probabilities)
     doubts += 2 * predictor.catalogue.unfit(predictions.products, predictions.known)
@@ -21,5 +22,10 @@ def choose(batch: Batch) -> None:
         order[tied] = sorted(order[tied].tolist(), key=lambda row: predictions.names[row] or "")
     counts = np.bincount(predictions.queries, minlength=len(batch.messages))
     tops = [message.event.top or DEFAULT_TOP for message in batch.messages]
+    if batch.explorers is not None:
+        ranked = np.split(order, np.cumsum(counts)[:-1])
+        how = batch.explorers, explore_share
+        batch.predictions = explore(predictor, predictions, ranked, tops, *how)
+        return
     _, best = ragged(np.cumsum(counts) - counts, np.minimum(counts, tops))
     batch.predictions = predictions.take(order[best])

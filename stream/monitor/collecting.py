@@ -23,7 +23,7 @@ from needrate.store.products import ProductStore
 from needrate.stream.kafka.connection import lacks_right
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.records import milliseconds
-from needrate.stream.kafka.scanning import scan
+from needrate.stream.kafka.scanning import Bookmark, scan
 from needrate.stream.kafka.settings import Kafka, Topics
 from needrate.stream.kafka.topics import describe
 
@@ -49,8 +49,9 @@ class Collector:
         self._forgotten: dict[str, int] = {}
         self.check = MappingCheck(mapping, FIELDS)
 
-    async def collect(self, since: datetime | None) -> Collected:
-        ratings, rejected = await self._ratings(since)
+    async def collect(self, since: datetime | None, bookmark: Bookmark | None = None) -> Collected:
+        """Ratings behind a `bookmark` are never read again, so those with no visit are kept too."""
+        ratings, rejected = await self._ratings(since, bookmark)
         table = TableBuilder(self._model, ratings, self._mapping, self._stored)
         optional = await describe(self._kafka, [self._topics.http_profiles, self._topics.enriched])
         existing = [name for name, topic in optional.items() if topic.partitions]
@@ -62,23 +63,25 @@ class Collector:
             async for order, enriched in self._enriched():
                 if order[0] > self._forgotten.get(enriched.customer_id, -1):
                     table.add_enriched(order, enriched)
-        collected = table.build()
+        collected = table.build(needs_visits=not bookmark)
         notes = [*collected.notes, *(f"Visits may be missing: {error}" for error in hidden)]
         return replace(collected, left_out=rejected + collected.left_out, notes=notes)
 
-    async def _ratings(self, since: datetime | None) -> tuple[list[Feedback], Counter[str]]:
+    async def _ratings(
+        self, since: datetime | None, bookmark: Bookmark | None
+    ) -> tuple[list[Feedback], Counter[str]]:
         """The valid ones, and how many of the others there are for each reason."""
         mapping = replace(self._mapping, has_purchases=not self._topics.input_has_ratings)
         reader = FeedbackReader(self._model.document.ratings, mapping, self._topics, self.check)
         valid, rejected = [], Counter[str]()
         async for records in scan(
-            self._kafka, self._topics.feedback_topic, "--feedback-topic", since
+            self._kafka, self._topics.feedback_topic, "--feedback-topic", since, bookmark
         ):
             fetched = [one for part in records.values() for one in part]
             self.check.see(record.value for record in fetched if record.value)
             for rating in map(reader.read, fetched):
                 if isinstance(rating, Feedback):
-                    rating.time = rating.time or now_ms()
+                    rating.time = min(rating.time or now_ms(), now_ms())
                     valid.append(rating)
                 elif isinstance(rating, Purchase):
                     rejected["purchases, which have no rating"] += 1

@@ -11,7 +11,7 @@ from aiokafka import TopicPartition
 from msgspec import Meta, Struct
 
 from needrate.models.document import Ratings
-from needrate.rollout.customers import Customer, Rated, Served
+from needrate.rollout.customers import Bought, Customer, Rated, Served
 from needrate.rollout.products import key_of
 from needrate.scoring.decoding.limits import framing_hint
 from needrate.scoring.decoding.mapping import SKIPPED
@@ -25,6 +25,9 @@ from needrate.stream.kafka.records import Gap, Unreadable, offset_field
 from .count_store import Snapshot, Update
 from .ratings import NOT_A_RATING, Feedback, FeedbackReader, Purchase
 from .settings import MonitorSettings
+
+_NO_TIME = 10**13
+"""Later than any visit."""
 
 
 class _Prediction(Struct, gc=False):
@@ -44,7 +47,7 @@ class _PredictionEvent(Struct, gc=False):
     predictions: list[_Prediction]
 
 
-_Event = _PredictionEvent | Feedback
+_Event = _PredictionEvent | Feedback | Purchase
 
 _decode_prediction_event = msgspec.json.Decoder(_PredictionEvent).decode
 _decode_customer = msgspec.json.Decoder(Customer).decode
@@ -134,13 +137,13 @@ class FetchedEvents:
             for time, offset, event in events:
                 if time >= expired_ms and time > forgotten_ms:
                     latest = max(latest, time)
-                    earliest = earliest if type(event) is Feedback else min(earliest, time)
+                    earliest = min(earliest, time) if type(event) is _PredictionEvent else earliest
                     _add_to_record(customer, time, offset, event)
             customer.trim()
             if customer.unjoined or customer_id in new_ratings:
                 own = new_ratings.get(customer_id, [])
                 update.outcomes.update(customer.account(own, earliest, window_ms))
-            if customer.ratings:
+            if customer.ratings or customer.purchases:
                 additions.update(customer.counts(satisfied, window_ms))
             else:
                 enrolled += customer.served
@@ -189,6 +192,9 @@ class FetchedEvents:
                 self.rejections.append(("{}:{}:{}".format(*fetched.source, record.offset), event))
             elif isinstance(event, Purchase):
                 count(record.offset, "purchases")
+                if self._scope.rollout:  # A replay must find a purchase under the same time.
+                    time = event.time or _NO_TIME
+                    self.by_customer[event.customer].append((time, record.offset, event))
             else:
                 event.time = event.time or now_ms()
                 self._outcomes.append((name, record.offset, event))
@@ -235,6 +241,9 @@ def _rated(rating: Feedback) -> Rated:
 def _add_to_record(customer: Customer, time: int, offset: int, event: _Event) -> None:
     if isinstance(event, Feedback):
         customer.rate(event.product, _rated(event))
+        return
+    if isinstance(event, Purchase):
+        customer.buy(Bought(time, offset, event.value))
         return
     customer.served.setdefault(event.arm, {})  # Enrolled, even if no product was asked about.
     for one in event.predictions:

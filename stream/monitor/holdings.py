@@ -27,6 +27,7 @@ class Counted(BaseModel):
     served: dict[str, list[Entry]]
     """By arm, each product with the probabilities that it was given."""
     ratings: list[Entry]
+    purchases: list[Entry]
 
 
 class Holdings(BaseModel):
@@ -82,6 +83,7 @@ def _counted(record: str) -> Counted:
             _entry(name, one.label, milliseconds(one.time))
             for name, one in customer.ratings.items()
         ],
+        purchases=[_entry("value", one.value, one.time) for one in customer.purchases],
     )
 
 

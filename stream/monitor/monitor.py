@@ -45,6 +45,7 @@ class Monitor:
         http: Http | None = None,
     ) -> None:
         self._registry, self._kafka, self._group, self._http = registry, kafka, group, http
+        registry.actor = f"the monitor of {registry.actor}"
         self._topics = topics = settings.topics
         self._sources = [topics.output_topic, topics.shadow, topics.feedback_topic]
         self._vitals = vitals = Vitals("monitor", registry.name)

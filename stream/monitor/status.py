@@ -1,11 +1,13 @@
 """The status of the live version and the latest rollout. `rollout status --json` prints this."""
 
+import re
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import get_args
 
 from pydantic import BaseModel
 
+from needrate.models import NeedrateError
 from needrate.models.document import Quality
 from needrate.registry.connection import translated_errors
 from needrate.registry.documents import Rollout, State
@@ -13,6 +15,8 @@ from needrate.registry.presence import Process, running, write_refusal
 from needrate.registry.store import Registry
 from needrate.registry.troubles import Kind
 from needrate.rollout.counts import ArmMetrics, Counts
+from needrate.rollout.spending import cap
+from needrate.rollout.stages import STAGES
 from needrate.rollout.statistics import Interval
 from needrate.rollout.verdict import Measure, Outcome, decide
 from needrate.store.progress import Progress
@@ -61,6 +65,36 @@ class RolloutStatus(Uncounted):
     sample_ratio_p: float | None
     verdict: Outcome
     explanation: str
+    ended: datetime | None
+    decide_by: datetime | None
+    """When a rollout that `retrain` started is withdrawn, if it is still undecided."""
+    more_customers: int | None
+    value_cap: float | None
+
+    @property
+    def customers(self) -> int:
+        sizes = [arm.customers for arm in self.arms.values()]
+        return max(sizes) if self.share is None else sum(sizes)
+
+    @property
+    def summary(self) -> str:
+        """Its state, and the start of its cause."""
+        return ": ".join(filter(None, [self.state, re.split(r"[:.]", self.cause)[0]]))
+
+    @property
+    def outlook(self) -> str:
+        if self.state != "running" or self.verdict not in ("waiting", "undecided"):
+            return ""
+        ending = self.decide_by and f" If undecided, it ends at {self.decide_by:%F %R} UTC."
+        if self.share is None and ending:
+            return f"A split follows once {STAGES[0][1]} customers have rated.{ending}"
+        if self.more_customers:
+            need = "At least" if self.verdict == "waiting" else "If this difference holds, about"
+            return f"{need} {self.more_customers:,} more customers are needed.{ending or ''}"
+        is_close = self.verdict == "undecided"
+        return (
+            "The arms are so close that no verdict is in sight." * is_close + (ending or "")
+        ).strip()
 
 
 class Status(BaseModel):
@@ -79,11 +113,18 @@ class Status(BaseModel):
         return any(process.role == "monitor" for process in self.processes)
 
 
-def status(registry: Registry) -> Status:
+def status(registry: Registry, rollout_id: str | None = None) -> Status:
+    """With the latest rollout, or else the one with this id."""
     live, deployment = registry.find(None), registry.deployment()
     has_satisfaction = bool(live.ratings.satisfied)
     counts = CountStore(registry, registry.keys.live).read().counts
-    rollout, processes = deployment.rollout if deployment else None, running(registry)
+    listed = rollouts(registry, most=0 if rollout_id else 1)
+    found = [one for one in listed if rollout_id in (None, one.id)]
+    if rollout_id and not found:
+        raise NeedrateError(
+            f'"{registry.name}" has no rollout "{rollout_id}"; see `needrate rollout list`'
+        )
+    processes = running(registry)
     outcomes, stored = rating_outcomes(registry), Progress(registry).counts()
     needs_monitor = bool(stored or any(outcomes.values()) or (deployment and deployment.running))
     return Status(
@@ -94,7 +135,7 @@ def status(registry: Registry) -> Status:
             figures=counts.figures("live", has_satisfaction),
             held_back=live.held_back,
         ),
-        rollout=_of_rollout(registry, rollout, has_satisfaction) if rollout else None,
+        rollout=found[0] if found else None,
         processes=processes,
         store=stored,
         ratings=outcomes,
@@ -131,8 +172,22 @@ def _troubles(registry: Registry, processes: list[Process], needs_monitor: bool)
     return list(dict.fromkeys(filter(None, found)))
 
 
-def _of_rollout(registry: Registry, rollout: Rollout, has_satisfaction: bool) -> RolloutStatus:
+def rollouts(registry: Registry, most: int = 0) -> list[RolloutStatus]:
+    """The latest first. 0 gives all."""
+    has_satisfaction, deployment = (
+        bool(registry.find(None).ratings.satisfied),
+        registry.deployment(),
+    )
+    if not deployment or not deployment.rollout:
+        return []
     counts = CountStore(registry, registry.keys.rollout).read().counts
+    past = [(one.rollout, Counts(one.counts)) for one in reversed(registry.past_rollouts(most))]
+    listed = [(deployment.rollout, counts), *past][: most or None]
+    return [_of_rollout(*one, has_satisfaction) for one in listed]
+
+
+def _of_rollout(rollout: Rollout, counts: Counts, has_satisfaction: bool) -> RolloutStatus:
+    schedule, is_running = rollout.schedule, rollout.state == "running"
     in_shadow = rollout.share is None
     verdict = decide(counts, rollout.judge, in_shadow)
     candidate = (
@@ -142,11 +197,14 @@ def _of_rollout(registry: Registry, rollout: Rollout, has_satisfaction: bool) ->
     )
     return RolloutStatus(
         **dict(Uncounted.of(counts)),
-        **rollout.model_dump(exclude={"control", "candidate"}),
+        **rollout.model_dump(exclude={"control", "candidate", "schedule"}),
         versions={"control": rollout.control.version, "candidate": rollout.candidate.version},
         arms={"control": counts.figures("control", has_satisfaction), "candidate": candidate},
         interval=verdict.interval,
         sample_ratio_p=verdict.sample_ratio_p,
         verdict="broken" if rollout.state == "paused" else verdict.outcome,
         explanation=rollout.cause if rollout.state == "paused" else verdict.explanation,
+        decide_by=schedule.begins + timedelta(seconds=schedule.seconds) if schedule else None,
+        more_customers=verdict.more_customers if is_running else None,
+        value_cap=cap(counts),
     )

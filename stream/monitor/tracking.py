@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from needrate.models import NeedrateError
-from needrate.registry.documents import Deployment, State
+from needrate.registry.documents import Deployment
 from needrate.registry.rollouts import Rollouts
 from needrate.registry.store import Registry
 from needrate.registry.transaction import Transaction
 from needrate.registry.troubles import NOTICE_SECONDS
 from needrate.rollout.counts import Counts
+from needrate.rollout.stages import Step, next_step, on_verdict
 from needrate.rollout.verdict import Outcome, decide
 from needrate.scoring.decoding.mapping_check import RATING_FIELDS
 from needrate.store.customers import CustomerStore
@@ -27,7 +28,6 @@ log = logging.getLogger(__name__)
 
 LOST = "Redis lost some of its counts."
 
-_ENDINGS: dict[Outcome, State] = {"better": "promoted", "worse": "withdrawn", "broken": "paused"}
 _SECONDS_BETWEEN_WARNINGS = 10
 
 
@@ -85,14 +85,16 @@ class Tracker:
             self._handle_lost_counts(scope)
             return
         verdict = decide(snapshot.counts, rollout.judge, in_shadow=rollout.share is None)
-        ending = _ENDINGS.get(verdict.outcome) if rollout.auto else None
+        step = on_verdict(verdict) if rollout.auto else None
+        if rollout.schedule:
+            step = next_step(verdict, snapshot.counts, rollout.share, rollout.schedule.time_used())
         if verdict.interval:
-            store.record_interval(snapshot.counts, verdict.interval, is_last=bool(ending))
+            store.record_interval(snapshot.counts, verdict.interval, is_last=bool(step))
         if self._last_verdict != (rollout.id, verdict.outcome):
             self._last_verdict = rollout.id, verdict.outcome
             log.info("Rollout %s: %s", rollout.id, verdict.explanation)
-        if ending:
-            self._stop(rollout.id, ending, verdict.explanation)
+        if step:
+            self._take(rollout.id, step)
 
     def _scope(self, deployment: Deployment) -> tuple[Scope, CountStore]:
         registry, live = self._registry, deployment.live
@@ -130,13 +132,14 @@ class Tracker:
                 transaction.reset_counts(keys, deployment.live.digest)
 
         if scope.rollout:
-            self._stop(scope.rollout, "paused", LOST)
+            self._take(scope.rollout, Step("paused", LOST))
         else:
             self._registry.atomically(restart)
 
-    def _stop(self, rollout_id: str, state: State, cause: str) -> None:
-        if Rollouts(self._registry).stop_if_running(rollout_id, state, cause):
-            log.warning("Rollout %s is %s. %s", rollout_id, state, cause)
+    def _take(self, rollout_id: str, step: Step) -> None:
+        if Rollouts(self._registry).take(rollout_id, step):
+            done = f"raised to {step.share:.0%}" if step.action == "ramp" else step.action
+            log.warning("Rollout %s is %s. %s", rollout_id, done, step.cause)
 
     def _log_rejections(self, events: FetchedEvents) -> None:
         if events.rejections:

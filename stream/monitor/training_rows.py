@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
 
@@ -10,8 +10,10 @@ from msgspec import Struct, to_builtins
 
 from needrate.models import Model
 from needrate.models.attributes import Attribute, Number, Tag
+from needrate.models.document import Document
 from needrate.models.listings import ListingReader, cell_of
 from needrate.models.profiles import flattened
+from needrate.models.propensities import COLUMNS, EXPLORED, PROPENSITY
 from needrate.models.tags import tags_in
 from needrate.models.values import as_number, fold, to_text
 from needrate.scoring.decoding.mapping import COLUMN, FIELDS, FieldMapping
@@ -41,6 +43,8 @@ class Scored:
     """By id, what is known of the rated products at that visit."""
     stored_at_ms: int | None = None
     """The visit's time, if its worker followed the store's catalogue."""
+    propensities: Mapping[str, float] = field(default_factory=dict)
+    explored: str = ""
 
 
 class RowWriter:
@@ -50,28 +54,26 @@ class RowWriter:
         self._by_column = document.attributes_by_column
         self._listings = ListingReader(catalogue.column, catalogue.columns)
         self._record = cache(lambda product: stored([product])[product] if stored else Record())
-        time = document.training and document.training.settings.get("time")
-        self._customer = document.customer_column or self._unused("customer_id")
-        self._time = str(time or self._unused("rated_at"))
+        self._customer, self._time = added_columns(document)
         self.ids = list(filter(None, [catalogue.column, self._customer]))
         self._own = [
             *dict.fromkeys(
                 [*reversed(self.ids), *self._by_column, document.ratings.column, self._time]
             )
         ]
-        self._taken = set(map(fold, [*self._own, *catalogue.columns]))
+        self._taken = set(map(fold, [*self._own, *catalogue.columns, *COLUMNS]))
         for name, paths in mapping.fields.items():  # In a flat event, these are not attributes.
             if not name.startswith(COLUMN) and "." in mapping.paths("profile"):
                 self._taken.update(map(fold, [*FIELDS, *paths, *mapping.only]))
         self._spellings: dict[str, str] = {}
-        self._uses = Counter[str]()
+        self._uses, self._has_propensities = Counter[str](), False
         self.counts = Counter[str]()
 
     def columns(self) -> list[str]:
         """The model's, and then the commonest of the others."""
         new = sorted(name for name, _ in self._uses.most_common(MOST_NEW_COLUMNS))
         self.counts["new columns are left out, as the rarest"] = len(self._uses) - len(new)
-        return [*self._own, *new]
+        return [*self._own, *(COLUMNS if self._has_propensities else ()), *new]
 
     def cells(self, profile: object, context: object) -> Row:
         """The model's columns, and any others that a profile or its copied context has."""
@@ -93,6 +95,9 @@ class RowWriter:
         row = dict(scored.cells)
         if column := self._catalogue.column:
             row |= self._product_cells(scored, product) | {column: product}
+        if propensity := scored.propensities.get(product):
+            row |= {EXPLORED: to_text(product == scored.explored), PROPENSITY: f"{propensity:.6g}"}
+            self._has_propensities = True
         time = datetime.fromtimestamp(rating.time / 1000, UTC)
         row[self._time] = time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
         row[self._customer], row[self._model.document.ratings.column] = (
@@ -124,9 +129,16 @@ class RowWriter:
             self.counts["rows lack a product's value, which was updated after their visit"] += 1
         return self._listings.cells({f.name: None if f.name in later else f.value for f in facts})
 
-    def _unused(self, name: str) -> str:
-        is_used = fold(name) in map(fold, [*self._by_column, self._model.document.ratings.column])
-        return self._unused(f"{name}_") if is_used else name
+
+def added_columns(document: Document) -> tuple[str, str]:
+    """The names for a rating's customer and its time."""
+    used = set(map(fold, [*document.attributes_by_column, document.ratings.column]))
+
+    def unused(name: str) -> str:
+        return unused(f"{name}_") if fold(name) in used else name
+
+    time = document.training and document.training.settings.get("time")
+    return document.customer_column or unused("customer_id"), str(time or unused("rated_at"))
 
 
 def _fits_a_table(cell: str) -> bool:

@@ -36,6 +36,10 @@ class Collected:
     """The customer and product columns."""
     notes: list[str]
 
+    def remarks(self) -> list[str]:
+        counts = self.left_out.most_common()
+        return [*(f"Ratings left out: {count:,} {reason}" for reason, count in counts), *self.notes]
+
 
 class TableBuilder:
     """Takes all the ratings first, so that it need keep only the visits of customers who rated."""
@@ -82,7 +86,8 @@ class TableBuilder:
         shown = {self._id(name): name for name in event.products}
         products, only = self._about(customer, shown)
         offers = {name: event.products[shown[name]] for name in products if name in shown}
-        scored = Scored(cells, only, offers, stored_at_ms=order[0])
+        chances = {self._id(name): one for name, one in (event.propensities or {}).items()}
+        scored = Scored(cells, only, offers, order[0], chances, self._id(event.explored or ""))
         # In a tie, it comes after the profile event that it was made from.
         order = order[0], _LAST_OFFSET, *order[1:]
         if shown:
@@ -91,13 +96,16 @@ class TableBuilder:
         if is_open or shown or not self._catalogue:
             self._visits[customer].append(Visit(order, None if is_open else products, scored))
 
-    def build(self) -> Collected:
+    def build(self, needs_visits: bool = True) -> Collected:
+        """Without `needs_visits`, a rating that has none gets a row with no profile."""
         rows, left_out = [], Counter[str]()
         for customer, ratings in self._ratings.items():
             joined = self._joined(customer, ratings)
             left_out["repeated, or changed by a later one"] += len(ratings) - len(joined)
             for visit, rating in joined:
-                if visit is None:
+                if visit is None and not needs_visits and rating.event.product:
+                    rows.append(self._rows.row(Scored({}, "", {}), rating.event, rating.product))
+                elif visit is None:
                     left_out["with no earlier profile of that customer for that product"] += 1
                 elif self._catalogue and not rating.product:
                     left_out["with no product"] += 1

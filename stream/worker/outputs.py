@@ -51,9 +51,9 @@ class RecordScorer:
         check: MappingCheck | None = None,
     ) -> None:
         self._topics, self._metrics = settings.topics, metrics
-        mapping, self._remembers = settings.mapping_for_input(), bool(recall)
+        mapping, self._writes_enriched = settings.mapping_for_input(), settings.writes_enriched
         self._pipeline = Pipeline(
-            settings.reasons, mapping, metrics.observe, recall, settings.repeats
+            settings.reasons, mapping, metrics.observe, recall, settings.repeats, settings.explore
         )
         self._has_schemas = settings.kafka.schemas is not None
         self._has_key_paths = bool(mapping.key_paths)
@@ -156,7 +156,7 @@ class RecordScorer:
             return [dead_letters(source, topics.dead_letters, [letter])]
 
         shadows = shadow_records(messages, deployed.name) if deployed.rollout else []
-        enriched = enriched_records(messages, metrics) if self._remembers else []
+        enriched = enriched_records(messages, metrics) if self._writes_enriched else []
         writes = [
             TopicRecords(source, topics.output_topic, predictions, as_dead_letter),
             dead_letters(source, topics.dead_letters, rejected),

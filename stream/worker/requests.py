@@ -45,7 +45,12 @@ class Requests:
     ) -> None:
         self._topics, self._metrics, self._writes = settings.topics, metrics, writes
         self._pipeline = Pipeline(
-            settings.reasons, settings.mapping, metrics.observe, recall, settings.repeats
+            settings.reasons,
+            settings.mapping,
+            metrics.observe,
+            recall,
+            settings.repeats,
+            settings.explore,
         )
         self._deployed, self._check = deployed, check
         self._place, self._numbers = f"http:{secrets.token_hex(6)}", count()

@@ -26,8 +26,13 @@ class WorkerSettings(BaseModel, frozen=True):
     remember: bool = False
     repeats: bool = False
     redis_wait: float = DEFAULT_WAIT_SECONDS
+    explore: float = 0
     exactly_once: bool = False
     output_format: OutputFormat = "json"
+
+    @property
+    def writes_enriched(self) -> bool:
+        return self.remember or bool(self.explore)
 
     def mapping_for_input(self) -> FieldMapping:
         """The input topic may carry ratings and purchases too."""

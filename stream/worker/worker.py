@@ -115,7 +115,7 @@ class Worker:
         outputs = [topics.output_topic, topics.dead_letters, topics.shadow]
         if self._http:
             outputs.append(topics.http_profiles)
-        if settings.remember:
+        if settings.writes_enriched:
             outputs.append(topics.enriched)
         await prepare_topics(settings.kafka, [topics.input_topic], "--input-topic", outputs)
         await prepare_group(settings.kafka, settings.group, [topics.input_topic], settings.start)

@@ -2,6 +2,7 @@ rule_files: [../../deploy/alerts.yml]
 evaluation_interval: 1m
 tests:
   - name: an idle system with nothing to read is well
+    interval: 1m
     input_series:
       - {series: 'needrate_running{role="worker",model="m"}', values: '1x90'}
       - {series: 'needrate_lag{job="j",instance="i"}', values: '0x20'}
@@ -12,6 +13,7 @@ tests:
         eval_time: 15m
         exp_samples: []
   - name: all workers of one model go
+    interval: 1m
     input_series:
       - {series: 'needrate_running{role="worker",model="a",instance="1"}', values: '1 1 stale'}
       - {series: 'needrate_running{role="worker",model="a",instance="2"}', values: '1x5 stale'}
@@ -24,6 +26,7 @@ tests:
         eval_time: 8m
         exp_samples: [{labels: '{alertname="NeedrateNoWorker"}', value: 1}]
   - name: no worker has ever run
+    interval: 1m
     input_series:
       - {series: 'up', values: '0x5'}
     promql_expr_test:
@@ -31,6 +34,7 @@ tests:
         eval_time: 2m
         exp_samples: [{labels: '{alertname="NeedrateNoWorker"}', value: 1}]
   - name: the monitor goes
+    interval: 1m
     input_series:
       - {series: 'needrate_running{role="worker",model="m"}', values: '1x90'}
       - {series: 'needrate_running{role="monitor",model="m"}', values: '1 1 stale'}
@@ -42,6 +46,7 @@ tests:
         eval_time: 4m
         exp_samples: [{labels: '{alertname="NeedrateNoMonitor"}', value: 1}]
   - name: trouble with kafka comes and goes
+    interval: 1m
     input_series:
       - {series: 'needrate_running{role="worker",model="m"}', values: '1x90'}
       - {series: 'needrate_trouble{kind="kafka"}', values: '0 1 1 0'}
@@ -56,6 +61,7 @@ tests:
         eval_time: 3m
         exp_samples: []
   - name: trouble with input comes and goes
+    interval: 1m
     input_series:
       - {series: 'needrate_running{role="worker",model="m"}', values: '1x90'}
       - {series: 'needrate_trouble{kind="input"}', values: '0 1 1 0'}
@@ -70,6 +76,7 @@ tests:
         eval_time: 3m
         exp_samples: []
   - name: trouble with output comes and goes
+    interval: 1m
     input_series:
       - {series: 'needrate_running{role="worker",model="m"}', values: '1x90'}
       - {series: 'needrate_trouble{kind="output"}', values: '0 1 1 0'}
@@ -84,6 +91,7 @@ tests:
         eval_time: 3m
         exp_samples: []
   - name: trouble with commit comes and goes
+    interval: 1m
     input_series:
       - {series: 'needrate_running{role="worker",model="m"}', values: '1x90'}
       - {series: 'needrate_trouble{kind="commit"}', values: '0 1 1 0'}
@@ -98,6 +106,7 @@ tests:
         eval_time: 3m
         exp_samples: []
   - name: trouble with schemas comes and goes
+    interval: 1m
     input_series:
       - {series: 'needrate_running{role="worker",model="m"}', values: '1x90'}
       - {series: 'needrate_trouble{kind="schemas"}', values: '0 1 1 0'}
@@ -112,6 +121,7 @@ tests:
         eval_time: 3m
         exp_samples: []
   - name: trouble with redis comes and goes
+    interval: 1m
     input_series:
       - {series: 'needrate_running{role="worker",model="m"}', values: '1x90'}
       - {series: 'needrate_trouble{kind="redis"}', values: '0 1 1 0'}
@@ -126,6 +136,7 @@ tests:
         eval_time: 3m
         exp_samples: []
   - name: trouble with model comes and goes
+    interval: 1m
     input_series:
       - {series: 'needrate_running{role="worker",model="m"}', values: '1x90'}
       - {series: 'needrate_trouble{kind="model"}', values: '0 1 1 0'}
@@ -140,6 +151,7 @@ tests:
         eval_time: 3m
         exp_samples: []
   - name: trouble with heartbeat comes and goes
+    interval: 1m
     input_series:
       - {series: 'needrate_running{role="worker",model="m"}', values: '1x90'}
       - {series: 'needrate_trouble{kind="heartbeat"}', values: '0 1 1 0'}
@@ -154,6 +166,7 @@ tests:
         eval_time: 3m
         exp_samples: []
   - name: trouble with rejects comes and goes
+    interval: 1m
     input_series:
       - {series: 'needrate_running{role="worker",model="m"}', values: '1x90'}
       - {series: 'needrate_trouble{kind="rejects"}', values: '0 1 1 0'}
@@ -168,6 +181,7 @@ tests:
         eval_time: 3m
         exp_samples: []
   - name: trouble with loss comes and goes
+    interval: 1m
     input_series:
       - {series: 'needrate_running{role="worker",model="m"}', values: '1x90'}
       - {series: 'needrate_trouble{kind="loss"}', values: '0 1 1 0'}
@@ -182,6 +196,7 @@ tests:
         eval_time: 3m
         exp_samples: []
   - name: events wait and commits stop
+    interval: 1m
     input_series:
       - {series: 'needrate_running{role="worker",model="m"}', values: '1x90'}
       - {series: 'needrate_lag{job="j",instance="i"}', values: '7x20'}
@@ -194,6 +209,7 @@ tests:
         eval_time: 10m
         exp_samples: [{labels: '{alertname="NeedrateNoProgress"}', value: 1}]
   - name: a server is away
+    interval: 1m
     input_series:
       - {series: 'needrate_running{role="worker",model="m"}', values: '1x90'}
       - {series: 'needrate_server_up{server="redis"}', values: '1 0x5'}
@@ -205,6 +221,7 @@ tests:
         eval_time: 4m
         exp_samples: [{labels: '{alertname="NeedrateServerAway"}', value: 1}]
   - name: a write is dropped for the first time
+    interval: 1m
     input_series:
       - {series: 'needrate_running{role="worker",model="m"}', values: '1x90'}
       - {series: 'needrate_trouble{kind="loss",job="j"}', values: '0x20'}
@@ -220,6 +237,7 @@ tests:
         eval_time: 15m
         exp_samples: []
   - name: a version was refused before the first scrape
+    interval: 1m
     input_series:
       - {series: 'needrate_running{role="worker",model="m"}', values: '1x90'}
       - {series: 'needrate_reload_failures_total', values: '1x20'}
@@ -231,6 +249,7 @@ tests:
         eval_time: 15m
         exp_samples: []
   - name: the backlog grows
+    interval: 1m
     input_series:
       - {series: 'needrate_running{role="worker",model="m"}', values: '1x90'}
       - {series: 'needrate_lag', values: '200000x20'}
@@ -242,6 +261,7 @@ tests:
         eval_time: 12m
         exp_samples: [{labels: '{alertname="NeedrateFallingBehind"}', value: 1}]
   - name: dead letters begin
+    interval: 1m
     input_series:
       - {series: 'needrate_running{role="worker",model="m"}', values: '1x90'}
       - {series: 'needrate_events_total', values: '0+100x20'}
@@ -254,6 +274,7 @@ tests:
         eval_time: 6m
         exp_samples: [{labels: '{alertname="NeedrateDeadLetters"}', value: 1}]
   - name: ratings are malformed
+    interval: 1m
     input_series:
       - {series: 'needrate_running{role="worker",model="m"}', values: '1x90'}
       - {series: 'needrate_ratings{outcome="joined"}', values: '0+10x20'}
@@ -266,6 +287,7 @@ tests:
         eval_time: 6m
         exp_samples: [{labels: '{alertname="NeedrateRatingsUnused"}', value: 1}]
   - name: an attribute drifts
+    interval: 1m
     input_series:
       - {series: 'needrate_running{role="worker",model="m"}', values: '1x90'}
       - {series: 'needrate_drift', values: '0.3x80'}

@@ -6,6 +6,7 @@ from needrate.models import Model, NeedrateError
 from needrate.models.document import Document, Quality, Training
 from needrate.registry.gate import Gated
 from needrate.registry.rollouts import Rollouts
+from needrate.rollout.stages import Step
 from support import paper
 
 
@@ -28,10 +29,10 @@ def test_a_rollout_goes_from_shadow_to_promotion_and_each_step_is_in_the_history
     split = rollouts.ramp(0.05)
     assert (shadow.judge, split.judge, split.auto) == ("brier", "satisfaction", True)
     assert shadow.id != split.id == rollouts.ramp(0.2).id
-    assert rollouts.stop_if_running(split.id, "paused", "uneven arms")
+    assert rollouts.take(split.id, Step("paused", "uneven arms"))
     resumed = rollouts.resume()
     assert (resumed.seed, resumed.share) == (split.seed, 0.2)
-    assert not rollouts.stop_if_running(split.id, "withdrawn", "a stale verdict")
+    assert not rollouts.take(split.id, Step("withdrawn", "a stale verdict"))
     rollouts.stop("promoted")
     assert live_and_state(registry) == (2, "promoted")
     assert [(change.action, change.cause) for change in registry.history()[3:]] == [

@@ -127,7 +127,9 @@ def test_a_bug_that_one_event_triggers_costs_only_that_event(monkeypatch, decode
     model = paper.model()
     predict = model.predictor.predict
     monkeypatch.setattr(
-        model.predictor, "predict", lambda all_, _: predict([q for q in all_ if 1 / q.profile["n"]])
+        model.predictor,
+        "predict",
+        lambda all_, *_: predict([q for q in all_ if 1 / q.profile["n"]]),
     )
     results = scored(*({"profile": {"n": n}} for n in range(-3, 4)), model=model)
     assert [isinstance(result, Rejection) for result in results] == [n == 0 for n in range(-3, 4)]

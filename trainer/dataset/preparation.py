@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from needrate.models import propensities
 from needrate.models.attributes import UNKNOWN, Category, Integers
 from needrate.models.errors import NeedrateError
 from needrate.trainer.settings import Settings
@@ -56,6 +57,8 @@ def prepare(tables: Tables, settings: Settings, bins: int) -> Prepared:
         for role, name in roles.items():
             if name in names:
                 raise NeedrateError(f'"{name}" is given as both --{role} and --{option}; drop one')
+    if sources.columns.keys() >= set(propensities.COLUMNS):
+        ignored |= set(propensities.COLUMNS)
     built = AttributeBuilder(catalogue, bins, notes)
     for name, column in sources.columns.items():
         if name == product:

@@ -84,6 +84,10 @@ class Table:
                 f" {', '.join(names)}"
             )
 
+    def take(self, rows: Sequence[int]) -> "Table":
+        columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
+        return replace(self, columns=columns)
+
     def where(self, keep: Sequence[bool]) -> Self:
         columns = {name: list(compress(cells, keep)) for name, cells in self.columns.items()}
         return replace(self, columns=columns)

@@ -103,7 +103,16 @@ def protobuf_visit(client, topic, folder, monkeypatch):
 
 def test_three_formats_get_the_predictions_of_json(pipeline, client, tmp_path, monkeypatch):
     topic, plain = pipeline.input, COPIED | {"traits": PROFILE}
-    as_json = JSONSerializer(json.dumps({"title": "Visit", "type": "object"}), client)
+    as_json = JSONSerializer(
+        json.dumps(
+            {
+                "$schema": "http://json-schema.org/draft-07/schema#",
+                "title": "Visit",
+                "type": "object",
+            }
+        ),
+        client,
+    )
     values = [
         json.dumps(plain | {"event_id": 0}).encode(),
         *avro_visits(client, topic),

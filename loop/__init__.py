@@ -1,0 +1,1 @@
+"""`needrate retrain`: from new ratings in Kafka to a rollout of a better model."""

@@ -1,0 +1,151 @@
+"""One run of the loop: collect, train, compare, and start a rollout."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from needrate.models import Model, NeedrateError
+from needrate.registry.documents import Schedule, Version
+from needrate.registry.gate import nothing_in_common, rating_differences
+from needrate.registry.presence import running
+from needrate.registry.rollouts import Rollouts, measure_for
+from needrate.registry.store import Registry
+from needrate.rollout.stages import LAST_SHARE
+from needrate.rollout.verdict import Measure
+from needrate.scoring.decoding.mapping import FieldMapping
+from needrate.store.customers import CustomerStore
+from needrate.stream.kafka.scanning import Bookmark
+from needrate.stream.kafka.settings import Kafka, Topics
+from needrate.stream.monitor.collecting import Collector
+from needrate.stream.monitor.training_rows import added_columns
+from needrate.trainer.dataset.sources import Tables
+from needrate.trainer.retraining import Retrainer
+from needrate.trainer.tables.table import Table
+
+from .folder import Folder, Row
+from .merging import merged
+
+# The folder has names of its own for these, which stay the same whatever a model calls them.
+_CUSTOMER, _TIME = "needrate.customer", "needrate.time"
+
+
+@dataclass(frozen=True)
+class Loop:
+    registry: Registry
+    kafka: Kafka
+    topics: Topics
+    mapping: FieldMapping
+    min_ratings: int
+    judge: Measure | None
+    decide_within: timedelta
+    say: Callable[[str], None]
+
+    def run(self, folder: Folder, tables: Callable[[], Tables]) -> str:
+        """Gives what came of it. The tables are read only if there is reason to train."""
+        version = self.registry.find(None)
+        live, judge = self.registry.load(version), measure_for(self.judge, LAST_SHARE, version)
+        self._collect(live, folder)
+        rows, deleted = folder.rows(self._not_forgotten)
+        if deleted:
+            self.say(f"Deleted the ratings of customers who were forgotten: {deleted:,}")
+        if waiting := self._rollout_under_way():
+            return waiting
+        rows.sort(key=lambda row: row[_TIME])
+        # A version's time is cut to whole seconds.
+        trained = version.published + timedelta(seconds=1)
+        unseen = sum(datetime.fromisoformat(row[_TIME]) > trained for row in rows)
+        if (new := min(unseen, folder.state.untried)) < self.min_ratings:
+            return f"Too few new ratings to train: {new:,}, of the {self.min_ratings:,} needed"
+        result = self._train(live, version, tables(), rows, unseen, judge)
+        folder.note_trained()
+        return result
+
+    def _collect(self, live: Model, folder: Folder) -> None:
+        collector = Collector(live, self.kafka, self.topics, self.mapping, self.registry)
+        bookmark = Bookmark(dict(folder.state.offsets))
+        collected = asyncio.run(collector.collect(None, bookmark))
+        customer, time = added_columns(live.document)
+        names = {customer: _CUSTOMER, time: _TIME}
+        rows = [{names.get(n, n): cell for n, cell in row.items()} for row in collected.rows]
+        for warning in bookmark.warnings:
+            self.say(f"warning: {warning}; run this more often, or keep that topic for longer")
+        folder.add([row for row in rows if _CUSTOMER in row], bookmark.offsets)
+        self.say(f"New ratings collected: {len(rows):,}")
+        for line in *collected.remarks(), *collector.check.findings():
+            self.say(line)
+
+    def _not_forgotten(self, rows: list[Row]) -> list[Row]:
+        marks = CustomerStore(self.registry).forgotten(list({row[_CUSTOMER] for row in rows}))
+        return [
+            row
+            for row in rows
+            if (mark := marks.get(row[_CUSTOMER])) is None
+            or datetime.fromisoformat(row[_TIME]).timestamp() * 1000 > mark
+        ]
+
+    def _rollout_under_way(self) -> str:
+        deployment = self.registry.deployment()
+        if not (rollout := deployment and deployment.unfinished):
+            return ""
+        self._warn_if_unmonitored()
+        return f"A rollout of version {rollout.candidate.version} is still {rollout.state}"
+
+    def _train(
+        self,
+        live: Model,
+        version: Version,
+        tables: Tables,
+        rows: list[Row],
+        unseen: int,
+        judge: Measure,
+    ) -> str:
+        customer, time = added_columns(live.document)
+        names = {_CUSTOMER: customer, _TIME: time}
+        labels, rating = set(live.document.ratings.labels), live.document.ratings.column
+        if len(usable := [row for row in rows if row.get(rating) in labels]) < len(rows):
+            self.say(f"Ratings on an earlier scale are left out: {len(rows) - len(usable):,}")
+        renamed = [{names.get(name, name): cell for name, cell in row.items()} for row in usable]
+        tables, doubles = merged(live, tables, Table.from_dicts("collected ratings", renamed), time)
+        if doubles:
+            self.say(f"Exported ratings that were collected too, and count once: {doubles:,}")
+        if 2 * len(tables.ratings) < (version.rows or 0):
+            raise NeedrateError(
+                f"there are only {len(tables.ratings):,} ratings, and the live version had"
+                f" {version.rows:,}; check that the export is whole"
+            )
+        settings = live.document.training.settings if live.document.training else {}
+        unused = [
+            name for role, name in (("customer", customer), ("time", time)) if role not in settings
+        ]
+        attempt = Retrainer(live, tables, tuple(unused), self.say).attempt(unseen)
+        self.say(attempt.comparison)
+        if not attempt.is_better:
+            return "The new model is not clearly better, so it is not rolled out"
+        differences = rating_differences(Version.of(attempt.model, 0), version)
+        for problem in *differences, *nothing_in_common(attempt.model.document, live.document):
+            raise NeedrateError(
+                f"the new model is not rolled out, because {problem}; check the tables"
+            )
+        return self._roll_out(attempt.model, version, judge)
+
+    def _roll_out(self, model: Model, live: Version, judge: Measure) -> str:
+        registry = self.registry
+        if registry.find(None).digest != live.digest:
+            return "Another version went live meanwhile, so the new model is not rolled out"
+        number = registry.publish(model, activate=False, cause="retrain found it better")
+        if any(one.action == "start" and one.version == number for one in registry.history()):
+            return self._rollout_under_way() or f"{registry.name}@{number} has been tried already"
+        schedule = Schedule(judge=judge, seconds=self.decide_within.total_seconds())
+        try:
+            rollout = Rollouts(registry).start(number, None, auto=True, schedule=schedule)
+        except NeedrateError:
+            if waiting := self._rollout_under_way():
+                return waiting
+            raise
+        self._warn_if_unmonitored()
+        return f"Rollout {rollout.id} of {registry.name}@{number} has started, in shadow"
+
+    def _warn_if_unmonitored(self) -> None:
+        if not any(process.role == "monitor" for process in running(self.registry)):
+            self.say("warning: no monitor is running, so the rollout can't go on; start one")

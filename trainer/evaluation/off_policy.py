@@ -1,0 +1,106 @@
+"""Estimates how satisfied customers would have been with a model's first choices.
+
+A rating counts if its product is the one that the model would have put first. It is weighted by
+one over the probability that the product was shown, so that a rarely shown one speaks for the
+visits on which it was not. This is self-normalised inverse propensity scoring.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from needrate.models import Model
+from needrate.models.attributes import UNKNOWN, Floats, Integers
+from needrate.models.fusion import Fused
+from needrate.models.propensities import PROPENSITY
+from needrate.models.ranking.shortlists import Ranking
+from needrate.models.values import Names, as_numbers
+from needrate.trainer.tables.table import Table
+
+from .cases import Cases
+from .outcomes import Outcomes
+
+_Z = 1.96
+_ROWS_AT_ONCE = 2000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The share of ratings that would be satisfied, with a 95% interval."""
+
+    satisfied: float
+    low: float
+    high: float
+    rows: int
+    """How many ratings are of the model's own first choice."""
+    as_served: float
+    """The share among all that have a propensity."""
+
+    def __str__(self) -> str:
+        return (
+            f"Had it been live, {self.satisfied:.1%} of the ratings of its first choices would be"
+            f" satisfied (95% interval {self.low:.1%} to {self.high:.1%}, from {self.rows:,}"
+            f" ratings). Of what was really shown, {self.as_served:.1%} were."
+        )
+
+
+def propensities_in(table: Table) -> Floats:
+    """NaN for a row that has none."""
+    name = Names(table.columns).find(PROPENSITY)
+    numbers = as_numbers(table.columns[name]) if name else np.full(len(table), np.nan)
+    return np.where((numbers > 0) & (numbers <= 1), numbers, np.nan)
+
+
+def off_policy(outcomes: Outcomes, propensities: Floats) -> Estimate | None:
+    """None if no rating with a propensity is of a product that the model would have chosen."""
+    model, has = outcomes.model, ~np.isnan(propensities)
+    if not has.any() or not model.predictor.catalogue:
+        return None
+    cases, satisfied = (
+        outcomes.cases.where(has),
+        model.document.ratings.satisfying()[outcomes.ratings[has]],
+    )
+    parts = np.array_split(np.arange(len(satisfied)), 1 + len(satisfied) // _ROWS_AT_ONCE)
+    firsts = np.concatenate([_first_choices(model, cases.where(rows)) for rows in parts])
+    if not (agrees := (firsts == cases.products) & (firsts != UNKNOWN)).any():
+        return None
+    weights = agrees / propensities[has]
+    share = float(weights @ satisfied / weights.sum())
+    errors = by_customer(cases.customers, weights * (satisfied - share)) / weights.sum()
+    # The sample's size is the lower of two: by its weights, and by its spread among customers.
+    size = weights.sum() ** 2 / (weights**2).sum()
+    if variance := float((errors**2).sum()):
+        size = min(size, max(share * (1 - share) / variance, 1))
+    share, low, high, served = np.round(
+        [share, *_wilson(share, size), satisfied.mean()], 4
+    ).tolist()
+    return Estimate(share, low, high, int(agrees.sum()), served)
+
+
+def by_customer(customers: Integers, values: Floats) -> Floats:
+    """Their sums, since one person's ratings are not independent."""
+    people = np.where(customers == UNKNOWN, -1 - np.arange(len(values)), customers)
+    return np.bincount(np.unique(people, return_inverse=True)[1], values).astype(np.float64)
+
+
+def _wilson(share: float, size: float) -> tuple[float, float]:
+    pull = _Z**2 / size
+    margin = _Z * math.sqrt(share * (1 - share) / size + pull / (4 * size))
+    return (share + pull / 2 - margin) / (1 + pull), (share + pull / 2 + margin) / (1 + pull)
+
+
+def _first_choices(model: Model, cases: Cases) -> Integers:
+    predictor, histories = model.predictor, cases.histories.take(cases.slots)
+    levels = np.where(predictor.featurizer.of_product, UNKNOWN, cases.levels)
+    tastes = predictor.tastes(levels, histories)
+    owned = np.split(histories.products, np.cumsum(histories.counts)[:-1])
+    rankings = [Ranking(row, 1, own) for row, own in enumerate(owned)]
+    shortlists = predictor.ranker.shortlists(levels, tastes, rankings)
+    owners = np.repeat(np.arange(len(levels)), list(map(len, shortlists)))
+    products = np.concatenate(shortlists)
+    fused = Fused.joined(list(predictor.chunks(levels[owners], products, None, tastes, owners)))
+    worst_first = np.argsort(predictor.decider.satisfaction(fused.probabilities), kind="stable")
+    firsts = np.full(len(levels), UNKNOWN)
+    firsts[owners[worst_first]] = products[worst_first]
+    return firsts

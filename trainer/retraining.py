@@ -1,0 +1,148 @@
+"""Trains a model's successor, and tests both on the latest ratings, which neither has seen."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from needrate.models import Model, NeedrateError
+from needrate.models.attributes import Flags, Floats, Integers
+from needrate.models.propensities import COLUMNS
+
+from .dataset.ids import Ids
+from .dataset.sources import Tables
+from .evaluation.cases import ratings_in
+from .evaluation.off_policy import by_customer, propensities_in
+from .evaluation.outcomes import LEAST_PROBABILITY, Outcomes
+from .settings import Settings
+from .tables.table import Table
+from .training import train
+
+_HELD_BACK_SHARE = 0.25
+"""Of the ratings that the live model has not seen: once to test, and once to choose a half-life."""
+_MOST_HELD_BACK = 20_000
+_HALF_LIVES = (1 / 5, 1 / 25)
+"""As shares of all ratings."""
+_SHORTEST_HALF_LIFE = 300
+_ALWAYS_KEPT = 20
+"""The latest ratings of each product, so that none is forgotten altogether."""
+_LARGEST_WEIGHT = 30
+_STANDARD_ERRORS = 2
+
+
+@dataclass(frozen=True)
+class Attempt:
+    model: Model
+    is_better: bool
+    comparison: str
+
+
+class Retrainer:
+    def __init__(
+        self, live: Model, tables: Tables, unused: tuple[str, ...], say: Callable[[str], None]
+    ) -> None:
+        """The ratings are in order, the oldest first. `unused` columns are not learned from."""
+        self._live, self._tables, self._say = live, tables, say
+        self._unused, self._settings = {*unused, *COLUMNS}, settings_of(live)
+        ratings, columns = (
+            tables.ratings,
+            live.document.id_columns[:1] if live.document.products else [],
+        )
+        self._propensities = propensities_in(ratings)
+        self._groups = [Ids.of(ratings.columns[ratings.name_of(name)]).rows for name in columns]
+        self._groups.append(ratings_in(ratings, live))
+
+    def attempt(self, unseen: int) -> Attempt:
+        """`unseen` says how many of the latest ratings came after the live model was trained."""
+        held = max(min(int(unseen * _HELD_BACK_SHARE), _MOST_HELD_BACK), 1)
+        end = len(self._tables.ratings) - held
+        half_life = self._half_life(end - held, held)
+        self._say(
+            f"Tastes have moved, so a rating's weight halves with every {half_life:,} later ones"
+            if half_life
+            else "Tastes have not clearly moved, so all ratings count alike"
+        )
+        model = self._trained(end, half_life)
+        new, old = (self._outcomes(one, end, held) for one in (model, self._live))
+        assert model.document.training
+        training = model.document.training.model_copy(update={"held_back": new.quality()})
+        return Attempt(
+            Model(model.document.model_copy(update={"training": training})),
+            self._lead(new, old, end) > _STANDARD_ERRORS,
+            f"On the latest {held:,} ratings its log-loss is {new.quality().log_loss:.3f}, and the"
+            f" live version's is {old.quality().log_loss:.3f}",
+        )
+
+    def _half_life(self, end: int, held: int) -> int | None:
+        self._say(f"Training on {end:,} ratings, to see whether recent ones should count for more")
+        even = self._outcomes(self._trained(end, None), end, held)
+        leads = {
+            half_life: self._lead(
+                self._outcomes(self._trained(end, half_life), end, held), even, end
+            )
+            for half_life in sorted(
+                {max(int(end * share), _SHORTEST_HALF_LIFE) for share in _HALF_LIVES}
+            )
+        }
+        best = max(leads, key=leads.__getitem__)
+        return best if leads[best] > _STANDARD_ERRORS else None
+
+    def _trained(self, end: int, half_life: int | None) -> Model:
+        """Older ratings count for less by being thinned out, which works with every method."""
+        kept = np.ones(end, bool)
+        if half_life:
+            kept = np.random.default_rng(0).random(end) < 0.5 ** (np.arange(end)[::-1] / half_life)
+            kept |= _latest_of_each(self._groups[0][:end], _ALWAYS_KEPT)
+            kept |= _latest_of_each(self._groups[-1][:end], 1)
+        rows = self._rows(np.flatnonzero(kept))
+        used = {name: cells for name, cells in rows.columns.items() if name not in self._unused}
+        return train(
+            replace(self._tables, ratings=replace(rows, columns=used)),
+            self._settings,
+            measure=False,
+        )
+
+    def _outcomes(self, model: Model, start: int, count: int) -> Outcomes:
+        tested = replace(self._tables, ratings=self._rows(np.arange(start, start + count)))
+        earlier = self._rows(np.arange(start)) if model.document.history else None
+        return Outcomes.on(model, tested, earlier)
+
+    def _rows(self, rows: Integers) -> Table:
+        return self._tables.ratings.take(rows.tolist())
+
+    def _lead(self, new: Outcomes, old: Outcomes, start: int) -> float:
+        """By how many standard errors `new` has the lower log-loss.
+
+        A gain in products that are rarely shown would drown among the rest. So ratings are also
+        weighted by one over their propensity, and the larger of the two leads is taken.
+        """
+        if len(new.ratings) != len(old.ratings):
+            raise NeedrateError("the tables lack some of the live version's ratings; check them")
+        gains = _losses(old) - _losses(new)
+        chances = np.nan_to_num(self._propensities[start : start + len(gains)], nan=1)
+        leads = []
+        for weights in np.ones(len(gains)), np.minimum(1 / chances, _LARGEST_WEIGHT):
+            mean = np.average(gains, weights=weights)
+            errors = by_customer(new.cases.customers, weights * (gains - mean)) / weights.sum()
+            leads.append(mean / max(float(np.linalg.norm(errors)), 1e-9))
+        return float(max(leads))
+
+
+def settings_of(model: Model) -> Settings:
+    if not (training := model.document.training):
+        raise NeedrateError("the live version does not say how it was trained; train one by hand")
+    return Settings.checked(**training.settings)
+
+
+def _losses(outcomes: Outcomes) -> Floats:
+    given = outcomes.probabilities[np.arange(len(outcomes.ratings)), outcomes.ratings]
+    return -np.log(np.maximum(given, LEAST_PROBABILITY))
+
+
+def _latest_of_each(groups: Integers, count: int) -> Flags:
+    order = np.argsort(groups, kind="stable")
+    latest = np.empty(len(groups), bool)
+    latest[order] = (
+        groups[order].searchsorted(groups[order], "right") - np.arange(len(groups)) <= count
+    )
+    return latest
