@@ -1,5 +1,5 @@
-# Kafka, Redis, a trainer, two workers, a monitor and the dashboard, for a synthetic
-# bookshop. See docs/local.md.
+# Kafka, Redis, a trainer, two workers, a monitor, the loop and the dashboard, for a
+# synthetic bookshop. See docs/local.md.
 name: needrate
 
 x-needrate: &needrate
@@ -52,10 +52,12 @@ services:
 
   trainer:
     <<: *needrate
+    volumes: ["shop:/home/needrate"]
     entrypoint: ["sh", "-ec"]
     command:
       - |
         needrate sample --shop shop --rows 6000
+        if needrate versions books; then exit; fi  # The loop may have a better one live by now.
         tables="shop/ratings.csv --product-table shop/products.csv --customer-table shop/customers.csv"
         needrate train $$tables --rating stars --product book --customer customer --time time --tags genres --publish books
         needrate load books $$tables
@@ -64,7 +66,7 @@ services:
 
   worker:
     <<: *needrate
-    command: serve books --remember
+    command: serve books --remember --explore 0.05
     restart: unless-stopped
     deploy: {replicas: 2}
     depends_on:
@@ -79,9 +81,26 @@ services:
       input-topic: {condition: service_completed_successfully}
       redis: {condition: service_healthy}
 
+  loop:
+    <<: *needrate
+    volumes: ["shop:/home/needrate"]
+    entrypoint: ["sh", "-c"]
+    command:
+      - |
+        tables="shop/ratings.csv --product-table shop/products.csv --customer-table shop/customers.csv"
+        while sleep 3600; do needrate retrain books $$tables --data ratings; done
+    init: true
+    restart: unless-stopped
+    depends_on:
+      trainer: {condition: service_completed_successfully}
+      monitor: {condition: service_started}
+
   dashboard:
     <<: *needrate
     command: dashboard books --http-host 0.0.0.0
     ports: ["127.0.0.1:8050:8050"]
     depends_on:
       trainer: {condition: service_completed_successfully}
+
+volumes:
+  shop:

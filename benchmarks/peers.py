@@ -8,6 +8,7 @@ import json
 import math
 import sys
 from collections.abc import AsyncIterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -80,10 +81,10 @@ def faust_agent(servers: str, source: str, target: str, score: Scorer) -> None:
     asyncio.run(run())
 
 
-def quix_streams(servers: str, source: str, target: str, score: Scorer) -> None:
+def quix_streams(servers: str, source: str, target: str, score: Scorer, **options: Any) -> None:
     from quixstreams import Application
 
-    app = Application(servers, consumer_group=target, auto_offset_reset="earliest")
+    app = Application(servers, consumer_group=target, auto_offset_reset="earliest", **options)
     events = app.dataframe(app.topic(source))
     events.apply(lambda event: score([event])[0]).to_topic(app.topic(target))
     app.run()
@@ -108,7 +109,7 @@ def tuned_loop(servers: str, source: str, target: str, score: Scorer) -> None:
             consumer.commit()
 
 
-PEERS = {"faust": faust_agent, "quix": quix_streams, "loop": tuned_loop}
+PEERS = {"faust": faust_agent, "quix": quix_streams, "quix-once": partial(quix_streams, processing_guarantee="exactly-once"), "loop": tuned_loop}
 
 if __name__ == "__main__":
     kind, servers, source, target, folder = sys.argv[1:]

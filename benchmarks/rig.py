@@ -16,6 +16,7 @@ from itertools import count, cycle, islice
 from pathlib import Path
 from statistics import median
 from typing import Any
+from uuid import uuid4
 
 import click
 import orjson
@@ -50,10 +51,11 @@ class Rig:
         self.registry = Registry(servers.redis, NAME)
         self.registry.publish(model)
         self.where = {"bootstrap.servers": servers.kafka, "log_level": 3}
+        self.variables = {"NEEDRATE_CACHE_DIR": str(folder), **servers.variables()}
         self._numbers = count()
 
     def topic(self, records: Iterable[Record] = ()) -> str:
-        name = f"topic-{next(self._numbers)}"
+        name = f"topic-{uuid4().hex}"
         self._ask(lambda client: create(client, name, Shape(PARTITIONS, 1)))
         self.fill(name, records)
         return name
@@ -71,9 +73,7 @@ class Rig:
         self, *arguments: str, module: str = "needrate.cli", code: Path | None = None
     ) -> Iterator[Child]:
         """`code` is a folder to import from first."""
-        variables = {"NEEDRATE_CACHE_DIR": str(self.folder), **self.servers.variables()}
-        if code:
-            variables["PYTHONPATH"] = str(code)
+        variables = self.variables | ({"PYTHONPATH": str(code)} if code else {})
         log = self.folder / f"{next(self._numbers)}.log"
         child = Child([sys.executable, "-m", module, *arguments], log, os.environ | variables)
         try:
@@ -100,7 +100,8 @@ class Rig:
 
     def sizes(self, topic: str, child: Child) -> Iterator[int]:
         """How many records a topic holds, five times a second, while a process lives."""
-        with closing(Consumer(self.where | {"group.id": "unused"})) as consumer:
+        written = {"group.id": "unused", "isolation.level": "read_uncommitted"}
+        with closing(Consumer(self.where | written)) as consumer:
             partitions = [TopicPartition(topic, number, -1) for number in range(PARTITIONS)]
             while child.process.poll() is None:
                 with suppress(KafkaException):  # A new topic has no leader for a moment.

@@ -11,10 +11,14 @@ import click
 import numpy as np
 import orjson
 from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry.avro import AvroSerializer
+from confluent_kafka.serialization import MessageField, SerializationContext
 
 from needrate.models import Model
 from needrate.sandbox.processes import Child
 
+from .apicurio import Apicurio
 from .rig import PARTITIONS, CouponRig, Record, compare, data_folder, record, rigged
 
 BACKLOG = 300_000
@@ -61,23 +65,69 @@ def throughput(rig: CouponRig) -> None:
     compare(rates, "needrate")
 
 
+def exactly_once(rig: CouponRig) -> None:
+    workers = {
+        "needrate": ("needrate",),
+        "needrate, exactly once": ("needrate", "--exactly-once"),
+        "Quix, exactly once": ("quix-once",),
+    }
+    source, rates = rig.topic(rig.events(2 * BACKLOG)), defaultdict(list)
+    rig.throughput("needrate", source, 2 * BACKLOG, "--exactly-once")  # Warms the broker.
+    for _ in range(5):
+        for name, (kind, *options) in workers.items():
+            rates[name].append(rig.throughput(kind, source, 2 * BACKLOG, *options))
+    compare(rates, "needrate")
+    compare(rates, "Quix, exactly once")
+    _compare_latencies(rig, workers, rounds=3)
+
+
+def avro(rig: CouponRig) -> None:
+    kinds = defaultdict(set)
+    for profile in rig.profiles:
+        for name, value in profile.items():
+            kinds[name].add("long" if isinstance(value, int) else "string")
+    columns = [{"name": n, "type": ["null", *sorted(k)], "default": None} for n, k in kinds.items()]
+    fields = [{"name": name, "type": "string"} for name in ("event_id", "customer_id")]
+    fields.append({"name": "profile", "type": {"type": "record", "name": "P", "fields": columns}})
+    schema = orjson.dumps({"type": "record", "name": "Visit", "fields": fields}).decode()
+    with Apicurio(rig.folder / "apicurio") as registry:
+        rig.variables["NEEDRATE_SCHEMA_REGISTRY"] = registry.url
+        write = AvroSerializer(SchemaRegistryClient({"url": registry.url}), schema)
+        context = SerializationContext("visits", MessageField.VALUE)
+        plain = rig.topic(rig.events(BACKLOG))
+        framed = rig.topic((k, write(orjson.loads(v), context)) for k, v in rig.events(BACKLOG))
+        workers = {"JSON": (plain,), "Avro in": (framed,), "Avro out": (plain, "--output-format=avro")}
+        rig.throughput("needrate", plain, BACKLOG)  # Warms the broker.
+        rates = defaultdict(list)
+        for _ in range(5):
+            for name, (source, *options) in workers.items():
+                rates[name].append(rig.throughput("needrate", source, BACKLOG, *options))
+    del rig.variables["NEEDRATE_SCHEMA_REGISTRY"]
+    compare(rates, "JSON")
+
+
 def latency(rig: CouponRig) -> None:
     _latencies(rig, "needrate")  # Warms the broker.
+    _compare_latencies(rig, {"needrate": ("needrate",), "Quix Streams": ("quix",)}, rounds=5)
+
+
+def _compare_latencies(rig: CouponRig, workers: dict[str, tuple[str, ...]], rounds: int) -> None:
     runs = defaultdict(list)
-    for kind in ("needrate", "quix") * 5:
-        runs[kind].append(np.percentile(_latencies(rig, kind), (50, 99)))
-    figures = {kind: np.median(percentiles, axis=0) for kind, percentiles in runs.items()}
-    figures["ratio"] = figures["needrate"] / figures["quix"]
+    for name in [*workers] * rounds:
+        runs[name].append(np.percentile(_latencies(rig, *workers[name]), (50, 99)))
     click.echo("\nMilliseconds from produce to consume, at 1,000 events a second")
-    for name, (middle, tail) in figures.items():
-        click.echo(f"{name:<10} median {middle:6.2f}   99th percentile {tail:6.2f}")
+    for name, percentiles in runs.items():
+        middle, tail = np.median(percentiles, axis=0)
+        click.echo(f"{name:<24} median {middle:8.2f}   99th percentile {tail:8.2f}")
 
 
-def _latencies(rig: CouponRig, kind: str, events: int = 10_000, warm_up: int = 2000) -> list[float]:
+def _latencies(
+    rig: CouponRig, kind: str, *options: str, events: int = 10_000, warm_up: int = 2000
+) -> list[float]:
     source, target = rig.topic([record(-1, rig.profiles[0])]), rig.topic()
     producer = Producer(rig.where | {"linger.ms": 0, "socket.nagle.disable": True})
     consumer = Consumer(rig.where | {"group.id": "unused", "socket.nagle.disable": True})
-    with rig.worker(kind, source, target) as child, closing(consumer):
+    with rig.worker(kind, source, target, *options) as child, closing(consumer):
         next(filter(None, rig.sizes(target, child)))
         consumer.assign([TopicPartition(target, number, 0) for number in range(PARTITIONS)])
         sent: dict[bytes, float] = {}
@@ -127,7 +177,7 @@ def _peak(child: Child) -> float:
     return int(status.split("VmHWM:")[1].split()[0]) / 1024
 
 
-PARTS = {part.__name__: part for part in (throughput, latency, memory)}
+PARTS = {part.__name__: part for part in (throughput, latency, memory, exactly_once, avro)}
 
 
 @click.command(help=__doc__)

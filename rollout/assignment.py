@@ -1,4 +1,4 @@
-"""Which arm a customer is in. The hash is GrowthBook's version 2, so any of its SDKs agrees."""
+"""Which arm a customer is in. The hash is GrowthBook's version 2 over UTF-16."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
