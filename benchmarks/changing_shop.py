@@ -28,7 +28,8 @@ class Shop:
         self.random, self._numbers = np.random.default_rng(seed), count()
         self.change_tastes()
         self.export = [
-            visit["profile"] | {"product": product, "rating": self.rating(visit["profile"], product)}
+            visit["profile"]
+            | {"product": product, "rating": self.rating(visit["profile"], product)}
             for visit, product in zip(
                 self.visits(6000), self.random.choice(PRODUCTS, 6000).tolist(), strict=True
             )

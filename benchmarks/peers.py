@@ -109,7 +109,12 @@ def tuned_loop(servers: str, source: str, target: str, score: Scorer) -> None:
             consumer.commit()
 
 
-PEERS = {"faust": faust_agent, "quix": quix_streams, "quix-once": partial(quix_streams, processing_guarantee="exactly-once"), "loop": tuned_loop}
+PEERS = {
+    "faust": faust_agent,
+    "quix": quix_streams,
+    "quix-once": partial(quix_streams, processing_guarantee="exactly-once"),
+    "loop": tuned_loop,
+}
 
 if __name__ == "__main__":
     kind, servers, source, target, folder = sys.argv[1:]

@@ -96,7 +96,11 @@ def avro(rig: CouponRig) -> None:
         context = SerializationContext("visits", MessageField.VALUE)
         plain = rig.topic(rig.events(BACKLOG))
         framed = rig.topic((k, write(orjson.loads(v), context)) for k, v in rig.events(BACKLOG))
-        workers = {"JSON": (plain,), "Avro in": (framed,), "Avro out": (plain, "--output-format=avro")}
+        workers = {
+            "JSON": (plain,),
+            "Avro in": (framed,),
+            "Avro out": (plain, "--output-format=avro"),
+        }
         rig.throughput("needrate", plain, BACKLOG)  # Warms the broker.
         rates = defaultdict(list)
         for _ in range(5):

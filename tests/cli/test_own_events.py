@@ -53,7 +53,8 @@ def test_one_topic_of_segment_events_is_scored_monitored_and_collected(pipeline,
     assert status(pipeline.registry).live.malformed_ratings == 0
 
     pipeline.run("collect", pipeline.name, "-o", tmp_path / "new.csv", "--only=event=Product Rated")
-    assert read_table(tmp_path / "new.csv").to_dicts() == [paper.CUSTOMER | {"Rating": "Good"}]
+    (row,) = read_table(tmp_path / "new.csv").to_dicts()
+    assert row.pop("rated_at") and row == paper.CUSTOMER | {"Rating": "Good", "customer_id": "u-1"}
 
 
 @pytest.mark.parametrize(

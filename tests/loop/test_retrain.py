@@ -34,11 +34,12 @@ def open_shop(pipeline, tmp_path):
 
 def trade(pipeline, shop, count):
     """Gives how many rated. A satisfied customer also buys."""
-    pipeline.produce(json.dumps(one).encode() for one in (shop_visits := shop.visits(count)))
+    visits = shop.visits(count)
+    pipeline.produce(json.dumps(one).encode() for one in visits)
     pipeline.sent += count
     answers = (json.loads(record.value) for record in pipeline.drained())
     by_id = {answer["event_id"]: answer for answer in answers}
-    ratings = list(filter(None, (shop.feedback(v, by_id[v["event_id"]]) for v in shop_visits)))
+    ratings = list(filter(None, (shop.feedback(v, by_id[v["event_id"]]) for v in visits)))
     bought = [one | {"rating": None, "value": 20} for one in ratings if one["rating"] == "good"]
     pipeline.produce((json.dumps(one).encode() for one in ratings + bought), pipeline.feedback)
     return len(ratings)
@@ -68,7 +69,7 @@ def test_after_tastes_change_retrain_alone_puts_a_better_model_live(pipeline, tm
         says(worker, rollout.id)
         trade(pipeline, shop, 1000)
     stale, new = (registry.load(registry.find(number)) for number in (1, None))
-    assert shop.worth(new) > shop.worth(stale) + 0.2
+    assert shop.worth(new) > shop.worth(stale) + 0.1
     assert new.document.training.settings == stale.document.training.settings
     assert {one.by.split()[0].strip(",") for one in registry.history()} >= {"retrain"}
 

@@ -49,6 +49,7 @@ def test_ratings_are_joined_to_earlier_profiles_in_a_table_that_trains(pipeline,
     ]
     assert set(read_table(collected).columns) == {*rows[0], "rated_at", "x"}
     assert store.collected(collected, without=["rated_at"]) == [
+        {"User": "8", "Laptop": "everyday", "Weight": "heavy", "Rating": "Average"},
         {
             "x": "1",
             "User": "7",
@@ -58,7 +59,6 @@ def test_ratings_are_joined_to_earlier_profiles_in_a_table_that_trains(pipeline,
             "Weight": "heavy",
             "Rating": "Good",
         },
-        {"User": "8", "Laptop": "everyday", "Weight": "heavy", "Rating": "Average"},
     ]
     assert ",'=1+1," in collected.read_text()
     retrained = pipeline.run("train", original, collected, *roles, "--publish", pipeline.name)
