@@ -128,4 +128,7 @@ def test_every_link_leads_to_a_page_and_heading(page):
         assert path.exists(), target
         if heading:
             titles = re.findall("^#+ (.*)", path.read_text().lower(), re.MULTILINE)
-            assert heading in [title.replace(" ", "-").rstrip("?") for title in titles], (target, heading)
+            assert heading in [title.replace(" ", "-").rstrip("?") for title in titles], (
+                target,
+                heading,
+            )

@@ -1,6 +1,7 @@
 """Chooses how to shortlist a catalogue, by what kind of model it is."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from .estimates import Estimator
 from .shortlists import Ranking, exact_scores, highest, spare
 
 _PRODUCT_SECONDS = 1.5e-8
+_PAIRS_AT_ONCE = 4096
+"""Of a customer and a product. In a small catalogue, many customers share a call's fixed cost."""
 
 
 class ExactRanker:
@@ -34,31 +37,37 @@ class ExactRanker:
     def shortlists(
         self, levels: Integers, _: Tastes | None, rankings: Sequence[Ranking]
     ) -> list[Integers]:
+        customers = levels[[one.customer for one in rankings]]
+        step = max(_PAIRS_AT_ONCE // len(self._name_ranks), 1)
+        satisfactions = chain.from_iterable(
+            self._satisfactions(customers[at : at + step]) for at in range(0, len(customers), step)
+        )
         return [
-            highest(
-                exact_scores(self._satisfaction(levels[one.customer]), self._name_ranks),
-                one,
-                one.top,
-            )
-            for one in rankings
+            highest(exact_scores(own, self._name_ranks), one, one.top)
+            for one, own in zip(rankings, satisfactions, strict=True)
         ]
 
-    def _satisfaction(self, levels: Integers) -> Floats:
+    def _satisfactions(self, levels: Integers) -> Floats:
+        """Shape (customers, products)."""
         scorer, catalogue, groups = self._scorer, self._scorer.catalogue, self._scorer.groups
+        satisfaction, count = scorer.decider.satisfaction, len(levels)
         if not isinstance(scorer.fusion, MultipliedEvidence):  # Each product has its own experts.
-            repeated = np.broadcast_to(levels, (len(catalogue), len(levels)))
-            chunks = [
-                one.probabilities for one in scorer.chunks(repeated, np.arange(len(catalogue)))
-            ]
-            return scorer.decider.satisfaction(np.concatenate(chunks))
-        repeated = np.broadcast_to(levels, (len(groups.examples), len(levels)))
-        by_group = scorer.by_experts(repeated, groups.examples)
-        if scorer.featurizer.rows(repeated[:1], groups.examples[:1]).blank[0]:
-            own = catalogue.base_rates[:-1], catalogue.attribute_shares[:-1]
-            return scorer.decider.satisfaction(
-                scorer.fusion.for_strangers(by_group[groups.of_product], *own)
-            )
-        return scorer.decider.satisfaction(by_group)[groups.of_product]
+            chunks = scorer.chunks(*_pairs(levels, np.arange(len(catalogue))))
+            probabilities = np.concatenate([one.probabilities for one in chunks])
+            return satisfaction(probabilities).reshape(count, -1)
+        by_group = scorer.by_experts(*_pairs(levels, groups.examples))
+        found = satisfaction(by_group).reshape(count, -1)[:, groups.of_product]
+        is_stranger = scorer.featurizer.rows(*_pairs(levels, groups.examples[:1])).blank
+        rates = catalogue.base_rates[:-1], catalogue.attribute_shares[:-1]
+        for at in np.flatnonzero(is_stranger):
+            own = by_group[at * len(groups.examples) + groups.of_product]
+            found[at] = satisfaction(scorer.fusion.for_strangers(own, *rates))
+        return found
+
+
+def _pairs(levels: Integers, products: Integers) -> tuple[Integers, Integers]:
+    """Each customer with each product."""
+    return levels.repeat(len(products), axis=0), np.tile(products, len(levels))
 
 
 class EstimatingRanker:
