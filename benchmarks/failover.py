@@ -2,7 +2,7 @@
 
 import signal
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 
 import click
@@ -30,8 +30,10 @@ def fail_over(rig: Rig, replicated: Replicated, how: signal.Signals) -> str:
         next(size for size in sizes if size == sent)
         return time.monotonic() - began
 
-    with rig.worker("needrate", source, target, "--remember") as worker:
-        sizes = rig.sizes(target, worker)
+    with (
+        rig.worker("needrate", source, target, "--remember") as worker,
+        closing(rig.sizes(target, worker)) as sizes,
+    ):
         score_one()
         port = rig.registry.client.connection_pool.locate()[1]
         next(one for one in replicated.nodes if one.port == port).child.process.send_signal(how)
@@ -40,9 +42,9 @@ def fail_over(rig: Rig, replicated: Replicated, how: signal.Signals) -> str:
             waits.append(score_one())
         moved, version = time.monotonic() - began, None
         while not version:
+            began = time.monotonic()
             with suppress(NeedrateError):
                 version = rig.registry.publish(successor)
-        began = time.monotonic()
         worker.wait_until(lambda: f"@{version} (" in worker.output(), "a reload")
         return (
             f"Redis moved in {moved:.1f} s, each of {len(waits)} events meanwhile was scored within"
