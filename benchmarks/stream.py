@@ -4,8 +4,9 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
+from types import NoneType
 
 import click
 import numpy as np
@@ -30,6 +31,8 @@ SEGMENT = (
     "--field=customer_id=anonymousId",
     "--field=event_id=messageId",
 )
+
+_AVRO_TYPES = {NoneType: "null", int: "long", str: "string"}
 
 
 def _identify(own: Record) -> Record:
@@ -78,27 +81,37 @@ def exactly_once(rig: CouponRig) -> None:
             rates[name].append(rig.throughput(kind, source, 2 * BACKLOG, *options))
     compare(rates, "needrate")
     compare(rates, "Quix, exactly once")
+    _latencies(rig, "needrate", "--exactly-once")  # Warms the broker.
     _compare_latencies(rig, workers, rounds=3)
 
 
-def avro(rig: CouponRig) -> None:
-    kinds = defaultdict(set)
-    for profile in rig.profiles:
-        for name, value in profile.items():
-            kinds[name].add("long" if isinstance(value, int) else "string")
-    columns = [{"name": n, "type": ["null", *sorted(k)], "default": None} for n, k in kinds.items()]
+def _visit_schema(profiles: list[dict[str, str | int]], all_nullable: bool) -> str:
+    columns = []
+    for name in dict.fromkeys(chain.from_iterable(profiles)):
+        types = {type(profile.get(name)) for profile in profiles}
+        if all_nullable:
+            types.add(NoneType)
+        kinds = [kind for own, kind in _AVRO_TYPES.items() if own in types]
+        default = {"default": None} if NoneType in types else {}
+        columns.append({"name": name, "type": kinds if len(kinds) > 1 else kinds[0], **default})
     fields = [{"name": name, "type": "string"} for name in ("event_id", "customer_id")]
     fields.append({"name": "profile", "type": {"type": "record", "name": "P", "fields": columns}})
-    schema = orjson.dumps({"type": "record", "name": "Visit", "fields": fields}).decode()
+    return orjson.dumps({"type": "record", "name": "Visit", "fields": fields}).decode()
+
+
+def avro(rig: CouponRig) -> None:
+    def framed(subject: str, all_nullable: bool) -> str:
+        write = AvroSerializer(client, _visit_schema(rig.profiles, all_nullable))
+        context = SerializationContext(subject, MessageField.VALUE)
+        return rig.topic((k, write(orjson.loads(v), context)) for k, v in rig.events(BACKLOG))
+
     with Apicurio(rig.folder / "apicurio") as registry:
         rig.variables["NEEDRATE_SCHEMA_REGISTRY"] = registry.url
-        write = AvroSerializer(SchemaRegistryClient({"url": registry.url}), schema)
-        context = SerializationContext("visits", MessageField.VALUE)
-        plain = rig.topic(rig.events(BACKLOG))
-        framed = rig.topic((k, write(orjson.loads(v), context)) for k, v in rig.events(BACKLOG))
+        client, plain = SchemaRegistryClient({"url": registry.url}), rig.topic(rig.events(BACKLOG))
         workers = {
             "JSON": (plain,),
-            "Avro in": (framed,),
+            "Avro in": (framed("visits", all_nullable=False),),
+            "Avro in, all nullable": (framed("nullable-visits", all_nullable=True),),
             "Avro out": (plain, "--output-format=avro"),
         }
         rig.throughput("needrate", plain, BACKLOG)  # Warms the broker.
@@ -112,7 +125,8 @@ def avro(rig: CouponRig) -> None:
 
 def latency(rig: CouponRig) -> None:
     _latencies(rig, "needrate")  # Warms the broker.
-    _compare_latencies(rig, {"needrate": ("needrate",), "Quix Streams": ("quix",)}, rounds=5)
+    kinds = {"needrate": "needrate", "the last release": "release", "Quix Streams": "quix"}
+    _compare_latencies(rig, {name: (kind,) for name, kind in kinds.items()}, rounds=5)
 
 
 def _compare_latencies(rig: CouponRig, workers: dict[str, tuple[str, ...]], rounds: int) -> None:
