@@ -16,6 +16,7 @@ Headers = Sequence[tuple[str, bytes | None]]
 
 
 _MOST_RECORDS = 4096
+_FEW_RECORDS = 64
 
 
 @lru_cache(1 << 14)
@@ -52,9 +53,26 @@ class ProducerRecord(Struct, gc=False):
 def encode_records(records: Sequence[ProducerRecord], most_bytes: int) -> tuple[list[bytes], int]:
     """The pieces of the first record and of as many more as fit, and the number of records.
 
-    Offsets and times count from the first's. It works a field at a time, for all records at once.
+    Offsets and times count from the first's.
     """
-    records = records[:_MOST_RECORDS]
+    # NumPy's fixed cost, paid for each partition, would add to a quiet topic's latency.
+    encode = _by_record if len(records) < _FEW_RECORDS else _by_field
+    return encode(records[:_MOST_RECORDS], most_bytes)
+
+
+def _by_record(records: Sequence[ProducerRecord], most_bytes: int) -> tuple[list[bytes], int]:
+    pieces: list[bytes] = []
+    for offset, one in enumerate(records):
+        place = varint(one.timestamp_ms - records[0].timestamp_ms) + varint(offset)
+        body = b"".join((b"\0", place, sized(one.key), sized(one.value), one.headers))
+        most_bytes -= len(body)
+        if pieces and most_bytes < 0:
+            break
+        pieces.append(sized(body))
+    return pieces, len(pieces)
+
+
+def _by_field(records: Sequence[ProducerRecord], most_bytes: int) -> tuple[list[bytes], int]:
     keys, values, headers, times = (
         [one.key for one in records],
         [one.value for one in records],

@@ -47,13 +47,8 @@ class Transcoder:
         try:
             if value is not None:
                 value = self._json(value, named.get(_VALUE_HEADER))
-            if (
-                key
-                and self._reads_keys
-                and (text := self._json(key, named.get(_KEY_HEADER))) is not key
-            ):
-                is_text = text.startswith(b'"')
-                key = msgspec.json.decode(text).encode() if is_text else text
+            if key and self._reads_keys and (not key[0] or named.get(_KEY_HEADER)):
+                key = _unquoted(self._json(key, named.get(_KEY_HEADER)))
         except (_Unfetched, MemoryError):
             raise
         except Exception as error:  # Each format has errors of its own.
@@ -79,6 +74,10 @@ class Transcoder:
 
 
 _NO_HEADERS: dict[str, bytes | None] = {}
+
+
+def _unquoted(key: bytes) -> bytes:
+    return msgspec.json.decode(key, type=str).encode() if key.startswith(b'"') else key
 
 
 def _unreadable(record: Any, problem: str) -> Unreadable:

@@ -3,6 +3,7 @@
 import inspect
 import re
 
+import pytest
 from aiokafka.producer import message_accumulator
 from aiokafka.producer.message_accumulator import BatchBuilder
 from hypothesis import given
@@ -13,10 +14,13 @@ from needrate.stream.kafka.record_format import ProducerRecord, encode_headers
 
 contents = st.none() | st.binary(max_size=4) | st.just(b"x" * 20_000)
 headers = st.lists(st.tuples(st.text(max_size=3), contents), max_size=3)
+few_and_many = pytest.mark.parametrize("copies", [1, 70])
 
 
+@few_and_many
 @given(st.lists(st.tuples(contents, contents, headers, st.integers(0, 2**42)), min_size=1))
-def test_it_builds_the_bytes_that_aiokafka_does(records):
+def test_it_builds_the_bytes_that_aiokafka_does(copies, records):
+    records = records * copies
     theirs = BatchBuilder(1 << 30, compression_type=0)
     for key, value, own, time in records:
         theirs.append(key=key, value=value, headers=own, timestamp=time)
@@ -32,9 +36,10 @@ def test_it_builds_the_bytes_that_aiokafka_does(records):
     assert (ours._build(), ours.size()) == (theirs._build(), theirs.size())
 
 
-def test_it_takes_what_fits_but_always_one_record():
-    records = [ProducerRecord(None, b"x" * 100, encode_headers([]), 0)] * 5
-    assert [RecordBatch(records, size).record_count() for size in (1, 250, 999)] == [1, 2, 5]
+@few_and_many
+def test_it_takes_what_fits_but_always_one_record(copies):
+    records = [ProducerRecord(None, b"x" * 100, encode_headers([]), 0)] * 5 * copies
+    assert [RecordBatch(records, size).record_count() for size in (1, 250, 600)] == [1, 2, 5]
 
 
 def test_it_has_all_that_the_producer_calls_but_append():
