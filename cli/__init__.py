@@ -1,6 +1,7 @@
 """The `needrate` command. Each subcommand imports what it needs when it runs."""
 
 import logging
+import os
 import sys
 from importlib import import_module
 
@@ -19,6 +20,7 @@ _COMMANDS = {
     "local": "sandbox demo sample",
 }
 _MODULES = {name: module for module, names in _COMMANDS.items() for name in names.split()}
+_SERVICES = {"serve", "monitor", "dashboard"}
 
 
 class _LazyGroup(click.Group):
@@ -50,6 +52,17 @@ def needrate() -> None:
 
 
 def main() -> None:
+    try:
+        _run()
+    except SystemExit as end:
+        if _SERVICES.isdisjoint(sys.argv[1:2]):
+            raise
+        # Python's own exit aborts if a background thread is in compiled code, loading a model.
+        sys.stdout.flush()
+        os._exit(int(end.code or 0))
+
+
+def _run() -> None:
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     logging.getLogger("needrate").setLevel(logging.INFO)
     # Their failures reach us as exceptions, and are reported once, in our own words.
