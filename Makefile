@@ -14,8 +14,9 @@ install: $(LINKED)
 demo: install
 	$(BIN)/needrate demo
 
+# Tests start hundreds of processes side by side, so each reuses bytecode and keeps to one thread.
 test: install
-	$(BIN)/pytest --numprocesses 4 --dist loadgroup
+	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 4 --dist loadgroup
 
 lint: install
 	$(BIN)/ruff check .

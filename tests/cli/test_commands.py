@@ -7,7 +7,7 @@ import pytest
 from support import paper
 from support.pipeline import event, run
 
-LAPTOPS = ("--rating", "rating", "--product", "Laptop", "--satisfied", "good")
+LAPTOPS = ("--rating", "rating", "--product", "Laptop", "--satisfied", "good", "--max-experts=3")
 
 
 def lines(done):

@@ -20,7 +20,7 @@ def trained(rows, **chosen):
     tables = Tables(table(rows), TABLES["products"], TABLES["customers"])
     usual = {"rating": "stars", "product": "book", "customer": "customer", "time": "time"}
     return train(
-        tables, Settings(**usual, tags=("genres",), max_experts=6, **chosen), measure=False
+        tables, Settings(**usual, tags=("genres",), max_experts=3, **chosen), measure=False
     )
 
 

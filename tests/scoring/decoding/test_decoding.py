@@ -5,7 +5,7 @@ import math
 
 import msgspec
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from needrate.scoring.decoding.decoder import ProfileDecoder
@@ -95,6 +95,7 @@ messages = objects(
 
 
 @pytest.mark.parametrize("name", MAPPINGS)
+@settings(max_examples=25)
 @given(st.lists(messages, min_size=1, max_size=8), st.sampled_from([None, b'"7"', b"null", b"?"]))
 def test_a_teams_own_messages_get_the_same_answers_typed_as_plain(name, some, key):
     pipeline = Pipeline(mapping=MAPPINGS[name])

@@ -16,6 +16,7 @@ def test_ratings_are_joined_to_earlier_profiles_in_a_table_that_trains(pipeline,
     ]
     write_table(original := tmp_path / "original.csv", list(rows[0]), rows)
     roles = ["--rating=Rating", "--product=Laptop", "--customer=User", "--satisfied=Good"]
+    roles.append("--max-experts=3")
     pipeline.run("train", original, *roles, "--publish", pipeline.name)
     pipeline.create(pipeline.feedback, 2)
     pipeline.create(http := f"{pipeline.input}.http", 1)

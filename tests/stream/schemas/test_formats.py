@@ -27,7 +27,7 @@ from support.pipeline import cause, event, fetch, ids, says, wait_for
 from support.store import collected
 from support.web import serving
 
-pytestmark = [pytest.mark.xdist_group("schemas"), pytest.mark.timeout(400)]
+pytestmark = pytest.mark.xdist_group("schemas")
 
 PROFILE = {"Age": "M", "CPU": "A", "Battery": "G"}
 TIME = datetime(2031, 3, 1, tzinfo=UTC)

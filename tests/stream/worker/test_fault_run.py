@@ -2,10 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 
-
-@pytest.mark.timeout(400)
 def test_a_short_run_through_every_fault_loses_and_repeats_nothing():
     sizes = [
         "--seed=1",

@@ -32,7 +32,8 @@ def test_an_input_that_is_made_again_while_a_worker_is_paused_is_read_from_its_s
 
 def test_an_offset_that_was_committed_for_an_earlier_topic_is_not_used(pipeline):
     async def commit():
-        consumer = AIOKafkaConsumer(**pipeline.kafka.client_options(), group_id=pipeline.group)
+        options = {"group_id": pipeline.group, "enable_auto_commit": False}
+        consumer = AIOKafkaConsumer(**pipeline.kafka.client_options(), **options)
         async with opened(consumer, pipeline.kafka):
             consumer.assign([source := TopicPartition(pipeline.input, 0)])
             await consumer.commit({source: marked(5, "0" * 32)})

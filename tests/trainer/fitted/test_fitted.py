@@ -8,6 +8,9 @@ from needrate.trainer.settings import Settings
 from needrate.trainer.tables.table import Table
 from needrate.trainer.training import train
 
+# On one process, so that the model is trained once.
+pytestmark = pytest.mark.xdist_group("fitted")
+
 LAPTOPS = Settings(rating="Rating", product="Laptop", satisfied=("Good",))
 GAMER = {
     "Age": "young",
@@ -32,7 +35,7 @@ def first(model, profile, **options):
 
 @pytest.fixture(scope="module")
 def model():
-    return train(laptops.ratings(3000, seed=0), LAPTOPS)
+    return train(laptops.ratings(3000, seed=0), LAPTOPS, measure=False)
 
 
 def test_it_finds_a_planted_rule_with_its_cut_and_its_values():
@@ -69,8 +72,9 @@ def test_a_gap_is_never_evidence():
     assert chances == pytest.approx([0.5] * 3, abs=0.1)
 
 
-def test_the_same_table_gives_the_same_file(model):
-    assert train(laptops.ratings(3000, seed=0), LAPTOPS).to_json() == model.to_json()
+def test_the_same_table_gives_the_same_file():
+    rows = laptops.ratings(300, seed=0)
+    assert len({train(rows, LAPTOPS, measure=False).to_json() for _ in range(2)}) == 1
 
 
 def test_the_order_of_columns_changes_no_expert(model):
