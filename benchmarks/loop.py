@@ -8,17 +8,10 @@ import click
 import numpy as np
 from joblib import Parallel, delayed
 
-from needrate.trainer.dataset.sources import Tables
-from needrate.trainer.evaluation.off_policy import off_policy, propensities_in
-from needrate.trainer.evaluation.outcomes import Outcomes
-from needrate.trainer.tables.table import Table
-from needrate.trainer.training import train
-
-from .changing_shop import SETTINGS, Row, Shop
+from .changing_shop import Row, Shop
 from .loop_on_servers import LoopOnServers, on_servers
-from .simulated_loop import SimulatedLoop
-
-EXPLORE = 0.1
+from .offline_estimate import estimated
+from .simulated_loop import EXPLORE, SimulatedLoop
 
 _DAYS, _LAST_DAYS = 40, 5
 
@@ -83,18 +76,6 @@ def safety() -> None:
             f"{name}: of {len(runs)} runs, {started:.0f} start a rollout, {promoted:.0f} promote,"
             f" and {worse:.0f} promote a worse model. Exploring costs {runs[:, 0].mean():.1%}"
         )
-
-
-def estimated(seed: int, days: int = 2) -> tuple[bool, float]:
-    """Whether the interval holds the truth for a model of other tastes, and how wide it is."""
-    loop = SimulatedLoop(shop := Shop(seed), EXPLORE)
-    other = train(Shop(seed + 10**6).table().take(list(range(1500))), SETTINGS, measure=False)
-    for _ in range(days):
-        loop.day()
-    ratings = Table.from_dicts("collected ratings", loop.collected)
-    found = off_policy(Outcomes.on(other, Tables(ratings), None), propensities_in(ratings))
-    assert found
-    return found.low <= shop.worth(other) <= found.high, found.high - found.low
 
 
 def estimate() -> None:

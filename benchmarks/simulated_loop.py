@@ -24,6 +24,8 @@ from needrate.trainer.training import train
 
 from .changing_shop import SETTINGS, Event, Row, Shop
 
+EXPLORE = 0.1
+
 VISITS_A_DAY = 4000
 DAYS_TO_DECIDE = 14
 LOOKS_A_DAY = 8

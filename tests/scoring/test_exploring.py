@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from benchmarks.loop import estimated
+from benchmarks.offline_estimate import estimated
 from support import catalogues, shop
 from support.scoring import scored
 

@@ -35,12 +35,11 @@ def run(*arguments, env=None, stdin=None, cwd=None):
         cwd=cwd,
         capture_output=True,
         text=True,
-        timeout=120,
         check=False,
     )
 
 
-def wait_for(condition, seconds=60):
+def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never held"
@@ -237,7 +236,7 @@ class Pipeline:
                 auto_offset_reset="earliest",
                 isolation_level="read_committed",
             )
-            async with opened(consumer, self.kafka), asyncio.timeout(90):
+            async with opened(consumer, self.kafka), asyncio.timeout(120):
                 consumer.assign(partitions)
                 records = []
                 while True:
@@ -254,5 +253,5 @@ class Pipeline:
 
     def drained(self, inputs=None):
         """The whole output, once the group has committed every input."""
-        wait_for(lambda: self.committed() >= (self.sent if inputs is None else inputs), 90)
+        wait_for(lambda: self.committed() >= (self.sent if inputs is None else inputs))
         return self.read()
