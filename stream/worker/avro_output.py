@@ -27,6 +27,8 @@ class AvroOutput:
         self._trouble = troubles.new("schemas", "The output's schema is registered")
         self._schema = fastavro.parse_schema(avro_schema())
         self._prefixes: dict[str, bytes] = {}
+        self._registering = asyncio.Lock()
+        """The stream and HTTP share this, and two requests at once can make two versions."""
 
     async def __call__(self, writes: Sequence[TopicRecords]) -> None:
         for each in writes:
@@ -41,7 +43,8 @@ class AvroOutput:
         while True:
             try:
                 text = to_json(avro_schema()).decode()
-                schema_id = await self._registry.register(f"{topic}-value", text)
+                async with self._registering:
+                    schema_id = await self._registry.register(f"{topic}-value", text)
             except RegistryUnavailable as error:
                 self._trouble.begin(f"{error}; trying again")
                 await asyncio.sleep(1)

@@ -1,5 +1,6 @@
 """Records that confluent-kafka's serializers write, with a real Schema Registry."""
 
+import asyncio
 import json
 import signal
 import ssl
@@ -19,7 +20,11 @@ from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
+from needrate.registry.troubles import Troubles
+from needrate.stream.kafka.producer import TopicRecords
 from needrate.stream.monitor.status import status
+from needrate.stream.schemas.client import SchemaRegistry
+from needrate.stream.worker.avro_output import AvroOutput
 from support import paper
 from support.additions import without_additions
 from support.mishaps import assert_recovers, assert_stalled
@@ -211,3 +216,19 @@ def test_avro_output_is_read_by_confluent_and_by_our_own_commands(pipeline, clie
     wait_for(lambda: status(pipeline.registry).ratings["joined"] == 1)
     pipeline.run("collect", pipeline.name, "-o", table := tmp_path / "new.csv")
     assert [row["Rating"] for row in collected(table)] == ["Good"]
+
+
+def test_deliveries_that_start_together_register_one_version(pipeline, client):
+    registry = SchemaRegistry(url=pipeline.env["NEEDRATE_SCHEMA_REGISTRY"])
+    topics = [f"{pipeline.output}-{number}" for number in range(20)]
+    output = AvroOutput(registry, topics, Troubles())
+
+    async def deliver(topic):
+        await asyncio.gather(*(output([TopicRecords(None, topic, [])]) for _ in range(2)))
+
+    async def deliver_all():
+        for topic in topics:
+            await deliver(topic)
+
+    asyncio.run(deliver_all())
+    assert [client.get_versions(f"{topic}-value") for topic in topics] == [[1]] * len(topics)
