@@ -27,7 +27,7 @@ def fitted():
     return quick().fit(X, Y)
 
 
-@parametrize_with_checks([quick(), quick(None, method="paper")])
+@parametrize_with_checks([quick(), quick(max_experts=None, method="paper")])
 def test_it_passes_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -44,7 +44,7 @@ def test_it_works_in_a_pipeline_a_grid_search_and_cross_validation():
     search = GridSearchCV(steps, grid, cv=2, scoring="neg_log_loss").fit(X, Y)
     assert search.best_params_ == {"ratingclassifier__max_experts": 12}
     commonest = Y.value_counts(normalize=True).max()
-    assert cross_val_score(quick(12), X, Y, cv=2).min() > commonest + 0.1
+    assert cross_val_score(quick(max_experts=12), X, Y, cv=2).min() > commonest + 0.1
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_it_works_in_a_pipeline_a_grid_search_and_cross_validation():
 )
 def test_labels_come_back_as_they_were_given(labels):
     y = Y.map(dict(zip(["Good", "Poor", "Average"], labels, strict=True))).to_numpy()
-    classifier = quick(8).fit(X, y)
+    classifier = quick(max_experts=8).fit(X, y)
     predicted = classifier.predict(X)
     assert classifier.classes_.tolist() == sorted(set(labels))
     assert predicted.dtype == y.dtype
@@ -83,7 +83,7 @@ def test_every_kind_of_frame_and_gap_gives_one_model():
         (pl.DataFrame(records), pl.Series("Rating", labels)),
         (records, y),
     ]
-    assert len({quick().fit(*form).model_.digest for form in forms}) == 1
+    assert len({quick(max_experts=8).fit(*form).model_.digest for form in forms}) == 1
 
 
 def test_score_leaves_out_rows_with_no_rating(fitted):
@@ -94,7 +94,7 @@ def test_score_leaves_out_rows_with_no_rating(fitted):
 
 
 def test_a_frame_is_taken_by_position_after_fitting_on_an_array():
-    classifier = quick().fit(X.to_numpy(), Y)
+    classifier = quick(max_experts=8).fit(X.to_numpy(), Y)
     with pytest.warns(UserWarning, match="fitted without feature names"):
         assert (classifier.predict_proba(X) == classifier.predict_proba(X.to_numpy())).all()
 

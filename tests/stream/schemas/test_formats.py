@@ -223,12 +223,9 @@ def test_deliveries_that_start_together_register_one_version(pipeline, client):
     topics = [f"{pipeline.output}-{number}" for number in range(20)]
     output = AvroOutput(registry, topics, Troubles())
 
-    async def deliver(topic):
-        await asyncio.gather(*(output([TopicRecords(None, topic, [])]) for _ in range(2)))
-
-    async def deliver_all():
+    async def deliver():
         for topic in topics:
-            await deliver(topic)
+            await asyncio.gather(*(output([TopicRecords(None, topic, [])]) for _ in range(2)))
 
-    asyncio.run(deliver_all())
+    asyncio.run(deliver())
     assert [client.get_versions(f"{topic}-value") for topic in topics] == [[1]] * len(topics)

@@ -74,7 +74,7 @@ def test_a_gap_is_never_evidence():
 
 def test_the_same_table_gives_the_same_file():
     rows = laptops.ratings(300, seed=0)
-    assert len({train(rows, LAPTOPS, measure=False).to_json() for _ in range(2)}) == 1
+    assert len({train(rows, LAPTOPS).to_json() for _ in range(2)}) == 1
 
 
 def test_the_order_of_columns_changes_no_expert(model):
