@@ -135,9 +135,20 @@ class _Thread(driver.AIOKafkaConsumerThread):
         return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self.thread_loop))
 
     async def fetch(self, epoch: int) -> _Fetch:
+        self._rejoin_if_abandoned()
         records = await self.reader.fetch()
         starts = {source: fetched[0].offset for source, fetched in records.items()}
         return _Fetch(records, epoch, self.reader.topic_ids, asyncio.Event(), starts)
+
+    def _rejoin_if_abandoned(self) -> None:
+        """Private, because aiokafka starts these tasks again only when it joins the group.
+
+        Once a denied right has ended one, every fetch would raise that same error for good.
+        """
+        group = self.reader._coordinator
+        tasks = group._heartbeat_task, group._commit_refresh_task
+        if any(task and task.done() and task.exception() for task in tasks):
+            group.request_rejoin()
 
     async def check_group(self) -> None:
         """Private, because only a fetch raises these, and Faust fetches only once it has joined."""

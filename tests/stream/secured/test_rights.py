@@ -15,7 +15,11 @@ pytestmark = pytest.mark.xdist_group("security")
 
 @pytest.mark.parametrize(
     ("right", "kind", "name", "trouble"),
-    [("Write", "topic", "output", "output"), ("Read", "topic", "input", "input")],
+    [
+        ("Write", "topic", "output", "output"),
+        ("Read", "topic", "input", "input"),
+        ("Read", "group", "group", "input"),
+    ],
 )
 def test_a_right_that_is_taken_away_is_named_and_waited_for(
     pipeline, kafka_env, right, kind, name, trouble
