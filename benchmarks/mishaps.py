@@ -3,7 +3,8 @@
 import random
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
@@ -18,44 +19,54 @@ from .traffic import Traffic
 _REPORT_SECONDS = 30
 
 
-def _reported(system: System, words: str, act: Callable[[], object] = lambda: None) -> float:
-    """After `act`, in a log and on the dashboard."""
+def _reported(system: System, words: str, mishap: AbstractContextManager[object]) -> float:
+    """While the mishap lasts: anew in a log, and on the dashboard."""
 
     def logged() -> int:
         children = filter(None, [*system.workers, system.monitor])
         return sum(child.output().count(words) for child in children)
 
-    began = time.monotonic()
-    act()
-    system.workers[0].wait_until(
-        lambda: logged() and words in "".join(status(system.registry).troubles),
-        f'a report of "{words}"',
-        _REPORT_SECONDS,
-    )
-    return time.monotonic() - began
+    before = logged()
+    with mishap:
+        began = time.monotonic()
+        system.workers[0].wait_until(
+            lambda: logged() > before and words in "".join(status(system.registry).troubles),
+            f'a report of "{words}"',
+            _REPORT_SECONDS,
+        )
+        return time.monotonic() - began
 
 
 def _delete(system: System, topic: str) -> None:
     system.admin.delete_topics([topic])[topic].result()
 
 
-def _remake_input(system: System, traffic: Traffic, chance: random.Random) -> float:
+@contextmanager
+def _input_remade(system: System, traffic: Traffic, chance: random.Random) -> Iterator[None]:
     with traffic.settled():
         paused = chance.choice(system.workers).process
         paused.send_signal(signal.SIGSTOP)
         _delete(system, INPUT_TOPIC)
         system.create(INPUT_TOPIC)
     time.sleep(chance.uniform(0, 4))
-    return _reported(
-        system, f'"{INPUT_TOPIC}" was deleted', partial(paused.send_signal, signal.SIGCONT)
-    )
+    paused.send_signal(signal.SIGCONT)
+    yield
 
 
-def _delete_output(system: System, traffic: Traffic, _: random.Random) -> float:
+@contextmanager
+def _output_deleted(system: System, traffic: Traffic) -> Iterator[None]:
     with traffic.settled():
         traffic.read_predictions()
         _delete(system, OUTPUT_TOPIC)
-    return _reported(system, f'"{OUTPUT_TOPIC}" was deleted')
+    yield
+
+
+def _remake_input(system: System, traffic: Traffic, chance: random.Random) -> float:
+    return _reported(system, f'"{INPUT_TOPIC}" was deleted', _input_remade(system, traffic, chance))
+
+
+def _delete_output(system: System, traffic: Traffic, _: random.Random) -> float:
+    return _reported(system, f'"{OUTPUT_TOPIC}" was deleted', _output_deleted(system, traffic))
 
 
 def _compact_output(system: System, traffic: Traffic, _: random.Random) -> float:
@@ -74,13 +85,12 @@ def _compact_output(system: System, traffic: Traffic, _: random.Random) -> float
 
 
 def _deny(right: str, kind: str, name: str, system: System, *_: object) -> float:
-    with denied(system.where["bootstrap.servers"], right.upper(), kind.upper(), name):
-        return _reported(system, f'{right} on the {kind} "{name}"')
+    mishap = denied(system.where["bootstrap.servers"], right.upper(), kind.upper(), name)
+    return _reported(system, f'{right} on the {kind} "{name}"', mishap)
 
 
 def _refuse_writes(how: str, system: System, *_: object) -> float:
-    with refusing_writes(system.registry.client, how):
-        return _reported(system, how)
+    return _reported(system, how, refusing_writes(system.registry.client, how))
 
 
 def _kill_monitor(system: System, *_: object) -> float:

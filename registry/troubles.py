@@ -33,20 +33,23 @@ class Trouble:
     def __init__(self, kind: Kind, when_over: str = "") -> None:
         self.kind, self._when_over = kind, when_over
         self._message, self._until = "", 0.0
-        self._logged: set[str] = set()
+        self._logged: set[tuple[str, str]] = set()
 
     @property
     def message(self) -> str:
         """Empty while all is well."""
         return self._message if time.monotonic() < self._until else ""
 
-    def begin(self, message: str, seconds: float = math.inf) -> None:
-        """`seconds` is for what has happened once, and can't be undone."""
+    def begin(self, message: str, seconds: float = math.inf, occasion: str = "") -> None:
+        """`seconds` is for what has happened once, and can't be undone.
+
+        If that happens again, on another `occasion`, it is logged again.
+        """
         if not self.message:
             self._logged.clear()
         self._message, self._until = message, time.monotonic() + seconds
-        if message not in self._logged and len(self._logged) < _MOST_LOGGED:
-            self._logged.add(message)
+        if (message, occasion) not in self._logged and len(self._logged) < _MOST_LOGGED:
+            self._logged.add((message, occasion))
             log.log(logging.ERROR if self.kind == "loss" else logging.WARNING, "%s", message)
 
     def end(self) -> None:

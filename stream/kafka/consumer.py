@@ -107,7 +107,7 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
             if topic.partitions and self.topic_ids.setdefault(name, topic.id) != topic.id:
                 self.topic_ids = self.topic_ids | {name: topic.id}
                 self.epoch += 1
-                self._loss.begin(remade(name), NOTICE_SECONDS)
+                self._loss.begin(remade(name), NOTICE_SECONDS, occasion=topic.id)
 
     def topic_names(self) -> set[str]:
         return {*self.subscription(), *(source.topic for source in self.assignment())}

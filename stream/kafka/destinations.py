@@ -54,7 +54,8 @@ class Destinations:
         return found
 
     def _report_deleted(self, name: str) -> None:
-        self._loss.begin(remade(name), NOTICE_SECONDS)
+        old = self._known.get(name)
+        self._loss.begin(remade(name), NOTICE_SECONDS, occasion=old.id if old else "")
 
 
 def remade(topic: str) -> str:

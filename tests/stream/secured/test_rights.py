@@ -68,14 +68,16 @@ def test_deleted_topics_are_reported_and_work_goes_on(pipeline):
     worker = pipeline.start()
     pipeline.send(20)
     pipeline.drained()
-    delete(pipeline, pipeline.output)
-    pipeline.send(20)
-    assert_reported(pipeline, worker, "loss", f'"{pipeline.output}" was deleted')
-    assert set(ids(pipeline.drained())) == set(range(20, 40))
+    for times in 1, 2:
+        delete(pipeline, pipeline.output)
+        pipeline.send(10)
+        assert_reported(pipeline, worker, "loss", words := f'"{pipeline.output}" was deleted')
+        assert set(ids(pipeline.drained())) == set(range(pipeline.sent - 10, pipeline.sent))
+        assert worker.output().count(words) == times
 
     delete(pipeline, pipeline.input)
     assert_stalled(pipeline, worker, "input", f'"{pipeline.input}" has been deleted')
     pipeline.create(pipeline.input, 2)
     pipeline.send(100)
-    assert set(ids(pipeline.drained(100))) == set(range(20, 140))
+    assert set(ids(pipeline.drained(100))) == set(range(30, 140))
     assert_recovers(worker)
