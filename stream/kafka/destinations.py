@@ -1,5 +1,6 @@
 """Keeps track of the topics that a producer writes, which an operator may delete at any time."""
 
+import asyncio
 from collections.abc import Collection
 
 from needrate.registry.troubles import NOTICE_SECONDS, Trouble
@@ -8,6 +9,8 @@ from .connection import KafkaBlocked, admin, lacks_right
 from .metadata import Metadata, Topic
 from .settings import Kafka
 from .topics import create
+
+_APPEAR_SECONDS = 0.1
 
 
 class Destinations:
@@ -29,6 +32,9 @@ class Destinations:
                 async with admin(self._kafka) as client:
                     await create(client, name, shape)
                 self._report_deleted(name)
+                # Its new id is what tells a later deletion from this one.
+                while not (await self._describe([name]))[name].partitions:
+                    await asyncio.sleep(_APPEAR_SECONDS)
         self.close()
 
     async def have_changed(self, topics: Collection[str]) -> bool:
