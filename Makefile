@@ -27,7 +27,7 @@ lint: install
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --upgrade pip
-	$(INSTALL) --constraint constraints.txt --editable '.[dev]'
+	$(INSTALL) --no-compile --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 $(LINKED): .venv/installed
