@@ -206,7 +206,7 @@ def evaluate(
     from needrate.pages.report import evaluation_report
     from needrate.trainer.evaluation.cases import ratings_in
     from needrate.trainer.evaluation.groups import by_group
-    from needrate.trainer.evaluation.off_policy import off_policy, propensities_in
+    from needrate.trainer.evaluation.off_policy import count_invalid, off_policy, propensities_in
     from needrate.trainer.evaluation.outcomes import Outcomes
 
     opened = open_model(model).model
@@ -224,6 +224,8 @@ def evaluate(
     if absent := outcomes.cases.absent:
         warnings.append(f"{table} lacks {', '.join(absent)}; those cells are unknown")
     propensities = propensities_in(rated.ratings)[ratings_in(rated.ratings, opened) >= 0]
+    if invalid := count_invalid(rated.ratings):
+        warnings.append(f"Propensities that are not above 0 and at most 1 are ignored: {invalid:,}")
     estimate = off_policy(outcomes, propensities)
     if not estimate and (propensities > 0).any():
         warnings.append(
@@ -268,7 +270,9 @@ def schema(model: str | None, event: str | None, output_format: str) -> None:
     """
     from needrate.scoring.schema import schema
 
-    if output_format == "avro" and event in (None, "prediction"):
+    if output_format == "avro":
+        if event not in (None, "prediction"):
+            raise click.UsageError("only predictions are written as Avro; drop --output-format")
         click.echo(json.dumps(avro_schema(), indent=2))
         return
     document = open_model(model).model.document if model else None

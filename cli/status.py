@@ -58,7 +58,7 @@ def _rollout_lines(name: str, rollout: RolloutStatus) -> Iterator[str]:
             *(f"{count:,}" for count in (figures.customers, figures.raters, figures.ratings)),
             _figure(figures.satisfaction, "+.4f"),
             _figure(figures.brier),
-            *([f"{figures.buyers:,}", _figure(figures.value)] if rollout.value_cap else []),
+            *([f"{figures.buyers:,}", _figure(figures.value, ",.2f")] if rollout.value_cap else []),
         )
         for arm, figures in rollout.arms.items()
     ]

@@ -97,13 +97,14 @@ class Retrainer:
         rows = self._rows(np.flatnonzero(kept))
         used = {name: cells for name, cells in rows.columns.items() if name not in self._unused}
         return train(
-            replace(self._tables, ratings=replace(rows, columns=used)),
+            replace(self._tables, ratings=replace(rows, columns=used), is_excerpt=bool(half_life)),
             self._settings,
             measure=False,
         )
 
     def _outcomes(self, model: Model, start: int, count: int) -> Outcomes:
-        tested = replace(self._tables, ratings=self._rows(np.arange(start, start + count)))
+        rows = self._rows(np.arange(start, start + count))
+        tested = replace(self._tables, ratings=rows, is_excerpt=True)
         earlier = self._rows(np.arange(start)) if model.document.history else None
         return Outcomes.on(model, tested, earlier)
 

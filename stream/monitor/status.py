@@ -85,16 +85,22 @@ class RolloutStatus(Uncounted):
     def outlook(self) -> str:
         if self.state != "running" or self.verdict not in ("waiting", "undecided"):
             return ""
-        ending = self.decide_by and f" If undecided, it ends at {self.decide_by:%F %R} UTC."
-        if self.share is None and ending:
-            return f"A split follows once {STAGES[0][1]} customers have rated.{ending}"
+        parts = []
+        if self.decide_by and (enough := dict(STAGES).get(self.share)):
+            then = "A split follows" if self.share is None else "Its share rises"
+            parts.append(f"{then} once {enough:,} customers have rated or bought.")
+        if not (self.decide_by and self.share is None):  # That shadow needs no verdict.
+            parts.append(self._need)
+        if self.decide_by:
+            parts.append(f"If undecided, it ends at {self.decide_by:%F %R} UTC.")
+        return " ".join(filter(None, parts))
+
+    @property
+    def _need(self) -> str:
         if self.more_customers:
             need = "At least" if self.verdict == "waiting" else "If this difference holds, about"
-            return f"{need} {self.more_customers:,} more customers are needed.{ending or ''}"
-        is_close = self.verdict == "undecided"
-        return (
-            "The arms are so close that no verdict is in sight." * is_close + (ending or "")
-        ).strip()
+            return f"{need} {self.more_customers:,} more customers are needed."
+        return "The arms are so close that no verdict is in sight." * (self.verdict == "undecided")
 
 
 class Status(BaseModel):

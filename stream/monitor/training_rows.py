@@ -13,7 +13,7 @@ from needrate.models.attributes import Attribute, Number, Tag
 from needrate.models.document import Document
 from needrate.models.listings import ListingReader, cell_of
 from needrate.models.profiles import flattened
-from needrate.models.propensities import COLUMNS, EXPLORED, PROPENSITY
+from needrate.models.propensities import COLUMNS, EXPLORED, PROPENSITY, SHOWN_AT
 from needrate.models.tags import tags_in
 from needrate.models.values import as_number, fold, to_text
 from needrate.scoring.decoding.mapping import COLUMN, FIELDS, FieldMapping
@@ -97,9 +97,9 @@ class RowWriter:
             row |= self._product_cells(scored, product) | {column: product}
         if propensity := scored.propensities.get(product):
             row |= {EXPLORED: to_text(product == scored.explored), PROPENSITY: f"{propensity:.6g}"}
+            row[SHOWN_AT] = _time_text(scored.stored_at_ms or rating.time)
             self._has_propensities = True
-        time = datetime.fromtimestamp(rating.time / 1000, UTC)
-        row[self._time] = time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        row[self._time] = _time_text(rating.time)
         row[self._customer], row[self._model.document.ratings.column] = (
             rating.customer,
             rating.label,
@@ -139,6 +139,11 @@ def added_columns(document: Document) -> tuple[str, str]:
 
     time = document.training and document.training.settings.get("time")
     return document.customer_column or unused("customer_id"), str(time or unused("rated_at"))
+
+
+def _time_text(time_ms: int) -> str:
+    time = datetime.fromtimestamp(time_ms / 1000, UTC)
+    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def _fits_a_table(cell: str) -> bool:

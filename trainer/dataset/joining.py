@@ -29,7 +29,7 @@ class Joined:
     notes: list[str]
 
 
-def join(table: Table, key: str, rated: Ids, owner: Owner) -> Joined:
+def join(table: Table, key: str, rated: Ids, owner: Owner, must_match: bool = True) -> Joined:
     if not Names(table.columns).find(key):
         raise NeedrateError(
             f'{table.source} has no column "{key}" to join on; give its id column the name that the'
@@ -39,7 +39,7 @@ def join(table: Table, key: str, rated: Ids, owner: Owner) -> Joined:
     table, notes = one_row_each(table, key)
     ids = table.columns[key]
     rows, respelled = match_ids(rated.ids, ids)
-    if rated.ids and (rows == UNKNOWN).all():
+    if must_match and rated.ids and (rows == UNKNOWN).all():
         raise NeedrateError(
             f'{source} has none of the {owner}s that were rated: its "{key}" has ids such as'
             f' "{ids[0]}", and the ratings\' such as "{rated.ids[0]}"; check --{owner}'

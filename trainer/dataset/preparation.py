@@ -57,7 +57,7 @@ def prepare(tables: Tables, settings: Settings, bins: int) -> Prepared:
         for role, name in roles.items():
             if name in names:
                 raise NeedrateError(f'"{name}" is given as both --{role} and --{option}; drop one')
-    if sources.columns.keys() >= set(propensities.COLUMNS):
+    if sources.columns.keys() >= {propensities.EXPLORED, propensities.PROPENSITY}:
         ignored |= set(propensities.COLUMNS)
     built = AttributeBuilder(catalogue, bins, notes)
     for name, column in sources.columns.items():

@@ -21,6 +21,8 @@ class Tables:
     ratings: Table
     products: Table | None = None
     customers: Table | None = None
+    is_excerpt: bool = False
+    """Of ratings that are known to join. These few may all be by new customers."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ class Sources:
         is `reserved` or in the other table, or if a model's `known` columns have it so.
         """
         ratings = tables.ratings
-        self.count = len(ratings)
+        self.count, self._must_match = len(ratings), not tables.is_excerpt
         given = filter(None, (ratings, tables.products, tables.customers))
         self.source = " + ".join(table.source for table in given)
         self.notes: list[str] = []
@@ -100,7 +102,7 @@ class Sources:
             raise NeedrateError(
                 f"--{owner}-table needs --{owner}, which names the id column of both tables"
             )
-        joined = join(table, key, rated, owner)
+        joined = join(table, key, rated, owner, self._must_match)
         self.notes += joined.notes
         rows, named = np.append(joined.rows, UNKNOWN)[rated.rows], {}
         taken, own = Names(self._reserved), Names(self.columns)

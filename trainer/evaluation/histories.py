@@ -23,13 +23,14 @@ def histories_of(
 
 
 def earlier_histories(
-    customers: Integers, products: Integers, ratings: Integers, times: Floats
+    customers: Integers, products: Integers, ratings: Integers, times: Floats, until: Floats
 ) -> Histories:
-    """For each row, what its customer had rated before."""
-    keys = customers * (len(times) + 1) + np.unique(times, return_inverse=True)[1]
+    """For each row, what its customer had rated before the row's time in `until`."""
+    ranks = np.unique(np.concatenate([times, until]), return_inverse=True)[1].reshape(2, -1)
+    keys, limits = customers * (ranks.size + 1) + ranks
     usable = np.flatnonzero((customers != UNKNOWN) & (products != UNKNOWN))
     order = usable[np.argsort(keys[usable], kind="stable")]
-    ends = np.searchsorted(keys[order], keys)
+    ends = np.searchsorted(keys[order], limits)
     counts = np.minimum(ends - np.searchsorted(customers[order], customers), MOST_EARLIER)
     rows = order[ragged(ends - counts, counts)[1]]
     return Histories(counts, products[rows], ratings[rows])

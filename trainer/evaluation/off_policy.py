@@ -3,6 +3,9 @@
 A rating counts if its product is the one that the model would have put first. It is weighted by
 one over the probability that the product was shown, so that a rarely shown one speaks for the
 visits on which it was not. This is self-normalised inverse propensity scoring.
+
+The weights are then scaled, so that each first choice counts as often as the model would make it.
+Otherwise, one that was hardly ever shown would drop out, and leave a narrow interval on the rest.
 """
 
 import math
@@ -15,7 +18,7 @@ from needrate.models.attributes import UNKNOWN, Floats, Integers
 from needrate.models.fusion import Fused
 from needrate.models.propensities import PROPENSITY
 from needrate.models.ranking.shortlists import Ranking
-from needrate.models.values import Names, as_numbers
+from needrate.models.values import Names, as_numbers, is_null
 from needrate.trainer.tables.table import Table
 
 from .cases import Cases
@@ -23,6 +26,8 @@ from .outcomes import Outcomes
 
 _Z = 1.96
 _ROWS_AT_ONCE = 2000
+_FEWEST_APART = 20
+"""Products with fewer ratings as a first choice are scaled together."""
 
 
 @dataclass(frozen=True)
@@ -36,12 +41,17 @@ class Estimate:
     """How many ratings are of the model's own first choice."""
     as_served: float
     """The share among all that have a propensity."""
+    unrated: float
+    """The share of first choices of which nothing is known. The interval allows for any rating."""
 
     def __str__(self) -> str:
         return (
             f"Had it been live, {self.satisfied:.1%} of the ratings of its first choices would be"
             f" satisfied (95% interval {self.low:.1%} to {self.high:.1%}, from {self.rows:,}"
             f" ratings). Of what was really shown, {self.as_served:.1%} were."
+        ) + bool(self.unrated) * (
+            f" For {self.unrated:.1%} of visits it would choose a product that nobody rated there;"
+            " explore more, or for longer."
         )
 
 
@@ -50,6 +60,14 @@ def propensities_in(table: Table) -> Floats:
     name = Names(table.columns).find(PROPENSITY)
     numbers = as_numbers(table.columns[name]) if name else np.full(len(table), np.nan)
     return np.where((numbers > 0) & (numbers <= 1), numbers, np.nan)
+
+
+def count_invalid(table: Table) -> int:
+    """Cells of the propensity's column that are filled in, but with no probability."""
+    cells = table.columns.get(Names(table.columns).find(PROPENSITY) or "", [])
+    return sum(not is_null(cell) for cell in cells if cell) - int(
+        (propensities_in(table) > 0).sum()
+    )
 
 
 def off_policy(outcomes: Outcomes, propensities: Floats) -> Estimate | None:
@@ -65,17 +83,28 @@ def off_policy(outcomes: Outcomes, propensities: Floats) -> Estimate | None:
     firsts = np.concatenate([_first_choices(model, cases.where(rows)) for rows in parts])
     if not (agrees := (firsts == cases.products) & (firsts != UNKNOWN)).any():
         return None
-    weights = agrees / propensities[has]
+    weights = _scaled(agrees / propensities[has], firsts)
+    unrated = max(1 - weights.sum() / (firsts != UNKNOWN).sum(), 0)
     share = float(weights @ satisfied / weights.sum())
     errors = by_customer(cases.customers, weights * (satisfied - share)) / weights.sum()
     # The sample's size is the lower of two: by its weights, and by its spread among customers.
     size = weights.sum() ** 2 / (weights**2).sum()
     if variance := float((errors**2).sum()):
         size = min(size, max(share * (1 - share) / variance, 1))
-    share, low, high, served = np.round(
-        [share, *_wilson(share, size), satisfied.mean()], 4
+    low, high = ((1 - unrated) * end for end in _wilson(share, size))
+    share, low, high, served, unrated = np.round(
+        [share, low, high + unrated, satisfied.mean(), unrated], 4
     ).tolist()
-    return Estimate(share, low, high, int(agrees.sum()), served)
+    return Estimate(share, low, high, int(agrees.sum()), served, unrated)
+
+
+def _scaled(weights: Floats, firsts: Integers) -> Floats:
+    """So that a group's add up to the number of its rows, unless all are 0."""
+    _, products = np.unique(firsts, return_inverse=True)
+    is_apart = np.bincount(products, weights > 0) >= _FEWEST_APART
+    groups = np.where(is_apart[products], products + 1, 0)
+    rows, totals = np.bincount(groups, firsts != UNKNOWN), np.bincount(groups, weights)
+    return np.asarray(weights * (rows / np.maximum(totals, 1))[groups])
 
 
 def by_customer(customers: Integers, values: Floats) -> Floats:

@@ -9,6 +9,7 @@ from needrate.models import Model, NeedrateError
 from needrate.models.attributes import UNKNOWN, Flags, Floats, Integers
 from needrate.models.decisions import RECOMMEND
 from needrate.models.document import Quality
+from needrate.models.propensities import SHOWN_AT
 from needrate.models.values import Names
 from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.dataset.times import times_of
@@ -66,8 +67,9 @@ class Outcomes:
             named = document.training.settings.get("time") if document.training else None
             note = "every customer is taken to be new; give their earlier ratings with --history"
             if time := Names(table.columns).find(str(named or "")):
-                times = times_of(table, time)[rated]
-                histories = earlier_histories(cases.customers, cases.products, ratings, times)
+                times = times_of(table, time)
+                moments = times[rated], _shown(table, times)[rated]
+                histories = earlier_histories(cases.customers, cases.products, ratings, *moments)
                 cases = replace(cases, histories=histories, slots=np.arange(len(ratings)))
                 note = "each row's history is its customer's earlier rows; --history gives another"
             cases = replace(cases, notes=(*cases.notes, note))
@@ -134,6 +136,14 @@ class Outcomes:
             recommended=_mean(self.recommends) if scale.satisfied else None,
             rightly_recommended=_mean(satisfied) if len(satisfied) else None,
         )
+
+
+def _shown(table: Table, rated: Floats) -> Floats:
+    """When each row's product was shown, or else rated. What was rated since was not known then."""
+    if not (column := Names(table.columns).find(SHOWN_AT)):
+        return rated
+    shown = times_of(table, column)
+    return np.where(np.isfinite(shown), np.minimum(shown, rated), rated)
 
 
 def accuracy(probabilities: Floats, ratings: Integers) -> float:
