@@ -15,7 +15,7 @@ from pydantic import SecretStr, ValidationError
 from needrate.models import Model, NeedrateError
 from needrate.models.errors import first_problem
 from needrate.models.queries import DEFAULT_REASONS
-from needrate.scoring.decoding.mapping import FieldMapping
+from needrate.scoring.decoding.mapping import FIELDS, FieldMapping
 from needrate.scoring.deployed import Deployed
 from needrate.store.customers import DEFAULT_EXPIRY
 from needrate.stream.kafka.settings import (
@@ -29,6 +29,8 @@ from needrate.stream.kafka.settings import (
 from needrate.stream.schemas.client import SchemaRegistry
 from needrate.stream.security import Secured
 from needrate.stream.web import Http
+
+from .variables import warn_of_misspellings
 
 if TYPE_CHECKING:
     from needrate.registry.store import Registry
@@ -158,12 +160,21 @@ def open_registry(name: str) -> "Registry":
 
 def kafka_settings(*mappings: FieldMapping) -> Kafka:
     """`mappings` are those that records will be read by."""
+    if context := click.get_current_context(silent=True):
+        warn_of_misspellings(context.command)
     schemas = None
     if url := os.environ.get(SchemaRegistry.PREFIX, "").strip():
         import_module("needrate.stream.schemas.readers")  # A missing extra must show now.
         paths = {path for mapping in mappings for path in mapping.key_paths}
-        reads_keys = paths.isdisjoint({"key:long", "key:int"})
-        schemas = _from_variables(SchemaRegistry, url=url, reads_keys=reads_keys)
+        schemas = _from_variables(
+            SchemaRegistry,
+            url=url,
+            reads_keys=paths.isdisjoint({"key:long", "key:int"}),
+            own_paths={
+                name: {path for mapping in mappings for path in mapping.whole_paths(name)}
+                for name in FIELDS
+            },
+        )
     return _from_variables(Kafka, servers=variable(Kafka.PREFIX, "host:9092"), schemas=schemas)
 
 

@@ -62,7 +62,8 @@ def connect(url: str, key: str) -> redis.Redis:
         raise NeedrateError(
             "NEEDRATE_REDIS is not a valid URL; write it as redis://[user:password@]host:port/0,"
             " redis+sentinel://host:port,host:port/SERVICE or redis+cluster://host:port,host:port."
-            " For TLS, start with rediss. Percent-encode any punctuation in the password"
+            " For TLS, start with rediss. Percent-encode any punctuation in the password, and check"
+            " the spelling of any options after the ?"
         ) from None
     return client
 
@@ -108,6 +109,11 @@ def translated_errors(client: redis.Redis) -> Iterator[None]:
         if isinstance(error, MovedError) and not isinstance(client.connection_pool, PrimaryPool):
             raise RedisRefused(
                 f"{where} is a cluster; write redis+cluster:// in NEEDRATE_REDIS"
+            ) from None
+        if re.match("(?i)unknown command .h?get", str(error)):
+            raise RedisRefused(
+                f"{where} seems to be a sentinel; write redis+sentinel://host:port/SERVICE in"
+                " NEEDRATE_REDIS"
             ) from None
         cause_of_wait = next((text for sign, text in _PASSING.items() if sign in str(error)), "")
         if cause_of_wait or isinstance(error, _IN_FAILOVER) or str(error).startswith("BUSY"):

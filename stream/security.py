@@ -48,4 +48,6 @@ def web_address(url: str) -> str:
     """Messages show it, so it must hold no secret."""
     if not url.startswith(("http://", "https://")) or "@" in url or url.count("/") < 2:
         raise ValueError("write it as https://host:port/path, and give any login by its variables")
+    if "," in url:
+        raise ValueError("give one address, such as that of a load balancer")
     return url

@@ -107,7 +107,7 @@ def test_every_variable_and_metric_is_in_the_manual():
     ]
     variables = {option.envvar for option in options if option.envvar} | {"NEEDRATE_TOKEN"}
     for kind in Kafka, SchemaRegistry:
-        names = kind.model_fields.keys() - {"servers", "schemas", "url", "reads_keys"}
+        names = kind.model_fields.keys() - {"servers", "schemas", "url", "reads_keys", "own_paths"}
         variables |= {kind.PREFIX, *(f"{kind.PREFIX}_{name.upper()}" for name in names)}
     listed = set(re.findall(r"NEEDRATE_\w+", (ROOT / "docs/settings.md").read_text()))
     assert listed == variables | {"NEEDRATE_REDIS"}

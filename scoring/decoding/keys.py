@@ -7,6 +7,7 @@ import msgspec
 
 from needrate.scoring.ids import id_text, key_text
 
+from .limits import framing_hint
 from .paths import WHOLE_EVENT, at
 
 KeyIds = Mapping[str, str]
@@ -56,6 +57,11 @@ def likely_path(key: bytes) -> str | None:
     if text.lstrip().startswith(("{", '"')) and (value := _json(key)):
         return f"key:json:{_sole(value, 'PATH')}" if isinstance(value, dict) else "key:json"
     return None
+
+
+def framing_of_key(key: bytes) -> str:
+    """Empty unless it seems to name a schema. Eight bytes are more often a long."""
+    return framing_hint(key) if len(key) != _INTEGER_BYTES["long"] else ""
 
 
 def shown(key: bytes) -> str:

@@ -11,7 +11,7 @@ from needrate.models.values import canonical, fold
 from needrate.scoring.events import Rejection
 from needrate.scoring.ids import NO_CUSTOMER
 
-from .keys import KeyIds, is_key_path, likely_path, shown
+from .keys import KeyIds, framing_of_key, is_key_path, likely_path, shown
 from .paths import at
 
 T = TypeVar("T")
@@ -75,6 +75,11 @@ class FieldMapping:
 
     def paths(self, name: str) -> tuple[str, ...]:
         return *self.fields.get(name, ()), name
+
+    def whole_paths(self, name: str) -> set[str]:
+        """From the top of a message, with or without its envelope."""
+        starts = {"", f"{self.unwrap}." if self.unwrap else ""}
+        return {start + path for start in starts for path in self.paths(name)}
 
     def admits(self, message: object) -> bool:
         return all(self.allows(path, at(message, path)) for path in self.only)
@@ -145,6 +150,8 @@ class FieldMapping:
         advice = (
             "" if path in self.key_paths else f"; for such keys, add --field customer_id={path}"
         )
+        if framing := framing_of_key(key):
+            advice = f"; {framing}"
         return f"the key {shown(key)} does not fit {' or '.join(self.key_paths)}{advice}"
 
     def _with_columns(self, profile: object, message: object) -> object:

@@ -5,7 +5,7 @@ from itertools import islice, takewhile
 
 from needrate.models.values import fold
 
-from .keys import KEY_FORMS, is_key_path, likely_path, shown
+from .keys import KEY_FORMS, framing_of_key, is_key_path, likely_path, shown
 from .limits import checked
 from .mapping import COLUMN, FIELDS, FieldMapping
 from .paths import at, paths_in
@@ -53,11 +53,13 @@ class MappingCheck:
 
     def see_text_key(self, key: bytes) -> None:
         """A key that was taken for the customer's id as it stands."""
-        if not self._odd_key and not self._mapping.key_paths and (path := likely_path(key)):
-            self._odd_key = (
-                f"Keys such as {shown(key)} are taken whole as customer ids. To read the id in"
-                f" them, add --field customer_id={path}"
-            )
+        if self._odd_key or self._mapping.key_paths:
+            return
+        taken = f"Keys such as {shown(key)} are taken whole as customer ids"
+        if advice := framing_of_key(key):
+            self._odd_key = f"{taken}, though {advice}"
+        elif path := likely_path(key):
+            self._odd_key = f"{taken}. To read the id in them, add --field customer_id={path}"
 
     def see_misfit(self, key: bytes) -> None:
         """A key that none of the key paths fits."""

@@ -15,14 +15,14 @@ from needrate.registry.store import Registry
 from needrate.rollout.join import Order
 from needrate.scoring.decoding.decoder import ProfileDecoder
 from needrate.scoring.decoding.keys import TEXT_KEY_HEADER, KeyIds, read_key
-from needrate.scoring.decoding.mapping import FIELDS, FieldMapping
+from needrate.scoring.decoding.mapping import FIELDS, SKIPPED, FieldMapping
 from needrate.scoring.decoding.mapping_check import MappingCheck
-from needrate.scoring.events import EnrichedEvent, ProfileEvent
+from needrate.scoring.events import EnrichedEvent, ProfileEvent, Rejection
 from needrate.store.customers import CustomerStore
 from needrate.store.products import ProductStore
 from needrate.stream.kafka.connection import lacks_right
 from needrate.stream.kafka.producer import now_ms
-from needrate.stream.kafka.records import milliseconds
+from needrate.stream.kafka.records import Unreadable, milliseconds
 from needrate.stream.kafka.scanning import Bookmark, scan
 from needrate.stream.kafka.settings import Kafka, Topics
 from needrate.stream.kafka.topics import describe
@@ -47,6 +47,9 @@ class Collector:
         self._model, self._kafka, self._topics = model, kafka, topics
         self._customers, self._stored = CustomerStore(registry), ProductStore(registry).records
         self._forgotten: dict[str, int] = {}
+        self._unread = Counter[str]()
+        self._examples: dict[str, str] = {}
+        """By the kind of record, why the first that could not be read was rejected."""
         self.check = MappingCheck(mapping, FIELDS)
 
     async def collect(self, since: datetime | None, bookmark: Bookmark | None = None) -> Collected:
@@ -65,6 +68,10 @@ class Collector:
                     table.add_enriched(order, enriched)
         collected = table.build(needs_visits=not bookmark)
         notes = [*collected.notes, *(f"Visits may be missing: {error}" for error in hidden)]
+        notes += [
+            f"{kind} that can't be read: {self._unread[kind]:,}. For example: {example:.300}"
+            for kind, example in self._examples.items()
+        ]
         return replace(collected, left_out=rejected + collected.left_out, notes=notes)
 
     async def _ratings(
@@ -87,6 +94,8 @@ class Collector:
                     rejected["purchases, which have no rating"] += 1
                 elif rating is not NOT_A_RATING:
                     rejected[_REASONS.get(rating.kind, "malformed")] += 1
+                    if rating.kind not in _REASONS:
+                        self._note_unread("Ratings", rating.message)
         self._forgotten = self._customers.forgotten(list({one.customer for one in valid}))
         kept = [one for one in valid if one.time > self._forgotten.get(one.customer, 0)]
         rejected["by customers who were forgotten"] = len(valid) - len(kept)
@@ -110,6 +119,9 @@ class Collector:
             async for fetched in scan(self._kafka, topic, "--input-topic"):
                 for source, all_records in fetched.items():
                     records = [record for record in all_records if record.value is not None]
+                    for record in all_records:
+                        if isinstance(record, Unreadable):
+                            self._note_unread("Visits", record.problem)
                     if topic == self._topics.feedback_topic:  # A flat rating passes for a profile.
                         records = [r for r in records if not is_rating(r.value, self._mapping)]
                     else:
@@ -132,3 +144,9 @@ class Collector:
                 customer := customer_of(event.customer_id, record.key, ids, mapping, self.check)
             ):
                 yield customer, record, event
+            elif isinstance(event, Rejection) and event.kind != SKIPPED.kind:
+                self._note_unread("Visits", event.message)
+
+    def _note_unread(self, kind: str, why: str) -> None:
+        self._unread[kind] += 1
+        self._examples.setdefault(kind, why)

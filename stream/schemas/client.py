@@ -9,7 +9,7 @@ from uuid import UUID
 
 import aiohttp
 import msgspec
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from needrate.models import NeedrateError
 from needrate.stream.security import Secured, web_address
@@ -17,6 +17,10 @@ from needrate.stream.security import Secured, web_address
 _TIMEOUT_SECONDS = 5
 _DEEPEST_REFERENCE = 30
 _MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
+_IDS = range(1, 1 << 31)
+
+OwnPaths = dict[str, set[str]]
+"""For each of needrate's own fields, where a record may have it."""
 
 
 class RegistryUnavailable(NeedrateError):
@@ -41,8 +45,11 @@ class SchemaRegistry(Secured, frozen=True):
     url: Annotated[str, AfterValidator(web_address)]
     reads_keys: bool = True
     """False where keys are Java's numbers, which start with a zero byte as a schema's id does."""
+    own_paths: OwnPaths = Field(default_factory=dict)
 
     async def fetch(self, schema_id: int | UUID) -> Schema:
+        if isinstance(schema_id, int) and schema_id not in _IDS:  # Asking would give no plain 404.
+            raise UnusableSchema(f"no schema can have the id {schema_id}")
         kind = "guids" if isinstance(schema_id, UUID) else "ids"
         return await self._resolved(f"schemas/{kind}/{schema_id}", f"schema {schema_id}", 0)
 
@@ -107,6 +114,6 @@ class SchemaRegistry(Secured, frozen=True):
         advice = {
             401: f"check {self.PREFIX}_USERNAME and _PASSWORD",
             403: "grant this user the right to read schemas, and to write the output's",
-            409: "the output's subject has another schema; delete it, or use another topic",
+            409: f"{path.removesuffix('/versions')} has another schema; use another --output-topic",
         }.get(reply.status, f"check it, and the path in {self.PREFIX}")
         raise RegistryUnavailable(f"{self._where} answered {reply.status}; {advice}")

@@ -16,8 +16,11 @@ import msgspec
 from google.protobuf import json_format, message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 from google.protobuf.descriptor_pool import DescriptorPool
+from google.protobuf.message import Message
 
-from .client import Schema, UnusableSchema
+from needrate.scoring.decoding.paths import WHOLE_EVENT, at
+
+from .client import OwnPaths, Schema, UnusableSchema
 
 _OWN_NAME = "registered.proto"
 _COMPILE_SECONDS = 30
@@ -40,7 +43,7 @@ _DECIMALS = ("confluent.type.Decimal", "google.type.Decimal")
 _to_json = msgspec.json.Encoder(decimal_format="number").encode
 
 
-def reader(schema: Schema) -> Callable[[bytes], bytes]:
+def reader(schema: Schema, own_paths: OwnPaths) -> Callable[[bytes], bytes]:
     files: dict[str, FileDescriptorProto] = {}
     _compile(_OWN_NAME, schema, files)
     pool = DescriptorPool()
@@ -65,25 +68,49 @@ def reader(schema: Schema) -> Callable[[bytes], bytes]:
             preserving_proto_field_name=True,
             descriptor_pool=pool,
         )
+        _drop_unset(message, fields, own_paths)
         return _to_json(_with_decimals(message.DESCRIPTOR, fields) if has_decimals else fields)
 
     return to_json
 
 
+def _drop_unset(message: Any, fields: dict[str, Any], own_paths: OwnPaths) -> None:
+    """A zero is no customer, product or `top`. It may be a rating, but not in a purchase."""
+    unset = {path for paths in own_paths.values() for path in paths if _is_unset(message, path)}
+    paid = (at(fields, path) for path in own_paths.get("value", set()) - unset)
+    if all(one is None for one in paid):
+        unset -= own_paths.get("rating", set())
+    for path in unset - own_paths.get("value", set()):
+        outer, _, name = path.rpartition(".")
+        if isinstance(holder := at(fields, outer or WHOLE_EVENT), dict):
+            holder.pop(name, None)
+
+
+def _is_unset(message: Any, path: str) -> bool:
+    """Only a field that is neither `optional` nor a message can be so, and yet be printed."""
+    step, _, rest = path.partition(".")
+    if not (field := message.DESCRIPTOR.fields_by_name.get(step)):
+        return False
+    value = getattr(message, step)
+    if rest:
+        return isinstance(value, Message) and _is_unset(value, rest)
+    return not field.has_presence and not value
+
+
 def _message_indexes(body: bytes) -> tuple[tuple[int, ...], int]:
     """Which of the schema's messages it is, and where it starts. They are zigzag varints."""
     numbers: list[int] = []
-    at = 0
+    end = 0
     while not numbers or len(numbers) <= numbers[0]:
         number = shift = 0
         while True:
-            number, shift, at = number | (body[at] & 0x7F) << shift, shift + 7, at + 1
-            if body[at - 1] < 0x80:
+            number, shift, end = number | (body[end] & 0x7F) << shift, shift + 7, end + 1
+            if body[end - 1] < 0x80:
                 break
             if shift > 28:
                 raise ValueError("its message index has no end")
         numbers.append(number >> 1)
-    return tuple(numbers[1:]) or (0,), at
+    return tuple(numbers[1:]) or (0,), end
 
 
 def _with_decimals(kind: Any, value: Any) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from uuid import UUID
 
 from . import avro, protobuf
-from .client import Schema, SchemaRegistry, UnusableSchema
+from .client import OwnPaths, Schema, SchemaRegistry, UnusableSchema
 
 SchemaId = int | UUID
 Reader = Callable[[bytes], bytes]
@@ -30,7 +30,8 @@ class Readers(dict[SchemaId, Reader]):
         if time.monotonic() > until:
             try:
                 schema = await self._registry.fetch(schema_id)
-                self[schema_id] = await asyncio.to_thread(_reader, schema_id, schema)
+                paths = self._registry.own_paths
+                self[schema_id] = await asyncio.to_thread(_reader, schema_id, schema, paths)
                 return
             except UnusableSchema as error:
                 if len(self._unusable) > _MOST_KEPT:
@@ -40,11 +41,13 @@ class Readers(dict[SchemaId, Reader]):
         raise UnusableSchema(cause)
 
 
-def _reader(schema_id: SchemaId, schema: Schema) -> Reader:
+def _reader(schema_id: SchemaId, schema: Schema, own_paths: OwnPaths) -> Reader:
     if schema.kind == "JSON":
         return bytes
     try:
-        return {"AVRO": avro.reader, "PROTOBUF": protobuf.reader}[schema.kind](schema)
+        if schema.kind == "PROTOBUF":
+            return protobuf.reader(schema, own_paths)
+        return avro.reader(schema)
     except OSError:  # This machine's fault, such as a full disk, and not the schema's.
         raise
     except Exception as error:

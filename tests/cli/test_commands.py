@@ -132,3 +132,17 @@ def test_a_mistake_is_one_message_and_changes_nothing(
     assert len(done.stderr.splitlines()) == 1
     assert "hunter2" not in done.stderr
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_a_misspelt_variable_is_named_but_another_programs_is_not(pipeline):
+    names = "NEEDRATE_INPUT_TOPIK", "NEEDRATE_KAFKA_PASWORD", "NEEDRATE_KAFKA_PORT"
+    done = pipeline.run("send", "-", stdin=event(0).decode(), env=dict.fromkeys(names, "x"))
+    assert done.stderr.splitlines()[:-1] == [
+        "NEEDRATE_INPUT_TOPIK is ignored; did you mean NEEDRATE_INPUT_TOPIC?",
+        "NEEDRATE_KAFKA_PASWORD is ignored; did you mean NEEDRATE_KAFKA_PASSWORD?",
+    ]
+
+
+def test_only_predictions_have_an_avro_schema():
+    done = run("schema", "--output-format=avro", "--event=feedback")
+    assert (done.returncode, done.stdout) == (2, "") and "only predictions" in done.stderr

@@ -71,3 +71,10 @@ def test_a_wrong_url_is_a_message_with_no_password(url):
     with pytest.raises(NeedrateError, match="not a valid URL") as refusal:
         Registry(url, "shop")
     assert "hush" not in str(refusal.value)
+
+
+def test_a_plain_url_for_a_sentinel_is_told_what_to_write(tmp_path):
+    with behind_sentinels(tmp_path) as replicated:
+        first = replicated.url.replace("+sentinel", "").partition(",")[0]
+        with pytest.raises(NeedrateError, match=r"seems to be a sentinel; write redis\+sentinel"):
+            Registry(first, "shop").find(None)

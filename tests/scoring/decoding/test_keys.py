@@ -4,6 +4,7 @@ import pytest
 
 from needrate.scoring.decoding.keys import likely_path, read_key
 from needrate.scoring.decoding.mapping import FieldMapping
+from needrate.scoring.decoding.mapping_check import PROFILE_FIELDS, MappingCheck
 from support.scoring import scored
 
 BIG = 2**70 + 1
@@ -78,3 +79,11 @@ def test_a_word_for_nothing_is_no_customer(word):
 
 def test_a_big_integer_id_is_exact():
     assert customer([], customer_id=BIG) == customer(["user"], user=BIG) == str(BIG)
+
+
+def test_a_key_that_names_a_schema_is_not_taken_whole_in_silence():
+    check = MappingCheck(FieldMapping(), PROFILE_FIELDS)
+    check.see_text_key(key := b"\0\0\0\0\x07\xfa\x0a")
+    for said in *check.findings(), FieldMapping({"customer_id": ["key:json:id"]}).misfit(key):
+        assert said.endswith("(7); set NEEDRATE_SCHEMA_REGISTRY")
+    assert len(check.findings()) == 1

@@ -1,6 +1,7 @@
 import json
 
 from needrate.sandbox import laptops
+from needrate.scoring.decoding.feedback import EXAMPLE
 from needrate.stream.kafka.producer import now_ms
 from needrate.trainer.tables.reading import read_table
 from needrate.trainer.tables.writing import write_table
@@ -46,6 +47,7 @@ def test_ratings_are_joined_to_earlier_profiles_in_a_table_that_trains(pipeline,
         "1 not on the model's scale",
         "1 repeated, or changed by a later one",
         "1 with no earlier profile of that customer for that product",
+        "Ratings that can't be read: 1. For example: Expected `object`, got `array`; " + EXAMPLE,
         f"Wrote 2 rows to {collected}",
     ]
     assert set(read_table(collected).columns) == {*rows[0], "rated_at", "x"}

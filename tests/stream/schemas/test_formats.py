@@ -141,6 +141,16 @@ def test_three_formats_get_the_predictions_of_json(pipeline, client, tmp_path, m
     assert b"has no schema 65536" in dict(letters[0].headers)["__connect.errors.exception.message"]
 
 
+def test_a_binary_key_that_starts_like_a_schemas_id_stops_nothing(pipeline, client):
+    keys = (701).to_bytes(8), b"\0" + b"\xff" * 15, b"\0\0\1\0\0unknown"
+    for number, key in enumerate(keys):
+        pipeline.produce([event(number)], key=key, partition=0)
+    pipeline.start()
+    assert [one.key for one in pipeline.drained(3)] == list(keys[:2])
+    (letter,) = pipeline.read(pipeline.dead_letters)
+    assert b"its key can't be read" in dict(letter.headers)["__connect.errors.exception.message"]
+
+
 def test_a_registry_is_waited_for_and_without_one_a_dead_letter_says_what_to_set(
     pipeline, client, apicurio, tmp_path
 ):
@@ -152,6 +162,11 @@ def test_a_registry_is_waited_for_and_without_one_a_dead_letter_says_what_to_set
     unaware = pipeline.start(env={"NEEDRATE_SCHEMA_REGISTRY": ""})
     says(unaware, "looks like Avro, Protobuf or JSON Schema")
     pipeline.drained(1), unaware.stop()
+    pipeline.create(pipeline.feedback, 1)
+    pipeline.produce([b'{"customer_id": 7, "rating": "Good"}'], pipeline.feedback)
+    options = "-o", tmp_path / "new.csv"
+    said = pipeline.run("collect", pipeline.name, *options, env={"NEEDRATE_SCHEMA_REGISTRY": ""})
+    assert "Visits that can't be read: 1. For example: it looks like Avro" in said.stderr
 
     state = {"secret": "another"}
 
