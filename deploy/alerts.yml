@@ -30,7 +30,7 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "Events are waiting, and nothing is being committed."}
       - alert: NeedrateTrouble
-        expr: needrate_trouble{kind=~"redis|model|heartbeat|rejects"} == 1
+        expr: needrate_trouble{kind=~"redis|model|heartbeat|rejects|joins"} == 1
         for: 1m
         labels: {severity: warning}
         annotations: {summary: "Something needs mending. The log and the dashboard say what."}

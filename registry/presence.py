@@ -40,6 +40,8 @@ class Process(BaseModel, frozen=True):
     last_event: float | None = None
     """In Unix seconds."""
     troubles: dict[str, str] = {}
+    topics: dict[str, str] = {}
+    """Its `input`, `output` or `feedback` topic."""
     heard: int = 0
     """The last heartbeat, in seconds by Redis's clock, which all machines share."""
 

@@ -17,6 +17,7 @@ Kind = Literal[
     "model",
     "heartbeat",
     "rejects",
+    "joins",
     "loss",
 ]
 
@@ -33,7 +34,8 @@ class Trouble:
     def __init__(self, kind: Kind, when_over: str = "") -> None:
         self.kind, self._when_over = kind, when_over
         self._message, self._until = "", 0.0
-        self._logged: set[tuple[str, str]] = set()
+        self._logged: set[str] = set()
+        self._occasions: set[tuple[str, str]] = set()
 
     @property
     def message(self) -> str:
@@ -43,13 +45,17 @@ class Trouble:
     def begin(self, message: str, seconds: float = math.inf, occasion: str = "") -> None:
         """`seconds` is for what has happened once, and can't be undone.
 
-        If that happens again, on another `occasion`, it is logged again.
+        Each `occasion` of that is reported once, however many notice it.
         """
-        if not self.message:
+        if (message, occasion) in self._occasions:
+            return
+        if occasion:
+            self._occasions.add((message, occasion))
+        if occasion or not self.message:
             self._logged.clear()
         self._message, self._until = message, time.monotonic() + seconds
-        if (message, occasion) not in self._logged and len(self._logged) < _MOST_LOGGED:
-            self._logged.add((message, occasion))
+        if message not in self._logged and len(self._logged) < _MOST_LOGGED:
+            self._logged.add(message)
             log.log(logging.ERROR if self.kind == "loss" else logging.WARNING, "%s", message)
 
     def end(self) -> None:

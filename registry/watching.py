@@ -20,7 +20,7 @@ from .connection import RedisRefused, RedisUnavailable, translated_errors
 from .documents import Pointer, Rollout
 from .rollouts import describe_share
 from .store import Registry
-from .troubles import Troubles
+from .troubles import Trouble, Troubles
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,8 @@ class Watcher:
         troubles: Troubles | None = None,
     ) -> None:
         troubles = troubles or Troubles()
-        self._trouble = troubles.new("redis", f'Redis has a live version of "{registry.name}"')
+        self._trouble = troubles.new("redis", "Redis answers")
+        self._unpublished = troubles.new("model", f'Redis has a live version of "{registry.name}"')
         self._refused = troubles.new("model")
         self._catalogue = catalogue
         self.deployed: Deployed | None = None
@@ -79,7 +80,7 @@ class Watcher:
                 if isinstance(error, RedisRefused) and not self.deployed:
                     raise
                 self.redis_answers = not isinstance(error, RedisUnavailable | RedisRefused)
-                self._report(f"{error}; trying again")
+                self._report(self._trouble, f"{error}; trying again")
                 self._stopping.wait(_POLL_SECONDS)
 
     def _follow(self) -> None:
@@ -106,15 +107,17 @@ class Watcher:
         if self._catalogue:
             self._catalogue.refresh()
             self._serve(self.deployed)
+        self._trouble.end()
         if deployment is None:
             self._seen = None
             self.deployed = self.deployed and replace(self.deployed, rollout=None)
             self._report(
+                self._unpublished,
                 f'no version of "{self._registry.name}" is live in Redis at'
-                f" {self._registry.address}; waiting for `needrate publish`"
+                f" {self._registry.address}; waiting for `needrate publish`",
             )
             return
-        self._trouble.end()
+        self._unpublished.end()
         if (deployment.live, deployment.running) != self._seen:
             self._deploy(deployment.live, deployment.running)
             self._seen = deployment.live, deployment.running
@@ -156,9 +159,9 @@ class Watcher:
             return None
         return Deployed(self._registry.name, pointer.version, model)
 
-    def _report(self, trouble: str) -> None:
-        if not self._trouble.message.startswith(trouble):
-            self._trouble.begin(trouble + self._fall_back())
+    def _report(self, trouble: Trouble, message: str) -> None:
+        if not trouble.message.startswith(message):
+            trouble.begin(message + self._fall_back())
 
     def _fall_back(self) -> str:
         """Carry on with the last good model, from disk if need be. Gives words that say so."""

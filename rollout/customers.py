@@ -116,6 +116,18 @@ class Customer(Struct, array_like=True, gc=False):
         self.unjoined = sorted(waiting)[-MOST_RATINGS:]
         return changes
 
+    def served_later(self, ratings: Collection[Rated]) -> int:
+        """How many of these have no prediction, though their product has been served."""
+        if not self.unjoined:
+            return 0
+        served = {product for products in self.served.values() for product in products}
+        return sum(
+            one.outcome == "no prediction"
+            and one.rated in ratings
+            and not served.isdisjoint([one.product, NO_PRODUCT])
+            for one in self.unjoined
+        )
+
     def counts(self, satisfied: Collection[str], window_ms: int) -> dict[str, int]:
         """This customer's part in the sums that rollout/counts.py reads.
 

@@ -17,14 +17,14 @@ from prometheus_client import (
 )
 
 from needrate.registry.presence import Process, Role
-from needrate.registry.troubles import STALLS, Kind, Troubles
+from needrate.registry.troubles import NOTICE_SECONDS, STALLS, Kind, Troubles
 
 from .kafka.consumer import Consumer, Lags
 from .kafka.private.faust_app import FetchApp
 
 _BEATS_AVERAGED = 5
-_FEWEST_REJECTS = 20
-_REJECTS_SECONDS = 60
+_FEWEST_JUDGED = 20
+_REJECTED = {"worker": "events", "monitor": "ratings"}
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
@@ -47,9 +47,10 @@ class Vitals:
             lambda: self.app.last_commit if self.app else 0
         )
         ProcessCollector(namespace="needrate", registry=self.registry)
-        self._events = self._rejected = 0
-        self._last_rejection, self._rejects = "", self.troubles.new("rejects")
-        self._beats = deque([(time.monotonic(), 0, 0)], _BEATS_AVERAGED + 1)
+        self._events = self._judged = self._rejected = 0
+        self._last_rejection = ""
+        self._rejects = self.troubles.new("rejects", f"Most {_REJECTED[role]} are accepted again")
+        self._beats = deque([(time.monotonic(), 0)], _BEATS_AVERAGED + 1)
 
     def counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"needrate_{name}", meaning, labels, registry=self.registry)
@@ -57,7 +58,9 @@ class Vitals:
     def gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
         return Gauge(f"needrate_{name}", meaning, labels, registry=self.registry)
 
-    def note_events(self, count: int) -> None:
+    def note_events(self, count: int, judged: int | None = None) -> None:
+        """`judged` is how many of them count toward the share that is rejected, if not all."""
+        self._judged += count if judged is None else judged
         if count:
             self._events, self._last_event = self._events + count, time.time()
 
@@ -74,13 +77,9 @@ class Vitals:
         return lags
 
     def heartbeat(self, **details: Any) -> Process:
-        self._beats.append(latest := (time.monotonic(), self._events, self._rejected))
-        seconds, events, rejected = (a - b for a, b in zip(latest, self._beats[0], strict=True))
-        if rejected >= max(_FEWEST_REJECTS, events / 2):
-            self._rejects.begin(
-                self._rejects.message or f"Most events are rejected: {self._last_rejection:.500}",
-                _REJECTS_SECONDS,
-            )
+        self._beats.append(latest := (time.monotonic(), self._events))
+        seconds, events = (a - b for a, b in zip(latest, self._beats[0], strict=True))
+        self._judge_rejects()
         return Process(
             role=self.role,
             lag=sum(filter(None, self.lags().values())),
@@ -89,6 +88,20 @@ class Vitals:
             troubles={str(kind): text for kind, text in self.troubles.current().items()},
             **details,
         )
+
+    def _judge_rejects(self) -> None:
+        """By count and not by time, so that it works in a quiet shop too."""
+        if max(self._judged, self._rejected) < _FEWEST_JUDGED:
+            return
+        if 2 * self._rejected >= self._judged:
+            message = (
+                f"Most {_REJECTED[self.role]} are rejected; mend them, or say where their fields"
+                f" are with --field. For example: {self._last_rejection:.500}"
+            )
+            self._rejects.begin(self._rejects.message or message, NOTICE_SECONDS)
+        else:
+            self._rejects.end()
+        self._judged = self._rejected = 0
 
     def exposition(self) -> bytes:
         self._lag.clear()

@@ -11,6 +11,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.errors import (
     ClusterAuthorizationFailedError,
+    CommitFailedError,
     GroupAuthorizationFailedError,
     IllegalSaslStateError,
     KafkaConnectionError,
@@ -165,6 +166,8 @@ def explain(error: BaseException, kafka: Kafka, right: str = "Read") -> Needrate
             "Kafka denies this user Write on every topic; grant it on those that are written"
             " (before Kafka 2.8, also IdempotentWrite on the cluster)"
         )
+    if isinstance(error, CommitFailedError):
+        return KafkaUnavailable("the group has given this process up; it joins again by itself")
     if is_passing(error):
         return KafkaUnavailable(
             f"can't reach Kafka at {kafka.servers} ({type(error).__name__}); check NEEDRATE_KAFKA"

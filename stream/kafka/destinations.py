@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Collection
+from contextlib import closing, suppress
 
+from needrate.models import NeedrateError
 from needrate.registry.troubles import NOTICE_SECONDS, Trouble
 
 from .connection import KafkaBlocked, admin, lacks_right
@@ -11,6 +13,7 @@ from .settings import Kafka
 from .topics import create
 
 _APPEAR_SECONDS = 0.1
+_LOOK_SECONDS = 3
 
 
 class Destinations:
@@ -36,6 +39,14 @@ class Destinations:
                 while not (await self._describe([name]))[name].partitions:
                     await asyncio.sleep(_APPEAR_SECONDS)
         self.close()
+
+    async def keep_watching(self, topics: Collection[str]) -> None:
+        """If another program makes a topic again at once, no write fails or is even slow."""
+        with closing(self._metadata):
+            while True:
+                with suppress(NeedrateError):  # An outage of Kafka is reported elsewhere.
+                    await self._describe(topics)
+                await asyncio.sleep(_LOOK_SECONDS)
 
     async def have_changed(self, topics: Collection[str]) -> bool:
         before = {name: self._known[name].id for name in topics if name in self._known}

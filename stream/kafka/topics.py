@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
 from aiokafka.admin import NewTopic
@@ -16,6 +17,8 @@ from .metadata import Metadata, Topic
 from .settings import Kafka
 
 log = logging.getLogger(__name__)
+
+_LIKENESS = 0.9
 
 
 @dataclass(frozen=True)
@@ -67,5 +70,9 @@ async def prepare_topics(
             raise lacks_right(right, "topic", topic)
         if not found[topic].partitions:
             async with admin(kafka) as client:
+                strangers = set(await client.list_topics()) - found.keys()
                 await create(client, topic, shape)
             log.info('Created the topic "%s" with %d partitions', topic, shape.partitions)
+            if not topic.startswith(tuple(f"{name}." for name in found)):
+                for meant in get_close_matches(topic, strangers, 1, _LIKENESS):
+                    log.warning('"%s" is new and empty; did you mean "%s"?', topic, meant)

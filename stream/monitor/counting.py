@@ -95,6 +95,10 @@ class FetchedEvents:
     ) -> None:
         self._scope, self._fetches = scope, fetches
         self.rejections: list[tuple[str, Rejection]] = []
+        self.usable = 0
+        """Ratings and purchases."""
+        self.early = 0
+        """New ratings that join nothing, since their product was served only afterwards."""
         self.by_customer: dict[str, list[tuple[int, int, _Event]]] = defaultdict(list)
         """Each event after its time and offset."""
         self.visitors: set[str] = set()
@@ -143,6 +147,7 @@ class FetchedEvents:
             if customer.unjoined or customer_id in new_ratings:
                 own = new_ratings.get(customer_id, [])
                 update.outcomes.update(customer.account(own, earliest, window_ms))
+                self.early += customer.served_later([rated for _, rated in own])
             if customer.ratings or customer.purchases:
                 additions.update(customer.counts(satisfied, window_ms))
             else:
@@ -185,6 +190,7 @@ class FetchedEvents:
                 self._outcomes.append((name, record.offset, Counter(lost=record.lost)))
                 continue
             event = reader.read(record)
+            self.usable += not isinstance(event, Rejection)
             if event is SKIPPED or event is NOT_A_RATING:
                 count(record.offset, "skipped")
             elif isinstance(event, Rejection):

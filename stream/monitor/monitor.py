@@ -10,8 +10,8 @@ from aiohttp import web
 from aiokafka import TopicPartition
 
 from needrate.models import NeedrateError
-from needrate.registry.connection import RedisUnavailable
-from needrate.registry.presence import keep_announcing
+from needrate.registry.connection import RedisRefused, RedisUnavailable
+from needrate.registry.presence import Process, keep_announcing, running
 from needrate.registry.store import Registry
 from needrate.registry.troubles import Trouble
 from needrate.stream.kafka.availability import KafkaWatch
@@ -50,6 +50,7 @@ class Monitor:
         self._sources = [topics.output_topic, topics.shadow, topics.feedback_topic]
         self._vitals = vitals = Vitals("monitor", registry.name)
         self._tracker = Tracker(registry, settings, vitals)
+        self._unpublished = vitals.troubles.new("model")
         self._watch = KafkaWatch(kafka, vitals.troubles)
         self._counting, self._checking, storing = (
             partial(self._retry, vitals.troubles.new("redis", "Redis answers")) for _ in range(3)
@@ -59,9 +60,9 @@ class Monitor:
         )
         self._times: dict[TopicPartition, int] = {}
         self._ratings = vitals.gauge("ratings", "What became of all ratings read.", "outcome")
-        self._is_live = self._has_started = False
+        self._is_live = self._has_started = self._redis_answers = False
         vitals.up.labels("kafka").set_function(lambda: self._watch.answers)
-        vitals.up.labels("redis").set_function(lambda: "redis" not in vitals.troubles.current())
+        vitals.up.labels("redis").set_function(lambda: self._redis_answers)
 
     def run(self) -> None:
         run_until_signalled(self._run(), self._kafka)
@@ -74,12 +75,16 @@ class Monitor:
                 vitals.add_routes(routes := web.Application(), self._unready, lambda: None)
                 address = await stack.enter_async_context(listening(routes, self._http))
                 log.info("Listening on %s", address)
-            announcing = keep_announcing(self._registry, vitals.heartbeat, vitals.troubles)
+            announcing = keep_announcing(self._registry, self._describe, vitals.troubles)
             await first_to_end(self._consume(), self._keep_checking(), announcing)
 
     async def _finish(self) -> None:
         if self._vitals.app:
             await self._vitals.app.finish()
+
+    def _describe(self) -> Process:
+        topics = {"output": self._topics.output_topic, "feedback": self._topics.feedback_topic}
+        return self._vitals.heartbeat(topics=topics)
 
     def _unready(self) -> str:
         trouble = self._vitals.troubles.current().get("redis")
@@ -87,8 +92,6 @@ class Monitor:
 
     async def _consume(self) -> None:
         await self._watch.insist(self._prepare)
-        if not await self._counting(self._registry.deployment):
-            log.warning('No version of "%s" is live; waiting for one', self._registry.name)
         while not self._is_live:
             await asyncio.sleep(0.05)
         steps = self._label, self._count
@@ -113,7 +116,6 @@ class Monitor:
         reader = self._vitals.app and self._vitals.app.reader
         assert reader
         for source, fetched in records.items():
-            self._vitals.note_events(len(fetched))
             times = (milliseconds(one.timestamp) for one in fetched[::-1] if one.value is not None)
             self._times[source] = next(times, 0) or self._times.get(source, 0)
         behind = [self._times.get(source, 0) for source, lag in reader.lags.items() if lag != 0]
@@ -139,9 +141,23 @@ class Monitor:
             await asyncio.sleep(_POLL_SECONDS)
 
     def _check(self) -> None:
-        self._is_live, self._has_started = bool(self._registry.deployment()), True
-        for outcome, count in rating_outcomes(self._registry).items():
+        registry, joins = self._registry, self._tracker.joins
+        try:
+            self._is_live = bool(registry.deployment())
+        except (RedisUnavailable, RedisRefused):
+            self._redis_answers = False
+            raise
+        self._has_started = self._redis_answers = True
+        if self._is_live:
+            self._unpublished.end()
+        else:
+            self._unpublished.begin(
+                f'No version of "{registry.name}" is live; waiting for `needrate publish`'
+            )
+        for outcome, count in (outcomes := rating_outcomes(registry)).items():
             self._ratings.labels(outcome).set(count)
+        joins.see_workers(running(registry))
+        joins.see_totals(outcomes)
         self._tracker.check_rollout()
 
     async def _retry(self, trouble: Trouble, attempt: Callable[[], object]) -> object:

@@ -22,6 +22,7 @@ from needrate.stream.vitals import Vitals
 
 from .count_store import CountStore
 from .counting import Fetched, FetchedEvents, Scope
+from .joins import JoinWatch
 from .settings import MonitorSettings
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,7 @@ class Tracker:
         self._customers = remembering and CustomerStore(registry, remembering.expiry)
         self._last_verdict: tuple[str, Outcome] | None = None
         self._quiet_until = 0.0
+        self.joins = JoinWatch(self._vitals.troubles, settings.topics.output_topic)
         self._check = MappingLog(settings.mapping, RATING_FIELDS)
 
     def count(self, fetches: Sequence[Fetched]) -> None:
@@ -66,7 +68,10 @@ class Tracker:
             if store.write(scope.id, update):
                 if lost:
                     self._report_loss(f"Redis went back to an older copy, without {lost:,} ratings")
+                judged = events.usable + len(events.rejections)
+                self._vitals.note_events(sum(len(one.records) for one in fetches), judged)
                 self._log_rejections(events)
+                self.joins.see_ratings(update.outcomes["joined"], events.early)
                 if self._customers:
                     self._customers.keep(events.visitors)
                 break
@@ -139,7 +144,7 @@ class Tracker:
     def _take(self, rollout_id: str, step: Step) -> None:
         if Rollouts(self._registry).take(rollout_id, step):
             done = f"raised to {step.share:.0%}" if step.action == "ramp" else step.action
-            log.warning("Rollout %s is %s. %s", rollout_id, done, step.cause)
+            log.warning("Rollout %s is %s: %s", rollout_id, done, step.cause)
 
     def _log_rejections(self, events: FetchedEvents) -> None:
         if events.rejections:

@@ -16,6 +16,7 @@ from needrate.store.customers import CustomerStore
 from needrate.store.following import CatalogueFollower
 from needrate.store.recalling import Recaller
 from needrate.stream.kafka.availability import KafkaWatch
+from needrate.stream.kafka.destinations import Destinations
 from needrate.stream.kafka.groups import prepare_group
 from needrate.stream.kafka.private.faust_app import FetchApp
 from needrate.stream.kafka.producer import Producer, TopicRecords
@@ -108,17 +109,26 @@ class Worker:
             self._transactions,
         )
         self._vitals.app = app
-        await first_to_end(app.run(), self._kafka.keep_probing())
+        if settings.exactly_once:
+            log.info("Exactly once: outputs and offsets commit together")
+        outputs = Destinations(settings.kafka, self._vitals.troubles.loss)
+        await first_to_end(
+            app.run(), self._kafka.keep_probing(), outputs.keep_watching(self._outputs())
+        )
 
-    async def _prepare(self) -> None:
+    def _outputs(self) -> list[str]:
         settings, topics = self._settings, self._settings.topics
         outputs = [topics.output_topic, topics.dead_letters, topics.shadow]
         if self._http:
             outputs.append(topics.http_profiles)
         if settings.writes_enriched:
             outputs.append(topics.enriched)
-        await prepare_topics(settings.kafka, [topics.input_topic], "--input-topic", outputs)
-        await prepare_group(settings.kafka, settings.group, [topics.input_topic], settings.start)
+        return outputs
+
+    async def _prepare(self) -> None:
+        settings, inputs = self._settings, [self._settings.topics.input_topic]
+        await prepare_topics(settings.kafka, inputs, "--input-topic", self._outputs())
+        await prepare_group(settings.kafka, settings.group, inputs, settings.start)
 
     async def _finish(self) -> None:
         flushing = asyncio.gather(self._writes.close(), self._feedback.close())
@@ -137,8 +147,9 @@ class Worker:
                 await scheduler.give_way()
 
     def _describe(self) -> Process:
-        live = self._watcher.deployed
+        live, topics = self._watcher.deployed, self._settings.topics
         return self._vitals.heartbeat(
+            topics={"input": topics.input_topic, "output": topics.output_topic},
             version=live.version if live else None,
             candidate=live.rollout.candidate.version if live and live.rollout else None,
             drift=self._metrics.drifts(live),

@@ -180,6 +180,21 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 3m
         exp_samples: []
+  - name: trouble with joins comes and goes
+    interval: 1m
+    input_series:
+      - {series: 'needrate_running{role="worker",model="m"}', values: '1x90'}
+      - {series: 'needrate_trouble{kind="joins"}', values: '0 1 1 0'}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 0m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 2m
+        exp_samples: [{labels: '{alertname="NeedrateTrouble"}', value: 1}]
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 3m
+        exp_samples: []
   - name: trouble with loss comes and goes
     interval: 1m
     input_series:

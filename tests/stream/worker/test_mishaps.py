@@ -68,6 +68,23 @@ def test_a_worker_that_rejects_most_events_is_not_well(pipeline):
     wait_for(lambda: status(pipeline.registry).troubles == [])
     pipeline.produce([b"{}"] * 30)
     assert_reported(pipeline, worker, "rejects", "Most events are rejected")
+    pipeline.send(100)
+    assert_recovers(worker)
+
+
+def test_an_output_that_another_program_makes_again_at_once_is_reported(pipeline):
+    worker = pipeline.start()
+    pipeline.send(10)
+    pipeline.drained()
+    worker.process.send_signal(signal.SIGSTOP)
+    delete(pipeline, pipeline.output)
+    wait_for(lambda: not pipeline.partitions(pipeline.output))
+    pipeline.create(pipeline.output, 4)
+    worker.process.send_signal(signal.SIGCONT)
+    assert_reported(pipeline, worker, "loss", f'"{pipeline.output}" was deleted')
+    pipeline.send(10)
+    assert sorted(ids(pipeline.drained())) == list(range(10, 20))
+    assert worker.output().count("was deleted") == 1
 
 
 def test_an_open_transaction_that_holds_up_the_input_is_a_stall(pipeline):

@@ -1,0 +1,50 @@
+"""Notices when ratings can't meet their predictions, though every part is running."""
+
+from collections.abc import Mapping, Sequence
+
+from needrate.registry.presence import Process
+from needrate.registry.troubles import Troubles
+from needrate.rollout.join import CLOCK_SKEW_MS
+
+_FEWEST_UNJOINED = 100
+_FEWEST_EARLY = 20
+
+
+class JoinWatch:
+    """Many ratings have no prediction after a publish, or in a split. So that alone is no sign."""
+
+    def __init__(self, troubles: Troubles, output_topic: str) -> None:
+        self._topic, self._early = output_topic, 0
+        self._elsewhere = troubles.new("joins", "A worker writes where this monitor reads")
+        self._clock, self._never = (troubles.new("joins", "Ratings join") for _ in range(2))
+
+    def see_workers(self, processes: Sequence[Process]) -> None:
+        written = [one.topics.get("output") for one in processes if one.role == "worker"]
+        if self._topic in written:
+            self._elsewhere.end()
+        elif written and all(written):  # An older worker does not say.
+            self._elsewhere.begin(
+                f'Workers write predictions to "{written[0]}", but this monitor reads'
+                f' "{self._topic}"; give both the same --output-topic'
+            )
+
+    def see_totals(self, outcomes: Mapping[str, int]) -> None:
+        if outcomes["joined"]:
+            self._never.end()
+        elif outcomes["no_prediction"] >= _FEWEST_UNJOINED:
+            self._never.begin(
+                "No rating has joined a prediction yet; unless all are older than the predictions,"
+                " check that both have the same customer and product ids"
+            )
+
+    def see_ratings(self, joined: int, early: int) -> None:
+        """`early` ones are of a product that was served to their customer, but only afterwards."""
+        self._early = 0 if joined else self._early + early
+        if self._early < _FEWEST_EARLY:
+            self._clock.end()
+        else:
+            self._clock.begin(
+                f"Ratings are dated over {CLOCK_SKEW_MS // 60_000} minutes before their"
+                " predictions, so they join none; check the clocks of the programs that write"
+                " visits and ratings"
+            )
