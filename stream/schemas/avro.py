@@ -1,7 +1,6 @@
 """From Avro's bytes to the JSON that says the same."""
 
 from collections.abc import Callable
-from io import BytesIO
 from typing import Any
 
 import fastavro
@@ -9,6 +8,7 @@ import msgspec
 import numpy as np
 from fastavro.read import LOGICAL_READERS
 
+from .avro_values import read_for
 from .client import Schema
 
 _to_json = msgspec.json.Encoder(decimal_format="number").encode
@@ -19,12 +19,13 @@ LOGICAL_READERS["string-json"] = lambda text, *_: msgspec.json.decode(text)
 
 
 def reader(schema: Schema) -> Callable[[bytes], bytes]:
-    parsed, read = _parsed(schema, {}), fastavro.schemaless_reader
+    named: dict[str, Any] = {}
+    read = read_for(_parsed(schema, named), named)
 
     def to_json(body: bytes) -> bytes:
-        value = read(stream := BytesIO(body), parsed, None)
-        if stream.tell() < len(body):
-            raise ValueError("bytes are left over")
+        value, end = read(body, 0)
+        if end != len(body):
+            raise ValueError("bytes are left over" if end < len(body) else "it is cut short")
         return _to_json(value)
 
     return to_json
