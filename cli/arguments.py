@@ -144,6 +144,7 @@ def check_output(output: Path, inputs: tuple[Path | None, ...] = ()) -> None:
 
 
 def variable(name: str, example: str) -> str:
+    warn_of_misspellings()
     if value := os.environ.get(name, "").strip():
         return value
     raise NeedrateError(
@@ -160,8 +161,6 @@ def open_registry(name: str) -> "Registry":
 
 def kafka_settings(*mappings: FieldMapping) -> Kafka:
     """`mappings` are those that records will be read by."""
-    if context := click.get_current_context(silent=True):
-        warn_of_misspellings(context.command)
     schemas = None
     if url := os.environ.get(SchemaRegistry.PREFIX, "").strip():
         import_module("needrate.stream.schemas.readers")  # A missing extra must show now.

@@ -16,8 +16,13 @@ _PREFIX = "NEEDRATE_"
 _LIKENESS = 0.85
 
 
-def warn_of_misspellings(command: click.Command) -> None:
-    known = {str(one.envvar) for one in command.params if one.envvar}
+def warn_of_misspellings() -> None:
+    """Once in a command."""
+    context = click.get_current_context(silent=True)
+    if not context or context.meta.get(__name__):
+        return
+    context.meta[__name__] = True
+    known = {str(one.envvar) for one in context.command.params if one.envvar}
     known |= {"NEEDRATE_REDIS", "NEEDRATE_TOKEN"}
     for kind in Kafka, SchemaRegistry:
         known |= {kind.PREFIX, *(f"{kind.PREFIX}_{one.upper()}" for one in kind.model_fields)}

@@ -42,6 +42,8 @@ class Process(BaseModel, frozen=True):
     troubles: dict[str, str] = {}
     topics: dict[str, str] = {}
     """Its `input`, `output` or `feedback` topic."""
+    group: str | None = None
+    """A worker's consumer group."""
     heard: int = 0
     """The last heartbeat, in seconds by Redis's clock, which all machines share."""
 

@@ -95,8 +95,8 @@ class Vitals:
             return
         if 2 * self._rejected >= self._judged:
             message = (
-                f"Most {_REJECTED[self.role]} are rejected; mend them, or say where their fields"
-                f" are with --field. For example: {self._last_rejection:.500}"
+                f"Most {_REJECTED[self.role]} are rejected; mend what sends them, or any"
+                f" --field. For example: {self._last_rejection:.500}"
             )
             self._rejects.begin(self._rejects.message or message, NOTICE_SECONDS)
         else:

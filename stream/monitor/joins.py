@@ -15,18 +15,26 @@ class JoinWatch:
 
     def __init__(self, troubles: Troubles, output_topic: str) -> None:
         self._topic, self._early = output_topic, 0
-        self._elsewhere = troubles.new("joins", "A worker writes where this monitor reads")
+        self._elsewhere = troubles.new("joins", "Workers write where this monitor reads")
         self._clock, self._never = (troubles.new("joins", "Ratings join") for _ in range(2))
 
     def see_workers(self, processes: Sequence[Process]) -> None:
-        written = [one.topics.get("output") for one in processes if one.role == "worker"]
-        if self._topic in written:
-            self._elsewhere.end()
-        elif written and all(written):  # An older worker does not say.
+        """Another group may feed another pipeline. An older worker does not name its topics."""
+        workers = [one for one in processes if one.role == "worker"]
+        groups = {one.group for one in workers if one.topics.get("output") in (self._topic, None)}
+        astray = [
+            one
+            for one in workers
+            if one.topics.get("output") not in (self._topic, None)
+            and (one.group in groups or not groups)
+        ]
+        if astray:
             self._elsewhere.begin(
-                f'Workers write predictions to "{written[0]}", but this monitor reads'
-                f' "{self._topic}"; give both the same --output-topic'
+                f'The worker {astray[0].place} writes to "{astray[0].topics["output"]}",'
+                f' but this monitor reads "{self._topic}"; give both the same --output-topic'
             )
+        elif workers:
+            self._elsewhere.end()
 
     def see_totals(self, outcomes: Mapping[str, int]) -> None:
         if outcomes["joined"]:

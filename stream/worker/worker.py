@@ -150,6 +150,7 @@ class Worker:
         live, topics = self._watcher.deployed, self._settings.topics
         return self._vitals.heartbeat(
             topics={"input": topics.input_topic, "output": topics.output_topic},
+            group=self._settings.group,
             version=live.version if live else None,
             candidate=live.rollout.candidate.version if live and live.rollout else None,
             drift=self._metrics.drifts(live),

@@ -28,6 +28,10 @@ def test_a_mistyped_topic_is_reported_and_so_is_nothing_being_published(pipeline
     assert_reported(pipeline, monitor, "joins", "give both the same --output-topic")
     worker.stop(), pipeline.start()
     assert_recovers(monitor)
+    worker = pipeline.start(f"--output-topic={pipeline.output}t")
+    assert_reported(pipeline, monitor, "joins", f":{worker.process.pid} writes to")
+    worker.stop(), pipeline.start(f"--output-topic={pipeline.output}t", f"--group={pipeline.name}")
+    assert_recovers(monitor)
 
 
 @pytest.mark.parametrize(
