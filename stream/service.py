@@ -11,6 +11,7 @@ import uvloop
 from aiokafka.errors import KafkaError
 
 from .kafka.connection import explain
+from .kafka.private.closed_socket import expect_closed_sockets
 from .kafka.settings import Kafka
 
 log = logging.getLogger(__name__)
@@ -24,6 +25,7 @@ def run_until_signalled(work: Coroutine[Any, Any, None], kafka: Kafka | None = N
     # Not asyncio.run: that waits for every task, and aiokafka's never end with the broker away.
     loop = uvloop.new_event_loop()
     asyncio.set_event_loop(loop)
+    expect_closed_sockets()
     working = loop.create_task(work)
 
     def stop() -> None:
