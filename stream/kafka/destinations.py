@@ -25,7 +25,8 @@ class Destinations:
 
     async def prepare(self, topics: Collection[str], sources: Collection[str]) -> None:
         """Create those that are missing, as they were, or else like one that is known."""
-        found = await self._describe({*topics, *sources})
+        found = await self._describe({*topics, *sources, *self._known})
+        model = next((name for name in (*sources, *found) if found[name].partitions), None)
         for name in sorted(topics):
             if found[name].is_hidden:
                 raise lacks_right("Write", "topic", name)
@@ -33,7 +34,7 @@ class Destinations:
                 if not (shape := self._known.get(name) or next(iter(self._known.values()), None)):
                     raise KafkaBlocked(f'Kafka has no topic "{name}"; create it')
                 async with admin(self._kafka) as client:
-                    await create(client, name, shape)
+                    await create(client, name, shape, model)
                 self._report_deleted(name)
                 # Its new id is what tells a later deletion from this one.
                 while not (await self._describe([name]))[name].partitions:

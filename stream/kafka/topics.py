@@ -1,24 +1,36 @@
 """Checks and creates topics."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import timedelta
 from difflib import get_close_matches
 from typing import Any
 
 from aiokafka.admin import NewTopic
-from aiokafka.errors import TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
+from aiokafka.errors import (
+    InvalidConfigurationError,
+    InvalidRequestError,
+    PolicyViolationError,
+    TopicAlreadyExistsError,
+    TopicAuthorizationFailedError,
+    for_code,
+)
 
 from needrate.models.errors import NeedrateError, suggest
 
 from .connection import KafkaBlocked, admin, lacks_right
 from .metadata import Metadata, Topic
 from .settings import Kafka
+from .topic_configs import RETENTION, WINDOW, config_choices, configs_of, retention_ms
 
 log = logging.getLogger(__name__)
 
 _LIKENESS = 0.9
+_CONFIG_REFUSALS = {
+    error.errno for error in (InvalidConfigurationError, InvalidRequestError, PolicyViolationError)
+}
 
 
 @dataclass(frozen=True)
@@ -45,9 +57,29 @@ async def require(kafka: Kafka, topic: str, flag: str) -> Topic:
     raise NeedrateError(f'Kafka has no topic "{topic}"; create it, or set {flag}{hint}')
 
 
-async def create(client: Any, topic: str, shape: Shape | Topic) -> None:
-    response = await client.create_topics([NewTopic(topic, shape.partitions, shape.replicas)])
-    _, code, reason = response.topic_errors[0]
+async def create(
+    client: Any,
+    topic: str,
+    shape: Shape | Topic,
+    model: str | None = None,
+    window: timedelta = WINDOW,
+    configs: Mapping[str, str] | None = None,
+) -> None:
+    """As safe as the topic `model`, as far as the broker allows. `configs` it must allow."""
+    copied = await configs_of(client, model) if model else {}
+    if model and not copied:
+        log.warning(
+            'Kafka does not show the settings of "%s", so "%s" can\'t copy them; check its own, or'
+            " grant DescribeConfigs",
+            model,
+            topic,
+        )
+    choices = config_choices(copied, shape.replicas, window)
+    for chosen in choices:
+        new = NewTopic(topic, shape.partitions, shape.replicas, None, {**chosen, **(configs or {})})
+        _, code, reason = (await client.create_topics([new])).topic_errors[0]
+        if code not in _CONFIG_REFUSALS:
+            break
     if code and for_code(code).retriable:
         raise for_code(code)(reason)
     if code == TopicAuthorizationFailedError.errno:
@@ -55,24 +87,58 @@ async def create(client: Any, topic: str, shape: Shape | Topic) -> None:
     if code and code != TopicAlreadyExistsError.errno:
         raise KafkaBlocked(
             f'the topic "{topic}" is missing, and can\'t be created ({reason}); create it by hand'
+            + (f", with {_listed(configs.items())}" if configs else "")
+        )
+    if not code and (refused := choices[0].items() - chosen.items()):
+        log.warning(
+            'Kafka refused %s for the new topic "%s"; set the nearest that it allows',
+            _listed(refused),
+            topic,
         )
 
 
+def _listed(configs: Iterable[tuple[str, str]]) -> str:
+    return " and ".join(sorted(map("=".join, configs)))
+
+
 async def prepare_topics(
-    kafka: Kafka, models: Sequence[str], flag: str, others: Sequence[str], right: str = "Write"
+    kafka: Kafka,
+    models: Sequence[str],
+    flag: str,
+    others: Sequence[str],
+    right: str = "Write",
+    *,
+    window: timedelta = WINDOW,
+    configs: Mapping[str, str] | None = None,
 ) -> None:
-    """Create whichever of `others` are missing, shaped like the first of `models` that exists."""
+    """Create whichever of `others` are missing, like the first of `models` that exists.
+
+    They keep their records for at least `window`, and have `configs` whatever the model has.
+    """
     found = await describe(kafka, {*models, *others})
-    shape = next((found[name] for name in models if found[name].partitions), None)
-    shape = shape or await require(kafka, models[0], flag)
+    model = next((name for name in models if found[name].partitions), models[0])
+    shape = found[model] if found[model].partitions else await require(kafka, model, flag)
     for topic in others:
         if found[topic].is_hidden:
             raise lacks_right(right, "topic", topic)
         if not found[topic].partitions:
             async with admin(kafka) as client:
                 strangers = set(await client.list_topics()) - found.keys()
-                await create(client, topic, shape)
+                await create(client, topic, shape, model, window, configs)
             log.info('Created the topic "%s" with %d partitions', topic, shape.partitions)
             if not topic.startswith(tuple(f"{name}." for name in found)):
                 for meant in get_close_matches(topic, strangers, 1, _LIKENESS):
                     log.warning('"%s" is new and empty; did you mean "%s"?', topic, meant)
+
+
+async def warn_of_short_retention(kafka: Kafka, topics: Iterable[str], window: timedelta) -> None:
+    """An existing topic's retention is its owner's choice, which may be a legal one."""
+    async with admin(kafka) as client:
+        for topic in topics:
+            kept = (await configs_of(client, topic)).get(RETENTION)
+            if kept and retention_ms(kept) < (wanted := window // timedelta(milliseconds=1)):
+                log.warning(
+                    '"%s" keeps records for less than --window, so they may be gone before they'
+                    " are joined; raise its %s from %s to %d",
+                    *(topic, RETENTION, kept, wanted),
+                )
