@@ -18,7 +18,7 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "The monitor is gone, so ratings and updates are not being read."}
       - alert: NeedrateStalled
-        expr: needrate_trouble{kind=~"kafka|input|output|commit|schemas"} == 1
+        expr: needrate_trouble{kind=~"kafka|input|output|commit|schemas|store"} == 1
         for: 1m
         labels: {severity: critical}
         annotations: {summary: "The stream has stopped. The log and the dashboard give the cause."}

@@ -13,6 +13,7 @@ Kind = Literal[
     "output",
     "commit",
     "schemas",
+    "store",
     "redis",
     "model",
     "heartbeat",
@@ -21,7 +22,7 @@ Kind = Literal[
     "loss",
 ]
 
-STALLS: frozenset[Kind] = frozenset({"kafka", "input", "output", "commit", "schemas"})
+STALLS: frozenset[Kind] = frozenset({"kafka", "input", "output", "commit", "schemas", "store"})
 """These stop a stream."""
 NOTICE_SECONDS = 600
 
@@ -76,5 +77,5 @@ class Troubles:
     def current(self) -> dict[Kind, str]:
         found = {one.kind: message for one in self._all[::-1] if (message := one.message)}
         # With Kafka away, all else that concerns it only follows from that.
-        hidden = STALLS - {"kafka", "schemas"} if "kafka" in found else ()
+        hidden = STALLS - {"kafka", "schemas", "store"} if "kafka" in found else ()
         return {kind: message for kind, message in reversed(found.items()) if kind not in hidden}
