@@ -17,7 +17,7 @@ import orjson
 from needrate.models import Model
 from needrate.sandbox.processes import Child
 
-from .rig import NAME, CouponRig, data_folder, rigged
+from .rig import AUTHORIZATION, NAME, CouponRig, data_folder, rigged
 
 PRODUCTS = 10_000
 CHEAP_EVENTS = 20_000
@@ -40,7 +40,9 @@ async def _probe_and_stop(worker: Child, bodies: list[bytes]) -> tuple[list[floa
     """Posts all bodies at once. Gives the seconds that each probe took, and that SIGTERM did."""
     address = re.findall(r"Listening on (\S+)", worker.output())[0]
     connector = aiohttp.TCPConnector(limit=0, force_close=True)
-    async with aiohttp.ClientSession(address, connector=connector) as session:
+    async with aiohttp.ClientSession(
+        address, connector=connector, headers=AUTHORIZATION
+    ) as session:
 
         async def post(body: bytes) -> None:
             async with session.post("/predict", data=body) as answer:

@@ -25,7 +25,7 @@ from needrate.store.records import Fact
 from needrate.stream.kafka.producer import now_ms
 
 from .requests import port_of, timed_requests
-from .rig import NAME, Record, Rig, compare
+from .rig import AUTHORIZATION, NAME, Record, Rig, compare
 
 RATINGS = 30
 REQUESTS_A_SECOND = 200
@@ -69,7 +69,7 @@ def events(rig: Rig, customers: int, with_profile: bool) -> Iterator[Record]:
 
 def post(worker: Child, path: str, body: object) -> Any:
     connection = http.client.HTTPConnection(LOOPBACK, port_of(worker))
-    connection.request("POST", path, orjson.dumps(body))
+    connection.request("POST", path, orjson.dumps(body), AUTHORIZATION)
     answer = connection.getresponse()
     assert answer.status == 200, answer.read()
     return orjson.loads(answer.read())

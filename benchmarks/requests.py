@@ -13,11 +13,15 @@ import uvloop
 
 from needrate.sandbox.processes import LOOPBACK, Child
 
-from .rig import CouponRig, data_folder, rigged
+from .rig import TOKEN, CouponRig, data_folder, rigged
 
 BACKLOG = 1_000_000
 CONNECTIONS = 32
 SECONDS = 10
+HEAD = (
+    f"POST /predict HTTP/1.1\r\nHost: worker\r\nAuthorization: Bearer {TOKEN}\r\n"
+    "Content-Length: %d\r\n\r\n"
+).encode()
 
 
 async def timed_requests(port: int, bodies: Iterator[bytes], rate: int | None) -> list[float]:
@@ -34,8 +38,7 @@ async def timed_requests(port: int, bodies: Iterator[bytes], rate: int | None) -
             if (early := began + due - time.perf_counter()) > 0:
                 await asyncio.sleep(early)
             body = next(bodies)
-            head = b"POST /predict HTTP/1.1\r\nHost: worker\r\nContent-Length: %d\r\n\r\n"
-            writer.write(head % len(body) + body)
+            writer.write(HEAD % len(body) + body)
             answer = await reader.readuntil(b"\r\n\r\n")
             assert answer.startswith(b"HTTP/1.1 200"), answer
             await reader.readexactly(int(answer.split(b"Content-Length: ")[1].split()[0]))

@@ -4,6 +4,7 @@ import asyncio
 import io
 import os
 import random
+import secrets
 import signal
 import subprocess
 import sys
@@ -37,6 +38,8 @@ from . import peers, suite
 NAME = "coupon"
 PARTITIONS = 8
 ROOT = Path(__file__).parent.parent
+TOKEN = secrets.token_hex(16)
+AUTHORIZATION = {"Authorization": f"Bearer {TOKEN}"}
 
 Record = tuple[bytes, bytes]
 
@@ -51,7 +54,10 @@ class Rig:
         self.registry = Registry(servers.redis, NAME)
         self.registry.publish(model)
         self.where = {"bootstrap.servers": servers.kafka, "log_level": 3}
-        self.variables = {"NEEDRATE_CACHE_DIR": str(folder), **servers.variables()}
+        self.variables = servers.variables() | {
+            "NEEDRATE_CACHE_DIR": str(folder),
+            "NEEDRATE_TOKEN": TOKEN,
+        }
         self._numbers = count()
 
     def topic(self, records: Iterable[Record] = ()) -> str:

@@ -16,7 +16,7 @@ from .arguments import FILE, setting
 
 @click.command()
 def sandbox() -> None:
-    """Run Kafka and Redis on loopback until Ctrl-C. Prints the variables that name them."""
+    """Run Kafka and Redis on loopback until Ctrl-C. Prints their addresses, and a new token."""
     from needrate.sandbox.servers import sandbox
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache, partial
 from typing import Any
+from urllib.parse import parse_qsl
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -24,10 +25,12 @@ from needrate.store.customers import CustomerStore
 from needrate.store.following import CatalogueFollower
 from needrate.store.progress import describe_counts
 from needrate.store.records import Record
+from needrate.stream.access import NEEDS_TOKEN
+from needrate.stream.connections import read_body
 from needrate.stream.monitor.count_store import CountStore, IntervalPoint
 from needrate.stream.monitor.status import describe_outcomes, rollouts, status
 from needrate.stream.service import run_until_signalled
-from needrate.stream.web import NOT_PRIVATE, Http, is_loopback, listening
+from needrate.stream.web import Http, listening
 
 from .rendering import Axis, render
 
@@ -61,7 +64,8 @@ class Dashboard:
         app.router.add_get("/", self._route(self._page, trouble="dashboard.html"))
         app.router.add_get("/model", self._route(self._model_part))
         app.router.add_get("/standing", self._route(self._status))
-        app.router.add_post("/answer", self._route(self._answer, http=http))
+        app.router.add_post("/answer", self._route(self._answer, has_token=bool(http.token)))
+        app.router.add_get("/healthz", _health)
         app.router.add_get(
             "/dashboard.js", self._route(lambda _: render("dashboard.js"), "javascript")
         )
@@ -73,16 +77,16 @@ class Dashboard:
         self,
         show: Callable[[Form], str],
         kind: str = "html",
-        http: Http | None = None,
+        has_token: bool = False,
         trouble: str = "trouble.html",
     ) -> Handler:
         explain = partial(render, trouble, name=self._registry.name)
 
         async def handle(request: web.Request) -> web.Response:
-            form = {name: str(value) for name, value in (await request.post()).items()}
+            form = dict(parse_qsl((await read_body(request)).decode(errors="replace")))
             try:
-                if http and form.get("customer_id", "").strip() and not _may_see(request, http):
-                    text, code = explain(trouble=NOT_PRIVATE), 403
+                if form.get("customer_id", "").strip() and not has_token:
+                    text, code = explain(trouble=NEEDS_TOKEN), 403
                 else:
                     text, code = await asyncio.to_thread(show, form), 200
             except NeedrateError as error:
@@ -168,9 +172,8 @@ class Dashboard:
         )
 
 
-def _may_see(request: web.Request, http: Http) -> bool:
-    """A page on another site can point its own name at loopback, but can't hide that name."""
-    return bool(http.token) or (http.is_private and is_loopback(request.url.host or ""))
+async def _health(_: web.Request) -> web.Response:
+    return web.Response(text="ok\n")
 
 
 def _chart(points: list[IntervalPoint]) -> dict[str, Any]:

@@ -79,6 +79,7 @@ def run_demo(seconds: float, say: Say) -> None:
         start("monitor", "Assigned partitions", "--remember")
         address = start("dashboard", "/\n", "--http-port=0").output().split()[-1]
         say(f"The dashboard is at {address} while the demo runs; --seconds 600 gives time to look.")
+        say(f"Its password is {servers.token}, with any user name.")
         try:
             asyncio.run(shop.trade(seconds))
         except TimeoutError:

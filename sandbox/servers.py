@@ -2,13 +2,14 @@
 
 import asyncio
 import base64
+import secrets
 import signal
 import subprocess
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -120,9 +121,14 @@ class KafkaBroker(Server):
 class Servers:
     kafka: str
     redis: str
+    token: str = field(default_factory=lambda: secrets.token_hex(16))
 
     def variables(self) -> dict[str, str]:
-        return {"NEEDRATE_KAFKA": self.kafka, "NEEDRATE_REDIS": self.redis}
+        return {
+            "NEEDRATE_KAFKA": self.kafka,
+            "NEEDRATE_REDIS": self.redis,
+            "NEEDRATE_TOKEN": self.token,
+        }
 
 
 @contextmanager

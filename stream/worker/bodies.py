@@ -7,19 +7,14 @@ from aiohttp import web
 
 from needrate.scoring.decoding.nonfinite import with_nulls
 from needrate.scoring.events import Rejection
-from needrate.stream.web import refusal
+from needrate.stream.access import Refused as Refused
+from needrate.stream.connections import read_body
 
-MOST_BODY_BYTES = 1 << 20
 MOST_EVENTS = 1000
 
 _STATUSES = {"EventTooLarge": 413, "PredictionTooLarge": 413, "ScoringFailed": 500}
 
 _decode_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
-
-
-class Refused(Exception):
-    def __init__(self, status: int, kind: str, message: str) -> None:
-        self.response = refusal(status, kind, message)
 
 
 def no_model() -> Refused:
@@ -33,12 +28,7 @@ def refused(rejection: Rejection, number: int, is_list: bool) -> Refused:
 
 async def events_of(request: web.Request) -> tuple[list[bytes], bool]:
     """And whether they came as a list."""
-    try:
-        body = (await request.read()).removeprefix(codecs.BOM_UTF8)
-    except web.HTTPRequestEntityTooLarge:
-        raise Refused(413, "BodyTooLarge", f"the body is over {MOST_BODY_BYTES} bytes") from None
-    except (web.RequestPayloadError, ConnectionError):
-        raise Refused(400, "NotJson", "the body is cut short or wrongly compressed") from None
+    body = (await read_body(request)).removeprefix(codecs.BOM_UTF8)
     if not body.lstrip().startswith(b"["):
         return [body], False
     try:

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from prometheus_client import Counter
 
 from needrate.registry.cache import Cache
 from needrate.registry.presence import Process, keep_announcing
@@ -15,6 +16,7 @@ from needrate.registry.watching import Watcher
 from needrate.store.customers import CustomerStore
 from needrate.store.following import CatalogueFollower
 from needrate.store.recalling import Recaller
+from needrate.stream.access import NEEDS_TOKEN, Refused
 from needrate.stream.kafka.availability import KafkaWatch
 from needrate.stream.kafka.destinations import Destinations
 from needrate.stream.kafka.groups import prepare_group
@@ -24,9 +26,8 @@ from needrate.stream.kafka.records import Handled, Records
 from needrate.stream.kafka.topics import prepare_topics
 from needrate.stream.kafka.transactions import Transactions
 from needrate.stream.service import first_to_end, run_until_signalled
-from needrate.stream.web import NOT_PRIVATE, Http, listening, refusal
+from needrate.stream.web import Http, listening
 
-from .bodies import MOST_BODY_BYTES
 from .feedback import FeedbackRequests
 from .metrics import Metrics
 from .outputs import RecordScorer
@@ -68,7 +69,6 @@ class Worker:
             recall,
         )
         self._feedback = FeedbackRequests(settings, self._metrics, lambda: self._watcher.deployed)
-        self._is_exposed = bool(settings.remember and http and not http.is_private)
         self._scheduler = Scheduler()
         vitals.up.labels("kafka").set_function(lambda: self._kafka.answers)
         vitals.up.labels("redis").set_function(lambda: self._watcher.redis_answers)
@@ -85,8 +85,8 @@ class Worker:
             if self._http:
                 address = await stack.enter_async_context(listening(self._routes(), self._http))
                 log.info("Listening on %s", address)
-            if self._is_exposed:
-                log.warning("/predict is refused: %s", NOT_PRIVATE)
+                if self._settings.remember and not self._http.token:
+                    log.warning("/predict and /feedback are refused: %s", NEEDS_TOKEN)
             announcing = keep_announcing(self._registry, self._describe, self._vitals.troubles)
             await first_to_end(
                 self._watcher.run(), self._consume(), announcing, asyncio.shield(scoring)
@@ -157,9 +157,13 @@ class Worker:
         )
 
     def _routes(self) -> web.Application:
-        app = web.Application(client_max_size=MOST_BODY_BYTES)
-        app.router.add_post("/predict", self._timed(self._predict))
-        app.router.add_post("/feedback", self._timed(self._feedback.take))
+        app = web.Application()
+        predict: Handler = self._requests.predict
+        if self._settings.remember:
+            predict = self._only_with_token(predict, self._metrics.requests)
+        feedback = self._only_with_token(self._feedback.take, self._metrics.feedback)
+        app.router.add_post("/predict", self._timed(predict))
+        app.router.add_post("/feedback", self._timed(feedback))
         self._vitals.add_routes(
             app,
             lambda: "" if self._watcher.deployed else "no model is loaded",
@@ -175,8 +179,11 @@ class Worker:
 
         return timed
 
-    async def _predict(self, request: web.Request) -> web.Response:
-        if self._is_exposed:
-            self._metrics.requests.labels(403).inc()
-            return refusal(403, "Forbidden", NOT_PRIVATE)
-        return await self._requests.predict(request)
+    def _only_with_token(self, handle: Handler, statuses: Counter) -> Handler:
+        """If there is a token, `listening` checks it."""
+
+        async def forbid(_: web.Request) -> web.StreamResponse:
+            statuses.labels(403).inc()
+            raise Refused(403, "Forbidden", NEEDS_TOKEN)
+
+        return handle if self._http and self._http.token else forbid

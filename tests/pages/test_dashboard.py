@@ -17,7 +17,7 @@ from needrate.store.records import Fact
 from needrate.stream.monitor.count_store import CountStore
 from support import books, paper, shop
 from support.browsing import assert_fits, text
-from support.pipeline import Pipeline, address, event, fetch, wait_for
+from support.pipeline import TOKEN, Pipeline, address, event, fetch, wait_for
 
 pytestmark = pytest.mark.xdist_group("browsers")
 
@@ -61,7 +61,7 @@ def own(servers, tmp_path):
 def test_the_page_is_true_through_trouble_new_versions_and_a_rollout(own, browser):
     registry, rollouts = own.registry, Rollouts(own.registry)
     registry.publish(with_markup(0), activate=False)
-    browser.get(address(dashboard := start(own)))
+    browser.get(address(dashboard := start(own, NEEDRATE_TOKEN="")))
     assert "needrate activate" in text(browser, "#trouble")
     assert_fits(browser, "error")
     registry.activate(1)
@@ -122,7 +122,7 @@ def test_a_stored_customer_gets_their_list_and_experts_can_be_singled_out(own, b
 
     own.registry.publish(books.model())
     CustomerStore(own.registry).add({"c-1": [Fact(1, 0, "rating", "b0", "5")]})
-    browser.get(address(start(own)))
+    browser.get(address(start(own)).replace("//", f"//anyone:{TOKEN}@"))
     predict(browser, customer_id="c-1")
     shows(browser, "#answer", "you rated The Last Alibi 5")
     assert "The Last Alibi: rated 5" in text(browser, "#answer")

@@ -22,6 +22,7 @@ def test_the_demo_changes_a_visitors_list_judges_a_rollout_and_cleans_up(tmp_pat
         assert f"stars  {found[1]}\n" in done.stdout[: found.start()]
         assert f"stars  {found[1]}\n" not in done.stdout[found.end() :]
     assert re.search("version 1.*has promoted it.*by version 2", done.stdout, re.DOTALL)
+    assert re.search("Its password is [0-9a-f]{32}", done.stdout)
     assert not list(tmp_path.iterdir())
 
 
@@ -32,7 +33,8 @@ def test_the_servers_die_with_the_command(tmp_path, how):
         [*NEEDRATE, "sandbox"], stdout=subprocess.PIPE, text=True, env=env
     ) as box:
         ports = [int(re.search(r"127.0.0.1:(\d+)", box.stdout.readline())[1]) for _ in range(2)]
+        token = box.stdout.readline()
         running = all(map(listens, ports))
         box.send_signal(how)
-    assert running
+    assert running and re.fullmatch("export NEEDRATE_TOKEN=[0-9a-f]{32}\n", token)
     wait_for(lambda: not any(map(listens, ports)) and not list(tmp_path.iterdir()))

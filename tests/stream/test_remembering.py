@@ -265,20 +265,3 @@ def test_collect_writes_what_was_really_used(pipeline, tmp_path):
         (CUSTOMER, "41", "Leeds", None, "28.5", "4"),
     ]
     assert all(row["time"].endswith("Z") and row["genres"] for row in rows.values())
-
-
-def test_without_a_token_stored_customers_are_served_only_on_loopback(pipeline):
-    load(pipeline)
-
-    def status(command, host, headers=None, **env):
-        options = ["--remember"] * (command == "serve")
-        child = pipeline.start(
-            *options, f"--http-host={host}", command=command, env=env, wait_for="http://"
-        )
-        if command == "dashboard":
-            return fetch(child, "/answer", f"customer_id={CUSTOMER}".encode(), headers)[0]
-        return fetch(child, "/predict", b'{"customer_id": 1}', headers)[0]
-
-    assert status("serve", "0.0.0.0") == status("dashboard", "0.0.0.0") == 403
-    assert status("dashboard", "127.0.0.1", {"Host": "shop.example"}) == 403
-    assert status("dashboard", "0.0.0.0", {"Authorization": "Bearer a"}, NEEDRATE_TOKEN="a") == 200

@@ -25,6 +25,7 @@ from needrate.stream.kafka.settings import Kafka
 from support.paper import CUSTOMER
 
 NEEDRATE = [sys.executable, "-m", "needrate.cli"]
+TOKEN = "a-token-for-tests"
 
 
 def run(*arguments, env=None, stdin=None, cwd=None):
@@ -63,9 +64,12 @@ def address(child):
 
 
 def fetch(child, path, body=None, headers=None, timeout=120):
-    """The status and text of an answer from a process's HTTP port."""
+    """The status and text of an answer. TOKEN is sent, unless `Authorization` is given or None."""
+    headers = {"Authorization": f"Bearer {TOKEN}"} | (headers or {})
     request = urllib.request.Request(
-        (child if isinstance(child, str) else address(child)) + path, body, headers or {}
+        (child if isinstance(child, str) else address(child)) + path,
+        body,
+        {name: value for name, value in headers.items() if value is not None},
     )
     try:
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -119,6 +123,7 @@ class Pipeline:
             "NEEDRATE_CUSTOMER_TOPIC": self.customers,
             "NEEDRATE_PRODUCT_TOPIC": self.products,
             "NEEDRATE_CACHE_DIR": str(folder / "cache"),
+            "NEEDRATE_TOKEN": TOKEN,
             "NEEDRATE_HTTP_PORT": "0",
             "NEEDRATE_MONITOR_HTTP_PORT": "0",
         }
