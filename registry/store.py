@@ -4,6 +4,7 @@ import getpass
 import os
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -119,7 +120,8 @@ class Registry:
             return version.version, problems
 
         number, problems = self.atomically(change)
-        with translated_errors(self.client):
+        # The version is stored by now, and this list only serves to suggest names.
+        with suppress(NeedrateError), translated_errors(self.client):
             for_any_key(self.client).sadd(NAMES_KEY, self.name)
         if problems and not force:
             raise Gated(self.name, number, problems)

@@ -1,9 +1,14 @@
 """The writes of one change to the registry, which are made together or not at all."""
 
+import time
 from typing import Any
 
 import msgspec
+import redis
 
+from needrate.models.errors import NeedrateError
+
+from .connection import RedisUnavailable, translated_errors
 from .documents import (
     Action,
     Change,
@@ -35,6 +40,8 @@ return 1
 _ROLLBACKS_REMEMBERED = 100
 _ROLLOUTS_KEPT = 1000
 _REPLICA_WAIT_MS = 300
+_SETTLE_SECONDS = 30
+_RETRY_SECONDS = 0.2
 _STOPS: dict[State, Action] = {
     "paused": "pause",
     "promoted": "promote",
@@ -50,6 +57,7 @@ class Transaction:
         self._client, self._keys, self._actor = client, keys, actor
         stored, last = (client.get(key) or b"" for key in (keys.deployment, keys.last_version))
         self._seen = stored.decode(), client.hlen(keys.versions), last.decode()
+        self._history_length = client.llen(keys.history)
         self._commands: list[list[str]] = []
         self.deployment = Deployment.model_validate_json(stored) if stored else None
         self.last_version = int(last or 0)
@@ -59,18 +67,51 @@ class Transaction:
 
     def commit(self) -> bool:
         """Gives False, and writes nothing, if someone else has written since this began."""
-        if not (commands := self._commands):
+        if not self._commands:
             return True
-        own = self._keys
-        keys = [own.deployment, own.versions, own.last_version]
+        try:
+            return self._send(isinstance(self._client.connection_pool, PrimaryPool))
+        except (redis.ConnectionError, redis.TimeoutError, redis.InvalidResponse):
+            return self._settle()
+
+    def _send(self, waits_for_replica: bool = False) -> bool:
+        commands = self._commands
+        keys = [self._keys.deployment, self._keys.versions, self._keys.last_version]
         keys += {key for name, key, *_ in commands if name != "PUBLISH"}
-        stores_model = ["HSET", own.models] in [command[:2] for command in commands]
+        stores_model = ["HSET", self._keys.models] in [command[:2] for command in commands]
         packed = msgspec.msgpack.encode((self._seen, stores_model, commands))
         with self._client.pipeline(transaction=False) as requests:
             requests.eval(_COMMIT, len(keys), *keys, packed)
-            if isinstance(self._client.connection_pool, PrimaryPool):
+            if waits_for_replica:
                 requests.wait(1, _REPLICA_WAIT_MS)  # So that a failover is unlikely to undo it.
-            return bool(requests.execute()[0])
+            # A managed Redis may lack WAIT, and the change is made all the same.
+            outcome = requests.execute(raise_on_error=False)[0]
+        if isinstance(outcome, Exception):
+            raise outcome
+        return bool(outcome)
+
+    def _settle(self) -> bool:
+        """The answer was lost. Whoever heard "failed" would repeat a rollback, and go back twice.
+
+        The first request may still be on its way, but the script lets only one of the two write.
+        """
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        while True:
+            try:
+                with translated_errors(self._client):
+                    return self._is_in_history() or self._send() or self._is_in_history()
+            except NeedrateError as error:
+                if time.monotonic() > deadline or not isinstance(error, RedisUnavailable):
+                    raise type(error)(
+                        f"{error}. The change may have been made: see `needrate versions` before"
+                        " you repeat it"
+                    ) from None
+            time.sleep(_RETRY_SECONDS)
+
+    def _is_in_history(self) -> bool:
+        history = self._keys.history
+        added = self._client.lrange(history, self._history_length, -1)
+        return any(["RPUSH", history, entry.decode()] in self._commands for entry in added)
 
     def record(
         self, action: Action, version: int, cause: str = BY_HAND, rollout: str | None = None
