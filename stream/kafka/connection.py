@@ -27,6 +27,7 @@ from aiokafka.protocol.metadata import MetadataRequest
 from needrate.models import NeedrateError
 
 from .private.oauth import TokenRefused
+from .private.request_size import limit_requests
 from .private.sender import stop_sending
 from .settings import Kafka
 from .tokens import NoToken
@@ -34,6 +35,8 @@ from .tokens import NoToken
 CONNECT_SECONDS = 8
 ACKNOWLEDGE_SECONDS = 12
 _CLOSE_SECONDS = 1
+
+limit_requests()  # Here, since every module that makes a producer imports this one.
 
 
 class KafkaUnavailable(NeedrateError):

@@ -30,6 +30,7 @@ from .destinations import Destinations
 from .partitioning import partitions_for
 from .private.errors import InvalidRecord
 from .private.record_batch import RecordBatch
+from .private.request_size import MOST_BATCH_BYTES
 from .record_format import ProducerRecord
 from .settings import METADATA_SECONDS, Kafka
 
@@ -217,6 +218,8 @@ class Producer:
             # A topic that was made again may have fewer partitions.
             number = to.partition % len(await self._producer.partitions_for(topic))
             try:
+                if batch.size() > MOST_BATCH_BYTES:
+                    raise MessageSizeTooLargeError
                 await (await self._producer.send_batch(batch, topic, partition=number))
             except (MessageSizeTooLargeError, RecordListTooLargeError, InvalidRecord) as error:
                 self._narrow(delivery, topic, queue, batch, error)
