@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -37,16 +37,24 @@ Lags = dict[TopicPartition, int | None]
 """How many offsets remain in each partition, as of the broker's last answer, if any."""
 
 
-def transcoder_for(kafka: Kafka) -> "Transcoder | None":
+def transcoder_for(kafka: Kafka, update_topics: Collection[str] = ()) -> "Transcoder | None":
     if kafka.schemas is None:
         return None
     from .transcoding import Transcoder  # Its libraries are an extra.
 
-    return Transcoder(kafka.schemas)
+    return Transcoder(kafka.schemas, update_topics)
 
 
 class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
-    def __init__(self, kafka: Kafka, troubles: Troubles | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        kafka: Kafka,
+        troubles: Troubles | None = None,
+        *,
+        update_topics: Collection[str] = (),
+        **options: Any,
+    ) -> None:
+        """A record on `update_topics` changes only the fields that it has."""
         super().__init__(
             **kafka.client_options(),
             enable_auto_commit=False,
@@ -66,7 +74,7 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
         """Since when fetches have brought nothing."""
         self.metadata = Metadata(kafka)
         self._is_patient, troubles = bool(troubles), troubles or Troubles()
-        self._loss, self._transcoder = troubles.loss, transcoder_for(kafka)
+        self._loss, self._transcoder = troubles.loss, transcoder_for(kafka, update_topics)
         self._no_schemas = troubles.new("schemas", "The Schema Registry answers")
         self._identified = -math.inf
         self._rewinding: dict[TopicPartition, asyncio.Task[None]] = {}

@@ -1,77 +1,99 @@
 """From Protobuf's bytes, in Confluent's framing, to the JSON that says the same."""
 
-import re
-import subprocess
-import sys
-import tempfile
-from base64 import b64decode, b64encode
+from base64 import b64decode
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from functools import cache
-from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import msgspec
 from google.protobuf import json_format, message_factory
-from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.descriptor_pool import DescriptorPool
-from google.protobuf.message import Message
+from google.protobuf.message import DecodeError, Message
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from needrate.scoring.decoding.paths import WHOLE_EVENT, at
 
-from .client import OwnPaths, Schema, UnusableSchema
+from .client import OwnPaths, Schema
+from .decimals import VARIABLE_SCALE, exact, from_unscaled
+from .message_indexes import names_at, read_indexes
+from .protobuf_updates import UpdateFields, give_presence
+from .protoc import compile_into, lists_map_entries, messages_in
 
 _OWN_NAME = "registered.proto"
-_COMPILE_SECONDS = 30
-# A registry knows these without being told, so no schema lists them among its references.
-_BUILT_IN = {
-    "confluent/type/decimal.proto": """syntax = "proto3"; package confluent.type;
-        message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }""",
-    "confluent/meta.proto": """syntax = "proto3"; package confluent;
-        import "google/protobuf/descriptor.proto";
-        message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3; }
-    """
-    + "".join(
-        f"extend google.protobuf.{kind.title().replace('_', '')}Options"
-        f" {{ Meta {kind}_meta = 1088; }}"
-        for kind in ("file", "message", "field", "enum", "enum_value")
+
+
+def _unscaled(fields: dict[str, Any]) -> object:
+    return from_unscaled(b64decode(fields.get("value", "")), int(fields.get("scale", 0)))
+
+
+def _time_of_day(fields: dict[str, Any]) -> str:
+    clock = ":".join(f"{fields.get(name, 0):02}" for name in ("hours", "minutes", "seconds"))
+    return f"{clock}.{fields['nanos']:09}" if fields.get("nanos") else clock
+
+
+_SCALARS: dict[str, Callable[[dict[str, Any]], object]] = {
+    "confluent.type.Decimal": _unscaled,
+    "google.type.Decimal": lambda fields: exact(Decimal(fields.get("value") or 0)),
+    "google.type.Date": lambda fields: "{:04}-{:02}-{:02}".format(
+        *(fields.get(name, 0) for name in ("year", "month", "day"))
     ),
+    "google.type.TimeOfDay": _time_of_day,
 }
-_DECIMALS = ("confluent.type.Decimal", "google.type.Decimal")
-
-_to_json = msgspec.json.Encoder(decimal_format="number").encode
+"""Messages that stand for one value."""
 
 
-def reader(schema: Schema, own_paths: OwnPaths) -> Callable[[bytes], bytes]:
+def reader(
+    schema: Schema, own_paths: OwnPaths, of_updates: bool = False
+) -> Callable[[bytes], bytes]:
+    """In an event, a field that is not on the wire is zero. In an update, it is unchanged."""
     files: dict[str, FileDescriptorProto] = {}
-    _compile(_OWN_NAME, schema, files)
+    compile_into(_OWN_NAME, schema, files)
     pool = DescriptorPool()
     for file in files.values():
-        pool.Add(file)
-    has_decimals = any(name.endswith("/decimal.proto") for name in files)
+        pool.Add(give_presence(file) if of_updates else file)
+    scalar_names = {VARIABLE_SCALE, *(name.rpartition(".")[2] for name in _SCALARS)}
+    has_scalars = any(
+        kind.name in scalar_names for f in files.values() for kind in messages_in(f.message_type)
+    )
+    root, updates = files[_OWN_NAME], UpdateFields()
 
     @cache
-    def class_at(indexes: tuple[int, ...]) -> Any:
-        kinds, name = files[_OWN_NAME].message_type, files[_OWN_NAME].package
-        for index in indexes:
-            kinds, name = kinds[index].nested_type, f"{name}.{kinds[index].name}"
-        return message_factory.GetMessageClass(pool.FindMessageTypeByName(name.lstrip(".")))
+    def classes_at(indexes: tuple[int, ...]) -> list[Any]:
+        names = names_at(root.message_type, indexes, lists_map_entries(schema))
+        kinds = [pool.FindMessageTypeByName(f"{root.package}.{n}".lstrip(".")) for n in names]
+        if not kinds:
+            raise ValueError(f"its schema has no message at the indexes {list(indexes)}")
+        return list(map(message_factory.GetMessageClass, kinds))
 
     def to_json(body: bytes) -> bytes:
-        indexes, start = _message_indexes(body)
-        message = class_at(indexes).FromString(body[start:])
-        # Protobuf leaves a zero or a false unwritten, but it is a value all the same.
+        indexes, start = read_indexes(body)
+        message = _first_to_fit(classes_at(indexes), body[start:])
+        if of_updates:
+            updates.complete(message)
         fields = json_format.MessageToDict(
             message,
-            always_print_fields_with_no_presence=True,
+            always_print_fields_with_no_presence=not of_updates,
             preserving_proto_field_name=True,
             descriptor_pool=pool,
         )
-        _drop_unset(message, fields, own_paths)
-        return _to_json(_with_decimals(message.DESCRIPTOR, fields) if has_decimals else fields)
+        if not of_updates:
+            _drop_unset(message, fields, own_paths)
+        return msgspec.json.encode(
+            _with_scalars(message.DESCRIPTOR, fields) if has_scalars else fields
+        )
 
     return to_json
+
+
+def _first_to_fit(classes: list[Any], content: bytes) -> Any:
+    for kind in classes if len(classes) > 1 else ():
+        with suppress(DecodeError):
+            if not len(UnknownFieldSet(message := kind.FromString(content))):
+                return message
+    return classes[0].FromString(content)
 
 
 def _drop_unset(message: Any, fields: dict[str, Any], own_paths: OwnPaths) -> None:
@@ -97,81 +119,17 @@ def _is_unset(message: Any, path: str) -> bool:
     return not field.has_presence and not value
 
 
-def _message_indexes(body: bytes) -> tuple[tuple[int, ...], int]:
-    """Which of the schema's messages it is, and where it starts. They are zigzag varints."""
-    numbers: list[int] = []
-    end = 0
-    while not numbers or len(numbers) <= numbers[0]:
-        number = shift = 0
-        while True:
-            number, shift, end = number | (body[end] & 0x7F) << shift, shift + 7, end + 1
-            if body[end - 1] < 0x80:
-                break
-            if shift > 28:
-                raise ValueError("its message index has no end")
-        numbers.append(number >> 1)
-    return tuple(numbers[1:]) or (0,), end
-
-
-def _with_decimals(kind: Any, value: Any) -> Any:
-    if isinstance(value, list):
-        return [_with_decimals(kind, one) for one in value]
-    if kind is None or not isinstance(value, dict):
+def _with_scalars(kind: Any, value: Any) -> Any:
+    if kind is None or kind.file.package == "google.protobuf":
         return value
-    if kind.full_name in _DECIMALS:
-        if "scale" not in value:
-            return Decimal(value["value"] or 0)
-        return Decimal(
-            f"{int.from_bytes(b64decode(value['value']), signed=True)}e{-value['scale']}"
-        )
+    if isinstance(value, list):
+        return [_with_scalars(kind, item) for item in value]
+    if convert := _SCALARS.get(kind.full_name):
+        return convert(value)
+    if kind.name == VARIABLE_SCALE and set(kind.fields_by_name) == {"scale", "value"}:
+        return _unscaled(value)
     if kind.GetOptions().map_entry:
-        inner = kind.fields_by_name["value"].message_type
-        return {name: _with_decimals(inner, one) for name, one in value.items()}
+        of_values = kind.fields_by_name["value"].message_type
+        return {name: _with_scalars(of_values, inner) for name, inner in value.items()}
     kinds = {field.name: field.message_type for field in kind.fields}
-    return {name: _with_decimals(kinds.get(name), one) for name, one in value.items()}
-
-
-def _compile(name: str, schema: Schema, files: dict[str, FileDescriptorProto]) -> None:
-    """Adds it to `files`, after all that it imports."""
-    is_source = bool(re.search(r"[;{]", schema.text))
-    file = None if is_source else FileDescriptorProto.FromString(b64decode(schema.text))
-    imports = re.findall(
-        r"""^(?:[^/\n]*;)?\s*import\s+(?:\w+\s+)?["']([^"']+)""", schema.text, re.M
-    )
-    for needed in dict.fromkeys([*schema.references, *(file.dependency if file else imports)]):
-        if needed not in files:
-            _compile(needed, schema.references.get(needed) or _built_in(needed), files)
-    files[name] = file or _from_source(schema.text, files)
-    files[name].name = name
-
-
-def _built_in(name: str) -> Schema:
-    if name in _BUILT_IN:
-        return Schema("PROTOBUF", _BUILT_IN[name], {})
-    if not re.fullmatch(r"google/(protobuf|type)/[a-z_]+\.proto", name):
-        raise UnusableSchema(f'it imports "{name}", which is not among its references')
-    module = import_module(name.removesuffix(".proto").replace("/", ".") + "_pb2")
-    return Schema("PROTOBUF", b64encode(module.DESCRIPTOR.serialized_pb).decode(), {})
-
-
-def _from_source(text: str, imported: dict[str, FileDescriptorProto]) -> FileDescriptorProto:
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        (folder / "source.proto").write_text(text, encoding="utf-8")
-        (folder / "in").write_bytes(FileDescriptorSet(file=imported.values()).SerializeToString())
-        options = "-I.", "--descriptor_set_in=in", "--descriptor_set_out=out", "source.proto"
-        run = "import sys, grpc_tools.protoc as p; sys.exit(p.main(sys.argv))"
-        done = subprocess.run(
-            [sys.executable, "-c", run, *options],
-            cwd=folder,
-            capture_output=True,
-            text=True,
-            timeout=_COMPILE_SECONDS,
-            check=False,
-        )
-        if done.returncode:
-            raise UnusableSchema(f"protoc refuses it: {done.stderr[-300:]}")
-        file: FileDescriptorProto = FileDescriptorSet.FromString(
-            (folder / "out").read_bytes()
-        ).file[0]
-    return file
+    return {name: _with_scalars(kinds.get(name), inner) for name, inner in value.items()}

@@ -14,6 +14,7 @@ from pathlib import Path
 import grpc_tools.protoc
 import pytest
 import trustme
+from aiokafka import TopicPartition
 from confluent_kafka.schema_registry import Schema, SchemaReference
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
@@ -22,6 +23,7 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 
 from needrate.registry.troubles import Troubles
 from needrate.stream.kafka.producer import TopicRecords
+from needrate.stream.kafka.transcoding import Transcoder
 from needrate.stream.monitor.status import status
 from needrate.stream.schemas.client import SchemaRegistry
 from needrate.stream.worker.avro_output import AvroOutput
@@ -47,6 +49,10 @@ PROTOS = {
         message Other {}
         message Outer { message Visit { int64 event_id = 1; Traits traits = 2; double paid = 3;
             float weight = 4; google.protobuf.Timestamp at = 5; int32 count = 6; } }""",
+    "shop_updates.proto": """syntax = "proto3"; package shop;
+        message Updates { message First { int32 age = 1; } map<string, string> tags = 1;
+            message Second { int32 pages = 1; }
+            message Third { int32 price = 1; bool available = 2; } }""",
 }
 
 
@@ -94,14 +100,18 @@ def avro_visits(client, topic):
     ]
 
 
-def protobuf_visit(client, topic, folder, monkeypatch):
+def compiled(module, folder, monkeypatch):
     for name, text in PROTOS.items():
         (folder / name).write_text(text)
     built_in = Path(grpc_tools.__file__).with_name("_proto")
     options = f"-I{folder}", f"-I{built_in}", f"--python_out={folder}"
     assert grpc_tools.protoc.main(["protoc", *options, *PROTOS]) == 0
     monkeypatch.setattr(sys, "path", [str(folder), *sys.path])
-    kind = import_module("shop_visit_pb2").Outer.Visit
+    return import_module(f"{module}_pb2")
+
+
+def protobuf_visit(client, topic, folder, monkeypatch):
+    kind = compiled("shop_visit", folder, monkeypatch).Outer.Visit
     visit = kind(event_id=3, traits=PROFILE, paid=12.5, weight=22.99, at=TIME)
     return ProtobufSerializer(kind, client)(visit, context(topic))
 
@@ -139,6 +149,23 @@ def test_three_formats_get_the_predictions_of_json(pipeline, client, tmp_path, m
     letters = pipeline.read(pipeline.dead_letters)
     assert [(cause(one), one.value) for one in letters] == [("UnreadableRecord", b) for b in bad]
     assert b"has no schema 65536" in dict(letters[0].headers)["__connect.errors.exception.message"]
+
+
+def test_updates_that_are_declared_around_a_map_keep_their_names_and_gain_no_zeros(
+    pipeline, client, tmp_path, monkeypatch
+):
+    kinds = compiled("shop_updates", tmp_path, monkeypatch).Updates
+    pipeline.produce(
+        [
+            ProtobufSerializer(type(update), client)(update, context(pipeline.input))
+            for update in (kinds.First(age=1), kinds.Second(pages=2), kinds.Third(price=3))
+        ],
+        partition=0,
+    )
+    registry = SchemaRegistry(url=pipeline.env["NEEDRATE_SCHEMA_REGISTRY"])
+    fetched = {TopicPartition(pipeline.input, 0): pipeline.read(pipeline.input)}
+    (updates,) = asyncio.run(Transcoder(registry, [pipeline.input]).transcode(fetched)).values()
+    assert [json.loads(one.value) for one in updates] == [{"age": 1}, {"pages": 2}, {"price": 3}]
 
 
 def test_a_binary_key_that_starts_like_a_schemas_id_stops_nothing(pipeline, client):
