@@ -4,18 +4,34 @@ name: needrate
 
 x-needrate: &needrate
   build: .
+  restart: unless-stopped
+  # It holds the tables, the token, the loop's ratings, and the workers' cache and outbox.
+  volumes: ["shop:/home/needrate"]
   environment:
     NEEDRATE_KAFKA: kafka:19092
     NEEDRATE_REDIS: redis://redis:6379/0
     NEEDRATE_TOKEN: ${NEEDRATE_TOKEN:-}
+  entrypoint:
+    - sh
+    - -ec
+    - |
+      [ -n "$$NEEDRATE_TOKEN" ] || NEEDRATE_TOKEN=$$(cat token)
+      export NEEDRATE_TOKEN
+      exec needrate "$$@"
+    - needrate
+  depends_on:
+    trainer: {condition: service_completed_successfully}
 
 x-kafka-image: &kafka-image apache/kafka:4.1.0
 
 services:
   kafka:
     image: *kafka-image
+    restart: unless-stopped
+    volumes: ["kafka:/var/lib/kafka/data"]
     ports: ["127.0.0.1:9092:9092"]
     environment:
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
       KAFKA_NODE_ID: 1
       KAFKA_PROCESS_ROLES: broker,controller
       KAFKA_CONTROLLER_QUORUM_VOTERS: 1@localhost:9093
@@ -43,64 +59,65 @@ services:
 
   redis:
     image: redis:8
-    command: redis-server --appendonly yes
+    command: redis-server --appendonly yes --maxmemory-policy noeviction
+    restart: unless-stopped
+    volumes: ["redis:/data"]
     ports: ["127.0.0.1:6379:6379"]
     healthcheck:
-      test: redis-cli ping
+      test: redis-cli ping | grep -q PONG  # It exits with 0 while it is still loading, too.
       interval: 2s
       retries: 20
 
+  # Each `up` runs this again, so each step is done only if its result is missing.
   trainer:
     <<: *needrate
-    volumes: ["shop:/home/needrate"]
+    restart: "no"
     entrypoint: ["sh", "-ec"]
     command:
       - |
-        needrate sample --shop shop --rows 6000
-        if needrate versions books; then exit; fi  # The loop may have a better one live by now.
+        umask 077
+        [ -s token ] || od -An -N16 -tx1 /dev/urandom | tr -d ' ' > token
+        if [ ! -d shop ]; then
+          rm -rf shop.draft
+          needrate sample --shop shop.draft --rows 6000
+          mv shop.draft shop
+        fi
         tables="shop/ratings.csv --product-table shop/products.csv --customer-table shop/customers.csv"
-        needrate train $$tables --rating stars --product book --customer customer --time time --tags genres --publish books
-        needrate load books $$tables
+        if ! needrate versions books; then
+          rm -f loaded
+          needrate train $$tables --rating stars --product book --customer customer --time time --tags genres --publish books
+        fi
+        [ -e loaded ] || needrate load books $$tables
+        touch loaded
     depends_on:
+      input-topic: {condition: service_completed_successfully}
       redis: {condition: service_healthy}
 
   worker:
     <<: *needrate
     command: serve books --remember --explore 0.05
-    restart: unless-stopped
     deploy: {replicas: 2}
-    depends_on:
-      input-topic: {condition: service_completed_successfully}
-      redis: {condition: service_healthy}
+    stop_grace_period: 15s
 
   monitor:
     <<: *needrate
     command: monitor books --remember
-    restart: unless-stopped
-    depends_on:
-      input-topic: {condition: service_completed_successfully}
-      redis: {condition: service_healthy}
 
   loop:
     <<: *needrate
-    volumes: ["shop:/home/needrate"]
     entrypoint: ["sh", "-c"]
     command:
       - |
         tables="shop/ratings.csv --product-table shop/products.csv --customer-table shop/customers.csv"
         while sleep 3600; do needrate retrain books $$tables --data ratings; done
     init: true
-    restart: unless-stopped
-    depends_on:
-      trainer: {condition: service_completed_successfully}
-      monitor: {condition: service_started}
 
   dashboard:
     <<: *needrate
     command: dashboard books --http-host 0.0.0.0
     ports: ["127.0.0.1:8050:8050"]
-    depends_on:
-      trainer: {condition: service_completed_successfully}
 
 volumes:
+  kafka:
+  redis:
   shop:
