@@ -23,6 +23,8 @@ class Message(Struct, gc=False):
     number: int
     key: bytes | None = None
     headers: Sequence[tuple[str, bytes | None]] = ()
+    record_id: str = ""
+    """Tells a Kafka record from all others, even in a topic that is made again."""
 
     event: Any = None
     """From decode: its ProfileEvent."""

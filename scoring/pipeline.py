@@ -1,8 +1,9 @@
 """Takes messages through the five stages, in slices that each take a short time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from needrate.models import NeedrateError
 from needrate.models.queries import DEFAULT_REASONS
 from needrate.models.ranking.shortlists import MOST_DRAWN
 
@@ -12,7 +13,7 @@ from .decoding.mapping import FieldMapping
 from .deployed import Deployed
 from .encoding.enriched import write_enriched
 from .events import Rejection
-from .memory import Recall
+from .memory import Recall, Remembered
 from .stages.choose import choose
 from .stages.decode import decode
 from .stages.encode import encode
@@ -23,6 +24,10 @@ SLICE_SECONDS = 0.06
 _BYTE_SECONDS = 2e-8
 
 Observer = Callable[[Batch], None]
+
+
+class StoreUnread(NeedrateError):
+    """`recall` failed. No event is at fault, so those not yet yielded are to be tried again."""
 
 
 class Pipeline:
@@ -36,8 +41,14 @@ class Pipeline:
         recall: Recall | None = None,
         repeats: bool = False,
         explore: float = 0,
+        may_degrade: bool = True,
+        is_stale: Callable[[], bool] = lambda: False,
     ) -> None:
-        """`observe` sees each batch that has been answered, but not a shadow's."""
+        """`observe` sees each batch that has been answered, but not a shadow's.
+
+        An answer is degraded if `recall` leaves out its customer, or if the catalogue `is_stale`.
+        """
+        self._may_degrade, self._is_stale = may_degrade, is_stale
         self._reasons, self._observe = reasons, observe
         self._recall, self._repeats, self._explore = recall, repeats, explore
         self._decoder = ProfileDecoder(
@@ -66,7 +77,23 @@ class Pipeline:
 
     def _read(self, batch: Batch) -> None:
         decode(batch, self._decoder)
-        enrich(batch, not self._decoder.mapping.key_paths, self._recall)
+        enrich(batch, not self._decoder.mapping.key_paths, self._recalled if self._recall else None)
+        if not self._recall:
+            return
+        is_stale = self._is_stale()
+        for message in batch.messages:
+            if (message.degraded or is_stale) and message.rejection is None:
+                # It would say nothing about either model, so it is in no rollout.
+                message.degraded, message.arm, message.shadow = True, "live", None
+                if not self._may_degrade:
+                    message.rejection = _damaged(message.event.customer_id, batch.deployed.name)
+
+    def _recalled(self, customers: Sequence[str]) -> Mapping[str, Remembered]:
+        assert self._recall
+        try:
+            return self._recall(customers)
+        except NeedrateError as error:
+            raise StoreUnread(str(error)) from None
 
     def _answer(self, batch: Batch) -> None:
         answer(batch, self._reasons, self._repeats, self._explore)
@@ -82,6 +109,14 @@ def answer(batch: Batch, reasons: int | None, repeats: bool = False, explore: fl
     predict(batch, repeats, explore)
     choose(batch, explore)
     encode(batch, reasons)
+
+
+def _damaged(customer: str, name: str) -> Rejection:
+    return Rejection(
+        "DamagedCustomer",
+        f'the stored record of the customer "{customer:.200}" is damaged; `needrate load {name}`'
+        f" their rows again, and then `needrate replay {name} --remember`",
+    )
 
 
 def _by_model(whole: Batch) -> list[Batch]:
@@ -101,7 +136,7 @@ def _isolating_bugs(stages: Callable[[Batch], None], batch: Batch) -> None:
     messages = batch.messages
     try:
         return stages(batch)
-    except MemoryError:
+    except (MemoryError, StoreUnread):
         raise
     except Exception as error:
         if len(messages) == 1:

@@ -1,4 +1,4 @@
-"""Reads customers for a worker, which can't wait long for them."""
+"""Reads customers for `/predict`, which can't wait long for them."""
 
 import threading
 import time
@@ -41,7 +41,7 @@ class Recaller:
             return found.result(self._wait_seconds)
         except (NeedrateError, TimeoutError) as error:
             cause = str(error) or f"Redis took over {self._wait_seconds:g} s (--redis-wait)"
-            self._trouble.begin(f"Answering from events alone, without stored customers: {cause}")
+            self._trouble.begin(f"/predict answers without stored customers: {cause}")
             self.is_well = False
             self._jobs.put(None)
             return {}

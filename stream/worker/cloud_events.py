@@ -37,7 +37,10 @@ def prediction_records(messages: Iterable[Message], name: str) -> list[ProducerR
         if len(message.output) > MAX_PREDICTION_BYTES:
             message.rejection = _too_large(message.output)
             continue
-        event_id = message.event.event_id.encode()
+        # Not its event_id, which a shop may reuse, and which a new topic's records repeat.
+        event_id = (message.record_id or message.origin).encode()
+        if message.arm == "shadow":
+            event_id += b":shadow"
         if message.headers and (traces := _traces(message.headers)):
             headers = encode_headers([*shared, ("ce_id", event_id), *traces])
         else:

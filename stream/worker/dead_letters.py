@@ -1,5 +1,6 @@
 """Dead letters: the original record, with the headers that Kafka Connect's tools know."""
 
+import zlib
 from typing import Any
 
 from aiokafka import TopicPartition
@@ -11,6 +12,7 @@ from needrate.stream.kafka.record_format import Headers, ProducerRecord, encode_
 UNREADABLE = "UnreadableRecord"
 
 _PREFIX = "__connect.errors."
+_RECORD_ID = "needrate.record.id"
 _LONGEST_MESSAGE = 2000
 
 
@@ -43,7 +45,17 @@ def _cause(source: TopicPartition, message: Message, remark: str = "") -> Header
         "exception.class.name": message.rejection.kind,
         "exception.message": message.rejection.message[:_LONGEST_MESSAGE] + remark,
     }
-    return [(_PREFIX + name, str(one).encode(errors="replace")) for name, one in cause.items()]
+    headers = {_PREFIX + name: value for name, value in cause.items()}
+    headers[_RECORD_ID] = message.record_id
+    return [(name, str(value).encode(errors="replace")) for name, value in headers.items()]
+
+
+def record_id_of(source: TopicPartition, letter: Any) -> str:
+    """Give it the letter at its first place. If it names no id, its content must tell it apart."""
+    if named := dict(letter.headers).get(_RECORD_ID):
+        return str(named.decode(errors="replace"))
+    checksum = zlib.crc32((letter.key or b"") + (letter.value or b""))
+    return f"{source.topic}:{source.partition}:{letter.offset}:{checksum:08x}"
 
 
 def origin_of(place: TopicPartition, letter: Any) -> tuple[TopicPartition, int]:

@@ -1,7 +1,7 @@
 """From fetched records, through the pipeline, to the predictions and dead letters to write."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
@@ -41,6 +41,18 @@ _TOMBSTONE = Rejection("Skipped", "its value is null")
 _GAP = Rejection("Skipped", "no record has this offset")
 _SKIPS = {_GAP: None, _TOMBSTONE: "tombstone", SKIPPED: "only", SKIPPED_RATING: "feedback"}
 
+RecordIds = Callable[[TopicPartition, list[Any]], list[str]]
+
+
+def ids_in(topic_ids: Mapping[str, str]) -> RecordIds:
+    """The time tells records apart where topics have no ids, or a log has lost its end."""
+
+    def record_ids(source: TopicPartition, records: list[Any]) -> list[str]:
+        place = f"{topic_ids.get(source.topic) or source.topic}:{source.partition}"
+        return [f"{place}:{each.offset}:{getattr(each, 'timestamp', 0)}" for each in records]
+
+    return record_ids
+
 
 class RecordScorer:
     def __init__(
@@ -53,7 +65,13 @@ class RecordScorer:
         self._topics, self._metrics = settings.topics, metrics
         mapping, self._writes_enriched = settings.mapping_for_input(), settings.writes_enriched
         self._pipeline = Pipeline(
-            settings.reasons, mapping, metrics.observe, recall, settings.repeats, settings.explore
+            settings.reasons,
+            mapping,
+            metrics.observe,
+            recall,
+            settings.repeats,
+            settings.explore,
+            may_degrade=False,
         )
         self._has_schemas = settings.kafka.schemas is not None
         self._has_key_paths = bool(mapping.key_paths)
@@ -63,16 +81,19 @@ class RecordScorer:
         self,
         records: Records,
         deployed: Deployed,
+        record_ids: RecordIds,
         budget: Callable[[], float] = lambda: SLICE_SECONDS,
     ) -> Iterator[Handled[TopicRecords]]:
-        """A slice at a time."""
+        """A slice at a time. Raises StoreUnread if the rest must wait."""
         sources = {f"{source.topic}:{source.partition}": source for source in records}
         messages = [
-            Message(one.value, place, one.offset, one.key, one.headers)
-            if one.value is not None
-            else self._without_value(one, place)
+            Message(record.value, place, record.offset, record.key, record.headers, record_id)
+            if record.value is not None
+            else self._without_value(record, place, record_id)
             for place, source in sources.items()
-            for one in records[source]
+            for record, record_id in zip(
+                records[source], record_ids(source, records[source]), strict=True
+            )
         ]
         originals = {
             place: {one.offset: one.original for one in records[source] if type(one) is Transcoded}
@@ -108,7 +129,7 @@ class RecordScorer:
                     self.check.see_text_key(key)
         self.check.see(message.content for message in messages if message.content)
 
-    def _without_value(self, record: Any, place: str) -> Message:
+    def _without_value(self, record: Any, place: str, record_id: str) -> Message:
         if isinstance(record, Unreadable):
             cause = Rejection(UNREADABLE, record.problem)
             return Message(
@@ -117,6 +138,7 @@ class RecordScorer:
                 record.offset,
                 record.key,
                 record.headers,
+                record_id,
                 rejection=cause,
             )
         if isinstance(record, Gap):

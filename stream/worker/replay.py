@@ -1,6 +1,7 @@
 """Scores dead letters again."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -16,7 +17,7 @@ from needrate.stream.kafka.producer import Producer, TopicRecords
 from needrate.stream.kafka.records import Records, Transcoded, Unreadable
 from needrate.stream.kafka.scanning import scan
 
-from .dead_letters import origin_of
+from .dead_letters import origin_of, record_id_of
 from .metrics import Metrics
 from .outputs import RecordScorer
 from .settings import WorkerSettings, recoder
@@ -30,13 +31,13 @@ async def replay(
 ) -> tuple[int, int, list[str]]:
     """Gives how many were scored, how many still can't be, and what did not fit the mapping.
 
-    All stay on their topic.
+    All stay on their topic. If the store can't be read, it stops with an error.
     """
     kafka, topics = settings.kafka, settings.topics
     check = MappingCheck(settings.mapping, PROFILE_FIELDS)
     scorer = RecordScorer(settings, Metrics(), recall, check)
     producer = Producer(kafka, recode=recoder(settings, Troubles()))
-    seen: set[tuple[TopicPartition, int]] = set()
+    seen: set[str] = set()
     scored = 0
 
     def pass_over(*_: object) -> list[TopicRecords]:
@@ -46,30 +47,47 @@ async def replay(
 
     try:
         async for letters in scan(kafka, topics.dead_letters, "--dead-letter-topic", since):
-            for handled in scorer.score(_originals(letters, seen), deployed):
-                predictions = [one for one in handled.results if one.topic == topics.output_topic]
-                predictions = [replace(one, instead=pass_over) for one in predictions]
-                await within_deadline(producer.deliver(predictions), kafka)
-                scored += sum(len(one.records) for one in predictions)
+            for originals in _originals(letters, seen):
+                for handled in scorer.score(originals, deployed, _record_ids):
+                    predictions = [
+                        replace(writes, instead=pass_over)
+                        for writes in handled.results
+                        if writes.topic == topics.output_topic
+                    ]
+                    await within_deadline(producer.deliver(predictions), kafka)
+                    scored += sum(len(writes.records) for writes in predictions)
     finally:
         await producer.close()
     return scored, len(seen) - scored, check.findings()
 
 
-def _originals(letters: Records, seen: set[tuple[TopicPartition, int]]) -> Records:
-    """Under their first place, so that a default event id is the one it would have been."""
-    originals: dict[TopicPartition, list[Any]] = defaultdict(list)
+def _originals(letters: Records, seen: set[str]) -> Iterator[Records]:
+    """Under their first place, so that a default event id is the one it would have been.
+
+    A topic that is made again repeats its offsets, which one batch must not.
+    """
+    batch: dict[TopicPartition, list[Any]] = defaultdict(list)
+    places: set[tuple[TopicPartition, int]] = set()
     for place, fetched in letters.items():
         for letter in fetched:
             source, offset = origin = origin_of(place, letter)
-            if origin not in seen:
-                seen.add(origin)
-                originals[source].append(_at(offset, letter))
-    return originals
+            if (record_id := record_id_of(source, original := _at(offset, letter))) in seen:
+                continue
+            if origin in places:
+                yield batch
+                batch, places = defaultdict(list), set()
+            seen.add(record_id)
+            places.add(origin)
+            batch[source].append(original)
+    yield batch
+
+
+def _record_ids(source: TopicPartition, letters: list[Any]) -> list[str]:
+    return [record_id_of(source, letter) for letter in letters]
 
 
 def _at(offset: int, letter: Any) -> Unreadable | Transcoded:
     if isinstance(letter, Unreadable):
-        return Unreadable(offset, letter.problem)
+        return Unreadable(offset, letter.problem, headers=letter.headers)
     original = letter.original if isinstance(letter, Transcoded) else letter
     return Transcoded(offset, letter.key, letter.value, letter.headers, letter.timestamp, original)

@@ -42,6 +42,7 @@ class Requests:
         deployed: Callable[[], Deployed | None],
         check: MappingCheck,
         recall: Recall | None = None,
+        is_stale: Callable[[], bool] = lambda: False,
     ) -> None:
         self._topics, self._metrics, self._writes = settings.topics, metrics, writes
         self._pipeline = Pipeline(
@@ -51,6 +52,7 @@ class Requests:
             recall,
             settings.repeats,
             settings.explore,
+            is_stale=is_stale,
         )
         self._deployed, self._check = deployed, check
         self._place, self._numbers = f"http:{secrets.token_hex(6)}", count()
@@ -117,13 +119,15 @@ class Requests:
         profiles = [
             ProducerRecord(message.key, message.content, headers, prediction.timestamp_ms)
             for message, prediction in zip(messages, predictions, strict=True)
+            if not message.degraded
         ]
+        whole = [message for message in messages if not message.degraded]
         self._writes.add(
             {
                 topics.http_profiles: profiles,
                 topics.output_topic: predictions,
                 topics.shadow: shadow_records(messages, deployed.name),
-                topics.enriched: enriched_records(messages, self._metrics),
+                topics.enriched: enriched_records(whole, self._metrics),
             }
         )
         body = b",".join([message.output for message in messages])

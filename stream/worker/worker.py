@@ -2,19 +2,21 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncGenerator
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from aiokafka import TopicPartition
 from prometheus_client import Counter
 
 from needrate.registry.cache import Cache
 from needrate.registry.presence import Process, keep_announcing
 from needrate.registry.store import Registry
 from needrate.registry.watching import Watcher
+from needrate.scoring.pipeline import StoreUnread
 from needrate.store.customers import CustomerStore
-from needrate.store.following import CatalogueFollower
 from needrate.store.recalling import Recaller
 from needrate.stream.access import NEEDS_TOKEN, Refused
 from needrate.stream.kafka.availability import KafkaWatch
@@ -30,13 +32,17 @@ from needrate.stream.web import Http, listening
 
 from .feedback import FeedbackRequests
 from .metrics import Metrics
-from .outputs import RecordScorer
+from .outputs import RecordScorer, ids_in
 from .requests import Requests
 from .scheduling import Scheduler
 from .settings import WorkerSettings, recoder
-from .write_queue import WriteQueue
+from .store_gate import StoreGate, TimedCatalogue
+from .write_queue import WriteQueue, outbox_for
 
 log = logging.getLogger(__name__)
+
+_HOLD_SECONDS = 20
+"""A consumer that does not fetch for long loses its group, so a fetch that waits is given back."""
 
 
 class Worker:
@@ -47,16 +53,22 @@ class Worker:
         self._metrics = Metrics(registry.name)
         self._vitals = vitals = self._metrics.vitals
         troubles, catalogue, recall = vitals.troubles, None, None
+        self._gate: StoreGate | None = None
         if settings.remember:
-            catalogue = CatalogueFollower(registry, cache.catalogue_path)
-            recall = Recaller(CustomerStore(registry), settings.redis_wait, troubles)
+            store = CustomerStore(registry)
+            catalogue = TimedCatalogue(registry, cache.catalogue_path)
+            recall = Recaller(store, settings.redis_wait, troubles)
+            self._gate = StoreGate(store, catalogue, troubles)
         on_refusal = self._metrics.reload_failures.inc
         self._watcher = Watcher(registry, cache, on_refusal, catalogue, troubles)
         self._kafka = KafkaWatch(settings.kafka, troubles)
-        self._scorer = RecordScorer(settings, self._metrics, recall)
+        self._scorer = RecordScorer(
+            settings, self._metrics, self._gate.recall if self._gate else None
+        )
         kafka, recode = settings.kafka, recoder(settings, troubles)
         self._producer, for_requests = (Producer(kafka, troubles, recode) for _ in range(2))
-        self._writes = WriteQueue(for_requests, self._metrics.dropped.inc, troubles)
+        outbox = outbox_for(cache.path.parent, registry.name, settings)
+        self._writes = WriteQueue(for_requests, outbox, self._metrics.dropped.inc, troubles)
         self._transactions = (
             Transactions(kafka, settings.group, troubles, recode) if settings.exactly_once else None
         )
@@ -67,9 +79,11 @@ class Worker:
             lambda: self._watcher.deployed,
             self._scorer.check,
             recall,
+            lambda: bool(catalogue and catalogue.is_stale),
         )
         self._feedback = FeedbackRequests(settings, self._metrics, lambda: self._watcher.deployed)
         self._scheduler = Scheduler()
+        self._is_stopping = False
         vitals.up.labels("kafka").set_function(lambda: self._kafka.answers)
         vitals.up.labels("redis").set_function(lambda: self._watcher.redis_answers)
 
@@ -93,9 +107,11 @@ class Worker:
             )
 
     async def _consume(self) -> None:
-        settings = self._settings
         await self._kafka.insist(self._prepare)
-        self._writes.open()
+        await first_to_end(self._writes.keep_sending(), self._keep_scoring())
+
+    async def _keep_scoring(self) -> None:
+        settings = self._settings
         while self._watcher.deployed is None:
             await asyncio.sleep(0.05)
         topics = [settings.topics.input_topic]
@@ -112,9 +128,10 @@ class Worker:
         if settings.exactly_once:
             log.info("Exactly once: outputs and offsets commit together")
         outputs = Destinations(settings.kafka, self._vitals.troubles.loss)
-        await first_to_end(
-            app.run(), self._kafka.keep_probing(), outputs.keep_watching(self._outputs())
-        )
+        watching = [self._kafka.keep_probing(), outputs.keep_watching(self._outputs())]
+        if self._gate:
+            watching.append(self._gate.keep_watching())
+        await first_to_end(app.run(), *watching)
 
     def _outputs(self) -> list[str]:
         settings, topics = self._settings, self._settings.topics
@@ -131,6 +148,7 @@ class Worker:
         await prepare_group(settings.kafka, settings.group, inputs, settings.start)
 
     async def _finish(self) -> None:
+        self._is_stopping = True
         flushing = asyncio.gather(self._writes.close(), self._feedback.close())
         if self._vitals.app:
             await self._vitals.app.finish()
@@ -138,13 +156,37 @@ class Worker:
         await flushing
 
     async def _score(self, records: Records) -> AsyncGenerator[Handled[TopicRecords]]:
-        assert self._watcher.deployed
-        scheduler = self._scheduler
-        for handled in self._scorer.score(records, self._watcher.deployed, scheduler.slice_seconds):
-            yield handled
-            # With no backlog, a rest would only add to the next events' latency.
-            if any(self._vitals.lags().values()):
-                await scheduler.give_way()
+        """What it does not yield is fetched again."""
+        assert self._vitals.app and self._vitals.app.reader
+        record_ids, scheduler = ids_in(self._vitals.app.reader.topic_ids), self._scheduler
+        deadline = time.monotonic() + _HOLD_SECONDS
+        while await self._wait_for_store(deadline):
+            deployed = self._watcher.deployed
+            assert deployed
+            ends: dict[TopicPartition, int] = {}
+            with suppress(StoreUnread):
+                for handled in self._scorer.score(
+                    records, deployed, record_ids, scheduler.slice_seconds
+                ):
+                    yield handled
+                    ends |= handled.ends
+                    # With no backlog, a rest would only add to the next events' latency.
+                    if any(self._vitals.lags().values()):
+                        await scheduler.give_way()
+                return
+            records = {
+                source: [record for record in fetched if record.offset >= ends.get(source, 0)]
+                for source, fetched in records.items()
+            }
+
+    async def _wait_for_store(self, deadline: float) -> bool:
+        """False if the fetch is to be given back."""
+        assert self._vitals.app
+        while self._gate and self._gate.cause_of_wait():
+            if self._is_stopping or not self._vitals.app.joined or time.monotonic() > deadline:
+                return False
+            await asyncio.sleep(0.01)
+        return True
 
     def _describe(self) -> Process:
         live, topics = self._watcher.deployed, self._settings.topics
@@ -166,7 +208,7 @@ class Worker:
         app.router.add_post("/feedback", self._timed(feedback))
         self._vitals.add_routes(
             app,
-            lambda: "" if self._watcher.deployed else "no model is loaded",
+            lambda: self._writes.refusal if self._watcher.deployed else "no model is loaded",
             lambda: self._metrics.show(self._watcher.deployed),
         )
         return app

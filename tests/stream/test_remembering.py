@@ -5,8 +5,9 @@ import random
 import signal
 from dataclasses import replace
 
+from needrate.registry.rollouts import Rollouts
 from needrate.sandbox.servers import RedisServer
-from needrate.store.customers import CustomerStore
+from needrate.store.customers import CustomerStore, digest_of
 from needrate.store.products import ProductStore
 from needrate.store.progress import Progress
 from needrate.store.records import Fact
@@ -15,7 +16,7 @@ from needrate.stream.monitor.holdings import holdings
 from needrate.trainer.tables.reading import read_table
 from needrate.trainer.tables.writing import write_table
 from support import books
-from support.pipeline import Pipeline, fetch, metrics, says, wait_for
+from support.pipeline import Pipeline, cause, fetch, metrics, says, wait_for
 from support.store import counted, history, holds, post, stored, update
 
 CUSTOMER = "c1-7"
@@ -140,33 +141,87 @@ def test_nothing_holds_a_forgotten_id_and_a_replay_does_not_bring_it_back(pipeli
     assert holdings(registry, "stays").monitor and "lost" not in first.output() + second.output()
 
 
-def test_with_redis_slow_or_away_events_are_answered_alone_from_the_last_catalogue(
-    servers, tmp_path
-):
+def visit(pipeline, event_id, **event):
+    update(pipeline, pipeline.input, CUSTOMER, {"event_id": event_id} | event)
+
+
+def streamed(pipeline, event_id):
+    def among(records):
+        return [got for r in records if (got := json.loads(r.value))["event_id"] == event_id]
+
+    (found,) = among(pipeline.read(until=among))
+    return found
+
+
+def stream_waits(worker):
+    wait_for(lambda: "waits for the store" in fetch(worker, "/readyz/stream")[1], seconds=30)
+    assert fetch(worker, "/healthz")[0] == fetch(worker, "/readyz")[0] == 200
+
+
+def test_with_redis_slow_or_away_the_stream_waits_and_only_requests_degrade(servers, tmp_path):
     with (
         RedisServer(tmp_path / "redis") as redis,
         Pipeline(replace(servers, redis=redis.url), tmp_path) as pipeline,
     ):
         load(pipeline)
-        own = {"profile": {"age": 30}}
-        sold_out, *rest = books.model().predict([own["profile"]], top=11)[0]["predictions"]
+        other = books.model().document.model_copy(update={"recommend_at": 0.6})
+        pipeline.registry.publish(type(books.model())(other), activate=False)
+        Rollouts(pipeline.registry).start(2, None)
+        given = {"profile": {"age": 30}}
+        sold_out, *rest = books.model().predict([given["profile"]], top=11)[0]["predictions"]
         gone = Fact(now_ms(), 0, "attribute", "available", False)
         ProductStore(pipeline.registry).add({sold_out["product"]: [gone]})
         worker = pipeline.start("--remember", "--redis-wait=1")
-        personal = answer(worker, **own)
+        personal = answer(worker, event_id="whole", **given)
+        assert personal["arm"] == "control" and personal["predictions"] != rest
 
         redis.child.process.send_signal(signal.SIGSTOP)
-        alone = answer(worker, **own)
+        visit(pipeline, "paused", **given)
+        alone = answer(worker, event_id="degraded", **given)
         assert (alone["degraded"], alone["predictions"]) == (True, rest)
-        assert metrics(worker)["degraded_events_total"] == 1
+        assert (alone["arm"], alone["rollout"]) == ("live", None)
+        stream_waits(worker)
+        assert (metrics(worker)["degraded_events_total"], pipeline.committed()) == (1, 0)
         redis.child.process.send_signal(signal.SIGCONT)
+        assert streamed(pipeline, "paused") == personal | {"event_id": "paused"}
         says(worker, "Redis answers in time again")
-        assert answer(worker, **own)["predictions"] == personal["predictions"] != rest
+        assert answer(worker, event_id="whole", **given) == personal
+        assert worker.output().count("Assigned partitions") == 1
 
+        pipeline.registry.client.save()
         redis.stop()
-        assert answer(worker, **own)["degraded"]
-        worker.stop()
-        assert answer(pipeline.start("--remember"), **own)["predictions"] == rest
+        visit(pipeline, "away", **given)
+        stream_waits(worker)
+        assert worker.stop() == 0
+        update(pipeline, pipeline.input, None, {"event_id": "nameless"} | given)
+        worker = pipeline.start("--remember")
+        stream_waits(worker)
+        alone = answer(worker, event_id="degraded", customer_id=None, **given)
+        assert (alone["degraded"], alone["predictions"], pipeline.committed()) == (True, rest, 1)
+        redis.start()
+        assert streamed(pipeline, "away")["predictions"] == personal["predictions"]
+        assert "degraded" not in streamed(pipeline, "nameless")
+        assert worker.stop() == 0
+        for topic in f"{pipeline.input}.http", f"{pipeline.input}.enriched":
+            assert (held := pipeline.read(topic)) and all(b"degraded" not in r.value for r in held)
+        assert all(b"degraded" not in r.value for r in pipeline.read(f"{pipeline.output}.shadow"))
+
+
+def test_a_damaged_customer_is_a_dead_letter_until_they_are_loaded_again(pipeline):
+    load(pipeline)
+    worker = pipeline.start("--remember")
+    personal = answer(worker)["predictions"]
+    key = pipeline.registry.keys.customer_prefix + digest_of(CUSTOMER)
+    pipeline.registry.client.set(key, b"damaged")
+    visit(pipeline, "damaged"), visit(pipeline, "next", customer_id="c1-8")
+    assert "degraded" not in streamed(pipeline, "next") and answer(worker)["degraded"]
+    pipeline.drained(2)
+    (letter,) = pipeline.read(pipeline.dead_letters)
+    assert cause(letter) == "DamagedCustomer" and "needrate load" in str(letter.headers)
+    assert "scored: 0; still" in pipeline.run("replay", pipeline.name, "--remember").stdout
+    load(pipeline)
+    assert "scored: 1; still" in pipeline.run("replay", pipeline.name, "--remember").stdout
+    assert streamed(pipeline, "damaged")["predictions"] == personal
 
 
 def feed(pipeline, part, began_ms):

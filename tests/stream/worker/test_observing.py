@@ -45,7 +45,7 @@ def test_a_prediction_is_a_cloud_event_that_continues_the_trace(pipeline):
     pipeline.start()
     (record,) = pipeline.drained(1)
     cloud = from_binary_event(KafkaMessage(dict(record.headers), record.key, record.value))
-    assert (cloud.get_id(), cloud.get_type()) == ("7", "needrate.prediction")
+    assert cloud.get_id() and cloud.get_type() == "needrate.prediction"
     assert cloud.get_source() == f"/needrate/{pipeline.name}"
     assert cloud.get_data() == json.loads(record.value)
     assert [header for header in record.headers if header in headers] == headers[:2]

@@ -1,10 +1,18 @@
 import asyncio
 import json
 
+import pytest
+
+from needrate.models import NeedrateError
 from needrate.scoring.batch import Message
+from needrate.scoring.deployed import Deployed
 from needrate.scoring.events import Rejection
 from needrate.stream.kafka.producer import Producer
+from needrate.stream.kafka.settings import Topics
 from needrate.stream.worker.dead_letters import dead_letters
+from needrate.stream.worker.replay import replay
+from needrate.stream.worker.settings import WorkerSettings
+from support import paper
 from support.pipeline import event
 
 
@@ -30,3 +38,15 @@ def test_replay_scores_each_dead_letter_once_under_its_first_place(pipeline):
     assert (record.key, record.partition) == (b"k", 1)
     assert json.loads(record.value)["event_id"] == f"{pipeline.input}:1:41"
     assert len(pipeline.read(pipeline.dead_letters)) == 3
+
+
+def test_replay_fails_if_the_store_cannot_be_read(pipeline):
+    def recall(_):
+        raise NeedrateError("Redis is away")
+
+    pipeline.create(pipeline.dead_letters, 1)
+    pipeline.produce([event(0)], pipeline.dead_letters)
+    topics = Topics(input_topic=pipeline.input, output_topic=pipeline.output)
+    settings = WorkerSettings(kafka=pipeline.kafka, topics=topics, group="", remember=True)
+    with pytest.raises(NeedrateError, match="Redis is away"):
+        asyncio.run(replay(settings, Deployed(pipeline.name, 1, paper.model()), None, recall))

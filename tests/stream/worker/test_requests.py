@@ -1,4 +1,6 @@
 import json
+import signal
+import time
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,7 +8,7 @@ from needrate.registry.rollouts import Rollouts
 from needrate.sandbox.servers import KafkaBroker, RedisServer, Servers
 from needrate.stream.worker import write_queue
 from support import paper, shop
-from support.pipeline import Pipeline, event, fetch, ids, metrics, says
+from support.pipeline import Pipeline, event, fetch, ids, metrics, says, wait_for
 
 
 def predict(worker, body, **headers):
@@ -78,27 +80,54 @@ def test_a_token_guards_all_but_the_probes_and_metrics(pipeline):
     assert "sesame" not in worker.output()
 
 
-def test_requests_are_answered_while_kafka_is_away_and_the_queue_is_bounded(tmp_path):
+def test_no_answered_request_is_lost_while_kafka_is_frozen(tmp_path):
+    def ask(worker, numbers):
+        assert {predict(worker, event(number))[0] for number in numbers} == {200}
+
     with (
         KafkaBroker(tmp_path / "kafka") as broker,
         RedisServer(tmp_path / "redis") as redis,
         Pipeline(Servers(broker.address, redis.url), tmp_path) as pipeline,
     ):
-        broker.stop()
-        worker = pipeline.start(wait_for="waiting for `needrate publish`")
-        assert predict(worker, event(0))[0] == 503
+        (no_folder := tmp_path / "a file").touch()
+        stopped, killed = (pipeline.start(wait_for=None) for _ in range(2))
+        diskless, doomed = (
+            pipeline.start(f"--cache-dir={no_folder}", wait_for=None) for _ in range(2)
+        )
+        assert predict(stopped, event(0))[0] == 503
         pipeline.registry.publish(paper.model())
-        says(worker, "Serving")
-        sent = write_queue.MOST_BYTES // 200_000 + 10
-        for number in range(sent):
-            assert predict(worker, event(number, padding="x" * 200_000))[0] == 200
-        kept = sent - int(metrics(worker)["dropped_writes_total"]) // 2
-        assert sent - 15 < kept < sent
+        for worker in pipeline.workers:
+            says(worker, "Assigned partitions")
+        broker.child.process.send_signal(signal.SIGSTOP)
 
-        broker.start()
-        says(worker, "Assigned partitions")
-        written = pipeline.read(until=lambda records: len(records) >= kept)
-        assert sorted(ids(written)) == list(range(kept))
+        ask(stopped, range(50)), ask(killed, range(50, 100)), ask(doomed, range(1000, 1010))
+        killed.stop(signal.SIGKILL)
+        doomed.process.terminate()
+        assert stopped.stop() == 0
+        assert doomed.process.wait() == 1 and "20 records of /predict are lost" in doomed.output()
+        kept = list((tmp_path / "cache").glob("*.outbox/*"))
+        assert kept and not any(path.stat().st_mode & 0o77 for path in [*kept, kept[0].parent])
+
+        # With nowhere to keep its records, a request is refused.
+        answers = [
+            predict(diskless, event(number, padding="x" * 200_000))
+            for number in range(100, 110 + write_queue.MOST_BYTES // 200_000)
+        ]
+        answered = 100 + [status for status, _ in answers].count(200)
+        assert (answers[-1][0], answers[-1][1]["error"]) == (503, "NotRecorded")
+        assert fetch(diskless, "/readyz")[0] == 503
+
+        elsewhere = pipeline.start(f"--output-topic={pipeline.name}.other", wait_for="other topics")
+        thawed_ms = time.time() * 1000
+        broker.child.process.send_signal(signal.SIGCONT)
+        elsewhere.stop()
+        assert all(path.exists() for path in kept)
+        pipeline.start(wait_for=None), pipeline.start(wait_for=None)
+        for topic in pipeline.output, f"{pipeline.input}.http":
+            written = pipeline.read(topic, lambda got: {*ids(got)} >= {*range(answered)})
+            assert max(record.timestamp for record in written) < thawed_ms
+        wait_for(lambda: not any(path.exists() for path in kept))
+        wait_for(lambda: fetch(diskless, "/readyz")[0] == 200)
 
 
 def test_an_answer_past_a_limit_is_refused_and_writes_nothing(pipeline):

@@ -47,6 +47,7 @@ def test_a_bad_record_becomes_a_dead_letter_and_its_neighbours_are_scored(pipeli
     headers = {name.removeprefix("__connect.errors."): text for name, text in letter.headers}
     assert (letter.key, letter.value) == (b"k", b"\xffnot json")
     assert headers.pop("exception.message").startswith(b"the event is not JSON")
+    assert b":2:1:" in headers.pop("needrate.record.id")
     assert headers == {
         "origin": b"web",
         "topic": pipeline.input.encode(),

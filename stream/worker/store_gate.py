@@ -1,0 +1,127 @@
+"""Holds the stream back while the store can't be read, so that none of its answers is degraded."""
+
+import asyncio
+import math
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+
+from needrate.models import NeedrateError
+from needrate.registry.troubles import Troubles
+from needrate.scoring.deployed import Deployed
+from needrate.scoring.memory import Remembered
+from needrate.store.customers import CustomerStore
+from needrate.store.following import CatalogueFollower
+
+_BLOCK_SECONDS = 0.1
+_LOOK_SECONDS = 0.25
+_SLOW_SECONDS = 1
+_KEPT_SECONDS = 2
+_STALE_SECONDS = 5
+_NOBODY = ("",)
+_SLOW = "Redis does not answer in time"
+
+
+class TimedCatalogue(CatalogueFollower):
+    """Knows how old the catalogue is that the worker serves."""
+
+    asked_at = _last_asked = _served_at = -math.inf
+    """When the served one was asked for, when the latest was, and since when it is served."""
+
+    @property
+    def is_stale(self) -> bool:
+        return time.monotonic() > self._served_at + _STALE_SECONDS
+
+    def refresh(self) -> None:
+        began = time.monotonic()
+        super().refresh()
+        self._last_asked = began
+
+    def current(self, deployed: Deployed) -> Deployed:
+        deployed = super().current(deployed)
+        if self.asked_at != self._last_asked:
+            self.asked_at, self._served_at = self._last_asked, time.monotonic()
+        return deployed
+
+
+class StoreGate:
+    """A thread reads the customers, so the event loop waits only briefly for them.
+
+    An answer that comes later is kept for the next try, so a slow Redis only slows the stream.
+    """
+
+    def __init__(self, store: CustomerStore, catalogue: TimedCatalogue, troubles: Troubles) -> None:
+        self._store, self._catalogue = store, catalogue
+        self._trouble = troubles.new("store", "The store can be read, and the stream goes on")
+        self._thread = ThreadPoolExecutor(1, "stream's customer reader")
+        self._reading: Future[None] | None = None
+        self._found: dict[str, Remembered | None] = {}
+        """None is a damaged record."""
+        self._found_at = self._recovered_at = -math.inf
+        self._asking_since = math.inf
+        self._problem = ""
+        self._unread: Sequence[str] = _NOBODY
+        """Those of the read that failed. In a cluster, others may still be readable."""
+
+    def recall(self, customers: Sequence[str]) -> Mapping[str, Remembered]:
+        """After a NeedrateError, try again once there is no `cause_of_wait`."""
+        if time.monotonic() > self._found_at + _KEPT_SECONDS:
+            self._found = {}
+        if missing := [customer for customer in customers if customer not in self._found]:
+            self._reading = self._thread.submit(self._find, missing)
+            try:
+                self._reading.result(_BLOCK_SECONDS)
+            except TimeoutError:
+                raise NeedrateError(_SLOW) from None
+        found, self._found = self._found, {}
+        return {customer: record for customer, record in found.items() if record is not None}
+
+    def cause_of_wait(self) -> str:
+        """Empty if the stream may go on."""
+        if problem := self._problem:
+            return problem
+        is_reading = self._reading and not self._reading.done()
+        if is_reading or time.monotonic() > self._asking_since + _SLOW_SECONDS:
+            return _SLOW
+        if self._catalogue.is_stale or self._catalogue.asked_at < self._recovered_at:
+            return "today's catalogue has not been read from Redis"
+        return ""
+
+    async def keep_watching(self) -> None:
+        await asyncio.gather(self._keep_asking(), self._keep_reporting())
+
+    async def _keep_asking(self) -> None:
+        while True:
+            with suppress(NeedrateError):
+                await asyncio.wrap_future(self._thread.submit(lambda: self._read(self._unread)))
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    async def _keep_reporting(self) -> None:
+        last_well = time.monotonic()
+        while True:
+            if not (cause := self.cause_of_wait()):
+                last_well = time.monotonic()
+                self._trouble.end()
+            elif self._problem or time.monotonic() > last_well + _SLOW_SECONDS:
+                self._trouble.begin(f"The stream waits for the store: {cause}")
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    def _find(self, customers: Sequence[str]) -> None:
+        found = self._read(customers)
+        self._found |= {customer: found.get(customer) for customer in customers}
+        self._found_at = time.monotonic()
+
+    def _read(self, customers: Sequence[str]) -> Mapping[str, Remembered]:
+        self._asking_since = time.monotonic()
+        try:
+            found = self._store.recall(customers)
+        except NeedrateError as error:
+            self._problem, self._unread = str(error), customers
+            raise
+        finally:
+            self._asking_since = math.inf
+        if self._problem:
+            self._recovered_at = time.monotonic()
+            self._problem, self._unread = "", _NOBODY
+        return found
