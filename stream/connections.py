@@ -59,8 +59,9 @@ class Connections:
 
     async def read(self, content: StreamReader) -> bytes:
         """Large bodies take turns, so they hold little memory and never delay a small one."""
-        chunks, size = [], 0
+        chunks, size = list[bytes](), 0
         async with AsyncExitStack() as turn:
+            turn.callback(chunks.clear)  # aiohttp keeps a read's error, and so this frame.
             async for chunk in content.iter_any():
                 chunks.append(chunk)
                 if size <= _SMALL_BODY_BYTES < size + len(chunk) and not content.is_eof():
@@ -68,7 +69,7 @@ class Connections:
                     await turn.enter_async_context(self._turns)
                 if (size := size + len(chunk)) > MOST_BODY_BYTES:
                     raise Refused(413, "BodyTooLarge", f"the body is over {MOST_BODY_BYTES} bytes")
-        return b"".join(chunks)
+            return b"".join(chunks)
 
     @contextmanager
     def _large_body(self) -> Iterator[None]:

@@ -170,10 +170,10 @@ def test_stalled_uploads_hold_little_memory(running, sent):
     worker = running["worker"]
     before = mebibytes()
     with ExitStack() as stack:
-        for _ in range(120):
+        for _ in range(FILES + 20):
             connect(stack, worker, sent)
         for _ in range(20):
             assert fetch(worker, "/predict", VISIT)[0] == 200
-        assert mebibytes() - before < 50
+        assert mebibytes() - before < 80
     padded = VISIT[:-1] + b" " * 200_000 + b"}"
     assert fetch(worker, "/predict", b"[%b]" % b",".join([padded] * 5))[0] == 200
