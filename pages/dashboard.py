@@ -20,11 +20,10 @@ from needrate.registry.store import Registry
 from needrate.rollout.verdict import MEASURE_NAMES
 from needrate.scoring.deployed import Deployed
 from needrate.scoring.events import ProfileEvent
-from needrate.scoring.memory import fill_in
+from needrate.scoring.memory import Remembered, fill_in
 from needrate.store.customers import CustomerStore
 from needrate.store.following import CatalogueFollower
 from needrate.store.progress import describe_counts
-from needrate.store.records import Record
 from needrate.stream.access import NEEDS_TOKEN
 from needrate.stream.connections import read_body
 from needrate.stream.monitor.count_store import CountStore, IntervalPoint
@@ -149,11 +148,18 @@ class Dashboard:
             "drift": sorted(drift.items(), key=lambda entry: -entry[1]),
         }
 
+    def _stored(self, customer: str) -> Remembered:
+        if (stored := CustomerStore(self._registry).recall([customer]).get(customer)) is None:
+            raise NeedrateError(
+                "this customer's record is damaged; `needrate load` their rows again"
+            )
+        return stored
+
     def _answer(self, form: Form) -> str:
         model, customer = self._model_today(), form.get("customer_id", "").strip()
         typed = {name[3:]: value for name, value in form.items() if name.startswith("of:")}
         event, catalogue = ProfileEvent(typed), model.predictor.catalogue
-        stored = CustomerStore(self._registry).record(customer) if customer else Record()
+        stored = self._stored(customer) if customer else Remembered()
         fill_in(event, stored, catalogue.lookup)
         past = dict(stored.history.entries())
         (answer,) = model.predict([event.profile], history=past, top=DEFAULT_TOP)

@@ -215,6 +215,8 @@ def test_a_damaged_customer_is_a_dead_letter_until_they_are_loaded_again(pipelin
     pipeline.registry.client.set(key, b"damaged")
     visit(pipeline, "damaged"), visit(pipeline, "next", customer_id="c1-8")
     assert "degraded" not in streamed(pipeline, "next") and answer(worker)["degraded"]
+    dashboard = pipeline.start(command="dashboard", wait_for=None)
+    assert "damaged" in fetch(dashboard, "/answer", f"customer_id={CUSTOMER}".encode())[1]
     pipeline.drained(2)
     (letter,) = pipeline.read(pipeline.dead_letters)
     assert cause(letter) == "DamagedCustomer" and "needrate load" in str(letter.headers)
