@@ -1,5 +1,6 @@
 """Trains a model on a table, and measures it on rows that were held back."""
 
+import os
 from collections.abc import Callable
 
 import numpy as np
@@ -11,6 +12,7 @@ from needrate.models.document import Document, Figures, Quality, Training
 from needrate.models.model import check_size
 
 from .assembly import assemble
+from .child_processes import end_with
 from .dataset.examples import Examples
 from .dataset.notes import WARNING
 from .dataset.preparation import Prepared, prepare
@@ -50,9 +52,13 @@ def train(
         progress(line)
     plan = Plan.of(prepared, settings)
     jobs = 2 if measure and prepared.examples.levels.size > _CELLS_WORTH_A_PROCESS else 1
-    measuring = Parallel(min(jobs, cpu_count()), return_as="generator", max_nbytes=None)(
-        [delayed(_measure)(prepared, settings, plan)] if measure else []
-    )
+    measuring = Parallel(
+        min(jobs, cpu_count()),
+        return_as="generator",
+        max_nbytes=None,
+        initializer=end_with,
+        initargs=(os.getpid(),),
+    )([delayed(_measure)(prepared, settings, plan)] if measure else [])
     progress(f"Learning from {len(prepared.examples):,} rows")
     document, note = _learn(prepared.examples, prepared, settings, plan, progress)
     if note:

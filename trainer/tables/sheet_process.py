@@ -4,18 +4,27 @@ calamine allocates every cell between a sheet's corners, and aborts if it can't.
 its own can give it a limit. This imports nothing of needrate, so that it starts quickly.
 """
 
+import ctypes
 import io
+import os
 import pickle
 import resource
+import signal
 import sys
 from contextlib import suppress
 from typing import Any
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
+_PR_SET_PDEATHSIG = 1
+
 
 def main() -> None:
-    limit = int(sys.argv[1])
+    limit, parent = map(int, sys.argv[1:])
+    if sys.platform == "linux":  # No thread could watch the parent while calamine holds the GIL.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:
+        return
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(ValueError):  # The limit is already lower, or the system has none.
         resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))

@@ -1,5 +1,6 @@
 """Reads the longest sheet of an Excel or OpenDocument workbook."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -55,7 +56,7 @@ def _cell(value: object) -> str:
 def _longest_sheet(content: bytes, source: str) -> Any:
     """Its name, the number of sheets, and its rows by their numbers."""
     limit = _BASE_MEMORY + _MEMORY_PER_BYTE * len(content)
-    command = [sys.executable, "-P", sheet_process.__file__, str(limit)]
+    command = [sys.executable, "-P", sheet_process.__file__, str(limit), str(os.getpid())]
     done = subprocess.run(command, input=content, capture_output=True, check=False)
     if done.returncode == 0:
         return pickle.loads(done.stdout)
