@@ -1,7 +1,8 @@
 """A model's products as arrays, whichever format stored them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -24,18 +25,24 @@ class Catalogue:
     lookup: Lookup
     titles: Sequence[str]
     columns: Mapping[str, Sequence[str]]
+    """Those that the model scores products by."""
     base_rates: Floats
     """Shape (products + 1, ratings), smoothed toward everyone's."""
     attribute_shares: Floats
     """How far a product's attributes, and not its ratings, say how a stranger would rate it."""
     popularity: Floats
     """Each listed product's number of ratings, or in format 1 its share of them."""
+    details: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The other columns, as they were in training. Only `where` reads them."""
     is_complete: bool = False
     """Whether it is the shop's whole range, so that any other id is likely to be a mistake."""
     available: Flags | None = None
     """By product, and last for an unlisted one. None until the shop has said anything."""
     trained: "Catalogue | None" = None
     """What this is an update of, as the model file has it."""
+    stored: Mapping[int, Mapping[str, str]] = field(default_factory=dict)
+    """By position, today's cells in `details`, and in columns that the model file lacks."""
+    stored_columns: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, document: Document) -> Self:
@@ -48,14 +55,19 @@ class Catalogue:
                 counts[lookup[name]] = own
             rows = counts.sum(axis=1) + PRIOR_ROWS
             rates = (counts + PRIOR_ROWS * overall) / rows[:, None]
-            parts = (
+            every, scored = products.columns.items(), document.attributes_by_column
+            return cls(
+                products.column,
+                products.ids,
+                lookup,
                 products.titles,
-                products.columns,
+                {name: cells for name, cells in every if name in scored},
                 rates,
                 PRIOR_ROWS / rows,
                 rows[:-1] - PRIOR_ROWS,
+                {name: cells for name, cells in every if name not in scored},
+                is_complete=True,
             )
-            return cls(products.column, products.ids, lookup, *parts, is_complete=True)
         ids = document.attributes_by_name[products.column]
         assert isinstance(ids, Category)
         listed = [products.catalogue[name] for name in ids.values]
@@ -94,8 +106,26 @@ class Catalogue:
     def row(self, position: int) -> dict[str, str]:
         return {name: cells[position] for name, cells in self.columns.items()}
 
+    @cached_property
+    def reader(self) -> ListingReader:
+        return ListingReader(self.column, [*self.columns, *self.details])
+
+    def has(self, column: str) -> bool:
+        names = _cells(self), self.details, self.stored_columns
+        return column == self.column or any(column in some for some in names)
+
+    def cells(self, column: str, positions: Iterable[int]) -> list[str]:
+        """Today's, in any column that it has."""
+        if whole := self.ids if column == self.column else _cells(self).get(column):
+            return [whole[at] for at in positions]
+        trained = self.details.get(column, ())
+        return [
+            self.stored.get(at, {}).get(column, trained[at] if at < len(trained) else "")
+            for at in positions
+        ]
+
     def updated(self, listings: Mapping[str, Listing]) -> tuple[Self, Integers]:
-        """A copy, and the positions in it that are new or have other cells.
+        """A copy, and the positions in it that are new or have other `columns` or titles.
 
         Ids are exact here, and products keep their positions.
         """
@@ -106,11 +136,15 @@ class Catalogue:
         available = np.concatenate([known, np.ones(len(new), bool)])
         before, originals = _cells(self), _cells(trained)
         columns = {name: [*cells, *[""] * len(new)] for name, cells in before.items()}
-        reader, changed = ListingReader(self.column, self.columns), set[int]()
+        reader, changed = trained.reader, set[int]()
+        stored, stored_columns = dict(self.stored), set(self.stored_columns)
         for name, listing in listings.items():
             available[at := lookup[name]] = listing.available
             is_trained = at < len(trained)
             given = reader.cells(listing.attributes, trained.title(at) if is_trained else "")
+            others = reader.other_cells(listing.attributes) | given
+            stored[at] = {column: cell for column, cell in others.items() if column not in columns}
+            stored_columns.update(stored[at])
             for column, cells in columns.items():
                 cell = given.get(column, originals[column][at] if is_trained else "")
                 if cell != cells[at]:
@@ -128,6 +162,8 @@ class Catalogue:
             popularity=np.append(self.popularity, np.zeros(len(new))),
             available=available,
             trained=trained,
+            stored=stored,
+            stored_columns=frozenset(stored_columns),
         )
         return catalogue, np.array(sorted(changed.union(range(count, len(catalogue)))), np.intp)
 

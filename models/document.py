@@ -36,6 +36,13 @@ class Ratings(Frozen):
     def satisfying(self) -> Flags:
         return np.array([label in self.satisfied for label in self.labels])
 
+    def direction(self, values: Floats) -> int:
+        """1 if the satisfied ratings have the highest of these values, -1 if the lowest, else 0."""
+        glad, others = values[self.satisfying()], values[~self.satisfying()]
+        if glad.min(initial=np.inf) > others.max(initial=-np.inf):
+            return 1
+        return -1 if glad.max() < others.min() else 0
+
 
 class Product(Frozen):
     """A product's own base rates, shrunk toward everyone's, and its fixed attributes."""

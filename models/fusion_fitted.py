@@ -29,9 +29,9 @@ class MultipliedEvidence:
         self.favours = terms[self.order].argmax(axis=1)
         self.row_seconds = 1e-6 + 2e-8 * len(terms)
         self.terms = terms[self.order].T.copy()
-        self._catch_all = np.array(document.catch_all) - np.mean(document.catch_all or ())
+        self.catch_all = np.array(document.catch_all) - np.mean(document.catch_all or ())
         # The mean square of the difference that a term makes between two ratings' scores.
-        self._swings = self.strengths**2 * 2 / (len(base_rates) - 1)
+        self.swings = self.strengths**2 * 2 / (len(base_rates) - 1)
 
         preconditions = [document.preconditions[position] for position in self.order]
         self._matcher = Matcher(document.attributes, preconditions)
@@ -42,7 +42,7 @@ class MultipliedEvidence:
 
     def fuse(self, rows: Rows, personalise: Personaliser | None = None) -> Fused:
         scores, variance, necessary, undecided, necessities = self._scores(rows.levels)
-        tempering = _tempering(variance)
+        tempering = tempering_by(variance)
         probabilities = softmax(scores / tempering)
         ignorance = np.minimum(variance / self._variance_of_nothing, 1)
         effects = features = np.empty((len(variance), 0))
@@ -71,7 +71,7 @@ class MultipliedEvidence:
     def probabilities(self, levels: Integers) -> Floats:
         """Shape (rows, ratings): by the experts alone, even where nothing is known."""
         scores, variance, *_ = self._scores(levels)
-        return np.ascontiguousarray(softmax(scores / _tempering(variance)).T)
+        return np.ascontiguousarray(softmax(scores / tempering_by(variance)).T)
 
     def for_strangers(self, by_experts: Floats, base_rates: Floats, shares: Floats) -> Floats:
         """A product's own base rates, with their smoothing replaced by what its attributes say."""
@@ -87,8 +87,8 @@ class MultipliedEvidence:
         weights = np.ones(len(is_sure))
         weights[in_doubt] = necessities = self._necessity.of(levels, undecided)
         scores = np.array([possible.total(weights * term[possible.experts]) for term in self.terms])
-        swings = necessities * (1 - necessities) * self._swings[undecided.experts]
-        scores += self._catch_all[:, None]
+        swings = necessities * (1 - necessities) * self.swings[undecided.experts]
+        scores += self.catch_all[:, None]
         return scores, undecided.total(swings), possible.where(is_necessary), undecided, necessities
 
 
@@ -139,7 +139,7 @@ class _Questions:
         return np.where(asks & by_attribute.any(axis=1), by_attribute.argmax(axis=1), NOTHING)
 
 
-def _tempering(variance: Floats) -> Floats:
+def tempering_by(variance: Floats) -> Floats:
     return np.sqrt(1 + np.pi * variance / 8)
 
 

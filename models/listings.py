@@ -42,7 +42,15 @@ class ListingReader:
                 cells[column] = cell_of(value)
         return cells
 
+    def other_cells(self, attributes: Mapping[str, object]) -> dict[str, str]:
+        """Of the attributes that are in no column, by their folded names."""
+        return {
+            fold(name): cell_of(value)
+            for name, value in attributes.items()
+            if self.column_of(name) is None
+        }
+
     def _column_of(self, name: str) -> str | None:
         """Training puts the prefix on a name that another table has too."""
         column = self._find(name) or self._find(self._prefix + name)
-        return column or (TITLE if names_titles(name) else None)
+        return column or (TITLE if names_titles(name.removeprefix(self._prefix)) else None)

@@ -13,7 +13,6 @@ from .attributes import UNKNOWN, UNSEEN, Flags, Floats, Integers
 from .candidates import CandidateFinder, Candidates, Other
 from .document import Document
 from .fusion import Fused
-from .history.packed import PackedHistory
 from .history.reading import read_histories
 from .history.tastes import Histories, Tastes
 from .listings import Listing
@@ -44,7 +43,8 @@ class Predictor(Scorer):
         if not np.array_equal(predictor.featurizer.product_levels, self.featurizer.product_levels):
             predictor._regroup(changed)
         predictor._set_ranker()
-        predictor._set_filter(self._filter.updated(predictor.catalogue, changed))
+        listed = predictor.catalogue.lookup.codes(list(listings))
+        predictor._set_filter(self._filter.updated(predictor.catalogue, listed))
         return predictor
 
     def _set_ranker(self) -> None:
@@ -57,6 +57,11 @@ class Predictor(Scorer):
 
     def _set_filter(self, where: Filter) -> None:
         self._filter, self._finder = where, CandidateFinder(self.catalogue, where)
+
+    def check(self, query: Query) -> None:
+        """Raises InvalidCondition if its `where` can't be tested, as `predict` would."""
+        (named,), _ = self._named([query])
+        self._finder.check(query, named)
 
     def predict(
         self,
@@ -80,9 +85,10 @@ class Predictor(Scorer):
         owners, products, current = np.arange(len(queries)), listed, None
         others: dict[int, Other] = {}
         found: dict[int, Candidates] = {}
-        if listed.min(initial=0) < 0:
+        is_open = (listed < 0) | np.array([bool(q.where or q.exclude) for q in queries], bool)
+        if is_open.any():
             owned = Histories.none(len(queries)) if repeats else owned
-            found = self._candidates(queries, named, listed, owned, ignored)
+            found = self._candidates(queries, named, is_open, owned, ignored)
             self._shortlist(found, levels, tastes, explorers)
             owners, products, others = self._rows(found, listed)
             levels = levels[owners]
@@ -101,14 +107,17 @@ class Predictor(Scorer):
             described = levels[rows] if current is None else np.maximum(levels, current)[rows]
             own = self.featurizer.of_product & ~self.featurizer.is_id
             known[rows] |= (described[:, own] != UNKNOWN).any(axis=1)
-            is_column = Names(self.catalogue.columns).find
+            is_column = Names([*self.catalogue.columns, *self.catalogue.details]).find
             known[rows] |= [any(is_column(str(name)) for name in offer) for offer in offers]
 
         fused = Fused.joined(list(self.chunks(levels, products, current, tastes, owners)))
         inputs = self._inputs(codes, listed, owners, products, undescribed)
         counted = {at: +counts for at, counts in ignored.items() if counts.total()}
         chances = None if explorers is None else _chances(found, owners)
-        return Predictions(inputs, owners, products, names, known, fused, tastes, counted, chances)
+        barred = np.isin(owners, [at for at, candidates in found.items() if candidates.is_barred])
+        return Predictions(
+            inputs, owners, products, names, known, barred, fused, tastes, counted, chances
+        )
 
     def seconds(self, queries: Sequence[Query]) -> Floats:
         """Roughly how long each query will take, from its numbers of products and past ratings."""
@@ -121,8 +130,7 @@ class Predictor(Scorer):
                 tops[at] = top = query.top or DEFAULT_TOP
                 seconds[at] = (len(query.products or ()) + top) * row + self.ranker.seconds(top)
         if (given := [query.history for query in queries]).count(None) < len(queries):
-            kinds = dict, PackedHistory
-            lengths = np.array([len(one) if isinstance(one, kinds) else 0 for one in given])
+            lengths = np.array([len(history or ()) for history in given])
             seconds += _PAST_RATING_SECONDS * lengths * (2 + tops)
         return seconds
 
@@ -130,7 +138,7 @@ class Predictor(Scorer):
         self,
         queries: Sequence[Query],
         named: Sequence[object],
-        listed: Integers,
+        is_open: Flags,
         owned: Histories,
         ignored: Ignored,
     ) -> dict[int, Candidates]:
@@ -140,7 +148,7 @@ class Predictor(Scorer):
             at: self._finder.find(
                 at, queries[at], named[at], owned.products[starts[at] : ends[at]], ignored[at]
             )
-            for at in np.flatnonzero(listed < 0).tolist()
+            for at in np.flatnonzero(is_open).tolist()
         }
 
     def _shortlist(

@@ -1,7 +1,7 @@
 """What a model is asked, and the arrays that it answers with."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from .attributes import Flags, Floats, Integers
 from .fusion import Fused
+from .history.packed import PackedHistory
 from .history.tastes import Tastes
 from .profiles import Profile
 
@@ -31,11 +32,11 @@ class Query(Protocol):
     @property
     def top(self) -> int | None: ...
     @property
-    def history(self) -> object: ...
+    def history(self) -> Mapping[str, object] | PackedHistory | None: ...
     @property
-    def exclude(self) -> object: ...
+    def exclude(self) -> Sequence[object] | None: ...
     @property
-    def where(self) -> object: ...
+    def where(self) -> Mapping[str, object] | None: ...
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ class Predictions:
     names: list[str | None]
     known: Flags
     """Whether the catalogue lists the row's product, or the query describes it."""
+    barred: Flags
+    """Whether the row is a query's one `product`, which its `where` or `exclude` rules out."""
     fused: Fused
     tastes: Tastes | None
     """By query."""
@@ -77,6 +80,7 @@ class Predictions:
             products=self.products[rows],
             names=[self.names[row] for row in rows.tolist()],
             known=self.known[rows],
+            barred=self.barred[rows],
             fused=self.fused.take(rows),
             chances=None if self.chances is None else self.chances[rows],
         )

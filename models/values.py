@@ -48,6 +48,8 @@ def canonical(value: object) -> str:
     {'2'}
     """
     text = fold(to_text(value))
+    if not text.isascii() and text.isdecimal():  # Such as a full-width or an Arabic digit.
+        text = "".join(str(int(digit)) for digit in text)
     if _DECIMAL_COMMA.fullmatch(text):
         text = text.replace(",", ".")
     return _trim_zeros(text.removeprefix("+")) if _PLAIN_NUMBER.fullmatch(text) else text

@@ -13,10 +13,12 @@ MAX_PREDICTION_BYTES = 512 * 1024
 MAX_DEPTH = 32
 MAX_PRODUCTS = 10_000
 MAX_TOP = 100
-ANY_SHAPE = ("history", "exclude", "where")
 
 Id = str | int | float
 Profile = TypeVar("Profile")
+EmptyList = Annotated[list[Any], Meta(max_length=0)]
+"""How PHP writes an empty object."""
+Object = dict[str, Any] | EmptyList
 
 
 class ProfileEvent(Struct, Generic[Profile], gc=False):
@@ -26,10 +28,9 @@ class ProfileEvent(Struct, Generic[Profile], gc=False):
     product: Id | None = None
     products: Annotated[list[Id | dict[str, Any]], Meta(max_length=MAX_PRODUCTS)] | None = None
     top: Annotated[int, Meta(ge=1, le=MAX_TOP)] | None = None
-    # Any shape is let in, since events may have had fields of these names for other purposes.
-    history: Any = None
-    exclude: Any = None
-    where: Any = None
+    history: dict[str, Id | bool | None] | EmptyList | None = None
+    exclude: list[Id] | None = None
+    where: Object | None = None
 
 
 class MappedEvent(ProfileEvent[Profile], gc=False):
@@ -38,10 +39,10 @@ class MappedEvent(ProfileEvent[Profile], gc=False):
     copied: dict[str, Any] | UnsetType = UNSET
 
 
-class IdEvent(ProfileEvent[dict[str, Any] | None], gc=False):
+class IdEvent(ProfileEvent[Object | None], gc=False):
     """For a worker that remembers customers, an id can stand in for the profile."""
 
-    profile: dict[str, Any] | None = None
+    profile: Object | None = None
 
 
 class MappedIdEvent(IdEvent, gc=False):

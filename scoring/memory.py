@@ -32,10 +32,8 @@ def fill_in(event: Any, remembered: Remembered, products: Lookup) -> None:
         event.profile = own or stored
     if not (history := remembered.history).ratings:
         return
-    is_own = isinstance(event.history, dict)
-    event.history = (
-        _with_own(dict(history.entries()), event.history, products) if is_own else history
-    )
+    given = event.history
+    event.history = _with_own(dict(history.entries()), given, products) if given else history
 
 
 def _with_own(stored: dict[str, Any], own: dict[str, Any], products: Lookup) -> dict[str, Any]:

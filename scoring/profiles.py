@@ -1,13 +1,17 @@
 """Scores profiles that a Python program holds, as `Model.predict` and the dashboard's form do."""
 
+import math
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from typing import Any, NotRequired, TypedDict
 
 import msgspec
+import numpy as np
 
 from needrate.models import Model, NeedrateError
 from needrate.models.frames import is_frame, plain, plain_columns
 from needrate.models.profiles import Profile
+from needrate.models.values import to_text
 
 from .batch import Batch, Message, slices
 from .deployed import Deployed
@@ -21,6 +25,9 @@ class _Answer(TypedDict):
     predictions: list[Any]
     ignored: NotRequired[dict[str, int]]
 
+
+_HISTORY = 'history takes a dict such as {"PRODUCT": 5}, or a list with one for each profile'
+_FILTERS = 'exclude takes a list of products, and where a dict such as {"price": {"max": 20}}'
 
 _decode_answer = msgspec.json.Decoder(_Answer).decode
 
@@ -49,30 +56,49 @@ def predict_profiles(
 
 
 def _as_json(asked: dict[str, Any]) -> dict[str, Any]:
-    """With the lists and objects that an event would have. Here, another shape is a mistake."""
-    is_list = isinstance(asked["exclude"], Iterable | None) and not isinstance(
-        asked["exclude"], str
-    )
-    if not is_list or not isinstance(asked["where"], Mapping | None):
-        raise NeedrateError(
-            'exclude takes a list of products, and where a dict such as {"price": {"max": 20}}'
-        )
-    lists = {
-        name: [dict(one) if isinstance(one, Mapping) else plain(one) for one in asked[name]]
-        for name in ("products", "exclude")
-        if asked[name] is not None
-    }
-    return asked | lists
+    """With the lists and objects that an event would have."""
+    products, exclude, where = asked["products"], asked["exclude"], asked["where"]
+    if isinstance(products, str):
+        raise NeedrateError(f'products takes a list; for one, pass product="{products}"')
+    if products is not None:
+        products = [plain(product) for product in products]
+    if isinstance(exclude, Iterable) and not isinstance(exclude, str | bytes | Mapping):
+        exclude = [_plain(product) for product in exclude]
+    return asked | {"products": products} | _checked(_FILTERS, exclude=exclude, where=_plain(where))
 
 
-def _histories(history: Any, count: int) -> list[dict[object, object] | None]:
+def _histories(history: Any, count: int) -> list[Any]:
     is_shared = hasattr(history, "items") or not isinstance(history, Iterable)
-    each = [history] * count if is_shared else list(history)
-    if len(each) != count or not all(one is None or hasattr(one, "items") for one in each):
-        raise NeedrateError(
-            'history takes a dict such as {"PRODUCT": 5}, or a list with one for each profile'
-        )
-    return [None if one is None else dict(one.items()) for one in each]
+    each = [history] if is_shared else list(history)
+    if not (is_shared or len(each) == count) or not all(
+        one is None or hasattr(one, "items") for one in each
+    ):
+        raise NeedrateError(_HISTORY)
+    each = [_checked(_HISTORY, history=_ratings(ratings))["history"] for ratings in each]
+    return each * count if is_shared else each
+
+
+def _ratings(history: Any) -> dict[str, object] | None:
+    if history is None:
+        return None
+    return {to_text(product): _plain(plain(rating)) for product, rating in history.items()}
+
+
+def _plain(value: object) -> object:
+    """Like `plain`, but NaN stays: as null, it would lift a condition."""
+    if isinstance(value, Mapping):
+        return {str(name): _plain(inner) for name, inner in value.items()}
+    if isinstance(value, float | np.floating) and math.isnan(value):
+        return math.nan
+    return to_text(value) if isinstance(value, Decimal) else plain(value)
+
+
+def _checked(advice: str, **fields: object) -> dict[str, object]:
+    try:
+        msgspec.convert({"profile": {}, **fields}, ProfileEvent[Any])
+    except msgspec.ValidationError as error:
+        raise NeedrateError(f"{error}; {advice}") from None
+    return fields
 
 
 def _as_dicts(profiles: Any) -> list[Profile]:

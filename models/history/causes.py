@@ -24,9 +24,11 @@ class Influences:
 
 
 def strongest(
-    tastes: Tastes, customers: Integers, features: Floats, most: int | None
+    tastes: Tastes, customers: Integers, features: Floats, directions: Floats, most: int | None
 ) -> Influences:
-    """For rows that each have a position in `tastes`, and the features of a product."""
+    """For rows that each have a position in `tastes`, the features of a product, and a direction:
+    1 if a higher expected rating is likelier to satisfy, or else -1.
+    """
     histories = tastes.histories
     starts, counts = histories.starts[customers], histories.counts[customers]
     rows, places = ragged(starts, counts)
@@ -34,7 +36,7 @@ def strongest(
     kept = counts if most is None else np.minimum(counts, most)
     chosen = _largest(np.abs(effects), rows, counts, kept)
     # What speaks for a product is read first.
-    chosen = chosen[np.lexsort((-effects[chosen], rows[chosen]))]
+    chosen = chosen[np.lexsort((-effects[chosen] * directions[rows[chosen]], rows[chosen]))]
     places = places[chosen]
     return Influences(kept, histories.products[places], histories.ratings[places], effects[chosen])
 

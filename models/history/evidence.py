@@ -41,7 +41,7 @@ class HistoryFusion:
         self._squares = ((values - mean) ** 2 / (base_rates @ (values - mean) ** 2))[:, None]
         # Where nearly everyone gives the top rating, a wide margin would bend most predictions.
         margins = (min(_MARGIN * (high - low), room / 2) for room in (mean - low, high - mean))
-        self._scale = low, high, tuple(margins)
+        self.scale = low, high, tuple(margins)
 
     def evidence(
         self, tastes: Tastes, customers: Integers, products: Integers, levels: Integers
@@ -73,16 +73,23 @@ class HistoryFusion:
         effects[:, EXPERTS] = row_sums(probabilities * self.values[:, None])
         effects[:, REPUTATION:LIMIT] = calibration.gain * evidence.effects
         total = row_sums(effects.T[:LIMIT])
-        means = within_scale(total, *self._scale)
+        means = within_scale(total, *self.scale)
         effects[:, LIMIT] = means - total
 
-        sharpness = calibration.sharpness + calibration.sharpness_if_known * (1 - evidence.doubts)
-        scores = np.log(probabilities + 1e-300) + calibration.habit_weight * evidence.habits.T
-        scores -= sharpness * self._squares
+        scores = self.reshaped(probabilities, evidence.doubts, evidence.habits, calibration)
         share = self._history.experts_share
         ignorance = share * ignorance + (1 - share) * evidence.doubts
         features = calibration.gain * evidence.features
         return Personal(tilted(scores, self.values, means), ignorance, effects, features)
+
+    def reshaped(
+        self, probabilities: Floats, doubts: Floats, habits: Floats, calibration: Calibration
+    ) -> Floats:
+        """Shape (ratings, rows): the scores that are then tilted."""
+        sharpness = calibration.sharpness + calibration.sharpness_if_known * (1 - doubts)
+        scores: Floats = np.log(probabilities + 1e-300) + calibration.habit_weight * habits.T
+        scores -= sharpness * self._squares
+        return scores
 
 
 def _dots(first: Floats, second: Floats) -> Floats:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, UNSEEN, Flags
+from needrate.models.attributes import UNSEEN, Flags
 from needrate.models.lookup import Lookup
 
 from .packed import PackedHistory
@@ -21,19 +21,18 @@ _AT_ONCE = 64  # So that their ids are still in the processor's cache when they 
 
 
 def read_histories(
-    given: Sequence[object], products: Lookup, ratings: Lookup, ignored: Mapping[int, Counter[str]]
+    given: Sequence[Mapping[str, object] | PackedHistory | None],
+    products: Lookup,
+    ratings: Lookup,
+    ignored: Mapping[int, Counter[str]],
 ) -> tuple[Histories, Histories]:
     """The usable ratings, and all the known products, rated or not. The rest is counted."""
     entries: list[Any] = []
     for position, history in enumerate(given):
-        if not isinstance(history, dict | PackedHistory):
-            if history is not None:
-                ignored[position]["history_shape"] += 1
-            history = {}
-        elif isinstance(history, dict) and (excess := len(history) - MAX_HISTORY) > 0:
+        if isinstance(history, dict) and (excess := len(history) - MAX_HISTORY) > 0:
             ignored[position]["history_over_limit"] += excess
             history = dict(islice(history.items(), excess, None))
-        entries.append(history)
+        entries.append(history or {})
     owners = np.repeat(np.arange(len(entries)), list(map(len, entries)))
     positions = np.concatenate(
         [
@@ -41,11 +40,9 @@ def read_histories(
             for first in range(0, len(entries), _AT_ONCE)
         ]
     )
-    levels = ratings.codes(values := _joined(one.values() for one in entries))
+    levels = ratings.codes(_joined(one.values() for one in entries))
     is_listed = positions >= 0
     is_odd = levels == UNSEEN
-    for at in np.flatnonzero(levels == UNKNOWN).tolist():  # Null is for bought but not rated.
-        is_odd[at] = isinstance(values[at], dict | list)
     for cause, flags in ("history_product", ~is_listed), ("history_rating", is_listed & is_odd):
         for position, count in Counter(owners[flags].tolist()).items():
             ignored[position][cause] += count

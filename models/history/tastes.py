@@ -62,6 +62,15 @@ class Tastes:
     """Shape (customers, ratings): the log of how much more often than others they give each,
     up to a constant."""
 
+    def vector_of(self, customer: int) -> Floats:
+        vector: Floats = self.priors[customer] + self.shifts[customer]
+        return vector
+
+    def covariance_of(self, customer: int) -> Floats | None:
+        """None for a customer with no history."""
+        counts = self.histories.counts
+        return self.covariances[np.count_nonzero(counts[:customer])] if counts[customer] else None
+
 
 class TasteSolver:
     def __init__(

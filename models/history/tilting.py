@@ -5,7 +5,6 @@ import numpy as np
 from needrate.models.attributes import Floats
 
 _MOST_STEPS = 60
-_CLOSE_ENOUGH = 1e-6
 _LONGEST_STEP = 20
 
 
@@ -22,7 +21,7 @@ def within_scale(means: Floats, low: float, high: float, margins: tuple[float, f
     return bent - above * np.expm1(-over)
 
 
-def tilted(scores: Floats, values: Floats, means: Floats) -> Floats:
+def tilted(scores: Floats, values: Floats, means: Floats, close_enough: float = 1e-6) -> Floats:
     """The softmax of scores + θ · values, with the θ that gives each row its mean.
 
     Of all probabilities with that mean, these are nearest to the scores' own. `scores` has the
@@ -42,7 +41,7 @@ def tilted(scores: Floats, values: Floats, means: Floats) -> Floats:
         total, first, second = np.multiply(powers, odds[:, None], order="C").sum(axis=0)
         mean = np.minimum(np.maximum(first / total, 1e-12), 1 - 1e-12)
         # A row that has arrived stays, so that its answer does not depend on the others.
-        going = np.abs(mean - wanted) > _CLOSE_ENOUGH
+        going = np.abs(mean - wanted) > close_enough
         if not going.any():
             break
         rest, rises = 1 - mean, mean < wanted

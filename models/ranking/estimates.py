@@ -1,90 +1,58 @@
-"""A cheap estimate of every product's expected rating, for a model with history.
+"""A close estimate of many products' satisfaction for one customer, by a model with history.
 
-Reputation and taste are a matrix product already. So, nearly, are the experts: a precondition has
-a customer's part and a product's part, and its probability is the product of theirs.
+It takes the steps of `HistoryFusion` with matrix products, and finds no reasons or questions.
 """
-
-from collections import defaultdict
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Floats, Integers
+from needrate.models.attributes import Floats, Integers
 from needrate.models.document import Document
-from needrate.models.features import Featurizer
-from needrate.models.fusion_fitted import MultipliedEvidence
-from needrate.models.history.vectors import ProductVectors
-from needrate.models.matching import implications
-from needrate.models.necessity import Matrix, Necessity, nearest_displacers
+from needrate.models.history.tastes import Tastes
+from needrate.models.history.tilting import tilted, within_scale
+from needrate.models.history.vectors import as_features
+from needrate.models.necessity import Matrix
+from needrate.models.scorer import HistoryParts
 
-from .groups import Groups
+from .expert_parts import ExpertParts
+
+_PRODUCTS_AT_ONCE = 8192
+_CLOSE_ENOUGH = 1e-4
 
 
 class Estimator:
-    def __init__(
-        self,
-        document: Document,
-        featurizer: Featurizer,
-        fusion: MultipliedEvidence,
-        groups: Groups,
-        products: ProductVectors,
-        expected: Floats,
-    ) -> None:
-        """`expected` is each product's rating by the experts, for a customer who is unknown."""
+    def __init__(self, document: Document, experts: ExpertParts, history: HistoryParts) -> None:
         assert document.history
-        self._gain = document.history.calibration.gain
-        self._matrix = np.array(products.vectors[:-1].T, np.float32, order="C")
-        self._matrix[0] = expected + self._gain * self._matrix[0]
-        self._groups = groups.of_product.astype(np.int32)
+        self._experts, self._products, self._fusion = experts, history.products, history.fusion
+        self._calibration = document.history.calibration
+        self._variances = np.array(document.history.customer_variances)
+        self._satisfying = document.ratings.satisfying()
 
-        whole = [document.preconditions[position] for position in fusion.order]
-        customer_parts, product_parts = (
-            [
-                tuple(clause for clause in one if featurizer.of_product[clause[0]] == side)
-                for one in whole
-            ]
-            for side in (False, True)
+    def satisfaction(
+        self, necessity: Matrix, tastes: Tastes, customer: int, products: Integers
+    ) -> Floats:
+        """`necessity` is the customer's part of each expert."""
+        chunks = np.split(products, range(_PRODUCTS_AT_ONCE, len(products), _PRODUCTS_AT_ONCE))
+        return np.concatenate([self._of(necessity, tastes, customer, chunk) for chunk in chunks])
+
+    def _of(self, necessity: Matrix, tastes: Tastes, customer: int, products: Integers) -> Floats:
+        fusion, calibration = self._fusion, self._calibration
+        by_experts = self._experts.probabilities(necessity, products)
+        vectors = self._products.vectors.take(products, axis=0)
+        features = as_features(vectors)
+        effects = vectors[:, 0] + features @ tastes.vector_of(customer)
+        means = within_scale(fusion.values @ by_experts + calibration.gain * effects, *fusion.scale)
+
+        doubts = self._doubts(features, products, tastes.covariance_of(customer))
+        scores = fusion.reshaped(by_experts, doubts, tastes.habits[customer, None], calibration)
+        satisfaction: Floats = self._satisfying @ tilted(
+            scores, fusion.values, means, _CLOSE_ENOUGH
         )
-        # A displacer that narrows only one part acts on that part alone. One that narrows both
-        # takes the displaced expert's effect away from its own rows.
-        values, rates = np.array(document.history.values), np.array(document.ratings.base_rates)
-        slopes = (rates * (values - rates @ values)) @ fusion.terms
-        by_customer, by_product = defaultdict(list), defaultdict(list)
-        own_slopes = slopes.copy()
-        for general, displacers in nearest_displacers(implications(whole)).items():
-            for specific in displacers:
-                if product_parts[specific] == product_parts[general]:
-                    by_customer[general].append(specific)
-                elif customer_parts[specific] == customer_parts[general]:
-                    by_product[general].append(specific)
-                else:
-                    slopes[specific] -= own_slopes[general]
-        self._customers = Necessity(document.attributes, customer_parts, dict(by_customer))
-        strangers = np.full((len(groups.examples), len(document.attributes)), UNKNOWN)
-        self._stranger = self._necessary(strangers[:1])
-        # The others add the same to a product for every customer, or to every product.
-        self._mixed = [
-            at
-            for at in range(len(whole))
-            if (customer_parts[at] or at in by_customer) and (product_parts[at] or at in by_product)
-        ]
-        sides = Necessity(document.attributes, product_parts, dict(by_product), np.float32)
-        levels = featurizer.rows(strangers, groups.examples).levels
-        necessary = sides.necessary(sides.matching(levels))[self._mixed]
-        self._effects = (slopes[self._mixed, None] * necessary).astype(np.float32)
+        return satisfaction
 
-    def weights(self, levels: Integers, vectors: Floats) -> tuple[Matrix, Matrix]:
-        """For `scores`, from customers' levels and their vectors."""
-        tastes = (self._gain * vectors).astype(np.float32)
-        tastes[:, 0] = 1
-        experts = (self._necessary(levels) - self._stranger)[self._mixed]
-        return tastes, np.ascontiguousarray(experts.T, np.float32)
-
-    def scores(self, tastes: Matrix, experts: Matrix) -> Matrix:
-        """Of all products for one customer, up to a constant."""
-        scores: Matrix = tastes @ self._matrix
-        if len(deciding := np.flatnonzero(experts)):
-            scores += (experts[deciding] @ self._effects[deciding]).take(self._groups)
-        return scores
-
-    def _necessary(self, levels: Integers) -> Matrix:
-        return self._customers.necessary(self._customers.matching(levels))
+    def _doubts(self, features: Floats, products: Integers, covariance: Floats | None) -> Floats:
+        of_products, variances = self._products.variances, features**2 @ self._variances
+        most = variances + of_products[-1]
+        if covariance is not None:
+            variances = np.einsum("ri,ri->r", features @ covariance, features)
+        doubts: Floats = np.minimum((variances + of_products[products]) / most, 1)
+        return doubts

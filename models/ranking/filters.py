@@ -1,118 +1,173 @@
 """An event's `where`: which products have these values, tags or ranges."""
 
-import operator
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from needrate.models.attributes import Attribute, Category, Flags, Integers, Tag
+from needrate.models.attributes import UNKNOWN, Attribute, Category, Flags, Integers, Tag
 from needrate.models.catalogue import Catalogue
-from needrate.models.tags import tags_in
-from needrate.models.values import FLAGS, Names, as_number, as_numbers, canonical, to_text
+from needrate.models.errors import suggest
+from needrate.models.listings import TITLE, cell_of
+from needrate.models.profiles import flattened
+from needrate.models.values import fold
 
-BOUNDS = {"min": operator.ge, "max": operator.le, "above": operator.gt, "below": operator.lt}
+from .column_index import ColumnIndex
+from .conditions import Condition, InvalidCondition, Range, read_condition
+
+Offer = Mapping[str, object]
+"""A product as a query describes it: its id, and attributes such as today's price."""
+Named = tuple[int, str, Offer]
+"""A product's position in the catalogue or UNKNOWN, its id, and what the query says of it."""
+
+_MOST_SUGGESTED = 500
 
 
-class _Column:
-    """Conditions are tested on its distinct cells."""
-
-    def __init__(self, cells: Sequence[str], attribute: Attribute | None) -> None:
-        self._separator = attribute.separator if isinstance(attribute, Tag) else None
-        self._codes = attribute.lookup if isinstance(attribute, Category) else None
-        self._is_flag = set(map(canonical, set(cells))) <= {"", *FLAGS}
-        self._distinct: dict[str, int] = {}
-        self._numbers = np.zeros(0)
-        self._cells_with: dict[object, list[int]] = {}
-        self.rows = self._numbered(cells)
-
-    def updated(self, cells: Sequence[str], changed: Integers) -> Self:
-        column: Self = copy(self)
-        column.rows = np.pad(self.rows, (0, len(cells) - len(self.rows)))
-        column.rows[changed] = column._numbered([cells[at] for at in changed.tolist()])
-        return column
-
-    def _numbered(self, cells: Sequence[str]) -> NDArray[np.int32]:
-        """Adds any new cells, to copies of what an older catalogue may still be using."""
-        if new := [cell for cell in dict.fromkeys(cells) if cell not in self._distinct]:
-            added = {cell: position for position, cell in enumerate(new, len(self._distinct))}
-            cells_with = defaultdict(list)
-            for cell, position in added.items():
-                for key in self._keys(cell):
-                    cells_with[key].append(position)
-            self._distinct = self._distinct | added
-            self._numbers = np.append(self._numbers, as_numbers(new))
-            self._cells_with = self._cells_with | {
-                key: self._cells_with.get(key, []) + more for key, more in cells_with.items()
-            }
-        return np.array([self._distinct[cell] for cell in cells], np.int32)
-
-    def meeting(self, condition: object, ignored: Counter[str]) -> Flags | None:
-        """By distinct cell. None if the condition has no shape that `where` allows."""
-        if isinstance(condition, Mapping):
-            bounds = {
-                name: as_number(bound) for name, bound in condition.items() if bound is not None
-            }
-            if not bounds.keys() <= BOUNDS.keys() or np.isnan(list(bounds.values())).any():
-                return None
-            meets = np.ones(len(self._numbers), bool)
-            for name, bound in bounds.items():
-                meets &= BOUNDS[name](self._numbers, bound)
-            return meets
-        wanted = condition if isinstance(condition, list | tuple | set) else [condition]
-        if any(isinstance(value, Mapping | list) for value in wanted):
-            return None
-        meets = np.zeros(len(self._numbers), bool)
-        for value in wanted:
-            for key in self._keys(value):
-                meets[self._cells_with.get(key, [])] = True
-                ignored["where_value"] += key not in self._cells_with
-        return meets
-
-    def _keys(self, value: object) -> list[object]:
-        if self._separator:
-            return list(map(canonical, tags_in(value, self._separator) or ()))
-        if self._codes is not None and (code := self._codes[to_text(value)]) >= 0:
-            return [code]
-        key = canonical(value)
-        return [to_text(FLAGS[key]) if self._is_flag and key in FLAGS else key]
+@dataclass(frozen=True)
+class _Test:
+    condition: Condition
+    of_catalogue: ColumnIndex | None
+    of_offers: ColumnIndex
+    is_offered: Flags
+    """By named product, whether the query gives its value."""
 
 
 class Filter:
-    def __init__(self, catalogue: Catalogue, attributes: Mapping[str, list[Attribute]]) -> None:
-        self._columns = {
-            name: _Column(cells, attributes[name][0] if name in attributes else None)
-            for name, cells in catalogue.columns.items()
-        }
-        self._find = Names(self._columns).find
+    """Its methods raise InvalidCondition for a condition that they can't test."""
 
-    def updated(self, catalogue: Catalogue, changed: Integers) -> Self:
-        """A copy for a catalogue that differs at these positions."""
+    def __init__(self, catalogue: Catalogue, attributes: Mapping[str, list[Attribute]]) -> None:
+        self._catalogue, self._attributes = catalogue, attributes
+        # Any other column is indexed when it is first asked for, since it may hold long texts.
+        self._indexes = {
+            name: self._new_index(name, cells) for name, cells in catalogue.columns.items()
+        }
+
+    def updated(self, catalogue: Catalogue, listed: Integers) -> Self:
+        """A copy for a catalogue that may differ at these positions."""
         where: Self = copy(self)
-        where._columns = {
-            name: column.updated(catalogue.columns[name], changed)
-            for name, column in self._columns.items()
+        where._catalogue = catalogue
+        where._indexes = {
+            name: index.updated(len(catalogue), listed, catalogue.cells(name, listed.tolist()))
+            for name, index in self._indexes.copy().items()  # Another thread may be adding one.
         }
         return where
 
-    def allowed(self, where: Any, ignored: Counter[str]) -> Flags | None:
-        """By product, or None for all. What it can't use is counted in `ignored`."""
-        if not isinstance(where, Mapping):
-            ignored["where_shape"] += 1
-            return None
-        allowed = None
-        for name, condition in where.items():
-            column = self._columns.get(self._find(str(name)) or "")
-            if column is None:
-                ignored["where_column"] += 1
-            elif condition is None:
-                continue
-            elif (meets := column.meeting(condition, ignored)) is None:
-                ignored["where_shape"] += 1
-            else:
-                own = meets.take(column.rows)
-                allowed = own if allowed is None else allowed & own
+    def check(self, where: Mapping[str, object], named: Sequence[Named]) -> None:
+        list(self._tests(where, named))
+
+    def of_catalogue(self, where: Mapping[str, object], ignored: Counter[str]) -> Flags:
+        """By product, whether it meets every condition."""
+        allowed = np.ones(len(self._catalogue), bool)
+        for test in self._tests(where, ()):
+            assert test.of_catalogue
+            allowed &= test.of_catalogue.meeting(test.condition)
+            ignored["where_value"] += _count_absent(test)
         return allowed
+
+    def of_named(
+        self, where: Mapping[str, object], named: Sequence[Named], ignored: Counter[str]
+    ) -> Flags:
+        """The same for these products. What the query says of one wins over the catalogue."""
+        allowed = np.ones(len(named), bool)
+        positions = np.array([position for position, _, _ in named], np.intp)
+        for test in self._tests(where, named):
+            meets = test.of_offers.meeting(test.condition)
+            if test.of_catalogue:
+                as_listed = ~test.is_offered & (positions != UNKNOWN)
+                meets[as_listed] = test.of_catalogue.meeting(test.condition)[positions[as_listed]]
+            allowed &= meets
+            ignored["where_value"] += _count_absent(test)
+        return allowed
+
+    def _tests(self, where: Mapping[str, object], named: Sequence[Named]) -> Iterator[_Test]:
+        catalogue = self._catalogue
+        offers = [self._offered_cells(*product) for product in named]
+        offered = set[str]().union(*offers)
+        for name, given in where.items():
+            column = self._column_of(name)
+            if not name.strip() or not (catalogue.has(column) or column in offered):
+                raise InvalidCondition(name, self._no_such_column(name, offered))
+            if given is None:
+                continue
+            condition = read_condition(name, given)
+            cells = [offer.get(column, "") for offer in offers]
+            test = _Test(
+                condition,
+                self._index(column) if catalogue.has(column) else None,
+                self._new_index(column, cells),
+                np.array(list(map(bool, cells)), bool),
+            )
+            if isinstance(condition, Range) and not any(
+                index.is_measured_by(condition) for index in _indexes_of(test)
+            ):
+                kind = "date such as 2031-03-01" if condition.of_dates else "number"
+                raise InvalidCondition(
+                    name, f"is a range, but no product has a {kind} there; give a value or a list"
+                )
+            yield test
+
+    def _offered_cells(self, position: int, name: str, offer: Offer) -> dict[str, str]:
+        if position != UNKNOWN and not offer:
+            return {}
+        cells = {
+            self._column_of(key): cell_of(value)
+            for key, value in flattened({str(key): offer[key] for key in offer}).items()
+        }
+        return cells | {self._id_column: name if position == UNKNOWN else ""}
+
+    @property
+    def _id_column(self) -> str:
+        return self._catalogue.column or "id"
+
+    def _column_of(self, name: str) -> str:
+        if column := self._catalogue.reader.column_of(name):
+            return column
+        if fold(name) in ("id", "product", fold(self._id_column)):
+            return self._id_column
+        return TITLE if column == TITLE else fold(name)
+
+    def _index(self, column: str) -> ColumnIndex:
+        if column not in self._indexes:
+            cells = self._catalogue.cells(column, range(len(self._catalogue)))
+            self._indexes[column] = self._new_index(column, cells)
+        return self._indexes[column]
+
+    def _new_index(self, column: str, cells: Sequence[str]) -> ColumnIndex:
+        catalogue, codes = self._catalogue, None
+        attribute = self._attributes[column][0] if column in catalogue.columns else None
+        if column == catalogue.column:
+            codes = catalogue.lookup
+        elif isinstance(attribute, Category):
+            codes = attribute.lookup
+        return ColumnIndex(
+            cells, attribute.separator if isinstance(attribute, Tag) else None, codes
+        )
+
+    def _no_such_column(self, name: str, offered: set[str]) -> str:
+        catalogue = self._catalogue
+        if not catalogue:
+            return "is no column of any product, as the model has none; train it with --product"
+        others = sorted(catalogue.stored_columns | offered)[:_MOST_SUGGESTED]
+        titles = [TITLE] * bool(catalogue.titles)
+        columns = [*catalogue.columns, *catalogue.details, self._id_column, *titles, *others]
+        nearest = suggest(name[:100], (column or "title" for column in columns))
+        return (
+            f"is no column of the products; {nearest}"
+            f"{'' if nearest.endswith('?') else '.'} To add a column, train with a --product-table"
+            " that has it"
+        )
+
+
+def _indexes_of(test: _Test) -> list[ColumnIndex]:
+    return [index for index in (test.of_catalogue, test.of_offers) if index]
+
+
+def _count_absent(test: _Test) -> int:
+    """The values asked for that no product has."""
+    values = [] if isinstance(test.condition, Range) else test.condition
+    return sum(
+        not any(index.cells_having(value) for index in _indexes_of(test)) for value in values
+    )

@@ -9,12 +9,18 @@ from needrate.models.attributes import Floats, Integers
 from needrate.models.document import Document
 from needrate.models.fusion_fitted import MultipliedEvidence
 from needrate.models.history.tastes import Tastes
+from needrate.models.necessity import Matrix
 from needrate.models.scorer import Scorer
 
 from .estimates import Estimator
-from .shortlists import Ranking, exact_scores, highest, spare
+from .expert_parts import ExpertParts
+from .screening import Screen
+from .shortlists import Ranking, exact_scores, highest, highest_by_name, spare
 
 _PRODUCT_SECONDS = 1.5e-8
+_ESTIMATE_SECONDS = 6e-7
+_SCREENED_FACTOR = 12
+"""Screening keeps this many times a shortlist."""
 _PAIRS_AT_ONCE = 4096
 """Of a customer and a product. In a small catalogue, many customers share a call's fixed cost."""
 
@@ -75,25 +81,35 @@ class EstimatingRanker:
 
     def __init__(self, document: Document, scorer: Scorer) -> None:
         assert isinstance(scorer.fusion, MultipliedEvidence) and scorer.history
-        parts = scorer.featurizer, scorer.fusion, scorer.groups
-        self._estimator = Estimator(
-            document, *parts, scorer.history.products, scorer.history.expected
-        )
+        self._parts = ExpertParts(document, scorer.featurizer, scorer.fusion, scorer.groups)
+        self._estimator = Estimator(document, self._parts, scorer.history)
+        self._screen = Screen.of(document, self._parts, scorer.history)
         self._scorer = scorer
 
     def seconds(self, top: int) -> float:
-        return spare(top) * self._scorer.row_seconds + _PRODUCT_SECONDS * len(
-            self._scorer.catalogue
-        )
+        count = len(self._scorer.catalogue)
+        estimated = min(count, _SCREENED_FACTOR * spare(top)) if self._screen else count
+        in_full = spare(top) * self._scorer.row_seconds
+        return _PRODUCT_SECONDS * count + _ESTIMATE_SECONDS * estimated + in_full
 
     def shortlists(
         self, levels: Integers, tastes: Tastes | None, rankings: Sequence[Ranking]
     ) -> list[Integers]:
         assert tastes
-        customers = [one.customer for one in rankings]
-        vectors = tastes.priors[customers] + tastes.shifts[customers]
-        weights = self._estimator.weights(levels[customers], vectors)
+        necessities = self._parts.of_customers(levels[[one.customer for one in rankings]])
         return [
-            highest(self._estimator.scores(*own), one, spare(one.top))
-            for one, *own in zip(rankings, *weights, strict=True)
+            self._shortlist(ranking, necessity, tastes)
+            for ranking, necessity in zip(rankings, necessities, strict=True)
         ]
+
+    def _shortlist(self, ranking: Ranking, necessity: Matrix, tastes: Tastes) -> Integers:
+        ids, count = self._scorer.catalogue.ids, spare(ranking.top)
+        if self._screen and len(ids) > _SCREENED_FACTOR * count:
+            scores = self._screen.scores(necessity, tastes.vector_of(ranking.customer))
+            products = highest(scores, ranking, _SCREENED_FACTOR * count)
+        else:
+            products = np.flatnonzero(ranking.open_among(len(ids)))
+        if len(products) <= count:
+            return products
+        estimates = self._estimator.satisfaction(necessity, tastes, ranking.customer, products)
+        return highest_by_name(products, estimates, ids, count)

@@ -1,18 +1,17 @@
 """From bytes to profile events, or to the reason why not."""
 
-import codecs
+import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from needrate.scoring.events import (
-    ANY_SHAPE,
     IdEvent,
     MappedEvent,
     MappedIdEvent,
+    Object,
     ProfileEvent,
     Rejection,
     to_json,
@@ -21,14 +20,19 @@ from needrate.scoring.events import (
 from .keys import KeyIds
 from .limits import checked
 from .mapping import FieldMapping
-from .nonfinite import with_nulls
 from .typed import Decoded, MappedDecoder, OwnDecoder
 
 _EVENTS_WORTH_TYPES = 16
 _EVENTS_BETWEEN_LESSONS = 100
 
-_MAPPED = MappedEvent[dict[str, Any]]
-_decode_whole = msgspec.json.Decoder(ProfileEvent[dict[str, Any]]).decode
+_SHAPES = {
+    "history": '{"PRODUCT": 5, "BOUGHT": null}',
+    "exclude": '["PRODUCT", …]',
+    "where": '{"colour": "red", "price": {"max": 20}}',
+}
+
+_MAPPED = MappedEvent[Object]
+_decode_whole = msgspec.json.Decoder(ProfileEvent[Object]).decode
 _decode_id = msgspec.json.Decoder(IdEvent).decode
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -39,25 +43,17 @@ def _decode_event(content: bytes) -> Decoded:
         return _decode_whole(content)
     except msgspec.ValidationError:
         fields = _decode_fields(content) if b'"history"' in content else {}
-        if "profile" in fields or not bytes(fields.get("history", b"")).startswith(b"{"):
+        if "profile" in fields or bytes(fields.get("history", b"null")) == b"null":
             raise
     return _decode_whole(to_json(fields | {"profile": {}}))
 
 
-def _readable(content: bytes, path: str) -> bytes:
-    """With false in place of the value at this path, if that can't be read."""
-    if not content.lstrip().startswith(b"{"):
-        return content
-    fields, (step, _, rest) = _decode_fields(content), path.partition(".")
-    if path in fields:
-        try:
-            msgspec.json.decode(fields[path])
-            return content
-        except ValueError:
-            return to_json(fields | {path: False})
-    inner = bytes(fields.get(step, b""))
-    mended = _readable(inner, rest)
-    return content if mended == inner else to_json(fields | {step: msgspec.Raw(mended)})
+def _explained(problem: str) -> str:
+    """Says how a `history`, `exclude` or `where` should look, and advises no empty list."""
+    problem = problem.replace("`array` of length <= 0", "`object`, got `array`")
+    problem = problem.replace("object | array", "object")
+    field = re.search(r" - at `\$\.(history|exclude|where)[^`]*`", problem)
+    return f"{problem[: field.end()]}; write it as {_SHAPES[field[1]]}" if field else problem
 
 
 class ProfileDecoder:
@@ -74,9 +70,6 @@ class ProfileDecoder:
         self._decode: Callable[[bytes], Decoded] = _decode_event if needs_profile else _decode_id
         if mapping:
             self._decode = partial(mapping.decode, kind=self._kind)
-        self._any_shape = [path for name in ANY_SHAPE for path in mapping.paths(name)]
-        if mapping.unwrap:
-            self._any_shape += [f"{mapping.unwrap}.{path}" for path in self._any_shape]
         self._typed = MappedDecoder(mapping) if mapping else OwnDecoder()
         self._hint = mapping.hint(
             'an event looks like {"profile": {…}}, unless --field says otherwise'
@@ -88,13 +81,8 @@ class ProfileDecoder:
         if key_ids:
             decode = partial(self.mapping.decode, kind=self._kind, key_ids=key_ids)
         event = checked(content, decode, self._hint)
-        if type(event) is Rejection and event.kind in ("InvalidEvent", "NotJson"):
-            # Nothing in these fields rejects an event, not even a value that can't be read.
-            paths = [one for one in self._any_shape if one.split(".")[-1].encode() in content]
-            with suppress(ValueError):
-                whole = with_nulls(content.removeprefix(codecs.BOM_UTF8)) if paths else content
-                if (mended := reduce(_readable, paths, whole)) != whole:
-                    return checked(mended, decode, self._hint)
+        if type(event) is Rejection and event.kind == "InvalidEvent":
+            return Rejection(event.kind, _explained(event.message))
         return event
 
     def decode_all(

@@ -7,6 +7,7 @@ from itertools import pairwise, repeat
 import numpy as np
 
 from needrate.models import Model
+from needrate.models.attributes import Floats
 from needrate.models.catalogue import Catalogue
 from needrate.models.history.causes import strongest
 from needrate.models.history.evidence import EXPERTS, HISTORY, LIMIT, PROFILE, REPUTATION
@@ -51,6 +52,10 @@ _LIMIT = b"," + _start("limit", "the scale ends here")
 class CauseWriter:
     def __init__(self, model: Model) -> None:
         self._catalogue, self._labels = model.predictor.catalogue, model.document.ratings.labels
+        assert model.document.history
+        self._values = np.array(model.document.history.values)
+        self._satisfying = model.document.ratings.satisfying()
+        self._direction = model.document.ratings.direction(self._values)
         self._counts = np.append(self._catalogue.popularity, 0).round().astype(np.intp)
         self._rated = lru_cache(1 << 16)(partial(_past_rating, self._catalogue, self._labels))
 
@@ -76,7 +81,8 @@ class CauseWriter:
         tastes, fused = predictions.tastes, predictions.fused
         if tastes is None or not len(tastes.pulls):
             return []
-        shown = strongest(tastes, predictions.queries, fused.features, most)
+        directions = self._directions(fused.probabilities)
+        shown = strongest(tastes, predictions.queries, fused.features, directions, most)
         texts = list(map(self._rated, shown.products.tolist(), shown.ratings.tolist()))
         each = list(map(bytes.__mod__, texts, numbers_json(shown.effects)))
         ends = np.cumsum(shown.counts).tolist()
@@ -90,6 +96,13 @@ class CauseWriter:
                 for count, effect in zip(counts, numbers_json(rest), strict=True)
             ],
         ]
+
+    def _directions(self, probabilities: Floats) -> Floats:
+        """By row, the way in which its mean would have to move for it to satisfy more often."""
+        if self._direction:
+            return np.full(len(probabilities), self._direction)
+        offsets = self._values - (probabilities * self._values).sum(axis=1, keepdims=True)
+        return np.where((probabilities * offsets * self._satisfying).sum(axis=1) < 0, -1.0, 1.0)
 
 
 def _past_rating(catalogue: Catalogue, labels: Sequence[str], product: int, rating: int) -> bytes:

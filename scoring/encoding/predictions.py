@@ -98,7 +98,8 @@ class PredictionWriter:
         ratings = np.where(fused.abstains, NOTHING, fused.probabilities.argmax(axis=1))
         satisfaction = self._decider.satisfaction(fused.probabilities)
         decisions = self._decider.decisions(fused)
-        decisions[catalogue.unfit(positions, predictions.known) & (decisions == RECOMMEND)] = SKIP
+        is_unfit = catalogue.unfit(positions, predictions.known) | predictions.barred
+        decisions[is_unfit & (decisions == RECOMMEND)] = SKIP
         if predictions.explored is not None and predictions.chances is not None:
             how = zip(predictions.explored.tolist(), predictions.chances.tolist(), strict=True)
             products = [

@@ -1,13 +1,15 @@
 """Stage 2: adds what an event does not say: its ids, its stored customer, its arm and its cost."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
 from needrate.models.candidates import id_of
+from needrate.models.ranking.conditions import InvalidCondition
 from needrate.rollout.assignment import arms
 from needrate.scoring.batch import Batch, Message
-from needrate.scoring.deployed import RunningRollout
+from needrate.scoring.deployed import Deployed, RunningRollout
 from needrate.scoring.events import Rejection
 from needrate.scoring.ids import NO_CUSTOMER, id_text, key_text
 from needrate.scoring.memory import Recall, Remembered, fill_in
@@ -25,6 +27,10 @@ def enrich(batch: Batch, text_keys: bool = True, recall: Recall | None = None) -
     column = batch.deployed.model.predictor.catalogue.column
     for message in batch.accepted():
         event = message.event
+        if type(event.profile) is list:  # Only an empty one is let in, for an empty object.
+            event.profile = {}
+        if type(event.history) is list:
+            event.history = {}
         if event.products:
             message.rejection = _nameless(event.products, column)
         if type(event.event_id) is not str or not event.event_id:
@@ -35,6 +41,9 @@ def enrich(batch: Batch, text_keys: bool = True, recall: Recall | None = None) -
             event.customer_id = key_text(message.key) if text_keys else None
     if recall:
         _remember(batch, recall)
+    for message in batch.accepted():
+        if message.event.where:
+            message.rejection = _untestable(message.event, batch.deployed)
     messages = batch.accepted()
     events = [message.event for message in messages]
     seconds = batch.deployed.model.predictor.seconds(events) + _EVENT_SECONDS
@@ -51,13 +60,11 @@ def _remember(batch: Batch, recall: Recall) -> None:
     found = recall(list({message.event.customer_id for message in messages} - {None}))
     for message in messages:
         event = message.event
-        if not event.customer_id and event.profile is None and not isinstance(event.history, dict):
+        if not event.customer_id and event.profile is None and event.history is None:
             message.rejection = _NOBODY
         remembered = found.get(event.customer_id, _STRANGER)
         message.degraded = remembered is _STRANGER and bool(event.customer_id)
-        own = event.history
         fill_in(event, remembered, products)
-        message.has_odd_history = event.history is not own and not isinstance(own, dict | None)
 
 
 def _nameless(products: Sequence[object], column: str | None) -> Rejection | None:
@@ -70,9 +77,21 @@ def _nameless(products: Sequence[object], column: str | None) -> Rejection | Non
     return None
 
 
+def _untestable(event: Any, deployed: Deployed, whose: str = "") -> Rejection | None:
+    try:
+        deployed.model.predictor.check(event)
+    except InvalidCondition as error:
+        return Rejection("InvalidEvent", f"{whose}{error}")
+    return None
+
+
 def _enrol(messages: list[Message], rollout: RunningRollout) -> None:
     customers = [message.event.customer_id for message in messages]
     for message, arm in zip(messages, arms(rollout.seed, rollout.share, customers), strict=True):
         message.arm = arm
         if rollout.share is None and arm == "control":
             message.shadow = replace(message, arm="shadow", shadow=None)
+        if message.event.where and (message.shadow or arm == "candidate"):
+            whose = f"for the candidate, version {rollout.candidate.version}, "
+            rejection = _untestable(message.event, rollout.candidate, whose)
+            (message.shadow or message).rejection = rejection

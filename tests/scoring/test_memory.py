@@ -67,7 +67,7 @@ def test_what_goes_wrong_is_said():
     nobody, unread, odd = answered([{}, {"customer_id": "lost"}, {"customer_id": 7, "history": 3}])
     assert "no `customer_id` and no `profile`" in nobody.message
     assert unread["degraded"] is True and unread["predictions"]
-    assert odd["ignored"] == {"history_shape": 1}
+    assert odd.kind == "InvalidEvent" and "`$.history`" in odd.message
 
 
 def test_repeats_keep_rated_and_bought_products_in_and_exclude_still_works():

@@ -70,7 +70,10 @@ def _figures(outcomes: Outcomes, among: Flags | None) -> dict[str, Figures]:
         lists = [top[np.argsort(-scores[top], kind="stable")] for top in tops]
         return figures(probabilities, scores[cases.products], lists)
 
-    means = catalogue.base_rates @ (satisfying if numbers is None else numbers)
+    direction = 0 if numbers is None else scale.direction(numbers)
+    means = catalogue.base_rates @ (
+        satisfying if numbers is None or not direction else direction * numbers
+    )
     return {
         MODEL: figures(
             outcomes.probabilities,

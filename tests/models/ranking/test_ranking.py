@@ -60,6 +60,33 @@ def test_a_shortlisted_top_ten_equals_the_exact_one(profile, length):
     assert ranked(model, profile, history=history, reasons=0) == unrated[:10]
 
 
+def satisfied_by(satisfied, products=2000):
+    document = catalogues.model(products, with_history=True, packed=True).document
+    ratings = document.ratings.model_copy(update={"satisfied": tuple(satisfied)})
+    return Model(document.model_copy(update={"ratings": ratings}))
+
+
+@pytest.mark.parametrize("satisfied", ["12", "1", "5", "2345", "3", "15", "24", "12345"])
+def test_a_top_ten_is_the_exact_one_whichever_ratings_satisfy(satisfied):
+    model = satisfied_by(satisfied)
+    for length, profile in zip([30, 0, 3], catalogues.PROFILES[1:], strict=True):
+        history = catalogues.history(np.random.default_rng(length), model.document, length)
+        exact = one_by_one(model, profile, history=history, reasons=0)
+        unrated = [one for one in exact if one["product"] not in history]
+        assert ranked(model, profile, history=history, reasons=0) == unrated[:10]
+
+
+@pytest.mark.parametrize(("satisfied", "end", "sign"), [("45", 0, 1), ("12", 0, -1), ("3", -1, 0)])
+def test_the_past_ratings_that_speak_for_a_product_come_first(satisfied, end, sign):
+    model = satisfied_by(satisfied, 200)
+    history = catalogues.history(np.random.default_rng(0), model.document, 8)
+    prediction = ranked(model, history=history, top=200)[end]
+    effects = [cause["effect"] for cause in prediction["because"] if cause["cause"] == "rating"]
+    sign = sign or np.sign(3 - prediction["expected"])
+    assert len(set(effects)) == 3
+    assert effects == sorted(effects, key=lambda effect: -sign * effect)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_list_never_depends_on_its_batch(kind):
     model, random = model_of(kind), np.random.default_rng(0)
@@ -87,14 +114,13 @@ def test_a_list_never_depends_on_its_batch(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_rated_bought_and_excluded_products_are_left_out_unless_named(kind):
+def test_rated_bought_and_excluded_products_are_left_out(kind):
     model = model_of(kind)
     rated, bought, excluded = left_out = names(ranked(model, top=3))
     asked = {"history": {rated: 5, bought: None}, "exclude": [excluded]}
     exact = one_by_one(model, {"age": 40}, **asked)
     assert ranked(model, **asked) == [one for one in exact if one["product"] not in left_out][:10]
-    asked["where"] = {"price": {"max": 0}}
-    assert set(names(ranked(model, products=left_out, **asked))) == set(left_out)
+    assert set(names(ranked(model, products=left_out, **asked))) == {rated, bought}
     assert names(ranked(model, product=rated, **asked)) == [rated]
 
 

@@ -1,0 +1,71 @@
+"""Splits each expert into a customer's part and a product's part.
+
+The probability that an expert is necessary is very nearly the product of its two parts'. So the
+experts' scores for many products are a matrix product.
+"""
+
+from collections import defaultdict
+
+import numpy as np
+
+from needrate.models.attributes import UNKNOWN, Floats, Integers
+from needrate.models.document import Document
+from needrate.models.features import Featurizer
+from needrate.models.fusion import softmax
+from needrate.models.fusion_fitted import MultipliedEvidence, tempering_by
+from needrate.models.matching import implications
+from needrate.models.necessity import Matrix, Necessity, nearest_displacers
+
+from .groups import Groups
+
+
+class ExpertParts:
+    def __init__(
+        self, document: Document, featurizer: Featurizer, fusion: MultipliedEvidence, groups: Groups
+    ) -> None:
+        whole = [document.preconditions[position] for position in fusion.order]
+        customer_parts, product_parts = (
+            [
+                tuple(clause for clause in one if featurizer.of_product[clause[0]] == side)
+                for one in whole
+            ]
+            for side in (False, True)
+        )
+        self._fusion, self.groups = fusion, groups.of_product.astype(np.int32)
+        self.terms = fusion.terms.copy()
+        """Shape (ratings, experts)."""
+        # A displacer that narrows only one part acts on that part alone. One that narrows both
+        # takes the displaced expert's term away from its own rows.
+        by_customer, by_product = defaultdict(list), defaultdict(list)
+        for general, displacers in nearest_displacers(implications(whole)).items():
+            for specific in displacers:
+                if product_parts[specific] == product_parts[general]:
+                    by_customer[general].append(specific)
+                elif customer_parts[specific] == customer_parts[general]:
+                    by_product[general].append(specific)
+                else:
+                    self.terms[:, specific] -= fusion.terms[:, general]
+        self._customers = Necessity(document.attributes, customer_parts, dict(by_customer))
+        strangers = np.full((len(groups.examples), len(document.attributes)), UNKNOWN)
+        (self.of_stranger,) = self.of_customers(strangers[:1])
+        sides = Necessity(document.attributes, product_parts, dict(by_product), np.float32)
+        levels = featurizer.rows(strangers, groups.examples).levels
+        self.of_groups = sides.necessary(sides.matching(levels))
+        """Shape (experts, groups of products)."""
+
+    def of_customers(self, levels: Integers) -> Matrix:
+        """Shape (customers, experts)."""
+        return np.ascontiguousarray(self._customers.necessary(self._customers.matching(levels)).T)
+
+    def probabilities(self, necessity: Matrix, products: Integers) -> Floats:
+        """Shape (ratings, products): by the experts, for the customer with this `necessity`."""
+        groups = self.groups[products]
+        if len(groups) > self.of_groups.shape[1]:
+            return self._fused(necessity, self.of_groups).take(groups, axis=1)
+        return self._fused(necessity, self.of_groups.take(groups, axis=1))
+
+    def _fused(self, necessity: Matrix, of_groups: Matrix) -> Floats:
+        swings = necessity * self._fusion.swings
+        sums = np.vstack([self.terms * necessity, swings], dtype=np.float32) @ of_groups
+        variance = sums[-1] - (necessity * swings).astype(np.float32) @ of_groups**2
+        return softmax((sums[:-1] + self._fusion.catch_all[:, None]) / tempering_by(variance))
