@@ -53,6 +53,13 @@ def summary(document: Document) -> Iterator[str]:
     if ratings.satisfied:
         satisfied = " or ".join(ratings.satisfied)
         yield f"Recommends when {satisfied} is at least {document.recommend_at:.0%} likely"
+        settings = training.settings if training else {}
+        is_by_order = settings.get("scale") and not settings.get("satisfied")
+        if is_by_order and ratings.labels[-1] not in ratings.satisfied:
+            yield (
+                f"warning: --scale made {ratings.labels[-1]} the best rating, but the needrate that"
+                " trained this model did not count it as satisfied; train it again"
+            )
     else:
         yield "Recommends nothing: train with --satisfied to say which ratings are good"
     if training and training.held_back:

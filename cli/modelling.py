@@ -62,12 +62,15 @@ def _tuning(flag: str, kind: type, meaning: str) -> Callable[[Command], Command]
     callback=lambda _context, _option, given: (
         tuple(map(str.strip, given.split(","))) if given else ()
     ),
-    help="The ratings in order. Rows with any other are left out.",
+    help="The ratings, the worst first. Rows with any other are left out.",
 )
-@click.option("--ignore", metavar="COL", multiple=True, help="A column to leave out.")
+@click.option("--ignore", metavar="COL", multiple=True, help="A column not to learn from.")
 @click.option("--ask", metavar="COL", multiple=True, help="A column that ask_next may name.")
 @click.option(
-    "--satisfied", metavar="RATING", multiple=True, help="A rating that counts as satisfied."
+    "--satisfied",
+    metavar="RATING",
+    multiple=True,
+    help="A rating that counts as satisfied. [default: the better half of the scale]",
 )
 @_tuning("--recommend-at", float, "Recommend from this probability of satisfaction upwards.")
 @click.option(
@@ -206,6 +209,7 @@ def evaluate(
     from needrate.pages.report import evaluation_report
     from needrate.trainer.evaluation.cases import ratings_in
     from needrate.trainer.evaluation.groups import by_group
+    from needrate.trainer.evaluation.histories import without_tested
     from needrate.trainer.evaluation.off_policy import count_invalid, off_policy, propensities_in
     from needrate.trainer.evaluation.outcomes import Outcomes
 
@@ -214,13 +218,22 @@ def evaluate(
     rated = read_tables([table], product_table, customer_table, decimal, rating, ids)
     if report:
         check_output(report, (table, *history, Path(model), product_table, customer_table))
-    earlier = read_tables(history, None, None, decimal, rating, ids).ratings if history else None
+    earlier, repeated = None, 0
+    if history:
+        given = read_tables(history, None, None, decimal, rating, ids).ratings
+        earlier = without_tested(given, rated.ratings, opened.document)
+        repeated = len(given) - len(earlier)
     outcomes = Outcomes.on(opened, rated, earlier)
     groups = by_group(outcomes)
     left_out = len(rated.ratings) - len(outcomes.ratings)
     warnings = [*rated.ratings.notes, *outcomes.cases.notes]
     if left_out:
         warnings.insert(0, f"Rows with no rating that the model knows are left out: {left_out:,}")
+    if repeated:
+        warnings.append(
+            f"Rows of --history that are also under test are left out of it: {repeated:,}. If the"
+            " model was trained on them, these figures are too good"
+        )
     if absent := outcomes.cases.absent:
         warnings.append(f"{table} lacks {', '.join(absent)}; those cells are unknown")
     propensities = propensities_in(rated.ratings)[ratings_in(rated.ratings, opened) >= 0]

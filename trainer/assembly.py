@@ -97,7 +97,9 @@ def _products(
     named = examples.products != UNKNOWN
     counts = np.zeros((len(catalogue.ids), examples.rating_count), np.intp)
     np.add.at(counts, (examples.products[named], examples.ratings[named]), 1)
-    if as_table or catalogue.is_declared or len(catalogue.ids) > MOST_PRODUCTS_IN_EXPERTS:
+    unlearned = catalogue.columns.keys() - {attribute.column for attribute in examples.attributes}
+    is_large = len(catalogue.ids) > MOST_PRODUCTS_IN_EXPERTS
+    if as_table or catalogue.is_declared or is_large or catalogue.titles or unlearned:
         return ProductTable(
             column=catalogue.column,
             ids=tuple(catalogue.ids),

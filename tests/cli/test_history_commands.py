@@ -34,6 +34,21 @@ def output(folder, *arguments):
     return done.stdout
 
 
+def test_rows_under_test_are_no_part_of_their_own_history(folder):
+    apart = output(folder, *EVALUATE, "--history", "earlier.csv")
+    done = run(*EVALUATE, "--history", "earlier.csv", "--history", "later.csv", cwd=folder)
+    assert done.stdout == apart
+    assert f"also under test are left out of it: {len(LATER):,}" in done.stderr
+
+
+def test_show_says_if_an_earlier_release_took_the_worst_ratings_for_satisfied(folder):
+    document = json.loads((folder / "model.json").read_text())
+    document["ratings"]["labels"].reverse()
+    document["training"]["settings"]["scale"] = document["ratings"]["labels"]
+    (folder / "grades.json").write_text(json.dumps(document))
+    assert "--scale made 1 the best rating" in output(folder, "show", "grades.json")
+
+
 def test_evaluate_gives_the_same_personal_figures_as_text_json_and_a_report(folder):
     returning, rated = books.histories(EARLIER), {row["book"] for row in EARLIER}
     rows = [row for row in LATER if row["customer"] in returning and row["book"] in rated]

@@ -1,29 +1,38 @@
 """Turns each column into attributes, and gives the product's own to the catalogue."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Attribute, Integers, Tag
+from needrate.models.attributes import UNKNOWN, Attribute, Integers, Number, Tag
 from needrate.models.listings import names_titles
+from needrate.models.values import fold
 
 from .catalogue import Catalogue, fixed_values
 from .cells import shares_of
-from .columns import infer_column
+from .columns import InferredColumn, infer_column, is_unnamed
 from .notes import WARNING
+from .people import People
+from .privacy import TOO_FEW, even_number, without_rare_values
+from .sharers import FEWEST_SHARERS, Sharers
 from .sources import Column
-from .tags import tidied
+from .tags import as_lists, tidied
 
 _FEW_PRODUCTS = 50
 _TITLE = "the product's title, which is shown and not learned from"
+_FOR_WHERE = "fixed for each product, so `where` can test it"
 
 
 class AttributeBuilder:
-    def __init__(self, catalogue: Catalogue | None, bins: int, notes: list[str]) -> None:
-        self._catalogue, self._bins, self._notes = catalogue, bins, notes
+    def __init__(
+        self, catalogue: Catalogue | None, people: People, bins: int, notes: list[str]
+    ) -> None:
+        self._catalogue, self._people, self._bins, self._notes = catalogue, people, bins, notes
         self.attributes: list[Attribute] = []
         self.levels: list[Integers] = []
         """For each column, of shape (its attributes, ratings)."""
+        self._too_rare: list[str] = []
 
     def add_product(self) -> None:
         assert self._catalogue
@@ -32,84 +41,150 @@ class AttributeBuilder:
         self.levels.append(levels[None].astype(np.int16))
         self._notes.append(f'"{attribute.name}": the product; {len(self._catalogue.ids):,} of them')
 
-    def ignore(self, column: Column) -> None:
-        if self._catalogue:
-            self._catalogue.columns.pop(column.name, None)
+    def ignore(self, column: Column, is_tags: bool) -> None:
+        if self._keep_for_where(column, is_tags):
+            self._notes.append(f'"{column.name}": ignored; {_FOR_WHERE}')
 
     def add(self, column: Column, is_tags: bool) -> None:
-        name, catalogue = column.name, self._catalogue
-        inferred = infer_column(name, column.used_cells(), self._bins, is_tags)
-        if catalogue and column.owner == "product":
-            is_title = names_titles(name.removeprefix(f"{catalogue.column}.")) and _are_distinct(
-                column.cells
-            )
-            if (is_title or inferred.is_text) and not is_tags:
-                self._add_text(catalogue, name, is_title, inferred.note)
-                return
-        if catalogue and column.owner == "rating" and self._takes_titles(catalogue, column):
+        name, catalogue, sharers = column.name, self._catalogue, self._sharers(column)
+        inferred = infer_column(name, column.used_cells(), self._bins, is_tags, sharers)
+        if catalogue and not is_tags and self._takes_text(catalogue, column, inferred):
             return
-        origin, note = "", inferred.note
+        attributes, note, warning = inferred.attributes, inferred.note, ""
+        if not attributes:
+            note += f"; {_FOR_WHERE}" if self._keep_for_where(column, is_tags) else ""
+        elif catalogue and column.owner == "rating":
+            warning = self._fix_to_products(catalogue, column, attributes)
+        if attributes and catalogue and column.owner == "rating" and name in catalogue.columns:
+            note += "; fixed for each product, so events need not send it"
+        elif attributes and sharers:
+            attributes, note = self._made_private(name, attributes, note, sharers)
+        origin = ""
         if column.owner != "rating":
             who = "rated product" if column.owner == "product" else "customer who rated"
             origin, note = f", of each {who}", note.replace("of the rows", "of them")
-        self._notes.append(f'"{name}"{origin}: {note}')
-        if not (attributes := inferred.attributes):
-            return
-        if catalogue and name in catalogue.columns and isinstance(attributes[0], Tag):
-            catalogue.columns[name] = tidied(catalogue.columns[name], attributes[0].separator)
-        levels = column.levels(attributes)
-        if column.owner != "rating":
-            attributes = list(map(_by_ratings, attributes, levels))
-        elif catalogue:
-            levels = self._fix_to_products(catalogue, column, attributes, levels)
-        self.attributes += attributes
+        self._notes += filter(None, [f'"{name}"{origin}: {note}', warning])
+        if attributes:
+            self._append(column, attributes)
+
+    def settle_for_base_rates(self, rows: int) -> None:
+        """A model needs an attribute, even if its table is too small to keep any value."""
+        for name in self._too_rare[:1]:
+            self.attributes.append(even_number(name, ()))
+            self.levels.append(np.full((1, rows), UNKNOWN, np.int16))
+
+    def _sharers(self, column: Column) -> Sharers | None:
+        """None if it has only the product table's cells."""
+        if column.owner == "product" and column.rating_cells == 0:
+            return None
+        public = column.cells[: -column.rating_cells] if column.owner == "product" else ()
+        return Sharers(column.cells, column.rows, self._people.numbers(column.name), set(public))
+
+    def _made_private(
+        self, name: str, attributes: Sequence[Attribute], note: str, sharers: Sharers
+    ) -> tuple[list[Attribute], str]:
+        kept, taken_out = without_rare_values(attributes, sharers)
+        if kept:
+            return kept, note + taken_out
+        self._too_rare.append(name)
+        if name in self._people.identifying:
+            return [], (
+                "left out: it seems to say who rated. To learn from it, name who rated with"
+                " --customer, or what was rated with --product"
+            )
+        each = "range" if isinstance(attributes[0], Number) else "value"
+        return [], f"left out: {TOO_FEW} each {each}, or each but one"
+
+    def _append(self, column: Column, attributes: Sequence[Attribute]) -> None:
+        catalogue, levels = self._catalogue, column.levels(attributes)
+        self.attributes += map(_by_ratings, attributes, levels)
+        if catalogue and (cells := catalogue.columns.get(column.name)):
+            if column.owner == "rating":  # Its gaps take the product's value, as in scoring.
+                filled = Column(column.name, "product", cells, catalogue.rows).levels(attributes)
+                levels = np.where(levels[0] != UNKNOWN, levels, filled)
+            elif isinstance(attributes[0], Tag):
+                catalogue.columns[column.name] = tidied(cells, attributes[0].separator)
         self.levels.append(levels)
+
+    def _takes_text(self, catalogue: Catalogue, column: Column, inferred: InferredColumn) -> bool:
+        """Whether it is a product's title or free text."""
+        name = column.name
+        if column.owner != "product":
+            return column.owner == "rating" and self._takes_titles(catalogue, column)
+        note = inferred.note
+        if names_titles(name.removeprefix(f"{catalogue.column}.")) and _are_distinct(column.cells):
+            note = "left out: it is a second title" if catalogue.titles else _TITLE
+            catalogue.titles = catalogue.titles or catalogue.columns.pop(name)
+        elif not inferred.is_text:
+            return False
+        self._notes.append(f'"{name}", of each product: {note}')
+        return True
 
     def _takes_titles(self, catalogue: Catalogue, column: Column) -> bool:
         """In ratings that were joined to many products by hand, a title only repeats the id."""
         if catalogue.titles or len(catalogue.ids) <= _FEW_PRODUCTS or not names_titles(column.name):
             return False
-        titles = dict(zip(catalogue.rows.tolist(), column.cells, strict=True))
-        pairs = set(zip(catalogue.rows.tolist(), column.cells, strict=True))
-        if len(pairs) > 1.1 * len(titles) or not _are_distinct(list(titles.values())):
+        # A bare "name" or "title" may be the reviewer's, or their review's.
+        is_declared = bool(re.match("product|item|article", fold(column.name)))
+        titles, changing = self._values_by_product(catalogue, column, (), is_declared)
+        if changing > 0.1 * len(titles) or not _are_distinct(list(titles.values())):
             return False
-        catalogue.titles = [titles.get(position, "") for position in range(len(catalogue.ids))]
+        catalogue.titles = catalogue.as_column(titles)
         self._notes.append(f'"{column.name}": {_TITLE}')
         return True
 
-    def _add_text(self, catalogue: Catalogue, name: str, is_title: bool, note: str) -> None:
-        cells = catalogue.columns.pop(name)
-        if is_title and not catalogue.titles:
-            catalogue.titles, note = cells, _TITLE
-        elif is_title:
-            note = "left out: it is a second title"
-        self._notes.append(f'"{name}", of each product: {note}')
+    def _keep_for_where(self, column: Column, is_tags: bool) -> bool:
+        """For a column that is not learned from. Whether it is a new one for the catalogue."""
+        catalogue, name, is_new = self._catalogue, column.name, False
+        if not catalogue or is_unnamed(name):
+            return False
+        if column.owner == "rating" and len(set(column.cells)) <= 2 * len(catalogue.ids):
+            values, changing = self._values_by_product(catalogue, column, ())
+            if is_new := bool(values) and not changing:
+                catalogue.columns[name] = catalogue.as_column(values)
+        if is_tags and name in catalogue.columns:
+            catalogue.columns[name] = as_lists(catalogue.columns[name])
+        return is_new
 
     def _fix_to_products(
+        self, catalogue: Catalogue, column: Column, attributes: Sequence[Attribute]
+    ) -> str:
+        """A column of the ratings with one value for each product describes the product.
+
+        Gives a warning if it nearly does.
+        """
+        values, changing = self._values_by_product(catalogue, column, attributes)
+        if values and not changing:
+            catalogue.columns[column.name] = catalogue.as_column(values)
+        if not (values and changing):
+            return ""
+        return (
+            f'{WARNING}"{column.name}" mostly follows the product, but changes for {changing:,}'
+            " of them, so it is taken to describe the customer and events must send it; if it"
+            " describes the product, put it in a --product-table"
+        )
+
+    def _values_by_product(
         self,
         catalogue: Catalogue,
         column: Column,
         attributes: Sequence[Attribute],
-        levels: Integers,
-    ) -> Integers:
-        """A column of the ratings with one value for each product describes the product."""
-        known = levels[0] != UNKNOWN
-        values, changing = fixed_values(attributes, column.cells, known, catalogue.rows)
-        if values and changing:
-            self._notes.append(
-                f'{WARNING}"{column.name}" mostly follows the product, but changes for {changing:,}'
-                " of them, so it is taken to describe the customer and events must send it; if it"
-                " describes the product, put it in a --product-table"
-            )
-        if changing or not values:
-            return levels
-        self._notes[-1] += "; fixed for each product, so events need not send it"
-        cells = catalogue.columns[column.name] = [
-            values.get(position, "") for position in range(len(catalogue.ids))
-        ]
-        # Its gaps take the product's value, as they do in scoring.
-        filled = Column(column.name, "product", cells, catalogue.rows).levels(attributes)
-        return np.where(known, levels, filled)
+        is_declared: bool = False,
+    ) -> tuple[dict[int, str], int]:
+        """Only different customers can show that a value is the product's, and not their own."""
+        is_known = np.array(list(map(bool, column.cells)))
+        if attributes:
+            is_known = column.levels(attributes)[0] != UNKNOWN
+        rows = np.flatnonzero(is_known & (catalogue.rows != UNKNOWN))
+        people = self._people.numbers(column.name)[rows]
+        _, firsts = np.unique(people * len(catalogue.ids) + catalogue.rows[rows], return_index=True)
+        rows, people = rows[firsts := np.sort(firsts)], people[firsts]
+        cells = [column.cells[row] for row in rows.tolist()]
+        values, changing, follows = fixed_values(attributes, cells, catalogue.rows[rows])
+        if follows and len(rows) - len(values) < FEWEST_SHARERS:
+            sharers = Sharers(cells, None, people)
+            follows = all(sharers.are_enough(np.arange(len(sharers.cells)), len(sharers.cells)))
+        return values if follows or is_declared else {}, changing
 
 
 def _are_distinct(cells: list[str]) -> bool:
@@ -117,6 +192,6 @@ def _are_distinct(cells: list[str]) -> bool:
 
 
 def _by_ratings(attribute: Attribute, levels: Integers) -> Attribute:
-    """With its shares among ratings, like any other, and not among the rows of its own table."""
+    """With its shares among ratings, and not among the rows of its own table."""
     counts = np.bincount(levels + 1, minlength=len(attribute.shares) + 1)[1:]
     return attribute.model_copy(update={"shares": shares_of(counts)})

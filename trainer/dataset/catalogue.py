@@ -2,18 +2,20 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import msgspec
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Attribute, Category, Flags, Integers, Number, Tag
+from needrate.models.attributes import UNKNOWN, Attribute, Category, Integers, Number, Tag
 from needrate.models.document import MAX_CATALOGUE
 from needrate.models.errors import NeedrateError
 from needrate.models.tags import tags_in
 from needrate.models.values import as_number, canonical
 
 from .cells import Cells, shares_of
+from .notes import WARNING
 from .sources import Sources
 
 MOST_PRODUCTS_IN_EXPERTS = 10_000
@@ -21,6 +23,7 @@ MOST_PRODUCTS_IN_EXPERTS = 10_000
 # A column counts as fixed only if the probability that it looks so by accident is below this.
 _BY_CHANCE = 0.01
 _NEARLY_FIXED = 0.4
+_MOST_UNLEARNED_BYTES = 64 << 20
 
 
 @dataclass
@@ -33,6 +36,26 @@ class Catalogue:
     """Whether it comes from a product table."""
     columns: dict[str, list[str]] = field(default_factory=dict)
     titles: list[str] = field(default_factory=list)
+
+    def as_column(self, values: Mapping[int, str]) -> list[str]:
+        return [values.get(position, "") for position in range(len(self.ids))]
+
+    def drop_oversized(self, learned: Collection[str]) -> list[str]:
+        """The largest columns that only `where` reads must make room. Gives a note on each."""
+        sizes = {
+            name: len(msgspec.json.encode(cells))
+            for name, cells in self.columns.items()
+            if name not in learned
+        }
+        notes = []
+        while sum(sizes.values()) > _MOST_UNLEARNED_BYTES:
+            name = max(sizes, key=sizes.__getitem__)
+            del sizes[name], self.columns[name]
+            notes.append(
+                f'{WARNING}"{name}" is not kept for `where`, since columns that are not learned'
+                f" from may take {_MOST_UNLEARNED_BYTES >> 20} MiB in all; shorten its cells"
+            )
+        return notes
 
     def id_attribute(self) -> tuple[Category, Integers]:
         """The most rated products as a category, and each rating's level in it."""
@@ -75,37 +98,36 @@ def catalogue_of(sources: Sources, column: str) -> Catalogue:
 
 
 def fixed_values(
-    attributes: Sequence[Attribute], cells: list[str], known: Flags, products: Integers
-) -> tuple[dict[int, str], int]:
-    """Each product's commonest value in a column, and how many products have another too.
-
-    There are no values if the column does not follow the product.
+    attributes: Sequence[Attribute], cells: list[str], products: Integers
+) -> tuple[dict[int, str], int, bool]:
+    """Each product's commonest cell, how many products have another value too, and whether the
+    column follows the product. One that is not learned from has no `attributes`.
     """
-    first = attributes[0]
+    first = attributes[0] if attributes else None
 
     def meaning(cell: str) -> object:
         if isinstance(first, Tag):
             return frozenset(map(canonical, tags_in(cell, first.separator) or ()))
-        return as_number(cell) if isinstance(first, Number) else first.lookup[cell]
+        if isinstance(first, Number):
+            return as_number(cell)
+        return first.lookup[cell] if first else canonical(cell)
 
-    pairs = Counter(
-        (product, cell)
-        for product, cell, is_known in zip(products.tolist(), cells, known.tolist(), strict=True)
-        if product != UNKNOWN and is_known
-    )
-    meanings = {cell: meaning(cell) for cell in {cell for _, cell in pairs}}
+    pairs = Counter(zip(products.tolist(), cells, strict=True))
+    meanings = {cell: meaning(cell) for cell in set(cells)}
     values: dict[int, str] = {}
     for (product, cell), _ in pairs.most_common():
         values.setdefault(product, cell)
     odd = Counter[int]()
     for (product, cell), count in pairs.items():
         odd[product] += count * (meanings[cell] != meanings[values[product]])
-    two_rows_agree = math.prod(sum(share**2 for share in one.shares) for one in attributes)
-    repeats, changes = pairs.total() - len(values), odd.total()
-    if not changes:
-        follows = repeats * math.log(max(two_rows_agree, 1e-300)) < math.log(_BY_CHANCE)
+    uses = Counter(map(meanings.__getitem__, cells)).values()
+    repeats, changes = len(cells) - len(values), odd.total()
+    if len(uses) < 2:
+        follows = not attributes
+    elif not changes:
+        two_rows_agree = sum((count / len(cells)) ** 2 for count in uses)
+        follows = repeats * math.log(two_rows_agree) < math.log(_BY_CHANCE)
     else:
         # Beside the best guess that knows no product.
-        commonest = max(Counter(meanings[cell] for _, cell in pairs.elements()).values())
-        follows = changes < _NEARLY_FIXED * min(pairs.total() - commonest - len(values), repeats)
-    return values if follows else {}, len(+odd)
+        follows = changes < _NEARLY_FIXED * min(len(cells) - max(uses) - len(values), repeats)
+    return values, len(+odd), follows

@@ -14,6 +14,7 @@ from needrate.trainer.tables.grid import UNNAMED
 
 from .binning import even_cuts
 from .cells import Cells, shares_of
+from .sharers import Sharers
 from .tags import looks_like_tags, tag_attributes
 from .times import SPREADSHEET_DAYS
 
@@ -51,7 +52,10 @@ def is_unnamed(name: str) -> bool:
     return name.startswith(UNNAMED) or fold(name).startswith("unnamed: ")
 
 
-def infer_column(name: str, column: list[str], bins: int, is_tags: bool = False) -> InferredColumn:
+def infer_column(
+    name: str, column: list[str], bins: int, is_tags: bool, sharers: Sharers | None
+) -> InferredColumn:
+    """`sharers` says which cells a note may quote. Products' own columns need none."""
     cells = Cells(column)
     if not cells.keys:
         return InferredColumn((), "left out: it is empty")
@@ -62,10 +66,10 @@ def infer_column(name: str, column: list[str], bins: int, is_tags: bool = False)
     if _holds_unix_times(name, cells):
         return InferredColumn((), f"left out: it holds Unix times; {_DERIVE}")
     if not cells.is_flag and _holds_codes(name, cells):
-        return _infer_text(name, Cells(column, exact=True))
+        return _infer_text(name, Cells(column, exact=True), sharers)
     if cells.is_numeric():
-        return _infer_numeric(name, cells, bins)
-    inferred = _infer_text(name, cells)
+        return _infer_numeric(name, cells, bins, sharers)
+    inferred = _infer_text(name, cells, sharers)
     if "dates" not in inferred.note and looks_like_tags(column):
         advice = f"; its cells look like sets, so try --tags {shlex.quote(name)}"
         return InferredColumn(inferred.attributes, inferred.note + advice)
@@ -89,7 +93,7 @@ def _holds_codes(name: str, cells: Cells) -> bool:
     return len(digits) > len(cells.keys) / 2 and any(map(_NO_QUANTITY.fullmatch, digits))
 
 
-def _infer_numeric(name: str, cells: Cells, bins: int) -> InferredColumn:
+def _infer_numeric(name: str, cells: Cells, bins: int, sharers: Sharers | None) -> InferredColumn:
     numbers, positions = np.unique(cells.numbers[cells.is_number], return_inverse=True)
     counts = np.bincount(positions, cells.counts[cells.is_number]).astype(np.intp)
     whole = not (numbers % 1).any()
@@ -102,18 +106,20 @@ def _infer_numeric(name: str, cells: Cells, bins: int) -> InferredColumn:
         return InferredColumn((), f"left out: it holds dates; {_DERIVE}")
     missing = _missing_note(cells, int(counts.sum()))
     if not cells.is_number.all():
-        missing += f', counting text such as "{cells.values[int(cells.is_number.sum())]}"'
+        text = cells.values[int(cells.is_number.sum())]
+        missing += ", counting text" + f' such as "{text}"' * _may_quote(sharers, text)
     if numbers.tolist() == [0, 1]:
         return InferredColumn(
             [cells.category(name, np.flatnonzero(cells.is_number))], f"0 or 1{missing}"
         )
     cuts = even_cuts(numbers, counts, bins)
     shares = shares_of(np.bincount(np.searchsorted(cuts, numbers), counts))
-    note = f"numbers from {numbers[0]:g} to {numbers[-1]:g}{missing}"
+    extent = "" if sharers else f" from {numbers[0]:g} to {numbers[-1]:g}"
+    note = f"numbers{extent}{missing}"
     return InferredColumn([Number(name=name, cuts=tuple(cuts), shares=shares)], note)
 
 
-def _infer_text(name: str, cells: Cells) -> InferredColumn:
+def _infer_text(name: str, cells: Cells, sharers: Sharers | None) -> InferredColumn:
     distinct, filled = len(cells.keys), int(cells.counts.sum())
     if distinct == 1:
         return InferredColumn((), "left out: it has only one value")
@@ -121,7 +127,8 @@ def _infer_text(name: str, cells: Cells) -> InferredColumn:
     if cells.counts[dates].sum() > 0.8 * filled:
         return InferredColumn((), f"left out: it holds dates; {_DERIVE}")
     if distinct > _FEW and len(units := [*filter(_WITH_UNIT.fullmatch, cells.keys)]) > distinct / 2:
-        fix = f'remove the units, as in "{units[0]}", to have it read as numbers'
+        example = f', as in "{units[0]}",' * _may_quote(sharers, units[0])
+        fix = f"remove the units{example} to have it read as numbers"
         if distinct > min(filled / 2, MAX_VALUES):
             return InferredColumn((), f"left out: {fix}")
         return InferredColumn([cells.category(name)], f"{distinct:,} values; {fix}")
@@ -132,7 +139,7 @@ def _infer_text(name: str, cells: Cells) -> InferredColumn:
         return InferredColumn((), note, is_text=wordy)
     commonest = np.sort(np.argsort(-cells.counts, kind="stable")[:MAX_VALUES])
     note = "a flag" if cells.is_flag else f"{distinct:,} values"
-    if cells.merged:
+    if cells.merged and _may_quote(sharers, cells.merged[0]):
         note += ', with spellings such as "{}" and "{}" as one'.format(*cells.merged)
     if distinct > MAX_VALUES:
         note += f", of which the {MAX_VALUES:,} commonest are kept"
@@ -140,6 +147,10 @@ def _infer_text(name: str, cells: Cells) -> InferredColumn:
         note += ", numbers among them"
     note += _missing_note(cells, int(cells.counts[commonest].sum()))
     return InferredColumn([cells.category(name, commonest)], note)
+
+
+def _may_quote(sharers: Sharers | None, cell: str) -> bool:
+    return sharers is None or sharers.share(cell)
 
 
 def _missing_note(cells: Cells, known: int) -> str:

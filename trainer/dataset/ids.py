@@ -30,7 +30,7 @@ def loose(name: str) -> str:
     return key.lstrip("0") if key.isdigit() else key
 
 
-def notes_on_ids(column: str, cells: list[str], numbered: Ids) -> list[str]:
+def notes_on_ids(column: str, cells: list[str], numbered: Ids, may_quote: bool) -> list[str]:
     notes = []
     if missing := np.flatnonzero(numbered.rows == UNKNOWN).tolist():
         words = [cells[row] for row in missing if cells[row]]
@@ -44,5 +44,6 @@ def notes_on_ids(column: str, cells: list[str], numbered: Ids) -> list[str]:
     twins = [name for name in numbered.ids if first.setdefault(canonical(name), name) != name]
     if twins:
         pair = f'"{first[canonical(twins[0])]}" and "{twins[0]}"'
+        pair = pair if may_quote else "those that differ only in case or in how a number is written"
         notes.append(f'"{column}": ids are exact, so {pair} stay apart; such ids: {len(twins):,}')
     return notes

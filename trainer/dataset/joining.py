@@ -10,7 +10,7 @@ import numpy as np
 from needrate.models.attributes import UNKNOWN, Integers
 from needrate.models.errors import NeedrateError, suggest
 from needrate.models.values import Names, canonical, is_null
-from needrate.trainer.tables.table import Table
+from needrate.trainer.tables.table import Table, masked
 
 from .ids import Ids, loose
 from .notes import WARNING
@@ -36,23 +36,27 @@ def join(table: Table, key: str, rated: Ids, owner: Owner, must_match: bool = Tr
             f" ratings use ({suggest(key, table.columns)})"
         )
     source, key = table.source, table.name_of(key)
-    table, notes = one_row_each(table, key)
+    table, notes = one_row_each(table, key, may_quote=owner == "product")
+    shown = masked if owner == "customer" else str
     ids = table.columns[key]
     rows, respelled = match_ids(rated.ids, ids)
     if must_match and rated.ids and (rows == UNKNOWN).all():
         raise NeedrateError(
             f'{source} has none of the {owner}s that were rated: its "{key}" has ids such as'
-            f' "{ids[0]}", and the ratings\' such as "{rated.ids[0]}"; check --{owner}'
+            f' "{shown(ids[0])}", and the ratings\' such as "{shown(rated.ids[0])}";'
+            f" check --{owner}"
         )
     notes = [f"{source}: {note}" for note in (*table.notes, *notes)]
     if respelled:
-        given, found = respelled[0]
+        given, found = map(shown, respelled[0])
         notes.append(
             f'{source}: ids that are joined in another spelling, such as "{given}" to "{found}":'
             f" {len(respelled):,}"
         )
     unjoined = np.append(rows == UNKNOWN, False)[rated.rows]
-    example = f', such as for "{rated.ids[rated.rows[unjoined][0]]}"' if unjoined.any() else ""
+    example = ""
+    if unjoined.any() and owner == "product":
+        example = f', such as for "{rated.ids[rated.rows[unjoined][0]]}"'
     idle = len(ids) - int((rows != UNKNOWN).sum())
     notes.append(
         f"{source}: {len(ids):,} {owner}s, {idle:,} of them with no rating; ratings with no row"
@@ -62,7 +66,7 @@ def join(table: Table, key: str, rated: Ids, owner: Owner, must_match: bool = Tr
     return Joined(replace(table, columns=others), ids, rows, notes)
 
 
-def one_row_each(table: Table, key: str) -> tuple[Table, list[str]]:
+def one_row_each(table: Table, key: str, may_quote: bool = True) -> tuple[Table, list[str]]:
     first: dict[str, int] = {}
     keep, repeats = [], 0
     for row, name in enumerate(table.columns[key]):
@@ -71,10 +75,12 @@ def one_row_each(table: Table, key: str) -> tuple[Table, list[str]]:
             repeats += 1
             for column, cells in table.columns.items():
                 if canonical(earlier := cells[first[name]]) != canonical(cells[row]):
-                    raise NeedrateError(
-                        f'{table.source} has several rows for {key} "{name}", and they differ:'
-                        f' "{column}" is "{earlier}" in one and "{cells[row]}" in another; keep one'
-                    )
+                    which = f'one {key}, and they differ: "{column}" in rows {first[name] + 1:,}'
+                    which += f" and {row + 1:,} of the data"
+                    if may_quote:
+                        which = f'{key} "{name}", and they differ: "{column}" is "{earlier}" in'
+                        which += f' one and "{cells[row]}" in another'
+                    raise NeedrateError(f"{table.source} has several rows for {which}; keep one")
     if not first:
         raise NeedrateError(f'{table.source}: "{key}" has no ids; fill it in, or name another')
     counts = {"repeat another": repeats, "have no id": keep.count(False) - repeats}

@@ -16,8 +16,9 @@ from .copies import copies_among
 from .examples import Examples
 from .ids import notes_on_ids
 from .leakage import notes_on_leakage
+from .people import People
 from .ratings import rated_rows
-from .scale import notes_on_placeholders, satisfied_ratings, scale_of
+from .scale import satisfied_ratings, scale_of
 from .sources import Sources, Tables
 
 # Where most rows are distinct, a copy is more likely a recurring case than an export's mistake.
@@ -48,18 +49,25 @@ def prepare(tables: Tables, settings: Settings, bins: int) -> Prepared:
     sources = Sources(replace(tables, ratings=rated.table), product, customer, roles.values())
     catalogue = catalogue_of(sources, product) if product else None
     notes = [*tables.ratings.notes, *rated.notes, *sources.notes]
-    notes += [] if settings.scale else notes_on_placeholders(scale)
     for name, ids in (product, sources.products), (customer, sources.customers):
-        notes += notes_on_ids(name, rated.table.columns[name], ids) if name else []
+        if name:
+            notes += notes_on_ids(name, rated.table.columns[name], ids, may_quote=name == product)
 
     ignored, tags = (set(map(sources.name_of, each)) for each in (settings.ignore, settings.tags))
     for option, names in ("ignore", ignored - {customer, time}), ("tags", tags):
         for role, name in roles.items():
             if name in names:
                 raise NeedrateError(f'"{name}" is given as both --{role} and --{option}; drop one')
+    unread = {scale.name}
     if sources.columns.keys() >= {propensities.EXPLORED, propensities.PROPENSITY}:
-        ignored |= set(propensities.COLUMNS)
-    built = AttributeBuilder(catalogue, bins, notes)
+        unread |= set(propensities.COLUMNS)
+    others = {
+        name: cells
+        for name, cells in rated.table.columns.items()
+        if name not in {*roles.values(), *unread}
+    }
+    people = People(sources.customers.rows, sources.products.rows, others)
+    built = AttributeBuilder(catalogue, people, bins, notes)
     for name, column in sources.columns.items():
         if name == product:
             built.add_product()
@@ -67,10 +75,11 @@ def prepare(tables: Tables, settings: Settings, bins: int) -> Prepared:
             notes.append(f'"{name}": the customer; {len(sources.customers.ids):,} of them')
         elif name == time:
             notes.append(f'"{name}": when each rating was given')
-        elif name in ignored:
-            built.ignore(column)
-        elif name != scale.name:
-            built.add(column, is_tags=column.is_list or name in tags)
+        elif name not in unread:
+            take = built.ignore if name in ignored else built.add
+            take(column, is_tags=column.is_list or name in tags)
+    if not built.attributes:
+        built.settle_for_base_rates(sources.count)
     if not built.attributes:
         raise NeedrateError(
             f"{sources.source} has no column to learn from beside the rating; add what is known of"
@@ -78,8 +87,9 @@ def prepare(tables: Tables, settings: Settings, bins: int) -> Prepared:
         )
 
     columns = [attribute.column for attribute in built.attributes]
+    notes += catalogue.drop_oversized(columns) if catalogue else []
     fixed = catalogue.columns if catalogue else {}
-    compared = {*columns, *ignored, *filter(None, [scale.name, customer])}
+    compared = {*columns, *ignored, *unread, *filter(None, [customer])}
     originals = _originals(rated.table, compared, notes)
     examples = Examples(
         attributes=tuple(built.attributes),

@@ -11,6 +11,7 @@ from needrate.models.values import is_null
 from needrate.trainer.tables.table import Table, levels_of
 
 from .ids import Ids
+from .sharers import FEWEST_SHARERS
 from .times import times_of
 
 _RARE_RATING_ROWS = 5
@@ -31,7 +32,9 @@ def rated_rows(
     cells = table.columns[scale.name]
     ratings = levels_of(scale, cells)
     keep = ratings != UNKNOWN
-    notes = _notes_on_unrated([cells[row] for row in np.flatnonzero(~keep).tolist()])
+    unrated = np.flatnonzero(~keep).tolist()
+    who = table.columns[pair[0]] if pair[0] else [""] * len(cells)
+    notes = _notes_on_unrated([cells[row] for row in unrated], [who[row] or row for row in unrated])
     if len(np.unique(ratings[keep])) < 2:
         raise NeedrateError(
             f'{table.source}: "{scale.name}" holds fewer than two of the ratings'
@@ -56,14 +59,17 @@ def rated_rows(
     return Rated(table if keep.all() else table.where(keep.tolist()), ratings[keep], times, notes)
 
 
-def _notes_on_unrated(cells: list[str]) -> list[str]:
+def _notes_on_unrated(cells: list[str], customers: list[object]) -> list[str]:
     off_scale = [cell for cell in cells if any(map(str.isalnum, cell)) and not is_null(cell)]
     notes = []
     if empty := len(cells) - len(off_scale):
         notes.append(f"rows with no rating are left out: {empty:,}")
     if off_scale:
-        examples = ", ".join(f'"{cell}"' for cell, _ in Counter(off_scale).most_common(3))
-        notes.append(f"rows off the scale, such as {examples}, are left out: {len(off_scale):,}")
+        sharers = Counter(cell for cell, _ in set(zip(cells, customers, strict=True)))
+        shared = Counter(cell for cell in off_scale if sharers[cell] >= FEWEST_SHARERS)
+        examples = ", ".join(f'"{cell}"' for cell, _ in shared.most_common(3))
+        such = examples and f", such as {examples},"
+        notes.append(f"rows off the scale{such} are left out: {len(off_scale):,}")
     return notes
 
 

@@ -1,6 +1,6 @@
 """The rating scale that a column holds, and which of its ratings mean satisfied."""
 
-import math
+import shlex
 from collections.abc import Sequence
 from itertools import compress
 
@@ -8,11 +8,11 @@ import numpy as np
 
 from needrate.models.attributes import UNKNOWN, Category
 from needrate.models.errors import NeedrateError, suggest
-from needrate.models.values import as_number, canonical
+from needrate.models.values import as_numbers, canonical
 from needrate.trainer.tables.table import Table
 
 from .cells import Cells
-from .notes import WARNING
+from .placeholders import placeholders
 
 MAX_RATINGS = 30
 
@@ -40,11 +40,27 @@ def scale_of(table: Table, column: str, stated: Sequence[str] = ()) -> Category:
             f" {MAX_RATINGS}; name another column, round this one to a few steps, or list the"
             " ratings with --scale"
         )
-    return cells.category(column, np.flatnonzero(is_rating))
+    scale = cells.category(column, np.flatnonzero(is_rating))
+    _refuse_placeholders(scale, table.source)
+    return scale
+
+
+def _refuse_placeholders(scale: Category, source: str) -> None:
+    """As a rating, one would move the middle of the scale, and might be the only satisfied one."""
+    if not (odd := placeholders(dict(zip(scale.values, scale.shares, strict=True)))):
+        return
+    real = [label for label in scale.values if label not in odd]
+    order = ", from worst to best" if np.isnan(as_numbers(real)).any() else ""
+    quoted = " and ".join(f'"{label:.40}"' for label in odd[:3])
+    raise NeedrateError(
+        f'{source}: "{scale.name}" has {quoted}{" and others" * (len(odd) > 3)}, which may mean'
+        f' "not rated"; to leave those rows out, give --scale {shlex.quote(",".join(real))}{order}.'
+        " If they are ratings, list them in --scale too. In Python, that is the parameter `scale`"
+    )
 
 
 def satisfied_ratings(scale: Category, chosen: Sequence[str], is_ordered: bool) -> tuple[str, ...]:
-    """The chosen ones; by default true or yes, or those above the middle of the scale."""
+    """The chosen ones; by default the scale's better half, or with no order, true or yes."""
     if chosen:
         levels = scale.levels(chosen).tolist()
         if UNKNOWN in levels:
@@ -53,34 +69,14 @@ def satisfied_ratings(scale: Category, chosen: Sequence[str], is_ordered: bool) 
                 f'"{scale.name}" has no rating "{given}"; {suggest(given, scale.values)}'
             )
         return tuple(scale.values[level] for level in sorted(set(levels)))
-    if yes := [label for label in scale.values if canonical(label) in ("true", "yes")]:
+    steps = as_numbers(scale.values)
+    if is_ordered:
+        if (np.diff(steps) < 0).all():  # Such as school grades, where 1 is the best.
+            steps = -steps
+        elif not (np.diff(steps) > 0).all():
+            steps = np.arange(len(steps), dtype=float)
+    elif yes := [label for label in scale.values if canonical(label) in ("true", "yes")]:
         return tuple(yes)
-    if {canonical(label) for label in scale.values} in ({"f", "t"}, {"n", "y"}):
+    elif {canonical(label) for label in scale.values} in ({"f", "t"}, {"n", "y"}):
         return (scale.values[scale.lookup[True]],)
-    steps = np.array([as_number(label) for label in scale.values])
-    if is_ordered and np.isnan(steps).any():
-        steps = np.arange(len(steps), dtype=float)
     return tuple(compress(scale.values, steps > (steps.min() + steps.max()) / 2))
-
-
-def notes_on_placeholders(scale: Category) -> list[str]:
-    """Shops write 0, -1 or 99 for "not rated", and that would move the middle of the scale."""
-    numbers = {as_number(label): label for label in scale.values}
-    real = sorted(number for number in numbers if number > 0)
-    if any(map(math.isnan, numbers)) or len(real) < 2 or all(-one in numbers for one in numbers):
-        return []
-    while len(real) > 2 and real[-1] >= 9 and real[-1] != 10 and real[-1] > 1.7 * real[-2]:
-        real.pop()
-    # A short scale such as 0, 1, 2 usually does start at 0.
-    odd = [
-        label
-        for number, label in numbers.items()
-        if number not in real and (number or real[-1] > 3)
-    ]
-    if not odd:
-        return []
-    kept = ",".join(label for label in scale.values if label not in odd)
-    return [
-        f'{WARNING}"{scale.name}" has the rating {" and ".join(odd)}, which counts like any other;'
-        f' if that means "not rated", leave it out with --scale {kept}'
-    ]

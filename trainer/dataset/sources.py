@@ -35,6 +35,8 @@ class Column:
     rows: Integers | None = None
     """By rating, a position in `cells`, or UNKNOWN. None where each rating has its own cell."""
     is_list: bool = False
+    rating_cells: int = 0
+    """How many of `cells`, the last, come from the ratings and not from its own table."""
 
     def used_cells(self) -> list[str]:
         """One for each row of its own table that some rating uses."""
@@ -60,7 +62,8 @@ class Column:
             row if cell in ("", shared[row]) else position[cell]
             for row, cell in zip(self.rows.tolist(), own, strict=True)
         ]
-        return replace(self, cells=cells, rows=np.array(rows, np.intp))
+        added = len(cells) - len(self.cells)
+        return replace(self, cells=cells, rows=np.array(rows, np.intp), rating_cells=added)
 
 
 class Sources:

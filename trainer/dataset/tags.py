@@ -57,6 +57,14 @@ def looks_like_tags(column: list[str]) -> bool:
     return is_combined and are_words and uses.total() > 1.5 * len(uses)
 
 
+def as_lists(column: list[str]) -> list[str]:
+    """For a column that has no attribute to say what its separator is."""
+    separator = separator_of(counts := Counter(column))
+    tags = {cell: tags_in(cell, separator) for cell in counts}
+    lists = {cell: json.dumps(tags[cell], ensure_ascii=False) for cell in counts}
+    return ["" if tags[cell] is None else lists[cell] for cell in column]
+
+
 def tidied(column: list[str], separator: str) -> list[str]:
     """One spelling for lists and for text, so that both give the same model."""
 

@@ -1,14 +1,38 @@
 """The histories that rows of a table are scored with."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from needrate.models.attributes import UNKNOWN, Floats, Integers
+from needrate.models.document import Document
 from needrate.models.history.reading import MAX_HISTORY
 from needrate.models.history.tastes import Histories
 from needrate.models.matching import ragged
+from needrate.models.values import Names, canonical
+from needrate.trainer.tables.table import Table
 
 MOST_EARLIER = 200
 """Where each row has a history of its own, that keeps only the latest ratings."""
+
+
+def without_tested(earlier: Table, tested: Table, document: Document) -> Table:
+    """A rating in its own customer's history would give itself away."""
+    time = document.training.settings.get("time") if document.training else None
+    wanted = [*document.id_columns, document.ratings.column, *([str(time)] if time else [])]
+    finders = [Names(table.columns).find for table in (earlier, tested)]
+    shared = [name for name in wanted if all(find(name) for find in finders)]
+    if len(document.id_columns) < 2 or not set(document.id_columns) <= set(shared):
+        return earlier
+
+    def keys(table: Table) -> Iterator[tuple[str, ...]]:
+        columns = {name: table.columns[table.name_of(name)] for name in shared}
+        if (rating := document.ratings.column) in columns:
+            columns[rating] = list(map(canonical, columns[rating]))
+        return zip(*columns.values(), strict=True)
+
+    under_test = set(keys(tested))
+    return earlier.where([key not in under_test for key in keys(earlier)])
 
 
 def histories_of(

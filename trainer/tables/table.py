@@ -1,5 +1,6 @@
 """A table of text cells, whatever file or frame it came from."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -93,12 +94,13 @@ class Table:
         return replace(self, columns=columns)
 
     def rewritten(self, name: str, spellings: Mapping[str, str], what: str) -> Self:
-        """With some of a column's cells spelled anew, and a note that shows one."""
+        """With some of a column's cells spelled anew, and a note that shows the form of one."""
         example = min((cell for cell, new in spellings.items() if new != cell), default=None)
         if example is None:
             return self
         cells = [spellings.get(cell, cell) for cell in self.columns[name]]
-        note = f'"{name}": {what} such as {example} are read as {spellings[example] or "empty"}'
+        new = masked(spellings[example]) or "empty"
+        note = f'"{name}": {what} such as {masked(example)} are read as {new}'
         return replace(self, columns=self.columns | {name: cells}, notes=(*self.notes, note))
 
     def to_dicts(self) -> list[dict[str, str]]:
@@ -107,6 +109,16 @@ class Table:
             {name: cell for name, cell in zip(self.columns, row, strict=True) if cell}
             for row in zip(*self.columns.values(), strict=True)
         ]
+
+
+def masked(cell: str) -> str:
+    """The form of a cell that may be a customer's, for a message.
+
+    >>> masked("Ann-0316")
+    'Xxx-0999'
+    """
+    letters = re.sub(r"[^\W\d_]", lambda found: "X" if found[0].isupper() else "x", cell)
+    return re.sub(r"(?<=\d)\d|[^\D0]", "9", letters)
 
 
 def levels_of(attribute: Attribute, cells: list[str]) -> Integers:

@@ -28,7 +28,7 @@ def prepared(rating=lambda n: n % 2, settings=None, **columns):
         (lambda n: f"2024-03-{n % 28 + 1:02}T10:00:00Z", None, "holds dates"),
         (lambda n: f"{n % 28 + 1}/3/2024", None, "holds dates"),
         (lambda n: f"{n * 1.5} kg", None, "remove the units"),
-        (lambda n: f"${n % 30}", "category", "remove the units"),
+        (lambda n: f"${n % 24}", "category", "remove the units"),
         (lambda n: 1_700_000_000 + n * 977, None, "Unix times"),
         (lambda n: 877_399_864 + n * 977, None, "Unix times"),
         (lambda n: n % 11 / 2 if n % 10 else "NA", "number", 'counting text such as "NA"'),
@@ -44,7 +44,7 @@ def test_each_kind_of_column_gets_its_treatment_and_a_note(cell, kind, note):
 
 
 def test_a_spreadsheets_day_numbers_are_dates_only_under_such_a_name():
-    result = prepared(order_date=lambda n: 45_300 + n % 40, income=lambda n: 45_300 + n % 40)
+    result = prepared(order_date=lambda n: 45_300 + n % 20, income=lambda n: 45_300 + n % 20)
     assert [attribute.name for attribute in result.examples.attributes] == ["base", "income"]
 
 

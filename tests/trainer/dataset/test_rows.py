@@ -37,21 +37,65 @@ def test_a_scale_that_cannot_be_meant_is_refused(scale, message):
 
 
 @pytest.mark.parametrize(
-    ("labels", "odd"),
+    ("scale", "satisfied"),
     [
-        ([0, 1, 2, 3, 4, 5], "0"),
-        ([-1, 1, 3, 5], "-1"),
-        ([1, 2, 3, 4, 5, 99], "99"),
-        ([-9, 1, 2, 3, 9], "-9 and 9"),
-        ([0, 1, 2], None),
-        ([-2, -1, 0, 1, 2], None),
-        ([1, 5, 10], None),
-        ([0, 1], None),
+        ("5,4,3,2,1", "2,1"),
+        ("6,5,4,3,2,1", "3,2,1"),
+        ("1,0", "0"),
+        ("1,5,10", "10"),
+        ("10,5,1", "5,1"),
+        ("1,5,2,4,3", "4,3"),
+        ("yes,no", "no"),
+        ("no,maybe,yes,gladly", "yes,gladly"),
     ],
 )
-def test_a_placeholder_for_unrated_is_warned_of(labels, odd):
-    warnings = [note for note in rated(labels).notes if "--scale" in note]
-    assert [f"has the rating {odd}," in note for note in warnings] == [True] * bool(odd)
+def test_the_better_half_of_a_stated_scale_is_satisfied(scale, satisfied):
+    labels = scale.split(",")
+    assert ",".join(rated(labels, scale=labels).satisfied) == satisfied
+
+
+@pytest.mark.parametrize(
+    ("real", "placeholders"),
+    [
+        ("1,2,3,4,5", ["0", "-1", "9", "99", "999", "-99", "100", "0 99", "-1 0", "98 99 999"]),
+        ("1,2,3,4,5", ["-2 -1", "-999 999", "unrated", "about2"]),
+        ("1,2,3", ["-9 9"]),
+        ("0,1", ["9", "99"]),
+        ("0,1,2", ["-1", "99"]),
+        ("-2,-1,0,1,2", ["99", "-99"]),
+        ("3,4,5,6,7,8", ["0"]),
+        ("1,1.5,2,2.5,3,3.5,4,4.5,5", ["0", "99"]),
+        ("0,1,2,3,4,5,6,7,8,9,10", ["-1", "99"]),
+        ("1,2,3,4,5,6,7,8,9,10", ["0 0 0 0 0 0"]),
+        ("0,20,50,80,100", ["999", "-1"]),
+        ("bad,good", ["N/A", "99"]),
+    ],
+)
+def test_a_placeholder_for_unrated_stops_training_until_the_scale_is_given(real, placeholders):
+    scale = real.split(",")
+    for odd in map(str.split, placeholders):
+        with pytest.raises(NeedrateError, match=f'"{odd[0]}".* give --scale {real}[.,] '):
+            rated(scale + odd, satisfied=scale[-1:])
+        assert len(rated(scale + odd, scale=scale).examples) == 10 * len(scale)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        *map(list, [range(2), range(3), range(5), range(11), range(3, 9), range(1, 10)]),
+        *[[-1, 1], [-1, 0, 1], [-2, -1, 0, 1], [-10, -3, 0, 4, 10], [1, 5, 10], [1, 2, 4, 8, 16]],
+        *[[half / 2 for half in range(first, 11)] for first in (0, 1, 2)],
+        *[[0, 25, 50, 75, 100], [0, 55, 60, 70, 85, 99, 100], [10, 20, 70, 99], [0, 5, 10, 100]],
+        ["None", "Mild", "Severe"],
+    ],
+    ids=str,
+)
+def test_a_real_scale_needs_no_option(labels):
+    assert len(rated(labels).scale.values) == len(labels)
+
+
+def test_a_digit_of_another_script_is_that_digit():
+    assert rated(["1", "1", "2", "2", "\uff12", "\u0661"]).scale.values == ("1", "2")
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,8 @@ def notes_of(ratings, products=None, customers=None, **settings):
 
 
 RATINGS = "who,item,stars u1,a,5 u1,b,1 u2,a,4 u2,x,2 u3,b,1"
+BY_TEN = "who,item,stars " + " ".join(f"u{n},{'ab'[n % 2]},{1 + n % 3}" for n in range(10))
+TWO_KINDS = " ".join(f"u{n},{20 + n // 5}" for n in range(10))
 
 
 def test_what_does_not_join_is_counted():
@@ -44,7 +46,7 @@ def test_what_does_not_join_is_counted():
     assert "p: rows that have no id are left out: 1" in notes
     assert prepared.catalogue.ids == ["a", "b", "c", "x"]
     assert prepared.catalogue.columns == {"price": ["1", "2", "3", ""]}
-    assert prepared.examples.levels.T.tolist()[1:] == [[0, 0, 1, 1, -1], [0, 1, 0, -1, 1]]
+    assert prepared.examples.levels.T.tolist()[1:] == [[0, 1, 0, -1, 1]]
 
 
 @pytest.mark.parametrize(
@@ -70,14 +72,14 @@ def test_an_id_joins_in_another_spelling_only_if_no_other_fits():
 
 
 def test_the_price_paid_is_learned_from_and_todays_is_kept():
-    ratings = "who,item,price,stars u1,a,9,1 u2,a,,5 u3,b,2,5"
-    prepared, _ = notes_of(ratings, "item,Price a,1 b,2")
-    assert prepared.examples.levels[:, 1].tolist() == [2, 0, 1]
+    paid = " ".join(f"v{n},a,9,1" for n in range(5))
+    prepared, _ = notes_of(f"who,item,price,stars {paid} u2,a,,5 u3,b,2,5", "item,Price a,1 b,2")
+    assert prepared.examples.levels[:, 1].tolist() == [2, 2, 2, 2, 2, 0, 1]
     assert (prepared.catalogue.columns, prepared.examples.fixed) == ({"price": ["1", "2"]}, (1,))
 
 
 def test_a_name_that_two_tables_share_stays_two_columns():
-    prepared, _ = notes_of(RATINGS, "item,city,stars a,X,4.5 b,Y,2", "who,city u1,X u2,Z")
+    prepared, _ = notes_of(BY_TEN, "item,city,stars a,X,4.5 b,Y,2", f"who,city {TWO_KINDS}")
     names = [attribute.name for attribute in prepared.examples.attributes]
     assert names == ["item", "city", "item.city", "item.stars"]
 
@@ -151,9 +153,12 @@ def test_evaluating_takes_a_new_products_attributes_from_its_table(shop):
 
 
 def test_the_index_that_pandas_writes_is_left_out_of_both_tables():
-    sides = table("p", "item,price a,1 b,2"), table("c", "who,age u1,20 u2,30")
-    indexed = (Table(one.source, {"Unnamed: 0": ["0", "7"], **one.columns}) for one in sides)
-    prepared = prepare(Tables(table("r", RATINGS), *indexed), Settings(**ROLES), bins=8)
+    sides = table("p", "item,price a,1 b,2"), table("c", f"who,age {TWO_KINDS}")
+    indexed = (
+        Table(one.source, {"Unnamed: 0": ["0", "7"] * (len(one) // 2), **one.columns})
+        for one in sides
+    )
+    prepared = prepare(Tables(table("r", BY_TEN), *indexed), Settings(**ROLES), bins=8)
     assert [attribute.name for attribute in prepared.examples.attributes] == [
         "item",
         "age",
