@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 @click.argument("name")
 @click.argument("tables", metavar="TABLES...", nargs=-1, required=True, type=FILE)
 @click.option(
-    "--data", metavar="DIR", required=True, type=FILE, help="Where collected ratings are kept."
+    "--data", metavar="DIR", required=True, type=FILE, help="Where ratings and purchases are kept."
 )
 @table_options
 @setting(

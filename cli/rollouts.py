@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from needrate.models import NeedrateError
+from needrate.models.files import owner_only, remove_drafts
 from needrate.rollout.assignment import BUCKETS
 from needrate.rollout.verdict import Measure
 from needrate.scoring.decoding.mapping import FieldMapping
@@ -73,6 +74,17 @@ def _announce(name: str, change: Callable[["Rollouts"], "Rollout"]) -> None:
         click.echo(UNMONITORED.format(name), err=True)
 
 
+def _refuse_if_failing(name: str) -> None:
+    from needrate.stream.monitor.status import rollouts
+
+    for latest in rollouts(open_registry(name), most=1):
+        if latest.state == "running" and latest.verdict == "failing":
+            raise NeedrateError(
+                f"{name}@{latest.versions['candidate']} gets no more customers."
+                f" {latest.explanation} End the rollout with `needrate rollout abort {name}`"
+            )
+
+
 @click.group()
 def rollout() -> None:
     """Try a version on some customers, and promote or withdraw it."""
@@ -108,6 +120,7 @@ def start(name: str, version: int, shadow: bool, share: float | None, **options:
 @click.argument("share", callback=_share)
 def ramp(name: str, share: float) -> None:
     """Raise the candidate's share. From shadow, this starts a split."""
+    _refuse_if_failing(name)
     _announce(name, lambda rollouts: rollouts.ramp(share))
 
 
@@ -155,6 +168,7 @@ def resume(name: str) -> None:
 @click.argument("name")
 def promote(name: str) -> None:
     """Make the candidate live for everyone."""
+    _refuse_if_failing(name)
     click.echo(f"{name}@{_rollouts(name).stop('promoted').candidate.version} is live")
 
 
@@ -217,7 +231,7 @@ def monitor(
     settings = MonitorSettings(
         chosen,
         window,
-        replace(mapping, has_purchases=remember or not chosen.input_has_ratings),
+        replace(mapping, has_purchases=remember),
         remembering,
     )
     group = group or f"needrate.{name}.monitor"
@@ -252,7 +266,9 @@ def collect(
             f'no rating on "{chosen.feedback_topic}" could be matched, so nothing is written;'
             " check --feedback-topic and --since, and that profiles carry the same customer ids"
         )
-    write_table(output, collected.columns, collected.rows, collected.ids)
+    remove_drafts(output.resolve().parent, output.resolve().name)
+    with owner_only():
+        write_table(output, collected.columns, collected.rows, collected.ids)
     click.echo(f"Wrote {len(collected.rows):,} rows to {output}", err=True)
 
 

@@ -18,7 +18,7 @@ from .describing import aligned
 
 UNMONITORED = "No monitor is running, so nothing is being counted; start `needrate monitor {}`"
 
-_ADVICE = {"better": "promote", "worse": "abort", "broken": "abort"}
+_ADVICE = {"better": "promote", "worse": "abort", "broken": "abort", "failing": "abort"}
 
 
 def headline(name: str, version: int, rollout: Rollout | RolloutStatus) -> str:

@@ -1,23 +1,25 @@
-"""The folder that keeps collected ratings for longer than Kafka does.
+"""The folder that keeps collected ratings and purchases for longer than Kafka does.
 
 `state.json` lists the parts, and how far they reach in Kafka. A part is written before the state
 that lists it, and each file is replaced atomically. So a run that is killed leaves either both, or
-a part that the next run overwrites.
+a part that the next run deletes and collects again.
 """
 
 import fcntl
+import stat
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, TypeVar
 
 import msgspec
 
 from needrate.models import NeedrateError
-from needrate.models.files import read_file, write_file
+from needrate.models.files import owner_only, read_file, remove_drafts, sync_folder, write_file
 
 T = TypeVar("T")
 Row = dict[str, str]
+Sift = Callable[[list[Row]], list[Row]]
 
 _decode_rows = msgspec.json.Decoder(Row).decode_lines
 
@@ -29,6 +31,8 @@ class State(msgspec.Struct):
     offsets: dict[str, int] = {}
     untried: int = 0
     """How many ratings have come since a model was last trained."""
+    purchases: list[str] = []
+    """Like `parts`, which hold the ratings."""
 
 
 class InUse(Exception):
@@ -41,17 +45,24 @@ class Folder:
         self.state = State(1, name)
         if self._state_path.exists():
             self.state = self._read(self._state_path, msgspec.json.Decoder(State).decode)
-        elif any(path.glob("ratings-*")):
+        elif any(path.glob("ratings-*")) or any(path.glob("purchases-[0-9]*.jsonl")):
             raise NeedrateError(f"{path} has ratings but no state.json; restore it, or move them")
         else:
             self._save()
         if self.state.name != name:
             raise NeedrateError(f'{path} holds the ratings of "{self.state.name}"; name another')
+        try:
+            self._tidy()
+        except OSError as error:
+            raise NeedrateError(f"can't use {error.filename}: {error.strerror}") from None
 
-    def add(self, rows: Sequence[Row], offsets: Mapping[str, int]) -> None:
-        if rows:
-            self.state.parts.append(part := f"ratings-{len(self.state.parts) + 1:05}.jsonl")
-            self._write(part, rows)
+    def add(
+        self, rows: Sequence[Row], offsets: Mapping[str, int], purchases: Sequence[Row] = ()
+    ) -> None:
+        for kind, new in ("ratings", rows), ("purchases", purchases):
+            if new:
+                self._write(part := self._next_part(kind), new)
+                self._parts[kind].append(part)
         self.state.offsets |= offsets
         self.state.untried += len(rows)
         self._save()
@@ -60,21 +71,51 @@ class Folder:
         self.state.untried = 0
         self._save()
 
-    def rows(self, sift: Callable[[list[Row]], list[Row]]) -> tuple[list[Row], int]:
-        """Those that `sift` keeps, and how many it has had deleted for good."""
+    def rows(self, sift: Sift) -> tuple[list[Row], int]:
+        """The ratings that `sift` keeps, and how many it has had deleted for good."""
+        return self._sifted(self.state.parts, sift)
+
+    def purchases(self, sift: Sift) -> tuple[list[Row], int]:
+        return self._sifted(self.state.purchases, sift)
+
+    @property
+    def _parts(self) -> dict[str, list[str]]:
+        return {"ratings": self.state.parts, "purchases": self.state.purchases}
+
+    def _next_part(self, kind: str) -> str:
+        return f"{kind}-{len(self._parts[kind]) + 1:05}.jsonl"
+
+    def _tidy(self) -> None:
+        """Deletes what a killed run left, and closes the folder and its files to other users."""
+        remove_drafts(self._path)
+        for kind in self._parts:
+            (self._path / self._next_part(kind)).unlink(missing_ok=True)
+        names = ".lock", self._state_path.name, *self.state.parts, *self.state.purchases
+        for name in names:
+            if (file := self._path / name).exists() and file.stat().st_mode & 0o077:
+                file.chmod(0o600)
+        # A folder that users share, or a mounted volume, is not ours to close.
+        if not (mode := self._path.stat().st_mode) & stat.S_ISVTX:
+            with suppress(PermissionError):
+                self._path.chmod(stat.S_IMODE(mode) & ~0o077)
+
+    def _sifted(self, parts: list[str], sift: Sift) -> tuple[list[Row], int]:
         rows, deleted = list[Row](), 0
-        for part in self.state.parts:
+        for part in parts:
             stored = self._read(self._path / part, _decode_rows)
             if len(kept := sift(stored)) < len(stored):
                 self._write(part, kept)
-            rows, deleted = rows + kept, deleted + len(stored) - len(kept)
+            rows += kept
+            deleted += len(stored) - len(kept)
         return rows, deleted
 
     def _write(self, part: str, rows: Sequence[Row]) -> None:
-        write_file(self._path / part, msgspec.json.Encoder().encode_lines(rows))
+        with owner_only():
+            write_file(self._path / part, msgspec.json.Encoder().encode_lines(rows))
 
     def _save(self) -> None:
-        write_file(self._state_path, msgspec.json.format(msgspec.json.encode(self.state)))
+        with owner_only():
+            write_file(self._state_path, msgspec.json.format(msgspec.json.encode(self.state)))
 
     def _read(self, path: Path, decode: Callable[[bytes], T]) -> T:
         try:
@@ -87,8 +128,11 @@ class Folder:
 def locked(path: Path, name: str) -> Iterator[Folder]:
     """Raises InUse if another run has it. The lock ends with its process, however that ends."""
     try:
-        path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = (path / ".lock").open("w")
+        if not path.is_dir():
+            path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            sync_folder(path.resolve().parent)
+        with owner_only():
+            lock = (path / ".lock").open("w")
     except OSError as error:
         raise NeedrateError(f"can't use the folder {path}: {error.strerror}") from None
     with lock:

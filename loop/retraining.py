@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from needrate.models import Model, NeedrateError
+from needrate.models.values import to_text
 from needrate.registry.documents import Schedule, Version
 from needrate.registry.gate import nothing_in_common, rating_differences
 from needrate.registry.presence import running
@@ -18,12 +19,14 @@ from needrate.store.customers import CustomerStore
 from needrate.stream.kafka.scanning import Bookmark
 from needrate.stream.kafka.settings import Kafka, Topics
 from needrate.stream.monitor.collecting import Collector
-from needrate.stream.monitor.training_rows import added_columns
+from needrate.stream.monitor.ratings import Purchase
+from needrate.stream.monitor.training_rows import FINGERPRINT, added_columns, time_text
 from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.retraining import Retrainer
 from needrate.trainer.tables.table import Table
 
 from .folder import Folder, Row
+from .forgetting import without_forgotten
 from .merging import merged
 
 # The folder has names of its own for these, which stay the same whatever a model calls them.
@@ -45,10 +48,13 @@ class Loop:
         """Gives what came of it. The tables are read only if there is reason to train."""
         version = self.registry.find(None)
         live, judge = self.registry.load(version), measure_for(self.judge, LAST_SHARE, version)
-        self._collect(live, folder)
         rows, deleted = folder.rows(self._not_forgotten)
-        if deleted:
-            self.say(f"Deleted the ratings of customers who were forgotten: {deleted:,}")
+        purchases, deleted_purchases = folder.purchases(self._not_forgotten)
+        for kind, count in ("ratings", deleted), ("purchases", deleted_purchases):
+            if count:
+                self.say(f"Deleted the {kind} of customers who were forgotten: {count:,}")
+        known = {row[FINGERPRINT] for row in (*rows, *purchases) if FINGERPRINT in row}
+        rows += self._collect(live, folder, known)
         if waiting := self._rollout_under_way():
             return waiting
         rows.sort(key=lambda row: row[_TIME])
@@ -61,19 +67,24 @@ class Loop:
         folder.note_trained()
         return result
 
-    def _collect(self, live: Model, folder: Folder) -> None:
+    def _collect(self, live: Model, folder: Folder, known: set[str]) -> list[Row]:
+        """Gives the new ratings. `known` has the fingerprints of what the folder holds."""
         collector = Collector(live, self.kafka, self.topics, self.mapping, self.registry)
         bookmark = Bookmark(dict(folder.state.offsets))
-        collected = asyncio.run(collector.collect(None, bookmark))
+        collected = asyncio.run(collector.collect(None, bookmark, known))
         customer, time = added_columns(live.document)
         names = {customer: _CUSTOMER, time: _TIME}
         rows = [{names.get(n, n): cell for n, cell in row.items()} for row in collected.rows]
         for warning in bookmark.warnings:
             self.say(f"warning: {warning}; run this more often, or keep that topic for longer")
-        folder.add([row for row in rows if _CUSTOMER in row], bookmark.offsets)
+        rows = [row for row in rows if _CUSTOMER in row]
+        folder.add(rows, bookmark.offsets, purchases := list(map(_row_of, collected.purchases)))
         self.say(f"New ratings collected: {len(rows):,}")
+        if purchases:
+            self.say(f"New purchases collected: {len(purchases):,}")
         for line in *collected.remarks(), *collector.check.findings():
             self.say(line)
+        return rows
 
     def _not_forgotten(self, rows: list[Row]) -> list[Row]:
         marks = CustomerStore(self.registry).forgotten(list({row[_CUSTOMER] for row in rows}))
@@ -81,7 +92,7 @@ class Loop:
             row
             for row in rows
             if (mark := marks.get(row[_CUSTOMER])) is None
-            or datetime.fromisoformat(row[_TIME]).timestamp() * 1000 > mark
+            or round(datetime.fromisoformat(row[_TIME]).timestamp() * 1000) > mark
         ]
 
     def _rollout_under_way(self) -> str:
@@ -105,7 +116,15 @@ class Loop:
         labels, rating = set(live.document.ratings.labels), live.document.ratings.column
         if len(usable := [row for row in rows if row.get(rating) in labels]) < len(rows):
             self.say(f"Ratings on an earlier scale are left out: {len(rows) - len(usable):,}")
-        renamed = [{names.get(name, name): cell for name, cell in row.items()} for row in usable]
+        renamed = [
+            {names.get(name, name): cell for name, cell in row.items() if name != FINGERPRINT}
+            for row in usable
+        ]
+        tables, forgotten = without_forgotten(tables, customer, CustomerStore(self.registry))
+        if forgotten:
+            self.say(
+                f"Rows of the tables left out, as their customers were forgotten: {forgotten:,}"
+            )
         tables, doubles = merged(live, tables, Table.from_dicts("collected ratings", renamed), time)
         if doubles:
             self.say(f"Exported ratings that were collected too, and count once: {doubles:,}")
@@ -149,3 +168,15 @@ class Loop:
     def _warn_if_unmonitored(self) -> None:
         if not any(process.role == "monitor" for process in running(self.registry)):
             self.say("warning: no monitor is running, so the rollout can't go on; start one")
+
+
+def _row_of(purchase: Purchase) -> Row:
+    row = {
+        _CUSTOMER: purchase.customer,
+        _TIME: time_text(purchase.time),
+        "product": purchase.product,
+        "value": to_text(purchase.value),
+        "event_id": purchase.event_id,
+        FINGERPRINT: purchase.fingerprint,
+    }
+    return {name: cell for name, cell in row.items() if cell}

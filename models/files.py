@@ -1,9 +1,15 @@
 """Reading and writing whole files, with errors that a user can act on."""
 
+import glob
+import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from .errors import NeedrateError, suggest
+
+_NAME_IN_DRAFT = 40
 
 
 def read_file(path: Path, most_bytes: int = -1) -> bytes:
@@ -19,17 +25,50 @@ def read_file(path: Path, most_bytes: int = -1) -> bytes:
 
 
 def write_file(path: Path, content: bytes) -> None:
-    """Write by rename, so that a failure leaves the old file and no reader sees half of one."""
+    """Write by rename, so that neither a reader nor a power cut finds half a file."""
     try:
         if path.exists() and not path.is_file():  # Such as /dev/stdout, which a rename would break.
             path.write_bytes(content)
             return
         target = path.resolve()
-        draft = target.with_name(f".{secrets.token_hex(8)}.draft")
+        draft = target.with_name(f".{target.name[:_NAME_IN_DRAFT]}.{secrets.token_hex(8)}.draft")
         try:
-            draft.write_bytes(content)
+            with draft.open("xb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+        sync_folder(target.parent)
     except OSError as error:
         raise NeedrateError(f"can't write {path}: {error.strerror}") from None
+
+
+def sync_folder(path: Path) -> None:
+    """A file's name is part of its folder, and reaches the disk only with that."""
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def remove_drafts(folder: Path, name: str = "") -> None:
+    """What killed writers have left of the file with this name, or else of any."""
+    start = f".{glob.escape(name[:_NAME_IN_DRAFT])}" if name else "*"
+    for draft in folder.glob(f"{start}.{'[0-9a-f]' * 16}.draft"):
+        try:
+            draft.unlink(missing_ok=True)
+        except OSError as error:
+            raise NeedrateError(f"can't delete {draft}: {error.strerror}") from None
+
+
+@contextmanager
+def owner_only() -> Iterator[None]:
+    """Nobody else can read the files that this process makes meanwhile. For customers' data."""
+    before = os.umask(0o077)
+    try:
+        yield
+    finally:
+        os.umask(before)

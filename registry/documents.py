@@ -60,6 +60,7 @@ class Keys:
         self.live = CountKeys(prefix + "live:")
         self.past_rollouts = prefix + "past-rollouts"
         self.ratings = prefix + "ratings"
+        self.event_ids = prefix + "event-ids"
         self.products = prefix + "products"
         self.product_changes = prefix + "product-changes"
         self.forgotten = prefix + "forgotten"

@@ -44,6 +44,8 @@ class Process(BaseModel, frozen=True):
     """Its `input`, `output` or `feedback` topic."""
     group: str | None = None
     """A worker's consumer group."""
+    trials: dict[str, dict[str, int]] = {}
+    """By the id of its latest rollout, how many events of each arm a worker tried and failed."""
     heard: int = 0
     """The last heartbeat, in seconds by Redis's clock, which all machines share."""
 
@@ -77,6 +79,12 @@ def write_refusal(registry: Registry) -> str:
     return ""
 
 
+def clock(registry: Registry) -> int:
+    """In the seconds of `Process.heard`."""
+    with translated_errors(registry.client):
+        return int(registry.client.time()[0])
+
+
 def running(registry: Registry) -> list[Process]:
     now, listed = _listed(registry)
     return [process for process in listed if process.heard > now - _GONE_SECONDS]
@@ -86,7 +94,7 @@ def _listed(registry: Registry) -> tuple[int, list[Process]]:
     with translated_errors(registry.client):
         stored = registry.client.hgetall(registry.keys.processes)
         listed = [Process.model_validate_json(stored[place]) for place in sorted(stored)]
-        return registry.client.time()[0], listed
+        return clock(registry), listed
 
 
 def _announce(registry: Registry, process: Process) -> None:

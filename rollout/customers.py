@@ -5,17 +5,20 @@ A record depends on which events it has been given, but not on their order or on
 
 import math
 from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable
 from heapq import nsmallest
 from itertools import starmap
+from operator import itemgetter
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
-from .join import CLOCK_SKEW_MS, NO_PRODUCT, Rating, Visit, fill_products, join
-from .products import exact_key, find_product, key_of
+from .join import CLOCK_SKEW_MS, NO_PRODUCT
+from .products import exact_key, key_of
 from .spending import counts_of
+from .visits import DEGRADED, ByArm, Served, Visits, when
 
 UNIT = 10_000
 """Means are counted in whole ten-thousandths, so that subtracting one is exact."""
@@ -30,13 +33,6 @@ _LEAST_SPENT = 1e-6
 Outcome = Literal["joined", "no prediction", "too late"]
 
 
-class Served(Struct, array_like=True, gc=False):
-    time: int
-    offset: int
-    recommended: bool
-    probabilities: dict[str, float]
-
-
 class Rated(Struct, array_like=True, order=True, gc=False):
     time: int
     offset: int
@@ -49,6 +45,8 @@ class Bought(Struct, array_like=True, order=True, gc=False):
     offset: int
     value: float
     """Negative for a refund."""
+    fingerprint: str = ""
+    """The same for a purchase that is sent again."""
 
 
 class Unjoined(Struct, array_like=True, order=True, gc=False):
@@ -58,8 +56,7 @@ class Unjoined(Struct, array_like=True, order=True, gc=False):
 
 
 class Customer(Struct, array_like=True, gc=False):
-    served: dict[str, dict[str, list[Served]]] = field(default_factory=dict)
-    """By arm and then by product, the oldest first."""
+    served: ByArm = field(default_factory=dict)
     ratings: dict[str, Rated] = field(default_factory=dict)
     """By product as the rating spells it, the latest."""
     exact_ids: bool = False
@@ -72,26 +69,33 @@ class Customer(Struct, array_like=True, gc=False):
     purchases: list[Bought] = field(default_factory=list)
 
     def serve(self, arm: str, product: str, served: Served) -> None:
-        """Call `trim` afterwards."""
         visits = self.served.setdefault(arm, {}).setdefault(self._key(product), [])
-        at = bisect_left(visits, _when(served), key=_when)
-        if at == len(visits) or _when(visits[at]) != _when(served):
+        at = bisect_left(visits, when(served), key=when)
+        if at == len(visits) or when(visits[at]) != when(served):
             visits.insert(at, served)
 
     def rate(self, product: str, rating: Rated) -> None:
         product = self._key(product)
         self.ratings[product] = max(rating, self.ratings.get(product, rating))
-        if len(self.ratings) > MOST_RATINGS:
-            del self.ratings[min(self.ratings, key=lambda name: (self.ratings[name], name))]
 
     def buy(self, bought: Bought) -> None:
-        if bought not in self.purchases:
-            self.purchases = sorted([*self.purchases, bought])[-MOST_PURCHASES:]
+        at = bisect_left(self.purchases, bought)
+        if self.purchases[at : at + 1] != [bought]:
+            self.purchases.insert(at, bought)
 
     def trim(self) -> None:
+        """Drops repeats, and what is past the caps. Call it after `serve`, `rate` and `buy`."""
+        if len(self.ratings) > MOST_RATINGS:
+            oldest_first = sorted(self.ratings.items(), key=itemgetter(1, 0))
+            self.ratings = dict(oldest_first[-MOST_RATINGS:])
+        if self.purchases:
+            first = {
+                bought.fingerprint or astuple(bought): bought for bought in reversed(self.purchases)
+            }
+            self.purchases = sorted(first.values())[-MOST_PURCHASES:]
         for products in self.served.values():
             if (excess := sum(map(len, products.values())) - MOST_SERVED) > 0:
-                entries = [(_when(one), name) for name, own in products.items() for one in own]
+                entries = [(when(one), name) for name, own in products.items() for one in own]
                 for _, name in nsmallest(excess, entries):
                     del products[name][0]
                     if not products[name]:
@@ -101,16 +105,16 @@ class Customer(Struct, array_like=True, gc=False):
         self, new: Iterable[tuple[str, Rated]], earliest_ms: float, window_ms: int
     ) -> Counter[str]:
         """What became of new ratings, and what predictions since this time change for old ones."""
-        changes, waiting = Counter[str](), []
-        for one in self.unjoined:
-            if one.rated.time + CLOCK_SKEW_MS >= earliest_ms:
-                changes[one.outcome] -= 1
-                new = [*new, (one.product, one.rated)]
+        changes, waiting, due = Counter[str](), [], list(new)
+        for unjoined in self.unjoined:
+            if unjoined.rated.time + CLOCK_SKEW_MS >= earliest_ms:
+                changes[unjoined.outcome] -= 1
+                due.append((unjoined.product, unjoined.rated))
             else:
-                waiting.append(one)
-        for product, rated in new:
-            alone = Customer(self.served, {self._key(product): rated}, self.exact_ids)
-            changes[outcome := alone.outcome(window_ms)] += 1
+                waiting.append(unjoined)
+        visits = Visits(self.served, self.exact_ids)
+        for product, rated in due:
+            changes[outcome := _outcome(visits, self._key(product), rated, window_ms)] += 1
             if outcome != "joined":
                 waiting.append(Unjoined(rated, self._key(product), outcome))
         self.unjoined = sorted(waiting)[-MOST_RATINGS:]
@@ -120,10 +124,13 @@ class Customer(Struct, array_like=True, gc=False):
         """How many of these have no prediction, though their product has been served."""
         if not self.unjoined:
             return 0
-        served = {product for products in self.served.values() for product in products}
+        arms = self.served.keys() - {DEGRADED}
+        served = {product for arm in arms for product in self.served[arm]}
+        served -= self.served.get(DEGRADED, {}).keys()
+        wanted = set(map(astuple, ratings))
         return sum(
             one.outcome == "no prediction"
-            and one.rated in ratings
+            and astuple(one.rated) in wanted
             and not served.isdisjoint([one.product, NO_PRODUCT])
             for one in self.unjoined
         )
@@ -134,14 +141,16 @@ class Customer(Struct, array_like=True, gc=False):
         The monitor subtracts this from the sums before it changes a record. So the result for a
         stored record must never change, or an upgrade would corrupt a running rollout.
         """
-        counts = {f"{arm}:customers": 1 for arm in self.served}
-        ratings = self._latest_ratings()
+        visits = Visits(self.served, self.exact_ids)
+        counts = {f"{arm}:customers": 1 for arm in visits.arms}
+        ratings = self._latest_ratings(visits)
         briers: dict[str, dict[str, float]] = {}
-        for arm in self.served:
+        for arm in visits.arms:
             joined = {
-                rating.product: (visit.event, rating.event.label)
-                for visit, rating in self._joined(arm, ratings)
-                if rating.event.time - visit.event.time <= window_ms
+                product: (served, rated.label)
+                for product, rated in ratings.items()
+                if (served := visits.rated(arm, product, astuple(rated)))
+                and rated.time - served.time <= window_ms
             }
             if joined:
                 briers[arm] = {product: _brier(*pair) for product, pair in joined.items()}
@@ -154,20 +163,6 @@ class Customer(Struct, array_like=True, gc=False):
             counts |= {"paired:raters": 1} | _moments("paired:brier", gaps)
         return counts
 
-    def outcome(self, window_ms: int) -> Outcome:
-        """Of its one rating."""
-        ratings = self._latest_ratings()
-        pairs = [pair for arm in self.served for pair in self._joined(arm, ratings)]
-        if any(rating.event.time - visit.event.time <= window_ms for visit, rating in pairs):
-            return "joined"
-        return "too late" if pairs else "no prediction"
-
-    def _joined(
-        self, arm: str, ratings: dict[str, Rating[Rated]]
-    ) -> list[tuple[Visit[Served], Rating[Rated]]]:
-        pairs = join(self._visits(arm, ratings), ratings.values(), CLOCK_SKEW_MS * self.exact_ids)
-        return [(visit, rating) for visit, rating in pairs if visit]
-
     def _spent(self, arm: str) -> float:
         """On anything, since their first visit in this arm."""
         first = min((visits[0].time for visits in self.served[arm].values()), default=math.inf)
@@ -176,45 +171,18 @@ class Customer(Struct, array_like=True, gc=False):
     def _key(self, product: str) -> str:
         return exact_key(product) if self.exact_ids else key_of(product)
 
-    def _named_ratings(self) -> dict[str, Rated]:
-        """By product as it was served, the latest. Events yet to be read may change the match."""
-        if not self.exact_ids or not self.ratings:
-            return self.ratings
-        served = {product for products in self.served.values() for product in products}
-        oldest_first = sorted(self.ratings, key=self.ratings.__getitem__)
-        return {find_product(named, served): self.ratings[named] for named in oldest_first}
-
-    def _latest_ratings(self) -> dict[str, Rating[Rated]]:
-        """By product, once a rating that names none has been given its own."""
-        ratings = [
-            Rating((rated.time, rated.offset, rated.label), product, rated)
-            for product, rated in self._named_ratings().items()
-        ]
-        if NO_PRODUCT in self.ratings:
-            ratings = fill_products(self._visits_seen(), ratings)
-        return {rating.product: rating for rating in ratings}
-
-    def _visits_seen(self) -> list[Visit[None]]:
-        """What the customer was shown, which leaves out a shadow's predictions."""
-        shown = defaultdict(set)
-        for arm in self.served.keys() - {"shadow"}:
-            for product, visits in self.served[arm].items():
-                for served in visits:
-                    shown[_when(served)].add(product)
-        return [Visit(order, products, None) for order, products in shown.items()]
-
-    def _visits(self, arm: str, products: Iterable[str]) -> list[Visit[Served]]:
-        """Predictions that name no product stand in for any product that has none of its own."""
-        by_product = self.served[arm]
-        return [
-            Visit(_when(served), (product,), served)
-            for product in products
-            for served in by_product.get(product) or by_product.get(NO_PRODUCT, [])
-        ]
+    def _latest_ratings(self, visits: Visits) -> dict[str, Rated]:
+        """By product as it was served."""
+        oldest_first = sorted(self.ratings.items(), key=itemgetter(1))
+        return {visits.product(named, astuple(rated)): rated for named, rated in oldest_first}
 
 
-def _when(served: Served) -> tuple[int, int]:
-    return served.time, served.offset
+def _outcome(visits: Visits, named: str, rated: Rated, window_ms: int) -> Outcome:
+    product = visits.product(named, order := astuple(rated))
+    found = [served for arm in visits.arms if (served := visits.rated(arm, product, order))]
+    if any(rated.time - served.time <= window_ms for served in found):
+        return "joined"
+    return "too late" if found else "no prediction"
 
 
 def _brier(served: Served, label: str) -> float:

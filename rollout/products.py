@@ -2,8 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Collection
-from functools import lru_cache
+from collections.abc import Callable, Collection
+from functools import cached_property, lru_cache
 
 from needrate.models.values import canonical
 
@@ -24,19 +24,31 @@ def exact_key(product: str) -> str:
     return hashlib.sha256(product.encode()).hexdigest()
 
 
-def find_product(named: str, served: Collection[str]) -> str:
-    """The served product that is spelled so, or else the only one that fits; or else `named`.
+class ServedProducts:
+    def __init__(self, products: Collection[str]) -> None:
+        self._products = products
 
-    >>> [find_product(named, ["aB3x", "Ab3X", "0701"]) for named in ("Ab3X", "ab3x", "701.0")]
-    ['Ab3X', 'ab3x', '0701']
-    """
-    if named in served:
+    def find(self, named: str) -> str:
+        """The product that is spelled so, or else the only one that fits; or else `named`.
+
+        >>> list(map(ServedProducts({"aB3x", "Ab3X", "0701"}).find, ["Ab3X", "ab3x", "701.0"]))
+        ['Ab3X', 'ab3x', '0701']
+        """
+        if named in self._products:
+            return named
+        for spelling, products in self._by_spelling.items():
+            if fitting := products.get(spelling(named)):
+                return fitting[0] if len(fitting) == 1 else named
         return named
-    for spelling in key_of, _without_leading_zeros:
-        wanted = spelling(named)
-        if fitting := [product for product in served if spelling(product) == wanted]:
-            return fitting[0] if len(fitting) == 1 else named
-    return named
+
+    @cached_property
+    def _by_spelling(self) -> dict[Callable[[str], str], dict[str, list[str]]]:
+        index: dict[Callable[[str], str], dict[str, list[str]]]
+        index = {key_of: {}, _without_leading_zeros: {}}
+        for spelling, products in index.items():
+            for product in self._products:
+                products.setdefault(spelling(product), []).append(product)
+        return index
 
 
 @lru_cache(20_000)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .counts import Counts
+from .failures import shortfall
 from .verdict import Verdict
 
 STAGES = ((None, 200), (0.1, 200), (0.25, 1000))
@@ -25,7 +26,7 @@ def on_verdict(verdict: Verdict) -> Step | None:
     """For `--auto`."""
     if verdict.outcome == "broken":
         return Step("paused", verdict.explanation)
-    if verdict.outcome in ("better", "worse"):
+    if verdict.outcome in ("better", "worse", "failing"):
         return Step("promoted" if verdict.outcome == "better" else "withdrawn", verdict.explanation)
     return None
 
@@ -39,10 +40,14 @@ def next_step(
     far worse on those, but it never has to prove one better.
     """
     is_far_worse = verdict.interval and verdict.interval.low > _CLEARLY_WORSE_BRIER
-    if (share is not None or is_far_worse) and (step := on_verdict(verdict)):
+    is_decisive = share is not None or is_far_worse or verdict.outcome == "failing"
+    if is_decisive and (step := on_verdict(verdict)):
         return step
     if time_used >= 1:
         return Step("withdrawn", f"Its time is up. {verdict.explanation}")
+    answered = counts["shadow:customers" if share is None else "candidate:customers"]
+    if not answered or verdict.outcome == "guarded" or shortfall(counts, share is None):
+        return None
     active = max(
         counts[f"control:{who}"] + counts[f"candidate:{who}"] for who in ("raters", "buyers")
     )
@@ -50,9 +55,6 @@ def next_step(
     for number, ((_, enough), raised) in enumerate(zip(STAGES, higher, strict=True), 1):
         if raised and raised > (share or 0):
             is_due = active >= enough or time_used >= number * _STAGE_TIME
-            return (
-                Step("ramp", "no harm has shown", raised)
-                if is_due and verdict.outcome != "guarded"
-                else None
-            )
+            cause = f"it has answered {answered:,} customers, and no harm has shown"
+            return Step("ramp", cause, raised) if is_due else None
     return None

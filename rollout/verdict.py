@@ -1,14 +1,15 @@
 """Whether the counts so far prove the candidate better or worse."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from .counts import Counts
+from .failures import is_failing, shortfall
 from .statistics import Interval, between, growth_needed, paired, sample_ratio_p
 
 Measure = Literal["brier", "satisfaction", "value"]
-Outcome = Literal["waiting", "undecided", "better", "worse", "broken", "guarded"]
+Outcome = Literal["waiting", "undecided", "better", "worse", "broken", "guarded", "held", "failing"]
 
 FEWEST_RATERS = 100
 FEWEST_IN_AN_ARM = 30
@@ -36,6 +37,18 @@ class Verdict:
 
 
 def decide(counts: Counts, measure: Measure, in_shadow: bool) -> Verdict:
+    """A candidate that does not answer its events is never better, whatever its ratings say."""
+    verdict = _by_ratings(counts, measure, in_shadow)
+    if not (problem := shortfall(counts, in_shadow)):
+        return verdict
+    if is_failing(counts):
+        return replace(verdict, outcome="failing", explanation=problem, more_customers=None)
+    if verdict.outcome in ("worse", "broken"):
+        return verdict
+    return replace(verdict, outcome="held", explanation=problem, more_customers=None)
+
+
+def _by_ratings(counts: Counts, measure: Measure, in_shadow: bool) -> Verdict:
     sizes = counts["control:customers"], counts["candidate:customers"]
     ratio_p = None if in_shadow else sample_ratio_p(*sizes)
     if ratio_p is not None and ratio_p < BROKEN_BELOW:

@@ -11,6 +11,10 @@ from needrate.models.document import Document
 
 from . import events
 
+_EventId = Annotated[
+    events.Id | None, Meta(description="An event that is sent again with it counts once.")
+]
+
 
 class ProfileEvent(events.ProfileEvent[dict[str, Any]]):
     """What is known of a visitor, and which products to predict for."""
@@ -27,11 +31,16 @@ class PredictionEvent(events.PredictionEvent):
 
 
 class FeedbackEvent(events.FeedbackEvent):
-    """How a customer did rate a product."""
+    """How a customer did rate a product. With a `value`, it is a purchase too."""
+
+    value: float | str | None = None
+    event_id: _EventId = None
 
 
 class PurchaseEvent(events.PurchaseEvent):
     """What a customer paid for a product."""
+
+    event_id: _EventId = None
 
 
 KINDS = {

@@ -34,6 +34,7 @@ class Vitals:
         self.role, self.troubles = role, Troubles()
         self.app: FetchApp | None = None
         self.other_reader: Consumer | None = None
+        self.trials: dict[str, dict[str, int]] = {}
         self.registry = CollectorRegistry()
         self.up = self.gauge("server_up", "Whether a server answers.", "server")
         self._lag = self.gauge("lag", "Offsets not yet read.", "topic", "partition")
@@ -86,6 +87,7 @@ class Vitals:
             rate=round(events / max(seconds, 1), 1),
             last_event=self._last_event or None,
             troubles={str(kind): text for kind, text in self.troubles.current().items()},
+            trials=self.trials,
             **details,
         )
 

@@ -1,9 +1,9 @@
 """Where the fields are in messages that a team already has."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import msgspec
 
@@ -54,7 +54,7 @@ class FieldMapping:
     skips_ratings: bool = False
     """For reading profiles from a topic that has ratings too."""
     has_purchases: bool = False
-    """Whether an event with a `value` and no rating is a purchase."""
+    """Whether a `value` makes a purchase even of an event that could be a visit's columns."""
     unwrap: str | None = None
     """A message that has an object under this name is only an envelope for that object."""
 
@@ -112,13 +112,21 @@ class FieldMapping:
     def is_rating(self, message: object) -> bool:
         """Tells ratings and purchases from profile events, on a topic that carries both.
 
-        A rating has a `rating` and no `profile` object, though `--field profile=.` makes the whole
-        of any message its profile.
+        They have a `rating` or a `value`, and no `profile` object, though `--field profile=.` makes
+        the whole of any message its profile.
         """
         picked = self.pick(message)
         profile = picked.get("profile")
-        is_feedback = "rating" in picked or (self.has_purchases and "value" in picked)
-        return is_feedback and (profile is message or not isinstance(profile, dict))
+        if isinstance(profile, dict) and profile is not message:
+            return False
+        could_be_visit = profile is message or self.columns or "history" in picked
+        is_purchase = "value" in picked and (self.has_purchases or not could_be_visit)
+        return "rating" in picked or is_purchase
+
+    def for_model(self, columns: Iterable[str]) -> Self:
+        """A flat event's `value` is a purchase's, unless the model has a column of that name."""
+        is_column = not set(map(fold, self.paths("value"))).isdisjoint(map(fold, columns))
+        return replace(self, has_purchases=self.has_purchases or not is_column)
 
     def decode(self, content: bytes, kind: type[T], key_ids: KeyIds | None = None) -> T | Rejection:
         """Raises what msgspec's own decoders do."""

@@ -11,7 +11,7 @@ from .mapping import COLUMN, FIELDS, FieldMapping
 from .paths import at, paths_in
 
 PROFILE_FIELDS = frozenset(FIELDS) - {"rating", "value"}
-RATING_FIELDS = frozenset({"customer_id", "product", "rating", "value"})
+RATING_FIELDS = frozenset({"event_id", "customer_id", "product", "rating", "value"})
 
 ENOUGH_EVENTS = 200
 """A stream never ends, so its paths are judged by this many events."""

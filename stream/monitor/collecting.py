@@ -1,14 +1,15 @@
 """Reads ratings and profiles from Kafka, for the table that `needrate collect` writes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from itertools import repeat
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
+from aiokafka import TopicPartition
 
 from needrate.models import Model
 from needrate.registry.store import Registry
@@ -17,6 +18,7 @@ from needrate.scoring.decoding.decoder import ProfileDecoder
 from needrate.scoring.decoding.keys import TEXT_KEY_HEADER, KeyIds, read_key
 from needrate.scoring.decoding.mapping import FIELDS, SKIPPED, FieldMapping
 from needrate.scoring.decoding.mapping_check import MappingCheck
+from needrate.scoring.decoding.scale import OTHER_SCALE
 from needrate.scoring.events import EnrichedEvent, ProfileEvent, Rejection
 from needrate.store.customers import CustomerStore
 from needrate.store.products import ProductStore
@@ -26,16 +28,41 @@ from needrate.stream.kafka.records import Unreadable, milliseconds
 from needrate.stream.kafka.scanning import Bookmark, scan
 from needrate.stream.kafka.settings import Kafka, Topics
 from needrate.stream.kafka.topics import describe
+from needrate.stream.kafka.visit_times import visit_ms
 
-from .ratings import NOT_A_RATING, Feedback, FeedbackReader, Purchase, customer_of, is_rating
+from .ratings import (
+    NOT_A_RATING,
+    Decoded,
+    Feedback,
+    FeedbackReader,
+    Purchase,
+    customer_of,
+    is_rating,
+)
 from .training_table import Collected, TableBuilder
 
+Event = TypeVar("Event", Feedback, Purchase)
+
 _REASONS = {
+    OTHER_SCALE: "from a sender that uses another scale",
     "NoCustomer": "with no customer id",
     "UnknownRating": "not on the model's scale",
     "Skipped": "skipped by --only",
 }
 
+
+class _Shown(msgspec.Struct):
+    product: str | None = None
+
+
+class _Answer(msgspec.Struct):
+    customer_id: str
+    model: str
+    predictions: list[_Shown]
+    degraded: bool = False
+
+
+_decode_answer = msgspec.json.Decoder(_Answer).decode
 _decode_enriched = msgspec.json.Decoder(EnrichedEvent).decode
 
 
@@ -43,63 +70,133 @@ class Collector:
     def __init__(
         self, model: Model, kafka: Kafka, topics: Topics, mapping: FieldMapping, registry: Registry
     ) -> None:
-        self._mapping = replace(mapping, only_where_present=True)
+        mapping = mapping.for_model(model.document.attributes_by_column)
+        self._mapping, self._name = replace(mapping, only_where_present=True), registry.name
         self._model, self._kafka, self._topics = model, kafka, topics
         self._customers, self._stored = CustomerStore(registry), ProductStore(registry).records
         self._forgotten: dict[str, int] = {}
         self._unread = Counter[str]()
         self._examples: dict[str, str] = {}
         """By the kind of record, why the first that could not be read was rejected."""
+        self._id_decoder = ProfileDecoder(self._mapping, needs_profile=False)
+        self._id_visits, self._other_scale = 0, ""
         self.check = MappingCheck(mapping, FIELDS)
 
-    async def collect(self, since: datetime | None, bookmark: Bookmark | None = None) -> Collected:
-        """Ratings behind a `bookmark` are never read again, so those with no visit are kept too."""
-        ratings, rejected = await self._ratings(since, bookmark)
+    async def collect(
+        self,
+        since: datetime | None,
+        bookmark: Bookmark | None = None,
+        known: Collection[str] = (),
+    ) -> Collected:
+        """Ratings behind a `bookmark` are never read again, so those with no visit are kept too.
+
+        `known` has the fingerprints of events that were collected before.
+        """
+        ratings, purchases, rejected = await self._feedback(since, bookmark)
+        self._forgotten = self._customers.forgotten(
+            list({event.customer for part in (ratings, purchases) for event in part})
+        )
+        ratings = self._usable(ratings, known, rejected)
         table = TableBuilder(self._model, ratings, self._mapping, self._stored)
-        optional = await describe(self._kafka, [self._topics.http_profiles, self._topics.enriched])
-        existing = [name for name, topic in optional.items() if topic.partitions]
-        hidden = [lacks_right("Read", "topic", n) for n, one in optional.items() if one.is_hidden]
-        async for customer, order, event in self._profiles(existing):
-            if order[0] > self._forgotten.get(customer, -1):
-                table.add_visit(customer, order, event)
-        if self._topics.enriched in existing:
-            async for order, enriched in self._enriched():
-                if order[0] > self._forgotten.get(enriched.customer_id, -1):
-                    table.add_enriched(order, enriched)
+        notes = await self._add_visits(table)
         collected = table.build(needs_visits=not bookmark)
-        notes = [*collected.notes, *(f"Visits may be missing: {error}" for error in hidden)]
+        notes += [f"warning: {self._other_scale}"] if self._other_scale else []
         notes += [
             f"{kind} that can't be read: {self._unread[kind]:,}. For example: {example:.300}"
             for kind, example in self._examples.items()
         ]
-        return replace(collected, left_out=rejected + collected.left_out, notes=notes)
+        if not bookmark:
+            rejected["purchases, which have no rating"] = len(purchases)
+        return replace(
+            collected,
+            left_out=rejected + collected.left_out,
+            notes=[*collected.notes, *notes],
+            purchases=self._usable(purchases, known, Counter()),
+        )
 
-    async def _ratings(
+    async def _feedback(
         self, since: datetime | None, bookmark: Bookmark | None
-    ) -> tuple[list[Feedback], Counter[str]]:
-        """The valid ones, and how many of the others there are for each reason."""
-        mapping = replace(self._mapping, has_purchases=not self._topics.input_has_ratings)
-        reader = FeedbackReader(self._model.document.ratings, mapping, self._topics, self.check)
-        valid, rejected = [], Counter[str]()
-        async for records in scan(
+    ) -> tuple[list[Feedback], list[Purchase], Counter[str]]:
+        """The valid events, and how many of the others there are for each reason."""
+        ratings = self._model.document.ratings
+        reader = FeedbackReader(ratings, self._mapping, self._topics, self.check)
+        decoded: dict[TopicPartition, Decoded] = defaultdict(list)
+        async for fetched in scan(
             self._kafka, self._topics.feedback_topic, "--feedback-topic", since, bookmark
         ):
-            fetched = [one for part in records.values() for one in part]
-            self.check.see(record.value for record in fetched if record.value)
-            for rating in map(reader.read, fetched):
-                if isinstance(rating, Feedback):
-                    rating.time = min(rating.time or now_ms(), now_ms())
-                    valid.append(rating)
-                elif isinstance(rating, Purchase):
-                    rejected["purchases, which have no rating"] += 1
-                elif rating is not NOT_A_RATING:
-                    rejected[_REASONS.get(rating.kind, "malformed")] += 1
-                    if rating.kind not in _REASONS:
-                        self._note_unread("Ratings", rating.message)
-        self._forgotten = self._customers.forgotten(list({one.customer for one in valid}))
-        kept = [one for one in valid if one.time > self._forgotten.get(one.customer, 0)]
-        rejected["by customers who were forgotten"] = len(valid) - len(kept)
-        return kept, +rejected
+            for source, records in fetched.items():
+                self.check.see(record.value for record in records if record.value)
+                decoded[source] += (
+                    found for found in reader.decode(records) if found[1] is not NOT_A_RATING
+                )
+        events = [event for part in reader.on_scale(decoded).values() for _, event in part]
+        rejected, now = Counter[str](), now_ms()
+        for event in events:
+            if not isinstance(event, Rejection):
+                event.time = min(event.time or now, now)
+                continue
+            rejected[_REASONS.get(event.kind, "malformed")] += 1
+            if event.kind == OTHER_SCALE:
+                self._other_scale = event.message
+            elif event.kind not in _REASONS:
+                self._note_unread("Ratings", event.message)
+        return (
+            [event for event in events if isinstance(event, Feedback)],
+            [event for event in events if isinstance(event, Purchase)],
+            rejected,
+        )
+
+    def _usable(
+        self, events: list[Event], known: Collection[str], rejected: Counter[str]
+    ) -> list[Event]:
+        """The oldest first."""
+        usable, seen = [], set(known)
+        for event in sorted(events, key=lambda event: (event.time, event.offset)):
+            if event.time <= self._forgotten.get(event.customer, 0):
+                rejected["by customers who were forgotten"] += 1
+            elif event.event_id and event.fingerprint in seen:
+                rejected["sent again with the same event_id"] += 1
+            else:
+                usable.append(event)
+            seen.add(event.fingerprint)
+        return usable
+
+    async def _add_visits(self, table: TableBuilder) -> list[str]:
+        """Gives notes on those that are missing."""
+        topics = self._topics
+        optional = await describe(self._kafka, [topics.http_profiles, topics.enriched])
+        if is_enriched := bool(optional[topics.enriched].partitions):
+            # Only a worker that remembers can degrade, so other shops are spared this topic.
+            optional |= await describe(self._kafka, [topics.output_topic])
+        existing = [name for name, topic in optional.items() if topic.partitions]
+        async for customer, order, event in self._profiles(existing):
+            if order[0] > self._forgotten.get(customer, -1):
+                table.add_visit(customer, order, event)
+        if topics.output_topic in existing:
+            async for order, answer in self._degraded():
+                shown = [each.product for each in answer.predictions if each.product]
+                table.add_degraded(answer.customer_id, order, shown)
+        if is_enriched:
+            async for order, enriched in self._enriched():
+                table.add_enriched(order, enriched)
+        hidden = [lacks_right("Read", "topic", n) for n, one in optional.items() if one.is_hidden]
+        notes = [f"Visits may be missing: {error}" for error in hidden]
+        if self._id_visits and not is_enriched:
+            notes.append(
+                f"Visits with an id and no profile: {self._id_visits:,}. Only `serve --remember`"
+                " answers those; if they do have a profile, give its place with --field"
+            )
+        return notes
+
+    async def _degraded(self) -> AsyncIterator[tuple[Order, _Answer]]:
+        async for fetched in scan(self._kafka, self._topics.output_topic, "--output-topic"):
+            for source, records in fetched.items():
+                for record in records:
+                    if record.value and b'"degraded"' in record.value:
+                        with suppress(ValueError):  # Another program shares the topic.
+                            answer = _decode_answer(record.value)
+                            if answer.degraded and answer.model == self._name:
+                                yield (record.timestamp, record.offset, str(source)), answer
 
     async def _enriched(self) -> AsyncIterator[tuple[Order, EnrichedEvent]]:
         async for fetched in scan(self._kafka, self._topics.enriched, "--input-topic"):
@@ -107,7 +204,9 @@ class Collector:
                 for record in records:
                     with suppress(ValueError, TypeError):  # Another program shares the topic.
                         event = _decode_enriched(record.value)
-                        yield (record.timestamp, record.offset, str(source)), event
+                        forgotten_ms = self._forgotten.get(event.customer_id)
+                        if forgotten_ms is None or visit_ms(record) > forgotten_ms:
+                            yield (record.timestamp, record.offset, str(source)), event
 
     async def _profiles(
         self, existing: Collection[str]
@@ -145,7 +244,16 @@ class Collector:
             ):
                 yield customer, record, event
             elif isinstance(event, Rejection) and event.kind != SKIPPED.kind:
-                self._note_unread("Visits", event.message)
+                if self._has_only_an_id(record, ids):  # Its profile is on the enriched topic.
+                    self._id_visits += 1
+                else:
+                    self._note_unread("Visits", event.message)
+
+    def _has_only_an_id(self, record: Any, key_ids: KeyIds) -> bool:
+        event = self._id_decoder.decode(record.value, key_ids)
+        return isinstance(event, ProfileEvent) and bool(
+            customer_of(event.customer_id, record.key, key_ids, self._mapping, self.check)
+        )
 
     def _note_unread(self, kind: str, why: str) -> None:
         self._unread[kind] += 1

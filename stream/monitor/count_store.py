@@ -16,8 +16,8 @@ from needrate.store.customers import digest_of, forgetting
 # Compare-and-set: it writes only if no record is missing and each is as it was read. So the sums
 # hold every customer exactly once, through crashes, replays and a second monitor.
 _WRITE = """
-local counts, customers, last_seen, ratings = unpack(KEYS)
-local scope_id, records, additions, maxima, horizon, forgets, seen, outcomes =
+local counts, customers, last_seen, ratings, event_ids = unpack(KEYS)
+local scope_id, records, additions, maxima, horizon, forgets, seen, outcomes, sent =
   unpack(cmsgpack.unpack(ARGV[1]))
 if redis.call('HGET', counts, 'subject') ~= scope_id
     or tonumber(redis.call('HGET', counts, 'forgets') or 0) ~= forgets
@@ -30,6 +30,9 @@ end
 for name, offset in pairs(seen) do
   if (redis.call('HGET', ratings, name) or '0') ~= offset then return 0 end
 end
+for _, event in ipairs(sent) do
+  if event[3] and redis.call('ZSCORE', event_ids, event[1]) then return 0 end
+end
 -- This write is refused if Redis is full, and nothing has been written before it.
 redis.call('HSET', counts, 'subject', scope_id)
 for name, amount in pairs(outcomes) do redis.call('HINCRBY', ratings, name, amount) end
@@ -37,6 +40,8 @@ for _, record in ipairs(records) do
   redis.call('HSET', customers, record[1], record[3])
   redis.call('ZADD', last_seen, 'GT', record[4], record[1])
 end
+for _, event in ipairs(sent) do redis.call('ZADD', event_ids, 'LT', event[2], event[1]) end
+redis.call('ZREMRANGEBYSCORE', event_ids, '-inf', horizon)
 for name, amount in pairs(additions) do redis.call('HINCRBY', counts, name, amount) end
 for name, value in pairs(maxima) do
   if tonumber(value) > tonumber(redis.call('HGET', counts, name) or -1) then
@@ -70,6 +75,8 @@ class Snapshot:
     """When any of them were forgotten. Their events up to then must not be recorded."""
     outcomes: Counts
     """What became of all ratings ever read, and the offsets up to which that is counted."""
+    first_sent: dict[str, int]
+    """By fingerprint, the times of those events that were asked for and have been read before."""
 
 
 @dataclass
@@ -87,6 +94,8 @@ class Update:
     """The offsets in the snapshot's outcomes."""
     outcomes: Counts = field(default_factory=Counts)
     """To be added to those."""
+    sent: list[tuple[str, str, bool]] = field(default_factory=list)
+    """Each event's fingerprint and earliest time, and whether the snapshot lacked it."""
 
 
 class IntervalPoint(msgspec.Struct):
@@ -102,8 +111,9 @@ class CountStore:
     def __init__(self, registry: Registry, keys: CountKeys) -> None:
         self._client, self._keys = registry.client, keys
         self._forgotten, self._ratings = registry.keys.forgotten, registry.keys.ratings
+        self._event_ids = registry.keys.event_ids
 
-    def read(self, customers: Sequence[str] = ()) -> Snapshot:
+    def read(self, customers: Sequence[str] = (), fingerprints: Sequence[str] = ()) -> Snapshot:
         """Not in a MULTI, which a full Redis refuses. A write checks what was read anyway."""
         while True:
             with translated_errors(self._client), self._client.pipeline(False) as reads:
@@ -114,6 +124,8 @@ class CountStore:
                 fields, outcomes, stored, *found, after = reads.hgetall(self._keys.counts).execute()
             if stored == int(fields.get(b"stored", 0)) or fields == after:
                 break
+        with translated_errors(self._client):
+            times = self._client.zmscore(self._event_ids, fingerprints) if fingerprints else []
         held, marks = found or ((), ())
         scope_id = fields.pop(b"subject", None)
         counts = _counts(fields)
@@ -129,6 +141,7 @@ class CountStore:
                 if mark
             },
             _counts(outcomes),
+            {name: int(at) for name, at in zip(fingerprints, times, strict=True) if at is not None},
         )
 
     def write(self, scope_id: str, update: Update) -> bool:
@@ -137,14 +150,21 @@ class CountStore:
         def as_text(numbers: Mapping[str, int]) -> dict[str, str]:
             return {name: str(number) for name, number in numbers.items()}  # Lua has only floats.
 
-        keys = self._keys.counts, self._keys.customers, self._keys.last_seen, self._ratings
+        keys = [self._keys.counts, self._keys.customers, self._keys.last_seen]
+        keys += self._ratings, self._event_ids
         numbers = as_text(update.additions), as_text(update.maxima), f"({update.horizon_ms}"
         ratings = as_text(update.seen), as_text(update.outcomes)
         packed = msgspec.msgpack.encode(
-            (scope_id, update.records, *numbers, update.forgets, *ratings)
+            (scope_id, update.records, *numbers, update.forgets, *ratings, update.sent)
         )
         with translated_errors(self._client):
             return bool(self._client.eval(_WRITE, len(keys), *keys, packed))
+
+    def record_failures(self, scope_id: str, counts: Counts) -> None:
+        """So that they outlast the workers that reported them."""
+        names = "candidate:tried", "candidate:failed"
+        maxima = {name: counts[name] for name in names}
+        self.write(scope_id, Update(0, counts["forgets"], maxima=maxima))
 
     def intervals(self, first: int = 0) -> list[IntervalPoint]:
         with translated_errors(self._client):

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -11,20 +11,20 @@ from aiokafka import TopicPartition
 from msgspec import Meta, Struct
 
 from needrate.models.document import Ratings
-from needrate.rollout.customers import Bought, Customer, Rated, Served
+from needrate.rollout.customers import Bought, Customer, Rated
 from needrate.rollout.products import key_of
+from needrate.rollout.visits import DEGRADED, Served
 from needrate.scoring.decoding.limits import framing_hint
 from needrate.scoring.decoding.mapping import SKIPPED
-from needrate.scoring.decoding.mapping_check import MappingCheck
 from needrate.scoring.deployed import SHORT_DIGEST
 from needrate.scoring.events import Rejection, to_json
 from needrate.scoring.ids import NO_CUSTOMER
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.records import Gap, Unreadable, offset_field
+from needrate.stream.kafka.visit_times import visit_ms
 
 from .count_store import Snapshot, Update
-from .ratings import NOT_A_RATING, Feedback, FeedbackReader, Purchase
-from .settings import MonitorSettings
+from .ratings import NOT_A_RATING, Feedback, Purchase, Reading
 
 _NO_TIME = 10**13
 """Later than any visit."""
@@ -45,6 +45,7 @@ class _PredictionEvent(Struct, gc=False):
     arm: str
     rollout: str | None
     predictions: list[_Prediction]
+    degraded: bool = False
 
 
 _Event = _PredictionEvent | Feedback | Purchase
@@ -89,30 +90,31 @@ class FetchedEvents:
     def __init__(
         self,
         scope: Scope,
-        settings: MonitorSettings,
         fetches: Sequence[Fetched],
-        check: MappingCheck,
+        feedback: Mapping[int, list[tuple[int, Reading]]],
     ) -> None:
+        """`feedback` has what the fetches from the feedback topic say, by their positions."""
         self._scope, self._fetches = scope, fetches
         self.rejections: list[tuple[str, Rejection]] = []
         self.usable = 0
         """Ratings and purchases."""
         self.early = 0
         """New ratings that join nothing, since their product was served only afterwards."""
-        self.by_customer: dict[str, list[tuple[int, int, _Event]]] = defaultdict(list)
-        """Each event after its time and offset."""
+        self.by_customer: dict[str, list[tuple[int, _Event, Any]]] = defaultdict(list)
+        """Each event after its time, and a prediction before its record."""
+        self.sent: dict[str, int] = {}
+        """By fingerprint, the earliest time of each rating and purchase that has an id."""
         self.visitors: set[str] = set()
         """All who were served, whether they are counted or not."""
         self._offsets: dict[tuple[str, str], list[int]] = defaultdict(list)
         """By partition's offset field and by counter, the offsets of the records to count."""
-        self._outcomes: list[tuple[str, int, Feedback | Counter[str]]] = []
+        self._outcomes: list[tuple[str, int, Feedback | Purchase | Counter[str]]] = []
         """Each record of the feedback topic, after its partition's offset field and its offset."""
         self._ends: dict[str, int] = {}
-        for fetched in fetches:
-            if fetched.source.topic == settings.topics.feedback_topic:
+        for position, fetched in enumerate(fetches):
+            if position in feedback:
                 self._ends[fetched.offset_field] = fetched.offsets.stop
-                reader = FeedbackReader(scope.ratings, settings.mapping, settings.topics, check)
-                self._add_ratings(fetched, reader)
+                self._add_feedback(fetched, feedback[position])
             else:
                 self._add_predictions(fetched)
 
@@ -126,6 +128,9 @@ class FetchedEvents:
         for (field, name), offsets in self._offsets.items():
             update.additions[name] += sum(map(counted[field].__le__, offsets))
 
+        known = snapshot.first_sent
+        update.sent = [(name, str(time), name not in known) for name, time in self.sent.items()]
+        first_sent = {name: min(time, known.get(name, time)) for name, time in self.sent.items()}
         expired_ms = counted["watermark"] - window_ms
         new_ratings = self._account(snapshot, update, expired_ms)
         satisfied = set(map(key_of, self._scope.ratings.satisfied))
@@ -138,11 +143,21 @@ class FetchedEvents:
                 additions.subtract(customer.counts(satisfied, window_ms))
             latest, earliest = -1, math.inf
             forgotten_ms = snapshot.forgotten_ms.get(customer_id, -1)
-            for time, offset, event in events:
-                if time >= expired_ms and time > forgotten_ms:
-                    latest = max(latest, time)
-                    earliest = min(earliest, time) if type(event) is _PredictionEvent else earliest
-                    _add_to_record(customer, time, offset, event)
+            for time, event, record in events:
+                if time < expired_ms or time <= forgotten_ms:
+                    continue
+                if isinstance(event, _PredictionEvent):
+                    if forgotten_ms >= 0 and visit_ms(record) <= forgotten_ms:
+                        continue
+                    earliest = min(earliest, time)
+                    _serve(customer, time, record.offset, event)
+                elif time > first_sent.get(event.fingerprint, time):
+                    continue
+                elif isinstance(event, Feedback):
+                    customer.rate(event.product, _rated(event))
+                else:
+                    customer.buy(Bought(time, event.offset, event.value, event.fingerprint))
+                latest = max(latest, time)
             customer.trim()
             if customer.unjoined or customer_id in new_ratings:
                 own = new_ratings.get(customer_id, [])
@@ -155,7 +170,9 @@ class FetchedEvents:
             if latest >= 0:
                 new = to_json(customer).decode()
                 update.records.append((customer_id, old, new, str(min(latest, now))))
-        additions.update({f"{arm}:customers": n for arm, n in Counter(enrolled).items()})
+        additions.update(
+            {f"{arm}:customers": n for arm, n in Counter(enrolled).items() if arm != DEGRADED}
+        )
         return update
 
     def _account(
@@ -163,13 +180,22 @@ class FetchedEvents:
     ) -> dict[str, list[tuple[str, Rated]]]:
         """Counts what needs no customer's record. Gives the other new ratings, by customer."""
         seen, new = snapshot.outcomes, defaultdict(list)
+        known = set(snapshot.first_sent)
         for name, end in self._ends.items():
             update.seen[name], update.outcomes[name] = seen[name], max(end - seen[name], 0)
         for name, offset, event in self._outcomes:
             if offset < seen[name]:
                 continue
-            if not isinstance(event, Feedback):
+            if isinstance(event, Counter):
                 update.outcomes.update(event)
+                continue
+            if (fingerprint := event.fingerprint) in known:
+                update.outcomes["repeated"] += 1
+                continue
+            if fingerprint:
+                known.add(fingerprint)
+            if isinstance(event, Purchase):
+                update.outcomes["purchases"] += 1
             elif event.time < expired_ms:
                 update.outcomes["too late"] += 1
             elif event.time <= snapshot.forgotten_ms.get(event.customer, -1):
@@ -178,33 +204,27 @@ class FetchedEvents:
                 new[event.customer].append((event.product, _rated(event)))
         return new
 
-    def _add_ratings(self, fetched: Fetched, reader: FeedbackReader) -> None:
+    def _add_feedback(self, fetched: Fetched, readings: list[tuple[int, Reading]]) -> None:
         name = fetched.offset_field
-
-        def count(offset: int, outcome: str) -> None:
-            self._outcomes.append((name, offset, Counter([outcome])))
-            self._offsets[name, outcome].append(offset)
-
-        for record in fetched.records:
-            if isinstance(record, Gap):
-                self._outcomes.append((name, record.offset, Counter(lost=record.lost)))
+        for gap in fetched.records:
+            if isinstance(gap, Gap):
+                self._outcomes.append((name, gap.offset, Counter(lost=gap.lost)))
+        for offset, event in readings:
+            if isinstance(event, Rejection):
+                outcome = "skipped" if event is SKIPPED or event is NOT_A_RATING else "malformed"
+                self._outcomes.append((name, offset, Counter([outcome])))
+                self._offsets[name, outcome].append(offset)
+                if outcome == "malformed":
+                    self.rejections.append(("{}:{}:{}".format(*fetched.source, offset), event))
                 continue
-            event = reader.read(record)
-            self.usable += not isinstance(event, Rejection)
-            if event is SKIPPED or event is NOT_A_RATING:
-                count(record.offset, "skipped")
-            elif isinstance(event, Rejection):
-                count(record.offset, "malformed")
-                self.rejections.append(("{}:{}:{}".format(*fetched.source, record.offset), event))
-            elif isinstance(event, Purchase):
-                count(record.offset, "purchases")
-                if self._scope.rollout:  # A replay must find a purchase under the same time.
-                    time = event.time or _NO_TIME
-                    self.by_customer[event.customer].append((time, record.offset, event))
-            else:
-                event.time = event.time or now_ms()
-                self._outcomes.append((name, record.offset, event))
-                self.by_customer[event.customer].append((event.time, record.offset, event))
+            self.usable += 1
+            # A replay must find a purchase under the same time.
+            event.time = event.time or (_NO_TIME if isinstance(event, Purchase) else now_ms())
+            self._outcomes.append((name, offset, event))
+            if fingerprint := event.fingerprint:
+                self.sent[fingerprint] = min(event.time, self.sent.get(fingerprint, event.time))
+            if self._scope.rollout or isinstance(event, Feedback):
+                self.by_customer[event.customer].append((event.time, event, None))
 
     def _add_predictions(self, fetched: Fetched) -> None:
         scope = self._scope
@@ -212,6 +232,7 @@ class FetchedEvents:
         events, anonymous = (
             self._offsets[fetched.offset_field, n] for n in ("events", "anonymous")
         )
+        answered = {arm: self._offsets[fetched.offset_field, f"{arm}:events"] for arm in digests}
         for record in fetched.records:
             try:
                 event = _decode_prediction_event(record.value)
@@ -229,6 +250,11 @@ class FetchedEvents:
             if event.customer_id in NO_CUSTOMER:  # An older worker lets these through.
                 event.customer_id = None
             time, offset = record.timestamp, record.offset
+            if event.degraded:  # It counts for nothing, but a rating may be about it.
+                if event.customer_id and event.arm != "shadow":
+                    self.visitors.add(event.customer_id)
+                    self.by_customer[event.customer_id].append((time, event, record))
+                continue
             if event.arm != "shadow" and time >= scope.since_ms:
                 events.append(offset)
                 if event.customer_id:
@@ -237,21 +263,17 @@ class FetchedEvents:
                     anonymous.append(offset)
             is_counted = event.rollout == scope.rollout and digests.get(event.arm) == event.digest
             if is_counted and event.customer_id:
-                self.by_customer[event.customer_id].append((time, offset, event))
+                answered[event.arm].append(offset)
+                self.by_customer[event.customer_id].append((time, event, record))
 
 
 def _rated(rating: Feedback) -> Rated:
     return Rated(rating.time, rating.offset, key_of(rating.label))
 
 
-def _add_to_record(customer: Customer, time: int, offset: int, event: _Event) -> None:
-    if isinstance(event, Feedback):
-        customer.rate(event.product, _rated(event))
-        return
-    if isinstance(event, Purchase):
-        customer.buy(Bought(time, offset, event.value))
-        return
-    customer.served.setdefault(event.arm, {})  # Enrolled, even if no product was asked about.
+def _serve(customer: Customer, time: int, offset: int, event: _PredictionEvent) -> None:
+    arm = DEGRADED if event.degraded else event.arm
+    customer.served.setdefault(arm, {})  # Enrolled, even if no product was asked about.
     for one in event.predictions:
         served = Served(time, offset, one.decision == "recommend", one.probabilities)
-        customer.serve(event.arm, one.product or "", served)
+        customer.serve(arm, one.product or "", served)

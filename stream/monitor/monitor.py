@@ -25,6 +25,7 @@ from needrate.stream.vitals import Vitals
 from needrate.stream.web import Http, listening
 
 from .counting import Fetched
+from .group_progress import GroupProgress
 from .remembering import Rememberer
 from .settings import MonitorSettings
 from .status import rating_outcomes
@@ -33,6 +34,7 @@ from .tracking import Tracker
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.5
+_STUCK_SECONDS = 10
 
 
 class Monitor:
@@ -53,11 +55,18 @@ class Monitor:
         self._unpublished = vitals.troubles.new("model")
         self._watch = KafkaWatch(kafka, vitals.troubles)
         self._counting, self._checking, storing = (
-            partial(self._retry, vitals.troubles.new("redis", "Redis answers")) for _ in range(3)
+            partial(
+                self._retry,
+                work,
+                vitals.troubles.new("redis", "Redis answers"),
+                vitals.troubles.new("input", f"{work} goes on again"),
+            )
+            for work in ("Counting", "Judging rollouts", "Writing the store")
         )
         self._rememberer = settings.remembering and Rememberer(
             registry, kafka, settings, storing, vitals
         )
+        self._progress = GroupProgress(kafka, group, self._sources)
         self._times: dict[TopicPartition, int] = {}
         self._ratings = vitals.gauge("ratings", "What became of all ratings read.", "outcome")
         self._is_live = self._has_started = self._redis_answers = False
@@ -98,7 +107,8 @@ class Monitor:
         app = FetchApp(self._kafka, self._group, self._sources, *steps, self._vitals.troubles)
         self._vitals.app = app
         remembering = [self._rememberer.run()] if self._rememberer else []
-        await first_to_end(app.run(), self._watch.keep_probing(), *remembering)
+        watching = self._watch.keep_probing(), self._progress.keep_looking()
+        await first_to_end(app.run(), *watching, *remembering)
 
     async def _prepare(self) -> None:
         models = [self._topics.output_topic, self._topics.input_topic]
@@ -119,7 +129,8 @@ class Monitor:
             times = (milliseconds(one.timestamp) for one in fetched[::-1] if one.value is not None)
             self._times[source] = next(times, 0) or self._times.get(source, 0)
         behind = [self._times.get(source, 0) for source, lag in reader.lags.items() if lag != 0]
-        progress_ms = min(behind, default=max(self._times.values(), default=0))
+        read_ms = min(behind, default=max(self._times.values(), default=0))
+        progress_ms = self._progress.shared(read_ms, reader.lags)
         fetches = [
             Fetched(
                 source,
@@ -160,16 +171,26 @@ class Monitor:
         joins.see_totals(outcomes)
         self._tracker.check_rollout()
 
-    async def _retry(self, trouble: Trouble, attempt: Callable[[], object]) -> object:
+    async def _retry(
+        self, work: str, trouble: Trouble, stuck: Trouble, attempt: Callable[[], object]
+    ) -> object:
         """Repeat `attempt` until Redis takes it. Only a wrong login at the start ends the wait."""
+        problem = (
+            f"{work} has made no progress for {_STUCK_SECONDS} s; check this monitor's CPU and"
+            " Redis's SLOWLOG, and restart the monitor if it lasts"
+        )
         while True:
+            alarm = asyncio.get_running_loop().call_later(_STUCK_SECONDS, stuck.begin, problem)
             try:
                 result = await asyncio.to_thread(attempt)
             except NeedrateError as error:
                 if not self._has_started and not isinstance(error, RedisUnavailable):
                     raise
                 trouble.begin(f"{error}; trying again")
-                await asyncio.sleep(_POLL_SECONDS)
             else:
                 trouble.end()
                 return result
+            finally:
+                alarm.cancel()
+                stuck.end()
+            await asyncio.sleep(_POLL_SECONDS)

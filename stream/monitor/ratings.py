@@ -1,20 +1,25 @@
 """Reads feedback events."""
 
-from typing import Any
+import hashlib
+import heapq
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
 from needrate.models.document import Ratings
-from needrate.models.values import to_text
-from needrate.scoring.decoding.feedback import EXAMPLE, OWN_SHAPE_HEADER, FeedbackDecoder
+from needrate.scoring.decoding.feedback import EXAMPLE, OWN_SHAPE_HEADER, FeedbackDecoder, Said
 from needrate.scoring.decoding.keys import KeyIds, read_key
 from needrate.scoring.decoding.limits import checked
 from needrate.scoring.decoding.mapping import FieldMapping
 from needrate.scoring.decoding.mapping_check import MappingCheck
-from needrate.scoring.events import Rejection
+from needrate.scoring.decoding.scale import ScaleWatch
+from needrate.scoring.events import Rejection, to_json
 from needrate.scoring.ids import customer_text, key_text
 from needrate.stream.kafka.records import Unreadable, milliseconds
 from needrate.stream.kafka.settings import Topics
+
+Source = TypeVar("Source")
 
 NOT_A_RATING = Rejection("NotARating", "it is for the workers, which read the same topic")
 
@@ -27,6 +32,11 @@ class Feedback(Struct, gc=False):
     product: str
     label: str
     """As the model spells it."""
+    event_id: str = ""
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.event_id, self.customer, self.product, self.label)
 
 
 class Purchase(Struct, gc=False):
@@ -35,6 +45,33 @@ class Purchase(Struct, gc=False):
     customer: str
     product: str
     value: float
+    event_id: str = ""
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.event_id, self.customer, self.product, self.value < 0)
+
+
+class Stray(Struct, gc=False):
+    """A rating that the model's scale lacks."""
+
+    time: int
+    customer: str
+    text: str
+    rejection: Rejection
+
+
+Reading = Feedback | Purchase | Rejection
+Decoded = list[tuple[int, Reading | Stray]]
+"""Each after its record's offset. A record with a rating and a value gives two."""
+
+
+def fingerprint(event_id: str, *parts: object) -> str:
+    """The same for an event that is sent again, and empty for one with no id.
+
+    The id alone won't do, since an order's lines and their refunds may share theirs.
+    """
+    return event_id and hashlib.blake2b(to_json((event_id, parts)), digest_size=12).hexdigest()
 
 
 def is_rating(content: bytes, mapping: FieldMapping) -> bool:
@@ -57,15 +94,65 @@ def customer_of(
 
 
 class FeedbackReader:
+    """Reads one stream, and remembers enough of it to tell whether it is on the model's scale."""
+
     def __init__(
         self, ratings: Ratings, mapping: FieldMapping, topics: Topics, check: MappingCheck
     ) -> None:
         self._mapping, self._shares_topic = mapping, topics.input_has_ratings
-        self._own = FieldMapping(has_purchases=mapping.has_purchases)
-        self._check = check
-        self._decoder = FeedbackDecoder(ratings)
+        self._own, self._check = FieldMapping(has_purchases=True), check
+        self._decoder, self.scale = FeedbackDecoder(ratings), ScaleWatch(ratings.labels)
 
-    def read(self, record: Any) -> Feedback | Purchase | Rejection:
+    def read(self, record: Any) -> Reading:
+        return self.read_all({0: [record]})[0][0][1]
+
+    def read_all(
+        self, records: Mapping[Source, Iterable[Any]]
+    ) -> dict[Source, list[tuple[int, Reading]]]:
+        """By partition, what the stream's next records say, each after its record's offset."""
+        return self.on_scale({source: self.decode(part) for source, part in records.items()})
+
+    def decode(self, records: Iterable[Any]) -> Decoded:
+        return [(record.offset, found) for record in records for found in self._decode(record)]
+
+    def on_scale(
+        self, decoded: Mapping[Source, Decoded]
+    ) -> dict[Source, list[tuple[int, Reading]]]:
+        """Rejects the strays, and the ratings that come with too many of them."""
+        by_partition = (
+            [event for _, event in part if isinstance(event, Feedback | Stray)]
+            for part in decoded.values()
+        )
+        ratings = list(heapq.merge(*by_partition, key=lambda rating: rating.time))
+        doubts = self.scale.doubts(
+            [(rating.customer, rating.text if type(rating) is Stray else "") for rating in ratings]
+        )
+        doubted = {id(ratings[position]): why for position, why in doubts.items()}
+        return {
+            source: [
+                (at, doubted.get(id(event), event.rejection if isinstance(event, Stray) else event))
+                for at, event in part
+            ]
+            for source, part in decoded.items()
+        }
+
+    def _decode(self, record: Any) -> list[Reading | Stray]:
+        if isinstance(found := self._said(record), Rejection):
+            return [found]
+        (customer, said), time = found, milliseconds(record.timestamp)
+        place, events = (time, record.offset, customer, said.product), list[Reading | Stray]()
+        if isinstance(said.label, str):
+            events.append(Feedback(*place, said.label, said.event_id))
+        elif said.label:
+            events.append(Stray(time, customer, said.stray, said.label))
+        if isinstance(said.value, float):
+            events.append(Purchase(*place, said.value, said.event_id))
+        elif said.value:
+            events.append(said.value)
+        return events
+
+    def _said(self, record: Any) -> tuple[str, Said] | Rejection:
+        """And by which customer."""
         if record.value is None:
             is_tombstone = not isinstance(record, Unreadable)
             return NOT_A_RATING if is_tombstone else Rejection("UnreadableRecord", record.problem)
@@ -75,16 +162,11 @@ class FeedbackReader:
         if self._shares_topic and not is_rating(record.value, mapping):
             return NOT_A_RATING
         key_ids = read_key(mapping.key_paths, key, record.headers) if mapping.key_paths else {}
-        event = self._decoder.decode(record.value, mapping, key_ids)
-        if isinstance(event, Rejection):
-            return event
-        if not (customer := customer_of(event.customer_id, key, key_ids, mapping, self._check)):
-            if key and mapping.key_paths and not key_ids:
-                return Rejection("NoCustomer", mapping.misfit(key))
-            hint = mapping.hint(EXAMPLE)
-            return Rejection("NoCustomer", f"it has no customer id, nor has its key; {hint}")
-        said = self._decoder.said(event)
-        if isinstance(said, Rejection):
+        if isinstance(said := self._decoder.decode(record.value, mapping, key_ids), Rejection):
             return said
-        place = milliseconds(record.timestamp), record.offset, customer, to_text(event.product)
-        return Feedback(*place, said) if isinstance(said, str) else Purchase(*place, said)
+        if customer := customer_of(said.customer_id, key, key_ids, mapping, self._check):
+            return customer, said
+        if key and mapping.key_paths and not key_ids:
+            return Rejection("NoCustomer", mapping.misfit(key))
+        hint = mapping.hint(EXAMPLE)
+        return Rejection("NoCustomer", f"it has no customer id, nor has its key; {hint}")

@@ -22,8 +22,18 @@ from needrate.rollout.verdict import Measure, Outcome, decide
 from needrate.store.progress import Progress
 
 from .count_store import CountStore
+from .reports import with_reports
 
-_OUTCOMES = ("joined", "no prediction", "too late", "malformed", "purchases", "skipped", "lost")
+_OUTCOMES = (
+    "joined",
+    "no prediction",
+    "too late",
+    "malformed",
+    "purchases",
+    "skipped",
+    "lost",
+    "repeated",
+)
 _ALWAYS_SHOWN = 4
 
 
@@ -133,6 +143,11 @@ def status(registry: Registry, rollout_id: str | None = None) -> Status:
     processes = running(registry)
     outcomes, stored = rating_outcomes(registry), Progress(registry).counts()
     needs_monitor = bool(stored or any(outcomes.values()) or (deployment and deployment.running))
+    failing = [
+        f"Rollout {rollout.id}: {rollout.explanation}"
+        for rollout in found
+        if rollout.state == "running" and rollout.verdict == "failing"
+    ]
     return Status(
         name=registry.name,
         live=LiveStatus(
@@ -145,7 +160,7 @@ def status(registry: Registry, rollout_id: str | None = None) -> Status:
         processes=processes,
         store=stored,
         ratings=outcomes,
-        troubles=_troubles(registry, processes, needs_monitor),
+        troubles=[*_troubles(registry, processes, needs_monitor), *failing],
     )
 
 
@@ -187,6 +202,8 @@ def rollouts(registry: Registry, most: int = 0) -> list[RolloutStatus]:
     if not deployment or not deployment.rollout:
         return []
     counts = CountStore(registry, registry.keys.rollout).read().counts
+    if deployment.running:
+        counts = with_reports(counts, deployment.running, running(registry))
     past = [(one.rollout, Counts(one.counts)) for one in reversed(registry.past_rollouts(most))]
     listed = [(deployment.rollout, counts), *past][: most or None]
     return [_of_rollout(*one, has_satisfaction) for one in listed]

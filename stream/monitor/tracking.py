@@ -6,23 +6,29 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from needrate.models import NeedrateError
-from needrate.registry.documents import Deployment
+from needrate.registry.documents import Deployment, Version
+from needrate.registry.presence import Process, clock, running
 from needrate.registry.rollouts import Rollouts
 from needrate.registry.store import Registry
 from needrate.registry.transaction import Transaction
 from needrate.registry.troubles import NOTICE_SECONDS
 from needrate.rollout.counts import Counts
+from needrate.rollout.failures import FEWEST_FAILURES
 from needrate.rollout.stages import Step, next_step, on_verdict
 from needrate.rollout.verdict import Outcome, decide
 from needrate.scoring.decoding.mapping_check import RATING_FIELDS
+from needrate.scoring.decoding.scale import OTHER_SCALE
 from needrate.store.customers import CustomerStore
 from needrate.stream.kafka.producer import now_ms
+from needrate.stream.kafka.records import Gap
 from needrate.stream.mapping_log import MappingLog
 from needrate.stream.vitals import Vitals
 
 from .count_store import CountStore
 from .counting import Fetched, FetchedEvents, Scope
 from .joins import JoinWatch
+from .ratings import FeedbackReader, Reading
+from .reports import with_reports
 from .settings import MonitorSettings
 
 log = logging.getLogger(__name__)
@@ -47,17 +53,25 @@ class Tracker:
         self._quiet_until = 0.0
         self.joins = JoinWatch(self._vitals.troubles, settings.topics.output_topic)
         self._check = MappingLog(settings.mapping, RATING_FIELDS)
+        self._reader: FeedbackReader | None = None
+        self._reader_is_for: tuple[object, bool] | None = None
+        self._off_scale = self._vitals.troubles.new("rejects", "Ratings fit the scale again")
+        self._due: tuple[tuple[str, str, float], int] | None = None
+        """The rollout's next step forward, and since when by Redis's clock it has been due."""
 
     def count(self, fetches: Sequence[Fetched]) -> None:
+        read_for, feedback = None, {}
         while True:
             if not (deployment := self._registry.deployment()):
                 raise NeedrateError(
                     f'Redis no longer has "{self._registry.name}", so nothing can be counted;'
                     " restore it, or publish again"
                 )
-            scope, store = self._scope(deployment)
-            events = FetchedEvents(scope, self._settings, fetches, self._check)
-            snapshot = store.read(list(events.by_customer))
+            scope, store = self._scope(deployment, live := self._registry.find(None))
+            if read_for != live.digest:  # Else the reader would take a retry for more ratings.
+                read_for, feedback = live.digest, self._read_feedback(fetches, live)
+            events = FetchedEvents(scope, fetches, feedback)
+            snapshot = store.read(list(events.by_customer), list(events.sent))
             has_gap = scope.rollout and any(self._missing(snapshot.counts, one) for one in fetches)
             if snapshot.scope_id != scope.id or has_gap:
                 self._handle_lost_counts(scope)
@@ -68,9 +82,7 @@ class Tracker:
             if store.write(scope.id, update):
                 if lost:
                     self._report_loss(f"Redis went back to an older copy, without {lost:,} ratings")
-                judged = events.usable + len(events.rejections)
-                self._vitals.note_events(sum(len(one.records) for one in fetches), judged)
-                self._log_rejections(events)
+                self._report(events, sum(len(one.records) for one in fetches))
                 self.joins.see_ratings(update.outcomes["joined"], events.early)
                 if self._customers:
                     self._customers.keep(events.visitors)
@@ -84,26 +96,61 @@ class Tracker:
         deployment = self._registry.deployment()
         if not deployment or not (rollout := deployment.running):
             return
-        scope, store = self._scope(deployment)
+        scope, store = self._scope(deployment, self._registry.find(None))
         snapshot = store.read()
         if snapshot.scope_id != rollout.id:
             self._handle_lost_counts(scope)
             return
-        verdict = decide(snapshot.counts, rollout.judge, in_shadow=rollout.share is None)
+        workers = [process for process in running(self._registry) if process.role == "worker"]
+        counts = with_reports(snapshot.counts, rollout, workers)
+        if counts["candidate:failed"] >= max(
+            FEWEST_FAILURES, snapshot.counts["candidate:failed"] + 1
+        ):
+            store.record_failures(rollout.id, counts)
+        verdict = decide(counts, rollout.judge, in_shadow=rollout.share is None)
         step = on_verdict(verdict) if rollout.auto else None
         if rollout.schedule:
-            step = next_step(verdict, snapshot.counts, rollout.share, rollout.schedule.time_used())
+            step = next_step(verdict, counts, rollout.share, rollout.schedule.time_used())
+        if step and step.action in ("ramp", "promoted"):
+            step = step if self._have_reported(workers, rollout.id, step) else None
+        else:
+            self._due = None
         if verdict.interval:
-            store.record_interval(snapshot.counts, verdict.interval, is_last=bool(step))
+            store.record_interval(counts, verdict.interval, is_last=bool(step))
         if self._last_verdict != (rollout.id, verdict.outcome):
             self._last_verdict = rollout.id, verdict.outcome
             log.info("Rollout %s: %s", rollout.id, verdict.explanation)
         if step:
             self._take(rollout.id, step)
 
-    def _scope(self, deployment: Deployment) -> tuple[Scope, CountStore]:
-        registry, live = self._registry, deployment.live
-        ratings = registry.find(None).ratings
+    def _have_reported(self, workers: Sequence[Process], rollout_id: str, step: Step) -> bool:
+        """Since this step fell due. Ratings can outrun the heartbeat that tells of failures."""
+        due = rollout_id, step.action, step.share
+        if not self._due or self._due[0] != due:
+            self._due = due, clock(self._registry)
+        return all(worker.heard > self._due[1] for worker in workers)
+
+    def _read_feedback(
+        self, fetches: Sequence[Fetched], live: Version
+    ) -> dict[int, list[tuple[int, Reading]]]:
+        topics, mapping = self._settings.topics, self._settings.mapping.for_model(live.columns)
+        is_for = live.ratings.labels, mapping.has_purchases
+        if not self._reader or self._reader_is_for != is_for:
+            self._reader = FeedbackReader(live.ratings, mapping, topics, self._check)
+            self._reader_is_for = is_for
+        feedback = self._reader.read_all(
+            {
+                position: [record for record in fetched.records if not isinstance(record, Gap)]
+                for position, fetched in enumerate(fetches)
+                if fetched.source.topic == topics.feedback_topic
+            }
+        )
+        problem = self._reader.scale.problem
+        self._off_scale.begin(problem) if problem else self._off_scale.end()
+        return feedback
+
+    def _scope(self, deployment: Deployment, version: Version) -> tuple[Scope, CountStore]:
+        registry, live, ratings = self._registry, deployment.live, version.ratings
         if rollout := deployment.running:
             tried = "shadow" if rollout.share is None else "candidate"
             digests = {"control": live.digest, tried: rollout.candidate.digest}
@@ -146,9 +193,12 @@ class Tracker:
             done = f"raised to {step.share:.0%}" if step.action == "ramp" else step.action
             log.warning("Rollout %s is %s: %s", rollout_id, done, step.cause)
 
-    def _log_rejections(self, events: FetchedEvents) -> None:
-        if events.rejections:
-            self._vitals.note_rejected(len(events.rejections), events.rejections[0][1].message)
+    def _report(self, events: FetchedEvents, records: int) -> None:
+        """Ratings on another scale have a trouble of their own."""
+        rejected = [why for _, why in events.rejections if why.kind != OTHER_SCALE]
+        self._vitals.note_events(records, events.usable + len(rejected))
+        if rejected:
+            self._vitals.note_rejected(len(rejected), rejected[0].message)
         if events.rejections and time.monotonic() > self._quiet_until:
             self._quiet_until = time.monotonic() + _SECONDS_BETWEEN_WARNINGS
             origin, rejection = events.rejections[0]

@@ -27,6 +27,8 @@ Stored = Callable[[Sequence[str]], Mapping[str, Record]]
 """Finds products in the store."""
 
 MOST_NEW_COLUMNS = 200
+FINGERPRINT = "needrate.fingerprint"
+"""In the row of a rating that has an event id. It is no column of a table."""
 
 _LONGEST_CELL = 10_000
 _LONGEST_NAME = 200
@@ -61,7 +63,7 @@ class RowWriter:
                 [*reversed(self.ids), *self._by_column, document.ratings.column, self._time]
             )
         ]
-        self._taken = set(map(fold, [*self._own, *catalogue.columns, *COLUMNS]))
+        self._taken = set(map(fold, [*self._own, *catalogue.columns, *COLUMNS, FINGERPRINT]))
         for name, paths in mapping.fields.items():  # In a flat event, these are not attributes.
             if not name.startswith(COLUMN) and "." in mapping.paths("profile"):
                 self._taken.update(map(fold, [*FIELDS, *paths, *mapping.only]))
@@ -97,9 +99,9 @@ class RowWriter:
             row |= self._product_cells(scored, product) | {column: product}
         if propensity := scored.propensities.get(product):
             row |= {EXPLORED: to_text(product == scored.explored), PROPENSITY: f"{propensity:.6g}"}
-            row[SHOWN_AT] = _time_text(scored.stored_at_ms or rating.time)
+            row[SHOWN_AT] = time_text(scored.stored_at_ms or rating.time)
             self._has_propensities = True
-        row[self._time] = _time_text(rating.time)
+        row[self._time], row[FINGERPRINT] = time_text(rating.time), rating.fingerprint
         row[self._customer], row[self._model.document.ratings.column] = (
             rating.customer,
             rating.label,
@@ -141,7 +143,7 @@ def added_columns(document: Document) -> tuple[str, str]:
     return document.customer_column or unused("customer_id"), str(time or unused("rated_at"))
 
 
-def _time_text(time_ms: int) -> str:
+def time_text(time_ms: int) -> str:
     time = datetime.fromtimestamp(time_ms / 1000, UTC)
     return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 

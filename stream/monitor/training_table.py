@@ -1,8 +1,9 @@
 """Joins each rating to the visit that preceded it, to make a table for training."""
 
+from bisect import bisect_right, insort
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from needrate.models import Model
@@ -20,10 +21,12 @@ from needrate.rollout.join import (
 from needrate.scoring.decoding.mapping import FieldMapping
 from needrate.scoring.events import EnrichedEvent, ProfileEvent
 
-from .ratings import Feedback
+from .ratings import Feedback, Purchase
 from .training_rows import Row, RowWriter, Scored, Stored
 
 _LAST_OFFSET = 1 << 63
+_NO_PROFILE = Scored({}, "", {})
+_WRITTEN_TOGETHER_MS = 100
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Collected:
     ids: list[str]
     """The customer and product columns."""
     notes: list[str]
+    purchases: list[Purchase] = field(default_factory=list)
 
     def remarks(self) -> list[str]:
         counts = self.left_out.most_common()
@@ -58,6 +62,7 @@ class TableBuilder:
         self._visits: dict[str, list[Visit[Scored]]] = defaultdict(list)
         self._shown: dict[str, list[Visit[Scored]]] = defaultdict(list)
         """Visits that a remembering worker wrote down, each about the products that it showed."""
+        self._degraded_ms: dict[str, list[int]] = defaultdict(list)
         for one in sorted(ratings, key=lambda one: (one.time, one.offset, one.customer)):
             order, product = (one.time, one.offset, canonical(one.label)), self._id(one.product)
             self._ratings[one.customer].append(Rating(order, product, one))
@@ -79,8 +84,24 @@ class TableBuilder:
         }
         self._visits[customer].append(Visit(order, products, Scored(cells, only, offers)))
 
+    def add_degraded(self, customer: str, order: Order, shown: Collection[str]) -> None:
+        """An answer without the stored profile. A rating of it must not join an older visit."""
+        if not self._may_be_rated(customer, order):
+            return
+        insort(self._degraded_ms[customer], order[0])
+        products, only = self._about(customer, {self._id(name): name for name in shown})
+        order = order[0], _LAST_OFFSET + 1, *order[1:]
+        self._shown[customer].append(Visit(order, products, _NO_PROFILE))
+        self._visits[customer].append(Visit(order, products if only else None, _NO_PROFILE))
+
     def add_enriched(self, order: Order, event: EnrichedEvent) -> None:
+        """Call it after `add_degraded`: older workers wrote such a record for those answers too."""
         if not self._may_be_rated(customer := event.customer_id, order):
+            return
+        degraded = self._degraded_ms[customer]
+        if (at := bisect_right(degraded, order[0])) and order[0] <= degraded[
+            at - 1
+        ] + _WRITTEN_TOGETHER_MS:
             return
         cells = self._rows.cells(event.profile, event.context)
         shown = {self._id(name): name for name in event.products}
@@ -103,8 +124,11 @@ class TableBuilder:
             joined = self._joined(customer, ratings)
             left_out["repeated, or changed by a later one"] += len(ratings) - len(joined)
             for visit, rating in joined:
-                if visit is None and not needs_visits and rating.event.product:
-                    rows.append(self._rows.row(Scored({}, "", {}), rating.event, rating.product))
+                is_degraded = visit is not None and visit.event is _NO_PROFILE
+                if (visit is None or is_degraded) and not needs_visits and rating.event.product:
+                    rows.append(self._rows.row(_NO_PROFILE, rating.event, rating.product))
+                elif is_degraded:
+                    left_out["after a degraded answer, whose profile is unknown"] += 1
                 elif visit is None:
                     left_out["with no earlier profile of that customer for that product"] += 1
                 elif self._catalogue and not rating.product:

@@ -1,7 +1,7 @@
 """`POST /feedback`: ratings and purchases, for a site that has no Kafka client."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -10,9 +10,10 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
 from needrate.models import NeedrateError
-from needrate.scoring.decoding.feedback import OWN_SHAPE_HEADER, FeedbackDecoder
+from needrate.scoring.decoding.feedback import OWN_SHAPE_HEADER, FeedbackDecoder, Said
 from needrate.scoring.decoding.keys import TEXT_KEY_HEADER
 from needrate.scoring.decoding.mapping import FieldMapping
+from needrate.scoring.decoding.scale import ScaleWatch
 from needrate.scoring.deployed import Deployed
 from needrate.scoring.events import Rejection
 from needrate.scoring.ids import customer_text
@@ -25,9 +26,14 @@ from .metrics import Metrics
 from .settings import WorkerSettings
 
 _WAIT_SECONDS = 5
-_OWN_EVENTS = FieldMapping(has_purchases=True)
+_OWN_EVENTS = FieldMapping()
 _NO_CUSTOMER = Rejection(
     "NoCustomer", f"it needs a `customer_id`, of up to {LONGEST_ID:,} characters"
+)
+_SAFE_TO_RESEND = "Kafka may not have these events; sending them again is safe"
+_UNSAFE_TO_RESEND = (
+    "Kafka may or may not have these events. Give every purchase an `event_id`: one without it"
+    " can't be told from a second purchase if it is sent again"
 )
 
 
@@ -37,13 +43,18 @@ class FeedbackRequests:
     ) -> None:
         self._kafka, self._topics = settings.kafka, settings.topics
         self._metrics, self._deployed = metrics, deployed
+        self._scale = ScaleWatch([])
+        self._off_scale = metrics.vitals.troubles.new(
+            "rejects", "Posted ratings fit the scale again"
+        )
         self._producer: Any = None
         self._connecting, self._stack = asyncio.Lock(), AsyncExitStack()
 
     async def take(self, request: web.Request) -> web.Response:
         try:
-            events = await self._checked(request)
-            await self._write(events)
+            contents, is_list = await events_of(request)
+            events = self._checked(contents, is_list)
+            await self._write(contents, events)
             response = web.json_response({"accepted": len(events)})
         except Refused as error:
             response = error.response
@@ -54,32 +65,50 @@ class FeedbackRequests:
         self._producer = None
         await self._stack.pop_all().aclose()
 
-    async def _checked(self, request: web.Request) -> list[tuple[bytes, bytes]]:
-        """Each event after its key."""
-        contents, is_list = await events_of(request)
+    def _checked(self, contents: list[bytes], is_list: bool) -> list[Said]:
         if (deployed := self._deployed()) is None:
             raise no_model()
-        decoder, events = FeedbackDecoder(deployed.model.document.ratings), []
-        for number, content in enumerate(contents):
-            if isinstance(event := decoder.decode(content, _OWN_EVENTS), Rejection):
-                raise refused(event, number, is_list)
-            if isinstance(said := decoder.said(event), Rejection):
-                raise refused(said, number, is_list)
-            if not (customer := customer_text(event.customer_id)) or len(customer) > LONGEST_ID:
-                raise refused(_NO_CUSTOMER, number, is_list)
-            events.append((customer.encode(), content))
-        return events
+        ratings = deployed.model.document.ratings
+        decoder = FeedbackDecoder(ratings)
+        events = [decoder.decode(content, _OWN_EVENTS) for content in contents]
+        doubts = self._doubts(ratings.labels, events)
+        for number, event in enumerate(events):
+            if rejection := _fault(event):
+                raise refused(rejection, number, is_list)
+        for number, rejection in sorted(doubts.items()):
+            raise refused(rejection, number, is_list)
+        return [event for event in events if isinstance(event, Said)]
 
-    async def _write(self, events: list[tuple[bytes, bytes]]) -> None:
+    def _doubts(
+        self, labels: Sequence[str], events: list[Said | Rejection]
+    ) -> dict[int, Rejection]:
+        """A refused stray never reaches Kafka, so only the worker can notice another scale."""
+        if self._scale.labels != labels:
+            self._scale = ScaleWatch(labels)
+        rated = {
+            number: (_customer(event), event.stray)
+            for number, event in enumerate(events)
+            if isinstance(event, Said) and event.label
+        }
+        numbers, doubts = list(rated), self._scale.doubts(list(rated.values()))
+        self._off_scale.begin(problem) if (
+            problem := self._scale.problem
+        ) else self._off_scale.end()
+        return {numbers[position]: rejection for position, rejection in doubts.items()}
+
+    async def _write(self, contents: list[bytes], events: list[Said]) -> None:
         topic, producer = self._topics.feedback_topic, None
         try:
             async with asyncio.timeout(_WAIT_SECONDS):
                 producer = await self._connected()
                 receipts = [
                     await producer.send(
-                        topic, event, key, headers=[TEXT_KEY_HEADER, OWN_SHAPE_HEADER]
+                        topic,
+                        content,
+                        _customer(event).encode(),
+                        headers=[TEXT_KEY_HEADER, OWN_SHAPE_HEADER],
                     )
-                    for key, event in events
+                    for content, event in zip(contents, events, strict=True)
                 ]
                 await asyncio.gather(*receipts)
         except (KafkaError, TimeoutError, NeedrateError) as error:
@@ -87,7 +116,8 @@ class FeedbackRequests:
             if producer and producer is self._producer:
                 await self.close()
             cause = explain(error, self._kafka, "Write")
-            advice = "Kafka may not have these events; sending them again is safe"
+            is_safe = all(event.event_id or event.value is None for event in events)
+            advice = _SAFE_TO_RESEND if is_safe else _UNSAFE_TO_RESEND
             raise Refused(503, "NotWritten", f"{cause}. {advice}") from None
 
     async def _connected(self) -> Any:
@@ -101,3 +131,16 @@ class FeedbackRequests:
                 producer = AIOKafkaProducer(**kafka.client_options(), enable_idempotence=True)
                 self._producer = await self._stack.enter_async_context(opened(producer, kafka))
             return self._producer
+
+
+def _customer(event: Said) -> str:
+    return customer_text(event.customer_id) or ""
+
+
+def _fault(event: Said | Rejection) -> Rejection | None:
+    if isinstance(event, Rejection):
+        return event
+    for part in event.label, event.value:
+        if isinstance(part, Rejection):
+            return part
+    return None if 0 < len(_customer(event)) <= LONGEST_ID else _NO_CUSTOMER

@@ -3,6 +3,7 @@
 import collections
 import logging
 import time
+from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,7 +13,7 @@ from prometheus_client import (
 
 from needrate.models import Model
 from needrate.models.drift import Drift
-from needrate.scoring.batch import Batch
+from needrate.scoring.batch import Batch, Message
 from needrate.scoring.deployed import SHORT_DIGEST, Deployed
 from needrate.scoring.events import Rejection
 from needrate.stream.vitals import Vitals
@@ -20,6 +21,7 @@ from needrate.stream.vitals import Vitals
 log = logging.getLogger(__name__)
 
 _QUIET_SECONDS = 10
+_ARMS = ("control", "candidate")
 _BATCH_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 _HTTP_BUCKETS = (*_BATCH_BUCKETS[:-2], 0.5, 1, 2.5, 5, 10)
 _REJECTIONS = (
@@ -55,6 +57,7 @@ class Metrics:
             registry=registry,
         )
         self._dead_letters = counter("dead_letters", "Events that were rejected.", "cause")
+        self._shadow_failures = counter("shadow_failures", "Events that only the shadow failed on.")
         self._degraded = counter("degraded_events", "Events scored without their stored customer.")
         self._abstentions = counter("abstentions", "Events on which the model abstained.")
         self._unknown = counter("unknown_values", "Absent or unseen values.", "attribute", "cause")
@@ -96,9 +99,31 @@ class Metrics:
         """Counts each, and logs one of a kind now and then."""
         self._dead_letters.labels(rejection.kind).inc()
         self.vitals.note_rejected(1, rejection.message)
-        if time.monotonic() > self._quiet_until.get(rejection.kind, 0):
-            self._quiet_until[rejection.kind] = time.monotonic() + _QUIET_SECONDS
-            log.warning("Dead letter from %s (%s): %s", origin, rejection.kind, rejection.message)
+        self._warn("Dead letter from", origin, rejection)
+
+    def note_trials(self, messages: Sequence[Message], deployed: Deployed) -> None:
+        """For the heartbeat, from which the monitor learns whether the candidate fails."""
+        if not (rollout := deployed.rollout):
+            return
+        trials = collections.Counter(self.vitals.trials.get(rollout.id))
+        shadows = [each.shadow for each in messages if each.shadow and each.rejection is None]
+        if rollout.share is None:
+            arms = {"candidate": shadows}
+        else:
+            arms = {arm: [each for each in messages if each.arm == arm] for arm in _ARMS}
+        for arm, tried in arms.items():
+            trials[f"{arm}:tried"] += len(tried)
+            trials[f"{arm}:failed"] += sum([each.rejection is not None for each in tried])
+        self.vitals.trials = {rollout.id: trials}
+        for shadow in shadows:
+            if shadow.rejection:
+                self._shadow_failures.inc()
+                self._warn("The shadow failed on", shadow.origin, shadow.rejection)
+
+    def _warn(self, what: str, origin: str, rejection: Rejection) -> None:
+        if time.monotonic() > self._quiet_until.get(topic := what + rejection.kind, 0):
+            self._quiet_until[topic] = time.monotonic() + _QUIET_SECONDS
+            log.warning("%s %s (%s): %s", what, origin, rejection.kind, rejection.message)
 
     def drifts(self, deployed: Deployed | None) -> dict[str, float]:
         drift = deployed and self._drifts.get(deployed.model.trained or deployed.model)

@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -49,3 +50,27 @@ def test_a_folder_that_cant_be_trusted_is_refused(path, harm, words):
     harm(path / "state.json")
     with pytest.raises(NeedrateError, match=words), locked(path, "books") as folder:
         stars(folder)
+
+
+def test_an_open_folder_is_closed_and_rid_of_what_a_killed_run_left(path):
+    for name in ".0123456789abcdef.draft", "ratings-00002.jsonl", "purchases-00001.jsonl":
+        (path / name).write_text('{"needrate.customer": "forgotten"}')
+    for file in path, *path.iterdir():
+        file.chmod(0o755)
+    with locked(path, "books") as folder:
+        assert not any("forgotten" in file.read_text() for file in path.iterdir())
+        folder.add([{"stars": "3"}], {})
+        assert stars(folder) == ["5", "2", "3"]
+    assert {file.stat().st_mode & 0o077 for file in (path, *path.iterdir())} == {0}
+
+
+def test_a_file_reaches_the_disk_before_its_name_and_a_part_before_the_state(path, monkeypatch):
+    steps, rename = [], os.replace
+    with locked(path, "books") as folder:
+        monkeypatch.setattr(os, "fsync", lambda file: steps.append(os.fstat(file).st_ino))
+        monkeypatch.setattr(os, "replace", lambda *names: (steps.append("rename"), rename(*names)))
+        folder.add([{"stars": "3"}], {})
+    part, state, parent = (
+        (path / name).stat().st_ino for name in ("ratings-00002.jsonl", "state.json", ".")
+    )
+    assert steps == [part, "rename", parent, state, "rename", parent]

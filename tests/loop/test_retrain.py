@@ -3,12 +3,21 @@
 import json
 import time
 from datetime import timedelta
+from types import SimpleNamespace
 
 from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
 from benchmarks.changing_shop import SETTINGS, Shop
 from needrate.loop.folder import locked
+from needrate.loop.retraining import Loop
+from needrate.scoring.decoding.mapping import FieldMapping
+from needrate.store.customers import CustomerStore
+from needrate.stream.kafka.settings import Topics
+from needrate.trainer.dataset.sources import Tables
+from needrate.trainer.retraining import Attempt
+from needrate.trainer.settings import Settings
+from needrate.trainer.tables.table import Table
 from needrate.trainer.tables.writing import write_table
 from needrate.trainer.training import train
 from support.pipeline import says, wait_for
@@ -101,3 +110,56 @@ def test_ratings_outlive_retention_but_not_forgetting(pipeline, tmp_path):
     assert "who were forgotten: 1" in said
     with locked(tmp_path / "data", pipeline.name) as folder:
         assert [row["needrate.customer"] for row in folder.rows(list)[0]] == ["b", "d"]
+
+
+def test_purchases_are_kept_once_and_until_their_customer_is_forgotten(pipeline, tmp_path):
+    _, retrain = open_shop(pipeline, tmp_path)
+
+    def kept(kind, *names):
+        files = sorted((tmp_path / "data").glob(f"{kind}-*"))
+        rows = [json.loads(line) for file in files for line in file.read_text().splitlines()]
+        return [tuple(row.get(name) for name in names) for row in rows]
+
+    events = [
+        {"customer_id": "a", "product": "p1", "rating": "good", "value": 9.5, "uuid": "e1"},
+        {"customer_id": "b", "value": 4, "uuid": "e2"},
+    ]
+    for _ in range(2):
+        pipeline.produce((json.dumps(event).encode() for event in events * 2), pipeline.feedback)
+        retrain("--field=event_id=uuid")
+        assert kept("ratings", "needrate.customer") == [("a",)]
+        purchases = kept("purchases", "needrate.customer", "product", "value", "event_id")
+        assert purchases == [("a", "p1", "9.5", "e1"), ("b", None, "4", "e2")]
+    CustomerStore(pipeline.registry).forget("b", int(time.time() * 1000))
+    assert "purchases of customers who were forgotten: 1" in retrain()
+    assert kept("purchases", "needrate.customer") == [("a",)]
+
+
+def test_forgotten_customers_are_not_trained_on_however_the_tables_spell_them(
+    pipeline, tmp_path, monkeypatch
+):
+    ids = ["ANN", "ann", "007", "Bob", "dora", "70", *(f"c{n}" for n in range(54))]
+    ratings = [{"user": ids[n % 60], "item": f"p{n % 7}", "stars": n % 2} for n in range(120)]
+    customers = [{"User": name, "age": 20 + n % 2} for n, name in enumerate(ids)]
+    tables = Tables(
+        Table.from_dicts("ratings", ratings), None, Table.from_dicts("users", customers)
+    )
+    settings = Settings(rating="stars", product="item", customer="user", max_experts=2)
+    (registry := pipeline.registry).publish(train(tables, settings, measure=False))
+    for customer in "ann", "7", "BOB":
+        CustomerStore(registry).forget(customer, int(time.time() * 1000))
+    pipeline.create(pipeline.feedback, 1)
+    rating = {"customer_id": "new", "product": "p1", "rating": 1}
+    pipeline.produce([json.dumps(rating).encode()], pipeline.feedback)
+    trained_on = []
+
+    def retrainer(live, tables, *_):
+        trained_on.extend([tables.ratings.columns["user"], tables.customers.columns["User"]])
+        return SimpleNamespace(attempt=lambda _: Attempt(live, False, ""))
+
+    monkeypatch.setattr("needrate.loop.retraining.Retrainer", retrainer)
+    topics = Topics(input_topic=pipeline.input, feedback_topic=pipeline.feedback)
+    loop = Loop(registry, pipeline.kafka, topics, FieldMapping(), 0, None, timedelta(1), print)
+    with locked(tmp_path / "data", pipeline.name) as folder:
+        loop.run(folder, lambda: tables)
+    assert list(map(set, trained_on)) == [{*ids[4:], "new"}, {*ids[4:]}]

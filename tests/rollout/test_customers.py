@@ -1,5 +1,6 @@
 import math
-from itertools import permutations
+import sys
+from itertools import count, permutations
 
 import msgspec
 import pytest
@@ -171,3 +172,18 @@ def test_a_record_from_before_exact_ids_counts_as_it_did():
     served(3, 0.9, "aB")(customer)
     rated(4, "poor", "aB")(customer)
     assert customer.counts({"good"}, WINDOW) == counts(served(3, 0.9), rated(4, "poor"))
+
+
+@pytest.mark.parametrize(("viewed", "named"), [("v{}", "r{}"), ("v{}", ""), ("", "r{}")])
+def test_the_work_for_a_rating_does_not_grow_with_the_products_viewed(viewed, named):
+    customer, steps = Customer(exact_ids=True), count()
+    for time in range(1000):
+        served(time, 0.5, viewed.format(time))(customer)
+    ratings = [(named.format(n), Rated(1000 + n, n, "good")) for n in range(200)]
+    sys.setprofile(lambda *_: next(steps))
+    try:
+        outcomes = customer.account(ratings, 0, 10**6)
+    finally:
+        sys.setprofile(None)
+    assert outcomes.total() == 200
+    assert next(steps) < 1000 * 200

@@ -2,11 +2,13 @@ import json
 
 from needrate.sandbox import laptops
 from needrate.scoring.decoding.feedback import EXAMPLE
+from needrate.store.customers import CustomerStore
 from needrate.stream.kafka.producer import now_ms
 from needrate.trainer.tables.reading import read_table
 from needrate.trainer.tables.writing import write_table
 from support import paper, store
 
+NOW = now_ms()
 WEIGHTS = {"featherweight": "light", "powerhouse": "heavy", "everyday": "heavy"}
 
 
@@ -82,3 +84,55 @@ def test_flat_profiles_and_ratings_can_share_a_topic_and_junk_cells_are_left_emp
     options = "--field=profile=.", "--feedback-topic", pipeline.input
     pipeline.run("collect", pipeline.name, "-o", tmp_path / "new.csv", *options)
     assert store.collected(tmp_path / "new.csv") == [{"Age": "M", "Rating": "Good"}]
+
+
+def send(pipeline, topic, seconds_ago, *events, **record):
+    values = [json.dumps(event).encode() for event in events]
+    pipeline.produce(values, topic, timestamp_ms=NOW - 1000 * seconds_ago, **record)
+
+
+def test_remembered_visits_give_no_wrong_profile_and_no_file_that_others_can_read(
+    pipeline, tmp_path
+):
+    def scored(customer, profile):
+        return {"customer_id": customer, "profile": profile, "products": {}, "is_ranking": True}
+
+    pipeline.registry.publish(paper.model())
+    enriched, customers = f"{pipeline.input}.enriched", ["well", "degraded", "older", "gone"]
+    for topic in enriched, pipeline.output, pipeline.feedback:
+        pipeline.create(topic, 1)
+    send(pipeline, pipeline.input, 90, *({"customer_id": name} for name in customers))
+    CustomerStore(pipeline.registry).forget("gone", NOW - 85_000)
+    visited = [("needrate_visit_time", b"%d" % (NOW - 90_000))]
+    send(pipeline, enriched, 80, *(scored(c, {"Age": "M"}) for c in customers), headers=visited)
+    answer = {"model": pipeline.name, "predictions": [{"product": None}], "degraded": True}
+    send(pipeline, pipeline.output, 70, *(answer | {"customer_id": c} for c in customers[1:3]))
+    send(pipeline, enriched, 70, scored("older", {}))  # As an earlier release's worker did.
+    send(
+        pipeline, pipeline.feedback, 60, *({"customer_id": c, "rating": "Good"} for c in customers)
+    )
+    (draft := tmp_path / ".new.csv.0123456789abcdef.draft").touch()
+
+    done = pipeline.run("collect", pipeline.name, "-o", table := tmp_path / "new.csv")
+    assert done.stderr.splitlines()[:-1] == [
+        "Ratings left out: 2 after a degraded answer, whose profile is unknown",
+        "Ratings left out: 1 with no earlier profile of that customer for that product",
+    ]
+    assert store.collected(table, ["rated_at"]) == [
+        {"customer_id": "well", "Age": "M", "Rating": "Good"}
+    ]
+    assert (table.stat().st_mode & 0o077, draft.exists()) == (0, False)
+
+
+def test_no_rating_on_another_scale_is_collected_from_any_partition(pipeline, tmp_path):
+    pipeline.registry.publish(paper.model())
+    pipeline.create(pipeline.feedback, 4)
+    send(pipeline, pipeline.input, 90, *({"customer_id": n, "profile": {}} for n in range(46)))
+    for partition, word in enumerate(["Good", "Superb", "Great"]):
+        ratings = ({"customer_id": 3 * partition + n, "rating": word} for n in range(3))
+        send(pipeline, pipeline.feedback, 80 - partition, *ratings, partition=partition)
+    mended = ({"customer_id": n, "rating": "Poor"} for n in range(10, 40))
+    send(pipeline, pipeline.feedback, 10, *mended, partition=3)
+    done = pipeline.run("collect", pipeline.name, "-o", table := tmp_path / "new.csv")
+    assert "Ratings such as Great, Superb are on another scale" in done.stderr
+    assert store.collected(table) == [{"Rating": "Poor"}] * 10

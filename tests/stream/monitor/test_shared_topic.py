@@ -40,12 +40,17 @@ def test_the_monitor_and_collect_tell_ratings_from_profiles(
     served = {"model": pipeline.name, "digest": model.digest[:12], "arm": "live", "rollout": None}
     send(pipeline.output, served | model.predict([{"Age": "M"}])[0])
     send(pipeline.input, profile, rating("superb"), rating("Good"))
+    send(pipeline.input, {"type": "track", "value": 9})
 
     pipeline.start(*options, command="monitor")
-    wait_for(lambda: pipeline.committed(f"{pipeline.group}.monitor") == 4)
+    wait_for(lambda: pipeline.committed(f"{pipeline.group}.monitor") == 5)
+    assert status(pipeline.registry).ratings["purchases"] == 1
     live = status(pipeline.registry).live
     assert (live.figures.ratings, live.malformed_ratings, live.skipped_ratings) == (1, 1, 1)
 
     done = pipeline.run("collect", pipeline.name, "-o", table := tmp_path / "new.csv", *options)
-    assert done.stderr.splitlines()[:-1] == ["Ratings left out: 1 not on the model's scale"]
+    assert done.stderr.splitlines()[:-1] == [
+        "Ratings left out: 1 not on the model's scale",
+        "Ratings left out: 1 purchases, which have no rating",
+    ]
     assert collected(table) == [{"Age": "M", "Rating": "Good"}]

@@ -3,20 +3,26 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from itertools import count
+from itertools import count, cycle
 from types import SimpleNamespace
 
 import pytest
 from aiokafka import TopicPartition
 
+from needrate.registry.documents import Schedule
+from needrate.registry.presence import Process
 from needrate.registry.rollouts import Rollouts
+from needrate.store.customers import CustomerStore
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.settings import Topics
 from needrate.stream.monitor.counting import Fetched
 from needrate.stream.monitor.settings import MonitorSettings
 from needrate.stream.monitor.status import status
 from needrate.stream.monitor.tracking import LOST, Tracker
+from needrate.stream.vitals import Vitals
 from support import paper
+from support.pipeline import run, wait_for
+from support.store import holds
 
 HOUR = 3_600_000
 TOPICS = Topics()
@@ -26,7 +32,8 @@ SETTINGS = MonitorSettings(TOPICS, window=timedelta(hours=10))
 class Feed:
     def __init__(self, registry):
         self.registry, self.rollout, self._offsets = registry, None, count()
-        self.tracker = Tracker(registry, SETTINGS)
+        self.vitals = Vitals("monitor")
+        self.tracker = Tracker(registry, SETTINGS, self.vitals)
         registry.publish(paper.model(0))
         registry.publish(paper.model(1), activate=False)
 
@@ -36,7 +43,9 @@ class Feed:
     def fetched(self, topic, values, hours_ago=0):
         time = now_ms() - hours_ago * HOUR
         records = [
-            SimpleNamespace(key=None, value=json.dumps(v).encode(), timestamp=time, offset=offset)
+            SimpleNamespace(
+                key=None, value=json.dumps(v).encode(), timestamp=time, offset=offset, headers=[]
+            )
             for v, offset in zip(values, self._offsets, strict=False)
         ]
         offsets = range(records[0].offset, records[-1].offset + 1)
@@ -192,3 +201,112 @@ def test_guests_are_not_one_customer_and_products_that_differ_by_case_are_two(fe
         feed.rated("Good", ["NULL"]),
     ).live
     assert (live.figures.customers, live.figures.ratings, live.malformed_ratings) == (1, 2, 1)
+
+
+def announce(registry, **details):
+    worker = Process(role="worker", lag=0, heard=registry.client.time()[0], **details)
+    registry.client.hset(registry.keys.processes, worker.place, worker.model_dump_json())
+
+
+def test_a_shadow_that_misses_events_is_held_and_moves_on_once_workers_report_no_failure(feed):
+    feed.start(None, auto=True, schedule=Schedule(judge="satisfaction", seconds=1e6))
+    customers = some("c", 200)
+    visits = [feed.served(arm, customers) for arm in ("control", "control", "shadow")]
+    rollout = feed.count(*visits, feed.rated("Good", customers)).rollout
+    assert (rollout.share, rollout.verdict) == (None, "held")
+    assert "answered only 200 of 400 events" in rollout.explanation
+    announce(feed.registry)
+    assert feed.count(feed.served("shadow", customers)).rollout.share is None
+    wait_for(lambda: announce(feed.registry) or feed.count().rollout.share == 0.1)
+
+
+@pytest.mark.parametrize("auto", [True, False])
+@pytest.mark.parametrize("fault", ["refuse to load", "failed on 12 of 112"])
+def test_a_failing_candidate_is_never_promoted_however_well_it_is_rated(feed, servers, auto, fault):
+    feed.start(auto=auto)
+    if fault == "refuse to load":
+        announce(feed.registry, troubles={"model": "Refused version 2: it is too new"})
+    else:
+        announce(
+            feed.registry, trials={feed.rollout: {"candidate:tried": 112, "candidate:failed": 12}}
+        )
+    served = [feed.served(arm, some(arm, 100)) for arm in ("control", "candidate")]
+    rated = map(feed.rated, ("Poor", "Good"), (some("control", 60), some("candidate", 60)))
+    rollout = feed.count(*served, *rated).rollout
+    assert rollout.state == ("withdrawn" if auto else "running")
+    assert fault in (rollout.cause if auto else rollout.explanation)
+    if not auto and fault != "refuse to load":
+        feed.registry.client.delete(feed.registry.keys.processes)
+        done = run("rollout", "promote", feed.registry.name, env=servers.variables())
+        assert fault in done.stderr
+    assert feed.registry.find(None).version == 1
+
+
+def test_failures_that_control_has_too_are_not_the_candidates(feed):
+    feed.start(auto=True)
+    trials = {
+        f"{arm}:{what}": 50 for arm in ("control", "candidate") for what in ("tried", "failed")
+    }
+    announce(feed.registry, trials={feed.rollout: trials})
+    assert feed.count().rollout.state == "running"
+
+
+def test_ratings_on_another_scale_count_only_once_their_sender_is_mended(feed):
+    def rate(customers, words):
+        events = [
+            {"customer_id": customer, "product": "A", "rating": word}
+            for customer, word in zip(customers, cycle(words), strict=False)
+        ]
+        return feed.count(feed.fetched(TOPICS.feedback_topic, events))
+
+    feed.count(feed.served("live", some("c", 60) + some("d", 60)))
+    current = rate(some("c", 60), ["Poor", "Average", "Good", "Great", "Superb"])
+    assert (current.live.figures.ratings, current.ratings["malformed"]) == (0, 60)
+    assert "send ratings on the model's scale" in feed.vitals.heartbeat().troubles["rejects"]
+    assert rate(["c0"], ["Good"]).live.figures.ratings == 0
+    assert rate(some("d", 60), ["Good"]).live.figures.ratings == 41
+    assert not feed.vitals.heartbeat().troubles
+
+
+def test_an_event_that_is_sent_again_counts_once_whichever_monitor_reads_it(feed):
+    def send(*events, hours_ago=0):
+        events = [{"customer_id": "a", "product": "A"} | event for event in events]
+        fetched = feed.fetched(TOPICS.feedback_topic, events, hours_ago)
+        Tracker(feed.registry, SETTINGS).count([fetched])
+
+    send(before_the_rollout := {"event_id": "old", "value": 7}, hours_ago=3)
+    feed.start()
+    feed.count(feed.served("control", "a", hours_ago=2))
+    both, second_line = {"event_id": 1, "rating": "Poor", "value": 10}, {"product": "B", "value": 4}
+    send(both, both, second_line | {"event_id": 1}, {"value": 1}, {"value": 1}, hours_ago=1)
+    send({"rating": "Good"}, {"event_id": 1, "value": -2}, {"rating": "?", "value": 2})
+    send(both | {"event_id": "1"}, before_the_rollout)
+    current = feed.count()
+    control = current.rollout.arms["control"]
+    assert (control.value, control.satisfaction) == (pytest.approx(16, abs=0.01), 1)
+    assert (current.ratings["purchases"], current.ratings["repeated"]) == (7, 5)
+
+
+def test_a_degraded_answer_and_a_rating_of_it_count_for_no_arm(feed):
+    feed.start()
+    degraded = {"degraded": True, "hours_ago": 2}
+    rollout = feed.count(
+        feed.served("candidate", "abc", hours_ago=3),
+        feed.rated("Good", "abcd"),
+        feed.served("live", "ab", **degraded),
+        feed.served("candidate", "d", **degraded),
+        feed.served("candidate", "b", hours_ago=1),
+    ).rollout
+    assert (rollout.arms["candidate"].customers, rollout.arms["candidate"].raters) == (3, 2)
+
+
+def test_a_visit_from_before_forgetting_leaves_no_id_however_late_it_is_scored(feed):
+    forgotten_ms = now_ms() - HOUR
+    for customer in "gone-7", "back-7":
+        CustomerStore(feed.registry).forget(customer, forgotten_ms)
+    scored = feed.served("live", ["gone-7", "back-7"])
+    for record, visited_ms in zip(scored.records, (forgotten_ms, forgotten_ms + 1), strict=True):
+        record.headers = [("needrate_visit_time", b"%d" % visited_ms)]
+    feed.count(scored)
+    assert feed.registry.client.hkeys(feed.registry.keys.live.customers) == [b"back-7"]
+    assert not holds(feed.registry.client, "gone-7")
