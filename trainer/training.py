@@ -1,6 +1,8 @@
 """Trains a model on a table, and measures it on rows that were held back."""
 
 import os
+import threading
+import time
 from collections.abc import Callable
 
 import numpy as np
@@ -12,7 +14,6 @@ from needrate.models.document import Document, Figures, Quality, Training
 from needrate.models.model import check_size
 
 from .assembly import assemble
-from .child_processes import end_with
 from .dataset.examples import Examples
 from .dataset.notes import WARNING
 from .dataset.preparation import Prepared, prepare
@@ -56,7 +57,7 @@ def train(
         min(jobs, cpu_count()),
         return_as="generator",
         max_nbytes=None,
-        initializer=end_with,
+        initializer=_end_with,
         initargs=(os.getpid(),),
     )([delayed(_measure)(prepared, settings, plan)] if measure else [])
     progress(f"Learning from {len(prepared.examples):,} rows")
@@ -89,6 +90,17 @@ def train(
     model = Model(document.model_copy(update={"training": training}))
     check_size(len(model.to_json()), "the model", document.format)
     return model
+
+
+def _end_with(parent: int) -> None:
+    """Run by a child process, since a parent that is killed can't stop it."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _learn(

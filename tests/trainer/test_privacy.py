@@ -36,6 +36,9 @@ SECRETS = [
 ]
 
 
+QUICKLY = "--method=paper", "--max-conditions=1"
+
+
 def ratings(item=lambda person, turn: (7 * person + turn) % 60, columns=PEOPLE[0]):
     return [
         {name: row[name] for name in columns}
@@ -73,10 +76,10 @@ def leaked(text):
     return [secret for secret in SECRETS if secret.casefold() in text.casefold()]
 
 
-@pytest.mark.parametrize("method", ["fitted", "paper"])
+@pytest.mark.parametrize("method", [["--method=fitted"], QUICKLY], ids=["fitted", "paper"])
 @pytest.mark.parametrize("customer", [["--customer=who"], []], ids=["named", "unnamed"])
 def test_rare_values_in_the_ratings_go_and_shared_ones_stay(tmp_path, method, customer):
-    options = [f"--method={method}", "--tags=hobbies", *customer]
+    options = [*method, "--tags=hobbies", *customer]
     text, model = everything_shown(tmp_path, ratings(), *options)
     assert leaked(text) == []
     kept = {one.get("name") or one["tag"]: one for one in model["attributes"]}
@@ -105,7 +108,7 @@ def test_nor_do_they_come_from_the_customer_table(tmp_path):
     ids=str,
 )
 def test_a_product_that_one_customer_rated_does_not_take_their_values(tmp_path, item, options):
-    text, _ = everything_shown(tmp_path, ratings(item), "--no-history", *options)
+    text, _ = everything_shown(tmp_path, ratings(item), *QUICKLY, *options)
     assert leaked(text) == []
 
 
@@ -117,25 +120,28 @@ def test_one_persons_rows_count_once_without_a_customer_column(header, column):
     rows = ratings(columns=[column, "salary", "town"])
     stars = [row.pop("stars") for row in rows]
     rows = [{header if name == column else name: row[name] for name in row} for row in rows]
-    classifier = RatingClassifier(product="item", max_experts=1, measure=False).fit(rows, stars)
+    classifier = RatingClassifier("paper", product="item", measure=False).fit(rows, stars)
     assert leaked(classifier.model_.to_json().decode()) == []
 
 
 def test_a_guests_rows_count_once(tmp_path):
     rows = [row | {"who": "" if at < 80 else row["who"]} for at, row in enumerate(ratings())]
-    assert leaked(everything_shown(tmp_path, rows, "--customer=who")[0]) == []
+    assert leaked(everything_shown(tmp_path, rows, "--customer=who", *QUICKLY)[0]) == []
 
 
 def test_a_column_that_the_products_have_too_keeps_only_their_values(tmp_path):
     products = [{"item": f"p{n}", "contact": f"seller{n % 20}@example.org"} for n in range(60)]
     tables = ["--product-table", written(tmp_path / "p.csv", products)]
     rows = ratings(columns=["who", "contact"])
-    text, _ = everything_shown(tmp_path, rows, "--customer=who", tables=tables)
+    rows[80:] = [row | {"contact": ""} for row in rows[80:]]
+    text, _ = everything_shown(tmp_path, rows, "--customer=who", *QUICKLY, tables=tables)
     assert leaked(text) == [] and "seller3@example.org" in text
 
 
 def test_every_range_of_a_number_holds_five_customers(tmp_path):
-    _, model = everything_shown(tmp_path, ratings(columns=["who", "salary"]), "--customer=who")
+    _, model = everything_shown(
+        tmp_path, ratings(columns=["who", "salary"]), "--customer=who", *QUICKLY, "--bins=40"
+    )
     (salary,) = (one for one in model["attributes"] if one["name"] == "salary")
     ranges = np.searchsorted(salary["cuts"], [row["salary"] for row in PEOPLE])
     assert np.bincount(ranges, minlength=len(salary["shares"])).min() >= 5

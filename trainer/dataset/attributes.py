@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Attribute, Integers, Number, Tag
+from needrate.models.attributes import UNKNOWN, Attribute, Integers, Tag
 from needrate.models.listings import names_titles
 from needrate.models.values import fold
 
@@ -92,8 +92,7 @@ class AttributeBuilder:
                 "left out: it seems to say who rated. To learn from it, name who rated with"
                 " --customer, or what was rated with --product"
             )
-        each = "range" if isinstance(attributes[0], Number) else "value"
-        return [], f"left out: {TOO_FEW} each {each}, or each but one"
+        return [], f"left out: too little remains without the values that {TOO_FEW}"
 
     def _append(self, column: Column, attributes: Sequence[Attribute]) -> None:
         catalogue, levels = self._catalogue, column.levels(attributes)

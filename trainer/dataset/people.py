@@ -14,10 +14,10 @@ from needrate.models.values import as_number, fold
 
 from .ids import Ids
 
-_ROLE = "(customer|user|reviewer|rater|member|client|buyer|shopper|guest|visitor|account)"
+_ROLE = "(customer|user|reviewer|rater|member|client|buyer|shopper|guest|visitor|account|person)"
 _NAMES_A_NAME = re.compile(rf"{_ROLE}?((first|last|full|given|family|sur|nick|display)?name|login)")
 _NAMES_AN_ID = re.compile(
-    rf"{_ROLE}(id|no|number|key)?|.*(e?mail|address|street|(phone|mobile)(no|number)?)|ip|tel"
+    rf"{_ROLE}(id|no|number|key)?|.*(e?mail|address|street|(phone|mobile)(no|number)?)|ip|tel|who"
 )
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
 _FULL_NAME = re.compile(r"[^\W\d][\w'’.-]*(,? [\w'’.-]+){1,2}")
@@ -65,7 +65,9 @@ def _identifying(products: Integers, columns: Mapping[str, list[str]]) -> dict[s
             is_person = not (of_products and names_titles(name) and 2 * len(ids.ids) > len(rated))
         else:
             others = [other for other in numbered.values() if other is not ids]
-            is_person = not of_products and _looks_so(ids, others)
+            # An author may have written the review, or the book.
+            is_author = "author" in fold(name) and len(ids.ids) >= _FEWEST_PEOPLE
+            is_person = not of_products and (is_author or _looks_so(ids, others))
         if is_person:
             found[name] = ids
     return found
