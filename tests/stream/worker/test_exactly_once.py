@@ -49,7 +49,7 @@ def test_through_a_freeze_a_kill_and_switches_each_event_is_answered_once(pipeli
 
 def test_a_refused_record_becomes_one_dead_letter_and_its_neighbours_are_written_once(pipeline):
     pipeline.create(pipeline.output, 4, {"max.message.bytes": "5000"})
-    events = [*map(event, range(50)), event(0, event_id="x" * 3000), b"{", event(50)]
+    events = [*map(event, range(50)), event(0, event_id="x" * 6000), b"{", event(50)]
     pipeline.produce(events, partition=0)
     pipeline.start("--exactly-once")
     assert ids(pipeline.read(until=lambda got: len(got) >= 51)) == list(range(51))

@@ -50,7 +50,7 @@ def test_no_single_record_stops_a_partition(pipeline):
     pipeline.produce([event(0), b"not JSON"], partition=0)
     pipeline.produce([event(1, event_id="1" * 250_000)], key=b"k" * 600_000, partition=0)
     pipeline.produce([event(2)], key=b"k", partition=0)
-    worker = pipeline.start()
+    worker = pipeline.start("--copy=event_id")
     assert ids(pipeline.drained(4)) == [0, 2]
     letters = pipeline.read(pipeline.dead_letters)
     assert list(map(cause, letters)) == ["NotJson", "PredictionRefused"]
