@@ -48,13 +48,12 @@ class Loop:
         """Gives what came of it. The tables are read only if there is reason to train."""
         version = self.registry.find(None)
         live, judge = self.registry.load(version), measure_for(self.judge, LAST_SHARE, version)
+        self._collect(live, folder)
         rows, deleted = folder.rows(self._not_forgotten)
-        purchases, deleted_purchases = folder.purchases(self._not_forgotten)
+        _, deleted_purchases = folder.purchases(self._not_forgotten)
         for kind, count in ("ratings", deleted), ("purchases", deleted_purchases):
             if count:
                 self.say(f"Deleted the {kind} of customers who were forgotten: {count:,}")
-        known = {row[FINGERPRINT] for row in (*rows, *purchases) if FINGERPRINT in row}
-        rows += self._collect(live, folder, known)
         if waiting := self._rollout_under_way():
             return waiting
         rows.sort(key=lambda row: row[_TIME])
@@ -67,8 +66,13 @@ class Loop:
         folder.note_trained()
         return result
 
-    def _collect(self, live: Model, folder: Folder, known: set[str]) -> list[Row]:
-        """Gives the new ratings. `known` has the fingerprints of what the folder holds."""
+    def _collect(self, live: Model, folder: Folder) -> None:
+        known = {
+            row[FINGERPRINT]
+            for read in (folder.rows, folder.purchases)
+            for row in read(list)[0]
+            if FINGERPRINT in row
+        }
         collector = Collector(live, self.kafka, self.topics, self.mapping, self.registry)
         bookmark = Bookmark(dict(folder.state.offsets))
         collected = asyncio.run(collector.collect(None, bookmark, known))
@@ -84,7 +88,6 @@ class Loop:
             self.say(f"New purchases collected: {len(purchases):,}")
         for line in *collected.remarks(), *collector.check.findings():
             self.say(line)
-        return rows
 
     def _not_forgotten(self, rows: list[Row]) -> list[Row]:
         marks = CustomerStore(self.registry).forgotten(list({row[_CUSTOMER] for row in rows}))

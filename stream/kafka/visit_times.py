@@ -6,10 +6,13 @@ from .records import milliseconds
 
 VISIT_TIME_HEADER = "needrate_visit_time"
 """The timestamp of the profile event's record, as text."""
+CLOCK_MS = 1000
+"""How far apart well-kept clocks may be."""
 
 
 def visit_ms(record: Any) -> int:
-    """Of a prediction or an enriched record. No visit comes after its answer."""
-    stated = dict(record.headers).get(VISIT_TIME_HEADER) or b""
+    """Of a prediction or an enriched record. 0 if the visit had no time, or an impossible one."""
+    if (stated := dict(record.headers).get(VISIT_TIME_HEADER)) is None:
+        return int(record.timestamp)
     visited = milliseconds(int(stated[:20])) if stated.isdigit() else 0
-    return min(visited or record.timestamp, record.timestamp)
+    return visited if visited <= record.timestamp + CLOCK_MS else 0

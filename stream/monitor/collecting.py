@@ -24,7 +24,7 @@ from needrate.store.customers import CustomerStore
 from needrate.store.products import ProductStore
 from needrate.stream.kafka.connection import lacks_right
 from needrate.stream.kafka.producer import now_ms
-from needrate.stream.kafka.records import Unreadable, milliseconds
+from needrate.stream.kafka.records import Records, Unreadable, milliseconds, offset_field
 from needrate.stream.kafka.scanning import Bookmark, scan
 from needrate.stream.kafka.settings import Kafka, Topics
 from needrate.stream.kafka.topics import describe
@@ -38,11 +38,13 @@ from .ratings import (
     Purchase,
     customer_of,
     is_rating,
+    is_void,
 )
 from .training_table import Collected, TableBuilder
 
 Event = TypeVar("Event", Feedback, Purchase)
 
+_LOOK_BACK = 500
 _REASONS = {
     OTHER_SCALE: "from a sender that uses another scale",
     "NoCustomer": "with no customer id",
@@ -120,6 +122,8 @@ class Collector:
         """The valid events, and how many of the others there are for each reason."""
         ratings = self._model.document.ratings
         reader = FeedbackReader(ratings, self._mapping, self._topics, self.check)
+        if bookmark and bookmark.offsets:  # A short run has too few ratings to show their scale.
+            reader.read_all(await self._just_before(bookmark))
         decoded: dict[TopicPartition, Decoded] = defaultdict(list)
         async for fetched in scan(
             self._kafka, self._topics.feedback_topic, "--feedback-topic", since, bookmark
@@ -130,10 +134,9 @@ class Collector:
                     found for found in reader.decode(records) if found[1] is not NOT_A_RATING
                 )
         events = [event for part in reader.on_scale(decoded).values() for _, event in part]
-        rejected, now = Counter[str](), now_ms()
+        rejected = Counter[str]()
         for event in events:
             if not isinstance(event, Rejection):
-                event.time = min(event.time or now, now)
                 continue
             rejected[_REASONS.get(event.kind, "malformed")] += 1
             if event.kind == OTHER_SCALE:
@@ -146,31 +149,43 @@ class Collector:
             rejected,
         )
 
+    async def _just_before(self, bookmark: Bookmark) -> Records:
+        topic = self._topics.feedback_topic
+        records: Records = defaultdict(list)
+        topic_id = (await describe(self._kafka, [topic]))[topic].id
+        earlier = Bookmark({name: end - _LOOK_BACK for name, end in bookmark.offsets.items()})
+        async for fetched in scan(self._kafka, topic, "--feedback-topic", None, earlier):
+            for source, got in fetched.items():
+                end = bookmark.offsets.get(offset_field(source, topic_id), 0)
+                records[source] += (record for record in got if record.offset < end)
+        return records
+
     def _usable(
         self, events: list[Event], known: Collection[str], rejected: Counter[str]
     ) -> list[Event]:
         """The oldest first."""
-        usable, seen = [], set(known)
-        for event in sorted(events, key=lambda event: (event.time, event.offset)):
-            if event.time <= self._forgotten.get(event.customer, 0):
+        usable, seen, now = [], set(known), now_ms()
+        for event in sorted(events, key=lambda event: (event.time or now, event.offset)):
+            if is_void(event.time, self._forgotten.get(event.customer), now):
                 rejected["by customers who were forgotten"] += 1
             elif event.event_id and event.fingerprint in seen:
                 rejected["sent again with the same event_id"] += 1
             else:
+                event.time = min(event.time or now, now)
                 usable.append(event)
             seen.add(event.fingerprint)
         return usable
 
     async def _add_visits(self, table: TableBuilder) -> list[str]:
         """Gives notes on those that are missing."""
-        topics = self._topics
+        topics, now = self._topics, now_ms()
         optional = await describe(self._kafka, [topics.http_profiles, topics.enriched])
         if is_enriched := bool(optional[topics.enriched].partitions):
             # Only a worker that remembers can degrade, so other shops are spared this topic.
             optional |= await describe(self._kafka, [topics.output_topic])
         existing = [name for name, topic in optional.items() if topic.partitions]
         async for customer, order, event in self._profiles(existing):
-            if order[0] > self._forgotten.get(customer, -1):
+            if not is_void(order[0], self._forgotten.get(customer), now):
                 table.add_visit(customer, order, event)
         if topics.output_topic in existing:
             async for order, answer in self._degraded():

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import msgspec
 from aiokafka import TopicPartition
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from needrate.models.document import Ratings
 from needrate.rollout.customers import Bought, Customer, Rated
@@ -24,7 +25,7 @@ from needrate.stream.kafka.records import Gap, Unreadable, offset_field
 from needrate.stream.kafka.visit_times import visit_ms
 
 from .count_store import Snapshot, Update
-from .ratings import NOT_A_RATING, Feedback, Purchase, Reading
+from .ratings import NOT_A_RATING, Feedback, Purchase, Reading, is_void
 
 _NO_TIME = 10**13
 """Later than any visit."""
@@ -101,7 +102,7 @@ class FetchedEvents:
         self.early = 0
         """New ratings that join nothing, since their product was served only afterwards."""
         self.by_customer: dict[str, list[tuple[int, _Event, Any]]] = defaultdict(list)
-        """Each event after its time, and a prediction before its record."""
+        """Each event after its time, and before a prediction's record or feedback's own time."""
         self.sent: dict[str, int] = {}
         """By fingerprint, the earliest time of each rating and purchase that has an id."""
         self.visitors: set[str] = set()
@@ -132,7 +133,13 @@ class FetchedEvents:
         update.sent = [(name, str(time), name not in known) for name, time in self.sent.items()]
         first_sent = {name: min(time, known.get(name, time)) for name, time in self.sent.items()}
         expired_ms = counted["watermark"] - window_ms
-        new_ratings = self._account(snapshot, update, expired_ms)
+        void = {
+            id(event)
+            for customer_id, forgotten_ms in snapshot.forgotten_ms.items()
+            for _, event, made in self.by_customer[customer_id]
+            if is_void(made if isinstance(made, int) else visit_ms(made), forgotten_ms, now)
+        }
+        new_ratings = self._account(snapshot, update, expired_ms, void)
         satisfied = set(map(key_of, self._scope.ratings.satisfied))
         additions = update.additions
         enrolled: list[str] = []  # Most have rated nothing, and are quicker counted together.
@@ -142,13 +149,10 @@ class FetchedEvents:
             if old:
                 additions.subtract(customer.counts(satisfied, window_ms))
             latest, earliest = -1, math.inf
-            forgotten_ms = snapshot.forgotten_ms.get(customer_id, -1)
             for time, event, record in events:
-                if time < expired_ms or time <= forgotten_ms:
+                if time < expired_ms or id(event) in void:
                     continue
                 if isinstance(event, _PredictionEvent):
-                    if forgotten_ms >= 0 and visit_ms(record) <= forgotten_ms:
-                        continue
                     earliest = min(earliest, time)
                     _serve(customer, time, record.offset, event)
                 elif time > first_sent.get(event.fingerprint, time):
@@ -176,7 +180,7 @@ class FetchedEvents:
         return update
 
     def _account(
-        self, snapshot: Snapshot, update: Update, expired_ms: int
+        self, snapshot: Snapshot, update: Update, expired_ms: int, void: set[int]
     ) -> dict[str, list[tuple[str, Rated]]]:
         """Counts what needs no customer's record. Gives the other new ratings, by customer."""
         seen, new = snapshot.outcomes, defaultdict(list)
@@ -198,7 +202,7 @@ class FetchedEvents:
                 update.outcomes["purchases"] += 1
             elif event.time < expired_ms:
                 update.outcomes["too late"] += 1
-            elif event.time <= snapshot.forgotten_ms.get(event.customer, -1):
+            elif id(event) in void:
                 update.outcomes["no prediction"] += 1
             else:
                 new[event.customer].append((event.product, _rated(event)))
@@ -218,13 +222,13 @@ class FetchedEvents:
                     self.rejections.append(("{}:{}:{}".format(*fetched.source, offset), event))
                 continue
             self.usable += 1
-            # A replay must find a purchase under the same time.
-            event.time = event.time or (_NO_TIME if isinstance(event, Purchase) else now_ms())
+            if not (made_ms := event.time):  # A replay must find a purchase under the same time.
+                event = replace(event, time=_NO_TIME if isinstance(event, Purchase) else now_ms())
             self._outcomes.append((name, offset, event))
             if fingerprint := event.fingerprint:
                 self.sent[fingerprint] = min(event.time, self.sent.get(fingerprint, event.time))
             if self._scope.rollout or isinstance(event, Feedback):
-                self.by_customer[event.customer].append((event.time, event, None))
+                self.by_customer[event.customer].append((event.time, event, made_ms))
 
     def _add_predictions(self, fetched: Fetched) -> None:
         scope = self._scope

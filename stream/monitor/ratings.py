@@ -18,6 +18,7 @@ from needrate.scoring.events import Rejection, to_json
 from needrate.scoring.ids import customer_text, key_text
 from needrate.stream.kafka.records import Unreadable, milliseconds
 from needrate.stream.kafka.settings import Topics
+from needrate.stream.kafka.visit_times import CLOCK_MS
 
 Source = TypeVar("Source")
 
@@ -72,6 +73,13 @@ def fingerprint(event_id: str, *parts: object) -> str:
     The id alone won't do, since an order's lines and their refunds may share theirs.
     """
     return event_id and hashlib.blake2b(to_json((event_id, parts)), digest_size=12).hexdigest()
+
+
+def is_void(made_ms: int, forgotten_ms: int | None, now: int) -> bool:
+    """Whether an event may be from before its customer was forgotten. One with no time, or with a
+    time in the future, may be.
+    """
+    return forgotten_ms is not None and not forgotten_ms < made_ms <= now + CLOCK_MS
 
 
 def is_rating(content: bytes, mapping: FieldMapping) -> bool:

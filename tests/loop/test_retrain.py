@@ -163,3 +163,12 @@ def test_forgotten_customers_are_not_trained_on_however_the_tables_spell_them(
     with locked(tmp_path / "data", pipeline.name) as folder:
         loop.run(folder, lambda: tables)
     assert list(map(set, trained_on)) == [{*ids[4:], "new"}, {*ids[4:]}]
+
+
+def test_a_short_run_knows_that_the_ratings_before_it_were_on_another_scale(pipeline, tmp_path):
+    _, retrain = open_shop(pipeline, tmp_path)
+    for words in ["good", "superb"] * 5, ["good"]:
+        ratings = ({"customer_id": n, "product": "p1", "rating": w} for n, w in enumerate(words))
+        pipeline.produce((json.dumps(rating).encode() for rating in ratings), pipeline.feedback)
+        assert "New ratings collected: 0" in (said := retrain())
+        assert "are on another scale" in said

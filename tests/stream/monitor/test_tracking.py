@@ -307,6 +307,8 @@ def test_a_visit_from_before_forgetting_leaves_no_id_however_late_it_is_scored(f
     scored = feed.served("live", ["gone-7", "back-7"])
     for record, visited_ms in zip(scored.records, (forgotten_ms, forgotten_ms + 1), strict=True):
         record.headers = [("needrate_visit_time", b"%d" % visited_ms)]
-    feed.count(scored)
+    undated = feed.rated("Good", ["gone-7"])
+    undated.records[0].timestamp = -1
+    feed.count(scored, undated, feed.rated("Good", ["gone-7"], hours_ago=-1))
     assert feed.registry.client.hkeys(feed.registry.keys.live.customers) == [b"back-7"]
     assert not holds(feed.registry.client, "gone-7")
