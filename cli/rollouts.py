@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -70,8 +71,9 @@ def _announce(name: str, change: Callable[["Rollouts"], "Rollout"]) -> None:
 
     changed = change(_rollouts(name))
     print_lines([headline(name, changed.candidate.version, changed)])
-    if not any(process.role == "monitor" for process in running(open_registry(name))):
-        click.echo(UNMONITORED.format(name), err=True)
+    with suppress(NeedrateError):  # The change is made, so the command must not fail now.
+        if not any(process.role == "monitor" for process in running(open_registry(name))):
+            click.echo(UNMONITORED.format(name), err=True)
 
 
 def _refuse_if_failing(name: str) -> None:
