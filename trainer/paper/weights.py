@@ -22,6 +22,8 @@ WEIGHT_FLOOR = 1
 
 _MOST_UNITS = 40
 _ROWS_TO_CLUSTER = 5000
+_LARGEST_EXPONENT = 80
+"""Beyond it, a 32-bit float overflows. Rows that are all alike have no spread to divide by."""
 
 
 class Network:
@@ -71,7 +73,8 @@ class Network:
         """
         distances = self._distances[attribute]
         mean = distances[self._levels[attribute]].mean(axis=0)
-        factors: Floats = np.exp((distances - mean) / self._spread).astype(np.float32)
+        exponents = np.minimum((distances - mean) / self._spread, _LARGEST_EXPONENT)
+        factors: Floats = np.exp(exponents).astype(np.float32)
         return factors
 
 
