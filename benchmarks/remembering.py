@@ -21,7 +21,7 @@ from needrate.models import Model
 from needrate.sandbox.processes import LOOPBACK, Child, scratch_folder
 from needrate.sandbox.servers import sandbox
 from needrate.store.customers import CustomerStore
-from needrate.store.records import Fact
+from needrate.store.facts import Fact
 from needrate.stream.kafka.producer import now_ms
 
 from .requests import port_of, timed_requests

@@ -19,9 +19,11 @@ from needrate.scoring.decoding.mapping import FIELDS, FieldMapping
 from needrate.scoring.deployed import Deployed
 from needrate.store.customers import DEFAULT_EXPIRY
 from needrate.stream.kafka.settings import (
+    CUSTOMER_TOPIC,
     FEEDBACK_TOPIC,
     INPUT_TOPIC,
     OUTPUT_TOPIC,
+    PRODUCT_TOPIC,
     Kafka,
     Topics,
     UpdateTopics,
@@ -57,6 +59,15 @@ def topic_options(command: Command) -> Command:
         setting("--feedback-topic", default=FEEDBACK_TOPIC, help="Where ratings arrive."),
         setting("--output-topic", default=OUTPUT_TOPIC, help="Where predictions go."),
         setting("--input-topic", default=INPUT_TOPIC, help="Where profile events arrive."),
+    ):
+        command = option(command)
+    return command
+
+
+def update_topic_options(command: Command) -> Command:
+    for option in (
+        setting("--product-topic", default=PRODUCT_TOPIC, help="Where product updates arrive."),
+        setting("--customer-topic", default=CUSTOMER_TOPIC, help="Where customer updates arrive."),
     ):
         command = option(command)
     return command
@@ -127,6 +138,9 @@ output_format_option = setting(
     type=click.Choice(["json", "avro"]),
     default="json",
     help="The format of predictions in Kafka.",
+)
+take_over_option = click.option(
+    "--take-over", is_flag=True, help="Take the topics of another model name, which has stopped."
 )
 http_host_option = setting("--http-host", default="127.0.0.1", help="The address to listen on.")
 decimal_option = click.option(

@@ -20,9 +20,9 @@ from needrate.trainer.tables.table import Table
 
 _BATCH_EVENTS = 2000
 _READ_BYTES = 1 << 20
-_PROFILE_KEY = re.compile(rb'"profile"\s*:')
+_PROFILE_KEY = re.compile(rb'"profile"\s*:|"(where|exclude|history)"\s*:\s*[{[]')
 _PROFILE_FIELDS = ("event_id", "customer_id")
-_RATING_FIELDS = ("customer_id", "product", "rating")
+_RATING_FIELDS = ("customer_id", "product", "rating", "value", "event_id")
 _ID_FIELDS = ("event_id", "customer_id", "product")
 
 Batches = Iterable[list[Message]]
@@ -42,28 +42,35 @@ def read_events(
     of ids, besides those that give an event's own.
     """
     if str(path) == "-":
-        return _from_standard_input(), mapping
-    is_json = ending(path) in JSON_ENDINGS and not path.is_dir()
-    lines = json_lines(read_unpacked(path), str(path)) if is_json else []
+        return from_standard_input(), mapping
+    lines = lines_of_json(path)
     # JSON objects are a table, unless they are known to be events.
     is_mapped = "profile" in mapping.fields or mapping.columns or mapping.unwrap
-    are_events = ratings or is_mapped or any(map(_PROFILE_KEY.search, lines))
-    if not (is_json and are_events):
+    if lines is None or not (ratings or is_mapped or any(map(_PROFILE_KEY.search, lines))):
         own_ids = [column for field in _ID_FIELDS for column in mapping.paths(field)]
         table = read_table(path, decimal, [*ids, *own_ids])
         if attributes:
             table.require_any(attributes)
         lines = list(map(to_json, _from_table(path.name, table, mapping, ratings)))
         mapping = FieldMapping(copy=mapping.copy)
-    events = _from_lines(path.name, lines, first=1)
-    return [events[at : at + _BATCH_EVENTS] for at in range(0, len(events), _BATCH_EVENTS)], mapping
+    return batched(from_lines(path.name, lines, first=1)), mapping
+
+
+def lines_of_json(path: Path) -> list[bytes] | None:
+    """None for another kind of file."""
+    is_json = ending(path) in JSON_ENDINGS and not path.is_dir()
+    return json_lines(read_unpacked(path), str(path)) if is_json else None
+
+
+def batched(events: list[Message]) -> Batches:
+    return [events[at : at + _BATCH_EVENTS] for at in range(0, len(events), _BATCH_EVENTS)]
 
 
 def _from_table(
     source: str, table: Table, mapping: FieldMapping, ratings: bool
 ) -> Iterator[object]:
     """Events of needrate's own shape. The mapping's paths name columns."""
-    if listed := mapping.fields.keys() & {"products", "top"}:
+    if listed := mapping.fields.keys() & {"products", "top", "history", "exclude", "where"}:
         raise NeedrateError(f"a table can't give --field {min(listed)}; use JSON Lines events")
     find = Names(table.columns).find
     fields = _RATING_FIELDS if ratings else _PROFILE_FIELDS
@@ -74,7 +81,9 @@ def _from_table(
             p for p in mapping.fields.get(field, ()) if p not in mapping.key_paths or find(p)
         ]:
             columns[field] = list(map(table.name_of, paths))
-        elif ratings and field != "product" and field not in columns:
+    for needed in (["customer_id"], ["rating", "value"]) if ratings else ():
+        if columns.keys().isdisjoint(needed):
+            field = needed[0]
             raise NeedrateError(
                 f'{table.source} has no column "{field}"; name one with --field {field}=COLUMN'
             )
@@ -101,16 +110,16 @@ def _first_cell(row: Mapping[str, object], names: Sequence[str], field: str = ""
     )
 
 
-def _from_lines(name: str, lines: Iterable[bytes], first: int) -> list[Message]:
+def from_lines(name: str, lines: Iterable[bytes], first: int) -> list[Message]:
     numbered = enumerate(lines, first)
     return [Message(line, name, number) for number, line in numbered if line.strip()]
 
 
-def _from_standard_input() -> Iterator[list[Message]]:
+def from_standard_input() -> Iterator[list[Message]]:
     """Whatever whole lines have arrived, so that a slow pipe is answered as it goes."""
     unfinished, number = b"", 1
     while arrived := sys.stdin.buffer.read1(_READ_BYTES):  # type: ignore[union-attr]
         *lines, unfinished = (unfinished + arrived).split(b"\n")
-        yield _from_lines("stdin", lines, number)
+        yield from_lines("stdin", lines, number)
         number += len(lines)
-    yield _from_lines("stdin", [unfinished], number)
+    yield from_lines("stdin", [unfinished], number)

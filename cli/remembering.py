@@ -1,5 +1,8 @@
 """Commands that fill the store of customers and products, and look into it."""
 
+import asyncio
+import os
+import sys
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -7,13 +10,26 @@ from typing import TYPE_CHECKING
 
 import click
 
+from needrate.registry.eviction import refuse_eviction
 from needrate.scoring.events import to_json
+from needrate.store.completeness import Completeness, StoreLost, Witness
 from needrate.store.customers import CustomerStore
-from needrate.store.products import ProductStore
 from needrate.stream.kafka.producer import now_ms
+from needrate.stream.kafka.settings import CUSTOMER_TOPIC, FEEDBACK_TOPIC, Kafka
+from needrate.stream.monitor.forgetting import forget_in_kafka
 from needrate.stream.monitor.holdings import Entry, Holdings, holdings
+from needrate.stream.monitor.ledger import restore_forgotten
 
-from .arguments import FILE, decimal_option, expiry_option, open_model, open_registry, parse_time
+from .arguments import (
+    FILE,
+    decimal_option,
+    expiry_option,
+    kafka_settings,
+    open_model,
+    open_registry,
+    parse_time,
+    setting,
+)
 from .describing import aligned, print_lines
 from .tables import table_options
 
@@ -32,8 +48,18 @@ if TYPE_CHECKING:
     "--as-of",
     metavar="TIME",
     callback=parse_time,
-    help="When the tables were exported. Later updates win over them."
-    " [default: when each file was last changed]",
+    help="When the tables were exported. They then replace older updates; without it, none.",
+)
+@click.option("--partial", is_flag=True, help="Products that the table lacks stay on sale.")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Load a table that takes most products off sale, or whose ratings seem on another scale.",
+)
+@click.option(
+    "--accept-loss",
+    is_flag=True,
+    help="After Redis has lost the store, go on without the tables that are not loaded again.",
 )
 @expiry_option
 @decimal_option
@@ -44,6 +70,9 @@ def load(
     customer_table: Path | None,
     customer: str | None,
     as_of: datetime | None,
+    partial: bool,
+    force: bool,
+    accept_loss: bool,
     expiry: timedelta,
     decimal: "Mark | None",
 ) -> None:
@@ -51,28 +80,43 @@ def load(
     from needrate.trainer.loading import Export, Loader
     from needrate.trainer.tables.reading import read_table
 
-    if not (ratings or product_table or customer_table):
+    if not (ratings or product_table or customer_table or accept_loss):
         raise click.UsageError("give RATINGS, --customer-table or --product-table")
     if as_of and as_of.timestamp() * 1000 > now_ms():
         raise click.UsageError("--as-of is in the future, so no update could change what it loads")
     registry, document = open_registry(name), open_model(f"{name}@live").model.document
     customer = customer or document.customer_column or "customer_id"
+    refuse_eviction(registry, has_store=True)
+    completeness = Completeness(registry)
+    if _has_kafka() and not completeness.read().topics:  # Else a monitor has done it.
+        asyncio.run(restore_forgotten(kafka_settings(), registry))
 
     def export(path: Path) -> Export:
         table = read_table(path, decimal, [customer, *document.id_columns])
-        changed = max(one.stat().st_mtime for one in [path, *path.rglob("*")])
-        time_ms = min(int(1000 * (as_of.timestamp() if as_of else changed)), now_ms())
-        return Export(table, time_ms, is_dated=bool(as_of))
+        return Export(table, int(1000 * as_of.timestamp()) if as_of else now_ms(), bool(as_of))
 
-    stores = CustomerStore(registry, expiry), ProductStore(registry)
-    loader = Loader(document, customer, *stores, lambda line: print_lines([line], err=True))
+    def say(line: str) -> None:
+        print_lines([line], err=True)
+
+    loader = Loader(registry, document, customer, say, expiry, force)
     if product_table:
-        loader.add_products(export(product_table))
+        loader.add_products(export(product_table), partial)
     if customer_table:
         loader.add_customers(export(customer_table))
     for path in ratings:
         loader.add_ratings(export(path))
     loader.write()
+    if accept_loss:
+        completeness.accept_loss()
+        say("The store now counts as whole")
+    try:
+        Witness(name).check(completeness.read())
+    except StoreLost as still:
+        say(f"Workers still wait: {still}")
+
+
+def _has_kafka() -> bool:
+    return bool(os.environ.get(Kafka.PREFIX, "").strip())
 
 
 @click.group()
@@ -97,13 +141,28 @@ def show(name: str, customer_id: str, as_json: bool) -> None:
 @customer.command()
 @click.argument("name")
 @click.argument("customer_id", metavar="ID")
-def forget(name: str, customer_id: str) -> None:
-    """Remove a customer from the store and from the monitor's records."""
+@setting("--customer-topic", help="[default: the one that the monitor reads]")
+@setting("--feedback-topic", help="[default: the one that the monitor reads]")
+def forget(
+    name: str, customer_id: str, customer_topic: str | None, feedback_topic: str | None
+) -> None:
+    """Remove a customer from the store and the monitor's records, and leave a tombstone."""
     (registry := open_registry(name)).existing_versions()
     was_empty = holdings(registry, customer_id).is_empty
     CustomerStore(registry).forget(customer_id, now_ms())
     done = "Nothing was held about" if was_empty else "Forgot"
-    print_lines([f'{done} "{customer_id}". Their events up to now will not be stored again.'])
+    print_lines([f'{done} "{customer_id}" in Redis.'])
+    if not _has_kafka():
+        risk = "so a replay after a wipe of Redis would bring them back"
+        click.echo(f"needrate: {Kafka.PREFIX} is not set, {risk}; set it, and try again", err=True)
+        sys.exit(1)
+    read = Completeness(registry).read().topics
+    topics = (
+        customer_topic or read.get("customers", CUSTOMER_TOPIC),
+        feedback_topic or read.get("ratings", FEEDBACK_TOPIC),
+    )
+    asyncio.run(forget_in_kafka(kafka_settings(), registry, customer_id, *topics))
+    print_lines(["Kafka has their tombstone. Their events up to now will not be stored again."])
 
 
 def _lines(held: Holdings) -> Iterator[str]:

@@ -16,7 +16,6 @@ from needrate.models.files import owner_only, remove_drafts
 from needrate.rollout.assignment import BUCKETS
 from needrate.rollout.verdict import Measure
 from needrate.scoring.decoding.mapping import FieldMapping
-from needrate.stream.kafka.settings import CUSTOMER_TOPIC, PRODUCT_TOPIC
 
 from .arguments import (
     FILE,
@@ -31,8 +30,10 @@ from .arguments import (
     parse_share,
     setting,
     since_option,
+    take_over_option,
     topic_options,
     topic_settings,
+    update_topic_options,
     update_topic_settings,
 )
 from .describing import print_lines
@@ -191,8 +192,8 @@ def abort(name: str) -> None:
 )
 @setting("--window", default="30d", callback=duration, help="How long to wait for a rating.")
 @setting("--remember", is_flag=True, help="Keep the store of customers and products current.")
-@setting("--customer-topic", default=CUSTOMER_TOPIC, help="Where customer updates arrive.")
-@setting("--product-topic", default=PRODUCT_TOPIC, help="Where product updates arrive.")
+@take_over_option
+@update_topic_options
 @update_field_option("customer")
 @update_field_option("product")
 @expiry_option
@@ -214,6 +215,7 @@ def monitor(
     group: str | None,
     window: timedelta,
     remember: bool,
+    take_over: bool,
     customer_topic: str,
     product_topic: str,
     customer_mapping: FieldMapping,
@@ -235,6 +237,7 @@ def monitor(
         window,
         replace(mapping, has_purchases=remember),
         remembering,
+        take_over,
     )
     group = group or f"needrate.{name}.monitor"
     http = None if http_port is None else http_settings(http_host, http_port)
@@ -280,7 +283,10 @@ def collect(
 @setting("--http-port", type=click.IntRange(0, 65535), default=8050, help="0 picks a free one.")
 @log_format_option
 def dashboard(name: str, http_host: str, http_port: int) -> None:
-    """Serve a read-only page about NAME: versions, workers, experts and the rollout."""
+    """Serve a read-only page about NAME: versions, workers, experts and the rollout.
+
+    Looking up a stored customer needs NEEDRATE_TOKEN, which is then the page's password.
+    """
     from needrate.pages.dashboard import Dashboard
 
     Dashboard(open_registry(name)).serve(http_settings(http_host, http_port))

@@ -34,8 +34,10 @@ from .arguments import (
     reasons_option,
     setting,
     since_option,
+    take_over_option,
     topic_options,
     topic_settings,
+    update_topic_options,
 )
 from .describing import print_lines
 from .logs import log_format_option
@@ -82,17 +84,22 @@ _repeats_option = setting(
     metavar="SECONDS",
     type=click.FloatRange(0.001, 5),
     default=DEFAULT_WAIT_SECONDS,
-    help="With --remember, how long to wait for Redis before answering from the event alone.",
+    help="With --remember, how long /predict waits for Redis before it degrades.",
 )
 @setting(
     "--exactly-once", is_flag=True, help="Commit outputs and offsets together, in transactions."
 )
+@take_over_option
 @setting("--group", help="The consumer group. [default: needrate.NAME]")
 @_start_option("Where a new group starts.")
 @reasons_option
 @http_host_option
 @setting("--http-port", type=click.IntRange(0, 65535), help="Serve /predict, probes and metrics.")
-@setting("--cache-dir", type=FILE, help="Where the last good model is kept for a restart.")
+@setting(
+    "--cache-dir",
+    type=FILE,
+    help="Where the last good model, and /predict's records that Kafka has yet to take, are kept.",
+)
 @log_format_option
 @topic_options
 @mapping_options
@@ -104,6 +111,7 @@ def serve(
     output_format: OutputFormat,
     redis_wait: float,
     exactly_once: bool,
+    take_over: bool,
     group: str | None,
     start: Start,
     reasons: int | None,
@@ -113,7 +121,10 @@ def serve(
     mapping: FieldMapping,
     **topics: Any,
 ) -> None:
-    """Score the input topic with NAME's live version, and follow it as it changes."""
+    """Score the input topic with NAME's live version, and follow it as it changes.
+
+    /feedback needs NEEDRATE_TOKEN, and so does /predict with --remember.
+    """
     from needrate.registry.cache import Cache
     from needrate.stream.worker.worker import Worker
 
@@ -130,6 +141,7 @@ def serve(
         explore=explore,
         redis_wait=redis_wait,
         exactly_once=exactly_once,
+        take_over=take_over,
     )
     registry = open_registry(name)
     cache = Cache(cache_dir or user_cache_path("needrate") / "models", registry.address, name)
@@ -140,6 +152,7 @@ def serve(
 @click.command()
 @click.argument("name")
 @since_option
+@click.option("--again", is_flag=True, help="Also those that an earlier replay has scored.")
 @_remember_option
 @_repeats_option
 @_explore_option
@@ -150,6 +163,7 @@ def serve(
 def replay(
     name: str,
     since: datetime | None,
+    again: bool,
     remember: bool,
     repeats: bool,
     explore: float,
@@ -159,7 +173,7 @@ def replay(
     **topics: Any,
 ) -> None:
     """Score the dead letters again with the live version, to the output topic."""
-    from needrate.stream.worker.replay import replay
+    from needrate.stream.worker.replay import Replayed, replay
 
     settings = WorkerSettings(
         kafka=kafka_settings(mapping),
@@ -172,35 +186,60 @@ def replay(
         repeats=repeats,
         explore=explore,
     )
-    deployed, recall = open_model(f"{name}@live"), None
+    deployed, recall, registry = open_model(f"{name}@live"), None, open_registry(name)
+    replayed = Replayed(registry, again)
     if remember:
-        registry = open_registry(name)
         deployed, recall = with_stored_products(registry, deployed), CustomerStore(registry).recall
-    scored, rejected, findings = asyncio.run(replay(settings, deployed, since, recall))
+    scored, rejected, findings = asyncio.run(replay(settings, deployed, since, recall, replayed))
     click.echo(f"Dead letters scored: {scored:,}; still rejected: {rejected:,}")
+    if replayed.skipped:
+        findings.append(
+            f"Left out {len(replayed.skipped):,} that an earlier replay scored (--again)"
+        )
     print_lines(findings, err=True)
 
 
 @click.command()
 @click.argument("profiles", type=FILE)
 @click.option("--feedback", is_flag=True, help="Send ratings instead, to the feedback topic.")
+@click.option("--products", is_flag=True, help="Send updates of products, to their topic.")
+@click.option("--customers", is_flag=True, help="Send updates of customers, to their topic.")
 @decimal_option
 @topic_options
+@update_topic_options
 @mapping_options
 def send(
-    profiles: Path, feedback: bool, decimal: "Mark | None", mapping: FieldMapping, **topics: Any
+    profiles: Path,
+    feedback: bool,
+    products: bool,
+    customers: bool,
+    decimal: "Mark | None",
+    customer_topic: str,
+    product_topic: str,
+    mapping: FieldMapping,
+    **topics: Any,
 ) -> None:
     """Put profiles on the input topic.
 
     PROFILES is a table, a file of JSON Lines events, or - for events on standard input. A table of
-    ratings has the columns customer_id, rating and, if there are products, product.
+    ratings has the columns customer_id, rating and, if there are products, product. One of
+    purchases has value, and best an event_id. An update has its id in product or customer_id.
     """
     from needrate.stream.kafka import clients
 
     from .profiles import read_events
+    from .updates import id_field_of, read_updates
 
+    if feedback + products + customers > 1:
+        raise click.UsageError("give only one of --feedback, --products and --customers")
     kafka, chosen = kafka_settings(), topic_settings(topics)
     topic = chosen.feedback_topic if feedback else chosen.input_topic
+    topic = product_topic if products else customer_topic if customers else topic
+    if not feedback and (id_field := id_field_of(topic, customer_topic, product_topic)):
+        updates = read_updates(profiles, decimal, mapping, id_field)
+        sent = asyncio.run(clients.send_keyed(kafka, topic, updates))
+        click.echo(f'Sent {sent:,} updates to "{topic}"', err=True)
+        return
     events, mapping = read_events(profiles, decimal, mapping, ratings=feedback)
     check = MappingCheck(mapping, RATING_FIELDS if feedback else PROFILE_FIELDS)
 

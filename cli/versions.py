@@ -29,8 +29,10 @@ def publish_options(command: Command) -> Command:
 
 
 def publish_model(registry: "Registry", model: Model, no_activate: bool, force: bool) -> None:
+    from needrate.registry.eviction import refuse_eviction
     from needrate.registry.gate import Gated
 
+    refuse_eviction(registry, has_store=False)
     try:
         version = registry.publish(model, activate=not no_activate, force=force)
     except Gated as stopped:

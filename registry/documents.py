@@ -61,15 +61,18 @@ class Keys:
         self.past_rollouts = prefix + "past-rollouts"
         self.ratings = prefix + "ratings"
         self.event_ids = prefix + "event-ids"
+        self.replayed = prefix + "replayed"
         self.products = prefix + "products"
         self.product_changes = prefix + "product-changes"
         self.forgotten = prefix + "forgotten"
         self.progress = prefix + "store-progress"
+        self.state = prefix + "store-state"
         # Without the tag, because customers are what outgrows one slot.
         self.customer_prefix = f"needrate:1:customer:{name}:"
 
 
 NAMES_KEY = "needrate:1:names"
+TOPICS_KEY = "needrate:1:topics"
 
 
 def now() -> datetime:

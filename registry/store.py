@@ -29,12 +29,21 @@ T = TypeVar("T")
 
 class Registry:
     def __init__(self, url: str, name: str) -> None:
-        self.name = name
+        self.name, self._url = name, url
         self.keys = Keys(name)
         self.client: Any = connect(url, self.keys.deployment)
         self.address = address_of(self.client)
         self.actor = f"{_user()}@{socket.gethostname()}"
         """Whom the history names for this process's changes."""
+
+    def names(self) -> list[str]:
+        """Of all the models in this Redis."""
+        with translated_errors(self.client):
+            return sorted(name.decode() for name in for_any_key(self.client).smembers(NAMES_KEY))
+
+    def sibling(self, name: str) -> "Registry":
+        """Another model's, in the same Redis."""
+        return Registry(self._url, name)
 
     def versions(self) -> list[Version]:
         """Oldest first. Empty if nothing is published under the name."""
@@ -76,8 +85,7 @@ class Registry:
     def existing_versions(self) -> list[Version]:
         if versions := self.versions():
             return versions
-        with translated_errors(self.client):
-            names = sorted(name.decode() for name in for_any_key(self.client).smembers(NAMES_KEY))
+        names = self.names()
         hint = suggest(self.name, names) if names else "publish one with `needrate publish`"
         raise NeedrateError(f'Redis at {self.address} has no model named "{self.name}"; {hint}')
 

@@ -31,6 +31,9 @@ _CATALOGUE_SECONDS = 0.2
 class LiveCatalogue(Protocol):
     def refresh(self) -> None: ...
     def current(self, deployed: Deployed) -> Deployed: ...
+    def save(self) -> None: ...
+    @property
+    def is_known(self) -> bool: ...
 
 
 class Watcher:
@@ -71,6 +74,8 @@ class Watcher:
             await asyncio.wrap_future(ended)
         finally:
             self._stopping.set()
+            if self._catalogue:
+                self._catalogue.save()
 
     def _watch(self) -> None:
         while not self._stopping.is_set():
@@ -118,6 +123,8 @@ class Watcher:
             )
             return
         self._unpublished.end()
+        if self._catalogue and not self._catalogue.is_known:
+            return
         if (deployment.live, deployment.running) != self._seen:
             self._deploy(deployment.live, deployment.running)
             self._seen = deployment.live, deployment.running

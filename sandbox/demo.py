@@ -15,8 +15,6 @@ from needrate.models import Model, NeedrateError
 from needrate.registry.rollouts import Rollouts
 from needrate.registry.store import Registry
 from needrate.scoring.events import FeedbackEvent, Prediction, PredictionEvent, to_json
-from needrate.store.customers import CustomerStore
-from needrate.store.products import ProductStore
 from needrate.stream.kafka.clients import send, tail
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.settings import (
@@ -98,8 +96,7 @@ class _Shop:
 
     def open(self) -> None:
         self._registry.publish(model := self._trained(_AT_FIRST))
-        stores = CustomerStore(self._registry), ProductStore(self._registry)
-        loader, now = Loader(model.document, "customer", *stores, self._say), now_ms()
+        loader, now = Loader(self._registry, model.document, "customer", self._say), now_ms()
         loader.add_products(Export(self._tables["products"], now))
         loader.add_customers(Export(self._tables["customers"], now))
         loader.add_ratings(Export(self._first(_EXPORTED), now))

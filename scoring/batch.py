@@ -25,15 +25,15 @@ class Message(Struct, gc=False):
     headers: Sequence[tuple[str, bytes | None]] = ()
     record_id: str = ""
     """Tells a Kafka record from all others, even in a topic that is made again."""
+    timestamp: int = 0
+    """A Kafka record's, as its producer gave it."""
 
     event: Any = None
     """From decode: its ProfileEvent."""
     arm: Arm = "live"
-    """From enrich, like the next four."""
+    """From enrich, like the next three."""
     degraded: bool = False
     """What is stored of its customer could not be read."""
-    has_odd_history: bool = False
-    """Its `history` was no object, and the stored one has replaced it."""
     shadow: "Message | None" = None
     """Its twin for a candidate in shadow, which shares its event."""
     seconds: float = 0

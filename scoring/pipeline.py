@@ -126,7 +126,10 @@ def _by_model(whole: Batch) -> list[Batch]:
         tried = [one.shadow or one for one in valid if one.shadow or one.arm == "candidate"]
         batches = [
             Batch([one for one in valid if one.arm != "candidate"], live),
-            Batch(tried, replace(rollout.candidate, rollout=rollout)),
+            Batch(
+                [one for one in tried if not one.rejection],
+                replace(rollout.candidate, rollout=rollout),
+            ),
         ]
     return [batch for batch in batches if batch.messages]
 

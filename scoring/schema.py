@@ -19,11 +19,14 @@ _EventId = Annotated[
 class ProfileEvent(events.ProfileEvent[dict[str, Any]]):
     """What is known of a visitor, and which products to predict for."""
 
-    history: Annotated[Any, Meta(description='Ratings by product, as {"PRODUCT": RATING}.')] = None
-    exclude: Annotated[Any, Meta(description="A list of products to leave out of a ranking.")] = (
-        None
-    )
-    where: Annotated[Any, Meta(description="By product column, a value, a list or a range.")] = None
+    history: Annotated[
+        dict[str, events.Id | bool | None] | events.EmptyList | None,
+        Meta(description='Ratings by product, as {"PRODUCT": RATING}.'),
+    ] = None
+    exclude: Annotated[list[events.Id] | None, Meta(description="Products to leave out.")] = None
+    where: Annotated[
+        events.Object | None, Meta(description="By product column, a value, a list or a range.")
+    ] = None
 
 
 class PredictionEvent(events.PredictionEvent):

@@ -7,15 +7,18 @@ from needrate.models.catalogue import Catalogue
 from needrate.models.document import Document
 from needrate.models.history.packed import SEPARATOR
 from needrate.models.profiles import flattened
-from needrate.models.values import FLAGS, Names, as_number, canonical, fold, to_text
+from needrate.models.values import Names, fold, to_text
 from needrate.scoring.events import to_json
 
 from .records import MOST
+from .stock import IN_TABLE, is_unclear
 
-AVAILABLE = "available"
 LONGEST_ID = 1000
 LONGEST_NAME = 200
 LONGEST_VALUE = 1000
+
+_METADATA = "__"
+"""Starts the names that connectors add to a row, such as Debezium's `__op`."""
 
 
 class BadAttribute(ValueError):
@@ -26,27 +29,13 @@ def is_storable(product: str) -> bool:
     return 0 < len(product) <= LONGEST_ID and SEPARATOR not in product
 
 
-def is_available(value: object) -> bool:
-    """A flag, or a number in stock. A product is available unless it is known not to be.
-
-    >>> [is_available(value) for value in (False, "No", 0, -2, 12, None)]
-    [False, False, False, False, True, True]
-    """
-    if (text := canonical(value)) in FLAGS or not text:
-        return FLAGS.get(text, True)
-    if (stock := as_number(text)) != stock:
-        raise BadAttribute(
-            f'"{AVAILABLE}" is "{text[:100]}"; give true, false or a number in stock'
-        )
-    return stock > 0
-
-
 class AttributeReader:
     """For customers or for products, as one model names their columns."""
 
     def __init__(self, document: Document, of_products: bool) -> None:
         product = document.products.column if document.products else ""
-        own = Catalogue.of(document).columns
+        catalogue = Catalogue.of(document)
+        own = {**catalogue.columns, **catalogue.details}
         columns = own if of_products else document.attributes_by_column.keys() - own.keys()
         self.columns = set(columns) - {product}
         self._id = product if of_products else document.customer_column or "customer_id"
@@ -63,12 +52,18 @@ class AttributeReader:
             raise BadAttribute(f"it has {len(flat):,} attributes; send at most {MOST['attribute']}")
         attributes = {}
         for name, value in flat.items():
+            if name.startswith(_METADATA) and not self._find(name):
+                continue
             if len(name) > LONGEST_NAME:
                 self.too_long += 1
+            elif name == IN_TABLE:
+                raise BadAttribute(f'the name "{name}" is needrate\'s own; use another')
+            elif self._of_products and is_unclear(name, value):
+                raise BadAttribute(
+                    f'"{name}" is "{value!s:.100}"; give true, false or a number in stock'
+                )
             elif stored := self.name_of(name):
                 attributes[stored] = self._value(value)
-                if self._of_products and fold(stored) == AVAILABLE:
-                    is_available(value if not isinstance(value, list) else str(value))
         return attributes
 
     def _name_of(self, name: str) -> str:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -12,8 +12,11 @@ from needrate.registry.connection import for_any_key, translated_errors
 from needrate.registry.store import Registry
 from needrate.scoring.memory import Remembered
 
-from .records import Fact, Record, decode
-from .writing import Facts, RecordStore, Write
+from .completeness import Completeness, Witness, state_of
+from .facts import Fact, Tombstone
+from .records import Record, decode
+from .tombstones import Tombstones
+from .writing import Changes, RecordStore, Respell, Write, changes_in
 
 DEFAULT_EXPIRY = timedelta(days=400)
 
@@ -23,17 +26,11 @@ redis.call('SET', KEYS[1], ARGV[2], 'PX', ARGV[3])
 return 1
 """
 # The monitor writes only if `forgets` is as it read it, so it can't put a record back.
-_FORGET = """
-local id, digest, time, offset = unpack(ARGV)
-local last = redis.call('HGET', KEYS[1], digest) or '-1:-1'
-local last_time, last_offset = string.match(last, '(.*):(.*)')
-if tonumber(time) < tonumber(last_time)
-    or (time == last_time and tonumber(offset) <= tonumber(last_offset)) then return end
-redis.call('HSET', KEYS[1], digest, time .. ':' .. offset)
-for first = 2, #KEYS, 3 do
+_DELETE_COUNTED = """
+for first = 1, #KEYS, 3 do
   local counts, customers, last_seen = KEYS[first], KEYS[first + 1], KEYS[first + 2]
-  local deleted = redis.call('HDEL', customers, id)
-  redis.call('ZREM', last_seen, id)
+  local deleted = redis.call('HDEL', customers, ARGV[1])
+  redis.call('ZREM', last_seen, ARGV[1])
   if redis.call('EXISTS', counts) == 1 then
     redis.call('HINCRBY', counts, 'forgets', 1)
     if deleted == 1 then redis.call('HINCRBY', counts, 'stored', -1) end
@@ -49,55 +46,94 @@ def digest_of(customer: str) -> str:
     return hashlib.blake2b(customer.encode(errors="surrogatepass"), digest_size=16).hexdigest()
 
 
-def forgetting(mark: bytes) -> Fact:
-    """From a value of the hash `forgotten`."""
-    time, offset = map(int, mark.split(b":"))
-    return Fact(time, offset, "forgotten")
-
-
-class CustomerStore(RecordStore):
-    def __init__(self, registry: Registry, expiry: timedelta = DEFAULT_EXPIRY) -> None:
+class _ByDigest(RecordStore):
+    def __init__(self, registry: Registry, expiry_ms: int) -> None:
         super().__init__(registry)
+        self._expiry_ms = expiry_ms
+
+    def read(self, digests: Sequence[str], *other_keys: str) -> list[bytes | None]:
+        shards = for_any_key(self._client)
+        read = getattr(shards, "mget_nonatomic", shards.mget)
+        stored: list[bytes | None] = read([*map(self.key, digests), *other_keys])
+        return stored
+
+    def key(self, digest: str) -> str:
+        return self._keys.customer_prefix + digest
+
+    def _read(self, names: Sequence[str]) -> Sequence[bytes | None]:
+        return self.read(names)
+
+    def _write(self, writes: Sequence[Write]) -> list[str]:
+        with for_any_key(self._client).pipeline(transaction=False) as batch:
+            for digest, old, new in writes:
+                batch.execute_command(
+                    "EVAL", _WRITE, 1, self.key(digest), old, new, self._expiry_ms
+                )
+            done = batch.execute()
+        return [write[0] for write, is_done in zip(writes, done, strict=True) if not is_done]
+
+
+class CustomerStore:
+    def __init__(
+        self, registry: Registry, expiry: timedelta = DEFAULT_EXPIRY, witness: Witness | None = None
+    ) -> None:
+        self._client, self._keys = registry.client, registry.keys
         self._expiry_ms = expiry // timedelta(milliseconds=1)
+        self._records, self.tombstones = _ByDigest(registry, self._expiry_ms), Tombstones(registry)
+        self._completeness, self._witness = (
+            Completeness(registry),
+            witness or Witness(registry.name),
+        )
 
     @property
     def _shards(self) -> Any:
         return for_any_key(self._client)
 
-    def add(self, facts: Facts) -> Counter[str]:
-        """Also counts the customers who had been `forgotten` after some of these facts."""
-        if not facts:
-            return Counter()
-        with translated_errors(self._client):
-            for customer, own in facts.items():
-                for fact in own:
-                    if fact.kind == "forgotten":
-                        self._mark(customer, fact)
-        # A record has its mark too, which stops a writer who is under way. But records expire.
-        marked = self._marks(list(facts))
-        counts = super().add({**facts, **{one: [*facts[one], at] for one, at in marked.items()}})
-        counts["forgotten"] = sum(
-            any(fact.kind != "forgotten" and fact[:2] <= at[:2] for fact in facts[one])
-            for one, at in marked.items()
-        )
-        return counts
+    def add(self, changes: Changes, respell: Respell = list) -> Counter[str]:
+        for customer, given in changes.items():
+            for change in given:
+                if isinstance(change, Tombstone):
+                    self.tombstones.add({digest_of(customer): change})
+                    self._delete_counted(customer)
+        facts = {
+            digest_of(customer): [change for change in given if isinstance(change, Fact)]
+            for customer, given in changes.items()
+        }
+        # A record has its tombstone too, which stops a writer who is under way. But records expire.
+        tombstones = self.tombstones.read(list(facts))
+        marked: Changes = {digest: [*facts[digest], last] for digest, last in tombstones.items()}
+        return self._records.add({**facts, **marked}, respell)
 
-    def forget(self, customer: str, now_ms: int) -> None:
-        """All that is held, even if some of it has a time in the future."""
-        time = max([now_ms, *(fact.time + 1 for fact in self.record(customer).facts())])
-        self.add({customer: [Fact(time, 0, "forgotten")]})
+    def forget(self, customer: str, now_ms: int, ends: Iterable[tuple[int, int]] = ()) -> Tombstone:
+        """All that is held, even if a monitor whose clock runs ahead has dated it."""
+        with translated_errors(self._client):
+            held = changes_in(self._records.read([digest := digest_of(customer)])[0])
+        time = max([now_ms, *(f.time + 1 for f in held if isinstance(f, Fact))])
+        self.add({customer: [Tombstone(time, ends=tuple(sorted(ends)))]})
+        return self.tombstones.read([digest])[digest]
+
+    def restore(self, tombstones: Mapping[str, Tombstone]) -> None:
+        """By digest. Those that Redis has lost void their customers' records again."""
+        if lost := self.tombstones.add(tombstones):
+            with translated_errors(self._client):
+                stored = self._records.read(lost)
+            held = [digest for digest, record in zip(lost, stored, strict=True) if record]
+            self._records.add({digest: [tombstones[digest]] for digest in held})
 
     def recall(self, customers: Sequence[str]) -> dict[str, Remembered]:
-        """In one round trip. An unknown id is a new customer, and a damaged record is left out."""
-        found: dict[str, Remembered] = {}
-        if not customers:
-            return found
+        """In one round trip. An unknown id is a new customer, and a damaged record is left out.
+
+        Raises StoreLost.
+        """
         with translated_errors(self._client):
-            for customer, stored in zip(customers, self._read(customers), strict=True):
-                try:
-                    found[customer] = _decode_remembered(stored) if stored else _NEW
-                except ValueError:
-                    continue
+            *records, state = self._records.read(list(map(digest_of, customers)), self._keys.state)
+        self._witness.check(state_of(state) if state else self._completeness.read())
+        found: dict[str, Remembered] = {}
+        for customer, stored in zip(customers, records, strict=True):
+            try:
+                found[customer] = _decode_remembered(stored) if stored else _NEW
+            except ValueError:
+                continue
         return found
 
     def record(self, customer: str) -> Record:
@@ -106,14 +142,8 @@ class CustomerStore(RecordStore):
 
     def forgotten(self, customers: Sequence[str]) -> dict[str, int]:
         """When any of them were, in Unix milliseconds."""
-        return {one: mark.time for one, mark in self._marks(customers).items()}
-
-    def _marks(self, customers: Sequence[str]) -> dict[str, Fact]:
-        if not customers:
-            return {}
-        with translated_errors(self._client):
-            marks = self._client.hmget(self._keys.forgotten, list(map(digest_of, customers)))
-        return {one: forgetting(mark) for one, mark in zip(customers, marks, strict=True) if mark}
+        digests = {digest_of(customer): customer for customer in customers}
+        return {digests[at]: last.time for at, last in self.tombstones.read(list(digests)).items()}
 
     def expires_in(self, customer: str) -> timedelta | None:
         with translated_errors(self._client):
@@ -127,27 +157,12 @@ class CustomerStore(RecordStore):
                 writes.pexpire(self._key(customer), self._expiry_ms)
             writes.execute()
 
-    def _mark(self, customer: str, fact: Fact) -> None:
-        """It also deletes the monitor's records of them."""
-        keys = [self._keys.forgotten]
+    def _delete_counted(self, customer: str) -> None:
+        keys = list[str]()
         for counted in self._keys.live, self._keys.rollout:
             keys += counted.counts, counted.customers, counted.last_seen
-        self._client.eval(_FORGET, len(keys), *keys, customer, digest_of(customer), *fact[:2])
+        with translated_errors(self._client):
+            self._client.eval(_DELETE_COUNTED, len(keys), *keys, customer)
 
     def _key(self, customer: str) -> str:
-        return self._keys.customer_prefix + digest_of(customer)
-
-    def _read(self, names: Sequence[str]) -> Sequence[bytes | None]:
-        read = getattr(self._shards, "mget_nonatomic", self._shards.mget)
-        stored: list[bytes | None] = read(list(map(self._key, names)))
-        return stored
-
-    def _write(self, writes: Sequence[Write]) -> list[str]:
-        with self._shards.pipeline(transaction=False) as batch:
-            for customer, old, new in writes:
-                batch.execute_command(
-                    "EVAL", _WRITE, 1, self._key(customer), old, new, self._expiry_ms
-                )
-            return [
-                one for (one, *_), done in zip(writes, batch.execute(), strict=True) if not done
-            ]
+        return self._records.key(digest_of(customer))

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -12,11 +13,15 @@ from needrate.models import Model, NeedrateError
 from needrate.models.files import read_file, write_file
 from needrate.models.listings import Listing
 from needrate.registry.store import Registry
+from needrate.registry.troubles import Troubles
 from needrate.scoring.deployed import Deployed
 from needrate.scoring.encoding.predictions import writer_for
 
-from .products import ProductStore, listing_of
-from .records import decode
+from .completeness import Completeness, Part, StoreLost, Witness
+from .products import ProductStore
+from .records import Record, decode, settled
+from .spellings import are_two
+from .stock import listing_of
 
 log = logging.getLogger(__name__)
 
@@ -27,41 +32,84 @@ _PRODUCTS_COPIED_A_SECOND = 10_000
 class _Copy(msgspec.Struct):
     format: Literal[1]
     products: dict[str, bytes]
+    seen: dict[Part, int] = {}
 
 
 class CatalogueFollower:
-    """`path` keeps a copy of the products, for a worker that restarts while Redis is away."""
+    """While the store is lost, the catalogue stays as it last was.
 
-    def __init__(self, registry: Registry, path: Path | None = None) -> None:
-        self._store, self._path = ProductStore(registry), path
+    `path` keeps a copy, for a worker that restarts then, or while Redis is away.
+    """
+
+    def __init__(
+        self, registry: Registry, path: Path | None = None, troubles: Troubles | None = None
+    ) -> None:
+        self._store, self._completeness = ProductStore(registry), Completeness(registry)
+        self._path, self.witness = path, Witness(registry.name)
+        troubles = troubles or Troubles()
+        self.lost = troubles.new("store", "The store is whole again")
+        self._empty = troubles.new("model")
+        self._name = registry.name
         self._records: dict[str, bytes] = {}
-        self._has_all = False
-        self._last_number = 0
-        self._changed: dict[str, bytes] = {}
-        """Since the last call of `current`."""
-        self._copy_at: float | None = None
-        self._copied = -float("inf")
+        self.is_known = False
+        """Whether it has a whole catalogue, from Redis or from the copy."""
+        self._last_number: int | None = None
+        """None if the records are not those of the store as it is now."""
+        self._changed: set[str] | None = set()
+        """Since the last call of `current`. None is all."""
+        self._spellings: dict[str, dict[str, set[str]]] = {}
+        """By digest and product, the other spellings that it is stored under."""
+        self._is_copied, self._copied = True, -float("inf")
+        self._load()
 
     def refresh(self) -> None:
-        for number, records in self._store.changes(self._last_number):
-            self._last_number = number
-            self._changed |= records
-            self._records |= records
-        self._has_all = True
-        if self._changed and self._copy_at is None:
-            rest = _SECONDS_BETWEEN_COPIES + len(self._records) / _PRODUCTS_COPIED_A_SECOND
-            self._copy_at = self._copied + rest
-        if self._copy_at is not None and time.monotonic() >= self._copy_at:
-            self._copy_at, self._copied = None, time.monotonic()
-            self._save()
+        try:
+            self._follow()
+        except StoreLost as error:
+            self._last_number = None
+            self.lost.begin(str(error))
+            return
+        self.lost.end()
+        rest = _SECONDS_BETWEEN_COPIES + len(self._records) / _PRODUCTS_COPIED_A_SECOND
+        if time.monotonic() >= self._copied + rest:
+            self.save()
+
+    def _follow(self) -> None:
+        seen = self.witness.seen
+        self.witness.check(state := self._completeness.read())
+        number, changed = self._last_number or 0, dict[str, bytes]()
+        for last, records in self._store.changes(number):
+            changed.update(records)
+            number = last
+        if changed:
+            self.witness.check(self._completeness.read())
+        if self._last_number is None:
+            self._records, self._changed = changed, None
+        else:
+            self._records |= changed
+            self._changed = None if self._changed is None else self._changed | changed.keys()
+        self._last_number, self.is_known = number, True
+        self._is_copied &= not changed and seen == self.witness.seen
+        if state.has or state.topics:
+            self._empty.end()
+        else:
+            self._empty.begin(
+                f"The store is empty, so every customer is new; run `needrate load {self._name}`,"
+                f" or `needrate monitor {self._name} --remember`"
+            )
 
     def current(self, deployed: Deployed) -> Deployed:
         """Each of its models is either as it was published, or from the last call."""
-        changed, self._changed = self._changed, {}
+        changed, self._changed = self._changed, set()
+        spellings, self._spellings = self._spellings, {}
 
-        def updated(one: Deployed) -> Deployed:
-            records = changed if one.model.trained else self._all()
-            return replace(one, model=self._updated(one.model, records))
+        def updated(served: Deployed) -> Deployed:
+            model, digest = served.model, served.model.digest
+            if changed is None or not model.trained:
+                self._spellings[digest] = {}
+                return replace(served, model=self._updated(model.trained or model, self._records))
+            self._spellings[digest] = spellings.get(digest, {})
+            return replace(served, model=self._updated(model, changed))
 
         rollout = deployed.rollout
         return replace(
@@ -69,41 +117,63 @@ class CatalogueFollower:
             rollout=rollout and replace(rollout, candidate=updated(rollout.candidate)),
         )
 
-    def _updated(self, model: Model, records: dict[str, bytes]) -> Model:
-        if not records or not model.predictor.catalogue:
+    def _updated(self, model: Model, names: Collection[str]) -> Model:
+        if not names or not model.predictor.catalogue:
             return model
+        trained = (model.trained or model).predictor.catalogue
+        spellings, products = self._spellings[model.digest], dict[str, None]()
+        for name in names:
+            product = name if name in trained.lookup else self._meant(name, trained.spelling(name))
+            products[product] = None
+            if product != name:
+                spellings.setdefault(product, set()).add(name)
         listings: dict[str, Listing] = {}
-        for name, stored in records.items():
-            try:
-                listings[name] = listing_of(decode(stored))
-            except ValueError as error:
-                log.error('The stored product "%.100s" is damaged, and not used: %s', name, error)
+        for product in products:
+            record = self._record(product)
+            for name in sorted(spellings.get(product, ())):
+                record, _ = settled([*record.changes(), *self._record(name).changes()])
+            listings[product] = listing_of(record)
         writer_for(model := model.updated(listings))  # So that its first batch need not wait.
         return model
 
-    def _all(self) -> dict[str, bytes]:
-        return self._records if self._has_all else self._load() | self._records
+    def _meant(self, name: str, spelling: str) -> str:
+        """A model may spell a product otherwise than the store does."""
+        is_other = name != spelling and are_two(self._record(name), self._record(spelling))
+        return name if is_other else spelling
 
-    def _save(self) -> None:
+    def _record(self, product: str) -> Record:
         try:
-            if self._path and self._records:
-                self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                write_file(self._path, msgspec.msgpack.encode(_Copy(1, self._records)))
+            return decode(self._records.get(product))
+        except ValueError as error:
+            log.error('The stored product "%.100s" is damaged, and not used: %s', product, error)
+            return Record()
+
+    def save(self) -> None:
+        """If anything has changed."""
+        if self._is_copied or not self._path:
+            return
+        self._is_copied, self._copied = True, time.monotonic()
+        try:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            copy = _Copy(1, dict(self._records), self.witness.seen)
+            write_file(self._path, msgspec.msgpack.encode(copy))
         except (OSError, NeedrateError) as error:
             log.warning("No copy of the catalogue is kept on disk (%s); set --cache-dir", error)
             self._path = None
 
-    def _load(self) -> dict[str, bytes]:
+    def _load(self) -> None:
         try:
             if self._path and self._path.exists():
-                return msgspec.msgpack.decode(read_file(self._path), type=_Copy).products
+                copy = msgspec.msgpack.decode(read_file(self._path), type=_Copy)
+                self._records, self.witness.seen, self.is_known = copy.products, copy.seen, True
         except (OSError, ValueError) as error:
             log.warning("The copy in %s is not used: %s", self._path, error)
-        return {}
 
 
 def with_stored_products(registry: Registry, deployed: Deployed) -> Deployed:
     """For a command that ends."""
     follower = CatalogueFollower(registry)
     follower.refresh()
+    if follower.lost.message:
+        raise StoreLost(follower.lost.message)
     return follower.current(deployed)

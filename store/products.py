@@ -1,13 +1,12 @@
 """Stored products: one Redis hash, and a sorted set that says which changed when."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 
-from needrate.models.listings import Listing
-from needrate.models.values import fold
 from needrate.registry.connection import translated_errors
 
-from .attributes import AVAILABLE, is_available
 from .records import Record, decode
 from .writing import RecordStore, Write
 
@@ -29,14 +28,24 @@ for first = 1, #ARGV, 3 do
 end
 return refused
 """
+_DELETE = """
+for first = 1, #ARGV, 2 do
+  if redis.call('HGET', KEYS[1], ARGV[first]) == ARGV[first + 1] then
+    redis.call('HDEL', KEYS[1], ARGV[first])
+    redis.call('ZREM', KEYS[2], ARGV[first])
+  end
+end
+"""
 _CHANGES_AT_ONCE = 5000
 
 
-def listing_of(record: Record) -> Listing:
-    """A product that was deleted is unavailable, until an update names it again."""
-    said = [value for name, value in record.attributes.items() if fold(name) == AVAILABLE]
-    is_deleted = bool(record.forgotten) and not record.attributes
-    return Listing(record.attributes, not is_deleted and all(map(is_available, said)))
+def sound(records: Mapping[str, bytes]) -> dict[str, Record]:
+    """Without those that are damaged, which workers report."""
+    decoded = {}
+    for product, stored in records.items():
+        with suppress(ValueError):
+            decoded[product] = decode(stored)
+    return decoded
 
 
 class ProductStore(RecordStore):
@@ -45,13 +54,18 @@ class ProductStore(RecordStore):
             stored = self._read(products) if products else []
         return dict(zip(products, map(decode, stored), strict=True))
 
-    def changes(self, after: int) -> Iterator[tuple[int, dict[str, bytes]]]:
+    def read_all(self) -> dict[str, Record]:
+        return {name: record for _, some in self.changes() for name, record in sound(some).items()}
+
+    def changes(
+        self, after: int = 0, up_to: float = math.inf
+    ) -> Iterator[tuple[int, dict[str, bytes]]]:
         """The records that changed after this number, some at a time, each with its last number."""
         with translated_errors(self._client):
             while changed := self._client.zrangebyscore(
                 self._keys.product_changes,
                 f"({after}",
-                "+inf",
+                up_to,
                 0,
                 _CHANGES_AT_ONCE,
                 withscores=True,
@@ -61,6 +75,12 @@ class ProductStore(RecordStore):
                     after,
                     {n: one for n, one in zip(names, self._read(names), strict=True) if one},
                 )
+
+    def delete(self, records: Mapping[str, bytes]) -> None:
+        """Those that are still as they were read."""
+        keys = self._keys.products, self._keys.product_changes
+        with translated_errors(self._client):
+            self._client.eval(_DELETE, len(keys), *keys, *chain.from_iterable(records.items()))
 
     def _read(self, names: Sequence[str]) -> Sequence[bytes | None]:
         stored: list[bytes | None] = self._client.hmget(self._keys.products, names)

@@ -1,7 +1,7 @@
 """How far the store has read each partition, and what it made of the records."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import chain
 
 from needrate.registry.connection import translated_errors
@@ -15,8 +15,10 @@ for first = 4, #ARGV, 2 do redis.call('HINCRBY', KEYS[1], ARGV[first], ARGV[firs
 _WORDS = {
     "no_product": "ratings or purchases with no product",
     "over_the_cap": "entries past a cap",
-    "no_time": "with no timestamp, so taken as the oldest",
-    "new_products": "updates of products that the model was not trained on",
+    "no_time": "with no timestamp",
+    "future": "dated in the future, so taken as now",
+    "respelled": "with another spelling of a product's id",
+    "new_products": "about products that the model was not trained on",
     "too_long": "values too long",
     "lost": "deleted by retention unread",
 }
@@ -41,6 +43,13 @@ class Progress:
 
     def counts(self) -> Counter[str]:
         return Counter({name: n for name, n in self.read().items() if ":" not in name})
+
+    def start_over(self, topics: Collection[str]) -> None:
+        """They are then read again, which changes nothing that the store still has."""
+        starts = tuple(f"offset:{topic}:" for topic in topics)
+        with translated_errors(self._client):
+            if fields := [field for field in self.read() if field.startswith(starts)]:
+                self._client.hdel(self._key, *fields)
 
     def advance(self, field: str, old: int | None, new: int, counts: Mapping[str, int]) -> None:
         """Does nothing if another monitor was first, so each record is counted once."""

@@ -1,11 +1,10 @@
-"""A customer's or a product's record: the latest fact about each of its parts.
+"""A customer's or a product's record: the fact that stands about each of its parts.
 
-A record depends on which facts it has been given, but not on their order or on repeats.
+Reading a topic again, or several topics in another order, leaves the same record.
 """
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, repeat
-from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -13,39 +12,37 @@ from needrate.models.history.packed import PackedHistory
 from needrate.models.values import fold
 from needrate.scoring.memory import Remembered
 
-Kind = Literal["attribute", "rating", "purchase", "forgotten"]
+from .facts import Fact, Kind, Tombstone, replaces, standing
 
 MOST: dict[Kind, int] = {"attribute": 200, "purchase": 5000, "rating": 5000}
 """Past these, the oldest go."""
 
-
-class Fact(NamedTuple):
-    time: int
-    """In Unix milliseconds."""
-    offset: int
-    """In its partition or its table. It orders the facts of one millisecond."""
-    kind: Kind
-    name: str = ""
-    """Of an attribute or a product."""
-    value: Any = None
+Change = Fact | Tombstone
 
 
 class Record(Remembered, array_like=True, gc=False):
     times: list[int] = msgspec.field(default_factory=list)
     offsets: list[int] = msgspec.field(default_factory=list)
     """These two follow the attributes, and then the history."""
-    forgotten: tuple[int, int] | None = None
-    """All facts up to this time and offset are void."""
+    tombstone: Tombstone | None = None
+    sources: list[int | None] = msgspec.field(default_factory=list)
+    source_positions: list[int] = msgspec.field(default_factory=list)
+    """Each fact's, among `sources`."""
 
     def facts(self) -> Iterator[Fact]:
+        history = self.history.entries()
         parts = chain(
             zip(repeat("attribute"), self.attributes, self.attributes.values()),
-            (("rating" if one else "purchase", name, one) for name, one in self.history.entries()),
+            (("rating" if rating else "purchase", product, rating) for product, rating in history),
         )
-        for time, offset, part in zip(self.times, self.offsets, parts, strict=True):
-            yield Fact(time, offset, *part)  # type: ignore[arg-type]
-        if self.forgotten:
-            yield Fact(*self.forgotten, "forgotten")
+        sources = [self.sources[at] for at in self.source_positions] or [None] * len(self.times)
+        for time, offset, part, source in zip(
+            self.times, self.offsets, parts, sources, strict=True
+        ):
+            yield Fact(time, offset, *part, source)  # type: ignore[arg-type]
+
+    def changes(self) -> list[Change]:
+        return [*self.facts(), *filter(None, [self.tombstone])]
 
 
 encode = msgspec.msgpack.Encoder().encode
@@ -56,40 +53,49 @@ def decode(stored: bytes | None) -> Record:
     return _decode(stored) if stored else Record()
 
 
-def settled(facts: Iterable[Fact]) -> tuple[Record, int]:
-    """The record, and how many facts were too many for it.
+def settled(changes: Iterable[Change]) -> tuple[Record, int]:
+    """The record, and how many facts were too many for it. What was stored comes first.
 
     >>> price = [Fact(2, 0, "attribute", "price", 9), Fact(1, 0, "attribute", "Price", 12)]
     >>> settled(price)[0].attributes
     {'price': 9}
     """
-    latest: dict[Kind, dict[str, Fact]] = {kind: {} for kind in (*MOST, "forgotten")}
+    facts, tombstone = list[Fact](), None
+    for change in changes:
+        if isinstance(change, Fact):
+            facts.append(change)
+        else:
+            tombstone = change.joined(tombstone)
+    latest: dict[Kind, dict[str, Fact]] = {kind: {} for kind in MOST}
     for fact in facts:
-        named = latest[fact.kind]
-        if (rival := named.setdefault(fact.name, fact)) is not fact and _beats(fact, rival):
-            named[fact.name] = fact
-    forgotten = latest["forgotten"][""][:2] if latest["forgotten"] else None
+        if not (tombstone and tombstone.is_past(fact)):
+            named = latest[fact.kind]
+            named[fact.name] = standing(named[fact.name], fact) if fact.name in named else fact
     kept, excess = [], 0
     for kind, most in MOST.items():
-        own = sorted(latest[kind].values())
-        if forgotten:
-            own = [fact for fact in own if fact[:2] > forgotten]
-        if kind == "attribute":  # A name in another letter case replaces an earlier one.
-            newest = {fold(fact.name): fact[:2] for fact in own}
-            own = [fact for fact in own if fact[:2] == newest[fold(fact.name)]]
-        kept.append(own[-most:])
-        excess += len(own) - len(kept[-1])
+        alive = [f for f in latest[kind].values() if not (tombstone and tombstone.outdates(f))]
+        alive = sorted(_in_one_case(alive) if kind == "attribute" else alive)
+        kept.append(alive[-most:])
+        excess += len(alive) - len(kept[-1])
     attributes, *history = kept
+    facts = list(chain(*kept))
+    sources = {source: at for at, source in enumerate(dict.fromkeys(f.source for f in facts))}
     record = Record(
         {fact.name: fact.value for fact in attributes},
         PackedHistory.of((fact.name, fact.value) for fact in chain(*history)),
-        [fact.time for fact in chain(*kept)],
-        [fact.offset for fact in chain(*kept)],
-        forgotten,
+        [fact.time for fact in facts],
+        [fact.offset for fact in facts],
+        tombstone,
+        list(sources),
+        [sources[fact.source] for fact in facts],
     )
     return record, excess
 
 
-def _beats(fact: Fact, rival: Fact) -> bool:
-    """Two partitions may share a time and an offset. Then any fixed rule will do."""
-    return (*fact[:2], encode(fact.value)) > (*rival[:2], encode(rival.value))
+def _in_one_case(attributes: list[Fact]) -> list[Fact]:
+    """A name in another letter case replaces an earlier one, unless one update gave both."""
+    newest: dict[str, Fact] = {}
+    for fact in attributes:
+        if (held := newest.setdefault(fold(fact.name), fact)) is not fact and replaces(fact, held):
+            newest[fold(fact.name)] = fact
+    return [fact for fact in attributes if fact[:2] == newest[fold(fact.name)][:2]]

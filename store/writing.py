@@ -1,41 +1,55 @@
 """Adds facts to records in Redis, by compare-and-set, so that several writers can share them."""
 
 import logging
+import time
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Mapping, Sequence
 
+from needrate.models.listings import cell_of
+from needrate.models.values import canonical
 from needrate.registry.connection import translated_errors
 from needrate.registry.store import Registry
 
-from .records import Fact, decode, encode, settled
+from .facts import Fact
+from .records import Change, Record, decode, encode, settled
 
 log = logging.getLogger(__name__)
 
-Facts = Mapping[str, Sequence[Fact]]
+Changes = Mapping[str, Sequence[Change]]
 """By the id of a customer or a product."""
 Write = tuple[str, bytes, bytes]
 """An id, its record as it was read (empty for none), and its new record."""
+Respell = Callable[[list[Change]], list[Change]]
+"""Gives each product in one customer's facts a single spelling."""
+
+_HOUR_MS = 3_600_000
 
 
 class RecordStore(ABC):
     def __init__(self, registry: Registry) -> None:
         self._client, self._keys = registry.client, registry.keys
 
-    def add(self, facts: Facts) -> Counter[str]:
-        """Counts the records that `changed`, and the facts that were `over_the_cap`."""
-        changed, waiting, excesses = 0, list(facts), dict[str, int]()
+    def add(self, changes: Changes, respell: Respell = list) -> Counter[str]:
+        """Counts the records that `changed`, and those whose tombstone `voided` a new fact; the
+        facts `over_the_cap`; and the values `left_alone` by a table that says otherwise.
+        """
+        counts, waiting = Counter[str](), list(changes)
         with translated_errors(self._client):
             while waiting:
-                writes = []
+                writes, outcomes = [], dict[str, dict[str, int]]()
                 for name, old in zip(waiting, self._read(waiting), strict=True):
-                    record, excesses[name] = settled(chain(_facts_in(old), facts[name]))
+                    held = changes_in(old)
+                    both = respell([*held, *changes[name]])
+                    record, excess = settled(both)
+                    outcomes[name] = _overruled(both[len(held) :], record, bool(held))
                     if (new := encode(record)) != old:
                         writes.append((name, old or b"", new))
+                    outcomes[name] |= {"changed": new != old, "over_the_cap": excess}
                 waiting = self._write(writes) if writes else []
-                changed += len(writes) - len(waiting)
-        return Counter(changed=changed, over_the_cap=sum(excesses.values()))
+                for name in outcomes.keys() - set(waiting):
+                    counts.update(outcomes[name])
+        return counts
 
     @abstractmethod
     def _read(self, names: Sequence[str]) -> Sequence[bytes | None]: ...
@@ -45,9 +59,35 @@ class RecordStore(ABC):
         """Gives the ids whose records someone else has changed meanwhile."""
 
 
-def _facts_in(stored: bytes | None) -> list[Fact]:
+def changes_in(stored: bytes | None) -> list[Change]:
     try:
-        return list(decode(stored).facts())
-    except ValueError as error:
+        changes = decode(stored).changes()
+    except (ValueError, IndexError) as error:
         log.error("A stored record is damaged (%s), and starts anew; load the tables again", error)
         return []
+    # Records with no sources took a producer's clock on trust.
+    now_ms = time.time_ns() // 1_000_000
+    return [
+        change._replace(time=now_ms - _HOUR_MS)
+        if change.source is None and change.time > now_ms and isinstance(change, Fact)
+        else change
+        for change in changes
+    ]
+
+
+def _overruled(added: Sequence[Change], record: Record, was_stored: bool) -> dict[str, int]:
+    facts, tombstone = [fact for fact in added if isinstance(fact, Fact)], record.tombstone
+    loaded = [fact for fact in facts if fact.is_loaded] if was_stored else []
+    stands = {(fact.kind, fact.name): fact for fact in record.facts()} if loaded else {}
+    return {
+        "voided": bool(tombstone and any(map(tombstone.voids, facts))),
+        "left_alone": sum(
+            held.source != fact.source and _text(held.value) != _text(fact.value)
+            for fact in loaded
+            if (held := stands.get((fact.kind, fact.name)))
+        ),
+    }
+
+
+def _text(value: object) -> str:
+    return canonical(cell_of(value))

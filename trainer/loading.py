@@ -1,9 +1,9 @@
 """Fills the store from a shop's exported tables."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from itertools import islice
 
 import numpy as np
@@ -14,6 +14,7 @@ from needrate.models.catalogue import Catalogue
 from needrate.models.document import MAX_CATALOGUE, Document
 from needrate.models.lookup import Lookup
 from needrate.models.values import Names, is_null
+from needrate.registry.store import Registry
 from needrate.store.attributes import (
     LONGEST_ID,
     LONGEST_VALUE,
@@ -21,14 +22,18 @@ from needrate.store.attributes import (
     BadAttribute,
     is_storable,
 )
-from needrate.store.customers import CustomerStore
+from needrate.store.completeness import Completeness, Part
+from needrate.store.customers import DEFAULT_EXPIRY, CustomerStore
+from needrate.store.facts import Fact, table_source
 from needrate.store.products import ProductStore
-from needrate.store.records import MOST, Fact
-from needrate.store.writing import RecordStore
+from needrate.store.records import MOST, Record, settled
+from needrate.store.spellings import Spellings
+from needrate.store.stock import IN_TABLE, is_withdrawn, listing_of
 
 from .dataset.columns import is_unnamed
 from .dataset.ids import Ids
 from .dataset.joining import match_ids, one_row_each
+from .dataset.other_scale import sign_of_another_scale
 from .dataset.times import times_of
 from .tables.table import Table
 
@@ -45,14 +50,19 @@ class Export:
     time_ms: int
     """When it was true. It wins over older updates, and loses to newer ones."""
     is_dated: bool = True
-    """False if that time is only its file's, which is later than the export if it is a copy."""
+    """If not, that time is now. It may be an old export, so it loses to every update."""
+
+    @property
+    def source(self) -> int:
+        return table_source(self.time_ms if self.is_dated else None)
+
+    def attributes(self, values: Mapping[str, object]) -> list[Fact]:
+        return [Fact(self.time_ms, 0, "attribute", *named, self.source) for named in values.items()]
 
 
 @dataclass(frozen=True)
-class _Part:
-    """A table that has been checked."""
-
-    store: RecordStore
+class _Checked:
+    part: Part
     what: str
     count: int
     records: Records
@@ -60,54 +70,115 @@ class _Part:
 
 
 class Loader:
-    """It checks every table before it writes anything."""
+    """It checks every table before it writes anything. `force` lets a doubtful one pass."""
 
     def __init__(
         self,
+        registry: Registry,
         document: Document,
         customer: str,
-        customers: CustomerStore,
-        products: ProductStore,
         say: Say,
+        expiry: timedelta = DEFAULT_EXPIRY,
+        force: bool = False,
     ) -> None:
-        self._document, self._customer, self._say = document, customer, say
-        self._customers, self._products = customers, products
-        self._catalogue = Catalogue.of(document)
-        self._ids: dict[str, Sequence[str]] = {"product": self._catalogue.ids, "customer": ()}
-        """The spellings that the ratings' ids are matched to."""
-        self._parts: list[_Part] = []
+        self._document, self._customer, self._say, self._force = document, customer, say, force
+        self._customers, self._products = CustomerStore(registry, expiry), ProductStore(registry)
+        self._completeness, self._catalogue = Completeness(registry), Catalogue.of(document)
+        self._stored = self._products.read_all()
+        self._spellings = Spellings.of(self._catalogue.ids, self._stored)
+        self._customer_ids: list[str] = []
+        self._checked: list[_Checked] = []
 
-    def add_products(self, export: Export) -> None:
-        table, ids = self._rows(export.table, self._product_column(), "product")
-        if len(ids) > MAX_CATALOGUE:
+    def add_products(self, export: Export, is_partial: bool = False) -> None:
+        table, given = self._rows(export.table, self._product_column(), "product")
+        if len(given) > MAX_CATALOGUE:
             raise NeedrateError(
                 f"{table.source} has over {MAX_CATALOGUE:,} products; split the shop"
             )
+        known = list(self._spellings)
+        respelled = dict(match_ids(given, known)[1])
+        self._note(table, "products that are stored in another spelling", list(respelled))
+        ids = [respelled.get(name, name) for name in given]
         new = [name for name in ids if name not in self._catalogue.lookup]
         self._note(table, "products that the model was not trained on", new)
-        unlisted = list(set(self._catalogue.ids).difference(ids))
-        self._note(table, "products that are not in it stay on sale", sorted(unlisted))
-        self._ids["product"] = [*ids, *unlisted]
-        self._add_attributes(self._products, "products", replace(export, table=table), ids)
+        facts = {
+            product: export.attributes(values | {IN_TABLE: True})
+            for product, values in zip(ids, self._read(table, ids, of_products=True), strict=True)
+        }
+        lacking = [] if is_partial else [product for product in known if product not in facts]
+        facts |= {
+            product: export.attributes({IN_TABLE: False})
+            for product in lacking
+            if self._may_withdraw(product, export)
+        }
+        self._check_sale(table, known, lacking, facts)
+        for product in ids:
+            self._spellings.add(product)
+        self._checked.append(
+            _Checked("products", "products", len(facts), iter(facts.items()), export)
+        )
+
+    def _may_withdraw(self, product: str, export: Export) -> bool:
+        """An undated table may be older than the update that added a product."""
+        if (record := self._stored.get(product)) is None:
+            return True
+        if is_withdrawn(record):
+            return False
+        is_streamed = not any(fact.is_loaded for fact in record.facts())
+        return export.is_dated or not is_streamed or product in self._catalogue.lookup
+
+    def _check_sale(
+        self, table: Table, known: list[str], lacking: list[str], facts: Mapping[str, list[Fact]]
+    ) -> None:
+        def is_on_sale(product: str, more: Sequence[Fact] = ()) -> bool:
+            record = self._stored.get(product) or Record()
+            return listing_of(settled([*record.changes(), *more])[0] if more else record).available
+
+        before = list(filter(is_on_sale, known))
+        going = {product for product in before if not is_on_sale(product, facts.get(product, ()))}
+        if 2 * len(going) > len(before) and not self._force:
+            raise NeedrateError(
+                f"{table.source} would take {len(going):,} of {len(before):,} products off sale,"
+                f' such as "{min(going)[:100]}"; check that the export is whole. If it has only'
+                " the products that changed, add --partial; if it is right, add --force"
+            )
+        missed = [product for product in lacking if is_on_sale(product)]
+        self._note(table, "products that it lacks go off sale", [p for p in missed if p in going])
+        staying = [product for product in missed if product not in going]
+        self._note(table, "products that it lacks stay on sale, as updates may be newer", staying)
 
     def add_customers(self, export: Export) -> None:
-        table, self._ids["customer"] = self._rows(export.table, self._customer, "customer")
-        ids = self._ids["customer"]
-        self._add_attributes(self._customers, "customers", replace(export, table=table), ids)
+        table, ids = self._rows(export.table, self._customer, "customer")
+        read, self._customer_ids = self._read(table, ids, of_products=False), ids
+        records = zip(ids, map(export.attributes, read), strict=True)
+        self._checked.append(_Checked("customers", "customers", len(ids), records, export))
 
     def add_ratings(self, export: Export) -> None:
         """After the other two, whose spellings of ids it takes."""
         table, scale = export.table, self._document.ratings
         self._say_all(table, table.notes)
-        customers = self._matched(table, self._customer, "customer")
-        products = self._matched(table, self._product_column(), "product")
+        customers = self._customers_in(table)
+        products = Ids.of(table.columns[self._id_column(table, self._product_column(), "product")])
+        found = {product: self._spellings.find(product) for product in products.ids}
+        respelled = [product for product, known in found.items() if known not in (None, product)]
+        self._note(table, "products that are stored in another spelling", respelled)
+        self._note(table, "products that are new", [name for name in found if not found[name]])
         cells = table.columns[table.name_of(scale.column)]
         levels = Lookup(scale.labels).codes(cells)
         odd = np.flatnonzero(levels == UNSEEN).tolist()
         levels[[row for row in odd if is_null(cells[row])]] = UNKNOWN
         named = (customers.rows != UNKNOWN) & (products.rows != UNKNOWN)
         odd = np.flatnonzero(named & (levels == UNSEEN)).tolist()
-        self._note(table, "rows off the model's scale are left out", [cells[row] for row in odd])
+        off_scale = [cells[row] for row in odd]
+        if not self._force and (
+            sign := sign_of_another_scale(scale, levels[levels >= 0], off_scale)
+        ):
+            raise NeedrateError(
+                f'{table.source}, column "{scale.column}": {sign}, so these seem to be on another'
+                f" scale than the model's {', '.join(scale.labels)}; convert them, or train on"
+                " them. If the scale is the same, add --force"
+            )
+        self._note(table, "rows off the model's scale are left out", off_scale)
         for rows, what in (
             (~named, "no id are left out"),
             (named & (levels == UNKNOWN), "no rating are stored as purchases"),
@@ -134,44 +205,48 @@ class Loader:
                         "purchase" if at < 0 else "rating",
                         products.ids[which],
                         labels[at],
+                        export.source,
                     )
                     for row, time, which, at in zip(*(one.tolist() for one in columns), strict=True)
                 ]
                 yield customers.ids[customers.rows[rows[0]]], facts
 
         what = f"histories, of {len(kept):,} rows"
-        self._parts.append(_Part(self._customers, what, len(groups), records(), export))
+        self._checked.append(_Checked("ratings", what, len(groups), records(), export))
 
     def write(self) -> None:
-        for part in self._parts:
+        self._completeness.note()
+        for checked in self._checked:
             counts, done = Counter[str](), 0
-            while some := dict(islice(part.records, _RECORDS_AT_ONCE)):
-                if part.store is self._customers and not part.export.is_dated:
-                    some |= self._dated_before_forgetting(some, part.export.time_ms)
-                counts += part.store.add(some)
-                if (done := done + len(some)) % _PROGRESS_EVERY == 0 and done < part.count:
-                    self._say(f"  {done:,} of {part.count:,} {part.what}")
-            time = datetime.fromtimestamp(part.export.time_ms / 1000, UTC)
-            self._say(
-                f"Loaded {done:,} {part.what}, as of {time:%F %T} UTC;"
-                f" {counts['changed']:,} of them changed"
-            )
-            if count := counts["forgotten"]:
-                self._say(f"  customers whose rows are left out, as they were forgotten: {count:,}")
-            if count := counts["over_the_cap"]:
-                self._say(
-                    f"  the oldest entries past the cap of {MOST['rating']:,} went: {count:,}"
-                )
+            while some := dict(islice(checked.records, _RECORDS_AT_ONCE)):
+                if checked.part == "products":
+                    counts += self._products.add(some)
+                else:
+                    counts += self._customers.add(some, self._spellings.respelled)
+                if (done := done + len(some)) % _PROGRESS_EVERY == 0 and done < checked.count:
+                    self._say(f"  {done:,} of {checked.count:,} {checked.what}")
+            self._report(checked, counts)
+        self._completeness.note_loaded(*(checked.part for checked in self._checked))
 
-    def _dated_before_forgetting(
-        self, records: dict[str, list[Fact]], guess_ms: int
-    ) -> dict[str, list[Fact]]:
-        """A guess at an export's time must not bring back a customer who was forgotten."""
-        return {
-            customer: [one._replace(time=0) if one.time == guess_ms else one for one in own]
-            for customer in self._customers.forgotten(list(records))
-            for own in [records[customer]]
+    def _report(self, checked: _Checked, counts: Counter[str]) -> None:
+        export = checked.export
+        time = datetime.fromtimestamp(export.time_ms / 1000, UTC)
+        as_of = f", as of {time:%F %T} UTC" * export.is_dated
+        self._say(
+            f"Loaded {checked.count:,} {checked.what}{as_of}; {counts['changed']:,} of them changed"
+        )
+        remarks = {
+            "left_alone": "streamed or later values that were left alone"
+            if export.is_dated
+            else "streamed values that were left alone, as only --as-of can replace them",
+            "voided": "products that an update deleted, and that were left alone"
+            if checked.part == "products"
+            else "customers whose rows are left out, as they were forgotten",
+            "over_the_cap": f"the oldest entries past the cap of {MOST['rating']:,} went",
         }
+        for name, remark in remarks.items():
+            if counts[name]:
+                self._say(f"  {remark}: {counts[name]:,}")
 
     def _product_column(self) -> str:
         if not self._catalogue.column:
@@ -204,10 +279,8 @@ class Loader:
             )
         return name
 
-    def _add_attributes(
-        self, store: RecordStore, what: str, export: Export, ids: Sequence[str]
-    ) -> None:
-        table, reader = export.table, AttributeReader(self._document, store is self._products)
+    def _read(self, table: Table, ids: Sequence[str], of_products: bool) -> list[dict[str, object]]:
+        reader = AttributeReader(self._document, of_products)
         rows = zip(*table.columns.values(), strict=True)
         read = []
         for name, cells in zip(ids, rows, strict=True):
@@ -222,16 +295,12 @@ class Loader:
                 f"{table.source}: cells of over {LONGEST_VALUE:,} characters are stored as unknown:"
                 f" {reader.too_long:,}"
             )
-        records = (
-            (name, [Fact(export.time_ms, 0, "attribute", *one) for one in attributes.items()])
-            for name, attributes in zip(ids, read, strict=True)
-        )
-        self._parts.append(_Part(store, what, len(ids), records, export))
+        return read
 
-    def _matched(self, table: Table, key: str, owner: str) -> Ids:
-        given = Ids.of(table.columns[self._id_column(table, key, owner)])
-        respelled = dict(match_ids(given.ids, list(self._ids[owner]))[1])
-        self._note(table, f"{owner}s that are stored in another table's spelling", list(respelled))
+    def _customers_in(self, table: Table) -> Ids:
+        given = Ids.of(table.columns[self._id_column(table, self._customer, "customer")])
+        respelled = dict(match_ids(given.ids, self._customer_ids)[1])
+        self._note(table, "customers that are stored in another table's spelling", list(respelled))
         return Ids([respelled.get(name, name) for name in given.ids], given.rows)
 
     def _times(self, export: Export) -> Integers:

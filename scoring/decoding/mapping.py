@@ -138,7 +138,7 @@ class FieldMapping:
         picked = self.pick(message, key_ids)
         if self.columns:
             picked["profile"] = self._with_columns(picked.get("profile"), message)
-        if isinstance(picked.get("history"), dict):  # It can stand in for the profile.
+        if "history" in picked:  # It can stand in for the profile.
             picked.setdefault("profile", {})
         if self.copy:
             picked["copied"] = {path: at(message, path) for path in self.copy}
@@ -164,7 +164,7 @@ class FieldMapping:
 
     def _with_columns(self, profile: object, message: object) -> object:
         if not isinstance(profile, dict):
-            if profile is not None and "profile" in self.fields:
+            if profile not in (None, []) and "profile" in self.fields:
                 return profile  # To be rejected.
             profile = {}
         found = {name: _first(message, paths) for name, paths in self.columns.items()}

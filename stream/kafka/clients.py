@@ -17,11 +17,15 @@ from needrate.scoring.ids import customer_text
 
 from .connection import ACKNOWLEDGE_SECONDS, opened
 from .consumer import Consumer
+from .private.request_size import MOST_BATCH_BYTES
 from .records import Unreadable
 from .settings import Kafka, Start
 from .topics import require
 
 log = logging.getLogger(__name__)
+
+Keyed = list[tuple[bytes, bytes | None]]
+"""Values, each with its key."""
 
 
 async def send(
@@ -31,16 +35,21 @@ async def send(
     mapping: FieldMapping | None = None,
 ) -> int:
     """Put events on a topic, each under its customer's id. Gives the number acknowledged."""
+    keyed = (list(_keyed(batch, mapping or FieldMapping())) for batch in batches)
+    return await send_keyed(kafka, topic, keyed)
+
+
+async def send_keyed(kafka: Kafka, topic: str, batches: Iterable[Keyed]) -> int:
     sent = 0
     producer = AIOKafkaProducer(
         **kafka.client_options(),
         enable_idempotence=True,
         max_batch_size=256 * 1024,
+        max_request_size=MOST_BATCH_BYTES,
         request_timeout_ms=ACKNOWLEDGE_SECONDS * 1000,
     )
     async with opened(producer, kafka):
-        for batch in batches:
-            keyed = _keyed(batch, mapping or FieldMapping())
+        for keyed in batches:
             receipts = [
                 await producer.send(topic, event, key, headers=[TEXT_KEY_HEADER] if key else [])
                 for event, key in keyed

@@ -30,7 +30,7 @@ class Transcoder:
     async def transcode(self, records: Records) -> Records:
         """Raises RegistryUnavailable, and then they must be fetched again."""
         for topic in {source.topic for source in records} - self._topics.keys():
-            of_updates = topic in self._update_topics
+            of_updates = topic in self._update_topics and not self._registry.whole_rows
             self._topics[topic] = _TopicTranscoder(self._registry, topic, of_updates)
         return {
             source: await self._topics[source.topic].transcode(fetched, records)

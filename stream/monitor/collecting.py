@@ -30,6 +30,7 @@ from needrate.stream.kafka.settings import Kafka, Topics
 from needrate.stream.kafka.topics import describe
 from needrate.stream.kafka.visit_times import visit_ms
 
+from .ledger import restore_forgotten
 from .ratings import (
     NOT_A_RATING,
     Decoded,
@@ -61,7 +62,7 @@ class _Answer(msgspec.Struct):
     customer_id: str
     model: str
     predictions: list[_Shown]
-    degraded: bool = False
+    degraded: bool | None = None
 
 
 _decode_answer = msgspec.json.Decoder(_Answer).decode
@@ -73,9 +74,10 @@ class Collector:
         self, model: Model, kafka: Kafka, topics: Topics, mapping: FieldMapping, registry: Registry
     ) -> None:
         mapping = mapping.for_model(model.document.attributes_by_column)
-        self._mapping, self._name = replace(mapping, only_where_present=True), registry.name
+        self._mapping = replace(mapping, only_where_present=True)
         self._model, self._kafka, self._topics = model, kafka, topics
         self._customers, self._stored = CustomerStore(registry), ProductStore(registry).records
+        self._registry = registry
         self._forgotten: dict[str, int] = {}
         self._unread = Counter[str]()
         self._examples: dict[str, str] = {}
@@ -94,6 +96,7 @@ class Collector:
 
         `known` has the fingerprints of events that were collected before.
         """
+        await restore_forgotten(self._kafka, self._registry)
         ratings, purchases, rejected = await self._feedback(since, bookmark)
         self._forgotten = self._customers.forgotten(
             list({event.customer for part in (ratings, purchases) for event in part})
@@ -210,7 +213,7 @@ class Collector:
                     if record.value and b'"degraded"' in record.value:
                         with suppress(ValueError):  # Another program shares the topic.
                             answer = _decode_answer(record.value)
-                            if answer.degraded and answer.model == self._name:
+                            if answer.degraded and answer.model == self._registry.name:
                                 yield (record.timestamp, record.offset, str(source)), answer
 
     async def _enriched(self) -> AsyncIterator[tuple[Order, EnrichedEvent]]:

@@ -11,7 +11,8 @@ from needrate.registry.documents import CountKeys
 from needrate.registry.store import Registry
 from needrate.rollout.counts import Counts
 from needrate.rollout.statistics import Interval
-from needrate.store.customers import digest_of, forgetting
+from needrate.store.customers import digest_of
+from needrate.store.tombstones import tombstone_of
 
 # Compare-and-set: it writes only if no record is missing and each is as it was read. So the sums
 # hold every customer exactly once, through crashes, replays and a second monitor.
@@ -136,7 +137,7 @@ class CountStore:
             counts,
             dict(zip(customers, records, strict=True)),
             {
-                one: forgetting(mark).time
+                one: tombstone_of(mark).time
                 for one, mark in zip(customers, marks, strict=True)
                 if mark
             },

@@ -46,7 +46,7 @@ class _PredictionEvent(Struct, gc=False):
     arm: str
     rollout: str | None
     predictions: list[_Prediction]
-    degraded: bool = False
+    degraded: bool | None = None
 
 
 _Event = _PredictionEvent | Feedback | Purchase

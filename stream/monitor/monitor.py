@@ -11,15 +11,17 @@ from aiokafka import TopicPartition
 
 from needrate.models import NeedrateError
 from needrate.registry.connection import RedisRefused, RedisUnavailable
+from needrate.registry.eviction import EvictionWatch
 from needrate.registry.presence import Process, keep_announcing, running
 from needrate.registry.store import Registry
 from needrate.registry.troubles import Trouble
 from needrate.stream.kafka.availability import KafkaWatch
 from needrate.stream.kafka.groups import committed_offsets, fits, prepare_group
+from needrate.stream.kafka.ownership import Ownership
 from needrate.stream.kafka.private.faust_app import FetchApp
 from needrate.stream.kafka.records import Handled, Records, milliseconds, offset_field
 from needrate.stream.kafka.settings import Kafka
-from needrate.stream.kafka.topics import describe, prepare_topics
+from needrate.stream.kafka.topics import describe, prepare_topics, warn_of_short_retention
 from needrate.stream.service import first_to_end, run_until_signalled
 from needrate.stream.vitals import Vitals
 from needrate.stream.web import Http, listening
@@ -49,6 +51,7 @@ class Monitor:
         self._registry, self._kafka, self._group, self._http = registry, kafka, group, http
         registry.actor = f"the monitor of {registry.actor}"
         self._topics = topics = settings.topics
+        self._window = settings.window
         self._sources = [topics.output_topic, topics.shadow, topics.feedback_topic]
         self._vitals = vitals = Vitals("monitor", registry.name)
         self._tracker = Tracker(registry, settings, vitals)
@@ -67,6 +70,11 @@ class Monitor:
             registry, kafka, settings, storing, vitals
         )
         self._progress = GroupProgress(kafka, group, self._sources)
+        self._eviction = EvictionWatch(registry, bool(settings.remembering), vitals.troubles)
+        feeds = self._rememberer.topics if self._rememberer else [topics.feedback_topic]
+        written = {topics.output_topic: "--output-topic"}
+        self._ownership = Ownership(kafka, registry, written, feeds, vitals.troubles)
+        self._take_over = settings.take_over
         self._times: dict[TopicPartition, int] = {}
         self._ratings = vitals.gauge("ratings", "What became of all ratings read.", "outcome")
         self._is_live = self._has_started = self._redis_answers = False
@@ -80,12 +88,14 @@ class Monitor:
         vitals = self._vitals
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._finish)
+            await self._eviction.refuse()
             if self._http:
                 vitals.add_routes(routes := web.Application(), self._unready, lambda: None)
                 address = await stack.enter_async_context(listening(routes, self._http))
                 log.info("Listening on %s", address)
             announcing = keep_announcing(self._registry, self._describe, vitals.troubles)
-            await first_to_end(self._consume(), self._keep_checking(), announcing)
+            watching = self._eviction.keep_watching(), self._ownership.keep_claiming()
+            await first_to_end(self._consume(), self._keep_checking(), announcing, *watching)
 
     async def _finish(self) -> None:
         if self._vitals.app:
@@ -113,7 +123,11 @@ class Monitor:
     async def _prepare(self) -> None:
         models = [self._topics.output_topic, self._topics.input_topic]
         topics = {*self._sources, *(self._rememberer.topics if self._rememberer else ())}
-        await prepare_topics(self._kafka, models, "--output-topic", sorted(topics), "Read")
+        await prepare_topics(
+            self._kafka, models, "--output-topic", sorted(topics), "Read", window=self._window
+        )
+        await warn_of_short_retention(self._kafka, self._sources, self._window)
+        await self._ownership.claim(self._take_over)
         await prepare_group(self._kafka, self._group, self._sources, "earliest")
         found = await describe(self._kafka, self._sources)
         self._tracker.counted = {

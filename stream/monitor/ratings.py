@@ -111,9 +111,6 @@ class FeedbackReader:
         self._own, self._check = FieldMapping(has_purchases=True), check
         self._decoder, self.scale = FeedbackDecoder(ratings), ScaleWatch(ratings.labels)
 
-    def read(self, record: Any) -> Reading:
-        return self.read_all({0: [record]})[0][0][1]
-
     def read_all(
         self, records: Mapping[Source, Iterable[Any]]
     ) -> dict[Source, list[tuple[int, Reading]]]:

@@ -23,3 +23,4 @@ class MonitorSettings:
     window: timedelta
     mapping: FieldMapping = field(default_factory=FieldMapping)
     remembering: Remembering | None = None
+    take_over: bool = False

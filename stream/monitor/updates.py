@@ -1,6 +1,7 @@
 """From records of the feedback, customer and product topics to facts for the store."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,19 +15,26 @@ from needrate.scoring.decoding.paths import WHOLE_EVENT, at
 from needrate.scoring.events import Rejection
 from needrate.scoring.ids import customer_text
 from needrate.store.attributes import LONGEST_ID, AttributeReader, BadAttribute, is_storable
-from needrate.store.records import Fact
+from needrate.store.facts import Fact, Tombstone
+from needrate.store.records import Change
+from needrate.store.spellings import Spellings
+from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.records import Gap, Unreadable, milliseconds
 from needrate.stream.mapping_log import MappingLog
 
-from .ratings import NOT_A_RATING, Feedback, FeedbackReader, Purchase, customer_of
+from .debezium import changed_columns, is_deletion, path_of_row, with_numbers
+from .ratings import NOT_A_RATING, Feedback, FeedbackReader, Purchase, Reading, customer_of
 from .settings import MonitorSettings
+
+_CLOCK_MS = 1000
 
 
 @dataclass
 class Changes:
     """What one partition's records say."""
 
-    facts: dict[str, list[Fact]] = field(default_factory=lambda: defaultdict(list))
+    source: int
+    facts: dict[str, list[Change]] = field(default_factory=lambda: defaultdict(list))
     counts: Counter[str] = field(default_factory=Counter)
     problem: tuple[int, str] | None = None
     """The offset of the first record that can't be used, and why."""
@@ -34,6 +42,12 @@ class Changes:
     def reject(self, offset: int, why: str) -> None:
         self.counts["rejected"] += 1
         self.problem = self.problem or (offset, why)
+
+    def time_of(self, record: Any) -> int:
+        """0 if it has none. No time lies in the future, or its record would outlast later ones."""
+        time, now = milliseconds(record.timestamp), now_ms()
+        self.counts["future"] += time > now + _CLOCK_MS
+        return min(time, now)
 
     def readable(self, records: list[Any]) -> list[Any]:
         for record in records:
@@ -47,15 +61,26 @@ class Changes:
 
 
 class FeedbackChanges:
-    def __init__(self, document: Document, settings: MonitorSettings) -> None:
+    def __init__(self, document: Document, settings: MonitorSettings, products: Spellings) -> None:
+        self._products = products
         # The monitor's counting reads the same records, and reports what the mapping misses.
         check = MappingCheck(settings.mapping, ())
         self._reader = FeedbackReader(document.ratings, settings.mapping, settings.topics, check)
+        self._readings: dict[int, list[tuple[int, Reading]]] = {}
 
-    def read(self, records: list[Any]) -> Changes:
-        changes = Changes()
-        for record in changes.readable(records):
-            offset, event = record.offset, self._reader.read(record)
+    def look(self, by_source: Mapping[int, list[Any]]) -> None:
+        """At a whole fetch, before `read`: one partition may hold too few to show their scale."""
+        self._readings = self._reader.read_all(
+            {
+                source: [record for record in records if not isinstance(record, Unreadable | Gap)]
+                for source, records in by_source.items()
+            }
+        )
+
+    def read(self, records: list[Any], source: int) -> Changes:
+        changes = Changes(source)
+        by_offset = {record.offset: record for record in changes.readable(records)}
+        for offset, event in self._readings[source]:
             if isinstance(event, Rejection):
                 if event is not SKIPPED and event is not NOT_A_RATING:
                     changes.reject(offset, event.message)
@@ -66,54 +91,75 @@ class FeedbackChanges:
             else:
                 label = event.label if isinstance(event, Feedback) else None
                 kind: Any = "purchase" if label is None else "rating"
-                fact = Fact(event.time, offset, kind, event.product, label)
+                time = changes.time_of(by_offset[offset])
+                fact = Fact(time, offset, kind, event.product, label, source)
+                changes.counts["new_products"] += self._products.find(event.product) is None
                 changes.facts[event.customer].append(fact)
                 changes.counts[f"{kind}s"] += 1
         return changes
 
 
 class UpdateChanges:
-    """Of customers or of products."""
+    """Of customers, or else of these products."""
 
-    def __init__(self, document: Document, mapping: FieldMapping, of_products: bool) -> None:
-        self._mapping, self._attributes = mapping, AttributeReader(document, of_products)
-        self._owner = owner = "product" if of_products else "customer"
-        self._id_name = "product" if of_products else "customer_id"
-        self._trained = Catalogue.of(document).lookup if of_products else None
+    def __init__(
+        self, document: Document, mapping: FieldMapping, products: Spellings | None = None
+    ) -> None:
+        self._mapping, self._products = mapping, products
+        self._attributes = AttributeReader(document, of_products=bool(products))
+        self._owner = owner = "product" if products else "customer"
+        self._id_name = "product" if products else "customer_id"
+        self._trained = Catalogue.of(document).lookup
         self._hint = f"see --{owner}-field"
         self._check = MappingLog(mapping, {"customer_id", "profile"}, self._in_own_words)
 
-    def read(self, records: list[Any]) -> Changes:
-        changes = Changes()
+    def read(self, records: list[Any], source: int) -> Changes:
+        changes = Changes(source)
         records = changes.readable(records)
         self._check.see(record.value for record in records if record.value)
         for record in records:
             try:
-                name, facts = self._read(record)
+                name, attributes = self._read(record)
             except BadAttribute as error:
                 changes.reject(record.offset, self._in_own_words(str(error)))
                 continue
-            changes.facts[name] += facts
-            changes.counts["new_products"] += (
-                self._trained is not None and name not in self._trained
-            )
-            changes.counts[f"{self._owner}_{'updates' if record.value else 'tombstones'}"] += 1
+            time, offset = changes.time_of(record), record.offset
+            if self._products:
+                given, name = name, self._products.find_or_add(name)
+                changes.counts["respelled"] += name != given
+                changes.counts["new_products"] += name not in self._trained
+                time = time or now_ms()  # As the oldest, a sell-out would lose to any table.
+            if attributes is None:
+                changes.facts[name].append(Tombstone(time, offset, source))
+                changes.counts[f"{self._owner}_tombstones"] += 1
+            else:
+                changes.facts[name] += (
+                    Fact(time, offset, "attribute", *named, source) for named in attributes.items()
+                )
+                changes.counts[f"{self._owner}_updates"] += 1
         changes.counts["too_long"], self._attributes.too_long = self._attributes.too_long, 0
         return changes
 
-    def _read(self, record: Any) -> tuple[str, list[Fact]]:
-        when = milliseconds(record.timestamp), record.offset
+    def _read(self, record: Any) -> tuple[str, dict[str, object] | None]:
+        """An id, and its attributes. None deletes it."""
         if record.value is None:
-            return self._id(record, {}), [Fact(*when, "forgotten")]
+            return self._id(record, {}), None
         message = checked(
             record.value, self._mapping.message, 'an update looks like {"price": 9.5}'
         )
         if isinstance(message, Rejection):
             raise BadAttribute(message.message)
-        name, attributes = self._id(record, message), self._attributes.read(self._given(message))
-        if not attributes:
-            raise BadAttribute(f"it names no attribute; {self._hint}")
-        return name, [Fact(*when, "attribute", *attribute) for attribute in attributes.items()]
+        name, given = self._id(record, message), self._given(message)
+        if is_deletion(message) or is_deletion(given):
+            return name, None
+        if path := path_of_row(given):
+            raise BadAttribute(f"its attributes are in an envelope; add --field profile={path}")
+        if not (attributes := self._attributes.read(with_numbers(given))):
+            raise BadAttribute(
+                f"it names no attribute; {self._hint}. In Protobuf, a false or a 0 is sent only if"
+                " its field is `optional`"
+            )
+        return name, changed_columns(attributes)
 
     def _id(self, record: Any, message: dict[str, Any]) -> str:
         mapping, key = self._mapping, record.key

@@ -55,6 +55,8 @@ class SchemaRegistry(Secured, frozen=True):
     url: Annotated[str, AfterValidator(web_address)]
     reads_keys: bool = True
     """False where keys are Java's numbers, which start with a zero byte as a schema's id does."""
+    whole_rows: bool = False
+    """Whether each Protobuf update sets all of its fields, so that a missing one is zero."""
     own_paths: OwnPaths = Field(default_factory=dict)
 
     async def fetch(

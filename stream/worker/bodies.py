@@ -7,7 +7,7 @@ from aiohttp import web
 
 from needrate.scoring.decoding.nonfinite import with_nulls
 from needrate.scoring.events import Rejection
-from needrate.stream.access import Refused as Refused
+from needrate.stream.access import Refused
 from needrate.stream.connections import read_body
 
 MOST_EVENTS = 1000

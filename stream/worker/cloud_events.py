@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from aiokafka.record.util import decode_varint
+
 from needrate.scoring.batch import Message
 from needrate.scoring.events import MAX_PREDICTION_BYTES, Rejection
 from needrate.stream.kafka.producer import now_ms
@@ -13,6 +15,7 @@ from needrate.stream.kafka.record_format import (
     varint,
 )
 from needrate.stream.kafka.records import SCHEMA_HEADERS
+from needrate.stream.kafka.visit_times import VISIT_TIME_HEADER
 
 JSON_TYPE = b"application/json"
 TRACE_HEADERS = ("traceparent", "tracestate")
@@ -28,7 +31,9 @@ def prediction_records(messages: Iterable[Message], name: str) -> list[ProducerR
         ("ce_type", b"needrate.prediction"),
         ("content-type", JSON_TYPE),
     ]
-    before_id = encode_headers([*shared, ("ce_id", b"")]).removesuffix(sized(b""))
+    between = sized(VISIT_TIME_HEADER.encode())
+    empty = encode_headers([*shared, ("ce_id", b""), (VISIT_TIME_HEADER, b"")])
+    before_id = empty.removesuffix(sized(b"") + between + sized(b""))
     scored_ms = now_ms()
     records = []
     for message in messages:
@@ -41,10 +46,15 @@ def prediction_records(messages: Iterable[Message], name: str) -> list[ProducerR
         event_id = (message.record_id or message.origin).encode()
         if message.arm == "shadow":
             event_id += b":shadow"
+        time = b"%d" % (message.timestamp or scored_ms)
         if message.headers and (traces := _traces(message.headers)):
-            headers = encode_headers([*shared, ("ce_id", event_id), *traces])
+            headers = encode_headers(
+                [*shared, ("ce_id", event_id), (VISIT_TIME_HEADER, time), *traces]
+            )
         else:
-            headers = before_id + varint(len(event_id)) + event_id
+            headers = b"".join(
+                (before_id, varint(len(event_id)), event_id, between, varint(len(time)), time)
+            )
         records.append(ProducerRecord(message.key, message.output, headers, scored_ms))
     return records
 
@@ -52,6 +62,12 @@ def prediction_records(messages: Iterable[Message], name: str) -> list[ProducerR
 def shadow_records(messages: Iterable[Message], name: str) -> list[ProducerRecord]:
     twins = [one.shadow for one in messages if one.shadow and one.rejection is None]
     return prediction_records(twins, name)
+
+
+def id_of(prediction: ProducerRecord) -> str:
+    rest = prediction.headers.partition(sized(b"ce_id"))[2]
+    size, start = decode_varint(bytearray(rest))
+    return rest[start : start + size].decode()
 
 
 def _traces(headers: Headers) -> Headers:

@@ -6,20 +6,25 @@ from needrate.scoring.batch import Message
 from needrate.scoring.events import MAX_PREDICTION_BYTES
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.record_format import ProducerRecord, encode_headers
+from needrate.stream.kafka.visit_times import VISIT_TIME_HEADER
 
 from .metrics import Metrics
-
-_NO_HEADERS = encode_headers([])
 
 
 def enriched_records(messages: Iterable[Message], metrics: Metrics) -> list[ProducerRecord]:
     scored_ms = now_ms()
     answered = [one for one in messages if one.enriched and one.rejection is None]
     records = [
-        ProducerRecord(message.key, message.enriched, _NO_HEADERS, scored_ms)
+        ProducerRecord(
+            message.key, message.enriched, _headers(message.timestamp or scored_ms), scored_ms
+        )
         for message in answered
         if len(message.enriched) <= MAX_PREDICTION_BYTES
     ]
     if len(records) < len(answered):
         metrics.dropped.inc(len(answered) - len(records))
     return records
+
+
+def _headers(visit_time: int) -> bytes:
+    return encode_headers([(VISIT_TIME_HEADER, b"%d" % visit_time)])

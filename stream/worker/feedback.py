@@ -18,10 +18,11 @@ from needrate.scoring.deployed import Deployed
 from needrate.scoring.events import Rejection
 from needrate.scoring.ids import customer_text
 from needrate.store.attributes import LONGEST_ID
+from needrate.stream.access import Refused
 from needrate.stream.kafka.connection import explain, opened
 from needrate.stream.kafka.topics import prepare_topics
 
-from .bodies import Refused, events_of, no_model, refused
+from .bodies import events_of, no_model, refused
 from .metrics import Metrics
 from .settings import WorkerSettings
 

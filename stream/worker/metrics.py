@@ -26,7 +26,7 @@ _BATCH_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 _HTTP_BUCKETS = (*_BATCH_BUCKETS[:-2], 0.5, 1, 2.5, 5, 10)
 _REJECTIONS = (
     "NotJson InvalidEvent EventTooLarge EventTooDeep PredictionTooLarge PredictionRefused"
-    " UnreadableRecord ScoringFailed"
+    " UnreadableRecord ScoringFailed DamagedCustomer"
 )
 
 

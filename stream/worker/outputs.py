@@ -87,7 +87,15 @@ class RecordScorer:
         """A slice at a time. Raises StoreUnread if the rest must wait."""
         sources = {f"{source.topic}:{source.partition}": source for source in records}
         messages = [
-            Message(record.value, place, record.offset, record.key, record.headers, record_id)
+            Message(
+                record.value,
+                place,
+                record.offset,
+                record.key,
+                record.headers,
+                record_id,
+                record.timestamp,
+            )
             if record.value is not None
             else self._without_value(record, place, record_id)
             for place, source in sources.items()
@@ -178,6 +186,7 @@ class RecordScorer:
             return [dead_letters(source, topics.dead_letters, [letter])]
 
         shadows = shadow_records(messages, deployed.name) if deployed.rollout else []
+        metrics.note_trials(messages, deployed)
         enriched = enriched_records(messages, metrics) if self._writes_enriched else []
         writes = [
             TopicRecords(source, topics.output_topic, predictions, as_dead_letter),

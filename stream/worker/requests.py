@@ -13,9 +13,10 @@ from needrate.scoring.decoding.mapping_check import MappingCheck
 from needrate.scoring.deployed import Deployed
 from needrate.scoring.memory import Recall
 from needrate.scoring.pipeline import Pipeline
+from needrate.stream.access import Refused
 from needrate.stream.kafka.record_format import Headers, ProducerRecord, encode_headers
 
-from .bodies import Refused, events_of, no_model, refused
+from .bodies import events_of, no_model, refused
 from .cloud_events import TRACE_HEADERS, prediction_records, shadow_records
 from .enriched import enriched_records
 from .metrics import Metrics
@@ -107,9 +108,12 @@ class Requests:
             Message(one, self._place, next(self._numbers), None, traces) for one in contents
         ]
         predictions: list[ProducerRecord] = []
+        shadows: list[ProducerRecord] = []
         for start in range(0, len(messages), _EVENTS_A_TURN):
             await self._score(some := messages[start : start + _EVENTS_A_TURN])
             predictions += prediction_records(some, deployed.name)
+            shadows += shadow_records(some, deployed.name)
+            self._metrics.note_trials(some, deployed)
             for number, message in enumerate(some, start):
                 if message.rejection:
                     raise refused(message.rejection, number, is_list)
@@ -126,7 +130,7 @@ class Requests:
             {
                 topics.http_profiles: profiles,
                 topics.output_topic: predictions,
-                topics.shadow: shadow_records(messages, deployed.name),
+                topics.shadow: shadows,
                 topics.enriched: enriched_records(whole, self._metrics),
             }
         )

@@ -28,6 +28,7 @@ class WorkerSettings(BaseModel, frozen=True):
     redis_wait: float = DEFAULT_WAIT_SECONDS
     explore: float = 0
     exactly_once: bool = False
+    take_over: bool = False
     output_format: OutputFormat = "json"
 
     @property

@@ -12,6 +12,7 @@ from aiokafka import TopicPartition
 from prometheus_client import Counter
 
 from needrate.registry.cache import Cache
+from needrate.registry.eviction import EvictionWatch
 from needrate.registry.presence import Process, keep_announcing
 from needrate.registry.store import Registry
 from needrate.registry.watching import Watcher
@@ -22,6 +23,7 @@ from needrate.stream.access import NEEDS_TOKEN, Refused
 from needrate.stream.kafka.availability import KafkaWatch
 from needrate.stream.kafka.destinations import Destinations
 from needrate.stream.kafka.groups import prepare_group
+from needrate.stream.kafka.ownership import Ownership
 from needrate.stream.kafka.private.faust_app import FetchApp
 from needrate.stream.kafka.producer import Producer, TopicRecords
 from needrate.stream.kafka.records import Handled, Records
@@ -55,8 +57,8 @@ class Worker:
         troubles, catalogue, recall = vitals.troubles, None, None
         self._gate: StoreGate | None = None
         if settings.remember:
-            store = CustomerStore(registry)
-            catalogue = TimedCatalogue(registry, cache.catalogue_path)
+            catalogue = TimedCatalogue(registry, cache.catalogue_path, troubles)
+            store = CustomerStore(registry, witness=catalogue.witness)
             recall = Recaller(store, settings.redis_wait, troubles)
             self._gate = StoreGate(store, catalogue, troubles)
         on_refusal = self._metrics.reload_failures.inc
@@ -84,6 +86,12 @@ class Worker:
         self._feedback = FeedbackRequests(settings, self._metrics, lambda: self._watcher.deployed)
         self._scheduler = Scheduler()
         self._is_stopping = False
+        self._eviction = EvictionWatch(registry, settings.remember, troubles)
+        topics = settings.topics
+        written = {topics.output_topic: "--output-topic"}
+        written |= {topics.enriched: "--input-topic"} if settings.writes_enriched else {}
+        feeds = [topics.input_topic, *([topics.feedback_topic] if http and http.token else [])]
+        self._ownership = Ownership(kafka, registry, written, feeds, troubles)
         vitals.up.labels("kafka").set_function(lambda: self._kafka.answers)
         vitals.up.labels("redis").set_function(lambda: self._watcher.redis_answers)
 
@@ -93,6 +101,8 @@ class Worker:
     async def _serve(self) -> None:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._finish)
+            if self._settings.remember:
+                await self._eviction.refuse()
             # It outlives the routes, so that requests that are under way get their answers.
             scoring = asyncio.create_task(self._requests.keep_scoring())
             stack.callback(scoring.cancel)
@@ -102,8 +112,9 @@ class Worker:
                 if self._settings.remember and not self._http.token:
                     log.warning("/predict and /feedback are refused: %s", NEEDS_TOKEN)
             announcing = keep_announcing(self._registry, self._describe, self._vitals.troubles)
+            watching = self._eviction.keep_watching(), self._ownership.keep_claiming()
             await first_to_end(
-                self._watcher.run(), self._consume(), announcing, asyncio.shield(scoring)
+                self._watcher.run(), self._consume(), announcing, asyncio.shield(scoring), *watching
             )
 
     async def _consume(self) -> None:
@@ -145,6 +156,7 @@ class Worker:
     async def _prepare(self) -> None:
         settings, inputs = self._settings, [self._settings.topics.input_topic]
         await prepare_topics(settings.kafka, inputs, "--input-topic", self._outputs())
+        await self._ownership.claim(settings.take_over)
         await prepare_group(settings.kafka, settings.group, inputs, settings.start)
 
     async def _finish(self) -> None:

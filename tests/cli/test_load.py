@@ -1,5 +1,4 @@
 import json
-import os
 from pathlib import Path
 
 import pytest
@@ -8,11 +7,12 @@ from click.testing import CliRunner
 from needrate.cli import needrate
 from needrate.models import NeedrateError
 from needrate.store.customers import CustomerStore
+from needrate.store.facts import Fact
 from needrate.store.products import ProductStore
-from needrate.store.records import Fact
 from needrate.stream.kafka.producer import now_ms
+from needrate.trainer.tables.writing import write_table
 from support import books
-from support.store import history, stored
+from support.store import history, on_sale, stored
 
 RATINGS = """Customer;Book;Stars;Time
 007;b1;2;2025-03-01
@@ -31,6 +31,7 @@ def run(registry, servers, tmp_path, monkeypatch):
     registry.publish(books.model())
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("NEEDRATE_REDIS", servers.redis)
+    monkeypatch.setenv("NEEDRATE_KAFKA", servers.kafka)
     for name, text in {"r.csv": RATINGS, "c.csv": CUSTOMERS, "p.csv": PRODUCTS}.items():
         (tmp_path / name).write_text(text)
 
@@ -42,8 +43,8 @@ def run(registry, servers, tmp_path, monkeypatch):
 
 
 def test_three_tables_are_loaded_once_and_all_that_is_odd_is_counted(run, registry):
-    tables = "r.csv", "--customer-table=c.csv", "--product-table=p.csv"
-    said = run("load", "--customer-table=c.csv", "--product-table=p.csv")
+    tables = "r.csv", "--customer-table=c.csv", "--product-table=p.csv", "--partial"
+    said = run("load", *tables[1:])
     assert 'the model was not trained on, such as "b900": 1' in said
     said = run("load", *tables)
     for line in (
@@ -58,26 +59,100 @@ def test_three_tables_are_loaded_once_and_all_that_is_odd_is_counted(run, regist
 
     customers = CustomerStore(registry).recall(["007", "7", "8"])
     assert customers["007"].attributes == {"age": "34", "member": "yes", "customer.book": "b9"}
-    assert history(customers["007"]) == {"b1": "2", "B1": "5"}
+    assert history(customers["007"]) == {"b1": "5"}
     assert (history(customers["7"]), history(customers["8"])) == ({"b2": None}, {"b4": "1"})
-    assert "2025-03-01 00:00:00  b1  2" in run("customer show", "007")
+    assert "2025-03-02 00:00:00  b1  5" in run("customer show", "007")
 
 
-def test_an_export_wins_over_older_updates_and_loses_to_newer_ones(run, registry):
-    store, hour = ProductStore(registry), 3_600_000
+def stream(registry, product, age_ms=3_600_000, **values):
+    facts = [Fact(now_ms() - age_ms, 3, "attribute", *named) for named in values.items()]
+    ProductStore(registry).add({product: facts})
 
+
+def products(*lacking, **columns):
+    rows = [row | columns for row in books.TABLES["products"].to_dicts()]
+    rows = [row for row in rows if row["book"] not in lacking]
+    write_table(Path("all.csv"), list(rows[0]), rows)
+    return "--product-table=all.csv"
+
+
+def test_only_a_table_that_is_dated_later_overrides_an_update(run, registry):
+    stream(registry, "b1", available=False)
+    said = run("load", products(available="yes"))
+    assert "b1" not in on_sale(registry)
+    assert "streamed values that were left alone, as only --as-of can replace them: 1" in said
+    assert "left alone: 1" in run("load", products(available="yes"), "--as-of=2h")
+    assert "b1" not in on_sale(registry)
+    run("load", products(available="yes"), "--as-of=30m")
+    assert "b1" in on_sale(registry)
+
+
+def test_a_later_table_replaces_an_earlier_one(run, registry):
     def price():
-        return store.records(["b1"])["b1"].attributes["price"]
+        return ProductStore(registry).records(["b1"])["b1"].attributes["price"]
 
-    store.add({"b1": [Fact(now_ms() - hour, 0, "attribute", "price", 20)]})
-    run("load", "--product-table=p.csv", "--as-of=2h")
-    assert price() == 20
-    os.utime("p.csv", (0, now_ms() / 1000 - 4000))
-    run("load", "--product-table=p.csv")
-    assert price() == 20
-    os.utime("p.csv")
-    run("load", "--product-table=p.csv")
-    assert price() == "9.5"
+    for value, *as_of in ("9",), ("7",), ("8", "--as-of=2d"), ("5", "--as-of=1d"):
+        run("load", products(price=value), *as_of)
+        assert price() == value
+    run("load", products(price="6"), "--as-of=3d")
+    assert price() == "5"
+
+
+@pytest.mark.parametrize(
+    "dates", [[[], []], [["--as-of=5d"], ["--as-of=1d"]], [[], ["--as-of=1d"]]]
+)
+def test_a_later_exports_edits_win_though_the_reviews_keep_their_dates(run, registry, dates):
+    for stars, as_of in zip(((5, 1), (1, 5)), dates, strict=True):
+        rows = "".join(f"e,b{at},{given},2025-03-01\n" for at, given in enumerate(stars))
+        Path("r.csv").write_text("customer,book,stars,time\n" + rows)
+        run("load", "r.csv", *as_of)
+    assert history(CustomerStore(registry).record("e")) == {"b0": "1", "b1": "5"}
+
+
+def test_a_product_that_the_table_lacks_goes_off_sale_until_a_table_has_it(run, registry):
+    everything = {row["book"] for row in books.TABLES["products"].to_dicts()} | {"b900"}
+    stream(registry, "b2", price=3), stream(registry, "b3", stock=4)
+    stream(registry, "b900", title="New")
+    said = run("load", products("b1", "b2", "b3"))
+    assert on_sale(registry) == everything - {"b1", "b2"}
+    assert 'it lacks go off sale, such as "b1": 2' in said and "may be newer, such as" in said
+    run("load", products("b1", "b3"), "--as-of=1s")
+    assert on_sale(registry) == everything - {"b1", "b3", "b900"}
+    run("load", products("b4"), "--partial")
+    assert on_sale(registry) == everything - {"b900"}
+
+
+def test_a_table_that_would_take_most_products_off_sale_is_refused_unless_forced(run, registry):
+    for table in "--product-table=p.csv", products(stock="0"):
+        with pytest.raises(NeedrateError, match=r"would take 2.. of 240 products off sale"):
+            run("load", table)
+    assert stored(registry) == ({}, {}, {})
+    run("load", "--product-table=p.csv", "--force")
+    assert on_sale(registry) == {"b900"}
+
+
+def test_a_tables_other_spelling_is_the_same_product(run, registry):
+    Path("p.csv").write_text("book,available\nB13,no\n")
+    run("load", "--product-table=p.csv", "--partial")
+    assert {"b13", "B13"}.isdisjoint(on_sale(registry))
+    Path("p.csv").write_text("book,available\nb14,no\nB14,yes\n")
+    run("load", "--product-table=p.csv", "--partial")
+    assert {"b14", "B14"} & on_sale(registry) == {"B14"}
+
+
+def test_a_sell_out_that_is_stored_in_another_spelling_counts(run, registry):
+    run("load", products())
+    stream(registry, "B13", age_ms=0, available=False)
+    assert {"b13", "B13"}.isdisjoint(on_sale(registry))
+
+
+@pytest.mark.parametrize("given", [range(1, 11), [2, 4, 6, 8, 10], [1, 1.5, 2, 4.5, 5]])
+def test_ratings_on_another_scale_are_refused(run, registry, given):
+    rows = "".join(f"c{at},b1,{stars}\n" for at, stars in enumerate(given))
+    Path("r.csv").write_text("customer,book,stars\n" + rows)
+    with pytest.raises(NeedrateError, match=r"r\.csv.*on another scale than the model's 1, 2"):
+        run("load", "r.csv")
+    assert stored(registry) == ({}, {}, {})
 
 
 def test_loading_again_does_not_bring_back_a_forgotten_customer(run):
@@ -101,5 +176,5 @@ def test_loading_again_does_not_bring_back_a_forgotten_customer(run):
 def test_a_bad_table_is_named_and_nothing_is_written(run, registry, tmp_path, name, text, message):
     (tmp_path / name).write_text(text)
     with pytest.raises(NeedrateError, match=f"{name}.*{message}"):
-        run("load", "r.csv", "--customer-table=c.csv", "--product-table=p.csv")
+        run("load", "r.csv", "--customer-table=c.csv", "--product-table=p.csv", "--partial")
     assert stored(registry) == ({}, {}, {})

@@ -13,7 +13,7 @@ from needrate.rollout.counts import Counts
 from needrate.rollout.statistics import Interval
 from needrate.sandbox.servers import RedisServer
 from needrate.store.customers import CustomerStore
-from needrate.store.records import Fact
+from needrate.store.facts import Fact
 from needrate.stream.monitor.count_store import CountStore
 from support import books, paper, shop
 from support.browsing import assert_fits, text

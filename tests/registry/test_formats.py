@@ -12,9 +12,9 @@ from needrate.rollout.counts import Counts
 from needrate.rollout.customers import Customer
 from needrate.scoring.deployed import Deployed
 from needrate.store.customers import CustomerStore
+from needrate.store.facts import Fact
 from needrate.store.following import CatalogueFollower
 from needrate.store.products import ProductStore
-from needrate.store.records import Fact
 from needrate.stream.monitor.count_store import CountStore
 from needrate.stream.monitor.status import status
 from support import shop

@@ -60,6 +60,8 @@ def test_work_goes_on_through_a_failover(servers, tmp_path, setup, how):
             lambda: "Age" not in post(worker, "/predict", {"customer_id": "c-59"})[1]["unknown"]
         )
         assert_recovers(worker), assert_recovers(monitor)
+        if setup is as_cluster:
+            says(monitor, "customers' topics are read again")
         with pytest.raises(NeedrateError, match="copy"):
             Registry(replicated.url, "cpy").find(None)
 

@@ -167,5 +167,5 @@ def test_a_candidate_that_lacks_the_column_gives_no_answer(share):
     list(Pipeline().run(messages, deployed))
     tried = [one.shadow or one for one in messages if one.shadow or one.arm == "candidate"]
     assert tried and not any(message.output for message in tried)
-    assert all("`$.where.stocked`" in message.rejection.message for message in tried)
+    assert all("version 2, `$.where.stocked`" in message.rejection.message for message in tried)
     assert all(message.output for message in messages if message.arm == "control")

@@ -2,8 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 from needrate.store.customers import CustomerStore
+from needrate.store.facts import Fact
 from needrate.store.products import ProductStore
-from needrate.store.records import Fact
 from support.pipeline import wait_for
 from support.store import history, holds
 
@@ -41,7 +41,7 @@ def test_a_forgotten_customer_stays_so_after_their_record_has_expired(registry):
     assert not holds(registry.client, "someone-7") and not holds(registry.client, "from the future")
     wait_for(lambda: store.expires_in("someone-7") is None)
     counts = CustomerStore(registry).add({"someone-7": rating(10) + rating(9500, "later")})
-    assert (history(store.record("someone-7")), counts["forgotten"]) == ({"later": "5"}, 1)
+    assert (history(store.record("someone-7")), counts["voided"]) == ({"later": "5"}, 1)
 
 
 def test_a_damaged_record_costs_only_its_customer_and_the_next_update_mends_it(registry, caplog):

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from needrate.store.customers import CustomerStore
-from needrate.store.records import Fact
+from needrate.store.facts import Fact
 from support import books
 from support import pipeline as support
 from support.pipeline import TOKEN, Pipeline, address, fetch, says, wait_for

@@ -8,9 +8,9 @@ from dataclasses import replace
 from needrate.registry.rollouts import Rollouts
 from needrate.sandbox.servers import RedisServer
 from needrate.store.customers import CustomerStore, digest_of
+from needrate.store.facts import Fact
 from needrate.store.products import ProductStore
 from needrate.store.progress import Progress
-from needrate.store.records import Fact
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.monitor.holdings import holdings
 from needrate.trainer.tables.reading import read_table
@@ -64,8 +64,8 @@ def test_an_id_is_enough_and_lists_follow_ratings_purchases_and_the_catalogue(pi
     sold_out, deleted, cheap, *_ = listed(worker)
     update(pipeline, pipeline.products, sold_out, {"available": False})
     update(pipeline, pipeline.products, deleted, None)
-    update(pipeline, pipeline.products, cheap, {"price": 1})
-    update(pipeline, pipeline.products, cheap, {"price": 50}, timestamp_ms=now_ms() - 60_000)
+    update(pipeline, pipeline.products, cheap, {"price": 50})
+    update(pipeline, pipeline.products, cheap, {"price": 1}, timestamp_ms=now_ms() - 60_000)
     update(pipeline, pipeline.products, "b900", {"title": "New", "price": 2, "genres": ["Crime"]})
     counted(pipeline.registry, product_updates=4, product_tombstones=1)
     for one in workers:
@@ -126,7 +126,7 @@ def test_nothing_holds_a_forgotten_id_and_a_replay_does_not_bring_it_back(pipeli
 
     pipeline.run("customer", "forget", pipeline.name, people[0])
     update(pipeline, pipeline.customers, people[1], None)
-    counted(registry, customer_tombstones=1)
+    counted(registry, customer_tombstones=2)
     assert not any(holds(registry.client, person) for person in people)
 
     done = pipeline.run("collect", pipeline.name, "-o", table := pipeline.folder / "new.csv")
@@ -135,7 +135,7 @@ def test_nothing_holds_a_forgotten_id_and_a_replay_does_not_bring_it_back(pipeli
     first.stop()
     registry.client.delete(registry.keys.progress)
     second = monitor(pipeline, "--group", again := f"{pipeline.name}.again")
-    counted(registry, customer_tombstones=1, customer_updates=3, ratings=3)
+    counted(registry, customer_tombstones=2, customer_updates=3, ratings=3)
     wait_for(lambda: pipeline.committed(again) == 6)
     assert not any(holds(registry.client, person) for person in people)
     assert holdings(registry, "stays").monitor and "lost" not in first.output() + second.output()

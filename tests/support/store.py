@@ -2,8 +2,11 @@
 
 import json
 
+from needrate.scoring.deployed import Deployed
+from needrate.store.following import with_stored_products
 from needrate.store.progress import Progress
 from needrate.trainer.tables.reading import read_table
+from support import books
 from support.pipeline import fetch, wait_for
 
 _READERS = {b"string": "GET", b"hash": "HGETALL", b"set": "SMEMBERS"}
@@ -33,6 +36,13 @@ def stored(registry):
         registry.client.hgetall(registry.keys.products),
         registry.client.hgetall(registry.keys.forgotten),
     )
+
+
+def on_sale(registry):
+    """Of the bookshop, as a worker would see it."""
+    model = with_stored_products(registry, Deployed("shop", 1, books.model())).model
+    catalogue = model.predictor.catalogue
+    return {name for at, name in enumerate(catalogue.ids) if catalogue.available[at]}
 
 
 def post(worker, path, body, **options):

@@ -34,10 +34,14 @@ def test_replay_scores_each_dead_letter_once_under_its_first_place(pipeline):
     assert "scored: 0; still" in pipeline.run("replay", pipeline.name, "--since=2999-01-01").stdout
     done = pipeline.run("replay", pipeline.name)
     assert done.stdout == "Dead letters scored: 1; still rejected: 1\n"
+    second = pipeline.run("replay", pipeline.name)
+    assert second.stdout == "Dead letters scored: 0; still rejected: 1\n"
+    assert "Left out 1 that an earlier replay scored" in second.stderr
     (record,) = pipeline.read()
     assert (record.key, record.partition) == (b"k", 1)
     assert json.loads(record.value)["event_id"] == f"{pipeline.input}:1:41"
     assert len(pipeline.read(pipeline.dead_letters)) == 3
+    assert "scored: 1;" in pipeline.run("replay", pipeline.name, "--again").stdout
 
 
 def test_replay_fails_if_the_store_cannot_be_read(pipeline):

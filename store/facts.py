@@ -1,0 +1,131 @@
+"""A fact is one thing that a topic or a table said. Of two about the same thing, one stands."""
+
+import zlib
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+Kind = Literal["attribute", "rating", "purchase"]
+
+UNDATED = 0
+"""The source of facts from a table with no --as-of."""
+
+_DAY_MS = 86_400_000
+
+
+def partition_source(partition: str) -> int:
+    """Above 0."""
+    return 1 + zlib.crc32(partition.encode())
+
+
+def table_source(as_of_ms: int | None) -> int:
+    """0 or below, and lower for a later export."""
+    return -max(as_of_ms, 1) if as_of_ms is not None else UNDATED
+
+
+class Fact(NamedTuple):
+    time: int
+    """In Unix milliseconds."""
+    offset: int
+    """In its partition or its table."""
+    kind: Kind
+    name: str = ""
+    """Of an attribute or a product."""
+    value: Any = None
+    source: int | None = None
+    """Its partition or its table. None in records that were stored without sources."""
+
+    @property
+    def is_loaded(self) -> bool:
+        """Whether it came from a table."""
+        if self.source is not None:
+            return self.source <= UNDATED
+        is_cell = isinstance(self.value, str | list | None)
+        return self.kind == "attribute" and self.offset == 0 and is_cell
+
+
+class Tombstone(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
+    """Voids all that came before it."""
+
+    time: int
+    offset: int = 0
+    source: int | None = None
+    ends: tuple[tuple[int, int], ...] = ()
+    """Other partitions, each with the offset that it had reached: a clock may run ahead."""
+
+    def voids(self, fact: Fact) -> bool:
+        return self.is_past(fact) or self.outdates(fact)
+
+    def is_past(self, fact: Fact) -> bool:
+        """Whether its offset shows that the fact came first."""
+        if fact.source is None:
+            return False
+        if fact.source == self.source:
+            return fact.offset <= self.offset
+        return any(source == fact.source and fact.offset < end for source, end in self.ends)
+
+    def outdates(self, fact: Fact) -> bool:
+        """By their times, for a fact that offsets say nothing about."""
+        if fact.source is not None and fact.source == self.source:
+            return False
+        return fact.source == UNDATED or fact[:2] <= (self.time, self.offset)
+
+    def joined(self, held: "Tombstone | None") -> "Tombstone":
+        """One that voids what either does. The same record read again changes nothing."""
+        if held is None:
+            return self
+        ends = dict(_reach(held))
+        is_repeat = self.offset < ends.get(self.source or UNDATED, 0)
+        for source, end in _reach(self):
+            ends[source] = max(end, ends.get(source, 0))
+        is_next = self.source is not None and self.source == held.source
+        is_later = is_next or (self.time, self.offset) > (held.time, held.offset)
+        last = self if is_later and not is_repeat else held
+        ends.pop(last.source or UNDATED, None)
+        others = tuple(sorted(ends.items()))
+        return Tombstone(max(last.time, held.time), last.offset, last.source, others)
+
+
+def _reach(tombstone: Tombstone) -> list[tuple[int, int]]:
+    itself = [(tombstone.source, tombstone.offset + 1)] if tombstone.source else []
+    return [*tombstone.ends, *itself]
+
+
+def standing(held: Fact, new: Fact) -> Fact:
+    """Which of two facts about one attribute or product is kept.
+
+    >>> ahead = Fact(time=9, offset=1, kind="attribute", name="stock", value=5, source=7)
+    >>> standing(ahead, ahead._replace(time=5, offset=2, value=0)).value
+    0
+    """
+    if held.source == new.source and new.source is not None and not new.is_loaded:
+        if held.offset == new.offset:
+            return held
+        return max(held, new, key=lambda fact: fact.offset)._replace(time=max(held.time, new.time))
+    if new.source == UNDATED and new.value == held.value:
+        return held
+    return new if replaces(new, held) else held
+
+
+def replaces(new: Fact, held: Fact) -> bool:
+    """Also for facts about different things, if one must be taken for the later."""
+    if new.is_loaded and held.is_loaded:
+        if new.kind != "attribute" and new.time != held.time:
+            return new.time > held.time
+        # A table that is loaded later wins, unless both say when they were exported.
+        return not (new.source and held.source and new.source > held.source)
+    if new.is_loaded and new.source is not None:
+        return _table_wins(new, held)
+    if held.is_loaded and held.source is not None:
+        return not _table_wins(held, new)
+    if new.source is not None and new.source == held.source:
+        return new.offset > held.offset
+    # Two partitions may share a time and an offset. Then any fixed rule will do.
+    return (*new[:2], repr(new.value)) > (*held[:2], repr(held.value))
+
+
+def _table_wins(loaded: Fact, streamed: Fact) -> bool:
+    if not loaded.source:
+        return streamed.source is None and streamed.time == loaded.time
+    # An edited review keeps its date, which may be rounded or in another zone.
+    return -loaded.source > streamed.time and loaded.time > streamed.time - _DAY_MS

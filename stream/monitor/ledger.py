@@ -1,0 +1,96 @@
+"""The store's ledger: a compacted topic with what must outlive a wipe of Redis.
+
+That is who was forgotten, by a hash of their id, and which tables had been loaded.
+"""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import cast
+
+import msgspec
+from aiokafka import AIOKafkaProducer
+
+from needrate.registry.store import Registry
+from needrate.store.completeness import Part, Parts
+from needrate.store.customers import CustomerStore
+from needrate.store.facts import Tombstone
+from needrate.store.tombstones import tombstone_of
+from needrate.stream.kafka.connection import admin, lacks_right, opened, within_deadline
+from needrate.stream.kafka.scanning import scan
+from needrate.stream.kafka.settings import Kafka
+from needrate.stream.kafka.topics import Shape, create, describe
+
+log = logging.getLogger(__name__)
+
+_FORGOTTEN, _HAD = "forgotten", "had"
+_COMPACTED = {"cleanup.policy": "compact"}
+
+
+@dataclass
+class Entries:
+    tombstones: dict[str, Tombstone] = field(default_factory=dict)
+    had: dict[Part, int] = field(default_factory=dict)
+
+
+class Ledger:
+    def __init__(self, kafka: Kafka, name: str) -> None:
+        self._kafka = kafka.model_copy(update={"schemas": None})
+        self.topic = f"needrate.{name}.ledger"
+
+    async def prepare(self) -> None:
+        found = (await describe(self._kafka, [self.topic]))[self.topic]
+        if found.is_hidden:
+            raise lacks_right("Read and Write", "topic", self.topic)
+        if not found.partitions:
+            async with admin(self._kafka) as client:
+                brokers = len((await client.describe_cluster())["brokers"])
+                await create(client, self.topic, Shape(1, min(brokers, 3)), configs=_COMPACTED)
+            while not (await describe(self._kafka, [self.topic]))[self.topic].partitions:
+                await asyncio.sleep(0.05)
+
+    async def read(self) -> Entries:
+        entries = Entries()
+        async for records in scan(self._kafka, self.topic, "NAME"):
+            for record in (record for fetched in records.values() for record in fetched):
+                kind, _, name = (record.key or b"").decode(errors="replace").partition(":")
+                try:
+                    if kind == _FORGOTTEN:
+                        held = entries.tombstones.get(name)
+                        entries.tombstones[name] = tombstone_of(record.value or b"").joined(held)
+                    else:
+                        part = cast(Part, msgspec.convert(name, Part))
+                        entries.had[part] = max(int(record.value or b""), entries.had.get(part, 0))
+                except ValueError as error:
+                    log.error(
+                        "%s:%d is damaged, and not used: %s", self.topic, record.offset, error
+                    )
+        return entries
+
+    async def write(self, tombstones: Mapping[str, Tombstone], had: Parts) -> None:
+        entries = {f"{_FORGOTTEN}:{digest}": last for digest, last in tombstones.items()}
+        values = entries | {f"{_HAD}:{part}": time for part, time in had.items()}
+        if not values:
+            return
+        producer = AIOKafkaProducer(**self._kafka.client_options(), enable_idempotence=True)
+
+        async def send() -> None:
+            receipts = [
+                await producer.send(self.topic, msgspec.json.encode(value), key.encode())
+                for key, value in values.items()
+            ]
+            await asyncio.gather(*receipts)
+
+        async with opened(producer, self._kafka):
+            await within_deadline(send(), self._kafka)
+
+
+async def restore_forgotten(kafka: Kafka, registry: Registry) -> None:
+    """For a command that reads customers' data, as no monitor may have run since a wipe."""
+    ledger = Ledger(kafka, registry.name)
+    found = (await describe(kafka, [ledger.topic]))[ledger.topic]
+    if found.is_hidden:
+        log.warning('Kafka denies Read on "%s", so only Redis says who was forgotten', ledger.topic)
+    elif found.partitions:
+        CustomerStore(registry).restore((await ledger.read()).tombstones)
