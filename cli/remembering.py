@@ -12,13 +12,13 @@ import click
 
 from needrate.registry.eviction import refuse_eviction
 from needrate.scoring.events import to_json
-from needrate.store.completeness import Completeness, StoreLost, Witness
+from needrate.store.completeness import Completeness, Parts, StoreLost, Witness, highest
 from needrate.store.customers import CustomerStore
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.settings import CUSTOMER_TOPIC, FEEDBACK_TOPIC, Kafka
+from needrate.stream.ledger import Ledger, restore
 from needrate.stream.monitor.forgetting import forget_in_kafka
 from needrate.stream.monitor.holdings import Entry, Holdings, holdings
-from needrate.stream.monitor.ledger import restore_forgotten
 
 from .arguments import (
     FILE,
@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     "--as-of",
     metavar="TIME",
     callback=parse_time,
-    help="When the tables were exported. They then replace older updates; without it, none.",
+    help="When the tables were exported. Only with this do they replace older updates.",
 )
 @click.option("--partial", is_flag=True, help="Products that the table lacks stay on sale.")
 @click.option(
@@ -88,8 +88,9 @@ def load(
     customer = customer or document.customer_column or "customer_id"
     refuse_eviction(registry, has_store=True)
     completeness = Completeness(registry)
-    if _has_kafka() and not completeness.read().topics:  # Else a monitor has done it.
-        asyncio.run(restore_forgotten(kafka_settings(), registry))
+    # Where a monitor keeps the ledger, loading needs no Kafka.
+    kafka = kafka_settings() if _has_kafka() and not completeness.read().topics else None
+    had = asyncio.run(restore(kafka, registry)).had if kafka else {}
 
     def export(path: Path) -> Export:
         table = read_table(path, decimal, [customer, *document.id_columns])
@@ -105,14 +106,23 @@ def load(
         loader.add_customers(export(customer_table))
     for path in ratings:
         loader.add_ratings(export(path))
+    completeness.note(had=had)
     loader.write()
     if accept_loss:
         completeness.accept_loss()
         say("The store now counts as whole")
+    state = completeness.read()
+    if kafka:
+        asyncio.run(_note_in_ledger(Ledger(kafka, name), highest(state.had, state.has)))
     try:
-        Witness(name).check(completeness.read())
+        Witness(name).check(state)
     except StoreLost as still:
         say(f"Workers still wait: {still}")
+
+
+async def _note_in_ledger(ledger: Ledger, had: Parts) -> None:
+    await ledger.prepare()
+    await ledger.write({}, had)
 
 
 def _has_kafka() -> bool:

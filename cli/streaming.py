@@ -223,7 +223,7 @@ def send(
 
     PROFILES is a table, a file of JSON Lines events, or - for events on standard input. A table of
     ratings has the columns customer_id, rating and, if there are products, product. One of
-    purchases has value, and best an event_id. An update has its id in product or customer_id.
+    purchases has value, and should have event_id. An update has its id in product or customer_id.
     """
     from needrate.stream.kafka import clients
 

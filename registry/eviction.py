@@ -68,6 +68,8 @@ class EvictionWatch:
     def _judge(self, servers: list[dict[str, Any]]) -> None:
         if objection := _objection(self._registry, servers, self._has_store):
             self._policy.begin(objection)
+        elif self._has_store and not servers:
+            self._policy.begin("Redis denies INFO, so it may evict customers unseen; grant +info")
         else:
             self._policy.end()
         before = self._evicted

@@ -11,7 +11,7 @@ from needrate.models.values import Names, fold, to_text
 from needrate.scoring.events import to_json
 
 from .records import MOST
-from .stock import IN_TABLE, is_unclear
+from .stock import AVAILABLE, IN_TABLE, is_unclear
 
 LONGEST_ID = 1000
 LONGEST_NAME = 200
@@ -43,6 +43,8 @@ class AttributeReader:
         # In a profile, this name would ask about that one product.
         self._reserved = "" if of_products else fold(product)
         self.name_of = lru_cache(1 << 10)(self._name_of)
+        self.unclear = 0
+        """How many values under a name for stock said nothing that is understood."""
         self.too_long = 0
         """How many values were stored as unknown, and names left out, for their length."""
 
@@ -58,12 +60,13 @@ class AttributeReader:
                 self.too_long += 1
             elif name == IN_TABLE:
                 raise BadAttribute(f'the name "{name}" is needrate\'s own; use another')
-            elif self._of_products and is_unclear(name, value):
+            elif self._of_products and fold(name) == AVAILABLE and is_unclear(name, value):
                 raise BadAttribute(
                     f'"{name}" is "{value!s:.100}"; give true, false or a number in stock'
                 )
             elif stored := self.name_of(name):
                 attributes[stored] = self._value(value)
+                self.unclear += self._of_products and is_unclear(name, value)
         return attributes
 
     def _name_of(self, name: str) -> str:

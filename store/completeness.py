@@ -9,7 +9,7 @@ from needrate.models import NeedrateError
 from needrate.registry.connection import translated_errors
 from needrate.registry.store import Registry
 
-Part = Literal["products", "customers", "ratings", "topics"]
+Part = Literal["products", "customers", "ratings", "some products", "topics"]
 Parts = Mapping[Part, int]
 """When each kind of table was last loaded, in Unix seconds. `topics` is 1 once they were read."""
 
@@ -17,6 +17,7 @@ TABLES: dict[Part, str] = {
     "ratings": "RATINGS",
     "customers": "--customer-table FILE",
     "products": "--product-table FILE",
+    "some products": "--product-table FILE",
 }
 
 _SWAP = """
@@ -85,8 +86,10 @@ class Completeness:
     def _read(self) -> tuple[bytes, State]:
         if stored := self._client.get(self._keys.state):
             return stored, state_of(stored)
-        # Products that were stored with no state are taken to be from a table.
-        return b"", State({"products": 1} if self._client.exists(self._keys.products) else {})
+        # A store that was filled with no state may hold any of the tables.
+        return b"", State(
+            dict.fromkeys(TABLES if self._client.exists(self._keys.products) else (), 1)
+        )
 
 
 class Witness:
@@ -106,7 +109,9 @@ class Witness:
 def what_is_missing(name: str, parts: list[Part]) -> str:
     steps = []
     if tables := [option for part, option in TABLES.items() if part in parts]:
-        steps.append(f"run `needrate load {name} {' '.join(tables)}` with a fresh export")
+        steps.append(
+            f"run `needrate load {name} {' '.join(dict.fromkeys(tables))}` with a fresh export"
+        )
     if "topics" in parts:
         steps.append(f"let `needrate monitor {name} --remember` read its topics again")
     return (

@@ -5,6 +5,9 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from needrate.models.listings import cell_of
+from needrate.models.values import FLAGS, canonical
+
 Kind = Literal["attribute", "rating", "purchase"]
 
 UNDATED = 0
@@ -104,13 +107,24 @@ def standing(held: Fact, new: Fact) -> Fact:
         return max(held, new, key=lambda fact: fact.offset)._replace(time=max(held.time, new.time))
     if new.source == UNDATED and new.value == held.value:
         return held
-    return new if replaces(new, held) else held
+    if not replaces(new, held):
+        return held
+    if new.kind == "attribute" and new.is_loaded and not held.is_loaded and agree(new, held):
+        return held._replace(time=new.time)  # It stays an update, which no undated table replaces.
+    return new
+
+
+def agree(first: Fact, second: Fact) -> bool:
+    """A table has text where an update has a number or a flag."""
+    texts = [canonical(cell_of(fact.value)) for fact in (first, second)]
+    return FLAGS.get(texts[0], texts[0]) == FLAGS.get(texts[1], texts[1])
 
 
 def replaces(new: Fact, held: Fact) -> bool:
     """Also for facts about different things, if one must be taken for the later."""
     if new.is_loaded and held.is_loaded:
-        if new.kind != "attribute" and new.time != held.time:
+        has_only_the_exports_time = held.source == UNDATED and new.source == -new.time
+        if new.kind != "attribute" and new.time != held.time and not has_only_the_exports_time:
             return new.time > held.time
         # A table that is loaded later wins, unless both say when they were exported.
         return not (new.source and held.source and new.source > held.source)

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -17,7 +17,7 @@ from needrate.registry.troubles import Troubles
 from needrate.scoring.deployed import Deployed
 from needrate.scoring.encoding.predictions import writer_for
 
-from .completeness import Completeness, Part, StoreLost, Witness
+from .completeness import Completeness, Part, Parts, State, StoreLost, Witness, highest
 from .products import ProductStore
 from .records import Record, decode, settled
 from .spellings import are_two
@@ -42,8 +42,13 @@ class CatalogueFollower:
     """
 
     def __init__(
-        self, registry: Registry, path: Path | None = None, troubles: Troubles | None = None
+        self,
+        registry: Registry,
+        path: Path | None = None,
+        troubles: Troubles | None = None,
+        read_ledger: Callable[[], Parts] | None = None,
     ) -> None:
+        self._read_ledger = read_ledger
         self._store, self._completeness = ProductStore(registry), Completeness(registry)
         self._path, self.witness = path, Witness(registry.name)
         troubles = troubles or Troubles()
@@ -76,7 +81,8 @@ class CatalogueFollower:
 
     def _follow(self) -> None:
         seen = self.witness.seen
-        self.witness.check(state := self._completeness.read())
+        self._ask_the_ledger(state := self._completeness.read())
+        self.witness.check(state)
         number, changed = self._last_number or 0, dict[str, bytes]()
         for last, records in self._store.changes(number):
             changed.update(records)
@@ -97,6 +103,16 @@ class CatalogueFollower:
                 f"The store is empty, so every customer is new; run `needrate load {self._name}`,"
                 f" or `needrate monitor {self._name} --remember`"
             )
+
+    def _ask_the_ledger(self, state: State) -> None:
+        """Once, unless a monitor has. While Kafka is away, only an empty store is in doubt."""
+        if self._read_ledger and not state.topics:
+            try:
+                self.witness.seen = highest(self.witness.seen, self._read_ledger())
+            except NeedrateError:
+                if not (state.has or self.is_known):
+                    raise
+        self._read_ledger = None
 
     def current(self, deployed: Deployed) -> Deployed:
         """Each of its models is either as it was published, or from the last call."""
@@ -131,7 +147,9 @@ class CatalogueFollower:
         for product in products:
             record = self._record(product)
             for name in sorted(spellings.get(product, ())):
-                record, _ = settled([*record.changes(), *self._record(name).changes()])
+                record, _ = settled(
+                    [*record.changes(), *self._record(name).changes()], revives=True
+                )
             listings[product] = listing_of(record)
         writer_for(model := model.updated(listings))  # So that its first batch need not wait.
         return model

@@ -49,6 +49,8 @@ def sound(records: Mapping[str, bytes]) -> dict[str, Record]:
 
 
 class ProductStore(RecordStore):
+    _revives = True
+
     def records(self, products: Sequence[str]) -> dict[str, Record]:
         with translated_errors(self._client):
             stored = self._read(products) if products else []

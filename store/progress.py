@@ -19,6 +19,7 @@ _WORDS = {
     "future": "dated in the future, so taken as now",
     "respelled": "with another spelling of a product's id",
     "new_products": "about products that the model was not trained on",
+    "unclear": "words for stock that are not understood",
     "too_long": "values too long",
     "lost": "deleted by retention unread",
 }

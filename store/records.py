@@ -12,7 +12,7 @@ from needrate.models.history.packed import PackedHistory
 from needrate.models.values import fold
 from needrate.scoring.memory import Remembered
 
-from .facts import Fact, Kind, Tombstone, replaces, standing
+from .facts import UNDATED, Fact, Kind, Tombstone, replaces, standing
 
 MOST: dict[Kind, int] = {"attribute": 200, "purchase": 5000, "rating": 5000}
 """Past these, the oldest go."""
@@ -53,8 +53,10 @@ def decode(stored: bytes | None) -> Record:
     return _decode(stored) if stored else Record()
 
 
-def settled(changes: Iterable[Change]) -> tuple[Record, int]:
+def settled(changes: Iterable[Change], revives: bool = False) -> tuple[Record, int]:
     """The record, and how many facts were too many for it. What was stored comes first.
+
+    With `revives`, an update after a tombstone lets undated tables count again.
 
     >>> price = [Fact(2, 0, "attribute", "price", 9), Fact(1, 0, "attribute", "Price", 12)]
     >>> settled(price)[0].attributes
@@ -74,6 +76,8 @@ def settled(changes: Iterable[Change]) -> tuple[Record, int]:
     kept, excess = [], 0
     for kind, most in MOST.items():
         alive = [f for f in latest[kind].values() if not (tombstone and tombstone.outdates(f))]
+        if revives and any(not fact.is_loaded for fact in alive):
+            alive += [f for f in latest[kind].values() if f.source == UNDATED and f not in alive]
         alive = sorted(_in_one_case(alive) if kind == "attribute" else alive)
         kept.append(alive[-most:])
         excess += len(alive) - len(kept[-1])

@@ -7,7 +7,7 @@ from functools import lru_cache
 from needrate.models.listings import Listing
 from needrate.models.values import FLAGS, as_number, canonical, fold
 
-from .facts import Fact, replaces
+from .facts import UNDATED, Fact, replaces
 from .records import Record
 
 AVAILABLE = "available"
@@ -23,11 +23,11 @@ _SOLD_OUT = re.compile(r"(is)?(soldout|outofstock)")
 _WORDS = {
     **dict.fromkeys(["instock", "available", "lowstock", "limitedavailability"], True),
     **dict.fromkeys(["preorder", "backorder", "onbackorder"], True),
-    **dict.fromkeys(
-        ["outofstock", "soldout", "unavailable", "notavailable", "discontinued"], False
-    ),
+    **dict.fromkeys(["discontinued"], False),
 }
-_ONLY_EVER_STOCK = {AVAILABLE, "availability", "stockstatus", "instock"}
+_SOLD_OUT_IN_WORDS = re.compile("outofstock|soldout|notinstock|unavailable|notavailable")
+_DELETED = "__deleted"
+"""Debezium's mark, which records with no sources may have among their attributes."""
 
 
 def says_on_sale(name: str, value: object) -> bool | None:
@@ -42,24 +42,33 @@ def says_on_sale(name: str, value: object) -> bool | None:
         return FLAGS[text] != is_inverse
     if (count := as_number(text)) == count:
         return (count > 0) != is_inverse
-    return _WORDS.get(_bare(text.rpartition("schema.org/")[2]))
+    words = _bare(text.rpartition("schema.org/")[2])
+    return False if _SOLD_OUT_IN_WORDS.search(words) else _WORDS.get(words)
+
+
+def is_about_stock(name: str) -> bool:
+    return _meaning(name) is not None
 
 
 def is_unclear(name: str, value: object) -> bool:
-    """Whether this attribute is about stock, and yet can't be understood."""
-    if _meaning(name) is None or _bare(name) not in _ONLY_EVER_STOCK:
-        return False
-    return isinstance(value, list) or (bool(canonical(value)) and says_on_sale(name, value) is None)
+    """Whether this attribute is named for stock, and yet can't be understood."""
+    is_given = isinstance(value, list) or bool(canonical(value))
+    return is_about_stock(name) and is_given and says_on_sale(name, value) is None
 
 
 def is_withdrawn(record: Record) -> bool:
     """Deleted, or missing from the latest table, with no update since."""
-    if record.attributes.get(IN_TABLE) is not False:
+    if record.attributes.get(IN_TABLE) is False:
+        mark = IN_TABLE
+    elif canonical(record.attributes.get(_DELETED)) == "true" and IN_TABLE not in record.attributes:
+        mark = _DELETED
+    else:
         return bool(record.tombstone) and not record.attributes
     facts = list(record.facts())
-    missed = next(fact for fact in facts if fact.name == IN_TABLE)
+    missed = next(fact for fact in facts if fact.name == mark)
     return not any(
-        fact.time > missed.time or (says_on_sale(fact.name, fact.value) and replaces(fact, missed))
+        fact.time > missed.time
+        or (missed.source == UNDATED and says_on_sale(fact.name, fact.value))
         for fact in facts
         if not fact.is_loaded
     )

@@ -6,12 +6,10 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
-from needrate.models.listings import cell_of
-from needrate.models.values import canonical
 from needrate.registry.connection import translated_errors
 from needrate.registry.store import Registry
 
-from .facts import Fact
+from .facts import Fact, agree
 from .records import Change, Record, decode, encode, settled
 
 log = logging.getLogger(__name__)
@@ -27,6 +25,8 @@ _HOUR_MS = 3_600_000
 
 
 class RecordStore(ABC):
+    _revives = False
+
     def __init__(self, registry: Registry) -> None:
         self._client, self._keys = registry.client, registry.keys
 
@@ -41,7 +41,7 @@ class RecordStore(ABC):
                 for name, old in zip(waiting, self._read(waiting), strict=True):
                     held = changes_in(old)
                     both = respell([*held, *changes[name]])
-                    record, excess = settled(both)
+                    record, excess = settled(both, self._revives)
                     outcomes[name] = _overruled(both[len(held) :], record, bool(held))
                     if (new := encode(record)) != old:
                         writes.append((name, old or b"", new))
@@ -78,16 +78,16 @@ def changes_in(stored: bytes | None) -> list[Change]:
 def _overruled(added: Sequence[Change], record: Record, was_stored: bool) -> dict[str, int]:
     facts, tombstone = [fact for fact in added if isinstance(fact, Fact)], record.tombstone
     loaded = [fact for fact in facts if fact.is_loaded] if was_stored else []
-    stands = {(fact.kind, fact.name): fact for fact in record.facts()} if loaded else {}
+    stands = (
+        {(fact.kind, fact.name): fact for fact in record.facts()} if loaded or tombstone else {}
+    )
     return {
-        "voided": bool(tombstone and any(map(tombstone.voids, facts))),
+        "voided": bool(
+            tombstone and any(tombstone.voids(f) and (f.kind, f.name) not in stands for f in facts)
+        ),
         "left_alone": sum(
-            held.source != fact.source and _text(held.value) != _text(fact.value)
+            held.source != fact.source and not agree(held, fact)
             for fact in loaded
             if (held := stands.get((fact.kind, fact.name)))
         ),
     }
-
-
-def _text(value: object) -> str:
-    return canonical(cell_of(value))

@@ -115,7 +115,13 @@ class Loader:
         for product in ids:
             self._spellings.add(product)
         self._checked.append(
-            _Checked("products", "products", len(facts), iter(facts.items()), export)
+            _Checked(
+                "some products" if is_partial else "products",
+                "products",
+                len(facts),
+                iter(facts.items()),
+                export,
+            )
         )
 
     def _may_withdraw(self, product: str, export: Export) -> bool:
@@ -132,7 +138,9 @@ class Loader:
     ) -> None:
         def is_on_sale(product: str, more: Sequence[Fact] = ()) -> bool:
             record = self._stored.get(product) or Record()
-            return listing_of(settled([*record.changes(), *more])[0] if more else record).available
+            return listing_of(
+                settled([*record.changes(), *more], revives=True)[0] if more else record
+            ).available
 
         before = list(filter(is_on_sale, known))
         going = {product for product in before if not is_on_sale(product, facts.get(product, ()))}
@@ -219,14 +227,17 @@ class Loader:
         for checked in self._checked:
             counts, done = Counter[str](), 0
             while some := dict(islice(checked.records, _RECORDS_AT_ONCE)):
-                if checked.part == "products":
+                if checked.what == "products":
                     counts += self._products.add(some)
                 else:
                     counts += self._customers.add(some, self._spellings.respelled)
                 if (done := done + len(some)) % _PROGRESS_EVERY == 0 and done < checked.count:
                     self._say(f"  {done:,} of {checked.count:,} {checked.what}")
             self._report(checked, counts)
-        self._completeness.note_loaded(*(checked.part for checked in self._checked))
+        parts = {checked.part for checked in self._checked}
+        if "products" in parts:
+            parts.add("some products")
+        self._completeness.note_loaded(*parts)
 
     def _report(self, checked: _Checked, counts: Counter[str]) -> None:
         export = checked.export
@@ -240,7 +251,7 @@ class Loader:
             if export.is_dated
             else "streamed values that were left alone, as only --as-of can replace them",
             "voided": "products that an update deleted, and that were left alone"
-            if checked.part == "products"
+            if checked.what == "products"
             else "customers whose rows are left out, as they were forgotten",
             "over_the_cap": f"the oldest entries past the cap of {MOST['rating']:,} went",
         }
@@ -290,6 +301,10 @@ class Loader:
                 raise NeedrateError(f'{table.source}, in the row of "{name}": {error}') from None
         if absent := sorted(reader.columns.difference(map(reader.name_of, table.columns))):
             self._say(f"{table.source}: lacks the model's columns {', '.join(absent)}")
+        if reader.unclear:
+            self._say(
+                f"{table.source}: words for stock that are not understood: {reader.unclear:,}"
+            )
         if reader.too_long:
             self._say(
                 f"{table.source}: cells of over {LONGEST_VALUE:,} characters are stored as unknown:"

@@ -29,8 +29,8 @@ from needrate.stream.kafka.scanning import Bookmark, scan
 from needrate.stream.kafka.settings import Kafka, Topics
 from needrate.stream.kafka.topics import describe
 from needrate.stream.kafka.visit_times import visit_ms
+from needrate.stream.ledger import restore
 
-from .ledger import restore_forgotten
 from .ratings import (
     NOT_A_RATING,
     Decoded,
@@ -96,7 +96,7 @@ class Collector:
 
         `known` has the fingerprints of events that were collected before.
         """
-        await restore_forgotten(self._kafka, self._registry)
+        await restore(self._kafka, self._registry)
         ratings, purchases, rejected = await self._feedback(since, bookmark)
         self._forgotten = self._customers.forgotten(
             list({event.customer for part in (ratings, purchases) for event in part})

@@ -12,8 +12,7 @@ from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.records import offset_field
 from needrate.stream.kafka.settings import Kafka
 from needrate.stream.kafka.topics import describe
-
-from .ledger import Ledger
+from needrate.stream.ledger import Ledger
 
 
 async def forget_in_kafka(

@@ -34,10 +34,10 @@ from needrate.stream.kafka.consumer import Consumer
 from needrate.stream.kafka.records import offset_field
 from needrate.stream.kafka.settings import Kafka
 from needrate.stream.kafka.stalls import keep_watching
+from needrate.stream.ledger import Ledger
 from needrate.stream.service import first_to_end
 from needrate.stream.vitals import Vitals
 
-from .ledger import Ledger
 from .settings import MonitorSettings
 from .store_writer import StoreWriter
 

@@ -18,6 +18,7 @@ from needrate.store.attributes import LONGEST_ID, AttributeReader, BadAttribute,
 from needrate.store.facts import Fact, Tombstone
 from needrate.store.records import Change
 from needrate.store.spellings import Spellings
+from needrate.store.stock import is_about_stock
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.records import Gap, Unreadable, milliseconds
 from needrate.stream.mapping_log import MappingLog
@@ -123,12 +124,14 @@ class UpdateChanges:
             except BadAttribute as error:
                 changes.reject(record.offset, self._in_own_words(str(error)))
                 continue
-            time, offset = changes.time_of(record), record.offset
+            # As the oldest, a sell-out would lose to any table, and a tombstone to any rating.
+            is_urgent = self._products or attributes is None
+            time = changes.time_of(record) or (now_ms() if is_urgent else 0)
+            offset = record.offset
             if self._products:
                 given, name = name, self._products.find_or_add(name)
                 changes.counts["respelled"] += name != given
                 changes.counts["new_products"] += name not in self._trained
-                time = time or now_ms()  # As the oldest, a sell-out would lose to any table.
             if attributes is None:
                 changes.facts[name].append(Tombstone(time, offset, source))
                 changes.counts[f"{self._owner}_tombstones"] += 1
@@ -138,6 +141,7 @@ class UpdateChanges:
                 )
                 changes.counts[f"{self._owner}_updates"] += 1
         changes.counts["too_long"], self._attributes.too_long = self._attributes.too_long, 0
+        changes.counts["unclear"], self._attributes.unclear = self._attributes.unclear, 0
         return changes
 
     def _read(self, record: Any) -> tuple[str, dict[str, object] | None]:
@@ -159,6 +163,12 @@ class UpdateChanges:
                 f"it names no attribute; {self._hint}. In Protobuf, a false or a 0 is sent only if"
                 " its field is `optional`"
             )
+        if self._products:  # Avro has a null for each field that it leaves out.
+            attributes = {
+                column: value
+                for column, value in attributes.items()
+                if value is not None or not is_about_stock(column)
+            }
         return name, changed_columns(attributes)
 
     def _id(self, record: Any, message: dict[str, Any]) -> str:

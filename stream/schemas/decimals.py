@@ -15,7 +15,7 @@ def from_unscaled(unscaled: bytes, scale: int) -> int | float | str:
     >>> from_unscaled(bytes.fromhex("fb1e"), 2), from_unscaled(bytes([5]), -2)
     (-12.5, 500)
     """
-    if len(unscaled) > _MOST_DIGITS:
+    if max(len(unscaled), abs(scale)) > _MOST_DIGITS:
         raise ValueError(f"a decimal has over {_MOST_DIGITS:,} digits")
     sign, digits, _ = Decimal(int.from_bytes(unscaled, signed=True)).as_tuple()
     return exact(Decimal((sign, digits, -scale)))

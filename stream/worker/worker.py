@@ -29,6 +29,7 @@ from needrate.stream.kafka.producer import Producer, TopicRecords
 from needrate.stream.kafka.records import Handled, Records
 from needrate.stream.kafka.topics import prepare_topics
 from needrate.stream.kafka.transactions import Transactions
+from needrate.stream.ledger import Ledger
 from needrate.stream.service import first_to_end, run_until_signalled
 from needrate.stream.web import Http, listening
 
@@ -57,7 +58,13 @@ class Worker:
         troubles, catalogue, recall = vitals.troubles, None, None
         self._gate: StoreGate | None = None
         if settings.remember:
-            catalogue = TimedCatalogue(registry, cache.catalogue_path, troubles)
+            ledger = Ledger(settings.kafka, registry.name)
+            catalogue = TimedCatalogue(
+                registry,
+                cache.catalogue_path,
+                troubles,
+                lambda: asyncio.run(ledger.read_if_any()).had,
+            )
             store = CustomerStore(registry, witness=catalogue.witness)
             recall = Recaller(store, settings.redis_wait, troubles)
             self._gate = StoreGate(store, catalogue, troubles)

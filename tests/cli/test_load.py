@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from needrate.cli import needrate
 from needrate.models import NeedrateError
 from needrate.store.customers import CustomerStore
-from needrate.store.facts import Fact
+from needrate.store.facts import Fact, Tombstone
 from needrate.store.products import ProductStore
 from needrate.stream.kafka.producer import now_ms
 from needrate.trainer.tables.writing import write_table
@@ -85,6 +85,31 @@ def test_only_a_table_that_is_dated_later_overrides_an_update(run, registry):
     assert "b1" not in on_sale(registry)
     run("load", products(available="yes"), "--as-of=30m")
     assert "b1" in on_sale(registry)
+
+
+def test_a_dated_table_that_agrees_with_an_update_does_not_expose_it_to_an_old_copy(run, registry):
+    stream(registry, "b1", stock=0)
+    for stock, *as_of in (0, "--as-of=10m"), (5,), (5, "--as-of=20m"):
+        Path("p.csv").write_text(f"book,stock\nb1,{stock}\n")
+        run("load", "--product-table=p.csv", "--partial", *as_of)
+        assert "b1" not in on_sale(registry)
+
+
+def test_an_undated_table_counts_for_a_deleted_product_only_once_an_update_revives_it(
+    run, registry
+):
+    Path("p.csv").write_text("book,stock\nb1,5\nb2,0\n")
+    ProductStore(registry).add({name: [Tombstone(1000)] for name in ("b1", "b2")})
+    stream(registry, "b2", price=3)
+    assert "left alone: 1" in run("load", "--product-table=p.csv", "--partial")
+    assert {"b1", "b2"}.isdisjoint(on_sale(registry))
+
+
+def test_an_edit_wins_in_a_dated_table_of_ratings_that_have_no_times(run, registry):
+    for stars, *as_of in (5,), (1, "--as-of=1h"):
+        Path("r.csv").write_text(f"customer,book,stars\ne,b1,{stars}\n")
+        run("load", "r.csv", *as_of)
+    assert history(CustomerStore(registry).record("e")) == {"b1": "1"}
 
 
 def test_a_later_table_replaces_an_earlier_one(run, registry):

@@ -41,8 +41,17 @@ def test_available_overrules_earlier_stock_but_stock_undoes_no_withdrawal():
     assert not is_on_sale({"available": False}, {"stock": 5})
 
 
-def test_an_unknown_word_for_stock_is_refused_but_a_papers_stock_is_an_attribute():
+def test_other_words_are_counted_and_do_not_cost_an_update_its_sell_out():
     reader = AttributeReader(books.model().document, of_products=True)
-    assert is_on_sale(reader.read({"stock": "glossy", "quantity": "500 ml"}))
-    with pytest.raises(BadAttribute, match='"stock_status" is "ausverkauft"; give true, false'):
-        reader.read({"stock_status": "ausverkauft"})
+    assert is_on_sale(reader.read({"stock": "glossy"}))
+    assert not is_on_sale(reader.read({"stock": 0, "availability": "Ships in 2 weeks"}))
+    assert not is_on_sale(reader.read({"availability": "Temporarily out of stock"}))
+    assert reader.unclear == 2
+    with pytest.raises(BadAttribute, match='"available" is "maybe"; give true, false'):
+        reader.read({"available": "maybe"})
+
+
+def test_a_row_that_was_stored_with_debeziums_mark_is_off_sale_until_its_next_update():
+    row = [Fact(10, 4, "attribute", *named) for named in {"__deleted": "true", "price": 3}.items()]
+    assert not listing_of(settled(row)[0]).available
+    assert listing_of(settled([*row, Fact(20, 5, "attribute", "price", 4, 1)])[0]).available

@@ -65,10 +65,11 @@ def test_after_a_wipe_nothing_is_green_and_nothing_sold_out_returns_until_all_is
     assert is_degraded and sold_out not in listed
     update(shop, shop.input, "c1-7", {"event_id": "waited", "top": 100})
 
-    monitor(shop)
     elsewhere = f"--cache-dir={shop.folder / 'empty'}", "--group=another-" + shop.name
     newcomer = shop.start("--remember", *elsewhere, wait_for="has lost the store")
     assert fetch(newcomer, "/readyz")[0] == 503
+    monitor(shop)
+    assert "--product-table FILE" in load(shop, TABLES[2], "--partial").stderr
     assert "--customer-table FILE" in load(shop, TABLES[0], TABLES[2]).stderr
     assert "has lost the store" in shop.run("rollout", "status", shop.name).stdout
     load(shop, TABLES[1])
@@ -81,9 +82,8 @@ def test_after_a_wipe_nothing_is_green_and_nothing_sold_out_returns_until_all_is
 
 def test_a_shop_may_go_on_without_what_was_lost(shop):
     load(shop, *TABLES)
-    worker = shop.start("--remember")
     wipe(shop)
-    wait_for(lambda: fetch(worker, "/readyz/stream")[0] == 503, 30)
+    worker = shop.start("--remember", wait_for="has lost the store")
     assert load(shop, "--accept-loss").returncode == 0
     wait_for(lambda: fetch(worker, "/readyz/stream")[0] == 200 and not ask(worker)[1])
 

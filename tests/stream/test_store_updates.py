@@ -30,6 +30,7 @@ def test_order_beats_clocks_and_any_spelling_or_word_for_stock_sells_out(pipelin
         ("b4", None, now),
         ("b4", {"price": 5}, now - 5000),
         ("b5", {"stock": 0}, now),
+        ("b5", {"stock": None, "price": {"scale": 10**18, "value": "AQ=="}}, now),
         ("B13", {"available": False}, now),
         ("b900", {"title": "New"}, now),
         ("b901", {"title": "Newer"}, now),
@@ -38,12 +39,12 @@ def test_order_beats_clocks_and_any_spelling_or_word_for_stock_sells_out(pipelin
     for product, body, time in updates:
         update(pipeline, pipeline.products, product, body, timestamp_ms=time)
         if product == "b901":
-            counted(registry, product_updates=10)
+            counted(registry, product_updates=11)
     for product, stars, time in ("b7", 5, now + 50 * MINUTE), ("B7", 1, now), ("Z1", 2, now):
         rating = {"customer_id": "c", "product": product, "rating": stars}
         update(pipeline, pipeline.feedback, "c", rating, timestamp_ms=time)
     update(pipeline, pipeline.feedback, "c", {"product": "z1", "rating": 4})
-    counted(registry, product_updates=11, product_tombstones=2, ratings=4)
+    counted(registry, product_updates=12, product_tombstones=2, ratings=4)
 
     trained = {row["book"] for row in books.TABLES["products"].to_dicts()}
     assert on_sale(registry) == trained - {"b1", "b2", "b3", "b5", "b13"} | {"b900"}

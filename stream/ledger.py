@@ -17,10 +17,11 @@ from needrate.store.completeness import Part, Parts
 from needrate.store.customers import CustomerStore
 from needrate.store.facts import Tombstone
 from needrate.store.tombstones import tombstone_of
-from needrate.stream.kafka.connection import admin, lacks_right, opened, within_deadline
-from needrate.stream.kafka.scanning import scan
-from needrate.stream.kafka.settings import Kafka
-from needrate.stream.kafka.topics import Shape, create, describe
+
+from .kafka.connection import admin, lacks_right, opened, within_deadline
+from .kafka.scanning import scan
+from .kafka.settings import Kafka
+from .kafka.topics import Shape, create, describe
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +50,12 @@ class Ledger:
                 await create(client, self.topic, Shape(1, min(brokers, 3)), configs=_COMPACTED)
             while not (await describe(self._kafka, [self.topic]))[self.topic].partitions:
                 await asyncio.sleep(0.05)
+
+    async def read_if_any(self) -> Entries:
+        found = (await describe(self._kafka, [self.topic]))[self.topic]
+        if found.is_hidden:
+            log.warning('Kafka denies Read on "%s", so Redis is taken to be whole', self.topic)
+        return await self.read() if found.partitions else Entries()
 
     async def read(self) -> Entries:
         entries = Entries()
@@ -86,11 +93,8 @@ class Ledger:
             await within_deadline(send(), self._kafka)
 
 
-async def restore_forgotten(kafka: Kafka, registry: Registry) -> None:
+async def restore(kafka: Kafka, registry: Registry) -> Entries:
     """For a command that reads customers' data, as no monitor may have run since a wipe."""
-    ledger = Ledger(kafka, registry.name)
-    found = (await describe(kafka, [ledger.topic]))[ledger.topic]
-    if found.is_hidden:
-        log.warning('Kafka denies Read on "%s", so only Redis says who was forgotten', ledger.topic)
-    elif found.partitions:
-        CustomerStore(registry).restore((await ledger.read()).tombstones)
+    entries = await Ledger(kafka, registry.name).read_if_any()
+    CustomerStore(registry).restore(entries.tombstones)
+    return entries
