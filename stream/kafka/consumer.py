@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 _FETCH_RECORDS = 3500
 _FETCH_BYTES = 8 << 20
 _IDENTIFY_SECONDS = 1
+_LULL_SECONDS = 0.2
 
 Lags = dict[TopicPartition, int | None]
 """How many offsets remain in each partition, as of the broker's last answer, if any."""
@@ -76,7 +77,7 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
         self._is_patient, troubles = bool(troubles), troubles or Troubles()
         self._loss, self._transcoder = troubles.loss, transcoder_for(kafka, update_topics)
         self._no_schemas = troubles.new("schemas", "The Schema Registry answers")
-        self._identified = -math.inf
+        self._identified = self._last_records = -math.inf
         self._rewinding: dict[TopicPartition, asyncio.Task[None]] = {}
 
     async def stop(self) -> None:
@@ -87,10 +88,14 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
         """Waits up to a second. A partition with no usable offset is read from its start."""
         epoch, records = self.epoch, await self._fetch()
         self.empty_since = None if records else self.empty_since or time.monotonic()
-        if time.monotonic() > self._identified + _IDENTIFY_SECONDS:
+        # A topic can be made again within any lull, and these records be from the new one.
+        is_after_lull = records and time.monotonic() > self._last_records + _LULL_SECONDS
+        if is_after_lull or time.monotonic() > self._identified + _IDENTIFY_SECONDS:
             with suppress(NeedrateError, TimeoutError):  # A later look will put this right.
                 await asyncio.wait_for(self.identify(), _IDENTIFY_SECONDS)
             self._identified = time.monotonic()
+        if records:
+            self._last_records = time.monotonic()
         if records and self._transcoder:
             records = await self._transcoded(self._transcoder, records, epoch)
         return records if self.epoch == epoch else {}

@@ -39,7 +39,7 @@ def test_a_mistyped_topic_is_reported_and_so_is_nothing_being_published(pipeline
     [
         (0, "Good", 3_600_000, "joins", "check the clocks"),
         (1000, "Good", 0, "joins", "have the same customer and product ids"),
-        (0, "superb", 0, "rejects", "Most ratings are rejected"),
+        (0, "superb", 0, "rejects", "are on another scale than the model's"),
     ],
     ids=["a slow clock", "other ids", "another scale"],
 )
