@@ -12,7 +12,7 @@ import click
 
 from needrate.registry.eviction import refuse_eviction
 from needrate.scoring.events import to_json
-from needrate.store.completeness import Completeness, Parts, StoreLost, Witness, highest
+from needrate.store.completeness import Completeness, Part, Parts, StoreLost, Witness, highest
 from needrate.store.customers import CustomerStore
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.settings import CUSTOMER_TOPIC, FEEDBACK_TOPIC, Kafka
@@ -91,22 +91,23 @@ def load(
     # Where a monitor keeps the ledger, loading needs no Kafka.
     kafka = kafka_settings() if _has_kafka() and not completeness.read().topics else None
     had = asyncio.run(restore(kafka, registry)).had if kafka else {}
+    state = completeness.note(had=had) if had else completeness.read()
 
-    def export(path: Path) -> Export:
+    def export(path: Path, part: Part) -> Export:
         table = read_table(path, decimal, [customer, *document.id_columns])
-        return Export(table, int(1000 * as_of.timestamp()) if as_of else now_ms(), bool(as_of))
+        time_ms = int(1000 * as_of.timestamp()) if as_of else state.lost_date(part)
+        return Export(table, time_ms or now_ms(), is_dated=bool(time_ms))
 
     def say(line: str) -> None:
         print_lines([line], err=True)
 
     loader = Loader(registry, document, customer, say, expiry, force)
     if product_table:
-        loader.add_products(export(product_table), partial)
+        loader.add_products(export(product_table, "products"), partial)
     if customer_table:
-        loader.add_customers(export(customer_table))
+        loader.add_customers(export(customer_table, "customers"))
     for path in ratings:
-        loader.add_ratings(export(path))
-    completeness.note(had=had)
+        loader.add_ratings(export(path, "ratings"))
     loader.write()
     if accept_loss:
         completeness.accept_loss()

@@ -98,10 +98,9 @@ class Catalogue:
         """A product's id as it is listed, if it is."""
         return self.ids[at] if (at := self.lookup[name]) >= 0 else name
 
-    def unfit(self, products: Integers, known: Flags) -> Flags:
+    def unfit(self, known: Flags, available: Flags) -> Flags:
         """Which are sold out, or likely to be a mistake for another id."""
-        unfit = ~known & self.is_complete
-        return unfit if self.available is None else unfit | ~self.available[products]
+        return (~known & self.is_complete) | ~available
 
     def row(self, position: int) -> dict[str, str]:
         return {name: cells[position] for name, cells in self.columns.items()}

@@ -22,6 +22,7 @@ from .ranking.filters import Filter
 from .ranking.ranker import EstimatingRanker, ExactRanker
 from .ranking.shortlists import drawn
 from .scorer import Scorer
+from .stock import is_on_offer
 from .values import Names, to_text
 
 _NAME_SECONDS = 2e-6
@@ -93,12 +94,14 @@ class Predictor(Scorer):
             owners, products, others = self._rows(found, listed)
             levels = levels[owners]
         names, known = self._product_names[products].tolist(), products != UNKNOWN
-        undescribed = None
+        on_sale, undescribed = self.catalogue.available, None
+        available = np.ones(len(products), bool) if on_sale is None else on_sale[products]
         if others:
             rows, offers = list(others), [offer for _, _, offer in others.values()]
             for row, (product, name, _) in others.items():
                 names[row] = name if product == UNKNOWN else names[row]
             if any(offers):
+                available[rows] = list(map(is_on_offer, offers, available[rows].tolist()))
                 current = np.full_like(levels, UNKNOWN)
                 current[rows] = self.featurizer.levels(offers)
                 undescribed = np.zeros(codes.shape, bool)
@@ -116,7 +119,17 @@ class Predictor(Scorer):
         chances = None if explorers is None else _chances(found, owners)
         barred = np.isin(owners, [at for at, candidates in found.items() if candidates.is_barred])
         return Predictions(
-            inputs, owners, products, names, known, barred, fused, tastes, counted, chances
+            inputs,
+            owners,
+            products,
+            names,
+            known,
+            available,
+            barred,
+            fused,
+            tastes,
+            counted,
+            chances,
         )
 
     def seconds(self, queries: Sequence[Query]) -> Floats:

@@ -63,6 +63,7 @@ class Predictions:
     names: list[str | None]
     known: Flags
     """Whether the catalogue lists the row's product, or the query describes it."""
+    available: Flags
     barred: Flags
     """Whether the row is a query's one `product`, which its `where` or `exclude` rules out."""
     fused: Fused
@@ -80,6 +81,7 @@ class Predictions:
             products=self.products[rows],
             names=[self.names[row] for row in rows.tolist()],
             known=self.known[rows],
+            available=self.available[rows],
             barred=self.barred[rows],
             fused=self.fused.take(rows),
             chances=None if self.chances is None else self.chances[rows],

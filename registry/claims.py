@@ -25,6 +25,8 @@ class TopicTaken(NeedrateError):
 
 def claim(registry: Registry, topics: Mapping[str, tuple[str, str]], take_over: bool) -> None:
     """`topics` has each one's id in Kafka, and its option. Raises TopicTaken."""
+    if not topics:
+        return
     fields = {topic: f"{topic}:{topic_id}" for topic, (topic_id, _) in topics.items()}
     with translated_errors(registry.client):
         shards = for_any_key(registry.client)

@@ -44,7 +44,7 @@ def explore(
     there are, only their order changes.
     """
     assert predictions.chances is not None
-    is_fit = ~predictor.catalogue.unfit(predictions.products, predictions.known)
+    is_fit = ~predictor.catalogue.unfit(predictions.known, predictions.available)
     shown: list[int] = []
     propensities: list[float] = []
     explored: list[int] = []

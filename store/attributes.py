@@ -7,11 +7,12 @@ from needrate.models.catalogue import Catalogue
 from needrate.models.document import Document
 from needrate.models.history.packed import SEPARATOR
 from needrate.models.profiles import flattened
+from needrate.models.stock import AVAILABLE, is_unclear
 from needrate.models.values import Names, fold, to_text
 from needrate.scoring.events import to_json
 
 from .records import MOST
-from .stock import AVAILABLE, IN_TABLE, is_unclear
+from .stock import IN_TABLE
 
 LONGEST_ID = 1000
 LONGEST_NAME = 200

@@ -9,10 +9,25 @@ from needrate.models import NeedrateError
 from needrate.registry.connection import translated_errors
 from needrate.registry.store import Registry
 
-Part = Literal["products", "customers", "ratings", "some products", "topics"]
+Part = Literal[
+    "products",
+    "customers",
+    "ratings",
+    "some products",
+    "topics",
+    "products as of",
+    "customers as of",
+    "ratings as of",
+]
 Parts = Mapping[Part, int]
 """When each kind of table was last loaded, in Unix seconds. `topics` is 1 once they were read."""
 
+DATES: dict[Part, Part] = {
+    "products": "products as of",
+    "customers": "customers as of",
+    "ratings": "ratings as of",
+}
+"""These hold the latest --as-of, in Unix milliseconds."""
 TABLES: dict[Part, str] = {
     "ratings": "RATINGS",
     "customers": "--customer-table FILE",
@@ -36,6 +51,11 @@ class State(msgspec.Struct, omit_defaults=True):
     """By the store's ledger in Kafka."""
     topics: dict[Part, str] = {}
     """Those that a monitor fills it from."""
+
+    def lost_date(self, part: Part) -> int | None:
+        """Of a table that Redis has lost. Its successor must replace the same old updates."""
+        date = self.had.get(DATES[part], 0)
+        return date if date > self.has.get(DATES[part], 0) else None
 
 
 _decode = msgspec.json.Decoder(State).decode
@@ -102,7 +122,8 @@ class Witness:
     def check(self, state: State) -> None:
         """Raises StoreLost."""
         self.seen = highest(self.seen, highest(state.has, state.had))
-        if missing := [part for part, when in self.seen.items() if state.has.get(part, 0) < when]:
+        older = [part for part, when in self.seen.items() if state.has.get(part, 0) < when]
+        if missing := [part for part in older if part not in DATES.values()]:
             raise StoreLost(what_is_missing(self._name, missing))
 
 

@@ -22,7 +22,7 @@ from needrate.store.attributes import (
     BadAttribute,
     is_storable,
 )
-from needrate.store.completeness import Completeness, Part
+from needrate.store.completeness import DATES, Completeness, Part
 from needrate.store.customers import DEFAULT_EXPIRY, CustomerStore
 from needrate.store.facts import Fact, table_source
 from needrate.store.products import ProductStore
@@ -125,13 +125,15 @@ class Loader:
         )
 
     def _may_withdraw(self, product: str, export: Export) -> bool:
-        """An undated table may be older than the update that added a product."""
+        """A table may be older than the update that added a product."""
         if (record := self._stored.get(product)) is None:
             return True
         if is_withdrawn(record):
             return False
-        is_streamed = not any(fact.is_loaded for fact in record.facts())
-        return export.is_dated or not is_streamed or product in self._catalogue.lookup
+        facts = list(record.facts())
+        if product in self._catalogue.lookup or any(fact.is_loaded for fact in facts):
+            return True
+        return export.is_dated and all(fact.time < export.time_ms for fact in facts)
 
     def _check_sale(
         self, table: Table, known: list[str], lacking: list[str], facts: Mapping[str, list[Fact]]
@@ -237,6 +239,12 @@ class Loader:
         parts = {checked.part for checked in self._checked}
         if "products" in parts:
             parts.add("some products")
+        dates = {
+            DATES[checked.part]: checked.export.time_ms
+            for checked in self._checked
+            if checked.export.is_dated and checked.part in DATES
+        }
+        self._completeness.note(has=dates)
         self._completeness.note_loaded(*parts)
 
     def _report(self, checked: _Checked, counts: Counter[str]) -> None:

@@ -45,10 +45,7 @@ class _Products(dict[int, bytes]):
     def __missing__(self, position: int) -> bytes:
         catalogue = self._catalogue
         title = catalogue.titles[position] if catalogue.titles else None
-        start = _product(catalogue.ids[position], title, True)
-        if catalogue.available is not None and not catalogue.available[position]:
-            start += b',"available":false'
-        return self.setdefault(position, start)
+        return self.setdefault(position, _product(catalogue.ids[position], title, True))
 
 
 class PredictionWriter:
@@ -95,10 +92,12 @@ class PredictionWriter:
             products[row] = _product(
                 predictions.names[row], None, known[row] if catalogue else None
             )
+        for row in np.flatnonzero(~predictions.available).tolist():
+            products[row] += b',"available":false'
         ratings = np.where(fused.abstains, NOTHING, fused.probabilities.argmax(axis=1))
         satisfaction = self._decider.satisfaction(fused.probabilities)
         decisions = self._decider.decisions(fused)
-        is_unfit = catalogue.unfit(positions, predictions.known) | predictions.barred
+        is_unfit = catalogue.unfit(predictions.known, predictions.available) | predictions.barred
         decisions[is_unfit & (decisions == RECOMMEND)] = SKIP
         if predictions.explored is not None and predictions.chances is not None:
             how = zip(predictions.explored.tolist(), predictions.chances.tolist(), strict=True)

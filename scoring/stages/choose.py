@@ -14,7 +14,7 @@ def choose(batch: Batch, explore_share: float) -> None:
     if np.diff(predictions.queries).all() and batch.explorers is None:
         return
     doubts = -predictor.decider.satisfaction(predictions.fused.probabilities)
-    doubts += 2 * predictor.catalogue.unfit(predictions.products, predictions.known)
+    doubts += 2 * predictor.catalogue.unfit(predictions.known, predictions.available)
     order = np.lexsort((doubts, predictions.queries))
     ties = np.flatnonzero((np.diff(doubts[order]) == 0) & (np.diff(predictions.queries) == 0))
     for run in np.split(ties, np.flatnonzero(np.diff(ties) > 1) + 1) if len(ties) else ():

@@ -50,10 +50,14 @@ async def send_keyed(kafka: Kafka, topic: str, batches: Iterable[Keyed]) -> int:
     )
     async with opened(producer, kafka):
         for keyed in batches:
-            receipts = [
-                await producer.send(topic, event, key, headers=[TEXT_KEY_HEADER] if key else [])
-                for event, key in keyed
-            ]
+            receipts, spellings = [], dict[bytes, bytes]()
+            for event, key in keyed:
+                if key and spellings.get(alike := key.lower().lstrip(b"0"), key) != key:
+                    await asyncio.sleep(0.002)  # In two partitions, only timestamps order these.
+                if key:
+                    spellings[alike] = key
+                headers = [TEXT_KEY_HEADER] if key else []
+                receipts.append(await producer.send(topic, event, key, headers=headers))
             await asyncio.wait_for(asyncio.gather(*receipts), ACKNOWLEDGE_SECONDS)
             sent += len(receipts)
     return sent

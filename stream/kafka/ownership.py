@@ -42,6 +42,8 @@ class Ownership:
 
     async def claim(self, take_over: bool = False) -> None:
         """Raises TopicTaken. While Redis is away, nothing is known against it."""
+        if not self._options:
+            return
         found = await describe(self._kafka, self._options)
         topics = {
             name: (found[name].id, option)

@@ -13,6 +13,7 @@ from aiokafka import TopicPartition
 
 from needrate.models import Model
 from needrate.registry.store import Registry
+from needrate.registry.troubles import Troubles
 from needrate.rollout.join import Order
 from needrate.scoring.decoding.decoder import ProfileDecoder
 from needrate.scoring.decoding.keys import TEXT_KEY_HEADER, KeyIds, read_key
@@ -23,6 +24,7 @@ from needrate.scoring.events import EnrichedEvent, ProfileEvent, Rejection
 from needrate.store.customers import CustomerStore
 from needrate.store.products import ProductStore
 from needrate.stream.kafka.connection import lacks_right
+from needrate.stream.kafka.ownership import Ownership
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.records import Records, Unreadable, milliseconds, offset_field
 from needrate.stream.kafka.scanning import Bookmark, scan
@@ -96,6 +98,8 @@ class Collector:
 
         `known` has the fingerprints of events that were collected before.
         """
+        feeds = [self._topics.input_topic, self._topics.feedback_topic]
+        await Ownership(self._kafka, self._registry, {}, feeds, Troubles()).claim()
         await restore(self._kafka, self._registry)
         ratings, purchases, rejected = await self._feedback(since, bookmark)
         self._forgotten = self._customers.forgotten(

@@ -3,11 +3,13 @@
 from aiokafka import AIOKafkaProducer, TopicPartition
 
 from needrate.registry.store import Registry
+from needrate.registry.troubles import Troubles
 from needrate.scoring.decoding.keys import TEXT_KEY_HEADER
 from needrate.store.customers import CustomerStore, digest_of
 from needrate.store.facts import partition_source
 from needrate.stream.kafka.connection import opened, within_deadline
 from needrate.stream.kafka.consumer import Consumer
+from needrate.stream.kafka.ownership import Ownership
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.records import offset_field
 from needrate.stream.kafka.settings import Kafka
@@ -22,6 +24,7 @@ async def forget_in_kafka(
     2. Write that to Redis, and to the ledger.
     3. Write a tombstone to the topic of updates, if there is one.
     """
+    await Ownership(kafka, registry, {}, [customer_topic], Troubles()).claim()
     found = await describe(kafka, [customer_topic, feedback_topic])
     partitions = [TopicPartition(name, n) for name in found for n in range(found[name].partitions)]
     async with opened(Consumer(kafka), kafka) as consumer:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from needrate.models.document import Ratings
+from needrate.models.values import canonical
 from needrate.scoring.decoding.feedback import EXAMPLE, OWN_SHAPE_HEADER, FeedbackDecoder, Said
 from needrate.scoring.decoding.keys import KeyIds, read_key
 from needrate.scoring.decoding.limits import checked
@@ -37,7 +38,7 @@ class Feedback(Struct, gc=False):
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(self.event_id, self.customer, self.product, self.label)
+        return fingerprint(self.event_id, self.customer, canonical(self.product), self.label)
 
 
 class Purchase(Struct, gc=False):
@@ -50,7 +51,7 @@ class Purchase(Struct, gc=False):
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(self.event_id, self.customer, self.product, self.value < 0)
+        return fingerprint(self.event_id, self.customer, canonical(self.product), self.value < 0)
 
 
 class Stray(Struct, gc=False):

@@ -7,6 +7,8 @@ from typing import Any
 
 from needrate.models.catalogue import Catalogue
 from needrate.models.document import Document
+from needrate.models.stock import is_about_stock
+from needrate.models.values import is_null
 from needrate.scoring.decoding.keys import read_key
 from needrate.scoring.decoding.limits import checked
 from needrate.scoring.decoding.mapping import SKIPPED, FieldMapping, with_columns
@@ -18,7 +20,6 @@ from needrate.store.attributes import LONGEST_ID, AttributeReader, BadAttribute,
 from needrate.store.facts import Fact, Tombstone
 from needrate.store.records import Change
 from needrate.store.spellings import Spellings
-from needrate.store.stock import is_about_stock
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.records import Gap, Unreadable, milliseconds
 from needrate.stream.mapping_log import MappingLog
@@ -167,7 +168,7 @@ class UpdateChanges:
             attributes = {
                 column: value
                 for column, value in attributes.items()
-                if value is not None or not is_about_stock(column)
+                if not (is_about_stock(column) and is_null(str(value)))
             }
         return name, changed_columns(attributes)
 

@@ -227,10 +227,15 @@ class Worker:
         app.router.add_post("/feedback", self._timed(feedback))
         self._vitals.add_routes(
             app,
-            lambda: self._writes.refusal if self._watcher.deployed else "no model is loaded",
+            self._unready,
             lambda: self._metrics.show(self._watcher.deployed),
         )
         return app
+
+    def _unready(self) -> str:
+        if self._watcher.deployed:
+            return self._writes.refusal
+        return self._vitals.troubles.current().get("store", "no model is loaded")
 
     def _timed(self, handle: Handler) -> Handler:
         async def timed(request: web.Request) -> web.StreamResponse:

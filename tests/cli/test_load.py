@@ -141,6 +141,8 @@ def test_a_product_that_the_table_lacks_goes_off_sale_until_a_table_has_it(run, 
     said = run("load", products("b1", "b2", "b3"))
     assert on_sale(registry) == everything - {"b1", "b2"}
     assert 'it lacks go off sale, such as "b1": 2' in said and "may be newer, such as" in said
+    stream(registry, "b1", age_ms=0, price=9)
+    assert "b1" not in on_sale(registry)
     run("load", products("b1", "b3"), "--as-of=1s")
     assert on_sale(registry) == everything - {"b1", "b3", "b900"}
     run("load", products("b4"), "--partial")

@@ -21,6 +21,7 @@ def is_on_sale(*updates):
     [
         ("stock", 0, 5),
         ("Stock", "-1", "0.5"),
+        ("qty", "0 pcs", "12 pcs"),
         ("inventory_quantity", 0.0, 3),
         ("inventory.quantity", 0, None),
         ("In stock?", "no", "1"),
@@ -39,6 +40,16 @@ def test_available_overrules_earlier_stock_but_stock_undoes_no_withdrawal():
     assert not is_on_sale({"available": True}, {"stock": 0})
     assert not is_on_sale({"available": True, "stock": 0})
     assert not is_on_sale({"available": False}, {"stock": 5})
+
+
+def test_what_an_event_says_of_stock_counts_too():
+    offers = [{"id": "b1", "stock": 0}, {"id": "new", "available": False}, {"id": "b2", "stock": 3}]
+    (answer,) = books.model().predict([{"age": 30}], products=offers)
+    first, *others = answer["predictions"]
+    assert (first["product"], "available" in first) == ("b2", False)
+    assert [(other["available"], other["decision"] == "recommend") for other in others] == [
+        (False, False)
+    ] * 2
 
 
 def test_other_words_are_counted_and_do_not_cost_an_update_its_sell_out():

@@ -21,12 +21,20 @@ def test_a_second_name_is_told_that_the_topics_are_taken(servers, tmp_path):
             assert child.process.wait() == 1
             return child.output()
 
-        default, output = {"NEEDRATE_PRODUCT_TOPIC": ""}, {"NEEDRATE_OUTPUT_TOPIC": first.output}
+        default, output = (
+            dict.fromkeys(["NEEDRATE_PRODUCT_TOPIC", "NEEDRATE_CUSTOMER_TOPIC"], ""),
+            {"NEEDRATE_OUTPUT_TOPIC": first.output},
+        )
         first.registry.publish(paper.model()), second.registry.publish(paper.model())
         monitor = first.start("--remember", command="monitor", env=default, wait_for="Remembering")
         wait_for(lambda: running(first.registry))
         assert f'belongs to the model "{first.name}"' in refusal("serve", "--take-over", **output)
-        assert "own with --product-topic" in refusal("monitor", "--remember", **default)
+        assert "--customer-topic, --product-topic" in refusal("monitor", "--remember", **default)
+
+        done = second.run(
+            "customer", "forget", second.name, "c", env={"NEEDRATE_CUSTOMER_TOPIC": ""}
+        )
+        assert done.returncode == 1 and "own with --customer-topic" in done.stderr
 
         monitor.stop()
         first.registry.client.delete(first.registry.keys.processes)

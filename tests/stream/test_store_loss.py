@@ -11,7 +11,7 @@ from needrate.stream.kafka.producer import now_ms
 from needrate.trainer.tables.writing import write_table
 from support import books
 from support.pipeline import Pipeline, fetch, metrics, says, wait_for
-from support.store import counted, history, holds, post, update
+from support.store import counted, history, holds, on_sale, post, update
 
 TABLES = "ratings.csv", "--customer-table=customers.csv", "--product-table=products.csv"
 
@@ -78,6 +78,24 @@ def test_after_a_wipe_nothing_is_green_and_nothing_sold_out_returns_until_all_is
     records = shop.read(until=lambda got: any(b'"waited"' in record.value for record in got))
     waited = json.loads(next(record.value for record in records if b'"waited"' in record.value))
     assert [listed["product"] for listed in waited["predictions"]] == before[0]
+
+
+def test_after_a_wipe_an_update_that_a_dated_table_had_replaced_stays_replaced(shop):
+    watcher, table = monitor(shop), "--product-table=stock.csv"
+    update(shop, shop.products, "b1", {"stock": 4}, timestamp_ms=now_ms() - 60_000)
+    counted(shop.registry, product_updates=1)
+    rows = "".join(f"b{number},{int(number != 1)}\n" for number in range(240))
+    (shop.folder / "stock.csv").write_text("book,stock\n" + rows)
+    load(shop, table, "--as-of=10s")
+    ledger = f"needrate.{shop.name}.ledger"
+    shop.read(ledger, lambda got: b"had:products as of" in [record.key for record in got])
+    watcher.stop()
+    wipe(shop)
+    load(shop, table)
+    monitor(shop)
+    counted(shop.registry, product_updates=1)
+    wait_for(lambda: "lost the store" not in load(shop, table).stderr)
+    assert "b1" not in on_sale(shop.registry)
 
 
 def test_a_shop_may_go_on_without_what_was_lost(shop):

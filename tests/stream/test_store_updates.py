@@ -78,7 +78,11 @@ def test_send_keys_updates_from_a_pipe_a_file_or_a_table(pipeline):
     monitor(pipeline)
 
     def countdown(first):
-        stocks = [(f"b{n}", left) for left in range(5, -1, -1) for n in range(first, first + 40)]
+        stocks = [
+            (f"{'bB'[left % 2]}{n}", left)
+            for left in range(5, -1, -1)
+            for n in range(first, first + 40)
+        ]
         return [{"product": product, "stock": left} for product, left in stocks]
 
     lines = ["".join(json.dumps(row) + "\n" for row in countdown(first)) for first in (0, 40)]
@@ -93,7 +97,7 @@ def test_send_keys_updates_from_a_pipe_a_file_or_a_table(pipeline):
     ):
         assert done.returncode == 0, done.stderr
     keys = [record.key for record in pipeline.read(pipeline.products)]
-    assert set(keys) == {b"b%d" % number for number in range(120)}
+    assert {key.lower() for key in keys} == {b"b%d" % number for number in range(120)}
     counted(pipeline.registry, product_updates=720)
     assert on_sale(pipeline.registry) == {f"b{number}" for number in range(120, 240)}
 
