@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := models rollout scoring registry store trainer stream loop pages sandbox cli
+PACKAGES := common tables recommend rollout events models scoring registry store trainer stream loop pages sandbox cli
 
 # The editable install links each file, so it is redone whenever the list of files changes.
 FILES := $(shell find $(PACKAGES) -type f -not -name '*.pyc' | sort | cksum | cut -d' ' -f1)

@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import KFold
 
-from needrate.models.attributes import UNKNOWN, Flags, Floats, Integers
+from needrate.common.arrays import Flags, Floats, Integers
+from needrate.common.lookup import UNKNOWN
 from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.evaluation.cases import Cases
 from needrate.trainer.evaluation.outcomes import accuracy, log_loss

@@ -89,7 +89,7 @@ def main(folder: Path) -> None:
         rig.registry.publish(model, force=True)
         profiles = [{k: v for k, v in one.items() if k != NAME} for one in rig.profiles[:RANKINGS]]
         rankings = [orjson.dumps({"profile": profile}) for profile in profiles]
-        products = list(model.predictor.catalogue.ids)
+        products = list(model.catalogue.ids)
         named = [orjson.dumps({"profile": profile, "products": products}) for profile in profiles]
         lists = [b"[%b]" % b",".join(rankings[at : at + 1000]) for at in (0, 1000)]
         _measure(rig, "Kafka", rankings, [])

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from needrate.models import Model
+from needrate.tables.table import Table
 from needrate.trainer.settings import Settings
-from needrate.trainer.tables.table import Table
 
 Event = dict[str, Any]
 Row = dict[str, str]

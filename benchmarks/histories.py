@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from needrate.tables.frames import table_from_frame
 from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.settings import Settings
-from needrate.trainer.tables.frames import table_from_frame
 
 NEW_SHARE = 0.2
 GIVEN = 10

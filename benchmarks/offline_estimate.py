@@ -1,9 +1,9 @@
 """The offline estimate, against the truth that a synthetic shop knows."""
 
+from needrate.tables.table import Table
 from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.evaluation.off_policy import off_policy, propensities_in
 from needrate.trainer.evaluation.outcomes import Outcomes
-from needrate.trainer.tables.table import Table
 from needrate.trainer.training import train
 
 from .changing_shop import SETTINGS, Shop

@@ -15,7 +15,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.model_selection import KFold
 
-from needrate.models.attributes import Floats
+from needrate.common.arrays import Floats
 from needrate.trainer.evaluation.groups import auc
 from needrate.trainer.evaluation.outcomes import Outcomes, log_loss
 from needrate.trainer.training import train

@@ -14,11 +14,11 @@ import numpy as np
 import orjson
 from threadpoolctl import threadpool_limits
 
+from needrate.events.types import ProfileEvent
 from needrate.models import Model
 from needrate.models.attributes import Category, Number
 from needrate.scoring.batch import Message
 from needrate.scoring.deployed import Deployed
-from needrate.scoring.events import ProfileEvent
 from needrate.scoring.pipeline import Pipeline
 
 HISTORY = 30
@@ -30,7 +30,7 @@ def _events(model: Model) -> list[dict[str, Any]]:
     """Synthetic customers, who choose products by their popularity and rate them at random."""
     random, catalogue, scale = (
         np.random.default_rng(0),
-        model.predictor.catalogue,
+        model.catalogue,
         model.document.ratings,
     )
     own = model.predictor.featurizer.of_product
@@ -60,7 +60,7 @@ def _events(model: Model) -> list[dict[str, Any]]:
 
 def _exact_top_ten(model: Model, event: dict[str, Any]) -> list[str]:
     """By scoring every product in full."""
-    predictor, ids = model.predictor, model.predictor.catalogue.ids
+    predictor, ids = model.predictor, model.catalogue.ids
     tastes = predictor.predict([ProfileEvent(product=ids[0], **event)]).tastes
     levels = np.broadcast_to(
         predictor.featurizer.levels([event["profile"]]), (len(ids), len(model.document.attributes))
@@ -81,7 +81,7 @@ def _seconds(work: Callable[[], object]) -> float:
 
 
 def measure(model: Model) -> None:
-    count, pipeline, deployed = len(model.predictor.catalogue), Pipeline(), Deployed("", 1, model)
+    count, pipeline, deployed = len(model.catalogue), Pipeline(), Deployed("", 1, model)
     events = _events(model)
     contents = list(map(orjson.dumps, events))
     random = np.random.default_rng(0)

@@ -37,7 +37,7 @@ _FEEDBACK = {"a rating": {"rating": 1}, "a purchase": {"value": 9}}
 
 def store_customers(rig: Rig, total: int) -> None:
     random, store = np.random.default_rng(0), CustomerStore(rig.registry)
-    ids, labels = rig.model.predictor.catalogue.ids, rig.model.document.ratings.labels
+    ids, labels = rig.model.catalogue.ids, rig.model.document.ratings.labels
     before, now = rig.registry.client.info("memory")["used_memory"], now_ms()
 
     def facts(number: int) -> list[Fact]:
@@ -58,7 +58,7 @@ def store_customers(rig: Rig, total: int) -> None:
 
 
 def events(rig: Rig, customers: int, with_profile: bool) -> Iterator[Record]:
-    ids = rig.model.predictor.catalogue.ids
+    ids = rig.model.catalogue.ids
     for at, number in enumerate(
         np.random.default_rng(1).integers(customers, size=BACKLOG).tolist()
     ):

@@ -24,7 +24,7 @@ import orjson
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 
 from needrate.models import Model
-from needrate.registry.store import Registry
+from needrate.registry.registry import Registry
 from needrate.sandbox.processes import Child, scratch_folder
 from needrate.sandbox.servers import Servers, sandbox
 from needrate.stream.kafka.connection import admin

@@ -15,8 +15,8 @@ from needrate.models import Model
 from needrate.registry.rollouts import Rollouts
 from needrate.sandbox.processes import Child
 from needrate.stream.monitor.status import status
+from needrate.tables.table import Table
 from needrate.trainer.settings import Settings
-from needrate.trainer.tables.table import Table
 from needrate.trainer.training import train
 
 from .rig import NAME, PARTITIONS, CouponRig, compare, data_folder, rate, record, rigged

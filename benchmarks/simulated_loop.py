@@ -9,7 +9,6 @@ from dataclasses import replace
 import msgspec
 
 from needrate.models import Model
-from needrate.models.propensities import PROPENSITY
 from needrate.rollout.counts import Counts
 from needrate.rollout.customers import Customer, Rated, Served
 from needrate.rollout.stages import next_step
@@ -17,9 +16,10 @@ from needrate.rollout.verdict import decide
 from needrate.scoring.batch import Message
 from needrate.scoring.deployed import Deployed, RunningRollout
 from needrate.scoring.pipeline import Pipeline
+from needrate.tables.propensities import PROPENSITY
+from needrate.tables.table import Table
 from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.retraining import Retrainer
-from needrate.trainer.tables.table import Table
 from needrate.trainer.training import train
 
 from .changing_shop import SETTINGS, Event, Row, Shop

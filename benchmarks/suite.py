@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from needrate.models.values import as_number
+from needrate.common.values import as_number
+from needrate.tables.reading import read_table
+from needrate.tables.table import Table
 from needrate.trainer.dataset.cells import Cells
-from needrate.trainer.tables.reading import read_table
-from needrate.trainer.tables.table import Table
 
 
 @dataclass(frozen=True)

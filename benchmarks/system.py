@@ -15,7 +15,7 @@ import click
 from confluent_kafka.admin import AdminClient
 
 from needrate.models import Model
-from needrate.registry.store import Registry
+from needrate.registry.registry import Registry
 from needrate.sandbox import laptops
 from needrate.sandbox.processes import LOOPBACK, Child, free_port, scratch_folder
 from needrate.sandbox.servers import KafkaBroker, RedisServer, Servers

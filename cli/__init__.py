@@ -7,8 +7,8 @@ from importlib import import_module
 
 import click
 
-from needrate.models import NeedrateError
-from needrate.models.extras import install_hint
+from needrate.common.errors import NeedrateError
+from needrate.common.extras import install_hint
 
 _COMMANDS = {
     "modelling": "train show predict evaluate export schema",

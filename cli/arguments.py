@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 from pydantic import SecretStr, ValidationError
 
-from needrate.models import Model, NeedrateError
-from needrate.models.errors import first_problem
+from needrate.common.errors import NeedrateError, first_problem
+from needrate.events.decoding.mapping import FIELDS, FieldMapping
+from needrate.models import Model
 from needrate.models.queries import DEFAULT_REASONS
-from needrate.scoring.decoding.mapping import FIELDS, FieldMapping
 from needrate.scoring.deployed import Deployed
 from needrate.store.customers import DEFAULT_EXPIRY
+from needrate.stream.http.server import Http
 from needrate.stream.kafka.settings import (
     CUSTOMER_TOPIC,
     FEEDBACK_TOPIC,
@@ -30,12 +31,11 @@ from needrate.stream.kafka.settings import (
 )
 from needrate.stream.schemas.client import SchemaRegistry
 from needrate.stream.security import Secured
-from needrate.stream.web import Http
 
 from .variables import warn_of_misspellings
 
 if TYPE_CHECKING:
-    from needrate.registry.store import Registry
+    from needrate.registry.registry import Registry
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Settings = TypeVar("Settings", bound=Secured)
@@ -168,7 +168,7 @@ def variable(name: str, example: str) -> str:
 
 
 def open_registry(name: str) -> "Registry":
-    from needrate.registry.store import Registry
+    from needrate.registry.registry import Registry
 
     return Registry(variable("NEEDRATE_REDIS", "redis://host:6379/0"), name)
 

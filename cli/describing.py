@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import click
 
+from needrate.common.errors import NeedrateError, suggest
+from needrate.common.values import fold
 from needrate.models import Model
 from needrate.models.catalogue import Catalogue
 from needrate.models.document import Document, Figures, Quality
-from needrate.models.errors import NeedrateError, suggest
 from needrate.models.history.neighbours import neighbours
-from needrate.models.listing import list_experts
-from needrate.models.values import fold
+from needrate.models.ranked_experts import list_experts
 
 _BAR_WIDTH = 8
 _NEIGHBOURS = 10
@@ -108,7 +108,7 @@ def _position(catalogue: Catalogue, product: str) -> int:
 
 
 def neighbour_lines(model: Model, product: str) -> Iterator[str]:
-    catalogue, history = model.predictor.catalogue, model.predictor.history
+    catalogue, history = model.catalogue, model.predictor.history
     if history is None:
         raise NeedrateError("this model has no history; train one with --customer and --product")
     position = _position(catalogue, product)

@@ -9,10 +9,10 @@ from typing import Any
 
 import click
 
-from needrate.models.errors import suggest
-from needrate.models.values import canonical
-from needrate.scoring.decoding.mapping import COLUMN, FIELDS, FieldMapping
-from needrate.scoring.decoding.mapping_check import MappingCheck
+from needrate.common.errors import suggest
+from needrate.common.values import canonical
+from needrate.events.decoding.mapping import COLUMN, FIELDS, FieldMapping
+from needrate.events.decoding.mapping_check import MappingCheck
 
 from .arguments import Command, setting
 from .describing import print_lines

@@ -10,15 +10,15 @@ from typing import Any, get_args
 
 import click
 
+from needrate.common.files import write_file
+from needrate.events.avro_schema import avro_schema
+from needrate.events.decoding.mapping import SKIPPED, FieldMapping
+from needrate.events.decoding.mapping_check import PROFILE_FIELDS, MappingCheck
+from needrate.events.json_schema import KINDS
 from needrate.models.document import Method
-from needrate.models.files import write_file
-from needrate.scoring.avro_schema import avro_schema
-from needrate.scoring.decoding.mapping import SKIPPED, FieldMapping
-from needrate.scoring.decoding.mapping_check import PROFILE_FIELDS, MappingCheck
 from needrate.scoring.pipeline import Pipeline
-from needrate.scoring.schema import KINDS
+from needrate.tables.decimals import Mark
 from needrate.trainer.settings import Settings
-from needrate.trainer.tables.decimals import Mark
 
 from .arguments import (
     FILE,
@@ -281,7 +281,7 @@ def schema(model: str | None, event: str | None, output_format: str) -> None:
 
     With --output-format avro, print the Avro schema of a prediction event.
     """
-    from needrate.scoring.schema import schema
+    from needrate.events.json_schema import schema
 
     if output_format == "avro":
         if event not in (None, "prediction"):

@@ -5,18 +5,18 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from needrate.models import NeedrateError
-from needrate.models.values import Names
+from needrate.common.errors import NeedrateError
+from needrate.common.values import Names
+from needrate.events.decoding.mapping import FieldMapping, with_columns
+from needrate.events.ids import customer_text
+from needrate.events.types import to_json
 from needrate.scoring.batch import Message
-from needrate.scoring.decoding.mapping import FieldMapping, with_columns
-from needrate.scoring.events import to_json
-from needrate.scoring.ids import customer_text
-from needrate.trainer.tables.decimals import Mark
-from needrate.trainer.tables.gzipped import ending, read_unpacked
-from needrate.trainer.tables.json_files import JSON_ENDINGS, json_lines
-from needrate.trainer.tables.lists import cell_items
-from needrate.trainer.tables.reading import read_table
-from needrate.trainer.tables.table import Table
+from needrate.tables.decimals import Mark
+from needrate.tables.gzipped import ending, read_unpacked
+from needrate.tables.json_files import JSON_ENDINGS, json_lines
+from needrate.tables.lists import cell_items
+from needrate.tables.reading import read_table
+from needrate.tables.table import Table
 
 _BATCH_EVENTS = 2000
 _READ_BYTES = 1 << 20

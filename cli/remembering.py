@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from needrate.registry.eviction import refuse_eviction
-from needrate.scoring.events import to_json
+from needrate.events.types import to_json
 from needrate.store.completeness import Completeness, Part, Parts, StoreLost, Witness, highest
 from needrate.store.customers import CustomerStore
+from needrate.stream.health.eviction import refuse_eviction
+from needrate.stream.ingest.forget import forget_in_kafka
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.settings import CUSTOMER_TOPIC, FEEDBACK_TOPIC, Kafka
 from needrate.stream.ledger import Ledger, restore
-from needrate.stream.monitor.forgetting import forget_in_kafka
-from needrate.stream.monitor.holdings import Entry, Holdings, holdings
+from needrate.stream.monitor.customer_data import Entry, Holdings, holdings
 
 from .arguments import (
     FILE,
@@ -34,7 +34,7 @@ from .describing import aligned, print_lines
 from .tables import table_options
 
 if TYPE_CHECKING:
-    from needrate.trainer.tables.decimals import Mark
+    from needrate.tables.decimals import Mark
 
 
 @click.command()
@@ -77,8 +77,8 @@ def load(
     decimal: "Mark | None",
 ) -> None:
     """Fill NAME's store from a shop's tables, for `serve --remember`. Any of the three will do."""
-    from needrate.trainer.loading import Export, Loader
-    from needrate.trainer.tables.reading import read_table
+    from needrate.store.loading import Export, Loader
+    from needrate.tables.reading import read_table
 
     if not (ratings or product_table or customer_table or accept_loss):
         raise click.UsageError("give RATINGS, --customer-table or --product-table")

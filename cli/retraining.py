@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from needrate.models import NeedrateError
+from needrate.common.errors import NeedrateError
+from needrate.events.decoding.mapping import FieldMapping
 from needrate.rollout.verdict import Measure
-from needrate.scoring.decoding.mapping import FieldMapping
 
 from .arguments import (
     FILE,
@@ -25,8 +25,8 @@ from .mapping import mapping_options
 from .tables import read_tables, table_options
 
 if TYPE_CHECKING:
+    from needrate.tables.decimals import Mark
     from needrate.trainer.dataset.sources import Tables
-    from needrate.trainer.tables.decimals import Mark
 
 
 @click.command()

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from needrate.models import NeedrateError
-from needrate.models.files import owner_only, remove_drafts
+from needrate.common.errors import NeedrateError
+from needrate.common.files import owner_only, remove_drafts
+from needrate.events.decoding.mapping import FieldMapping
 from needrate.rollout.assignment import BUCKETS
 from needrate.rollout.verdict import Measure
-from needrate.scoring.decoding.mapping import FieldMapping
 
 from .arguments import (
     FILE,
@@ -66,7 +66,7 @@ def _rollouts(name: str) -> "Rollouts":
 
 
 def _announce(name: str, change: Callable[["Rollouts"], "Rollout"]) -> None:
-    from needrate.registry.presence import running
+    from needrate.stream.health.heartbeats import running
 
     from .status import UNMONITORED, headline
 
@@ -255,8 +255,8 @@ def collect(
     name: str, output: Path, since: datetime | None, mapping: FieldMapping, **topics: Any
 ) -> None:
     """Write a table to train on: each rating, with the profile that preceded it."""
-    from needrate.stream.monitor.collecting import Collector
-    from needrate.trainer.tables.writing import check_ending, write_table
+    from needrate.loop.collect.collector import Collector
+    from needrate.tables.writing import check_ending, write_table
 
     check_output(output)
     check_ending(output)

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 from platformdirs import user_cache_path
 
-from needrate.scoring.decoding.mapping import FieldMapping
-from needrate.scoring.decoding.mapping_check import PROFILE_FIELDS, RATING_FIELDS, MappingCheck
+from needrate.events.decoding.mapping import FieldMapping
+from needrate.events.decoding.mapping_check import PROFILE_FIELDS, RATING_FIELDS, MappingCheck
 from needrate.store.customers import CustomerStore
 from needrate.store.following import with_stored_products
 from needrate.store.recalling import DEFAULT_WAIT_SECONDS
@@ -44,7 +44,7 @@ from .logs import log_format_option
 from .mapping import mapping_options, print_findings
 
 if TYPE_CHECKING:
-    from needrate.trainer.tables.decimals import Mark
+    from needrate.tables.decimals import Mark
 
 
 def _start_option(meaning: str) -> Callable[[Command], Command]:

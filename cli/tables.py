@@ -9,8 +9,8 @@ import click
 from .arguments import FILE, Command
 
 if TYPE_CHECKING:
+    from needrate.tables.decimals import Mark
     from needrate.trainer.dataset.sources import Tables
-    from needrate.trainer.tables.decimals import Mark
 
 
 def table_options(command: Command) -> Command:
@@ -28,9 +28,9 @@ def read_tables(
     rating: str,
     ids: Sequence[str | None],
 ) -> "Tables":
+    from needrate.tables.reading import read_table
     from needrate.trainer.dataset.joining import stacked
     from needrate.trainer.dataset.sources import Tables
-    from needrate.trainer.tables.reading import read_table
 
     named = list(filter(None, ids))
     return Tables(

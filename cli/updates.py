@@ -6,18 +6,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from needrate.models import NeedrateError
-from needrate.registry.store import Registry
+from needrate.common.errors import NeedrateError
+from needrate.events.decoding.limits import checked
+from needrate.events.decoding.mapping import FieldMapping
+from needrate.events.ids import customer_text
+from needrate.events.types import Rejection, to_json
+from needrate.registry.registry import Registry
 from needrate.scoring.batch import Message
-from needrate.scoring.decoding.limits import checked
-from needrate.scoring.decoding.mapping import FieldMapping
-from needrate.scoring.events import Rejection, to_json
-from needrate.scoring.ids import customer_text
 from needrate.store.completeness import Completeness
 from needrate.stream.kafka.clients import Keyed
-from needrate.trainer.tables.decimals import Mark
-from needrate.trainer.tables.lists import cell_items
-from needrate.trainer.tables.reading import read_table
+from needrate.tables.decimals import Mark
+from needrate.tables.lists import cell_items
+from needrate.tables.reading import read_table
 
 from .profiles import Batches, batched, from_lines, from_standard_input, lines_of_json
 

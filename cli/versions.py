@@ -13,7 +13,7 @@ from .arguments import Command, open_model, open_registry
 from .describing import aligned, print_lines
 
 if TYPE_CHECKING:
-    from needrate.registry.store import Registry
+    from needrate.registry.registry import Registry
 
 _CHANGES_SHOWN = 10
 _GATED_STATUS = 3
@@ -29,8 +29,8 @@ def publish_options(command: Command) -> Command:
 
 
 def publish_model(registry: "Registry", model: Model, no_activate: bool, force: bool) -> None:
-    from needrate.registry.eviction import refuse_eviction
     from needrate.registry.gate import Gated
+    from needrate.stream.health.eviction import refuse_eviction
 
     refuse_eviction(registry, has_store=False)
     try:

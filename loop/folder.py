@@ -14,8 +14,8 @@ from typing import Literal, TypeVar
 
 import msgspec
 
-from needrate.models import NeedrateError
-from needrate.models.files import owner_only, read_file, remove_drafts, sync_folder, write_file
+from needrate.common.errors import NeedrateError
+from needrate.common.files import owner_only, read_file, remove_drafts, sync_folder, write_file
 
 T = TypeVar("T")
 Row = dict[str, str]

@@ -4,11 +4,11 @@ from collections.abc import Collection
 from dataclasses import replace
 from itertools import islice
 
-from needrate.models.values import Names, canonical
+from needrate.common.values import Names, canonical
 from needrate.store.customers import CustomerStore
-from needrate.trainer.dataset.ids import loose
+from needrate.tables.numbering import loose
+from needrate.tables.table import Table
 from needrate.trainer.dataset.sources import Tables
-from needrate.trainer.tables.table import Table
 
 _WIDEST_PADDING = 12
 _IDS_AT_ONCE = 2000

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from needrate.models import Model, NeedrateError
-from needrate.models.values import Names
+from needrate.common.errors import NeedrateError
+from needrate.common.values import Names
+from needrate.models import Model
+from needrate.tables.table import Table
+from needrate.tables.times import times_of
 from needrate.trainer.dataset.sources import Tables
-from needrate.trainer.dataset.times import times_of
-from needrate.trainer.tables.table import Table
 
 
 def merged(live: Model, tables: Tables, collected: Table, time: str) -> tuple[Tables, int]:
@@ -40,7 +41,7 @@ def _check_columns(live: Model, tables: Tables) -> None:
     names = [name for table in given for name in table.columns]
     find = Names([*names, *(f"{key}.{name}" for key in document.id_columns for name in names)]).find
     tables.ratings.name_of(document.ratings.column)
-    needed = [*live.predictor.catalogue.columns, *document.id_columns]
+    needed = [*live.catalogue.columns, *document.id_columns]
     if absent := [name for name in needed if not find(name)]:
         raise NeedrateError(
             f'the live version has the column "{absent[0]}", and these tables lack it; give the'

@@ -5,26 +5,27 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from needrate.models import Model, NeedrateError
-from needrate.models.values import to_text
+from needrate.common.errors import NeedrateError
+from needrate.common.values import to_text
+from needrate.events.decoding.mapping import FieldMapping
+from needrate.models import Model
 from needrate.registry.documents import Schedule, Version
 from needrate.registry.gate import nothing_in_common, rating_differences
-from needrate.registry.presence import running
+from needrate.registry.registry import Registry
 from needrate.registry.rollouts import Rollouts, measure_for
-from needrate.registry.store import Registry
 from needrate.rollout.stages import LAST_SHARE
 from needrate.rollout.verdict import Measure
-from needrate.scoring.decoding.mapping import FieldMapping
 from needrate.store.customers import CustomerStore
+from needrate.stream.health.heartbeats import running
+from needrate.stream.interactions import Purchase
 from needrate.stream.kafka.scanning import Bookmark
 from needrate.stream.kafka.settings import Kafka, Topics
-from needrate.stream.monitor.collecting import Collector
-from needrate.stream.monitor.ratings import Purchase
-from needrate.stream.monitor.training_rows import FINGERPRINT, added_columns, time_text
+from needrate.tables.table import Table
 from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.retraining import Retrainer
-from needrate.trainer.tables.table import Table
 
+from .collect.cells import FINGERPRINT, added_columns, time_text
+from .collect.collector import Collector
 from .folder import Folder, Row
 from .forgetting import without_forgotten
 from .merging import merged

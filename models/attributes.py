@@ -7,18 +7,13 @@ from itertools import pairwise
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from .lookup import UNKNOWN as UNKNOWN
-from .lookup import UNSEEN as UNSEEN
-from .lookup import Lookup
-from .tags import TagReader
-from .values import as_numbers
+from needrate.common.arrays import Integers
+from needrate.common.lookup import UNKNOWN, Lookup
+from needrate.common.tags import TagReader
+from needrate.common.values import as_numbers
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.intp]
-Flags = NDArray[np.bool_]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 

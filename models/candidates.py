@@ -7,13 +7,14 @@ from itertools import compress
 
 import numpy as np
 
-from .attributes import UNKNOWN, Flags, Integers
+from needrate.common.arrays import Flags, Integers
+from needrate.common.lookup import UNKNOWN, Lookup
+from needrate.common.values import Names, to_text
+
 from .catalogue import Catalogue
-from .lookup import Lookup
 from .queries import DEFAULT_TOP, Query
 from .ranking.filters import Filter, Named, Offer
 from .ranking.shortlists import Ranking, spare
-from .values import Names, to_text
 
 Other = tuple[int, str | None, Offer]
 """Like `Named`, but a model with no products scores one with no id."""

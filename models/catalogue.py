@@ -7,10 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from .attributes import Category, Flags, Floats, Integers
+from needrate.common.arrays import Flags, Floats, Integers
+from needrate.common.lookup import Lookup
+
+from .attributes import Category
 from .document import Document, ProductTable
 from .listings import TITLE, Listing, ListingReader
-from .lookup import Lookup
 
 PRIOR_ROWS = 10
 """A product's base rates are smoothed by this many imaginary rows."""

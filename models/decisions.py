@@ -4,7 +4,8 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from .attributes import Floats, Integers
+from needrate.common.arrays import Floats, Integers
+
 from .document import Document
 from .fusion import NOTHING, Fused
 

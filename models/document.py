@@ -7,11 +7,13 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, JsonValue, model_validator
 
-from .attributes import Attribute, Category, Flags, Floats, Frozen, Integers, Share, Tag
+from needrate.common.arrays import Flags, Floats, Integers
+from needrate.common.values import as_numbers
+
+from .attributes import Attribute, Category, Frozen, Share, Tag
 from .experts import Condition, Expert, describe, levels_meeting
 from .history.parameters import History
 from .matching import Clause, Precondition
-from .values import as_numbers
 
 FORMAT = 2
 MAX_EXPERTS = 50_000

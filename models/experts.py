@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 
 from pydantic import Field
 
+from needrate.common.values import to_text
+
 from .attributes import Attribute, Category, Frozen, Number, Share, Tag
-from .values import to_text
 
 
 class Range(Frozen):

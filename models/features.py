@@ -7,7 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .attributes import UNKNOWN, Flags, Integers, column_reader
+from needrate.common.arrays import Flags, Integers
+from needrate.common.lookup import UNKNOWN
+
+from .attributes import column_reader
 from .catalogue import Catalogue
 from .document import Document, ProductTable
 from .fusion import Rows

@@ -6,7 +6,8 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from .attributes import Flags, Floats, Integers
+from needrate.common.arrays import Flags, Floats, Integers
+
 from .matching import Pairs
 
 NOTHING = -1

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .attributes import Floats, Integers
+from needrate.common.arrays import Floats, Integers
+
 from .document import Document
 from .fusion import NOTHING, Fused, Personaliser, Rows, softmax
 from .matching import Matcher, Pairs

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .attributes import Floats
+from needrate.common.arrays import Floats
+
 from .document import Document
 from .fusion import NOTHING, Fused, Personaliser, Rows
 from .matching import Matcher, Pairs

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import msgspec
 
-from .values import Names, fold, to_text
+from needrate.common.values import Names, fold, to_text
 
 TITLE = ""
 """Stands for the title among a product's cells. No column has this name."""

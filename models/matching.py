@@ -9,7 +9,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .attributes import UNKNOWN, Attribute, Flags, Floats, Integers
+from needrate.common.arrays import Flags, Floats, Integers
+from needrate.common.lookup import UNKNOWN
+
+from .attributes import Attribute
 
 Clause = tuple[int, frozenset[int]]
 """A condition in numbers: an attribute's position, and the levels it may have."""

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .attributes import Attribute, Floats, Integers
+from needrate.common.arrays import Floats, Integers
+
+from .attributes import Attribute
 from .matching import Clause, Clauses, Pairs, Precondition, implications, ragged
 
 Matrix = NDArray[np.floating[Any]]

@@ -9,21 +9,22 @@ from weakref import proxy
 
 import numpy as np
 
-from .attributes import UNKNOWN, UNSEEN, Flags, Floats, Integers
+from needrate.common.arrays import Flags, Floats, Integers
+from needrate.common.lookup import UNKNOWN, UNSEEN, Lookup
+from needrate.common.stock import is_on_offer
+from needrate.common.values import Names, to_text
+
 from .candidates import CandidateFinder, Candidates, Other
 from .document import Document
 from .fusion import Fused
 from .history.reading import read_histories
 from .history.tastes import Histories, Tastes
 from .listings import Listing
-from .lookup import Lookup
 from .queries import DEFAULT_TOP, Ignored, Inputs, Predictions, Query
 from .ranking.filters import Filter
 from .ranking.ranker import EstimatingRanker, ExactRanker
 from .ranking.shortlists import drawn
 from .scorer import Scorer
-from .stock import is_on_offer
-from .values import Names, to_text
 
 _NAME_SECONDS = 2e-6
 _PAST_RATING_SECONDS = 4e-7

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from .values import Names, to_text
+from needrate.common.values import Names, to_text
 
 Profile = Mapping[str, object]
 Columns = list[Sequence[object]]

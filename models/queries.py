@@ -7,7 +7,8 @@ from typing import Protocol, Self
 
 from msgspec import Struct
 
-from .attributes import Flags, Floats, Integers
+from needrate.common.arrays import Flags, Floats, Integers
+
 from .fusion import Fused
 from .history.packed import PackedHistory
 from .history.tastes import Tastes

@@ -6,7 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from .attributes import UNKNOWN, Floats, Integers
+from needrate.common.arrays import Floats, Integers
+from needrate.common.lookup import UNKNOWN
+
 from .catalogue import Catalogue
 from .decisions import Decider
 from .document import Document

@@ -12,24 +12,25 @@ from urllib.parse import parse_qsl
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from needrate.models import Model, NeedrateError
-from needrate.models.listing import list_experts
+from needrate.common.errors import NeedrateError
+from needrate.events.types import ProfileEvent
+from needrate.models import Model
 from needrate.models.queries import DEFAULT_TOP
+from needrate.models.ranked_experts import list_experts
+from needrate.registry.registry import Registry
 from needrate.registry.rollouts import describe_share
-from needrate.registry.store import Registry
 from needrate.rollout.verdict import MEASURE_NAMES
 from needrate.scoring.deployed import Deployed
-from needrate.scoring.events import ProfileEvent
 from needrate.scoring.memory import Remembered, fill_in
 from needrate.store.customers import CustomerStore
 from needrate.store.following import CatalogueFollower
 from needrate.store.progress import describe_counts
-from needrate.stream.access import NEEDS_TOKEN
-from needrate.stream.connections import read_body
+from needrate.stream.http.access import NEEDS_TOKEN
+from needrate.stream.http.server import Http, listening
+from needrate.stream.http.slow_clients import read_body
 from needrate.stream.monitor.count_store import CountStore, IntervalPoint
 from needrate.stream.monitor.status import describe_outcomes, rollouts, status
 from needrate.stream.service import run_until_signalled
-from needrate.stream.web import Http, listening
 
 from .rendering import Axis, render
 
@@ -158,7 +159,7 @@ class Dashboard:
     def _answer(self, form: Form) -> str:
         model, customer = self._model_today(), form.get("customer_id", "").strip()
         typed = {name[3:]: value for name, value in form.items() if name.startswith("of:")}
-        event, catalogue = ProfileEvent(typed), model.predictor.catalogue
+        event, catalogue = ProfileEvent(typed), model.catalogue
         stored = self._stored(customer) if customer else Remembered()
         fill_in(event, stored, catalogue.lookup)
         past = dict(stored.history.entries())

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from needrate.models.document import Figures
-from needrate.models.listing import list_experts
+from needrate.models.ranked_experts import list_experts
 from needrate.trainer.evaluation.off_policy import Estimate
 from needrate.trainer.evaluation.outcomes import Outcomes
 

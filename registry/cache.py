@@ -7,8 +7,9 @@ from typing import Literal
 
 import msgspec
 
-from needrate.models import Model, NeedrateError
-from needrate.models.files import read_file, write_file
+from needrate.common.errors import NeedrateError
+from needrate.common.files import read_file, write_file
+from needrate.models import Model
 from needrate.scoring.deployed import Deployed
 
 log = logging.getLogger(__name__)

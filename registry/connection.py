@@ -20,7 +20,7 @@ from redis.exceptions import (
 )
 from redis.retry import Retry
 
-from needrate.models.errors import NeedrateError, first_problem
+from needrate.common.errors import NeedrateError, first_problem
 
 from .replicated import PrimaryPool
 

@@ -6,9 +6,9 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
+from needrate.common.errors import NeedrateError
 from needrate.models import Model
 from needrate.models.document import Quality, Ratings
-from needrate.models.errors import NeedrateError
 from needrate.rollout.verdict import Measure
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")

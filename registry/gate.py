@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from needrate.common.errors import NeedrateError
+from needrate.common.lookup import Lookup
+from needrate.common.values import canonical
 from needrate.models.attributes import Category, Tag
 from needrate.models.catalogue import Catalogue
 from needrate.models.document import Document
-from needrate.models.errors import NeedrateError
-from needrate.models.lookup import Lookup
-from needrate.models.values import canonical
 
 from .documents import Rollout, Version
 

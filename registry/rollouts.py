@@ -3,13 +3,13 @@
 import secrets
 from typing import Any
 
-from needrate.models.errors import NeedrateError
+from needrate.common.errors import NeedrateError
 from needrate.rollout.stages import Step
 from needrate.rollout.verdict import MEASURE_NAMES, Measure
 
 from .documents import Rollout, Schedule, State, Version
 from .gate import rating_differences
-from .store import Registry
+from .registry import Registry
 from .transaction import BY_HAND, Transaction
 
 

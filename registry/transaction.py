@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import redis
 
-from needrate.models.errors import NeedrateError
+from needrate.common.errors import NeedrateError
 
 from .connection import RedisUnavailable, translated_errors
 from .documents import (

@@ -11,16 +11,16 @@ from typing import Protocol
 
 from redis.exceptions import NoPermissionError
 
-from needrate.models import NeedrateError
+from needrate.common.errors import NeedrateError
+from needrate.common.troubles import Trouble, Troubles
+from needrate.events.encoding.predictions import writer_for
 from needrate.scoring.deployed import Deployed, RunningRollout
-from needrate.scoring.encoding.predictions import writer_for
 
 from .cache import Cache
 from .connection import RedisRefused, RedisUnavailable, translated_errors
 from .documents import Pointer, Rollout
+from .registry import Registry
 from .rollouts import describe_share
-from .store import Registry
-from .troubles import Trouble, Troubles
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from needrate.models.attributes import Integers
+from needrate.common.arrays import Integers
 
 Arm = Literal["live", "control", "candidate", "shadow"]
 

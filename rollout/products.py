@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection
 from functools import cached_property, lru_cache
 
-from needrate.models.values import canonical
+from needrate.common.values import canonical
 
 _LONGEST_NAME = 500
 _LEADING_ZEROS = re.compile(r"^0+(?=[0-9]+(\.[0-9]+)?$)")

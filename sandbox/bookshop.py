@@ -5,8 +5,8 @@ from itertools import compress, product
 
 import numpy as np
 
-from needrate.models.attributes import Floats
-from needrate.trainer.tables.table import Table
+from needrate.common.arrays import Floats
+from needrate.tables.table import Table
 
 _GENRES = {
     "Crime": "Alibi Witness Verdict Heist Inquest Ransom",

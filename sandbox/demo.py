@@ -11,10 +11,12 @@ from typing import Any
 
 import msgspec
 
-from needrate.models import Model, NeedrateError
+from needrate.common.errors import NeedrateError
+from needrate.events.types import FeedbackEvent, Prediction, PredictionEvent, to_json
+from needrate.models import Model
+from needrate.registry.registry import Registry
 from needrate.registry.rollouts import Rollouts
-from needrate.registry.store import Registry
-from needrate.scoring.events import FeedbackEvent, Prediction, PredictionEvent, to_json
+from needrate.store.loading import Export, Loader
 from needrate.stream.kafka.clients import send, tail
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.settings import (
@@ -25,10 +27,9 @@ from needrate.stream.kafka.settings import (
     Kafka,
 )
 from needrate.stream.monitor.status import status
+from needrate.tables.table import Table
 from needrate.trainer.dataset.sources import Tables
-from needrate.trainer.loading import Export, Loader
 from needrate.trainer.settings import Settings
-from needrate.trainer.tables.table import Table
 from needrate.trainer.training import train
 
 from . import bookshop

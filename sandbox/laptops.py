@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from needrate.trainer.tables.table import Table
+from needrate.tables.table import Table
 
 RATING = "Rating"
 PRODUCT = "Laptop"

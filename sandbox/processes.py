@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from needrate.models import NeedrateError
+from needrate.common.errors import NeedrateError
 
 LOOPBACK = "127.0.0.1"
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from needrate.models import NeedrateError
+from needrate.common.errors import NeedrateError
 
 log = logging.getLogger(__name__)
 

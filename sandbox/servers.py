@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from needrate.models import NeedrateError
+from needrate.common.errors import NeedrateError
 from needrate.stream.kafka.connection import admin
 from needrate.stream.kafka.settings import FEEDBACK_TOPIC, INPUT_TOPIC, OUTPUT_TOPIC, Kafka
 from needrate.stream.kafka.topics import Shape, create

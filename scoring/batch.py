@@ -8,11 +8,11 @@ from typing import Any
 
 from msgspec import Struct
 
+from needrate.events.types import Rejection
 from needrate.models.queries import Predictions
 from needrate.rollout.assignment import Arm
 
 from .deployed import Deployed
-from .events import Rejection
 
 
 class Message(Struct, gc=False):

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from needrate.models.attributes import Flags, Floats, Integers
+from needrate.common.arrays import Flags, Floats, Integers
+from needrate.events.types import to_json
 from needrate.models.predictor import Predictor
 from needrate.models.queries import Predictions
 
 from .batch import Message
-from .events import to_json
 
 _EVEN_SHARE = 0.4
 """Of exploring, this much ignores the model, which may be sure and wrong."""

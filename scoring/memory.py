@@ -5,11 +5,10 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from needrate.common.lookup import Lookup
+from needrate.events.decoding.mapping import with_columns
 from needrate.models.history.packed import PackedHistory
-from needrate.models.lookup import Lookup
 from needrate.models.profiles import flattened, is_given
-
-from .decoding.mapping import with_columns
 
 
 class Remembered(Struct, array_like=True, gc=False):

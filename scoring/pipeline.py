@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from needrate.models import NeedrateError
+from needrate.common.errors import NeedrateError
+from needrate.events.decoding.decoder import ProfileDecoder
+from needrate.events.decoding.mapping import FieldMapping
+from needrate.events.encoding.enriched import write_enriched
+from needrate.events.types import Rejection
 from needrate.models.queries import DEFAULT_REASONS
 from needrate.models.ranking.shortlists import MOST_DRAWN
 
 from .batch import Batch, Message, slices
-from .decoding.decoder import ProfileDecoder
-from .decoding.mapping import FieldMapping
 from .deployed import Deployed
-from .encoding.enriched import write_enriched
-from .events import Rejection
 from .memory import Recall, Remembered
 from .stages.choose import choose
 from .stages.decode import decode

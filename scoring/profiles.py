@@ -8,14 +8,15 @@ from typing import Any, NotRequired, TypedDict
 import msgspec
 import numpy as np
 
-from needrate.models import Model, NeedrateError
-from needrate.models.frames import is_frame, plain, plain_columns
+from needrate.common.errors import NeedrateError
+from needrate.common.values import to_text
+from needrate.events.types import ProfileEvent
+from needrate.models import Model
 from needrate.models.profiles import Profile
-from needrate.models.values import to_text
+from needrate.tables.frame_values import is_frame, plain, plain_columns
 
 from .batch import Batch, Message, slices
 from .deployed import Deployed
-from .events import ProfileEvent
 from .pipeline import SLICE_SECONDS, answer
 from .stages.enrich import enrich
 

@@ -5,9 +5,9 @@ from typing import Literal
 
 import msgspec
 
-from needrate.models import NeedrateError
+from needrate.common.errors import NeedrateError
 from needrate.registry.connection import translated_errors
-from needrate.registry.store import Registry
+from needrate.registry.registry import Registry
 
 Part = Literal[
     "products",

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from needrate.registry.connection import for_any_key, translated_errors
-from needrate.registry.store import Registry
+from needrate.registry.registry import Registry
 from needrate.scoring.memory import Remembered
 
 from .completeness import Completeness, Witness, state_of

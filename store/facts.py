@@ -5,8 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from needrate.common.values import FLAGS, canonical
 from needrate.models.listings import cell_of
-from needrate.models.values import FLAGS, canonical
 
 Kind = Literal["attribute", "rating", "purchase"]
 

@@ -9,13 +9,14 @@ from typing import Literal
 
 import msgspec
 
-from needrate.models import Model, NeedrateError
-from needrate.models.files import read_file, write_file
+from needrate.common.errors import NeedrateError
+from needrate.common.files import read_file, write_file
+from needrate.common.troubles import Troubles
+from needrate.events.encoding.predictions import writer_for
+from needrate.models import Model
 from needrate.models.listings import Listing
-from needrate.registry.store import Registry
-from needrate.registry.troubles import Troubles
+from needrate.registry.registry import Registry
 from needrate.scoring.deployed import Deployed
-from needrate.scoring.encoding.predictions import writer_for
 
 from .completeness import Completeness, Part, Parts, State, StoreLost, Witness, highest
 from .products import ProductStore
@@ -134,9 +135,9 @@ class CatalogueFollower:
         )
 
     def _updated(self, model: Model, names: Collection[str]) -> Model:
-        if not names or not model.predictor.catalogue:
+        if not names or not model.catalogue:
             return model
-        trained = (model.trained or model).predictor.catalogue
+        trained = (model.trained or model).catalogue
         spellings, products = self._spellings[model.digest], dict[str, None]()
         for name in names:
             product = name if name in trained.lookup else self._meant(name, trained.spelling(name))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from itertools import chain
 
 from needrate.registry.connection import translated_errors
-from needrate.registry.store import Registry
+from needrate.registry.registry import Registry
 
 _ADVANCE = """
 if (redis.call('HGET', KEYS[1], ARGV[1]) or '') ~= ARGV[2] then return end

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from queue import SimpleQueue
 
-from needrate.models import NeedrateError
-from needrate.registry.troubles import Troubles
+from needrate.common.errors import NeedrateError
+from needrate.common.troubles import Troubles
 from needrate.scoring.memory import Remembered
 
 from .customers import CustomerStore

@@ -8,8 +8,8 @@ from itertools import chain, repeat
 
 import msgspec
 
+from needrate.common.values import fold
 from needrate.models.history.packed import PackedHistory
-from needrate.models.values import fold
 from needrate.scoring.memory import Remembered
 
 from .facts import UNDATED, Fact, Kind, Tombstone, replaces, standing

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Self
 
-from needrate.models.values import canonical
+from needrate.common.values import canonical
 
 from .facts import Fact
 from .records import Change, Record

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from needrate.common.stock import AVAILABLE, says_on_sale
+from needrate.common.values import canonical, fold
 from needrate.models.listings import Listing
-from needrate.models.stock import AVAILABLE, says_on_sale
-from needrate.models.values import canonical, fold
 
 from .facts import Fact, replaces
 from .records import Record

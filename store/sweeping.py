@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from needrate.models.catalogue import Catalogue
 from needrate.registry.connection import translated_errors
-from needrate.registry.store import Registry
+from needrate.registry.registry import Registry
 
 from .products import ProductStore, sound
 from .stock import is_withdrawn

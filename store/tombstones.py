@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from needrate.registry.connection import translated_errors
-from needrate.registry.store import Registry
+from needrate.registry.registry import Registry
 
 from .facts import Tombstone
 

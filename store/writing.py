@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
 from needrate.registry.connection import translated_errors
-from needrate.registry.store import Registry
+from needrate.registry.registry import Registry
 
 from .facts import Fact, agree
 from .records import Change, Record, decode, encode, settled

@@ -12,7 +12,7 @@ from typing import cast
 import msgspec
 from aiokafka import AIOKafkaProducer
 
-from needrate.registry.store import Registry
+from needrate.registry.registry import Registry
 from needrate.store.completeness import Part, Parts
 from needrate.store.customers import CustomerStore
 from needrate.store.facts import Tombstone

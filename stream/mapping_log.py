@@ -4,8 +4,8 @@ import logging
 from collections.abc import Callable, Collection, Iterable
 from itertools import islice
 
-from needrate.scoring.decoding.mapping import FieldMapping
-from needrate.scoring.decoding.mapping_check import ENOUGH_EVENTS, MappingCheck
+from needrate.events.decoding.mapping import FieldMapping
+from needrate.events.decoding.mapping_check import ENOUGH_EVENTS, MappingCheck
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from needrate.registry.store import Registry
+from needrate.registry.registry import Registry
 from needrate.sandbox.servers import Servers, sandbox
 from support.pipeline import Pipeline
 

@@ -12,7 +12,7 @@ import pytest
 
 from needrate.cli import needrate
 from needrate.models import Model
-from needrate.registry.store import Registry
+from needrate.registry.registry import Registry
 from needrate.sandbox.processes import free_port
 from needrate.stream.kafka.settings import Kafka
 from needrate.stream.schemas.client import SchemaRegistry

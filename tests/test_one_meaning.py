@@ -9,16 +9,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from needrate.cli.profiles import read_events
-from needrate.scoring.decoding.mapping import FieldMapping
-from needrate.scoring.events import ProfileEvent
-from needrate.stream.monitor.ratings import Feedback
-from needrate.stream.monitor.training_table import TableBuilder
+from needrate.events.decoding.mapping import FieldMapping
+from needrate.events.types import ProfileEvent
+from needrate.loop.collect.table_builder import TableBuilder
+from needrate.stream.interactions import Feedback
+from needrate.tables.reading import read_table
+from needrate.tables.table import Table
+from needrate.tables.writing import write_table
 from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.evaluation.cases import Cases
 from needrate.trainer.settings import Settings
-from needrate.trainer.tables.reading import read_table
-from needrate.trainer.tables.table import Table
-from needrate.trainer.tables.writing import write_table
 from needrate.trainer.training import train
 from support.scoring import scored
 

@@ -6,10 +6,11 @@ from functools import cache
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Attribute, Number
+from needrate.common.errors import NeedrateError
+from needrate.common.lookup import UNKNOWN
+from needrate.models.attributes import Attribute, Number
 from needrate.models.catalogue import PRIOR_ROWS
 from needrate.models.document import MAX_EXPERTS, Document, Product, Products, ProductTable, Ratings
-from needrate.models.errors import NeedrateError
 from needrate.models.experts import Condition, Expert, condition_allowing
 from needrate.models.matching import Clause
 

@@ -14,20 +14,20 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from needrate.models import NeedrateError
-from needrate.models.attributes import Floats
+from needrate.common.arrays import Floats
+from needrate.common.errors import NeedrateError
+from needrate.common.lookup import UNKNOWN, Lookup
+from needrate.common.values import Names, to_text
 from needrate.models.document import Method
-from needrate.models.frames import is_frame, plain
-from needrate.models.lookup import UNKNOWN, Lookup
-from needrate.models.values import Names, to_text
+from needrate.tables.frame_values import is_frame, plain
+from needrate.tables.frames import table_from_frame
+from needrate.tables.reading import read_table
+from needrate.tables.table import Table
 
 from .dataset.scale import MAX_RATINGS
 from .dataset.sources import Tables
 from .evaluation.cases import Cases
 from .settings import Settings
-from .tables.frames import table_from_frame
-from .tables.reading import read_table
-from .tables.table import Table
 from .training import train
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from needrate.models.attributes import Integers
+from needrate.common.arrays import Integers
 from needrate.models.matching import Matcher, implications
 
 from .dataset.examples import Examples

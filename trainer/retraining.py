@@ -5,17 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from needrate.models import Model, NeedrateError
-from needrate.models.attributes import Flags, Floats, Integers
-from needrate.models.propensities import COLUMNS
+from needrate.common.arrays import Flags, Floats, Integers
+from needrate.common.errors import NeedrateError
+from needrate.models import Model
+from needrate.tables.numbering import Ids
+from needrate.tables.propensities import COLUMNS
+from needrate.tables.table import Table
 
-from .dataset.ids import Ids
 from .dataset.sources import Tables
 from .evaluation.cases import ratings_in
 from .evaluation.off_policy import by_customer, propensities_in
 from .evaluation.outcomes import LEAST_PROBABILITY, Outcomes
 from .settings import Settings
-from .tables.table import Table
 from .training import train
 
 _HELD_BACK_SHARE = 0.25

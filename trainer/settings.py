@@ -4,9 +4,9 @@ from typing import Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 
+from needrate.common.errors import NeedrateError, first_problem
 from needrate.models.attributes import Frozen
 from needrate.models.document import Method
-from needrate.models.errors import NeedrateError, first_problem
 
 _PAPER_ONLY = {
     "min_support",

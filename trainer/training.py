@@ -11,7 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from needrate.models import Model
 from needrate.models.document import Document, Figures, Quality, Training
-from needrate.models.model import check_size
+from needrate.models.file import check_size
+from needrate.tables.table import Table
 
 from .assembly import assemble
 from .dataset.examples import Examples
@@ -25,7 +26,6 @@ from .history import learning as history
 from .history.plan import Plan
 from .paper import learning as paper
 from .settings import Settings
-from .tables.table import Table
 
 Progress = Callable[[str], None]
 

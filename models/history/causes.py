@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from needrate.models.attributes import Floats, Integers
+from needrate.common.arrays import Floats, Integers
 from needrate.models.matching import ragged
 
 from .tastes import Tastes

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat
 
-from needrate.models.attributes import Attribute, Floats, Frozen, Share
+from needrate.common.arrays import Floats
+from needrate.models.attributes import Attribute, Frozen, Share
 
 Vector = tuple[float, ...]
 Effects = dict[str, tuple[Vector, ...]]

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from needrate.models.attributes import UNSEEN, Flags
-from needrate.models.lookup import Lookup
+from needrate.common.arrays import Flags
+from needrate.common.lookup import UNSEEN, Lookup
 
 from .packed import PackedHistory
 from .tastes import Histories

@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from needrate.models.attributes import Attribute, Flags, Floats, Integers
+from needrate.common.arrays import Flags, Floats, Integers
+from needrate.models.attributes import Attribute
 from needrate.models.matching import ragged
 
 from .parameters import History

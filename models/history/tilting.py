@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from needrate.models.attributes import Floats
+from needrate.common.arrays import Floats
 
 _MOST_STEPS = 60
 _LONGEST_STEP = 20

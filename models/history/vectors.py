@@ -6,7 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Attribute, Floats, Integers
+from needrate.common.arrays import Floats, Integers
+from needrate.common.lookup import UNKNOWN
+from needrate.models.attributes import Attribute
 from needrate.models.features import Featurizer
 
 from .parameters import Effects, History

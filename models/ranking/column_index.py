@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from needrate.models.attributes import Flags, Floats, Integers
-from needrate.models.lookup import Lookup
-from needrate.models.tags import tags_in, written_list
-from needrate.models.values import FLAGS, as_numbers, canonical, is_null, to_text
+from needrate.common.arrays import Flags, Floats, Integers
+from needrate.common.lookup import Lookup
+from needrate.common.tags import tags_in, written_list
+from needrate.common.values import FLAGS, as_numbers, canonical, is_null, to_text
 
 from .conditions import BOUNDS, Condition, Range, as_time
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from needrate.models.errors import NeedrateError, suggest
-from needrate.models.values import as_number, to_text
+from needrate.common.errors import NeedrateError, suggest
+from needrate.common.values import as_number, to_text
 
 BOUNDS = {"min": operator.ge, "max": operator.le, "above": operator.gt, "below": operator.lt}
 

@@ -5,7 +5,7 @@ It takes the steps of `HistoryFusion` with matrix products, and finds no reasons
 
 import numpy as np
 
-from needrate.models.attributes import Floats, Integers
+from needrate.common.arrays import Floats, Integers
 from needrate.models.document import Document
 from needrate.models.history.tastes import Tastes
 from needrate.models.history.tilting import tilted, within_scale

@@ -8,7 +8,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Floats, Integers
+from needrate.common.arrays import Floats, Integers
+from needrate.common.lookup import UNKNOWN
 from needrate.models.document import Document
 from needrate.models.features import Featurizer
 from needrate.models.fusion import softmax

@@ -8,12 +8,14 @@ from typing import Self
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Attribute, Category, Flags, Integers, Tag
+from needrate.common.arrays import Flags, Integers
+from needrate.common.errors import suggest
+from needrate.common.lookup import UNKNOWN
+from needrate.common.values import fold
+from needrate.models.attributes import Attribute, Category, Tag
 from needrate.models.catalogue import Catalogue
-from needrate.models.errors import suggest
 from needrate.models.listings import TITLE, cell_of
 from needrate.models.profiles import flattened
-from needrate.models.values import fold
 
 from .column_index import ColumnIndex
 from .conditions import Condition, InvalidCondition, Range, read_condition

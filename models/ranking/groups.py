@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from needrate.models.attributes import Integers
+from needrate.common.arrays import Integers
 from needrate.models.document import Document
 from needrate.models.features import Featurizer
 

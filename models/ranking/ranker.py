@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from needrate.models.attributes import Floats, Integers
+from needrate.common.arrays import Floats, Integers
 from needrate.models.document import Document
 from needrate.models.fusion_fitted import MultipliedEvidence
 from needrate.models.history.tastes import Tastes

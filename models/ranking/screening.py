@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from needrate.models.attributes import Floats
+from needrate.common.arrays import Floats
 from needrate.models.document import Document
 from needrate.models.necessity import Matrix
 from needrate.models.scorer import HistoryParts

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from needrate.models.attributes import Flags, Floats, Integers
+from needrate.common.arrays import Flags, Floats, Integers
 from needrate.models.decisions import in_steps
 from needrate.models.necessity import Matrix
 

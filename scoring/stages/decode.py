@@ -1,9 +1,9 @@
 """Stage 1: from each message's bytes to its event, or to a rejection."""
 
+from needrate.events.decoding.decoder import ProfileDecoder
+from needrate.events.decoding.keys import read_key
+from needrate.events.types import Rejection
 from needrate.scoring.batch import Batch
-from needrate.scoring.decoding.decoder import ProfileDecoder
-from needrate.scoring.decoding.keys import read_key
-from needrate.scoring.events import Rejection
 
 
 def decode(batch: Batch, decoder: ProfileDecoder) -> None:

@@ -5,12 +5,12 @@ from typing import get_args
 
 import numpy as np
 
+from needrate.events.encoding.parts import Parts, joined
+from needrate.events.encoding.predictions import writer_for
+from needrate.events.types import to_json
 from needrate.rollout.assignment import Arm
 from needrate.scoring.batch import Batch
 from needrate.scoring.deployed import SHORT_DIGEST, Deployed
-from needrate.scoring.encoding.parts import Parts, joined
-from needrate.scoring.encoding.predictions import writer_for
-from needrate.scoring.events import to_json
 
 
 def encode(batch: Batch, reasons: int | None) -> None:

@@ -5,13 +5,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from needrate.events.ids import NO_CUSTOMER, id_text, key_text
+from needrate.events.types import Rejection
 from needrate.models.candidates import id_of
 from needrate.models.ranking.conditions import InvalidCondition
 from needrate.rollout.assignment import arms
 from needrate.scoring.batch import Batch, Message
 from needrate.scoring.deployed import Deployed, RunningRollout
-from needrate.scoring.events import Rejection
-from needrate.scoring.ids import NO_CUSTOMER, id_text, key_text
 from needrate.scoring.memory import Recall, Remembered, fill_in
 
 _EVENT_SECONDS = 1e-5
@@ -24,7 +24,7 @@ _NOBODY = Rejection(
 
 def enrich(batch: Batch, text_keys: bool = True, recall: Recall | None = None) -> None:
     """With `text_keys`, the key as it stands is the id of a customer who has no other."""
-    column = batch.deployed.model.predictor.catalogue.column
+    column = batch.deployed.model.catalogue.column
     for message in batch.accepted():
         event = message.event
         if type(event.profile) is list:  # Only an empty one is let in, for an empty object.
@@ -56,7 +56,7 @@ def enrich(batch: Batch, text_keys: bool = True, recall: Recall | None = None) -
 
 
 def _remember(batch: Batch, recall: Recall) -> None:
-    messages, products = batch.accepted(), batch.deployed.model.predictor.catalogue.lookup
+    messages, products = batch.accepted(), batch.deployed.model.catalogue.lookup
     found = recall(list({message.event.customer_id for message in messages} - {None}))
     for message in messages:
         event = message.event

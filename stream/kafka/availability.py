@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from needrate.models import NeedrateError
-from needrate.registry.troubles import Troubles
+from needrate.common.errors import NeedrateError
+from needrate.common.troubles import Troubles
 
 from .connection import KafkaBlocked, KafkaUnavailable, admin
 from .settings import Kafka

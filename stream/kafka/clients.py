@@ -8,12 +8,12 @@ from functools import partial
 import msgspec
 from aiokafka import AIOKafkaProducer
 
-from needrate.models import NeedrateError
-from needrate.scoring.decoding.keys import TEXT_KEY_HEADER
-from needrate.scoring.decoding.limits import checked, framing_hint
-from needrate.scoring.decoding.mapping import SKIPPED, FieldMapping
-from needrate.scoring.events import Id
-from needrate.scoring.ids import customer_text
+from needrate.common.errors import NeedrateError
+from needrate.events.decoding.keys import TEXT_KEY_HEADER
+from needrate.events.decoding.limits import checked, framing_hint
+from needrate.events.decoding.mapping import SKIPPED, FieldMapping
+from needrate.events.ids import customer_text
+from needrate.events.types import Id
 
 from .connection import ACKNOWLEDGE_SECONDS, opened
 from .consumer import Consumer

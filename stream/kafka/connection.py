@@ -24,7 +24,7 @@ from aiokafka.errors import (
 )
 from aiokafka.protocol.metadata import MetadataRequest
 
-from needrate.models import NeedrateError
+from needrate.common.errors import NeedrateError
 
 from .private.oauth import TokenRefused
 from .private.request_size import limit_requests

@@ -16,8 +16,8 @@ from aiokafka.errors import (
     OffsetOutOfRangeError,
 )
 
-from needrate.models import NeedrateError
-from needrate.registry.troubles import NOTICE_SECONDS, Troubles
+from needrate.common.errors import NeedrateError
+from needrate.common.troubles import NOTICE_SECONDS, Troubles
 from needrate.stream.schemas.client import RegistryUnavailable
 
 from .destinations import remade

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Collection
 from contextlib import closing, suppress
 
-from needrate.models import NeedrateError
-from needrate.registry.troubles import NOTICE_SECONDS, Trouble
+from needrate.common.errors import NeedrateError
+from needrate.common.troubles import NOTICE_SECONDS, Trouble
 
 from .connection import KafkaBlocked, admin, lacks_right
 from .metadata import Metadata, Topic

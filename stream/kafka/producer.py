@@ -22,8 +22,8 @@ from aiokafka.errors import (
     UnknownProducerId,
 )
 
-from needrate.models import NeedrateError
-from needrate.registry.troubles import Troubles
+from needrate.common.errors import NeedrateError
+from needrate.common.troubles import Troubles
 
 from .connection import close, explain, is_passing
 from .destinations import Destinations

@@ -7,8 +7,8 @@ from contextlib import suppress
 from aiokafka import TopicPartition
 from aiokafka.errors import IllegalStateError, KafkaError
 
-from needrate.models import NeedrateError
-from needrate.registry.troubles import Trouble
+from needrate.common.errors import NeedrateError
+from needrate.common.troubles import Trouble
 
 from .connection import lacks_right
 from .consumer import Consumer

@@ -18,7 +18,7 @@ from aiokafka.errors import (
     for_code,
 )
 
-from needrate.models.errors import NeedrateError, suggest
+from needrate.common.errors import NeedrateError, suggest
 
 from .connection import KafkaBlocked, admin, lacks_right
 from .metadata import Metadata, Topic

@@ -17,7 +17,7 @@ from collections.abc import Callable, Collection, Sequence
 from aiokafka import OffsetAndMetadata, TopicPartition
 from aiokafka.errors import KafkaError
 
-from needrate.registry.troubles import Troubles
+from needrate.common.troubles import Troubles
 
 from .connection import KafkaUnavailable
 from .groups import Offsets, committed_offsets

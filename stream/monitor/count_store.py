@@ -8,7 +8,7 @@ import msgspec
 
 from needrate.registry.connection import translated_errors
 from needrate.registry.documents import CountKeys
-from needrate.registry.store import Registry
+from needrate.registry.registry import Registry
 from needrate.rollout.counts import Counts
 from needrate.rollout.statistics import Interval
 from needrate.store.customers import digest_of

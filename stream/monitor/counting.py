@@ -11,21 +11,21 @@ from aiokafka import TopicPartition
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from needrate.events.decoding.limits import framing_hint
+from needrate.events.decoding.mapping import SKIPPED
+from needrate.events.ids import NO_CUSTOMER
+from needrate.events.types import Rejection, to_json
 from needrate.models.document import Ratings
 from needrate.rollout.customers import Bought, Customer, Rated
 from needrate.rollout.products import key_of
 from needrate.rollout.visits import DEGRADED, Served
-from needrate.scoring.decoding.limits import framing_hint
-from needrate.scoring.decoding.mapping import SKIPPED
 from needrate.scoring.deployed import SHORT_DIGEST
-from needrate.scoring.events import Rejection, to_json
-from needrate.scoring.ids import NO_CUSTOMER
+from needrate.stream.interactions import NOT_A_RATING, Feedback, Purchase, Reading, is_void
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.records import Gap, Unreadable, offset_field
 from needrate.stream.kafka.visit_times import visit_ms
 
 from .count_store import Snapshot, Update
-from .ratings import NOT_A_RATING, Feedback, Purchase, Reading, is_void
 
 _NO_TIME = 10**13
 """Later than any visit."""

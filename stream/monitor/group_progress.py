@@ -7,7 +7,7 @@ from contextlib import suppress
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
-from needrate.models import NeedrateError
+from needrate.common.errors import NeedrateError
 from needrate.stream.kafka.connection import opened
 from needrate.stream.kafka.consumer import Consumer
 from needrate.stream.kafka.groups import committed_offsets

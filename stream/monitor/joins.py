@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from needrate.registry.presence import Process
-from needrate.registry.troubles import Troubles
+from needrate.common.troubles import Troubles
 from needrate.rollout.join import CLOCK_SKEW_MS
+from needrate.stream.health.heartbeats import Process
 
 _FEWEST_UNJOINED = 100
 _FEWEST_EARLY = 20

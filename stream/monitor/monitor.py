@@ -9,26 +9,26 @@ from functools import partial
 from aiohttp import web
 from aiokafka import TopicPartition
 
-from needrate.models import NeedrateError
+from needrate.common.errors import NeedrateError
+from needrate.common.troubles import Trouble
 from needrate.registry.connection import RedisRefused, RedisUnavailable
-from needrate.registry.eviction import EvictionWatch
-from needrate.registry.presence import Process, keep_announcing, running
-from needrate.registry.store import Registry
-from needrate.registry.troubles import Trouble
+from needrate.registry.registry import Registry
+from needrate.stream.health.eviction import EvictionWatch
+from needrate.stream.health.heartbeats import Process, keep_announcing, running
+from needrate.stream.health.ownership import Ownership
+from needrate.stream.health.probes import Vitals
+from needrate.stream.http.server import Http, listening
+from needrate.stream.ingest.ingester import Rememberer
 from needrate.stream.kafka.availability import KafkaWatch
 from needrate.stream.kafka.groups import committed_offsets, fits, prepare_group
-from needrate.stream.kafka.ownership import Ownership
 from needrate.stream.kafka.private.faust_app import FetchApp
 from needrate.stream.kafka.records import Handled, Records, milliseconds, offset_field
 from needrate.stream.kafka.settings import Kafka
 from needrate.stream.kafka.topics import describe, prepare_topics, warn_of_short_retention
 from needrate.stream.service import first_to_end, run_until_signalled
-from needrate.stream.vitals import Vitals
-from needrate.stream.web import Http, listening
 
 from .counting import Fetched
 from .group_progress import GroupProgress
-from .remembering import Rememberer
 from .settings import MonitorSettings
 from .status import rating_outcomes
 from .tracking import Tracker

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from needrate.registry.documents import Rollout
-from needrate.registry.presence import Process
 from needrate.rollout.counts import Counts
 from needrate.rollout.failures import notable_failures
+from needrate.stream.health.heartbeats import Process
 
 
 def with_reports(counts: Counts, rollout: Rollout, processes: Sequence[Process]) -> Counts:

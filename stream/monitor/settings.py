@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from needrate.scoring.decoding.mapping import FieldMapping
+from needrate.events.decoding.mapping import FieldMapping
 from needrate.store.customers import DEFAULT_EXPIRY
 from needrate.stream.kafka.settings import Topics, UpdateTopics
 

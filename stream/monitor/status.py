@@ -7,19 +7,19 @@ from typing import get_args
 
 from pydantic import BaseModel
 
-from needrate.models import NeedrateError
+from needrate.common.errors import NeedrateError
+from needrate.common.troubles import Kind
 from needrate.models.document import Quality
 from needrate.registry.connection import translated_errors
 from needrate.registry.documents import Rollout, State
-from needrate.registry.presence import Process, running, write_refusal
-from needrate.registry.store import Registry
-from needrate.registry.troubles import Kind
+from needrate.registry.registry import Registry
 from needrate.rollout.counts import ArmMetrics, Counts
 from needrate.rollout.spending import cap
 from needrate.rollout.stages import STAGES
 from needrate.rollout.statistics import Interval
 from needrate.rollout.verdict import Measure, Outcome, decide
 from needrate.store.progress import Progress
+from needrate.stream.health.heartbeats import Process, running, write_refusal
 
 from .count_store import CountStore
 from .reports import with_reports

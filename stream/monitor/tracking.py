@@ -5,29 +5,29 @@ import time
 from collections.abc import Sequence
 from datetime import timedelta
 
-from needrate.models import NeedrateError
+from needrate.common.errors import NeedrateError
+from needrate.common.troubles import NOTICE_SECONDS
+from needrate.events.decoding.mapping_check import RATING_FIELDS
+from needrate.events.decoding.scale import OTHER_SCALE
 from needrate.registry.documents import Deployment, Version
-from needrate.registry.presence import Process, clock, running
+from needrate.registry.registry import Registry
 from needrate.registry.rollouts import Rollouts
-from needrate.registry.store import Registry
 from needrate.registry.transaction import Transaction
-from needrate.registry.troubles import NOTICE_SECONDS
 from needrate.rollout.counts import Counts
 from needrate.rollout.failures import FEWEST_FAILURES
 from needrate.rollout.stages import Step, next_step, on_verdict
 from needrate.rollout.verdict import Outcome, decide
-from needrate.scoring.decoding.mapping_check import RATING_FIELDS
-from needrate.scoring.decoding.scale import OTHER_SCALE
 from needrate.store.customers import CustomerStore
+from needrate.stream.health.heartbeats import Process, clock, running
+from needrate.stream.health.probes import Vitals
+from needrate.stream.interactions import FeedbackReader, Reading
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.records import Gap
 from needrate.stream.mapping_log import MappingLog
-from needrate.stream.vitals import Vitals
 
 from .count_store import CountStore
 from .counting import Fetched, FetchedEvents, Scope
 from .joins import JoinWatch
-from .ratings import FeedbackReader, Reading
 from .reports import with_reports
 from .settings import MonitorSettings
 

@@ -14,7 +14,7 @@ import aiohttp
 import msgspec
 from pydantic import AfterValidator, Field
 
-from needrate.models import NeedrateError
+from needrate.common.errors import NeedrateError
 from needrate.stream.security import Secured, web_address
 
 _TIMEOUT_SECONDS = 5

@@ -14,7 +14,7 @@ from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from needrate.scoring.decoding.paths import WHOLE_EVENT, at
+from needrate.events.decoding.paths import WHOLE_EVENT, at
 
 from .client import OwnPaths, Schema
 from .decimals import VARIABLE_SCALE, exact, from_unscaled

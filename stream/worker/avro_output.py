@@ -7,9 +7,9 @@ from io import BytesIO
 import fastavro
 import msgspec
 
-from needrate.registry.troubles import Troubles
-from needrate.scoring.avro_schema import avro_schema
-from needrate.scoring.events import to_json
+from needrate.common.troubles import Troubles
+from needrate.events.avro_schema import avro_schema
+from needrate.events.types import to_json
 from needrate.stream.kafka.producer import TopicRecords
 from needrate.stream.kafka.record_format import sized
 from needrate.stream.schemas.client import RegistryUnavailable, SchemaRegistry

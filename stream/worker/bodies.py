@@ -5,10 +5,10 @@ import codecs
 import msgspec
 from aiohttp import web
 
-from needrate.scoring.decoding.nonfinite import with_nulls
-from needrate.scoring.events import Rejection
-from needrate.stream.access import Refused
-from needrate.stream.connections import read_body
+from needrate.events.decoding.nonfinite import with_nulls
+from needrate.events.types import Rejection
+from needrate.stream.http.access import Refused
+from needrate.stream.http.slow_clients import read_body
 
 MOST_EVENTS = 1000
 

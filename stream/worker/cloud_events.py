@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from aiokafka.record.util import decode_varint
 
+from needrate.events.types import MAX_PREDICTION_BYTES, Rejection
 from needrate.scoring.batch import Message
-from needrate.scoring.events import MAX_PREDICTION_BYTES, Rejection
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.record_format import (
     Headers,

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from needrate.events.types import MAX_PREDICTION_BYTES
 from needrate.scoring.batch import Message
-from needrate.scoring.events import MAX_PREDICTION_BYTES
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.record_format import ProducerRecord, encode_headers
 from needrate.stream.kafka.visit_times import VISIT_TIME_HEADER

@@ -9,16 +9,16 @@ from aiohttp import web
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
-from needrate.models import NeedrateError
-from needrate.scoring.decoding.feedback import OWN_SHAPE_HEADER, FeedbackDecoder, Said
-from needrate.scoring.decoding.keys import TEXT_KEY_HEADER
-from needrate.scoring.decoding.mapping import FieldMapping
-from needrate.scoring.decoding.scale import ScaleWatch
+from needrate.common.errors import NeedrateError
+from needrate.events.decoding.feedback import OWN_SHAPE_HEADER, FeedbackDecoder, Said
+from needrate.events.decoding.keys import TEXT_KEY_HEADER
+from needrate.events.decoding.mapping import FieldMapping
+from needrate.events.decoding.scale import ScaleWatch
+from needrate.events.ids import customer_text
+from needrate.events.types import Rejection
 from needrate.scoring.deployed import Deployed
-from needrate.scoring.events import Rejection
-from needrate.scoring.ids import customer_text
 from needrate.store.attributes import LONGEST_ID
-from needrate.stream.access import Refused
+from needrate.stream.http.access import Refused
 from needrate.stream.kafka.connection import explain, opened
 from needrate.stream.kafka.topics import prepare_topics
 

@@ -11,12 +11,13 @@ from prometheus_client import (
     Histogram,
 )
 
+from needrate.events.types import Rejection
 from needrate.models import Model
-from needrate.models.drift import Drift
 from needrate.scoring.batch import Batch, Message
 from needrate.scoring.deployed import SHORT_DIGEST, Deployed
-from needrate.scoring.events import Rejection
-from needrate.stream.vitals import Vitals
+from needrate.stream.health.probes import Vitals
+
+from .drift import Drift
 
 log = logging.getLogger(__name__)
 

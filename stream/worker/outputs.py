@@ -9,14 +9,14 @@ from typing import Any
 from aiokafka import TopicPartition
 from msgspec.structs import replace
 
-from needrate.registry.troubles import NOTICE_SECONDS
+from needrate.common.troubles import NOTICE_SECONDS
+from needrate.events.decoding.limits import NEEDS_REGISTRY
+from needrate.events.decoding.mapping import SKIPPED, SKIPPED_RATING
+from needrate.events.decoding.mapping_check import ENOUGH_EVENTS, PROFILE_FIELDS, MappingCheck
+from needrate.events.ids import key_text
+from needrate.events.types import Rejection
 from needrate.scoring.batch import Message
-from needrate.scoring.decoding.limits import NEEDS_REGISTRY
-from needrate.scoring.decoding.mapping import SKIPPED, SKIPPED_RATING
-from needrate.scoring.decoding.mapping_check import ENOUGH_EVENTS, PROFILE_FIELDS, MappingCheck
 from needrate.scoring.deployed import Deployed
-from needrate.scoring.events import Rejection
-from needrate.scoring.ids import key_text
 from needrate.scoring.memory import Recall
 from needrate.scoring.pipeline import SLICE_SECONDS, Pipeline
 from needrate.stream.kafka.producer import TopicRecords

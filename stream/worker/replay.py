@@ -8,10 +8,10 @@ from typing import Any
 
 from aiokafka import TopicPartition
 
+from needrate.common.troubles import Troubles
+from needrate.events.decoding.mapping_check import PROFILE_FIELDS, MappingCheck
 from needrate.registry.connection import translated_errors
-from needrate.registry.store import Registry
-from needrate.registry.troubles import Troubles
-from needrate.scoring.decoding.mapping_check import PROFILE_FIELDS, MappingCheck
+from needrate.registry.registry import Registry
 from needrate.scoring.deployed import Deployed
 from needrate.scoring.memory import Recall
 from needrate.stream.kafka.connection import within_deadline

@@ -8,12 +8,12 @@ from itertools import count
 
 from aiohttp import web
 
+from needrate.events.decoding.mapping_check import MappingCheck
 from needrate.scoring.batch import Message
-from needrate.scoring.decoding.mapping_check import MappingCheck
 from needrate.scoring.deployed import Deployed
 from needrate.scoring.memory import Recall
 from needrate.scoring.pipeline import Pipeline
-from needrate.stream.access import Refused
+from needrate.stream.http.access import Refused
 from needrate.stream.kafka.record_format import Headers, ProducerRecord, encode_headers
 
 from .bodies import events_of, no_model, refused

@@ -5,10 +5,10 @@ from typing import Literal
 
 from pydantic import BaseModel, InstanceOf
 
-from needrate.models import NeedrateError
+from needrate.common.errors import NeedrateError
+from needrate.common.troubles import Troubles
+from needrate.events.decoding.mapping import FieldMapping
 from needrate.models.queries import DEFAULT_REASONS
-from needrate.registry.troubles import Troubles
-from needrate.scoring.decoding.mapping import FieldMapping
 from needrate.store.recalling import DEFAULT_WAIT_SECONDS
 from needrate.stream.kafka.producer import Recode
 from needrate.stream.kafka.settings import Kafka, Start, Topics

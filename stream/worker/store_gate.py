@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
-from needrate.models import NeedrateError
-from needrate.registry.troubles import Troubles
+from needrate.common.errors import NeedrateError
+from needrate.common.troubles import Troubles
 from needrate.scoring.deployed import Deployed
 from needrate.scoring.memory import Remembered
 from needrate.store.customers import CustomerStore

@@ -12,18 +12,19 @@ from aiokafka import TopicPartition
 from prometheus_client import Counter
 
 from needrate.registry.cache import Cache
-from needrate.registry.eviction import EvictionWatch
-from needrate.registry.presence import Process, keep_announcing
-from needrate.registry.store import Registry
+from needrate.registry.registry import Registry
 from needrate.registry.watching import Watcher
 from needrate.scoring.pipeline import StoreUnread
 from needrate.store.customers import CustomerStore
 from needrate.store.recalling import Recaller
-from needrate.stream.access import NEEDS_TOKEN, Refused
+from needrate.stream.health.eviction import EvictionWatch
+from needrate.stream.health.heartbeats import Process, keep_announcing
+from needrate.stream.health.ownership import Ownership
+from needrate.stream.http.access import NEEDS_TOKEN, Refused
+from needrate.stream.http.server import Http, listening
 from needrate.stream.kafka.availability import KafkaWatch
 from needrate.stream.kafka.destinations import Destinations
 from needrate.stream.kafka.groups import prepare_group
-from needrate.stream.kafka.ownership import Ownership
 from needrate.stream.kafka.private.faust_app import FetchApp
 from needrate.stream.kafka.producer import Producer, TopicRecords
 from needrate.stream.kafka.records import Handled, Records
@@ -31,7 +32,6 @@ from needrate.stream.kafka.topics import prepare_topics
 from needrate.stream.kafka.transactions import Transactions
 from needrate.stream.ledger import Ledger
 from needrate.stream.service import first_to_end, run_until_signalled
-from needrate.stream.web import Http, listening
 
 from .feedback import FeedbackRequests
 from .metrics import Metrics

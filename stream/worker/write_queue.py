@@ -10,9 +10,9 @@ from pathlib import Path
 
 import msgspec
 
-from needrate.models import NeedrateError
-from needrate.registry.troubles import NOTICE_SECONDS, Troubles
-from needrate.stream.access import Refused
+from needrate.common.errors import NeedrateError
+from needrate.common.troubles import NOTICE_SECONDS, Troubles
+from needrate.stream.http.access import Refused
 from needrate.stream.kafka.producer import Producer, TopicRecords
 from needrate.stream.kafka.record_format import ProducerRecord
 

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from needrate.cli.profiles import read_events
-from needrate.scoring.decoding.mapping import FieldMapping
+from needrate.events.decoding.mapping import FieldMapping
 from support import paper
 from support.pipeline import cause, run
 

@@ -9,16 +9,16 @@ from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
 from benchmarks.changing_shop import SETTINGS, Shop
+from needrate.events.decoding.mapping import FieldMapping
 from needrate.loop.folder import locked
 from needrate.loop.retraining import Loop
-from needrate.scoring.decoding.mapping import FieldMapping
 from needrate.store.customers import CustomerStore
 from needrate.stream.kafka.settings import Topics
+from needrate.tables.table import Table
+from needrate.tables.writing import write_table
 from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.retraining import Attempt
 from needrate.trainer.settings import Settings
-from needrate.trainer.tables.table import Table
-from needrate.trainer.tables.writing import write_table
 from needrate.trainer.training import train
 from support.pipeline import says, wait_for
 

@@ -6,9 +6,9 @@ import weakref
 import numpy as np
 import pytest
 
+from needrate.events.encoding.predictions import writer_for
 from needrate.models import Model
 from needrate.models.listings import Listing
-from needrate.scoring.encoding.predictions import writer_for
 from support import catalogues
 
 KINDS = {
@@ -101,7 +101,7 @@ def test_an_outdated_catalogue_is_freed_without_the_garbage_collector():
     gc.disable()
     try:
         writer_for(model), ranked(model, history={"p1": 5})
-        held = [weakref.ref(one) for one in (model.predictor, model.predictor.catalogue)]
+        held = [weakref.ref(one) for one in (model.predictor, model.catalogue)]
         model = model.updated({"b": Listing({})}).updated({"c": Listing({})})
         assert [one() for one in held] == [None, None]
     finally:

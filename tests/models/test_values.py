@@ -3,8 +3,9 @@ import math
 import numpy as np
 import pytest
 
-from needrate.models.attributes import UNKNOWN, Category, Number
-from needrate.models.values import Names, as_number, canonical
+from needrate.common.lookup import UNKNOWN
+from needrate.common.values import Names, as_number, canonical
+from needrate.models.attributes import Category, Number
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,13 @@ from selenium.webdriver.support.select import Select
 
 from needrate.models import Model
 from needrate.models.experts import Range
-from needrate.registry.presence import Process
 from needrate.registry.rollouts import Rollouts
 from needrate.rollout.counts import Counts
 from needrate.rollout.statistics import Interval
 from needrate.sandbox.servers import RedisServer
 from needrate.store.customers import CustomerStore
 from needrate.store.facts import Fact
+from needrate.stream.health.heartbeats import Process
 from needrate.stream.monitor.count_store import CountStore
 from support import books, paper, shop
 from support.browsing import assert_fits, text

@@ -5,10 +5,10 @@ from sklearn.metrics import confusion_matrix
 
 from needrate.pages.report import evaluation_report
 from needrate.sandbox import laptops
+from needrate.tables.table import Table
 from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.evaluation.outcomes import Outcomes
 from needrate.trainer.settings import Settings
-from needrate.trainer.tables.table import Table
 from needrate.trainer.training import train
 from support.browsing import assert_fits, text
 

@@ -7,7 +7,7 @@ import pytest
 
 from needrate.registry import transaction
 from needrate.registry.connection import RedisUnavailable
-from needrate.registry.store import Registry
+from needrate.registry.registry import Registry
 from support import paper
 from support.pipeline import wait_for
 from support.relay import relay

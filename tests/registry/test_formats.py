@@ -82,5 +82,5 @@ def test_the_stores_records_in_layout_1(registry):
 
 def test_the_cached_catalogue_of_format_1(registry):
     follower = CatalogueFollower(registry, SAMPLES / "cache-1.products")
-    catalogue = follower.current(Deployed("shop", 1, shop.model(3))).model.predictor.catalogue
+    catalogue = follower.current(Deployed("shop", 1, shop.model(3))).model.catalogue
     assert list(catalogue.columns["price"]) == ["0", "999", "2"]

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from benchmarks.replicated import as_cluster, client_of
 from needrate.registry.connection import for_any_key
+from needrate.registry.registry import Registry
 from needrate.registry.rollouts import Rollouts
-from needrate.registry.store import Registry
 from needrate.store.customers import CustomerStore
 from support import paper
 from support.mishaps import assert_recovers

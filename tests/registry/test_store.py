@@ -4,7 +4,7 @@ import pytest
 
 from needrate.models import Model, NeedrateError
 from needrate.registry.gate import Gated
-from needrate.registry.store import Registry
+from needrate.registry.registry import Registry
 from support import paper, shop
 
 

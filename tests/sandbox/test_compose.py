@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from needrate.registry.store import Registry
+from needrate.registry.registry import Registry
 from needrate.sandbox.processes import Child
 from needrate.sandbox.servers import RedisServer
 from support.pipeline import fetch

@@ -5,8 +5,8 @@ import json
 import msgspec
 import pytest
 
-from needrate.scoring.decoding.mapping import FieldMapping
-from needrate.scoring.events import PredictionEvent, to_json
+from needrate.events.decoding.mapping import FieldMapping
+from needrate.events.types import PredictionEvent, to_json
 from needrate.scoring.pipeline import Pipeline
 from support import catalogues, paper
 from support.scoring import results, scored

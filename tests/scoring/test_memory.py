@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from needrate.events.decoding.mapping import FieldMapping
 from needrate.models.history.packed import PackedHistory
 from needrate.scoring.batch import Message
-from needrate.scoring.decoding.mapping import FieldMapping
 from needrate.scoring.deployed import Deployed
 from needrate.scoring.memory import Remembered
 from needrate.scoring.pipeline import Pipeline

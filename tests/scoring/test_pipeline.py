@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from needrate.events.decoding.decoder import ProfileDecoder
+from needrate.events.decoding.mapping import FieldMapping
+from needrate.events.types import MAX_DEPTH, MAX_EVENT_BYTES, Rejection
 from needrate.models import Model
-from needrate.models.drift import Drift
-from needrate.scoring.decoding.decoder import ProfileDecoder
-from needrate.scoring.decoding.mapping import FieldMapping
 from needrate.scoring.deployed import Deployed, RunningRollout
-from needrate.scoring.events import MAX_DEPTH, MAX_EVENT_BYTES, Rejection
 from needrate.scoring.pipeline import Pipeline
+from needrate.stream.worker.drift import Drift
 from support import paper, reference, shop
 from support.scoring import as_messages, scored
 

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from needrate.registry.presence import running
 from needrate.sandbox.servers import RedisServer
+from needrate.stream.health.heartbeats import running
 from support import paper
 from support.pipeline import Pipeline, wait_for
 

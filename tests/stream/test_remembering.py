@@ -12,9 +12,9 @@ from needrate.store.facts import Fact
 from needrate.store.products import ProductStore
 from needrate.store.progress import Progress
 from needrate.stream.kafka.producer import now_ms
-from needrate.stream.monitor.holdings import holdings
-from needrate.trainer.tables.reading import read_table
-from needrate.trainer.tables.writing import write_table
+from needrate.stream.monitor.customer_data import holdings
+from needrate.tables.reading import read_table
+from needrate.tables.writing import write_table
 from support import books
 from support.pipeline import Pipeline, cause, fetch, metrics, says, wait_for
 from support.store import counted, history, holds, post, stored, update

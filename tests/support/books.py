@@ -3,9 +3,9 @@
 from functools import cache
 
 from needrate.sandbox import bookshop
+from needrate.tables.table import Table
 from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.settings import Settings
-from needrate.trainer.tables.table import Table
 from needrate.trainer.training import train
 
 TABLES = bookshop.tables(4000, seed=1)

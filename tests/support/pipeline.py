@@ -18,7 +18,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 
-from needrate.registry.store import Registry
+from needrate.registry.registry import Registry
 from needrate.sandbox.processes import Child
 from needrate.stream.kafka.connection import admin, opened
 from needrate.stream.kafka.settings import Kafka

@@ -5,7 +5,7 @@ import json
 from needrate.scoring.deployed import Deployed
 from needrate.store.following import with_stored_products
 from needrate.store.progress import Progress
-from needrate.trainer.tables.reading import read_table
+from needrate.tables.reading import read_table
 from support import books
 from support.pipeline import fetch, wait_for
 
@@ -41,7 +41,7 @@ def stored(registry):
 def on_sale(registry):
     """Of the bookshop, as a worker would see it."""
     model = with_stored_products(registry, Deployed("shop", 1, books.model())).model
-    catalogue = model.predictor.catalogue
+    catalogue = model.catalogue
     return {name for at, name in enumerate(catalogue.ids) if catalogue.available[at]}
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from needrate.sandbox import bookshop
-from needrate.trainer.tables import sheet_process
+from needrate.tables import sheet_process
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 

@@ -5,13 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Attribute, Integers, Tag
+from needrate.common.arrays import Integers
+from needrate.common.lookup import UNKNOWN
+from needrate.common.values import fold
+from needrate.models.attributes import Attribute, Tag
 from needrate.models.listings import names_titles
-from needrate.models.values import fold
+from needrate.tables.grid import is_unnamed
 
 from .catalogue import Catalogue, fixed_values
 from .cells import shares_of
-from .columns import InferredColumn, infer_column, is_unnamed
+from .columns import InferredColumn, infer_column
 from .notes import WARNING
 from .people import People
 from .privacy import TOO_FEW, even_number, without_rare_values

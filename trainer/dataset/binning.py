@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from needrate.models.attributes import Floats, Integers
+from needrate.common.arrays import Floats, Integers
 
 
 def even_cuts(numbers: Floats, counts: Integers, bins: int) -> list[float]:

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 import msgspec
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Attribute, Category, Integers, Number, Tag
+from needrate.common.arrays import Integers
+from needrate.common.errors import NeedrateError
+from needrate.common.lookup import UNKNOWN
+from needrate.common.tags import tags_in
+from needrate.common.values import as_number, canonical
+from needrate.models.attributes import Attribute, Category, Number, Tag
 from needrate.models.document import MAX_CATALOGUE
-from needrate.models.errors import NeedrateError
-from needrate.models.tags import tags_in
-from needrate.models.values import as_number, canonical
 
 from .cells import Cells, shares_of
 from .notes import WARNING

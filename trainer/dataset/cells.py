@@ -6,8 +6,9 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from needrate.models.attributes import Category, Floats, Integers
-from needrate.models.values import FLAGS, as_number, canonical, is_null, to_text
+from needrate.common.arrays import Floats, Integers
+from needrate.common.values import FLAGS, as_number, canonical, is_null, to_text
+from needrate.models.attributes import Category
 
 # Text that stands for a missing value among numbers. Among words, each is a value like any other.
 _NO_NUMBER = re.compile(

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from needrate.common.values import fold
 from needrate.models.attributes import Attribute, Number
-from needrate.models.values import fold
-from needrate.trainer.tables.codes import names_a_code
-from needrate.trainer.tables.grid import UNNAMED
+from needrate.tables.codes import names_a_code
+from needrate.tables.grid import is_unnamed
+from needrate.tables.times import SPREADSHEET_DAYS
 
 from .binning import even_cuts
 from .cells import Cells, shares_of
 from .sharers import Sharers
 from .tags import looks_like_tags, tag_attributes
-from .times import SPREADSHEET_DAYS
 
 MAX_VALUES = 1000
 
@@ -46,10 +46,6 @@ class InferredColumn:
     note: str
     is_text: bool = False
     """Whether it is left out as free text."""
-
-
-def is_unnamed(name: str) -> bool:
-    return name.startswith(UNNAMED) or fold(name).startswith("unnamed: ")
 
 
 def infer_column(

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from needrate.models.attributes import Integers
-
-from .ids import Ids
+from needrate.common.arrays import Integers
+from needrate.tables.numbering import Ids
 
 
 def copies_among(columns: Sequence[list[str]]) -> tuple[Integers, int, bool]:

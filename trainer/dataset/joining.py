@@ -1,18 +1,18 @@
 """Joins a shop's product and customer tables to its ratings."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Integers
-from needrate.models.errors import NeedrateError, suggest
-from needrate.models.values import Names, canonical, is_null
-from needrate.trainer.tables.table import Table, masked
+from needrate.common.arrays import Integers
+from needrate.common.errors import NeedrateError, suggest
+from needrate.common.lookup import UNKNOWN
+from needrate.common.values import Names
+from needrate.tables.numbering import Ids, match_ids, one_row_each
+from needrate.tables.table import Table, masked
 
-from .ids import Ids, loose
 from .notes import WARNING
 
 Owner = Literal["rating", "product", "customer"]
@@ -64,43 +64,6 @@ def join(table: Table, key: str, rated: Ids, owner: Owner, must_match: bool = Tr
     )
     others = {name: cells for name, cells in table.columns.items() if name != key}
     return Joined(replace(table, columns=others), ids, rows, notes)
-
-
-def one_row_each(table: Table, key: str, may_quote: bool = True) -> tuple[Table, list[str]]:
-    first: dict[str, int] = {}
-    keep, repeats = [], 0
-    for row, name in enumerate(table.columns[key]):
-        keep.append(bool(name) and not is_null(name) and first.setdefault(name, row) == row)
-        if first.get(name, row) != row:
-            repeats += 1
-            for column, cells in table.columns.items():
-                if canonical(earlier := cells[first[name]]) != canonical(cells[row]):
-                    which = f'one {key}, and they differ: "{column}" in rows {first[name] + 1:,}'
-                    which += f" and {row + 1:,} of the data"
-                    if may_quote:
-                        which = f'{key} "{name}", and they differ: "{column}" is "{earlier}" in'
-                        which += f' one and "{cells[row]}" in another'
-                    raise NeedrateError(f"{table.source} has several rows for {which}; keep one")
-    if not first:
-        raise NeedrateError(f'{table.source}: "{key}" has no ids; fill it in, or name another')
-    counts = {"repeat another": repeats, "have no id": keep.count(False) - repeats}
-    notes = [f"rows that {why} are left out: {count:,}" for why, count in counts.items() if count]
-    return table.where(keep), notes
-
-
-def match_ids(given: list[str], ids: list[str]) -> tuple[Integers, list[tuple[str, str]]]:
-    """An id joins one of another spelling only if neither table has a second that fits."""
-    position = {name: at for at, name in enumerate(ids)}
-    rows = np.array([position.get(name, UNKNOWN) for name in given], np.intp)
-    respelled = []
-    if (rows == UNKNOWN).any():
-        keys, own_keys = list(map(loose, given)), list(map(loose, ids))
-        uses, by_key = Counter(keys) + Counter(own_keys), dict(zip(own_keys, ids, strict=True))
-        for at in np.flatnonzero(rows == UNKNOWN).tolist():
-            if keys[at] in by_key and uses[keys[at]] == 2:
-                respelled.append((given[at], by_key[keys[at]]))
-                rows[at] = position[by_key[keys[at]]]
-    return rows, respelled
 
 
 def stacked(tables: Sequence[Table], rating: str) -> Table:

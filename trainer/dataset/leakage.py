@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Integers
+from needrate.common.arrays import Integers
+from needrate.common.lookup import UNKNOWN
 
 from .examples import Examples
 from .notes import WARNING

@@ -8,11 +8,11 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Integers
+from needrate.common.arrays import Integers
+from needrate.common.lookup import UNKNOWN
+from needrate.common.values import as_number, fold
 from needrate.models.listings import names_titles
-from needrate.models.values import as_number, fold
-
-from .ids import Ids
+from needrate.tables.numbering import Ids
 
 _ROLE = "(customer|user|reviewer|rater|member|client|buyer|shopper|guest|visitor|account|person)"
 _NAMES_A_NAME = re.compile(rf"{_ROLE}?((first|last|full|given|family|sur|nick|display)?name|login)")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from itertools import pairwise
 
-from needrate.models.values import as_number, is_null, to_text
+from needrate.common.values import as_number, is_null, to_text
 
 _CODE = re.compile(r"-?(9+|9+[5-8]|(\d)\2+|255)")
 _MOST_CODES = 3

@@ -4,17 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from needrate.models import propensities
-from needrate.models.attributes import UNKNOWN, Category, Integers
-from needrate.models.errors import NeedrateError
+from needrate.common.arrays import Integers
+from needrate.common.errors import NeedrateError
+from needrate.common.lookup import UNKNOWN
+from needrate.models.attributes import Category
+from needrate.tables import propensities
+from needrate.tables.numbering import notes_on_ids
+from needrate.tables.table import Table
 from needrate.trainer.settings import Settings
-from needrate.trainer.tables.table import Table
 
 from .attributes import AttributeBuilder
 from .catalogue import Catalogue, catalogue_of
 from .copies import copies_among
 from .examples import Examples
-from .ids import notes_on_ids
 from .leakage import notes_on_leakage
 from .people import People
 from .ratings import rated_rows

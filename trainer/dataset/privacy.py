@@ -7,8 +7,9 @@ from itertools import compress
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Attribute, Category, Number, column_reader
-from needrate.models.values import as_numbers
+from needrate.common.lookup import UNKNOWN
+from needrate.common.values import as_numbers
+from needrate.models.attributes import Attribute, Category, Number, column_reader
 
 from .sharers import FEWEST_SHARERS, Sharers
 

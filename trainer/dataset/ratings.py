@@ -5,14 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Category, Flags, Floats, Integers
-from needrate.models.errors import NeedrateError
-from needrate.models.values import is_null
-from needrate.trainer.tables.table import Table, levels_of
+from needrate.common.arrays import Flags, Floats, Integers
+from needrate.common.errors import NeedrateError
+from needrate.common.lookup import UNKNOWN
+from needrate.common.values import is_null
+from needrate.models.attributes import Category
+from needrate.tables.numbering import Ids
+from needrate.tables.table import Table, levels_of
+from needrate.tables.times import times_of
 
-from .ids import Ids
 from .sharers import FEWEST_SHARERS
-from .times import times_of
 
 _RARE_RATING_ROWS = 5
 

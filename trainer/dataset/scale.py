@@ -6,10 +6,11 @@ from itertools import compress
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Category
-from needrate.models.errors import NeedrateError, suggest
-from needrate.models.values import as_numbers, canonical
-from needrate.trainer.tables.table import Table
+from needrate.common.errors import NeedrateError, suggest
+from needrate.common.lookup import UNKNOWN
+from needrate.common.values import as_numbers, canonical
+from needrate.models.attributes import Category
+from needrate.tables.table import Table
 
 from .cells import Cells
 from .placeholders import placeholders

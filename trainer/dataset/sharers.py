@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Flags, Integers
-
-from .ids import Ids
+from needrate.common.arrays import Flags, Integers
+from needrate.common.lookup import UNKNOWN
+from needrate.tables.numbering import Ids
 
 FEWEST_SHARERS = 5
 

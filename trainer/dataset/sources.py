@@ -6,13 +6,15 @@ from typing import Self
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Attribute, Integers, column_reader
-from needrate.models.errors import NeedrateError, suggest
-from needrate.models.values import Names
-from needrate.trainer.tables.table import Table
+from needrate.common.arrays import Integers
+from needrate.common.errors import NeedrateError, suggest
+from needrate.common.lookup import UNKNOWN
+from needrate.common.values import Names
+from needrate.models.attributes import Attribute, column_reader
+from needrate.tables.grid import is_unnamed
+from needrate.tables.numbering import Ids
+from needrate.tables.table import Table
 
-from .columns import is_unnamed
-from .ids import Ids
 from .joining import Joined, Owner, join
 
 

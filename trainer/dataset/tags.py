@@ -4,8 +4,8 @@ import json
 from collections import Counter
 from itertools import chain
 
+from needrate.common.tags import tags_in, written_list
 from needrate.models.attributes import Tag
-from needrate.models.tags import tags_in, written_list
 
 from .cells import Cells
 

@@ -6,16 +6,17 @@ from typing import Self
 
 import numpy as np
 
-from needrate.models import Model, NeedrateError
-from needrate.models.attributes import UNKNOWN, Flags, Floats, Integers
+from needrate.common.arrays import Flags, Floats, Integers
+from needrate.common.errors import NeedrateError
+from needrate.common.lookup import UNKNOWN, Lookup
+from needrate.common.values import Names
+from needrate.models import Model
 from needrate.models.document import ProductTable
 from needrate.models.fusion import Fused
 from needrate.models.history.tastes import Histories
-from needrate.models.lookup import Lookup
-from needrate.models.values import Names
-from needrate.trainer.dataset.ids import Ids
+from needrate.tables.numbering import Ids
+from needrate.tables.table import Table
 from needrate.trainer.dataset.sources import Sources, Tables
-from needrate.trainer.tables.table import Table
 
 from .histories import histories_of
 
@@ -42,7 +43,7 @@ class Cases:
     @classmethod
     def of(cls, model: Model, tables: Tables, earlier: Table | None = None) -> Self:
         """The customers' histories are their ratings in `earlier`."""
-        document, catalogue = model.document, model.predictor.catalogue
+        document, catalogue = model.document, model.catalogue
         names = model.predictor.featurizer.names
         product = _id_column(tables, "product", catalogue.column, bool(tables.products))
         customer = _id_column(tables, "customer", document.customer_column, bool(tables.customers))
@@ -106,7 +107,7 @@ def ratings_in(table: Table, model: Model) -> Integers:
 
 
 def _positions(model: Model, products: Ids) -> Integers:
-    positions = model.predictor.catalogue.lookup.codes([*products.ids, None])
+    positions = model.catalogue.lookup.codes([*products.ids, None])
     return np.maximum(positions, UNKNOWN)[products.rows]
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.stats import rankdata
 
-from needrate.models.attributes import UNKNOWN, Flags, Floats, Integers
+from needrate.common.arrays import Flags, Floats, Integers
+from needrate.common.lookup import UNKNOWN
 from needrate.models.document import Figures
 from needrate.models.fusion import Fused
 from needrate.models.ranking.shortlists import Ranking, highest
@@ -19,7 +20,7 @@ _GAINS = 1 / np.log2(np.arange(TOP) + 2)
 
 def by_group(outcomes: Outcomes) -> dict[str, dict[str, Figures]]:
     """By group, and then by who predicts. Empty unless rows name customers and products."""
-    cases, catalogue = outcomes.cases, outcomes.model.predictor.catalogue
+    cases, catalogue = outcomes.cases, outcomes.model.catalogue
     if not catalogue or (cases.customers == UNKNOWN).all():
         return {}
     is_new = np.append(catalogue.popularity, 0) == 0
@@ -39,7 +40,7 @@ def by_group(outcomes: Outcomes) -> dict[str, dict[str, Figures]]:
 def _figures(outcomes: Outcomes, among: Flags | None) -> dict[str, Figures]:
     """Lists are drawn from the products that `among` marks, or from all."""
     cases, scale = outcomes.cases, outcomes.model.document.ratings
-    catalogue = outcomes.model.predictor.catalogue
+    catalogue = outcomes.model.catalogue
     satisfying, numbers = scale.satisfying(), scale.numbers()
     is_glad = satisfying[outcomes.ratings]
     rankings, relevant, rows = _rankings(outcomes, is_glad, among)

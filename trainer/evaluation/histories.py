@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Floats, Integers
+from needrate.common.arrays import Floats, Integers
+from needrate.common.lookup import UNKNOWN
+from needrate.common.values import Names, canonical
 from needrate.models.document import Document
 from needrate.models.history.reading import MAX_HISTORY
 from needrate.models.history.tastes import Histories
 from needrate.models.matching import ragged
-from needrate.models.values import Names, canonical
-from needrate.trainer.tables.table import Table
+from needrate.tables.table import Table
 
 MOST_EARLIER = 200
 """Where each row has a history of its own, that keeps only the latest ratings."""

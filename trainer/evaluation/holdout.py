@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from needrate.common.lookup import UNKNOWN
 from needrate.models import Model
-from needrate.models.attributes import UNKNOWN
 from needrate.trainer.dataset.examples import Examples
 
 from .cases import Cases

@@ -13,13 +13,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from needrate.common.arrays import Floats, Integers
+from needrate.common.lookup import UNKNOWN
+from needrate.common.values import Names, as_numbers, is_null
 from needrate.models import Model
-from needrate.models.attributes import UNKNOWN, Floats, Integers
 from needrate.models.fusion import Fused
-from needrate.models.propensities import PROPENSITY
 from needrate.models.ranking.shortlists import Ranking
-from needrate.models.values import Names, as_numbers, is_null
-from needrate.trainer.tables.table import Table
+from needrate.tables.propensities import PROPENSITY
+from needrate.tables.table import Table
 
 from .cases import Cases
 from .outcomes import Outcomes
@@ -73,7 +74,7 @@ def count_invalid(table: Table) -> int:
 def off_policy(outcomes: Outcomes, propensities: Floats) -> Estimate | None:
     """None if no rating with a propensity is of a product that the model would have chosen."""
     model, has = outcomes.model, ~np.isnan(propensities)
-    if not has.any() or not model.predictor.catalogue:
+    if not has.any() or not model.catalogue:
         return None
     cases, satisfied = (
         outcomes.cases.where(has),

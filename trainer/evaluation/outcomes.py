@@ -5,15 +5,17 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from needrate.models import Model, NeedrateError
-from needrate.models.attributes import UNKNOWN, Flags, Floats, Integers
+from needrate.common.arrays import Flags, Floats, Integers
+from needrate.common.errors import NeedrateError
+from needrate.common.lookup import UNKNOWN
+from needrate.common.values import Names
+from needrate.models import Model
 from needrate.models.decisions import RECOMMEND
 from needrate.models.document import Quality
-from needrate.models.propensities import SHOWN_AT
-from needrate.models.values import Names
+from needrate.tables.propensities import SHOWN_AT
+from needrate.tables.table import Table
+from needrate.tables.times import times_of
 from needrate.trainer.dataset.sources import Tables
-from needrate.trainer.dataset.times import times_of
-from needrate.trainer.tables.table import Table
 
 from .cases import Cases, ratings_in
 from .histories import earlier_histories
@@ -81,7 +83,7 @@ class Outcomes:
 
     def by_product(self) -> dict[str, Quality]:
         """The most rated product first."""
-        ids, products = self.model.predictor.catalogue.ids, self.cases.products
+        ids, products = self.model.catalogue.ids, self.cases.products
         order = np.argsort(products, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(products[order])) + 1)
         return {

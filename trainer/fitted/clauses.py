@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from needrate.models.attributes import Attribute, Category, Floats, Integers
+from needrate.common.arrays import Floats, Integers
+from needrate.models.attributes import Attribute, Category
 from needrate.models.matching import Clause
 
 from .complexity import Complexity, clause_complexity

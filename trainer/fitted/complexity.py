@@ -12,7 +12,8 @@ from typing import Self
 import numpy as np
 from scipy.special import gammaln
 
-from needrate.models.attributes import Attribute, Category, Floats, Integers
+from needrate.common.arrays import Floats, Integers
+from needrate.models.attributes import Attribute, Category
 from needrate.models.matching import Precondition
 
 _PENALTY_RATE = 0.1

@@ -10,8 +10,8 @@ from itertools import islice, starmap
 
 import numpy as np
 
-from needrate.models.attributes import Floats
-from needrate.models.values import fold
+from needrate.common.arrays import Floats
+from needrate.common.values import fold
 from needrate.trainer.dataset.examples import Examples
 from needrate.trainer.learned import Learned
 from needrate.trainer.pruning import about_groups, with_coverage

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
-from needrate.models.attributes import Flags, Floats, Integers
+from needrate.common.arrays import Flags, Floats, Integers
 from needrate.models.fusion import softmax
 from needrate.models.fusion_fitted import evidence
 from needrate.models.necessity import Matrix, Necessity

@@ -6,7 +6,8 @@ from functools import lru_cache
 import numpy as np
 from scipy.sparse import csc_array
 
-from needrate.models.attributes import Category, Flags, Floats
+from needrate.common.arrays import Flags, Floats
+from needrate.models.attributes import Category
 from needrate.models.matching import Clause, Precondition
 from needrate.models.necessity import Matrix, clause_probabilities
 from needrate.trainer.dataset.examples import Examples

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from needrate.models.attributes import Floats
+from needrate.common.arrays import Floats
 from needrate.models.fusion_fitted import evidence
 from needrate.models.matching import implications
 from needrate.models.necessity import Necessity, nearest_displacers

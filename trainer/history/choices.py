@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
-from needrate.models.attributes import Floats
+from needrate.common.arrays import Floats
 from needrate.models.history.tastes import HINT_SMOOTHING
 
 _MOST_DIRECTIONS = 32

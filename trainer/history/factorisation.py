@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from needrate.models.attributes import Floats
+from needrate.common.arrays import Floats
 from needrate.models.history.vectors import as_features
 
 FACTORS = 16

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from needrate.models.attributes import UNKNOWN, Floats, Integers
+from needrate.common.arrays import Floats, Integers
+from needrate.common.lookup import UNKNOWN
 from needrate.models.document import Document
 from needrate.models.history.parameters import History, Vector, stored_rows
 from needrate.models.history.vectors import AttributeEffects, as_features

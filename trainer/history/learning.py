@@ -7,7 +7,8 @@ from itertools import islice
 import numpy as np
 from scipy.optimize import minimize
 
-from needrate.models.attributes import UNKNOWN, Floats, Integers
+from needrate.common.arrays import Floats, Integers
+from needrate.common.lookup import UNKNOWN
 from needrate.models.document import Document
 from needrate.models.history.evidence import Evidence, HistoryFusion
 from needrate.models.history.parameters import Calibration, History

@@ -5,8 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from needrate.models.attributes import UNKNOWN, Category, Floats
-from needrate.models.values import as_numbers
+from needrate.common.arrays import Floats
+from needrate.common.lookup import UNKNOWN
+from needrate.common.values import as_numbers
+from needrate.models.attributes import Category
 from needrate.trainer.dataset.examples import Examples
 from needrate.trainer.dataset.preparation import Prepared
 from needrate.trainer.settings import Settings

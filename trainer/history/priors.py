@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from needrate.models.attributes import Attribute, Floats, Integers
+from needrate.common.arrays import Floats, Integers
+from needrate.models.attributes import Attribute
 from needrate.models.history.parameters import Effects
 
 _MOST_FEATURES = 256

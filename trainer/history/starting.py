@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
-from needrate.models.attributes import Floats
+from needrate.common.arrays import Floats
 
 from .choices import standardised
 from .factorisation import FACTORS

@@ -7,8 +7,8 @@ from itertools import combinations, groupby
 
 import numpy as np
 
-from needrate.models.attributes import Flags
-from needrate.models.errors import NeedrateError
+from needrate.common.arrays import Flags
+from needrate.common.errors import NeedrateError
 from needrate.trainer.dataset.examples import Examples
 from needrate.trainer.learned import LearnedExpert
 from needrate.trainer.settings import Settings

@@ -13,7 +13,8 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 
-from needrate.models.attributes import Attribute, Floats, Number
+from needrate.common.arrays import Floats
+from needrate.models.attributes import Attribute, Number
 from needrate.trainer.dataset.examples import Examples
 from needrate.trainer.learned import LearnedExpert
 

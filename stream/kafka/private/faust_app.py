@@ -40,7 +40,7 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
 from mode.threads import WorkerThread
 
-from needrate.registry.troubles import Trouble, Troubles
+from needrate.common.troubles import Trouble, Troubles
 from needrate.stream.kafka.connection import (
     KafkaBlocked,
     KafkaUnavailable,

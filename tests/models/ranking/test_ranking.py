@@ -29,7 +29,7 @@ def names(predictions):
 
 def one_by_one(model, profile, products=None, **asked):
     """The likeliest to satisfy first, and equals by name."""
-    products = products or model.predictor.catalogue.ids
+    products = products or model.catalogue.ids
     answers = model.predict([profile | {"item": name} for name in products], **asked)
     each = [answer["predictions"][0] for answer in answers]
     return sorted(each, key=lambda one: (-one["satisfaction"], one["product"]))

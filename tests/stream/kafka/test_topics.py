@@ -9,7 +9,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.admin.config_resource import ConfigResource
 from aiokafka.errors import IncompatibleBrokerVersion, PolicyViolationError
 
-from needrate.registry.troubles import Troubles
+from needrate.common.troubles import Troubles
 from needrate.stream.kafka import topics
 from needrate.stream.kafka.connection import KafkaBlocked
 from needrate.stream.kafka.destinations import Destinations

@@ -1,11 +1,11 @@
 import json
 
+from needrate.events.decoding.feedback import EXAMPLE
 from needrate.sandbox import laptops
-from needrate.scoring.decoding.feedback import EXAMPLE
 from needrate.store.customers import CustomerStore
 from needrate.stream.kafka.producer import now_ms
-from needrate.trainer.tables.reading import read_table
-from needrate.trainer.tables.writing import write_table
+from needrate.tables.reading import read_table
+from needrate.tables.writing import write_table
 from support import paper, store
 
 NOW = now_ms()

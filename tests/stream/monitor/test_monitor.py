@@ -10,8 +10,8 @@ import pytest
 
 from needrate.sandbox import laptops
 from needrate.stream.monitor.status import status
+from needrate.tables.table import Table
 from needrate.trainer.settings import Settings
-from needrate.trainer.tables.table import Table
 from needrate.trainer.training import train
 from support import paper
 from support.pipeline import event, says, wait_for

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from needrate.scoring.decoding.mapping import FieldMapping
-from needrate.stream.monitor.ratings import is_rating
+from needrate.events.decoding.mapping import FieldMapping
+from needrate.stream.interactions import is_rating
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import os
 
-from needrate.registry.presence import running
+from needrate.stream.health.heartbeats import running
 from support import paper
 from support.pipeline import fetch, wait_for
 

@@ -10,16 +10,16 @@ import pytest
 from aiokafka import TopicPartition
 
 from needrate.registry.documents import Schedule
-from needrate.registry.presence import Process
 from needrate.registry.rollouts import Rollouts
 from needrate.store.customers import CustomerStore
+from needrate.stream.health.heartbeats import Process
+from needrate.stream.health.probes import Vitals
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.settings import Topics
 from needrate.stream.monitor.counting import Fetched
 from needrate.stream.monitor.settings import MonitorSettings
 from needrate.stream.monitor.status import status
 from needrate.stream.monitor.tracking import LOST, Tracker
-from needrate.stream.vitals import Vitals
 from support import paper
 from support.pipeline import run, wait_for
 from support.store import holds

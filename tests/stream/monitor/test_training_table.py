@@ -6,11 +6,11 @@ from functools import cache
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from needrate.events.types import ProfileEvent
+from needrate.loop.collect.table_builder import TableBuilder
 from needrate.rollout.customers import UNIT, Customer, Rated, Served
 from needrate.sandbox import laptops
-from needrate.scoring.events import ProfileEvent
-from needrate.stream.monitor.ratings import Feedback
-from needrate.stream.monitor.training_table import TableBuilder
+from needrate.stream.interactions import Feedback
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
 from support import paper

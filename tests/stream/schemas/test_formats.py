@@ -21,7 +21,7 @@ from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
-from needrate.registry.troubles import Troubles
+from needrate.common.troubles import Troubles
 from needrate.stream.kafka.producer import TopicRecords
 from needrate.stream.kafka.transcoding import Transcoder
 from needrate.stream.monitor.status import status

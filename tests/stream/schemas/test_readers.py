@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from needrate.scoring.decoding.mapping import FIELDS, FieldMapping
+from needrate.events.decoding.mapping import FIELDS, FieldMapping
 from needrate.stream.schemas import json_schema, protobuf
 from needrate.stream.schemas.client import Schema, UnusableSchema
 

@@ -5,7 +5,7 @@ import pytest
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaConnectionError
 
-from needrate.registry.troubles import Troubles
+from needrate.common.troubles import Troubles
 from needrate.stream.kafka.groups import marked
 from needrate.stream.kafka.producer import TopicRecords, now_ms
 from needrate.stream.kafka.record_format import ProducerRecord, encode_headers

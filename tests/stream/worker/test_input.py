@@ -9,7 +9,7 @@ from aiokafka import TopicPartition
 from aiokafka.admin import NewPartitions, RecordsToDelete
 from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 
-from needrate.scoring.events import MAX_EVENT_BYTES
+from needrate.events.types import MAX_EVENT_BYTES
 from support.pipeline import Latin1, cause, event, ids, metrics, wait_for
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from needrate.registry.connection import RedisUnavailable
-from needrate.registry.store import Registry
+from needrate.registry.registry import Registry
 from needrate.sandbox.servers import KafkaBroker, RedisServer, Servers
 from support import paper
 from support.pipeline import Pipeline, fetch, ids, metrics, says, version, wait_for

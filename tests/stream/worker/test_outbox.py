@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from needrate.registry.troubles import Troubles
-from needrate.stream.access import Refused
+from needrate.common.troubles import Troubles
+from needrate.stream.http.access import Refused
 from needrate.stream.kafka.record_format import ProducerRecord
 from needrate.stream.worker import outbox, write_queue
 from needrate.stream.worker.outbox import Outbox

@@ -3,10 +3,10 @@ import json
 
 import pytest
 
+from needrate.events.types import Rejection
 from needrate.models import NeedrateError
 from needrate.scoring.batch import Message
 from needrate.scoring.deployed import Deployed
-from needrate.scoring.events import Rejection
 from needrate.stream.kafka.producer import Producer
 from needrate.stream.kafka.settings import Topics
 from needrate.stream.worker.dead_letters import dead_letters

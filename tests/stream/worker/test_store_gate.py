@@ -3,8 +3,8 @@ from threading import Event
 
 import pytest
 
+from needrate.common.troubles import Troubles
 from needrate.models import NeedrateError
-from needrate.registry.troubles import Troubles
 from needrate.scoring.memory import Remembered
 from needrate.stream.worker.store_gate import StoreGate
 from support.pipeline import wait_for

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from needrate.models import Model, NeedrateError
+from needrate.tables.table import Table
 from needrate.trainer.dataset.preparation import prepare
 from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.settings import Settings
-from needrate.trainer.tables.table import Table
 from needrate.trainer.training import train
 
 ROWS = range(120)

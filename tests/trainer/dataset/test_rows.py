@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from needrate.models import NeedrateError
+from needrate.tables.table import Table
+from needrate.tables.times import times_of
 from needrate.trainer.dataset.preparation import prepare
 from needrate.trainer.dataset.sources import Tables
-from needrate.trainer.dataset.times import times_of
 from needrate.trainer.settings import Settings
-from needrate.trainer.tables.table import Table
 from needrate.trainer.training import train
 
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from needrate.models import Model, NeedrateError
+from needrate.tables.table import Table
 from needrate.trainer.dataset.joining import stacked
 from needrate.trainer.dataset.preparation import prepare
 from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.evaluation.outcomes import Outcomes
 from needrate.trainer.settings import Settings
-from needrate.trainer.tables.table import Table
 from needrate.trainer.training import train
 
 ROLES = {"rating": "stars", "product": "item", "customer": "who"}

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from needrate.sandbox import laptops
+from needrate.tables.table import Table
 from needrate.trainer.dataset.preparation import prepare
 from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.settings import Settings
-from needrate.trainer.tables.table import Table
 from needrate.trainer.training import train
 
 # On one process, so that the model is trained once.

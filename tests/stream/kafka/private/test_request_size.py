@@ -7,7 +7,7 @@ from aiokafka import OffsetAndMetadata, TopicPartition
 from aiokafka.conn import AIOKafkaConnection
 from aiokafka.protocol.produce import ProduceRequest
 
-from needrate.registry.troubles import Troubles
+from needrate.common.troubles import Troubles
 from needrate.stream.kafka.clients import send
 from needrate.stream.kafka.producer import Producer, TopicRecords, now_ms
 from needrate.stream.kafka.record_format import ProducerRecord, encode_headers

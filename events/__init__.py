@@ -1,0 +1,1 @@
+"""The events that go in and come out, and their bytes."""

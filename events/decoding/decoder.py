@@ -1,0 +1,110 @@
+"""From bytes to profile events, or to the reason why not."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from needrate.events.types import (
+    IdEvent,
+    MappedEvent,
+    MappedIdEvent,
+    Object,
+    ProfileEvent,
+    Rejection,
+    to_json,
+)
+
+from .keys import KeyIds
+from .limits import checked
+from .mapping import FieldMapping
+from .typed import Decoded, MappedDecoder, OwnDecoder
+
+_EVENTS_WORTH_TYPES = 16
+_EVENTS_BETWEEN_LESSONS = 100
+
+_SHAPES = {
+    "history": '{"PRODUCT": 5, "BOUGHT": null}',
+    "exclude": '["PRODUCT", …]',
+    "where": '{"colour": "red", "price": {"max": 20}}',
+}
+
+_MAPPED = MappedEvent[Object]
+_decode_whole = msgspec.json.Decoder(ProfileEvent[Object]).decode
+_decode_id = msgspec.json.Decoder(IdEvent).decode
+_decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+def _decode_event(content: bytes) -> Decoded:
+    """A history can stand in for the profile."""
+    try:
+        return _decode_whole(content)
+    except msgspec.ValidationError:
+        fields = _decode_fields(content) if b'"history"' in content else {}
+        if "profile" in fields or bytes(fields.get("history", b"null")) == b"null":
+            raise
+    return _decode_whole(to_json(fields | {"profile": {}}))
+
+
+def _explained(problem: str) -> str:
+    """Says how a `history`, `exclude` or `where` should look, and advises no empty list."""
+    problem = problem.replace("`array` of length <= 0", "`object`, got `array`")
+    problem = problem.replace("object | array", "object")
+    field = re.search(r" - at `\$\.(history|exclude|where)[^`]*`", problem)
+    return f"{problem[: field.end()]}; write it as {_SHAPES[field[1]]}" if field else problem
+
+
+class ProfileDecoder:
+    """The plain way decodes profiles into dicts. A typed decoder is several times as fast, once
+    it has learned what the stream holds. What that one refuses is decoded the plain way.
+    """
+
+    def __init__(
+        self, mapping: FieldMapping, needs_profile: bool = True, is_plain: bool = False
+    ) -> None:
+        """With `is_plain`, profiles are always dicts. Without `needs_profile`, they may be None."""
+        self.mapping, self._is_plain = mapping, is_plain or not needs_profile
+        self._kind: type[ProfileEvent[Any]] = _MAPPED if needs_profile else MappedIdEvent
+        self._decode: Callable[[bytes], Decoded] = _decode_event if needs_profile else _decode_id
+        if mapping:
+            self._decode = partial(mapping.decode, kind=self._kind)
+        self._typed = MappedDecoder(mapping) if mapping else OwnDecoder()
+        self._hint = mapping.hint(
+            'an event looks like {"profile": {…}}, unless --field says otherwise'
+        )
+        self._unlearned = 0
+
+    def decode(self, content: bytes, key_ids: KeyIds | None = None) -> Decoded:
+        decode = self._decode
+        if key_ids:
+            decode = partial(self.mapping.decode, kind=self._kind, key_ids=key_ids)
+        event = checked(content, decode, self._hint)
+        if type(event) is Rejection and event.kind == "InvalidEvent":
+            return Rejection(event.kind, _explained(event.message))
+        return event
+
+    def decode_all(
+        self, contents: Sequence[bytes], key_ids: Sequence[KeyIds] = ()
+    ) -> list[Decoded]:
+        """The profiles are all dicts, or all structs of one type.
+
+        `key_ids` has one entry for each event, if the mapping has key paths.
+        """
+        each_ids: Sequence[KeyIds | None] = key_ids or [None] * len(contents)
+        if len(contents) < _EVENTS_WORTH_TYPES or self._is_plain:
+            return list(map(self.decode, contents, each_ids))
+        events: list[Any] = self._typed.decode_all(contents, key_ids)
+        refused = [at for at, event in enumerate(events) if event is None]
+        for at in refused:
+            events[at] = self.decode(contents[at], each_ids[at])
+        if all(type(events[at]) is Rejection for at in refused):
+            return events
+        self._unlearned += len(contents)
+        if self._unlearned >= _EVENTS_BETWEEN_LESSONS:
+            self._unlearned = 0
+            self._typed.learn([contents[at] for at in refused])
+        for at in set(range(len(contents))).difference(refused):
+            events[at] = self.decode(contents[at], each_ids[at])
+        return events

@@ -1,0 +1,1 @@
+"""Makes lists: filter, retrieve, score, rerank, explore and explain."""

@@ -1,0 +1,1 @@
+"""How a process says that it is alive, and what is wrong with it."""

@@ -1,0 +1,1 @@
+"""A process's HTTP port: who may use it, and within which limits."""

@@ -1,0 +1,214 @@
+"""From records of the feedback, customer and product topics to facts for the store."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from needrate.common.stock import is_about_stock
+from needrate.common.values import is_null
+from needrate.events.decoding.keys import read_key
+from needrate.events.decoding.limits import checked
+from needrate.events.decoding.mapping import SKIPPED, FieldMapping, with_columns
+from needrate.events.decoding.mapping_check import MappingCheck
+from needrate.events.decoding.paths import WHOLE_EVENT, at
+from needrate.events.ids import customer_text
+from needrate.events.types import Rejection
+from needrate.models.catalogue import Catalogue
+from needrate.models.document import Document
+from needrate.store.attributes import LONGEST_ID, AttributeReader, BadAttribute, is_storable
+from needrate.store.facts import Fact, Tombstone
+from needrate.store.records import Change
+from needrate.store.spellings import Spellings
+from needrate.stream.interactions import (
+    NOT_A_RATING,
+    Feedback,
+    FeedbackReader,
+    Purchase,
+    Reading,
+    customer_of,
+)
+from needrate.stream.kafka.producer import now_ms
+from needrate.stream.kafka.records import Gap, Unreadable, milliseconds
+from needrate.stream.mapping_log import MappingLog
+from needrate.stream.monitor.settings import MonitorSettings
+
+from .debezium import changed_columns, is_deletion, path_of_row, with_numbers
+
+_CLOCK_MS = 1000
+
+
+@dataclass
+class Changes:
+    """What one partition's records say."""
+
+    source: int
+    facts: dict[str, list[Change]] = field(default_factory=lambda: defaultdict(list))
+    counts: Counter[str] = field(default_factory=Counter)
+    problem: tuple[int, str] | None = None
+    """The offset of the first record that can't be used, and why."""
+
+    def reject(self, offset: int, why: str) -> None:
+        self.counts["rejected"] += 1
+        self.problem = self.problem or (offset, why)
+
+    def time_of(self, record: Any) -> int:
+        """0 if it has none. No time lies in the future, or its record would outlast later ones."""
+        time, now = milliseconds(record.timestamp), now_ms()
+        self.counts["future"] += time > now + _CLOCK_MS
+        return min(time, now)
+
+    def readable(self, records: list[Any]) -> list[Any]:
+        for record in records:
+            if isinstance(record, Unreadable):
+                self.reject(record.offset, record.problem)
+            elif isinstance(record, Gap):
+                self.counts["lost"] += record.lost
+            elif record.timestamp <= 0:
+                self.counts["no_time"] += 1
+        return [record for record in records if not isinstance(record, Unreadable | Gap)]
+
+
+class FeedbackChanges:
+    def __init__(self, document: Document, settings: MonitorSettings, products: Spellings) -> None:
+        self._products = products
+        # The monitor's counting reads the same records, and reports what the mapping misses.
+        check = MappingCheck(settings.mapping, ())
+        self._reader = FeedbackReader(document.ratings, settings.mapping, settings.topics, check)
+        self._readings: dict[int, list[tuple[int, Reading]]] = {}
+
+    def look(self, by_source: Mapping[int, list[Any]]) -> None:
+        """At a whole fetch, before `read`: one partition may hold too few to show their scale."""
+        self._readings = self._reader.read_all(
+            {
+                source: [record for record in records if not isinstance(record, Unreadable | Gap)]
+                for source, records in by_source.items()
+            }
+        )
+
+    def read(self, records: list[Any], source: int) -> Changes:
+        changes = Changes(source)
+        by_offset = {record.offset: record for record in changes.readable(records)}
+        for offset, event in self._readings[source]:
+            if isinstance(event, Rejection):
+                if event is not SKIPPED and event is not NOT_A_RATING:
+                    changes.reject(offset, event.message)
+            elif not is_storable(event.product):
+                changes.counts["no_product"] += 1
+            elif isinstance(event, Purchase) and event.value < 0:
+                changes.counts["refunds"] += 1
+            else:
+                label = event.label if isinstance(event, Feedback) else None
+                kind: Any = "purchase" if label is None else "rating"
+                time = changes.time_of(by_offset[offset])
+                fact = Fact(time, offset, kind, event.product, label, source)
+                changes.counts["new_products"] += self._products.find(event.product) is None
+                changes.facts[event.customer].append(fact)
+                changes.counts[f"{kind}s"] += 1
+        return changes
+
+
+class UpdateChanges:
+    """Of customers, or else of these products."""
+
+    def __init__(
+        self, document: Document, mapping: FieldMapping, products: Spellings | None = None
+    ) -> None:
+        self._mapping, self._products = mapping, products
+        self._attributes = AttributeReader(document, of_products=bool(products))
+        self._owner = owner = "product" if products else "customer"
+        self._id_name = "product" if products else "customer_id"
+        self._trained = Catalogue.of(document).lookup
+        self._hint = f"see --{owner}-field"
+        self._check = MappingLog(mapping, {"customer_id", "profile"}, self._in_own_words)
+
+    def read(self, records: list[Any], source: int) -> Changes:
+        changes = Changes(source)
+        records = changes.readable(records)
+        self._check.see(record.value for record in records if record.value)
+        for record in records:
+            try:
+                name, attributes = self._read(record)
+            except BadAttribute as error:
+                changes.reject(record.offset, self._in_own_words(str(error)))
+                continue
+            # As the oldest, a sell-out would lose to any table, and a tombstone to any rating.
+            is_urgent = self._products or attributes is None
+            time = changes.time_of(record) or (now_ms() if is_urgent else 0)
+            offset = record.offset
+            if self._products:
+                given, name = name, self._products.find_or_add(name)
+                changes.counts["respelled"] += name != given
+                changes.counts["new_products"] += name not in self._trained
+            if attributes is None:
+                changes.facts[name].append(Tombstone(time, offset, source))
+                changes.counts[f"{self._owner}_tombstones"] += 1
+            else:
+                changes.facts[name] += (
+                    Fact(time, offset, "attribute", *named, source) for named in attributes.items()
+                )
+                changes.counts[f"{self._owner}_updates"] += 1
+        changes.counts["too_long"], self._attributes.too_long = self._attributes.too_long, 0
+        changes.counts["unclear"], self._attributes.unclear = self._attributes.unclear, 0
+        return changes
+
+    def _read(self, record: Any) -> tuple[str, dict[str, object] | None]:
+        """An id, and its attributes. None deletes it."""
+        if record.value is None:
+            return self._id(record, {}), None
+        message = checked(
+            record.value, self._mapping.message, 'an update looks like {"price": 9.5}'
+        )
+        if isinstance(message, Rejection):
+            raise BadAttribute(message.message)
+        name, given = self._id(record, message), self._given(message)
+        if is_deletion(message) or is_deletion(given):
+            return name, None
+        if path := path_of_row(given):
+            raise BadAttribute(f"its attributes are in an envelope; add --field profile={path}")
+        if not (attributes := self._attributes.read(with_numbers(given))):
+            raise BadAttribute(
+                f"it names no attribute; {self._hint}. In Protobuf, a false or a 0 is sent only if"
+                " its field is `optional`"
+            )
+        if self._products:  # Avro has a null for each field that it leaves out.
+            attributes = {
+                column: value
+                for column, value in attributes.items()
+                if not (is_about_stock(column) and is_null(str(value)))
+            }
+        return name, changed_columns(attributes)
+
+    def _id(self, record: Any, message: dict[str, Any]) -> str:
+        mapping, key = self._mapping, record.key
+        key_ids = read_key(mapping.key_paths, key, record.headers)
+        paths = *mapping.fields.get("customer_id", ()), *([] if key else [self._id_name])
+        found = (key_ids.get(path) or customer_text(at(message, path)) for path in paths)
+        name = customer_of(next(filter(None, found), None), key, key_ids, mapping, self._check)
+        if name and self._owner == "product":
+            name = name.strip()
+        if not name:
+            misfit = mapping.misfit(key) if key and mapping.key_paths else self._hint
+            raise BadAttribute(f"it has no id, which should be its key; {misfit}")
+        if len(name) > LONGEST_ID:
+            raise BadAttribute(f"its id has over {LONGEST_ID:,} characters")
+        return name
+
+    def _given(self, message: dict[str, Any]) -> dict[str, Any]:
+        """Unlike in a profile event, a null is passed on: it makes its attribute unknown."""
+        mapping = self._mapping
+        paths = mapping.fields.get(
+            "profile", [*["profile"] * (self._owner == "customer"), WHOLE_EVENT]
+        )
+        whole = next((one for path in paths if isinstance(one := at(message, path), dict)), {})
+        found = {
+            name: next((one for path in own if (one := at(message, path)) is not None), None)
+            for name, own in mapping.columns.items()
+        }
+        ids = self._id_name, *mapping.fields.get("customer_id", ())
+        return with_columns({n: one for n, one in whole.items() if n not in ids}, found)
+
+    def _in_own_words(self, text: str) -> str:
+        option = f"--{self._owner}-field"
+        text = text.replace("--field customer_id", f"{option} id")
+        return text.replace("--field profile", f"{option} attributes").replace("customer id", "id")

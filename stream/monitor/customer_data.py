@@ -1,0 +1,95 @@
+"""All that Redis holds about one customer. `customer show --json` prints this."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+from pydantic import BaseModel
+
+from needrate.registry.registry import Registry
+from needrate.rollout.customers import Customer
+from needrate.store.customers import CustomerStore
+from needrate.stream.kafka.records import milliseconds
+
+from .count_store import CountStore
+
+
+class Entry(BaseModel):
+    name: str
+    """Of an attribute or a product."""
+    value: Any
+    time: datetime
+
+
+class Counted(BaseModel):
+    """The monitor's record, for the live version or a rollout."""
+
+    served: dict[str, list[Entry]]
+    """By arm, each product with the probabilities that it was given."""
+    ratings: list[Entry]
+    purchases: list[Entry]
+
+
+class Holdings(BaseModel):
+    customer_id: str
+    attributes: list[Entry]
+    ratings: list[Entry]
+    purchases: list[Entry]
+    expires: datetime | None
+    forgotten: datetime | None
+    monitor: dict[str, Counted]
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.attributes or self.ratings or self.purchases or self.monitor)
+
+
+def holdings(registry: Registry, customer: str) -> Holdings:
+    store = CustomerStore(registry)
+    facts, left = list(store.record(customer).facts()), store.expires_in(customer)
+    forgotten_ms = store.forgotten([customer]).get(customer)
+    attributes, ratings, purchases = (
+        [_entry(fact.name, fact.value, fact.time) for fact in facts if fact.kind == kind]
+        for kind in ("attribute", "rating", "purchase")
+    )
+    scopes = {"live": registry.keys.live, "rollout": registry.keys.rollout}
+    records = {
+        scope: CountStore(registry, keys).read([customer]).records[customer]
+        for scope, keys in scopes.items()
+    }
+    return Holdings(
+        customer_id=customer,
+        attributes=attributes,
+        ratings=ratings,
+        purchases=purchases,
+        expires=(datetime.now(UTC) + left).replace(microsecond=0) if left else None,
+        forgotten=_time(forgotten_ms) if forgotten_ms else None,
+        monitor={scope: _counted(record) for scope, record in records.items() if record},
+    )
+
+
+def _counted(record: str) -> Counted:
+    customer = msgspec.json.decode(record, type=Customer)
+    return Counted(
+        served={
+            arm: [
+                _entry(product, served.probabilities, milliseconds(served.time))
+                for product, visits in products.items()
+                for served in visits
+            ]
+            for arm, products in customer.served.items()
+        },
+        ratings=[
+            _entry(name, one.label, milliseconds(one.time))
+            for name, one in customer.ratings.items()
+        ],
+        purchases=[_entry("value", one.value, one.time) for one in customer.purchases],
+    )
+
+
+def _entry(name: str, value: object, time_ms: int) -> Entry:
+    return Entry(name=name, value=value, time=_time(time_ms))
+
+
+def _time(time_ms: int) -> datetime:
+    return datetime.fromtimestamp(time_ms / 1000, UTC)

@@ -1,0 +1,129 @@
+"""A table of text cells, whatever file or frame it came from."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import Self
+
+import numpy as np
+
+from needrate.common.arrays import Integers
+from needrate.common.errors import NeedrateError, suggest
+from needrate.common.values import Names, to_text
+from needrate.models.attributes import Attribute
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells have no outer spaces, and a missing one is "". `notes` are for the user."""
+
+    source: str
+    columns: dict[str, list[str]]
+    notes: tuple[str, ...] = ()
+    lists: frozenset[str] = frozenset()
+    """The columns that held lists. Each of their lists is now the text of a JSON array."""
+    numbers: frozenset[str] = field(default=frozenset(), compare=False)
+    """The columns that held floats or decimals, whose point is never a thousands mark."""
+
+    @classmethod
+    def from_dicts(cls, source: str, rows: Sequence[Mapping[str, object]]) -> Self:
+        names = dict.fromkeys(name for row in rows for name in row)
+        return cls.from_columns(source, [(name, [row.get(name) for row in rows]) for name in names])
+
+    @classmethod
+    def from_columns(cls, source: str, columns: Iterable[tuple[str, Iterable[object]]]) -> Self:
+        spelled: dict[str, list[str]] = {}
+        for name, cells in columns:
+            if name.strip() in spelled:
+                raise NeedrateError(f'{source} has two columns named "{name.strip()}"; rename one')
+            spelled[name.strip()] = list(map(to_text, cells))
+        return cls(source, spelled)
+
+    @classmethod
+    def stack(cls, tables: Sequence[Self]) -> Self:
+        """One table with the rows of all. Where a table lacks a column, its cells are empty."""
+        if len(tables) == 1:
+            return tables[0]
+        columns: dict[str, list[str]] = {}
+        notes: list[str] = []
+        lists: set[str] = set()
+        rows = 0
+        for table in tables:
+            earlier, own = Names(columns), Names(table.columns)
+            for name, cells in table.columns.items():
+                same = earlier.find(name)
+                merged = same if same and own.find(same) == name else name
+                columns.setdefault(merged, [""] * rows).extend(cells)
+                if name in table.lists:
+                    lists.add(merged)
+            rows += len(table)
+            for cells in columns.values():
+                cells.extend([""] * (rows - len(cells)))
+        for table in tables:
+            notes += [f"{table.source}: {note}" for note in table.notes]
+            own = Names(table.columns)
+            if absent := [name for name in columns if not own.find(name)]:
+                notes.append(f"{table.source}: lacks {', '.join(absent)}; those cells are unknown")
+        source = " + ".join(table.source for table in tables)
+        return cls(source, columns, tuple(notes), frozenset(lists))
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+    def name_of(self, given: str) -> str:
+        """A column's name as the table spells it."""
+        if name := Names(self.columns).find(given):
+            return name
+        raise NeedrateError(
+            f'{self.source} has no column "{given}"; {suggest(given, self.columns)}'
+        )
+
+    def require_any(self, names: Sequence[str]) -> None:
+        if not any(map(Names(names).find, self.columns)):
+            raise NeedrateError(
+                f"{self.source} has none of the model's columns; its header should name some of:"
+                f" {', '.join(names)}"
+            )
+
+    def take(self, rows: Sequence[int]) -> "Table":
+        columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
+        return replace(self, columns=columns)
+
+    def where(self, keep: Sequence[bool]) -> Self:
+        columns = {name: list(compress(cells, keep)) for name, cells in self.columns.items()}
+        return replace(self, columns=columns)
+
+    def rewritten(self, name: str, spellings: Mapping[str, str], what: str) -> Self:
+        """With some of a column's cells spelled anew, and a note that shows the form of one."""
+        example = min((cell for cell, new in spellings.items() if new != cell), default=None)
+        if example is None:
+            return self
+        cells = [spellings.get(cell, cell) for cell in self.columns[name]]
+        new = masked(spellings[example]) or "empty"
+        note = f'"{name}": {what} such as {masked(example)} are read as {new}'
+        return replace(self, columns=self.columns | {name: cells}, notes=(*self.notes, note))
+
+    def to_dicts(self) -> list[dict[str, str]]:
+        """Each row by column name, without its missing values."""
+        return [
+            {name: cell for name, cell in zip(self.columns, row, strict=True) if cell}
+            for row in zip(*self.columns.values(), strict=True)
+        ]
+
+
+def masked(cell: str) -> str:
+    """The form of a cell that may be a customer's, for a message.
+
+    >>> masked("Ann-0316")
+    'Xxx-0999'
+    """
+    letters = re.sub(r"[^\W\d_]", lambda found: "X" if found[0].isupper() else "x", cell)
+    return re.sub(r"(?<=\d)\d|[^\D0]", "9", letters)
+
+
+def levels_of(attribute: Attribute, cells: list[str]) -> Integers:
+    """Like `attribute.levels`, but reads each distinct cell once."""
+    distinct = list(set(cells))
+    level = dict(zip(distinct, attribute.levels(distinct).tolist(), strict=True))
+    return np.fromiter(map(level.__getitem__, cells), np.intp, len(cells))

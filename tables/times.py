@@ -1,0 +1,75 @@
+"""Reads when each rating was given, however the table spells its times."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import numpy as np
+from dateutil import parser
+
+from needrate.common.arrays import Floats
+from needrate.common.errors import NeedrateError
+from needrate.common.values import as_numbers
+
+from .numbering import Ids
+from .table import Table
+
+SPREADSHEET_DAYS = range(32_874, 55_154)  # The years 1990 to 2050.
+
+_DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d\d|\d{4})\b")
+_SPREADSHEET_EPOCH = 25_569
+_NO_DATE = datetime(1, 1, 1)
+
+
+def times_of(table: Table, column: str) -> Floats:
+    """Unix seconds, and minus infinity for a row with no time, which so counts as the oldest."""
+    distinct = Ids.of(table.columns[column])
+    seconds = _from_numbers(as_numbers(distinct.ids))
+    texts = {at: distinct.ids[at] for at in np.flatnonzero(np.isnan(seconds)).tolist()}
+    place = f'{table.source}, column "{column}"'
+    day_first = _is_day_first(list(texts.values()), place)
+    for at, text in texts.items():
+        seconds[at] = _from_text(text, day_first, place)
+    return np.append(seconds, -np.inf)[distinct.rows]
+
+
+def _from_numbers(numbers: Floats) -> Floats:
+    """Stacked tables may differ in their units. Numbers that are no times still give an order."""
+    for _ in ("milliseconds", "microseconds", "nanoseconds"):
+        numbers = np.where(numbers >= 1e11, numbers / 1000, numbers)
+    given = numbers[numbers < 1e8]
+    if len(given) and given.min() >= SPREADSHEET_DAYS[0] and given.max() <= SPREADSHEET_DAYS[-1]:
+        return np.where(numbers < 1e8, (numbers - _SPREADSHEET_EPOCH) * 86_400, numbers)
+    return numbers
+
+
+def _is_day_first(texts: list[str], place: str) -> bool:
+    """01/02/2031 could be either, so the column's other dates must settle it."""
+    dates = [match for match in map(_DAY_AND_MONTH.match, texts) if match]
+    day_first = any(int(date[1]) > 12 or date[2] == "." for date in dates)
+    month_first = any(int(date[3]) > 12 for date in dates)
+    unclear = [date for date in dates if int(date[1]) != int(date[3])]
+    if day_first == month_first and unclear:
+        raise NeedrateError(
+            f'{place}: nothing settles whether "{unclear[0].string}" has the day or the month'
+            " first; write the dates as 2031-03-01"
+        )
+    return day_first
+
+
+def _from_text(text: str, day_first: bool, place: str) -> float:
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        time = _NO_DATE
+        with suppress(ValueError, OverflowError):
+            day_first = day_first and bool(_DAY_AND_MONTH.match(text))
+            time = parser.parse(text, default=_NO_DATE, dayfirst=day_first)
+    if time.year == _NO_DATE.year:
+        if text.startswith(("0000-00-00", "0001-01-01")) or text in ("NA", "NaT", "?", "-"):
+            return -np.inf
+        raise NeedrateError(
+            f'{place}: "{text}" is not a time; write it as 2031-03-01, 2031-03-01T09:30Z or Unix'
+            " seconds, or leave it empty"
+        )
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
