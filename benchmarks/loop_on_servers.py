@@ -11,7 +11,7 @@ from confluent_kafka import Consumer, TopicPartition
 from needrate.models import Model
 from needrate.sandbox.processes import scratch_folder
 from needrate.sandbox.servers import sandbox
-from needrate.tables.writing import write_table
+from needrate.tables.writer import write_table
 from needrate.trainer.training import train
 
 from .changing_shop import SETTINGS, Event, Shop

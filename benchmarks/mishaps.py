@@ -9,7 +9,7 @@ from functools import partial
 
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
-from needrate.stream.kafka.settings import INPUT_TOPIC, OUTPUT_TOPIC
+from needrate.stream.kafka.kafka_settings import INPUT_TOPIC, OUTPUT_TOPIC
 from needrate.stream.monitor.status import status
 
 from .operators import denied, refusing_writes

@@ -16,7 +16,7 @@ from scipy import sparse
 from sklearn.model_selection import KFold
 
 from needrate.common.arrays import Floats
-from needrate.trainer.evaluation.groups import auc
+from needrate.trainer.evaluation.by_group import auc
 from needrate.trainer.evaluation.outcomes import Outcomes, log_loss
 from needrate.trainer.training import train
 

@@ -28,7 +28,7 @@ from needrate.registry.registry import Registry
 from needrate.sandbox.processes import Child, scratch_folder
 from needrate.sandbox.servers import Servers, sandbox
 from needrate.stream.kafka.connection import admin
-from needrate.stream.kafka.settings import Kafka
+from needrate.stream.kafka.kafka_settings import Kafka
 from needrate.stream.kafka.topics import Shape, create
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train

@@ -10,7 +10,7 @@ import msgspec
 
 from needrate.models import Model
 from needrate.rollout.counts import Counts
-from needrate.rollout.customers import Customer, Rated, Served
+from needrate.rollout.customer_record import Customer, Rated, Served
 from needrate.rollout.stages import next_step
 from needrate.rollout.verdict import decide
 from needrate.scoring.batch import Message
@@ -19,7 +19,7 @@ from needrate.scoring.pipeline import Pipeline
 from needrate.tables.propensities import PROPENSITY
 from needrate.tables.table import Table
 from needrate.trainer.dataset.sources import Tables
-from needrate.trainer.retraining import Retrainer
+from needrate.trainer.successor import Retrainer
 from needrate.trainer.training import train
 
 from .changing_shop import SETTINGS, Event, Row, Shop

@@ -7,7 +7,7 @@ import click
 import numpy as np
 
 from needrate.rollout.counts import Counts
-from needrate.rollout.customers import UNIT
+from needrate.rollout.customer_record import UNIT
 from needrate.rollout.verdict import Measure, decide
 
 _MOST_RATINGS = 5

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from needrate.common.values import as_number
-from needrate.tables.reading import read_table
+from needrate.tables.reader import read_table
 from needrate.tables.table import Table
 from needrate.trainer.dataset.cells import Cells
 

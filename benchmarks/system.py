@@ -20,7 +20,7 @@ from needrate.sandbox import laptops
 from needrate.sandbox.processes import LOOPBACK, Child, free_port, scratch_folder
 from needrate.sandbox.servers import KafkaBroker, RedisServer, Servers
 from needrate.stream.kafka.connection import admin
-from needrate.stream.kafka.settings import INPUT_TOPIC, Kafka
+from needrate.stream.kafka.kafka_settings import INPUT_TOPIC, Kafka
 from needrate.stream.kafka.topics import Shape, create
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train

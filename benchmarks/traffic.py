@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 
+from needrate.stream.kafka.kafka_settings import FEEDBACK_TOPIC, INPUT_TOPIC, OUTPUT_TOPIC
 from needrate.stream.kafka.producer import now_ms
-from needrate.stream.kafka.settings import FEEDBACK_TOPIC, INPUT_TOPIC, OUTPUT_TOPIC
 
 from .system import GROUP, MONITOR_GROUP, PARTITIONS, System
 

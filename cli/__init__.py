@@ -11,13 +11,13 @@ from needrate.common.errors import NeedrateError
 from needrate.common.extras import install_hint
 
 _COMMANDS = {
-    "modelling": "train show predict evaluate export schema",
-    "versions": "publish versions activate rollback prune",
-    "streaming": "serve replay send tail",
-    "rollouts": "rollout monitor collect dashboard",
-    "retraining": "retrain",
-    "remembering": "load customer",
-    "local": "sandbox demo sample",
+    "model_commands": "train show predict evaluate export schema",
+    "version_commands": "publish versions activate rollback prune",
+    "stream_commands": "serve replay send tail",
+    "rollout_commands": "rollout monitor collect dashboard",
+    "retrain_command": "retrain",
+    "store_commands": "load customer",
+    "sandbox_commands": "sandbox demo sample",
 }
 _MODULES = {name: module for module, names in _COMMANDS.items() for name in names.split()}
 _SERVICES = {"serve", "monitor", "dashboard"}

@@ -19,7 +19,7 @@ from needrate.models.queries import DEFAULT_REASONS
 from needrate.scoring.deployed import Deployed
 from needrate.store.customers import DEFAULT_EXPIRY
 from needrate.stream.http.server import Http
-from needrate.stream.kafka.settings import (
+from needrate.stream.kafka.kafka_settings import (
     CUSTOMER_TOPIC,
     FEEDBACK_TOPIC,
     INPUT_TOPIC,

@@ -9,7 +9,7 @@ import click
 from .arguments import FILE, Command
 
 if TYPE_CHECKING:
-    from needrate.tables.decimals import Mark
+    from needrate.tables.decimal_marks import Mark
     from needrate.trainer.dataset.sources import Tables
 
 
@@ -28,7 +28,7 @@ def read_tables(
     rating: str,
     ids: Sequence[str | None],
 ) -> "Tables":
-    from needrate.tables.reading import read_table
+    from needrate.tables.reader import read_table
     from needrate.trainer.dataset.joining import stacked
     from needrate.trainer.dataset.sources import Tables
 

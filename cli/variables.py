@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 import click
 
-from needrate.stream.kafka.settings import Kafka
+from needrate.stream.kafka.kafka_settings import Kafka
 from needrate.stream.schemas.client import SchemaRegistry
 
 log = logging.getLogger(__name__)

@@ -43,7 +43,7 @@ class Model(ModelFile):
         with one for each profile.
         """
         # The one import against the layers: this is a public way into the scoring pipeline.
-        from needrate.scoring.profiles import predict_profiles
+        from needrate.scoring.python_api import predict_profiles
 
         asked = {"product": product, "products": products, "exclude": exclude, "where": where}
         return predict_profiles(self, profiles, reasons, top, history, asked)

@@ -17,7 +17,7 @@ from needrate.common.values import Names, to_text
 from .candidates import CandidateFinder, Candidates, Other
 from .document import Document
 from .fusion import Fused
-from .history.reading import read_histories
+from .history.history_reader import read_histories
 from .history.tastes import Histories, Tastes
 from .listings import Listing
 from .queries import DEFAULT_TOP, Ignored, Inputs, Predictions, Query

@@ -19,7 +19,7 @@ from .fusion_paper import EvidentialReasoning
 from .history.evidence import HistoryFusion
 from .history.tastes import Histories, Tastes, TasteSolver
 from .history.vectors import ProductVectors
-from .ranking.groups import Groups
+from .ranking.product_groups import Groups
 
 # Rows are fused in chunks of about this many rows times experts, to bound the memory.
 _CHUNK_CELLS = 1 << 19

@@ -22,8 +22,8 @@ from needrate.registry.rollouts import describe_share
 from needrate.rollout.verdict import MEASURE_NAMES
 from needrate.scoring.deployed import Deployed
 from needrate.scoring.memory import Remembered, fill_in
+from needrate.store.catalogue_follower import CatalogueFollower
 from needrate.store.customers import CustomerStore
-from needrate.store.following import CatalogueFollower
 from needrate.store.progress import describe_counts
 from needrate.stream.http.access import NEEDS_TOKEN
 from needrate.stream.http.server import Http, listening

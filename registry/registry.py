@@ -12,7 +12,9 @@ from needrate.common.errors import NeedrateError, suggest
 from needrate.models import Model
 from needrate.models.file import check_size
 
-from .connection import (
+from .documents import NAMES_KEY, Change, Deployment, Keys, PastRollout, Pointer, Version
+from .gate import Gated, nothing_in_common, objections
+from .redis_client import (
     RedisRefused,
     RedisUnavailable,
     address_of,
@@ -20,8 +22,6 @@ from .connection import (
     for_any_key,
     translated_errors,
 )
-from .documents import NAMES_KEY, Change, Deployment, Keys, PastRollout, Pointer, Version
-from .gate import Gated, nothing_in_common, objections
 from .transaction import BY_HAND, Transaction
 
 T = TypeVar("T")

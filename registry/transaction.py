@@ -8,7 +8,6 @@ import redis
 
 from needrate.common.errors import NeedrateError
 
-from .connection import RedisUnavailable, translated_errors
 from .documents import (
     Action,
     Change,
@@ -21,6 +20,7 @@ from .documents import (
     State,
     now,
 )
+from .redis_client import RedisUnavailable, translated_errors
 from .replicated import PrimaryPool
 
 BY_HAND = "an operator asked"

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from .customers import UNIT
+from .customer_record import UNIT
 from .spending import spending
 from .statistics import Sample
 

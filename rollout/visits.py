@@ -8,7 +8,7 @@ from operator import attrgetter
 from msgspec import Struct
 
 from .join import CLOCK_SKEW_MS, NO_PRODUCT, Order, Rating, Visit, fill_products, join
-from .products import ServedProducts
+from .served_products import ServedProducts
 
 DEGRADED = "degraded"
 """Stands for an arm. It holds the answers that were given without the stored customer."""

@@ -16,16 +16,16 @@ from needrate.events.types import FeedbackEvent, Prediction, PredictionEvent, to
 from needrate.models import Model
 from needrate.registry.registry import Registry
 from needrate.registry.rollouts import Rollouts
-from needrate.store.loading import Export, Loader
+from needrate.store.loader import Export, Loader
 from needrate.stream.kafka.clients import send, tail
-from needrate.stream.kafka.producer import now_ms
-from needrate.stream.kafka.settings import (
+from needrate.stream.kafka.kafka_settings import (
     FEEDBACK_TOPIC,
     INPUT_TOPIC,
     OUTPUT_TOPIC,
     PRODUCT_TOPIC,
     Kafka,
 )
+from needrate.stream.kafka.producer import now_ms
 from needrate.stream.monitor.status import status
 from needrate.tables.table import Table
 from needrate.trainer.dataset.sources import Tables

@@ -15,7 +15,7 @@ from typing import Self
 
 from needrate.common.errors import NeedrateError
 from needrate.stream.kafka.connection import admin
-from needrate.stream.kafka.settings import FEEDBACK_TOPIC, INPUT_TOPIC, OUTPUT_TOPIC, Kafka
+from needrate.stream.kafka.kafka_settings import FEEDBACK_TOPIC, INPUT_TOPIC, OUTPUT_TOPIC, Kafka
 from needrate.stream.kafka.topics import Shape, create
 
 from .processes import LOOPBACK, Child, free_port, scratch_folder

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from needrate.common.errors import NeedrateError
-from needrate.registry.connection import translated_errors
+from needrate.registry.redis_client import translated_errors
 from needrate.registry.registry import Registry
 
 Part = Literal[

@@ -8,15 +8,15 @@ from typing import Any
 
 import msgspec
 
-from needrate.registry.connection import for_any_key, translated_errors
+from needrate.registry.redis_client import for_any_key, translated_errors
 from needrate.registry.registry import Registry
 from needrate.scoring.memory import Remembered
 
 from .completeness import Completeness, Witness, state_of
 from .facts import Fact, Tombstone
+from .record_store import Changes, RecordStore, Respell, Write, changes_in
 from .records import Record, decode
 from .tombstones import Tombstones
-from .writing import Changes, RecordStore, Respell, Write, changes_in
 
 DEFAULT_EXPIRY = timedelta(days=400)
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 
-from needrate.registry.connection import translated_errors
+from needrate.registry.redis_client import translated_errors
 
+from .record_store import RecordStore, Write
 from .records import Record, decode
-from .writing import RecordStore, Write
 
 # A change's number is at least the time in microseconds. So numbers go on rising after Redis has
 # gone back to an older copy, and a worker misses none.

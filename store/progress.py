@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from itertools import chain
 
-from needrate.registry.connection import translated_errors
+from needrate.registry.redis_client import translated_errors
 from needrate.registry.registry import Registry
 
 _ADVANCE = """

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from needrate.registry.connection import translated_errors
+from needrate.registry.redis_client import translated_errors
 from needrate.registry.registry import Registry
 
 from .facts import Tombstone

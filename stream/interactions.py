@@ -8,18 +8,23 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from needrate.common.values import canonical
-from needrate.events.decoding.feedback import EXAMPLE, OWN_SHAPE_HEADER, FeedbackDecoder, Said
+from needrate.events.decoding.interaction_decoder import (
+    EXAMPLE,
+    OWN_SHAPE_HEADER,
+    FeedbackDecoder,
+    Said,
+)
 from needrate.events.decoding.keys import KeyIds, read_key
 from needrate.events.decoding.limits import checked
 from needrate.events.decoding.mapping import FieldMapping
 from needrate.events.decoding.mapping_check import MappingCheck
-from needrate.events.decoding.scale import ScaleWatch
+from needrate.events.decoding.scale_watch import ScaleWatch
 from needrate.events.ids import customer_text, key_text
 from needrate.events.types import Rejection, to_json
 from needrate.models.document import Ratings
 
-from .kafka.records import Unreadable, milliseconds
-from .kafka.settings import Topics
+from .kafka.fetched import Unreadable, milliseconds
+from .kafka.kafka_settings import Topics
 from .kafka.visit_times import CLOCK_MS
 
 Source = TypeVar("Source")

@@ -19,8 +19,8 @@ from needrate.store.facts import Tombstone
 from needrate.store.tombstones import tombstone_of
 
 from .kafka.connection import admin, lacks_right, opened, within_deadline
+from .kafka.kafka_settings import Kafka
 from .kafka.scanning import scan
-from .kafka.settings import Kafka
 from .kafka.topics import Shape, create, describe
 
 log = logging.getLogger(__name__)

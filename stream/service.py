@@ -11,8 +11,8 @@ import uvloop
 from aiokafka.errors import KafkaError
 
 from .kafka.connection import explain
+from .kafka.kafka_settings import Kafka
 from .kafka.private.closed_socket import expect_closed_sockets
-from .kafka.settings import Kafka
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from needrate.common.errors import NeedrateError
 
 from .grid import SAMPLE_ROWS, Line, table_from_grid
 from .table import Table
-from .writing import FORMULA
+from .writer import FORMULA
 
 _SEPARATORS = "\t;|,"
 

@@ -11,7 +11,7 @@ from needrate.common.errors import NeedrateError
 from needrate.common.values import to_text
 
 from .frame_values import MAX_FIELDS, plain, plain_values, typed_columns
-from .ids import id_columns, refuse_rounded, with_exact_ids
+from .id_repair import id_columns, refuse_rounded, with_exact_ids
 from .lists import list_cell, with_lists
 from .table import Table
 

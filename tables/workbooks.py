@@ -15,7 +15,7 @@ from needrate.tables import sheet_process
 
 from .frames import seconds_note
 from .grid import table_from_grid
-from .ids import id_columns, refuse_rounded
+from .id_repair import id_columns, refuse_rounded
 from .table import Table
 
 _MIB = 2**20

@@ -14,7 +14,7 @@ from needrate.cli import needrate
 from needrate.models import Model
 from needrate.registry.registry import Registry
 from needrate.sandbox.processes import free_port
-from needrate.stream.kafka.settings import Kafka
+from needrate.stream.kafka.kafka_settings import Kafka
 from needrate.stream.schemas.client import SchemaRegistry
 from needrate.stream.worker.metrics import Metrics
 from support.pipeline import run
@@ -112,7 +112,7 @@ def test_every_variable_and_metric_is_in_the_manual():
     listed = set(re.findall(r"NEEDRATE_\w+", (ROOT / "docs/settings.md").read_text()))
     assert listed == variables | {"NEEDRATE_REDIS"}
 
-    exposition = Metrics().vitals.exposition().decode()
+    exposition = Metrics().health.exposition().decode()
     exposed = re.findall(r"TYPE needrate_(?!process_)(\w+)", exposition)
     alerts = re.findall(r"alert: (\w+)", (ROOT / "deploy/alerts.yml").read_text())
     page = (ROOT / "docs/alerts.md").read_text()

@@ -8,14 +8,14 @@ import polars as pl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from needrate.cli.profiles import read_events
+from needrate.cli.event_files import read_events
 from needrate.events.decoding.mapping import FieldMapping
 from needrate.events.types import ProfileEvent
 from needrate.loop.collect.table_builder import TableBuilder
 from needrate.stream.interactions import Feedback
-from needrate.tables.reading import read_table
+from needrate.tables.reader import read_table
 from needrate.tables.table import Table
-from needrate.tables.writing import write_table
+from needrate.tables.writer import write_table
 from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.evaluation.cases import Cases
 from needrate.trainer.settings import Settings

@@ -14,7 +14,7 @@ from needrate.models.document import MAX_EXPERTS, Document, Product, Products, P
 from needrate.models.experts import Condition, Expert, condition_allowing
 from needrate.models.matching import Clause
 
-from .dataset.catalogue import MOST_PRODUCTS_IN_EXPERTS, Catalogue
+from .dataset.catalogue_builder import MOST_PRODUCTS_IN_EXPERTS, Catalogue
 from .dataset.cells import shares_of
 from .dataset.examples import Examples
 from .dataset.preparation import Prepared

@@ -21,7 +21,7 @@ from needrate.common.values import Names, to_text
 from needrate.models.document import Method
 from needrate.tables.frame_values import is_frame, plain
 from needrate.tables.frames import table_from_frame
-from needrate.tables.reading import read_table
+from needrate.tables.reader import read_table
 from needrate.tables.table import Table
 
 from .dataset.scale import MAX_RATINGS

@@ -20,11 +20,11 @@ from .dataset.notes import WARNING
 from .dataset.preparation import Prepared, prepare
 from .dataset.sources import Tables
 from .evaluation import holdout
-from .evaluation.groups import by_group
-from .fitted import learning as fitted
-from .history import learning as history
+from .evaluation.by_group import by_group
+from .fitted import fitted_method as fitted
+from .history import history_trial as history
 from .history.plan import Plan
-from .paper import learning as paper
+from .paper import paper_method as paper
 from .settings import Settings
 
 Progress = Callable[[str], None]

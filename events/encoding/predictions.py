@@ -23,7 +23,7 @@ from needrate.models.fusion import NOTHING
 from needrate.models.matching import Pairs
 from needrate.models.queries import Predictions
 
-from .causes import CauseWriter
+from .because import CauseWriter
 from .parts import Parts, numbers_json
 
 

@@ -16,7 +16,7 @@ from needrate.events.decoding.decoder import ProfileDecoder
 from needrate.events.decoding.keys import TEXT_KEY_HEADER, KeyIds, read_key
 from needrate.events.decoding.mapping import FIELDS, SKIPPED, FieldMapping
 from needrate.events.decoding.mapping_check import MappingCheck
-from needrate.events.decoding.scale import OTHER_SCALE
+from needrate.events.decoding.scale_watch import OTHER_SCALE
 from needrate.events.types import EnrichedEvent, ProfileEvent, Rejection
 from needrate.models import Model
 from needrate.registry.registry import Registry
@@ -35,10 +35,10 @@ from needrate.stream.interactions import (
     is_void,
 )
 from needrate.stream.kafka.connection import lacks_right
+from needrate.stream.kafka.fetched import Records, Unreadable, milliseconds, offset_field
+from needrate.stream.kafka.kafka_settings import Kafka, Topics
 from needrate.stream.kafka.producer import now_ms
-from needrate.stream.kafka.records import Records, Unreadable, milliseconds, offset_field
 from needrate.stream.kafka.scanning import Bookmark, scan
-from needrate.stream.kafka.settings import Kafka, Topics
 from needrate.stream.kafka.topics import describe
 from needrate.stream.kafka.visit_times import visit_ms
 from needrate.stream.ledger import restore

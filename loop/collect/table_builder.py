@@ -22,7 +22,7 @@ from needrate.rollout.join import (
 )
 from needrate.stream.interactions import Feedback, Purchase
 
-from .cells import Row, RowWriter, Scored, Stored
+from .rows import Row, RowWriter, Scored, Stored
 
 _LAST_OFFSET = 1 << 63
 _NO_PROFILE = Scored({}, "", {})

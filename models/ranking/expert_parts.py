@@ -17,7 +17,7 @@ from needrate.models.fusion_fitted import MultipliedEvidence, tempering_by
 from needrate.models.matching import implications
 from needrate.models.necessity import Matrix, Necessity, nearest_displacers
 
-from .groups import Groups
+from .product_groups import Groups
 
 
 class ExpertParts:

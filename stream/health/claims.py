@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from needrate.common.errors import NeedrateError
-from needrate.registry.connection import RedisRefused, for_any_key, translated_errors
 from needrate.registry.documents import TOPICS_KEY
+from needrate.registry.redis_client import RedisRefused, for_any_key, translated_errors
 from needrate.registry.registry import Registry
 
 from .heartbeats import running

@@ -8,7 +8,7 @@ from redis.exceptions import ResponseError
 
 from needrate.common.errors import NeedrateError
 from needrate.common.troubles import NOTICE_SECONDS, Troubles
-from needrate.registry.connection import RedisUnavailable, for_any_key, translated_errors
+from needrate.registry.redis_client import RedisUnavailable, for_any_key, translated_errors
 from needrate.registry.registry import Registry
 
 _LOOK_SECONDS = 2

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from needrate.common.errors import NeedrateError
 from needrate.common.troubles import STALLS, Troubles
-from needrate.registry.connection import RedisUnavailable, translated_errors
+from needrate.registry.redis_client import RedisUnavailable, translated_errors
 from needrate.registry.registry import Registry
 
 _BEAT_SECONDS = 2

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 from needrate.common.errors import NeedrateError
 from needrate.common.troubles import Troubles
-from needrate.registry.connection import RedisUnavailable
+from needrate.registry.redis_client import RedisUnavailable
 from needrate.registry.registry import Registry
-from needrate.stream.kafka.settings import (
+from needrate.stream.kafka.kafka_settings import (
     CUSTOMER_TOPIC,
     FEEDBACK_TOPIC,
     INPUT_TOPIC,

@@ -29,7 +29,7 @@ _REJECTED = {"worker": "events", "monitor": "ratings"}
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
-class Vitals:
+class Health:
     def __init__(self, role: Role, model: str = "") -> None:
         self.role, self.troubles = role, Troubles()
         self.app: FetchApp | None = None
@@ -119,7 +119,7 @@ class Vitals:
     ) -> None:
         """`unready` says why the process can't do its work yet, if it can't."""
 
-        async def health(_: web.Request) -> web.Response:
+        async def liveness(_: web.Request) -> web.Response:
             """An answer shows that this loop runs. The consumer has a loop of its own."""
             stuck = self.app and not await self.app.responds()
             return _verdict("the consumer's thread is stuck" if stuck else "")
@@ -138,7 +138,7 @@ class Vitals:
             headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
             return web.Response(body=self.exposition(), headers=headers)
 
-        app.router.add_get("/healthz", health)
+        app.router.add_get("/healthz", liveness)
         app.router.add_get("/readyz", readiness)
         app.router.add_get("/readyz/stream", stream_readiness)
         app.router.add_get("/metrics", metrics)

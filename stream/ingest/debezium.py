@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from needrate.common.values import FLAGS, canonical
-from needrate.stream.schemas.decimals import from_unscaled
+from needrate.stream.schemas.exact_decimals import from_unscaled
 
 _PLACEHOLDER = "__debezium_unavailable_value"
 """For a large value that has not changed, and that the database's log therefore lacks."""

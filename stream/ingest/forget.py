@@ -10,9 +10,9 @@ from needrate.store.facts import partition_source
 from needrate.stream.health.ownership import Ownership
 from needrate.stream.kafka.connection import opened, within_deadline
 from needrate.stream.kafka.consumer import Consumer
+from needrate.stream.kafka.fetched import offset_field
+from needrate.stream.kafka.kafka_settings import Kafka
 from needrate.stream.kafka.producer import now_ms
-from needrate.stream.kafka.records import offset_field
-from needrate.stream.kafka.settings import Kafka
 from needrate.stream.kafka.topics import describe
 from needrate.stream.ledger import Ledger
 

@@ -26,17 +26,17 @@ from needrate.registry.registry import Registry
 from needrate.store.completeness import Completeness, Part, State, StoreLost, Witness, highest
 from needrate.store.customers import CustomerStore
 from needrate.store.progress import Progress
-from needrate.store.sweeping import LONGEST_WAIT, Sweeper
+from needrate.store.sweeper import LONGEST_WAIT, Sweeper
 from needrate.stream.health.eviction import primaries
-from needrate.stream.health.probes import Vitals
+from needrate.stream.health.probes import Health
 from needrate.stream.kafka.availability import KafkaWatch
 from needrate.stream.kafka.connection import opened
 from needrate.stream.kafka.consumer import Consumer
-from needrate.stream.kafka.records import offset_field
-from needrate.stream.kafka.settings import Kafka
+from needrate.stream.kafka.fetched import offset_field
+from needrate.stream.kafka.kafka_settings import Kafka
 from needrate.stream.kafka.stalls import keep_watching
 from needrate.stream.ledger import Ledger
-from needrate.stream.monitor.settings import MonitorSettings
+from needrate.stream.monitor.monitor_settings import MonitorSettings
 from needrate.stream.service import first_to_end
 
 from .store_writer import StoreWriter
@@ -50,14 +50,14 @@ Retry = Callable[[Callable[[], Any]], Awaitable[Any]]
 """Runs something on a thread, until Redis answers it."""
 
 
-class Rememberer:
+class Ingester:
     def __init__(
         self,
         registry: Registry,
         kafka: Kafka,
         settings: MonitorSettings,
         retry: Retry,
-        vitals: Vitals,
+        health: Health,
     ) -> None:
         assert settings.remembering
         self._registry, self._kafka, self._retry = registry, kafka, retry
@@ -79,16 +79,16 @@ class Rememberer:
         self._servers: set[str] | None = None
         self._looked = -math.inf
         self._caught_up: set[TopicPartition] = set()
-        self._vitals, self._watch = vitals, KafkaWatch(kafka, vitals.troubles)
-        self._stalled = vitals.troubles.new("input", "Kafka has updates to give again")
-        self._lost = vitals.troubles.new("store", "The store is whole again")
+        self._health, self._watch = health, KafkaWatch(kafka, health.troubles)
+        self._stalled = health.troubles.new("input", "Kafka has updates to give again")
+        self._lost = health.troubles.new("store", "The store is whole again")
 
     async def run(self) -> None:
         await first_to_end(self._watch.insist(self._read), self._keep_sweeping())
 
     async def _read(self) -> None:
-        consumer = Consumer(self._kafka, self._vitals.troubles, update_topics=self.topics[1:])
-        self._vitals.other_reader = consumer
+        consumer = Consumer(self._kafka, self._health.troubles, update_topics=self.topics[1:])
+        self._health.other_reader = consumer
         async with opened(consumer, self._kafka):
             consumer.subscribe(self.topics)
             await consumer.identify()

@@ -10,14 +10,14 @@ from aiokafka import TopicPartition
 
 from needrate.common.errors import NeedrateError
 from needrate.models.catalogue import Catalogue
-from needrate.registry.connection import RedisUnavailable
+from needrate.registry.redis_client import RedisUnavailable
 from needrate.registry.registry import Registry
 from needrate.store.customers import CustomerStore, digest_of
 from needrate.store.facts import Tombstone, partition_source
 from needrate.store.products import ProductStore, sound
 from needrate.store.spellings import Spellings
-from needrate.stream.kafka.records import Records
-from needrate.stream.monitor.settings import MonitorSettings
+from needrate.stream.kafka.fetched import Records
+from needrate.stream.monitor.monitor_settings import MonitorSettings
 
 from .updates import FeedbackChanges, UpdateChanges
 

@@ -16,7 +16,7 @@ from needrate.events.ids import customer_text
 from needrate.events.types import Rejection
 from needrate.models.catalogue import Catalogue
 from needrate.models.document import Document
-from needrate.store.attributes import LONGEST_ID, AttributeReader, BadAttribute, is_storable
+from needrate.store.attribute_reader import LONGEST_ID, AttributeReader, BadAttribute, is_storable
 from needrate.store.facts import Fact, Tombstone
 from needrate.store.records import Change
 from needrate.store.spellings import Spellings
@@ -28,10 +28,10 @@ from needrate.stream.interactions import (
     Reading,
     customer_of,
 )
+from needrate.stream.kafka.fetched import Gap, Unreadable, milliseconds
 from needrate.stream.kafka.producer import now_ms
-from needrate.stream.kafka.records import Gap, Unreadable, milliseconds
 from needrate.stream.mapping_log import MappingLog
-from needrate.stream.monitor.settings import MonitorSettings
+from needrate.stream.monitor.monitor_settings import MonitorSettings
 
 from .debezium import changed_columns, is_deletion, path_of_row, with_numbers
 

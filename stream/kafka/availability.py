@@ -7,7 +7,7 @@ from needrate.common.errors import NeedrateError
 from needrate.common.troubles import Troubles
 
 from .connection import KafkaBlocked, KafkaUnavailable, admin
-from .settings import Kafka
+from .kafka_settings import Kafka
 
 _PROBE_SECONDS = 2
 

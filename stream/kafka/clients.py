@@ -17,9 +17,9 @@ from needrate.events.types import Id
 
 from .connection import ACKNOWLEDGE_SECONDS, opened
 from .consumer import Consumer
+from .fetched import Unreadable
+from .kafka_settings import Kafka, Start
 from .private.request_size import MOST_BATCH_BYTES
-from .records import Unreadable
-from .settings import Kafka, Start
 from .topics import require
 
 log = logging.getLogger(__name__)

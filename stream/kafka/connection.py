@@ -26,10 +26,10 @@ from aiokafka.protocol.metadata import MetadataRequest
 
 from needrate.common.errors import NeedrateError
 
+from .kafka_settings import Kafka
 from .private.oauth import TokenRefused
 from .private.request_size import limit_requests
 from .private.sender import stop_sending
-from .settings import Kafka
 from .tokens import NoToken
 
 CONNECT_SECONDS = 8

@@ -21,10 +21,10 @@ from needrate.common.troubles import NOTICE_SECONDS, Troubles
 from needrate.stream.schemas.client import RegistryUnavailable
 
 from .destinations import remade
+from .fetched import Gap, Records
+from .kafka_settings import METADATA_SECONDS, Kafka
 from .metadata import Metadata
 from .private.fetcher import as_stored
-from .records import Gap, Records
-from .settings import METADATA_SECONDS, Kafka
 
 if TYPE_CHECKING:
     from .transcoding import Transcoder

@@ -8,8 +8,8 @@ from needrate.common.errors import NeedrateError
 from needrate.common.troubles import NOTICE_SECONDS, Trouble
 
 from .connection import KafkaBlocked, admin, lacks_right
+from .kafka_settings import Kafka
 from .metadata import Metadata, Topic
-from .settings import Kafka
 from .topics import create
 
 _APPEAR_SECONDS = 0.1

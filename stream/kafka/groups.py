@@ -16,7 +16,7 @@ from aiokafka.errors import (
 from aiokafka.protocol.commit import OffsetFetchRequest
 
 from .connection import ACKNOWLEDGE_SECONDS, explain, lacks_right, opened
-from .settings import Kafka, Start
+from .kafka_settings import Kafka, Start
 from .topics import describe
 
 log = logging.getLogger(__name__)

@@ -22,7 +22,7 @@ from aiokafka.protocol.types import (
 )
 
 from .connection import CONNECT_SECONDS, explain, find_the_cause
-from .settings import Kafka
+from .kafka_settings import Kafka
 
 _TEXT, _TAGS, _NODES = CompactString("utf-8"), ("tags", TaggedFields), CompactArray(Int32)
 _ID = ("id_high", Int64), ("id_low", Int64)

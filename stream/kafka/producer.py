@@ -27,12 +27,12 @@ from needrate.common.troubles import Troubles
 
 from .connection import close, explain, is_passing
 from .destinations import Destinations
+from .kafka_settings import METADATA_SECONDS, Kafka
 from .partitioning import partitions_for
-from .private.errors import InvalidRecord
+from .private.error_codes import InvalidRecord
 from .private.record_batch import RecordBatch
 from .private.request_size import MOST_BATCH_BYTES
 from .record_format import ProducerRecord
-from .settings import METADATA_SECONDS, Kafka
 
 log = logging.getLogger(__name__)
 

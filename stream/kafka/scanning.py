@@ -9,8 +9,8 @@ from aiokafka import TopicPartition
 
 from .connection import KafkaUnavailable, opened
 from .consumer import Consumer
-from .records import Gap, Records, Unreadable, milliseconds, offset_field
-from .settings import Kafka
+from .fetched import Gap, Records, Unreadable, milliseconds, offset_field
+from .kafka_settings import Kafka
 from .topics import require
 
 _SILENCE_SECONDS = 15

@@ -21,8 +21,8 @@ from aiokafka.errors import (
 from needrate.common.errors import NeedrateError, suggest
 
 from .connection import KafkaBlocked, admin, lacks_right
+from .kafka_settings import Kafka
 from .metadata import Metadata, Topic
-from .settings import Kafka
 from .topic_configs import RETENTION, WINDOW, config_choices, configs_of, retention_ms
 
 log = logging.getLogger(__name__)

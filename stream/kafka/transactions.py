@@ -21,8 +21,8 @@ from needrate.common.troubles import Troubles
 
 from .connection import KafkaUnavailable
 from .groups import Offsets, committed_offsets
+from .kafka_settings import Kafka
 from .producer import RECORDS_PER_PRODUCER, Delivery, Producer, Recode, TopicRecords
-from .settings import Kafka
 
 _TRANSACTION_SECONDS = 30
 _OPEN_SECONDS = 12

@@ -9,7 +9,7 @@ import msgspec
 from needrate.stream.schemas.client import SchemaId, SchemaRegistry, UnusableSchema
 from needrate.stream.schemas.readers import Named, Readers
 
-from .records import SCHEMA_HEADERS, Records, Transcoded, Unreadable
+from .fetched import SCHEMA_HEADERS, Records, Transcoded, Unreadable
 
 _KEY_HEADER, _VALUE_HEADER = SCHEMA_HEADERS
 _ORIGIN_HEADER = "__connect.errors.topic"

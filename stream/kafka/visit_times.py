@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .records import milliseconds
+from .fetched import milliseconds
 
 VISIT_TIME_HEADER = "needrate_visit_time"
 """The timestamp of the profile event's record, as text."""

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from needrate.registry.connection import translated_errors
 from needrate.registry.documents import CountKeys
+from needrate.registry.redis_client import translated_errors
 from needrate.registry.registry import Registry
 from needrate.rollout.counts import Counts
 from needrate.rollout.statistics import Interval

@@ -16,13 +16,13 @@ from needrate.events.decoding.mapping import SKIPPED
 from needrate.events.ids import NO_CUSTOMER
 from needrate.events.types import Rejection, to_json
 from needrate.models.document import Ratings
-from needrate.rollout.customers import Bought, Customer, Rated
-from needrate.rollout.products import key_of
+from needrate.rollout.customer_record import Bought, Customer, Rated
+from needrate.rollout.served_products import key_of
 from needrate.rollout.visits import DEGRADED, Served
 from needrate.scoring.deployed import SHORT_DIGEST
 from needrate.stream.interactions import NOT_A_RATING, Feedback, Purchase, Reading, is_void
+from needrate.stream.kafka.fetched import Gap, Unreadable, offset_field
 from needrate.stream.kafka.producer import now_ms
-from needrate.stream.kafka.records import Gap, Unreadable, offset_field
 from needrate.stream.kafka.visit_times import visit_ms
 
 from .count_store import Snapshot, Update

@@ -7,9 +7,9 @@ import msgspec
 from pydantic import BaseModel
 
 from needrate.registry.registry import Registry
-from needrate.rollout.customers import Customer
+from needrate.rollout.customer_record import Customer
 from needrate.store.customers import CustomerStore
-from needrate.stream.kafka.records import milliseconds
+from needrate.stream.kafka.fetched import milliseconds
 
 from .count_store import CountStore
 
@@ -30,7 +30,7 @@ class Counted(BaseModel):
     purchases: list[Entry]
 
 
-class Holdings(BaseModel):
+class CustomerData(BaseModel):
     customer_id: str
     attributes: list[Entry]
     ratings: list[Entry]
@@ -44,7 +44,7 @@ class Holdings(BaseModel):
         return not (self.attributes or self.ratings or self.purchases or self.monitor)
 
 
-def holdings(registry: Registry, customer: str) -> Holdings:
+def customer_data(registry: Registry, customer: str) -> CustomerData:
     store = CustomerStore(registry)
     facts, left = list(store.record(customer).facts()), store.expires_in(customer)
     forgotten_ms = store.forgotten([customer]).get(customer)
@@ -57,7 +57,7 @@ def holdings(registry: Registry, customer: str) -> Holdings:
         scope: CountStore(registry, keys).read([customer]).records[customer]
         for scope, keys in scopes.items()
     }
-    return Holdings(
+    return CustomerData(
         customer_id=customer,
         attributes=attributes,
         ratings=ratings,

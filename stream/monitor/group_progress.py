@@ -11,7 +11,7 @@ from needrate.common.errors import NeedrateError
 from needrate.stream.kafka.connection import opened
 from needrate.stream.kafka.consumer import Consumer
 from needrate.stream.kafka.groups import committed_offsets
-from needrate.stream.kafka.settings import Kafka
+from needrate.stream.kafka.kafka_settings import Kafka
 from needrate.stream.kafka.topics import describe
 
 _LOOK_SECONDS = 30

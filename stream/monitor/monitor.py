@@ -11,25 +11,25 @@ from aiokafka import TopicPartition
 
 from needrate.common.errors import NeedrateError
 from needrate.common.troubles import Trouble
-from needrate.registry.connection import RedisRefused, RedisUnavailable
+from needrate.registry.redis_client import RedisRefused, RedisUnavailable
 from needrate.registry.registry import Registry
 from needrate.stream.health.eviction import EvictionWatch
 from needrate.stream.health.heartbeats import Process, keep_announcing, running
 from needrate.stream.health.ownership import Ownership
-from needrate.stream.health.probes import Vitals
+from needrate.stream.health.probes import Health
 from needrate.stream.http.server import Http, listening
-from needrate.stream.ingest.ingester import Rememberer
+from needrate.stream.ingest.ingester import Ingester
 from needrate.stream.kafka.availability import KafkaWatch
+from needrate.stream.kafka.fetched import Handled, Records, milliseconds, offset_field
 from needrate.stream.kafka.groups import committed_offsets, fits, prepare_group
+from needrate.stream.kafka.kafka_settings import Kafka
 from needrate.stream.kafka.private.faust_app import FetchApp
-from needrate.stream.kafka.records import Handled, Records, milliseconds, offset_field
-from needrate.stream.kafka.settings import Kafka
 from needrate.stream.kafka.topics import describe, prepare_topics, warn_of_short_retention
 from needrate.stream.service import first_to_end, run_until_signalled
 
 from .counting import Fetched
 from .group_progress import GroupProgress
-from .settings import MonitorSettings
+from .monitor_settings import MonitorSettings
 from .status import rating_outcomes
 from .tracking import Tracker
 
@@ -53,60 +53,60 @@ class Monitor:
         self._topics = topics = settings.topics
         self._window = settings.window
         self._sources = [topics.output_topic, topics.shadow, topics.feedback_topic]
-        self._vitals = vitals = Vitals("monitor", registry.name)
-        self._tracker = Tracker(registry, settings, vitals)
-        self._unpublished = vitals.troubles.new("model")
-        self._watch = KafkaWatch(kafka, vitals.troubles)
+        self._health = health = Health("monitor", registry.name)
+        self._tracker = Tracker(registry, settings, health)
+        self._unpublished = health.troubles.new("model")
+        self._watch = KafkaWatch(kafka, health.troubles)
         self._counting, self._checking, storing = (
             partial(
                 self._retry,
                 work,
-                vitals.troubles.new("redis", "Redis answers"),
-                vitals.troubles.new("input", f"{work} goes on again"),
+                health.troubles.new("redis", "Redis answers"),
+                health.troubles.new("input", f"{work} goes on again"),
             )
             for work in ("Counting", "Judging rollouts", "Writing the store")
         )
-        self._rememberer = settings.remembering and Rememberer(
-            registry, kafka, settings, storing, vitals
+        self._ingester = settings.remembering and Ingester(
+            registry, kafka, settings, storing, health
         )
         self._progress = GroupProgress(kafka, group, self._sources)
-        self._eviction = EvictionWatch(registry, bool(settings.remembering), vitals.troubles)
-        feeds = self._rememberer.topics if self._rememberer else [topics.feedback_topic]
+        self._eviction = EvictionWatch(registry, bool(settings.remembering), health.troubles)
+        feeds = self._ingester.topics if self._ingester else [topics.feedback_topic]
         written = {topics.output_topic: "--output-topic"}
-        self._ownership = Ownership(kafka, registry, written, feeds, vitals.troubles)
+        self._ownership = Ownership(kafka, registry, written, feeds, health.troubles)
         self._take_over = settings.take_over
         self._times: dict[TopicPartition, int] = {}
-        self._ratings = vitals.gauge("ratings", "What became of all ratings read.", "outcome")
+        self._ratings = health.gauge("ratings", "What became of all ratings read.", "outcome")
         self._is_live = self._has_started = self._redis_answers = False
-        vitals.up.labels("kafka").set_function(lambda: self._watch.answers)
-        vitals.up.labels("redis").set_function(lambda: self._redis_answers)
+        health.up.labels("kafka").set_function(lambda: self._watch.answers)
+        health.up.labels("redis").set_function(lambda: self._redis_answers)
 
     def run(self) -> None:
         run_until_signalled(self._run(), self._kafka)
 
     async def _run(self) -> None:
-        vitals = self._vitals
+        health = self._health
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._finish)
             await self._eviction.refuse()
             if self._http:
-                vitals.add_routes(routes := web.Application(), self._unready, lambda: None)
+                health.add_routes(routes := web.Application(), self._unready, lambda: None)
                 address = await stack.enter_async_context(listening(routes, self._http))
                 log.info("Listening on %s", address)
-            announcing = keep_announcing(self._registry, self._describe, vitals.troubles)
+            announcing = keep_announcing(self._registry, self._describe, health.troubles)
             watching = self._eviction.keep_watching(), self._ownership.keep_claiming()
             await first_to_end(self._consume(), self._keep_checking(), announcing, *watching)
 
     async def _finish(self) -> None:
-        if self._vitals.app:
-            await self._vitals.app.finish()
+        if self._health.app:
+            await self._health.app.finish()
 
     def _describe(self) -> Process:
         topics = {"output": self._topics.output_topic, "feedback": self._topics.feedback_topic}
-        return self._vitals.heartbeat(topics=topics)
+        return self._health.heartbeat(topics=topics)
 
     def _unready(self) -> str:
-        trouble = self._vitals.troubles.current().get("redis")
+        trouble = self._health.troubles.current().get("redis")
         return trouble or ("" if self._is_live else "no version is live")
 
     async def _consume(self) -> None:
@@ -114,15 +114,15 @@ class Monitor:
         while not self._is_live:
             await asyncio.sleep(0.05)
         steps = self._label, self._count
-        app = FetchApp(self._kafka, self._group, self._sources, *steps, self._vitals.troubles)
-        self._vitals.app = app
-        remembering = [self._rememberer.run()] if self._rememberer else []
+        app = FetchApp(self._kafka, self._group, self._sources, *steps, self._health.troubles)
+        self._health.app = app
+        remembering = [self._ingester.run()] if self._ingester else []
         watching = self._watch.keep_probing(), self._progress.keep_looking()
         await first_to_end(app.run(), *watching, *remembering)
 
     async def _prepare(self) -> None:
         models = [self._topics.output_topic, self._topics.input_topic]
-        topics = {*self._sources, *(self._rememberer.topics if self._rememberer else ())}
+        topics = {*self._sources, *(self._ingester.topics if self._ingester else ())}
         await prepare_topics(
             self._kafka, models, "--output-topic", sorted(topics), "Read", window=self._window
         )
@@ -137,7 +137,7 @@ class Monitor:
         }
 
     async def _label(self, records: Records) -> AsyncGenerator[Handled[Fetched]]:
-        reader = self._vitals.app and self._vitals.app.reader
+        reader = self._health.app and self._health.app.reader
         assert reader
         for source, fetched in records.items():
             times = (milliseconds(one.timestamp) for one in fetched[::-1] if one.value is not None)

@@ -10,8 +10,8 @@ from pydantic import BaseModel
 from needrate.common.errors import NeedrateError
 from needrate.common.troubles import Kind
 from needrate.models.document import Quality
-from needrate.registry.connection import translated_errors
 from needrate.registry.documents import Rollout, State
+from needrate.registry.redis_client import translated_errors
 from needrate.registry.registry import Registry
 from needrate.rollout.counts import ArmMetrics, Counts
 from needrate.rollout.spending import cap

@@ -8,7 +8,7 @@ from datetime import timedelta
 from needrate.common.errors import NeedrateError
 from needrate.common.troubles import NOTICE_SECONDS
 from needrate.events.decoding.mapping_check import RATING_FIELDS
-from needrate.events.decoding.scale import OTHER_SCALE
+from needrate.events.decoding.scale_watch import OTHER_SCALE
 from needrate.registry.documents import Deployment, Version
 from needrate.registry.registry import Registry
 from needrate.registry.rollouts import Rollouts
@@ -19,17 +19,17 @@ from needrate.rollout.stages import Step, next_step, on_verdict
 from needrate.rollout.verdict import Outcome, decide
 from needrate.store.customers import CustomerStore
 from needrate.stream.health.heartbeats import Process, clock, running
-from needrate.stream.health.probes import Vitals
+from needrate.stream.health.probes import Health
 from needrate.stream.interactions import FeedbackReader, Reading
+from needrate.stream.kafka.fetched import Gap
 from needrate.stream.kafka.producer import now_ms
-from needrate.stream.kafka.records import Gap
 from needrate.stream.mapping_log import MappingLog
 
 from .count_store import CountStore
 from .counting import Fetched, FetchedEvents, Scope
 from .joins import JoinWatch
+from .monitor_settings import MonitorSettings
 from .reports import with_reports
-from .settings import MonitorSettings
 
 log = logging.getLogger(__name__)
 
@@ -40,9 +40,9 @@ _SECONDS_BETWEEN_WARNINGS = 10
 
 class Tracker:
     def __init__(
-        self, registry: Registry, settings: MonitorSettings, vitals: Vitals | None = None
+        self, registry: Registry, settings: MonitorSettings, health: Health | None = None
     ) -> None:
-        self._vitals = vitals or Vitals("monitor")
+        self._health = health or Health("monitor")
         self._registry, self._settings = registry, settings
         self._window_ms = settings.window // timedelta(milliseconds=1)
         self.counted: dict[str, int] = {}
@@ -51,11 +51,11 @@ class Tracker:
         self._customers = remembering and CustomerStore(registry, remembering.expiry)
         self._last_verdict: tuple[str, Outcome] | None = None
         self._quiet_until = 0.0
-        self.joins = JoinWatch(self._vitals.troubles, settings.topics.output_topic)
+        self.joins = JoinWatch(self._health.troubles, settings.topics.output_topic)
         self._check = MappingLog(settings.mapping, RATING_FIELDS)
         self._reader: FeedbackReader | None = None
         self._reader_is_for: tuple[object, bool] | None = None
-        self._off_scale = self._vitals.troubles.new("rejects", "Ratings fit the scale again")
+        self._off_scale = self._health.troubles.new("rejects", "Ratings fit the scale again")
         self._due: tuple[tuple[str, str, float], int] | None = None
         """The rollout's next step forward, and since when by Redis's clock it has been due."""
 
@@ -168,7 +168,7 @@ class Tracker:
 
     def _report_loss(self, what: str) -> None:
         advice = "; turn on its appendonly, and keep maxmemory-policy at noeviction"
-        self._vitals.troubles.loss.begin(what + advice, NOTICE_SECONDS)
+        self._health.troubles.loss.begin(what + advice, NOTICE_SECONDS)
 
     def _handle_lost_counts(self, scope: Scope) -> None:
         """Pause a rollout, or restart the live version's counts.
@@ -196,9 +196,9 @@ class Tracker:
     def _report(self, events: FetchedEvents, records: int) -> None:
         """Ratings on another scale have a trouble of their own."""
         rejected = [why for _, why in events.rejections if why.kind != OTHER_SCALE]
-        self._vitals.note_events(records, events.usable + len(rejected))
+        self._health.note_events(records, events.usable + len(rejected))
         if rejected:
-            self._vitals.note_rejected(len(rejected), rejected[0].message)
+            self._health.note_rejected(len(rejected), rejected[0].message)
         if events.rejections and time.monotonic() > self._quiet_until:
             self._quiet_until = time.monotonic() + _SECONDS_BETWEEN_WARNINGS
             origin, rejection = events.rejections[0]

@@ -12,7 +12,7 @@ import fastavro
 import msgspec
 import numpy as np
 
-from .decimals import VARIABLE_SCALE, from_unscaled
+from .exact_decimals import VARIABLE_SCALE, from_unscaled
 
 Convert = Callable[[Any], object]
 

@@ -17,7 +17,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from needrate.events.decoding.paths import WHOLE_EVENT, at
 
 from .client import OwnPaths, Schema
-from .decimals import VARIABLE_SCALE, exact, from_unscaled
+from .exact_decimals import VARIABLE_SCALE, exact, from_unscaled
 from .message_indexes import names_at, read_indexes
 from .protobuf_updates import UpdateFields, give_presence
 from .protoc import compile_into, lists_map_entries, messages_in

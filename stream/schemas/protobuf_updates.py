@@ -11,7 +11,7 @@ from typing import Any
 
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
-from .decimals import VARIABLE_SCALE
+from .exact_decimals import VARIABLE_SCALE
 from .protoc import messages_in
 
 log = logging.getLogger(__name__)

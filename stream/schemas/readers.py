@@ -4,7 +4,9 @@ import asyncio
 import time
 from collections.abc import Callable, Iterable
 
-from . import avro, json_schema, protobuf
+from needrate.stream.schemas import avro, protobuf
+from needrate.stream.schemas import json_reader as json_schema
+
 from .client import Schema, SchemaId, SchemaRegistry, UnusableSchema
 
 Named = tuple[SchemaId, str]

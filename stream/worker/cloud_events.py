@@ -6,6 +6,7 @@ from aiokafka.record.util import decode_varint
 
 from needrate.events.types import MAX_PREDICTION_BYTES, Rejection
 from needrate.scoring.batch import Message
+from needrate.stream.kafka.fetched import SCHEMA_HEADERS
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.record_format import (
     Headers,
@@ -14,7 +15,6 @@ from needrate.stream.kafka.record_format import (
     sized,
     varint,
 )
-from needrate.stream.kafka.records import SCHEMA_HEADERS
 from needrate.stream.kafka.visit_times import VISIT_TIME_HEADER
 
 JSON_TYPE = b"application/json"

@@ -15,7 +15,7 @@ from needrate.events.types import Rejection
 from needrate.models import Model
 from needrate.scoring.batch import Batch, Message
 from needrate.scoring.deployed import SHORT_DIGEST, Deployed
-from needrate.stream.health.probes import Vitals
+from needrate.stream.health.probes import Health
 
 from .drift import Drift
 
@@ -33,8 +33,8 @@ _REJECTIONS = (
 
 class Metrics:
     def __init__(self, model: str = "") -> None:
-        self.vitals = vitals = Vitals("worker", model)
-        counter, gauge, registry = vitals.counter, vitals.gauge, vitals.registry
+        self.health = health = Health("worker", model)
+        counter, gauge, registry = health.counter, health.gauge, health.registry
         self.events = counter("events", "Events read, tombstones aside.")
         self.predictions = counter("predictions", "Prediction events made from the input topic.")
         self.skipped = counter("skipped_events", "Records that need no answer.", "cause")
@@ -99,14 +99,14 @@ class Metrics:
     def reject(self, rejection: Rejection, origin: str) -> None:
         """Counts each, and logs one of a kind now and then."""
         self._dead_letters.labels(rejection.kind).inc()
-        self.vitals.note_rejected(1, rejection.message)
+        self.health.note_rejected(1, rejection.message)
         self._warn("Dead letter from", origin, rejection)
 
     def note_trials(self, messages: Sequence[Message], deployed: Deployed) -> None:
         """For the heartbeat, from which the monitor learns whether the candidate fails."""
         if not (rollout := deployed.rollout):
             return
-        trials = collections.Counter(self.vitals.trials.get(rollout.id))
+        trials = collections.Counter(self.health.trials.get(rollout.id))
         shadows = [each.shadow for each in messages if each.shadow and each.rejection is None]
         if rollout.share is None:
             arms = {"candidate": shadows}
@@ -115,7 +115,7 @@ class Metrics:
         for arm, tried in arms.items():
             trials[f"{arm}:tried"] += len(tried)
             trials[f"{arm}:failed"] += sum([each.rejection is not None for each in tried])
-        self.vitals.trials = {rollout.id: trials}
+        self.health.trials = {rollout.id: trials}
         for shadow in shadows:
             if shadow.rejection:
                 self._shadow_failures.inc()

@@ -19,9 +19,7 @@ from needrate.scoring.batch import Message
 from needrate.scoring.deployed import Deployed
 from needrate.scoring.memory import Recall
 from needrate.scoring.pipeline import SLICE_SECONDS, Pipeline
-from needrate.stream.kafka.producer import TopicRecords
-from needrate.stream.kafka.record_format import ProducerRecord
-from needrate.stream.kafka.records import (
+from needrate.stream.kafka.fetched import (
     SCHEMA_HEADERS,
     Gap,
     Handled,
@@ -29,13 +27,15 @@ from needrate.stream.kafka.records import (
     Transcoded,
     Unreadable,
 )
+from needrate.stream.kafka.producer import TopicRecords
+from needrate.stream.kafka.record_format import ProducerRecord
 from needrate.stream.mapping_log import MappingLog
 
 from .cloud_events import prediction_records, shadow_records
 from .dead_letters import UNREADABLE, dead_letters
-from .enriched import enriched_records
+from .enriched_records import enriched_records
 from .metrics import Metrics
-from .settings import WorkerSettings
+from .worker_settings import WorkerSettings
 
 _TOMBSTONE = Rejection("Skipped", "its value is null")
 _GAP = Rejection("Skipped", "no record has this offset")
@@ -175,7 +175,7 @@ class RecordScorer:
                 metrics.skipped.labels(cause).inc()
         metrics.events.inc(events)
         metrics.predictions.inc(len(predictions))
-        metrics.vitals.note_events(events)
+        metrics.health.note_events(events)
 
         def as_dead_letter(refused: ProducerRecord, cause: str) -> list[TopicRecords]:
             answered = [message for message in messages if message.rejection is None]
@@ -199,7 +199,7 @@ class RecordScorer:
     def _drop(self, _: ProducerRecord, cause: str) -> list[TopicRecords]:
         """What only rollouts and `collect` read must not hold up predictions."""
         self._metrics.dropped.inc()
-        self._metrics.vitals.troubles.loss.begin(f"A record is dropped: {cause}", NOTICE_SECONDS)
+        self._metrics.health.troubles.loss.begin(f"A record is dropped: {cause}", NOTICE_SECONDS)
         return []
 
 

@@ -10,21 +10,21 @@ from aiokafka import TopicPartition
 
 from needrate.common.troubles import Troubles
 from needrate.events.decoding.mapping_check import PROFILE_FIELDS, MappingCheck
-from needrate.registry.connection import translated_errors
+from needrate.registry.redis_client import translated_errors
 from needrate.registry.registry import Registry
 from needrate.scoring.deployed import Deployed
 from needrate.scoring.memory import Recall
 from needrate.stream.kafka.connection import within_deadline
+from needrate.stream.kafka.fetched import Records, Transcoded, Unreadable
 from needrate.stream.kafka.producer import Producer, TopicRecords
 from needrate.stream.kafka.record_format import ProducerRecord
-from needrate.stream.kafka.records import Records, Transcoded, Unreadable
 from needrate.stream.kafka.scanning import scan
 
 from .cloud_events import id_of
 from .dead_letters import origin_of, record_id_of
 from .metrics import Metrics
 from .outputs import RecordScorer
-from .settings import WorkerSettings, recoder
+from .worker_settings import WorkerSettings, recoder
 
 
 class Replayed:

@@ -11,8 +11,8 @@ from needrate.common.errors import NeedrateError
 from needrate.common.troubles import Troubles
 from needrate.scoring.deployed import Deployed
 from needrate.scoring.memory import Remembered
+from needrate.store.catalogue_follower import CatalogueFollower
 from needrate.store.customers import CustomerStore
-from needrate.store.following import CatalogueFollower
 
 _BLOCK_SECONDS = 0.1
 _LOOK_SECONDS = 0.25

@@ -13,10 +13,10 @@ from prometheus_client import Counter
 
 from needrate.registry.cache import Cache
 from needrate.registry.registry import Registry
-from needrate.registry.watching import Watcher
+from needrate.registry.watcher import Watcher
 from needrate.scoring.pipeline import StoreUnread
 from needrate.store.customers import CustomerStore
-from needrate.store.recalling import Recaller
+from needrate.store.recaller import Recaller
 from needrate.stream.health.eviction import EvictionWatch
 from needrate.stream.health.heartbeats import Process, keep_announcing
 from needrate.stream.health.ownership import Ownership
@@ -24,22 +24,22 @@ from needrate.stream.http.access import NEEDS_TOKEN, Refused
 from needrate.stream.http.server import Http, listening
 from needrate.stream.kafka.availability import KafkaWatch
 from needrate.stream.kafka.destinations import Destinations
+from needrate.stream.kafka.fetched import Handled, Records
 from needrate.stream.kafka.groups import prepare_group
 from needrate.stream.kafka.private.faust_app import FetchApp
 from needrate.stream.kafka.producer import Producer, TopicRecords
-from needrate.stream.kafka.records import Handled, Records
 from needrate.stream.kafka.topics import prepare_topics
 from needrate.stream.kafka.transactions import Transactions
 from needrate.stream.ledger import Ledger
 from needrate.stream.service import first_to_end, run_until_signalled
 
-from .feedback import FeedbackRequests
+from .feedback_route import FeedbackRequests
 from .metrics import Metrics
 from .outputs import RecordScorer, ids_in
-from .requests import Requests
+from .predict_route import Requests
 from .scheduling import Scheduler
-from .settings import WorkerSettings, recoder
 from .store_gate import StoreGate, TimedCatalogue
+from .worker_settings import WorkerSettings, recoder
 from .write_queue import WriteQueue, outbox_for
 
 log = logging.getLogger(__name__)
@@ -54,8 +54,8 @@ class Worker:
     ) -> None:
         self._registry, self._settings, self._http = registry, settings, http
         self._metrics = Metrics(registry.name)
-        self._vitals = vitals = self._metrics.vitals
-        troubles, catalogue, recall = vitals.troubles, None, None
+        self._health = health = self._metrics.health
+        troubles, catalogue, recall = health.troubles, None, None
         self._gate: StoreGate | None = None
         if settings.remember:
             ledger = Ledger(settings.kafka, registry.name)
@@ -99,8 +99,8 @@ class Worker:
         written |= {topics.enriched: "--input-topic"} if settings.writes_enriched else {}
         feeds = [topics.input_topic, *([topics.feedback_topic] if http and http.token else [])]
         self._ownership = Ownership(kafka, registry, written, feeds, troubles)
-        vitals.up.labels("kafka").set_function(lambda: self._kafka.answers)
-        vitals.up.labels("redis").set_function(lambda: self._watcher.redis_answers)
+        health.up.labels("kafka").set_function(lambda: self._kafka.answers)
+        health.up.labels("redis").set_function(lambda: self._watcher.redis_answers)
 
     def serve(self) -> None:
         run_until_signalled(self._serve(), self._settings.kafka)
@@ -118,7 +118,7 @@ class Worker:
                 log.info("Listening on %s", address)
                 if self._settings.remember and not self._http.token:
                     log.warning("/predict and /feedback are refused: %s", NEEDS_TOKEN)
-            announcing = keep_announcing(self._registry, self._describe, self._vitals.troubles)
+            announcing = keep_announcing(self._registry, self._describe, self._health.troubles)
             watching = self._eviction.keep_watching(), self._ownership.keep_claiming()
             await first_to_end(
                 self._watcher.run(), self._consume(), announcing, asyncio.shield(scoring), *watching
@@ -139,13 +139,13 @@ class Worker:
             settings.group,
             topics,
             *steps,
-            self._vitals.troubles,
+            self._health.troubles,
             self._transactions,
         )
-        self._vitals.app = app
+        self._health.app = app
         if settings.exactly_once:
             log.info("Exactly once: outputs and offsets commit together")
-        outputs = Destinations(settings.kafka, self._vitals.troubles.loss)
+        outputs = Destinations(settings.kafka, self._health.troubles.loss)
         watching = [self._kafka.keep_probing(), outputs.keep_watching(self._outputs())]
         if self._gate:
             watching.append(self._gate.keep_watching())
@@ -169,15 +169,15 @@ class Worker:
     async def _finish(self) -> None:
         self._is_stopping = True
         flushing = asyncio.gather(self._writes.close(), self._feedback.close())
-        if self._vitals.app:
-            await self._vitals.app.finish()
+        if self._health.app:
+            await self._health.app.finish()
         await (self._transactions or self._producer).close()
         await flushing
 
     async def _score(self, records: Records) -> AsyncGenerator[Handled[TopicRecords]]:
         """What it does not yield is fetched again."""
-        assert self._vitals.app and self._vitals.app.reader
-        record_ids, scheduler = ids_in(self._vitals.app.reader.topic_ids), self._scheduler
+        assert self._health.app and self._health.app.reader
+        record_ids, scheduler = ids_in(self._health.app.reader.topic_ids), self._scheduler
         deadline = time.monotonic() + _HOLD_SECONDS
         while await self._wait_for_store(deadline):
             deployed = self._watcher.deployed
@@ -190,7 +190,7 @@ class Worker:
                     yield handled
                     ends |= handled.ends
                     # With no backlog, a rest would only add to the next events' latency.
-                    if any(self._vitals.lags().values()):
+                    if any(self._health.lags().values()):
                         await scheduler.give_way()
                 return
             records = {
@@ -200,16 +200,16 @@ class Worker:
 
     async def _wait_for_store(self, deadline: float) -> bool:
         """False if the fetch is to be given back."""
-        assert self._vitals.app
+        assert self._health.app
         while self._gate and self._gate.cause_of_wait():
-            if self._is_stopping or not self._vitals.app.joined or time.monotonic() > deadline:
+            if self._is_stopping or not self._health.app.joined or time.monotonic() > deadline:
                 return False
             await asyncio.sleep(0.01)
         return True
 
     def _describe(self) -> Process:
         live, topics = self._watcher.deployed, self._settings.topics
-        return self._vitals.heartbeat(
+        return self._health.heartbeat(
             topics={"input": topics.input_topic, "output": topics.output_topic},
             group=self._settings.group,
             version=live.version if live else None,
@@ -225,7 +225,7 @@ class Worker:
         feedback = self._only_with_token(self._feedback.take, self._metrics.feedback)
         app.router.add_post("/predict", self._timed(predict))
         app.router.add_post("/feedback", self._timed(feedback))
-        self._vitals.add_routes(
+        self._health.add_routes(
             app,
             self._unready,
             lambda: self._metrics.show(self._watcher.deployed),
@@ -235,7 +235,7 @@ class Worker:
     def _unready(self) -> str:
         if self._watcher.deployed:
             return self._writes.refusal
-        return self._vitals.troubles.current().get("store", "no model is loaded")
+        return self._health.troubles.current().get("store", "no model is loaded")
 
     def _timed(self, handle: Handler) -> Handler:
         async def timed(request: web.Request) -> web.StreamResponse:

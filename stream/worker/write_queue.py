@@ -17,7 +17,7 @@ from needrate.stream.kafka.producer import Producer, TopicRecords
 from needrate.stream.kafka.record_format import ProducerRecord
 
 from .outbox import Outbox, contents, entry, size_of
-from .settings import WorkerSettings
+from .worker_settings import WorkerSettings
 
 log = logging.getLogger(__name__)
 

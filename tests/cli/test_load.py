@@ -10,7 +10,7 @@ from needrate.store.customers import CustomerStore
 from needrate.store.facts import Fact, Tombstone
 from needrate.store.products import ProductStore
 from needrate.stream.kafka.producer import now_ms
-from needrate.tables.writing import write_table
+from needrate.tables.writer import write_table
 from support import books
 from support.store import history, on_sale, stored
 

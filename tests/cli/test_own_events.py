@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 
 from needrate.stream.monitor.status import status
-from needrate.tables.reading import read_table
+from needrate.tables.reader import read_table
 from support import paper
 from support.pipeline import event, metrics, run, wait_for
 

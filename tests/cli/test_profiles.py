@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from needrate.cli.profiles import read_events
+from needrate.cli.event_files import read_events
 from needrate.events.decoding.mapping import FieldMapping
 from support import paper
 from support.pipeline import cause, run

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from needrate.events.decoding.scale import ScaleWatch
+from needrate.events.decoding.scale_watch import ScaleWatch
 
 STARS = ["1", "2", "3", "4", "5"]
 

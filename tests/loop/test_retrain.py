@@ -11,14 +11,14 @@ from aiokafka.admin import RecordsToDelete
 from benchmarks.changing_shop import SETTINGS, Shop
 from needrate.events.decoding.mapping import FieldMapping
 from needrate.loop.folder import locked
-from needrate.loop.retraining import Loop
+from needrate.loop.run import Loop
 from needrate.store.customers import CustomerStore
-from needrate.stream.kafka.settings import Topics
+from needrate.stream.kafka.kafka_settings import Topics
 from needrate.tables.table import Table
-from needrate.tables.writing import write_table
+from needrate.tables.writer import write_table
 from needrate.trainer.dataset.sources import Tables
-from needrate.trainer.retraining import Attempt
 from needrate.trainer.settings import Settings
+from needrate.trainer.successor import Attempt
 from needrate.trainer.training import train
 from support.pipeline import says, wait_for
 
@@ -157,7 +157,7 @@ def test_forgotten_customers_are_not_trained_on_however_the_tables_spell_them(
         trained_on.extend([tables.ratings.columns["user"], tables.customers.columns["User"]])
         return SimpleNamespace(attempt=lambda _: Attempt(live, False, ""))
 
-    monkeypatch.setattr("needrate.loop.retraining.Retrainer", retrainer)
+    monkeypatch.setattr("needrate.loop.run.Retrainer", retrainer)
     topics = Topics(input_topic=pipeline.input, feedback_topic=pipeline.feedback)
     loop = Loop(registry, pipeline.kafka, topics, FieldMapping(), 0, None, timedelta(1), print)
     with locked(tmp_path / "data", pipeline.name) as folder:

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from needrate.registry import transaction
-from needrate.registry.connection import RedisUnavailable
+from needrate.registry.redis_client import RedisUnavailable
 from needrate.registry.registry import Registry
 from support import paper
 from support.pipeline import wait_for

@@ -9,11 +9,11 @@ import msgspec
 from needrate.registry.cache import Cache
 from needrate.registry.rollouts import Rollouts
 from needrate.rollout.counts import Counts
-from needrate.rollout.customers import Customer
+from needrate.rollout.customer_record import Customer
 from needrate.scoring.deployed import Deployed
+from needrate.store.catalogue_follower import CatalogueFollower
 from needrate.store.customers import CustomerStore
 from needrate.store.facts import Fact
-from needrate.store.following import CatalogueFollower
 from needrate.store.products import ProductStore
 from needrate.stream.monitor.count_store import CountStore
 from needrate.stream.monitor.status import status

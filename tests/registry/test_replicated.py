@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.replicated import as_cluster, behind_sentinels, client_of
 from needrate.models import NeedrateError
-from needrate.registry.connection import RedisUnavailable
+from needrate.registry.redis_client import RedisUnavailable
 from needrate.registry.registry import Registry
 from needrate.store.customers import CustomerStore
 from support import paper

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 from benchmarks.replicated import as_cluster, client_of
-from needrate.registry.connection import for_any_key
+from needrate.registry.redis_client import for_any_key
 from needrate.registry.registry import Registry
 from needrate.registry.rollouts import Rollouts
 from needrate.store.customers import CustomerStore

@@ -1,7 +1,7 @@
 import asyncio
 
 from needrate.registry.cache import Cache
-from needrate.registry.watching import Watcher
+from needrate.registry.watcher import Watcher
 from support import paper
 from support.pipeline import wait_for
 

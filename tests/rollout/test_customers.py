@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from needrate.rollout import customers
-from needrate.rollout.customers import Customer, Rated, Served
+from needrate.rollout import customer_record as customers
+from needrate.rollout.customer_record import Customer, Rated, Served
 
 WINDOW = 100
 

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.value import Scenario, run
 from needrate.rollout.counts import Counts
-from needrate.rollout.customers import UNIT, Bought, Customer, Served
+from needrate.rollout.customer_record import UNIT, Bought, Customer, Served
 from needrate.rollout.spending import cap, counts_of
 from needrate.rollout.stages import next_step
 from needrate.rollout.verdict import decide

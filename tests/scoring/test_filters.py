@@ -11,7 +11,7 @@ from needrate.scoring.batch import Message
 from needrate.scoring.deployed import Deployed, RunningRollout
 from needrate.scoring.pipeline import Pipeline
 from needrate.tables.table import Table
-from needrate.trainer.dataset import catalogue
+from needrate.trainer.dataset import catalogue_builder as catalogue
 from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train

@@ -1,9 +1,9 @@
 import pytest
 
-from needrate.store.attributes import AttributeReader, BadAttribute
+from needrate.store.attribute_reader import AttributeReader, BadAttribute
 from needrate.store.facts import Fact
+from needrate.store.on_sale import listing_of
 from needrate.store.records import settled
-from needrate.store.stock import listing_of
 from support import books
 
 

@@ -12,9 +12,9 @@ from needrate.store.facts import Fact
 from needrate.store.products import ProductStore
 from needrate.store.progress import Progress
 from needrate.stream.kafka.producer import now_ms
-from needrate.stream.monitor.customer_data import holdings
-from needrate.tables.reading import read_table
-from needrate.tables.writing import write_table
+from needrate.stream.monitor.customer_data import customer_data
+from needrate.tables.reader import read_table
+from needrate.tables.writer import write_table
 from support import books
 from support.pipeline import Pipeline, cause, fetch, metrics, says, wait_for
 from support.store import counted, history, holds, post, stored, update
@@ -119,7 +119,7 @@ def test_nothing_holds_a_forgotten_id_and_a_replay_does_not_bring_it_back(pipeli
         update(pipeline, pipeline.customers, person, {"age": 30, "email": f"{person}@example.com"})
         answer(worker, customer_id=person, product="b1")
         post(worker, "/feedback", {"customer_id": person, "product": "b1", "rating": 5})
-        wait_for(lambda: (held := holdings(registry, person)).ratings and held.monitor)  # noqa: B023
+        wait_for(lambda: (held := customer_data(registry, person)).ratings and held.monitor)  # noqa: B023
     shown = pipeline.run("customer", "show", pipeline.name, people[0]).stdout
     assert "@example.com" in shown and "The monitor's live record" in shown
     assert all(holds(registry.client, person) for person in people)
@@ -138,7 +138,9 @@ def test_nothing_holds_a_forgotten_id_and_a_replay_does_not_bring_it_back(pipeli
     counted(registry, customer_tombstones=2, customer_updates=3, ratings=3)
     wait_for(lambda: pipeline.committed(again) == 6)
     assert not any(holds(registry.client, person) for person in people)
-    assert holdings(registry, "stays").monitor and "lost" not in first.output() + second.output()
+    assert (
+        customer_data(registry, "stays").monitor and "lost" not in first.output() + second.output()
+    )
 
 
 def visit(pipeline, event_id, **event):

@@ -8,7 +8,7 @@ import pytest
 from needrate.sandbox.servers import RedisServer
 from needrate.store.customers import CustomerStore
 from needrate.stream.kafka.producer import now_ms
-from needrate.tables.writing import write_table
+from needrate.tables.writer import write_table
 from support import books
 from support.pipeline import Pipeline, fetch, metrics, says, wait_for
 from support.store import counted, history, holds, on_sale, post, update

@@ -21,7 +21,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from needrate.registry.registry import Registry
 from needrate.sandbox.processes import Child
 from needrate.stream.kafka.connection import admin, opened
-from needrate.stream.kafka.settings import Kafka
+from needrate.stream.kafka.kafka_settings import Kafka
 from support.paper import CUSTOMER
 
 NEEDRATE = [sys.executable, "-m", "needrate.cli"]

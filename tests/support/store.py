@@ -3,9 +3,9 @@
 import json
 
 from needrate.scoring.deployed import Deployed
-from needrate.store.following import with_stored_products
+from needrate.store.catalogue_follower import with_stored_products
 from needrate.store.progress import Progress
-from needrate.tables.reading import read_table
+from needrate.tables.reader import read_table
 from support import books
 from support.pipeline import fetch, wait_for
 

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from needrate.models import NeedrateError
-from needrate.tables.reading import read_table
+from needrate.tables.reader import read_table
 
 FRAME = pl.DataFrame({"bike": ["Otter", "Comet"], "stars": [5, 3]})
 COLUMNS = {"bike": ["Otter", "Comet"], "stars": ["5", "3"]}

@@ -12,7 +12,7 @@ import pytest
 
 from needrate.tables.frame_values import plain_columns
 from needrate.tables.frames import table_from_frame
-from needrate.tables.reading import read_table
+from needrate.tables.reader import read_table
 from needrate.tables.table import Table
 from support import paper
 

@@ -11,8 +11,8 @@ from needrate.models import NeedrateError
 from needrate.tables.codes import names_a_code
 from needrate.tables.frames import table_from_frame
 from needrate.tables.lists import list_cell
-from needrate.tables.reading import read_table
-from needrate.tables.writing import write_table
+from needrate.tables.reader import read_table
+from needrate.tables.writer import write_table
 
 
 def read(folder, name, cells, ids=("BUYER", "absent")):

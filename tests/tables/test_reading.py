@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from needrate.models import NeedrateError
-from needrate.tables.reading import read_table
+from needrate.tables.reader import read_table
 from needrate.tables.table import Table
 
 CLEAN = 'Café,Price,Rating\nnoir,1.5,good\n"a, b",1200.25,bad\ncrème,,good\n'

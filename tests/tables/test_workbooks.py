@@ -6,7 +6,7 @@ import pytest
 import xlsxwriter
 
 from needrate.models import NeedrateError
-from needrate.tables.reading import read_table
+from needrate.tables.reader import read_table
 
 TABLE = {(0, 0): 1, (0, 1): 2, (1, 0): 3, (1, 1): 4}
 

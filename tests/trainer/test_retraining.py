@@ -2,7 +2,7 @@ import pytest
 
 from needrate.models import NeedrateError
 from needrate.trainer.dataset.sources import Tables
-from needrate.trainer.retraining import Retrainer
+from needrate.trainer.successor import Retrainer
 from support import books
 
 

@@ -16,7 +16,7 @@ from needrate.tables.times import SPREADSHEET_DAYS
 from .binning import even_cuts
 from .cells import Cells, shares_of
 from .sharers import Sharers
-from .tags import looks_like_tags, tag_attributes
+from .tag_columns import looks_like_tags, tag_attributes
 
 MAX_VALUES = 1000
 

@@ -13,8 +13,8 @@ from needrate.tables.numbering import notes_on_ids
 from needrate.tables.table import Table
 from needrate.trainer.settings import Settings
 
-from .attributes import AttributeBuilder
-from .catalogue import Catalogue, catalogue_of
+from .attribute_builder import AttributeBuilder
+from .catalogue_builder import Catalogue, catalogue_of
 from .copies import copies_among
 from .examples import Examples
 from .leakage import notes_on_leakage

@@ -8,7 +8,7 @@ from needrate.common.arrays import Floats, Integers
 from needrate.common.lookup import UNKNOWN
 from needrate.common.values import Names, canonical
 from needrate.models.document import Document
-from needrate.models.history.reading import MAX_HISTORY
+from needrate.models.history.history_reader import MAX_HISTORY
 from needrate.models.history.tastes import Histories
 from needrate.models.matching import ragged
 from needrate.tables.table import Table

@@ -50,9 +50,9 @@ from needrate.stream.kafka.connection import (
     lacks_right,
 )
 from needrate.stream.kafka.consumer import Consumer
+from needrate.stream.kafka.fetched import Handled, Records
 from needrate.stream.kafka.groups import Offsets, committed_offsets, fits, marked
-from needrate.stream.kafka.records import Handled, Records
-from needrate.stream.kafka.settings import Kafka
+from needrate.stream.kafka.kafka_settings import Kafka
 from needrate.stream.kafka.stalls import keep_watching
 from needrate.stream.kafka.transactions import Transactions
 

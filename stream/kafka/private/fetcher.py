@@ -16,7 +16,7 @@ from aiokafka.record.default_records import _DefaultRecordBatchPy
 from aiokafka.record.memory_records import MemoryRecords
 from aiokafka.record.util import decode_varint
 
-from needrate.stream.kafka.records import Gap, Unreadable
+from needrate.stream.kafka.fetched import Gap, Unreadable
 
 # A batch's first offset, its length after that field, and its last offset less its first.
 _BATCH_HEADER = struct.Struct(">qi11xi")

@@ -1,11 +1,11 @@
 import json
 
-from needrate.events.decoding.feedback import EXAMPLE
+from needrate.events.decoding.interaction_decoder import EXAMPLE
 from needrate.sandbox import laptops
 from needrate.store.customers import CustomerStore
 from needrate.stream.kafka.producer import now_ms
-from needrate.tables.reading import read_table
-from needrate.tables.writing import write_table
+from needrate.tables.reader import read_table
+from needrate.tables.writer import write_table
 from support import paper, store
 
 NOW = now_ms()

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.operators import refusing_writes
-from needrate.registry.connection import RedisUnavailable
+from needrate.registry.redis_client import RedisUnavailable
 from needrate.registry.rollouts import Rollouts
 from needrate.sandbox.servers import RedisServer
 from needrate.stream.kafka.producer import now_ms

@@ -13,11 +13,11 @@ from needrate.registry.documents import Schedule
 from needrate.registry.rollouts import Rollouts
 from needrate.store.customers import CustomerStore
 from needrate.stream.health.heartbeats import Process
-from needrate.stream.health.probes import Vitals
+from needrate.stream.health.probes import Health
+from needrate.stream.kafka.kafka_settings import Topics
 from needrate.stream.kafka.producer import now_ms
-from needrate.stream.kafka.settings import Topics
 from needrate.stream.monitor.counting import Fetched
-from needrate.stream.monitor.settings import MonitorSettings
+from needrate.stream.monitor.monitor_settings import MonitorSettings
 from needrate.stream.monitor.status import status
 from needrate.stream.monitor.tracking import LOST, Tracker
 from support import paper
@@ -32,8 +32,8 @@ SETTINGS = MonitorSettings(TOPICS, window=timedelta(hours=10))
 class Feed:
     def __init__(self, registry):
         self.registry, self.rollout, self._offsets = registry, None, count()
-        self.vitals = Vitals("monitor")
-        self.tracker = Tracker(registry, SETTINGS, self.vitals)
+        self.health = Health("monitor")
+        self.tracker = Tracker(registry, SETTINGS, self.health)
         registry.publish(paper.model(0))
         registry.publish(paper.model(1), activate=False)
 
@@ -262,10 +262,10 @@ def test_ratings_on_another_scale_count_only_once_their_sender_is_mended(feed):
     feed.count(feed.served("live", some("c", 60) + some("d", 60)))
     current = rate(some("c", 60), ["Poor", "Average", "Good", "Great", "Superb"])
     assert (current.live.figures.ratings, current.ratings["malformed"]) == (0, 60)
-    assert "send ratings on the model's scale" in feed.vitals.heartbeat().troubles["rejects"]
+    assert "send ratings on the model's scale" in feed.health.heartbeat().troubles["rejects"]
     assert rate(["c0"], ["Good"]).live.figures.ratings == 0
     assert rate(some("d", 60), ["Good"]).live.figures.ratings == 41
-    assert not feed.vitals.heartbeat().troubles
+    assert not feed.health.heartbeat().troubles
 
 
 def test_an_event_that_is_sent_again_counts_once_whichever_monitor_reads_it(feed):

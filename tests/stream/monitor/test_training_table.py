@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from needrate.events.types import ProfileEvent
 from needrate.loop.collect.table_builder import TableBuilder
-from needrate.rollout.customers import UNIT, Customer, Rated, Served
+from needrate.rollout.customer_record import UNIT, Customer, Rated, Served
 from needrate.sandbox import laptops
 from needrate.stream.interactions import Feedback
 from needrate.trainer.settings import Settings

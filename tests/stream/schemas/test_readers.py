@@ -5,7 +5,8 @@ import json
 import pytest
 
 from needrate.events.decoding.mapping import FIELDS, FieldMapping
-from needrate.stream.schemas import json_schema, protobuf
+from needrate.stream.schemas import json_reader as json_schema
+from needrate.stream.schemas import protobuf
 from needrate.stream.schemas.client import Schema, UnusableSchema
 
 PRICE = """syntax = "proto3"; import "confluent/type/decimal.proto";

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from needrate.stream.kafka.settings import Kafka
+from needrate.stream.kafka.kafka_settings import Kafka
 from support.mishaps import assert_recovers, assert_reported
 from support.pipeline import ids, run, wait_for
 from support.secured import SECRET

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from needrate.registry.connection import RedisUnavailable
+from needrate.registry.redis_client import RedisUnavailable
 from needrate.registry.registry import Registry
 from needrate.sandbox.servers import KafkaBroker, RedisServer, Servers
 from support import paper

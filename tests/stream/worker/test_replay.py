@@ -7,11 +7,11 @@ from needrate.events.types import Rejection
 from needrate.models import NeedrateError
 from needrate.scoring.batch import Message
 from needrate.scoring.deployed import Deployed
+from needrate.stream.kafka.kafka_settings import Topics
 from needrate.stream.kafka.producer import Producer
-from needrate.stream.kafka.settings import Topics
 from needrate.stream.worker.dead_letters import dead_letters
 from needrate.stream.worker.replay import replay
-from needrate.stream.worker.settings import WorkerSettings
+from needrate.stream.worker.worker_settings import WorkerSettings
 from support import paper
 from support.pipeline import event
 

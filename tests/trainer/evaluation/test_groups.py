@@ -7,7 +7,7 @@ from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 from needrate.models import Model
 from needrate.models.document import Training
 from needrate.trainer.dataset.sources import Tables
-from needrate.trainer.evaluation.groups import auc, by_group
+from needrate.trainer.evaluation.by_group import auc, by_group
 from needrate.trainer.evaluation.outcomes import Outcomes
 from support import books, catalogues
 from support.books import EARLIER, LATER

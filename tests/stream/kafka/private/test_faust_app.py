@@ -8,8 +8,8 @@ import pytest
 from faust.transport.drivers import aiokafka as driver
 from mode.threads import WorkerThread
 
+from needrate.stream.kafka.fetched import Handled
 from needrate.stream.kafka.private import faust_app
-from needrate.stream.kafka.records import Handled
 from support.pipeline import wait_for
 
 OVERRIDES = {

@@ -4,8 +4,8 @@ from aiokafka import ConsumerRecord, TopicPartition
 from aiokafka.consumer import fetcher
 from aiokafka.record.default_records import DefaultRecordBatchBuilder, _DefaultRecordBatchBuilderPy
 
+from needrate.stream.kafka.fetched import Unreadable
 from needrate.stream.kafka.private.fetcher import as_stored
-from needrate.stream.kafka.records import Unreadable
 from support.pipeline import Latin1
 
 

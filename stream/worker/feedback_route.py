@@ -10,21 +10,21 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
 from needrate.common.errors import NeedrateError
-from needrate.events.decoding.feedback import OWN_SHAPE_HEADER, FeedbackDecoder, Said
+from needrate.events.decoding.interaction_decoder import OWN_SHAPE_HEADER, FeedbackDecoder, Said
 from needrate.events.decoding.keys import TEXT_KEY_HEADER
 from needrate.events.decoding.mapping import FieldMapping
-from needrate.events.decoding.scale import ScaleWatch
+from needrate.events.decoding.scale_watch import ScaleWatch
 from needrate.events.ids import customer_text
 from needrate.events.types import Rejection
 from needrate.scoring.deployed import Deployed
-from needrate.store.attributes import LONGEST_ID
+from needrate.store.attribute_reader import LONGEST_ID
 from needrate.stream.http.access import Refused
 from needrate.stream.kafka.connection import explain, opened
 from needrate.stream.kafka.topics import prepare_topics
 
 from .bodies import events_of, no_model, refused
 from .metrics import Metrics
-from .settings import WorkerSettings
+from .worker_settings import WorkerSettings
 
 _WAIT_SECONDS = 5
 _OWN_EVENTS = FieldMapping()
@@ -45,7 +45,7 @@ class FeedbackRequests:
         self._kafka, self._topics = settings.kafka, settings.topics
         self._metrics, self._deployed = metrics, deployed
         self._scale = ScaleWatch([])
-        self._off_scale = metrics.vitals.troubles.new(
+        self._off_scale = metrics.health.troubles.new(
             "rejects", "Posted ratings fit the scale again"
         )
         self._producer: Any = None

@@ -11,11 +11,11 @@ from needrate.events.decoding.mapping import FieldMapping, with_columns
 from needrate.events.ids import customer_text
 from needrate.events.types import to_json
 from needrate.scoring.batch import Message
-from needrate.tables.decimals import Mark
+from needrate.tables.decimal_marks import Mark
 from needrate.tables.gzipped import ending, read_unpacked
 from needrate.tables.json_files import JSON_ENDINGS, json_lines
 from needrate.tables.lists import cell_items
-from needrate.tables.reading import read_table
+from needrate.tables.reader import read_table
 from needrate.tables.table import Table
 
 _BATCH_EVENTS = 2000

@@ -16,7 +16,7 @@ from msgspec import Struct, field
 from msgspec.structs import astuple
 
 from .join import CLOCK_SKEW_MS, NO_PRODUCT
-from .products import exact_key, key_of
+from .served_products import exact_key, key_of
 from .spending import counts_of
 from .visits import DEGRADED, ByArm, Served, Visits, when
 

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
-from needrate.registry.connection import translated_errors
+from needrate.registry.redis_client import translated_errors
 from needrate.registry.registry import Registry
 
 from .facts import Fact, agree

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from needrate.common.errors import NeedrateError
 
-from .decimals import Mark, with_decimal_points
+from .decimal_marks import Mark, with_decimal_points
 from .delimited import read_delimited
 from .frames import table_from_frame
 from .gzipped import ending, read_unpacked
-from .ids import exact_columns, with_exact_ids
+from .id_repair import exact_columns, with_exact_ids
 from .json_files import JSON_ENDINGS, json_objects
 from .lists import with_lists
 from .table import Table

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from needrate.events.decoding.mapping import FieldMapping
 from needrate.store.customers import DEFAULT_EXPIRY
-from needrate.stream.kafka.settings import Topics, UpdateTopics
+from needrate.stream.kafka.kafka_settings import Topics, UpdateTopics
 
 
 @dataclass(frozen=True)

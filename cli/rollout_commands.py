@@ -36,9 +36,9 @@ from .arguments import (
     update_topic_options,
     update_topic_settings,
 )
-from .describing import print_lines
+from .field_options import mapping_options, print_findings, update_field_option
 from .logs import log_format_option
-from .mapping import mapping_options, print_findings, update_field_option
+from .model_text import print_lines
 
 if TYPE_CHECKING:
     from needrate.registry.documents import Rollout
@@ -68,7 +68,7 @@ def _rollouts(name: str) -> "Rollouts":
 def _announce(name: str, change: Callable[["Rollouts"], "Rollout"]) -> None:
     from needrate.stream.health.heartbeats import running
 
-    from .status import UNMONITORED, headline
+    from .status_text import UNMONITORED, headline
 
     changed = change(_rollouts(name))
     print_lines([headline(name, changed.candidate.version, changed)])
@@ -135,7 +135,7 @@ def status(name: str, as_json: bool, rollout_id: str | None) -> None:
     """Show how the latest rollout and the live version are doing."""
     from needrate.stream.monitor.status import status
 
-    from .status import status_lines
+    from .status_text import status_lines
 
     current = status(open_registry(name), rollout_id)
     if as_json:
@@ -151,7 +151,7 @@ def list_rollouts(name: str, as_json: bool) -> None:
     """List NAME's rollouts with their figures, the latest first."""
     from needrate.stream.monitor.status import rollouts
 
-    from .status import list_lines
+    from .status_text import list_lines
 
     listed = rollouts(open_registry(name))
     if as_json:
@@ -226,7 +226,7 @@ def monitor(
 ) -> None:
     """Join ratings to what was served, and evaluate NAME's rollouts."""
     from needrate.stream.monitor.monitor import Monitor
-    from needrate.stream.monitor.settings import MonitorSettings, Remembering
+    from needrate.stream.monitor.monitor_settings import MonitorSettings, Remembering
 
     chosen, remembering = topic_settings(topics), None
     if remember:
@@ -256,7 +256,7 @@ def collect(
 ) -> None:
     """Write a table to train on: each rating, with the profile that preceded it."""
     from needrate.loop.collect.collector import Collector
-    from needrate.tables.writing import check_ending, write_table
+    from needrate.tables.writer import check_ending, write_table
 
     check_output(output)
     check_ending(output)

@@ -15,7 +15,7 @@ from needrate.events.decoding.mapping import COLUMN, FIELDS, FieldMapping
 from needrate.events.decoding.mapping_check import MappingCheck
 
 from .arguments import Command, setting
-from .describing import print_lines
+from .model_text import print_lines
 
 
 class _Words(click.types.StringParamType):

@@ -3,11 +3,11 @@
 from datetime import timedelta
 
 from needrate.models.catalogue import Catalogue
-from needrate.registry.connection import translated_errors
+from needrate.registry.redis_client import translated_errors
 from needrate.registry.registry import Registry
 
+from .on_sale import is_withdrawn
 from .products import ProductStore, sound
-from .stock import is_withdrawn
 
 LONGEST_WAIT = timedelta(days=30)
 """Until then, a record keeps an old export, or a model that is being trained, from selling it."""

@@ -15,10 +15,10 @@ from needrate.store.completeness import Completeness, Part, Parts, StoreLost, Wi
 from needrate.store.customers import CustomerStore
 from needrate.stream.health.eviction import refuse_eviction
 from needrate.stream.ingest.forget import forget_in_kafka
+from needrate.stream.kafka.kafka_settings import CUSTOMER_TOPIC, FEEDBACK_TOPIC, Kafka
 from needrate.stream.kafka.producer import now_ms
-from needrate.stream.kafka.settings import CUSTOMER_TOPIC, FEEDBACK_TOPIC, Kafka
 from needrate.stream.ledger import Ledger, restore
-from needrate.stream.monitor.customer_data import Entry, Holdings, holdings
+from needrate.stream.monitor.customer_data import CustomerData, Entry, customer_data
 
 from .arguments import (
     FILE,
@@ -30,11 +30,11 @@ from .arguments import (
     parse_time,
     setting,
 )
-from .describing import aligned, print_lines
+from .model_text import aligned, print_lines
 from .tables import table_options
 
 if TYPE_CHECKING:
-    from needrate.tables.decimals import Mark
+    from needrate.tables.decimal_marks import Mark
 
 
 @click.command()
@@ -77,8 +77,8 @@ def load(
     decimal: "Mark | None",
 ) -> None:
     """Fill NAME's store from a shop's tables, for `serve --remember`. Any of the three will do."""
-    from needrate.store.loading import Export, Loader
-    from needrate.tables.reading import read_table
+    from needrate.store.loader import Export, Loader
+    from needrate.tables.reader import read_table
 
     if not (ratings or product_table or customer_table or accept_loss):
         raise click.UsageError("give RATINGS, --customer-table or --product-table")
@@ -142,7 +142,7 @@ def customer() -> None:
 def show(name: str, customer_id: str, as_json: bool) -> None:
     """Print all that is held about a customer."""
     (registry := open_registry(name)).existing_versions()
-    held = holdings(registry, customer_id)
+    held = customer_data(registry, customer_id)
     if as_json:
         click.echo(held.model_dump_json(indent=2))
     else:
@@ -159,7 +159,7 @@ def forget(
 ) -> None:
     """Remove a customer from the store and the monitor's records, and leave a tombstone."""
     (registry := open_registry(name)).existing_versions()
-    was_empty = holdings(registry, customer_id).is_empty
+    was_empty = customer_data(registry, customer_id).is_empty
     CustomerStore(registry).forget(customer_id, now_ms())
     done = "Nothing was held about" if was_empty else "Forgot"
     print_lines([f'{done} "{customer_id}" in Redis.'])
@@ -176,7 +176,7 @@ def forget(
     print_lines(["Kafka has their tombstone. Their events up to now will not be stored again."])
 
 
-def _lines(held: Holdings) -> Iterator[str]:
+def _lines(held: CustomerData) -> Iterator[str]:
     if held.is_empty:
         yield f'Nothing is held about "{held.customer_id}". Ids are exact, letter case too.'
     else:

@@ -14,7 +14,7 @@ from needrate.stream.monitor.status import (
     describe_outcomes,
 )
 
-from .describing import aligned
+from .model_text import aligned
 
 UNMONITORED = "No monitor is running, so nothing is being counted; start `needrate monitor {}`"
 

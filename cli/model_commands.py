@@ -17,7 +17,7 @@ from needrate.events.decoding.mapping_check import PROFILE_FIELDS, MappingCheck
 from needrate.events.json_schema import KINDS
 from needrate.models.document import Method
 from needrate.scoring.pipeline import Pipeline
-from needrate.tables.decimals import Mark
+from needrate.tables.decimal_marks import Mark
 from needrate.trainer.settings import Settings
 
 from .arguments import (
@@ -30,7 +30,8 @@ from .arguments import (
     output_format_option,
     reasons_option,
 )
-from .describing import (
+from .field_options import mapping_options, print_findings
+from .model_text import (
     expert_lines,
     group_lines,
     neighbour_lines,
@@ -38,9 +39,8 @@ from .describing import (
     quality_lines,
     summary,
 )
-from .mapping import mapping_options, print_findings
 from .tables import read_tables, table_options
-from .versions import publish_model, publish_options
+from .version_commands import publish_model, publish_options
 
 
 def _tuning(flag: str, kind: type, meaning: str) -> Callable[[Command], Command]:
@@ -157,7 +157,7 @@ def predict(
 
     PROFILES is a table, a file of JSON Lines events, or - for events on standard input.
     """
-    from .profiles import read_events
+    from .event_files import read_events
 
     deployed = open_model(model)
     attributes = list(deployed.model.document.attributes_by_column)
@@ -207,8 +207,8 @@ def evaluate(
 ) -> None:
     """Measure a model on rated rows, which it should not have been trained on."""
     from needrate.pages.report import evaluation_report
+    from needrate.trainer.evaluation.by_group import by_group
     from needrate.trainer.evaluation.cases import ratings_in
-    from needrate.trainer.evaluation.groups import by_group
     from needrate.trainer.evaluation.histories import without_tested
     from needrate.trainer.evaluation.off_policy import count_invalid, off_policy, propensities_in
     from needrate.trainer.evaluation.outcomes import Outcomes

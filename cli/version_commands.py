@@ -10,7 +10,7 @@ from needrate.models import Model
 from needrate.scoring.deployed import SHORT_DIGEST
 
 from .arguments import Command, open_model, open_registry
-from .describing import aligned, print_lines
+from .model_text import aligned, print_lines
 
 if TYPE_CHECKING:
     from needrate.registry.registry import Registry

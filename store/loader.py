@@ -20,15 +20,15 @@ from needrate.tables.numbering import Ids, match_ids, one_row_each
 from needrate.tables.table import Table
 from needrate.tables.times import times_of
 
-from .attributes import LONGEST_ID, LONGEST_VALUE, AttributeReader, BadAttribute, is_storable
+from .attribute_reader import LONGEST_ID, LONGEST_VALUE, AttributeReader, BadAttribute, is_storable
 from .completeness import DATES, Completeness, Part
 from .customers import DEFAULT_EXPIRY, CustomerStore
 from .facts import Fact, table_source
+from .on_sale import IN_TABLE, is_withdrawn, listing_of
 from .other_scale import sign_of_another_scale
 from .products import ProductStore
 from .records import MOST, Record, settled
 from .spellings import Spellings
-from .stock import IN_TABLE, is_withdrawn, listing_of
 
 _RECORDS_AT_ONCE = 1000
 _PROGRESS_EVERY = 50_000

@@ -9,9 +9,9 @@ from needrate.common.errors import NeedrateError
 from needrate.common.troubles import Troubles
 from needrate.events.decoding.mapping import FieldMapping
 from needrate.models.queries import DEFAULT_REASONS
-from needrate.store.recalling import DEFAULT_WAIT_SECONDS
+from needrate.store.recaller import DEFAULT_WAIT_SECONDS
+from needrate.stream.kafka.kafka_settings import Kafka, Start, Topics
 from needrate.stream.kafka.producer import Recode
-from needrate.stream.kafka.settings import Kafka, Start, Topics
 
 OutputFormat = Literal["json", "avro"]
 
@@ -46,6 +46,6 @@ def recoder(settings: WorkerSettings, troubles: Troubles) -> Recode | None:
         return None
     if (registry := settings.kafka.schemas) is None:
         raise NeedrateError("--output-format avro needs NEEDRATE_SCHEMA_REGISTRY; set it")
-    from .avro_output import AvroOutput  # Its library is an extra.
+    from .avro_output import AvroOutput
 
     return AvroOutput(registry, (settings.topics.output_topic, settings.topics.shadow), troubles)

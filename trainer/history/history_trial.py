@@ -11,8 +11,8 @@ from needrate.common.arrays import Floats, Integers
 from needrate.common.lookup import UNKNOWN
 from needrate.models.document import Document
 from needrate.models.history.evidence import Evidence, HistoryFusion
+from needrate.models.history.history_reader import MAX_HISTORY
 from needrate.models.history.parameters import Calibration, History
-from needrate.models.history.reading import MAX_HISTORY
 from needrate.models.scorer import Scorer
 from needrate.trainer.dataset.examples import Examples
 from needrate.trainer.evaluation.histories import histories_of

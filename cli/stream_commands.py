@@ -14,11 +14,11 @@ from platformdirs import user_cache_path
 
 from needrate.events.decoding.mapping import FieldMapping
 from needrate.events.decoding.mapping_check import PROFILE_FIELDS, RATING_FIELDS, MappingCheck
+from needrate.store.catalogue_follower import with_stored_products
 from needrate.store.customers import CustomerStore
-from needrate.store.following import with_stored_products
-from needrate.store.recalling import DEFAULT_WAIT_SECONDS
-from needrate.stream.kafka.settings import Start
-from needrate.stream.worker.settings import OutputFormat, WorkerSettings
+from needrate.store.recaller import DEFAULT_WAIT_SECONDS
+from needrate.stream.kafka.kafka_settings import Start
+from needrate.stream.worker.worker_settings import OutputFormat, WorkerSettings
 
 from .arguments import (
     FILE,
@@ -39,12 +39,12 @@ from .arguments import (
     topic_settings,
     update_topic_options,
 )
-from .describing import print_lines
+from .field_options import mapping_options, print_findings
 from .logs import log_format_option
-from .mapping import mapping_options, print_findings
+from .model_text import print_lines
 
 if TYPE_CHECKING:
-    from needrate.tables.decimals import Mark
+    from needrate.tables.decimal_marks import Mark
 
 
 def _start_option(meaning: str) -> Callable[[Command], Command]:
@@ -227,8 +227,8 @@ def send(
     """
     from needrate.stream.kafka import clients
 
-    from .profiles import read_events
-    from .updates import id_field_of, read_updates
+    from .event_files import read_events
+    from .update_files import id_field_of, read_updates
 
     if feedback + products + customers > 1:
         raise click.UsageError("give only one of --feedback, --products and --customers")

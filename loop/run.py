@@ -18,14 +18,14 @@ from needrate.rollout.verdict import Measure
 from needrate.store.customers import CustomerStore
 from needrate.stream.health.heartbeats import running
 from needrate.stream.interactions import Purchase
+from needrate.stream.kafka.kafka_settings import Kafka, Topics
 from needrate.stream.kafka.scanning import Bookmark
-from needrate.stream.kafka.settings import Kafka, Topics
 from needrate.tables.table import Table
 from needrate.trainer.dataset.sources import Tables
-from needrate.trainer.retraining import Retrainer
+from needrate.trainer.successor import Retrainer
 
-from .collect.cells import FINGERPRINT, added_columns, time_text
 from .collect.collector import Collector
+from .collect.rows import FINGERPRINT, added_columns, time_text
 from .folder import Folder, Row
 from .forgetting import without_forgotten
 from .merging import merged

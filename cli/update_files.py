@@ -15,11 +15,11 @@ from needrate.registry.registry import Registry
 from needrate.scoring.batch import Message
 from needrate.store.completeness import Completeness
 from needrate.stream.kafka.clients import Keyed
-from needrate.tables.decimals import Mark
+from needrate.tables.decimal_marks import Mark
 from needrate.tables.lists import cell_items
-from needrate.tables.reading import read_table
+from needrate.tables.reader import read_table
 
-from .profiles import Batches, batched, from_lines, from_standard_input, lines_of_json
+from .event_files import Batches, batched, from_lines, from_standard_input, lines_of_json
 
 
 def id_field_of(topic: str, customer_topic: str, product_topic: str) -> str | None:

@@ -17,8 +17,8 @@ from needrate.events.encoding.predictions import writer_for
 from needrate.scoring.deployed import Deployed, RunningRollout
 
 from .cache import Cache
-from .connection import RedisRefused, RedisUnavailable, translated_errors
 from .documents import Pointer, Rollout
+from .redis_client import RedisRefused, RedisUnavailable, translated_errors
 from .registry import Registry
 from .rollouts import describe_share
 

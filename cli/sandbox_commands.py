@@ -72,7 +72,7 @@ def sample(rows: int, seed: int, shop: Path | None) -> None:
 
 def _write_shop(folder: Path, rows: int, seed: int) -> None:
     from needrate.sandbox import bookshop
-    from needrate.tables.writing import write_table
+    from needrate.tables.writer import write_table
 
     paths = {folder / f"{name}.csv": table for name, table in bookshop.tables(rows, seed).items()}
     for path in filter(Path.exists, paths):

@@ -20,12 +20,12 @@ from .arguments import (
     topic_options,
     topic_settings,
 )
-from .describing import print_lines
-from .mapping import mapping_options
+from .field_options import mapping_options
+from .model_text import print_lines
 from .tables import read_tables, table_options
 
 if TYPE_CHECKING:
-    from needrate.tables.decimals import Mark
+    from needrate.tables.decimal_marks import Mark
     from needrate.trainer.dataset.sources import Tables
 
 
@@ -74,7 +74,7 @@ def retrain(
     TABLES are the ratings that the live version was trained on, or a later export of them.
     """
     from needrate.loop.folder import InUse, locked
-    from needrate.loop.retraining import Loop
+    from needrate.loop.run import Loop
 
     def read() -> "Tables":
         document = registry.load(registry.find(None)).document

@@ -11,8 +11,8 @@ from needrate.models.document import Document
 from needrate.models.history.packed import SEPARATOR
 from needrate.models.profiles import flattened
 
+from .on_sale import IN_TABLE
 from .records import MOST
-from .stock import IN_TABLE
 
 LONGEST_ID = 1000
 LONGEST_NAME = 200

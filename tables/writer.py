@@ -13,7 +13,7 @@ from needrate.common.errors import NeedrateError
 from needrate.common.files import write_file
 from needrate.common.values import as_number
 
-from .ids import exact_columns, protected
+from .id_repair import exact_columns, protected
 
 FORMULA = re.compile(r"'*[=+@-]")
 """A cell that starts like this is written behind a single quote, unless it is a number."""

@@ -19,10 +19,10 @@ from needrate.registry.registry import Registry
 from needrate.scoring.deployed import Deployed
 
 from .completeness import Completeness, Part, Parts, State, StoreLost, Witness, highest
+from .on_sale import listing_of
 from .products import ProductStore
 from .records import Record, decode, settled
 from .spellings import are_two
-from .stock import listing_of
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from .client import Schema
-from .decimals import VARIABLE_SCALE, from_unscaled
+from .exact_decimals import VARIABLE_SCALE, from_unscaled
 
 _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 _encode = msgspec.json.Encoder(decimal_format="number").encode

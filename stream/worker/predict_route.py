@@ -18,9 +18,9 @@ from needrate.stream.kafka.record_format import Headers, ProducerRecord, encode_
 
 from .bodies import events_of, no_model, refused
 from .cloud_events import TRACE_HEADERS, prediction_records, shadow_records
-from .enriched import enriched_records
+from .enriched_records import enriched_records
 from .metrics import Metrics
-from .settings import WorkerSettings
+from .worker_settings import WorkerSettings
 from .write_queue import WriteQueue
 
 _EVENTS_A_TURN = 16
@@ -98,7 +98,7 @@ class Requests:
         if (deployed := self._deployed()) is None:
             raise no_model()
         self._check.see(contents)
-        self._metrics.vitals.note_events(len(contents))
+        self._metrics.health.note_events(len(contents))
         traces: Headers = [
             (name, request.headers[name].encode(errors="replace"))
             for name in TRACE_HEADERS

@@ -12,7 +12,7 @@ from needrate.models.attributes import Attribute, Tag
 from needrate.models.listings import names_titles
 from needrate.tables.grid import is_unnamed
 
-from .catalogue import Catalogue, fixed_values
+from .catalogue_builder import Catalogue, fixed_values
 from .cells import shares_of
 from .columns import InferredColumn, infer_column
 from .notes import WARNING
@@ -20,7 +20,7 @@ from .people import People
 from .privacy import TOO_FEW, even_number, without_rare_values
 from .sharers import FEWEST_SHARERS, Sharers
 from .sources import Column
-from .tags import as_lists, tidied
+from .tag_columns import as_lists, tidied
 
 _FEW_PRODUCTS = 50
 _TITLE = "the product's title, which is shown and not learned from"
