@@ -35,7 +35,8 @@ def test_a_wheel_built_from_the_sdist_holds_every_file_and_nothing_else(tmp_path
 
 def test_a_worker_a_monitor_and_the_dashboard_need_no_extra_and_no_trainer():
     done = python(
-        "import needrate.cli.stream_commands, needrate.stream.worker.worker, needrate.cli.rollout_commands\n"
+        "import needrate.cli.stream_commands, needrate.cli.rollout_commands\n"
+        "import needrate.stream.worker.worker\n"
         "import needrate.stream.monitor.monitor, needrate.pages.dashboard\n"
         "print([name for name in sys.modules if 'trainer' in name])"
     )
