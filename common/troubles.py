@@ -1,12 +1,15 @@
 """What is wrong with a running process now. Its log, metrics, probes and heartbeat all say it."""
 
+import asyncio
 import logging
 import math
 import time
-from typing import Literal
+from collections.abc import Awaitable, Callable
+from typing import Literal, TypeVar
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
 Kind = Literal[
     "kafka",
     "input",
@@ -27,6 +30,10 @@ STALLS: frozenset[Kind] = frozenset({"kafka", "input", "output", "commit", "sche
 NOTICE_SECONDS = 600
 
 _MOST_LOGGED = 20
+
+
+def trying_again(error: Exception) -> str:
+    return f"{error}; trying again"
 
 
 class Trouble:
@@ -64,6 +71,28 @@ class Trouble:
             log.info("%s", self._when_over)
         self._until = 0
 
+    async def retry(
+        self,
+        attempt: Callable[[], Awaitable[T]],
+        expected: type[Exception] | tuple[type[Exception], ...],
+        describe: Callable[[Exception], str] = trying_again,
+        pause_seconds: float = 1,
+    ) -> T:
+        """Repeats `attempt` while it raises what is `expected`. This trouble lasts until it works.
+
+        `describe` words a failure. It gives nothing to keep quiet, and raises to give up.
+        """
+        while True:
+            try:
+                result = await attempt()
+            except expected as error:
+                if message := describe(error):
+                    self.begin(message)
+                await asyncio.sleep(pause_seconds)
+            else:
+                self.end()
+                return result
+
 
 class Troubles:
     def __init__(self) -> None:
@@ -75,7 +104,7 @@ class Troubles:
         return trouble
 
     def current(self) -> dict[Kind, str]:
-        found = {one.kind: message for one in self._all[::-1] if (message := one.message)}
+        found = {trouble.kind: text for trouble in self._all[::-1] if (text := trouble.message)}
         # With Kafka away, all else that concerns it only follows from that.
         hidden = STALLS - {"kafka", "schemas", "store"} if "kafka" in found else ()
         return {kind: message for kind, message in reversed(found.items()) if kind not in hidden}

@@ -10,16 +10,17 @@ from dataclasses import dataclass, field
 from typing import cast
 
 import msgspec
-from aiokafka import AIOKafkaProducer
 
+from needrate.events.types import to_json
 from needrate.registry.registry import Registry
 from needrate.store.completeness import Part, Parts
 from needrate.store.customers import CustomerStore
 from needrate.store.facts import Tombstone
 from needrate.store.tombstones import tombstone_of
 
-from .kafka.connection import admin, lacks_right, opened, within_deadline
+from .kafka.connection import admin, lacks_right
 from .kafka.kafka_settings import Kafka
+from .kafka.producer import Producer, new_record
 from .kafka.scanning import scan
 from .kafka.topics import Shape, create, describe
 
@@ -78,19 +79,9 @@ class Ledger:
     async def write(self, tombstones: Mapping[str, Tombstone], had: Parts) -> None:
         entries = {f"{_FORGOTTEN}:{digest}": last for digest, last in tombstones.items()}
         values = entries | {f"{_HAD}:{part}": time for part, time in had.items()}
-        if not values:
-            return
-        producer = AIOKafkaProducer(**self._kafka.client_options(), enable_idempotence=True)
-
-        async def send() -> None:
-            receipts = [
-                await producer.send(self.topic, msgspec.json.encode(value), key.encode())
-                for key, value in values.items()
-            ]
-            await asyncio.gather(*receipts)
-
-        async with opened(producer, self._kafka):
-            await within_deadline(send(), self._kafka)
+        if records := [new_record(key.encode(), to_json(value)) for key, value in values.items()]:
+            async with Producer(self._kafka) as producer:
+                await producer.write(self.topic, records)
 
 
 async def restore(kafka: Kafka, registry: Registry) -> Entries:

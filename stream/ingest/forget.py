@@ -1,6 +1,6 @@
 """Forgets a customer in Kafka too, so that no replay brings them back."""
 
-from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka import TopicPartition
 
 from needrate.common.troubles import Troubles
 from needrate.events.decoding.keys import TEXT_KEY_HEADER
@@ -8,11 +8,11 @@ from needrate.registry.registry import Registry
 from needrate.store.customers import CustomerStore, digest_of
 from needrate.store.facts import partition_source
 from needrate.stream.health.ownership import Ownership
-from needrate.stream.kafka.connection import opened, within_deadline
+from needrate.stream.kafka.connection import opened
 from needrate.stream.kafka.consumer import Consumer
 from needrate.stream.kafka.fetched import offset_field
 from needrate.stream.kafka.kafka_settings import Kafka
-from needrate.stream.kafka.producer import now_ms
+from needrate.stream.kafka.producer import Producer, new_record, now_ms
 from needrate.stream.kafka.topics import describe
 from needrate.stream.ledger import Ledger
 
@@ -37,8 +37,7 @@ async def forget_in_kafka(
     await ledger.prepare()
     await ledger.write({digest_of(customer): tombstone}, {})
     if found[customer_topic].partitions or found[customer_topic].is_hidden:
-        producer = AIOKafkaProducer(**kafka.client_options(), enable_idempotence=True)
-        async with opened(producer, kafka):
-            key, headers = customer.encode(), [TEXT_KEY_HEADER]
-            sent = producer.send_and_wait(customer_topic, None, key, None, tombstone.time, headers)
-            await within_deadline(sent, kafka)
+        record = new_record(customer.encode(), None, TEXT_KEY_HEADER)
+        record.timestamp_ms = tombstone.time
+        async with Producer(kafka) as producer:
+            await producer.write(customer_topic, [record])

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from needrate.common.errors import NeedrateError
-from needrate.common.troubles import Troubles
+from needrate.common.troubles import Troubles, trying_again
 
 from .connection import KafkaBlocked, KafkaUnavailable, admin
 from .kafka_settings import Kafka
@@ -25,15 +25,12 @@ class KafkaWatch:
         self, attempt: Callable[[], Awaitable[None]], patience: type[Exception] = KafkaUnavailable
     ) -> None:
         """Try until Kafka is there and allows it."""
-        while True:
-            try:
-                await attempt()
-            except (KafkaUnavailable, KafkaBlocked, patience) as error:
-                self.answers = isinstance(error, KafkaBlocked)
-                self._trouble.begin(f"{error}; trying again")
-                await asyncio.sleep(1)
-            else:
-                return self.note_answer()
+        await self._trouble.retry(attempt, (KafkaUnavailable, KafkaBlocked, patience), self._failed)
+        self.answers = True
+
+    def _failed(self, error: Exception) -> str:
+        self.answers = isinstance(error, KafkaBlocked)
+        return trying_again(error)
 
     async def keep_probing(self) -> None:
         """It also finds out if Kafka comes to refuse the login. aiokafka only logs that."""

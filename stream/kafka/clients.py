@@ -6,7 +6,6 @@ from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from functools import partial
 
 import msgspec
-from aiokafka import AIOKafkaProducer
 
 from needrate.common.errors import NeedrateError
 from needrate.events.decoding.keys import TEXT_KEY_HEADER
@@ -15,11 +14,11 @@ from needrate.events.decoding.mapping import SKIPPED, FieldMapping
 from needrate.events.ids import customer_text
 from needrate.events.types import Id
 
-from .connection import ACKNOWLEDGE_SECONDS, opened
+from .connection import opened
 from .consumer import Consumer
 from .fetched import Unreadable
 from .kafka_settings import Kafka, Start
-from .private.request_size import MOST_BATCH_BYTES
+from .producer import Producer, new_record
 from .topics import require
 
 log = logging.getLogger(__name__)
@@ -41,25 +40,18 @@ async def send(
 
 async def send_keyed(kafka: Kafka, topic: str, batches: Iterable[Keyed]) -> int:
     sent = 0
-    producer = AIOKafkaProducer(
-        **kafka.client_options(),
-        enable_idempotence=True,
-        max_batch_size=256 * 1024,
-        max_request_size=MOST_BATCH_BYTES,
-        request_timeout_ms=ACKNOWLEDGE_SECONDS * 1000,
-    )
-    async with opened(producer, kafka):
+    async with Producer(kafka) as producer:
+        await producer.write(topic, [])  # So that a slow pipe hears at once that Kafka is away.
         for keyed in batches:
-            receipts, spellings = [], dict[bytes, bytes]()
+            records, spellings = [], dict[bytes, bytes]()
             for event, key in keyed:
                 if key and spellings.get(alike := key.lower().lstrip(b"0"), key) != key:
                     await asyncio.sleep(0.002)  # In two partitions, only timestamps order these.
                 if key:
                     spellings[alike] = key
-                headers = [TEXT_KEY_HEADER] if key else []
-                receipts.append(await producer.send(topic, event, key, headers=headers))
-            await asyncio.wait_for(asyncio.gather(*receipts), ACKNOWLEDGE_SECONDS)
-            sent += len(receipts)
+                records.append(new_record(key, event, *[TEXT_KEY_HEADER] if key else ()))
+            await producer.write(topic, records)
+            sent += len(records)
     return sent
 
 

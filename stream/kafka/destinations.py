@@ -23,8 +23,13 @@ class Destinations:
         """As each last was while it existed."""
         self.close = self._metadata.close
 
-    async def prepare(self, topics: Collection[str], sources: Collection[str]) -> None:
-        """Create those that are missing, as they were, or else like one that is known."""
+    async def prepare(
+        self, topics: Collection[str], sources: Collection[str], is_strict: bool
+    ) -> None:
+        """Create those that are missing, as they were, or else like one that is known.
+
+        If none is known, that is an error if it `is_strict`, and else left to the broker.
+        """
         found = await self._describe({*topics, *sources, *self._known})
         model = next((name for name in (*sources, *found) if found[name].partitions), None)
         for name in sorted(topics):
@@ -32,7 +37,9 @@ class Destinations:
                 raise lacks_right("Write", "topic", name)
             if not found[name].partitions:
                 if not (shape := self._known.get(name) or next(iter(self._known.values()), None)):
-                    raise KafkaBlocked(f'Kafka has no topic "{name}"; create it')
+                    if is_strict:
+                        raise KafkaBlocked(f'Kafka has no topic "{name}"; create it')
+                    continue
                 async with admin(self._kafka) as client:
                     await create(client, name, shape, model)
                 self._report_deleted(name)
@@ -52,7 +59,7 @@ class Destinations:
     async def have_changed(self, topics: Collection[str]) -> bool:
         before = {name: self._known[name].id for name in topics if name in self._known}
         found = await self._describe(topics)
-        return any(not one.partitions or before.get(n) != one.id for n, one in found.items())
+        return any(not now.partitions or before.get(name) != now.id for name, now in found.items())
 
     def cause_of_wait(self, topics: Collection[str]) -> str:
         for name in sorted(topics):

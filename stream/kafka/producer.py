@@ -1,4 +1,4 @@
-"""Writes records to Kafka, in order, and returns only once the broker has acknowledged all."""
+"""The one writer: sends records in order, and returns once the broker has acknowledged all."""
 
 import asyncio
 import logging
@@ -9,8 +9,9 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import starmap
-from typing import Any
+from typing import Any, Self
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.errors import (
@@ -25,14 +26,14 @@ from aiokafka.errors import (
 from needrate.common.errors import NeedrateError
 from needrate.common.troubles import Troubles
 
-from .connection import close, explain, is_passing
+from .connection import ACKNOWLEDGE_SECONDS, close, explain, is_passing
 from .destinations import Destinations
 from .kafka_settings import METADATA_SECONDS, Kafka
 from .partitioning import partitions_for
 from .private.error_codes import InvalidRecord
 from .private.record_batch import RecordBatch
 from .private.request_size import MOST_BATCH_BYTES
-from .record_format import ProducerRecord
+from .record_format import ProducerRecord, encode_headers
 
 log = logging.getLogger(__name__)
 
@@ -44,11 +45,18 @@ _RETRY_SECONDS = 0.5
 _REQUEST_SECONDS = 15
 _LOOK_SECONDS = 3
 _SLOW_SECONDS = 10
+_FAILURES = (KafkaError, NeedrateError, OSError)
 _PRODUCER_OUT_OF_STEP = (OutOfOrderSequenceNumber, UnknownProducerId, ProducerFenced)
 
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
+
+
+def new_record(
+    key: bytes | None, value: bytes | None, *headers: tuple[str, bytes]
+) -> ProducerRecord:
+    return ProducerRecord(key, value, encode_headers(headers), now_ms())
 
 
 @dataclass(frozen=True)
@@ -80,6 +88,7 @@ class _Queue:
 class Delivery:
     writes: list[TopicRecords]
     unsorted: list[TopicRecords]
+    is_patient: bool = True
     queues: dict[TopicPartition, _Queue] = field(default_factory=lambda: defaultdict(_Queue))
     began: float = field(default_factory=time.monotonic)
 
@@ -87,13 +96,25 @@ class Delivery:
     def topics(self) -> set[str]:
         return {each.topic for each in self.writes}
 
+    @property
+    def is_slow(self) -> bool:
+        return time.monotonic() > self.began + _SLOW_SECONDS
+
+    def complaint(self, cause: object) -> str:
+        topics = " and ".join(f'"{topic}"' for topic in sorted(self.topics))
+        return f"Still waiting for Kafka to accept a write to {topics}: {cause}"
+
+    def add(self, writes: Sequence[TopicRecords]) -> None:
+        self.writes += writes
+        self.unsorted += writes
+
 
 class SendAgain(Exception):
     """What was wrong has been dealt with."""
 
 
 class Producer:
-    """Takes one delivery at a time."""
+    """A stream uses `deliver`, which waits for Kafka. A command or a request uses `write`."""
 
     def __init__(
         self, kafka: Kafka, troubles: Troubles | None = None, recode: Recode | None = None
@@ -106,11 +127,32 @@ class Producer:
         self._sent = 0
         self._batch_bytes: dict[str, int] = defaultdict(lambda: _BATCH_BYTES)
         self._need_keys: set[str] = set()
+        self._turn = asyncio.Lock()
+        self._next: tuple[Delivery, asyncio.Task[None]] | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
 
     async def deliver(self, writes: Sequence[TopicRecords]) -> None:
-        """Waits for as long as Kafka is away or refuses them, and says why."""
+        """One at a time. Waits for as long as Kafka is away or refuses them, and says why."""
         if writes:
             await self._deliver(Delivery(list(writes), list(writes)))
+
+    async def write(
+        self, topic: str, records: list[ProducerRecord], seconds: float = ACKNOWLEDGE_SECONDS
+    ) -> None:
+        """Raises a NeedrateError at the first failure, or after `seconds`. Kafka may then have
+        some of the records. Writes that wait for their turn go together.
+        """
+        if self._next is None:
+            delivery = Delivery([], [], is_patient=False)
+            self._next = delivery, asyncio.create_task(self._write_in_turn(delivery, seconds))
+        delivery, written = self._next
+        delivery.add([TopicRecords(None, topic, records)])
+        await asyncio.shield(written)
 
     async def close(self) -> None:
         producer, self._producer = self._producer, None
@@ -118,23 +160,41 @@ class Producer:
         if producer is not None:
             await close(producer)
 
+    async def _write_in_turn(self, delivery: Delivery, seconds: float) -> None:
+        async with self._turn:
+            self._next = None
+            try:
+                async with asyncio.timeout(delivery.began + seconds - time.monotonic()):
+                    await self._send_through(self._attempt, delivery)
+            except _FAILURES as error:
+                await self.close()
+                raise explain(error, self._kafka, "Write") from None
+
     async def _deliver(self, delivery: Delivery) -> None:
+        def complaint(error: Exception) -> str:
+            log.debug("Sending again after %r", error)
+            is_usual = is_passing(error) or isinstance(error, _PRODUCER_OUT_OF_STEP)
+            if is_usual and not delivery.is_slow:
+                return ""
+            return delivery.complaint(explain(error, self._kafka, "Write"))
+
         if self._recode:
             await self._recode(delivery.writes)
+        attempt = partial(self._send_through, self._watched, delivery)
+        await self._trouble.retry(attempt, _FAILURES, complaint, _RETRY_SECONDS)
+
+    async def _send_through(
+        self, attempt: Callable[[Delivery], Awaitable[None]], delivery: Delivery
+    ) -> None:
+        """After a failed batch, an idempotent producer's sequence numbers are out of step."""
         while True:
             try:
-                await self._watched(delivery)
-                return self._trouble.end()
+                return await attempt(delivery)
             except SendAgain:
-                pass
-            except (KafkaError, NeedrateError, OSError) as error:
-                log.debug("Sending again after %r", error)
-                is_usual = is_passing(error) or isinstance(error, _PRODUCER_OUT_OF_STEP)
-                if not is_usual or time.monotonic() > delivery.began + _SLOW_SECONDS:
-                    self._report(delivery, str(explain(error, self._kafka, "Write")))
-                await asyncio.sleep(_RETRY_SECONDS)
-            # After a failed batch, an idempotent producer's sequence numbers are out of step.
-            await self.close()
+                await self.close()
+            except _FAILURES:
+                await self.close()
+                raise
 
     async def _watched(self, delivery: Delivery) -> None:
         """aiokafka retries in silence and without end, even if the topic is gone."""
@@ -147,15 +207,11 @@ class Producer:
                         if await self._destinations.have_changed(delivery.topics):
                             raise SendAgain
                     cause = self._destinations.cause_of_wait(delivery.topics)
-                if time.monotonic() > delivery.began + _SLOW_SECONDS and not attempt.done():
-                    self._report(delivery, cause)
+                if delivery.is_slow and not attempt.done():
+                    self._trouble.begin(delivery.complaint(cause))
             attempt.result()
         finally:
             attempt.cancel()
-
-    def _report(self, delivery: Delivery, cause: str) -> None:
-        topics = " and ".join(f'"{topic}"' for topic in sorted(delivery.topics))
-        self._trouble.begin(f"Still waiting for Kafka to accept a write to {topics}: {cause}")
 
     async def _attempt(self, delivery: Delivery) -> None:
         await self._connect(delivery)
@@ -167,7 +223,7 @@ class Producer:
             return
         await self.close()
         sources = {each.source.topic for each in delivery.writes if each.source}
-        await self._destinations.prepare(delivery.topics, sources)
+        await self._destinations.prepare(delivery.topics, sources, delivery.is_patient)
         self._sent = 0
         self._producer = AIOKafkaProducer(
             **self._kafka.client_options() | self._options,
@@ -199,13 +255,15 @@ class Producer:
         queues: dict[tuple[str, int], list[ProducerRecord]] = defaultdict(list)
         for each in writes:
             size, source = sizes[each.topic], each.source
-            home = source.partition if source else random.randrange(size)
+            home = source.partition if source else 0
             if source and size == sizes[source.topic] and home < size:
                 queues[each.topic, home] += each.records
                 continue
             hashed = partitions_for([record.key or b"" for record in each.records], size)
             for record, number in zip(each.records, hashed, strict=True):
-                queues[each.topic, home % size if record.key is None else number].append(record)
+                if record.key is None:
+                    number = home % size if source else random.randrange(size)
+                queues[each.topic, number].append(record)
         return {TopicPartition(*to): queue for to, queue in queues.items()}
 
     async def _send(self, delivery: Delivery, to: TopicPartition, queue: _Queue) -> None:
@@ -243,10 +301,9 @@ class Producer:
         else:
             cause = "as invalid" if is_invalid else f"for its {batch.size():,} bytes"
             cause = f'the topic "{topic}" refuses a record {cause}'
-            own = next(w for w in delivery.writes if any(r is refused[0] for r in w.records))
-            if own.instead is None:
+            write = next(w for w in delivery.writes if any(r is refused[0] for r in w.records))
+            if write.instead is None:
                 raise NeedrateError(f"{cause}; raise its max.message.bytes, or check its settings")
             del queue.records[queue.sent]
-            queue.most, others = None, own.instead(refused[0], cause)
-            delivery.writes += others
-            delivery.unsorted += others
+            queue.most = None
+            delivery.add(write.instead(refused[0], cause))

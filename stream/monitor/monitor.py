@@ -10,7 +10,7 @@ from aiohttp import web
 from aiokafka import TopicPartition
 
 from needrate.common.errors import NeedrateError
-from needrate.common.troubles import Trouble
+from needrate.common.troubles import Trouble, trying_again
 from needrate.registry.redis_client import RedisRefused, RedisUnavailable
 from needrate.registry.registry import Registry
 from needrate.stream.health.eviction import EvictionWatch
@@ -193,18 +193,18 @@ class Monitor:
             f"{work} has made no progress for {_STUCK_SECONDS} s; check this monitor's CPU and"
             " Redis's SLOWLOG, and restart the monitor if it lasts"
         )
-        while True:
+
+        async def watched() -> object:
             alarm = asyncio.get_running_loop().call_later(_STUCK_SECONDS, stuck.begin, problem)
             try:
-                result = await asyncio.to_thread(attempt)
-            except NeedrateError as error:
-                if not self._has_started and not isinstance(error, RedisUnavailable):
-                    raise
-                trouble.begin(f"{error}; trying again")
-            else:
-                trouble.end()
-                return result
+                return await asyncio.to_thread(attempt)
             finally:
                 alarm.cancel()
                 stuck.end()
-            await asyncio.sleep(_POLL_SECONDS)
+
+        return await trouble.retry(watched, NeedrateError, self._failed, _POLL_SECONDS)
+
+    def _failed(self, error: Exception) -> str:
+        if not self._has_started and not isinstance(error, RedisUnavailable):
+            raise error
+        return trying_again(error)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection, Sequence
+from functools import partial
 from io import BytesIO
 
 import fastavro
@@ -33,24 +34,20 @@ class AvroOutput:
     async def __call__(self, writes: Sequence[TopicRecords]) -> None:
         for each in writes:
             if each.topic in self._topics:
-                prefix = self._prefixes.get(each.topic) or await self._register(each.topic)
+                prefix = self._prefixes.get(each.topic) or await self._trouble.retry(
+                    partial(self._register, each.topic), RegistryUnavailable
+                )
                 for record in each.records:
                     record.value = prefix + self._body(record.value or b"")
                     record.headers = record.headers.replace(*_CONTENT_TYPES, 1)
                 await asyncio.sleep(0)  # Probes must not wait for a whole delivery.
 
     async def _register(self, topic: str) -> bytes:
-        while True:
-            try:
-                text = to_json(avro_schema()).decode()
-                async with self._registering:
-                    schema_id = await self._registry.register(f"{topic}-value", text)
-            except RegistryUnavailable as error:
-                self._trouble.begin(f"{error}; trying again")
-                await asyncio.sleep(1)
-            else:
-                self._trouble.end()
-                return self._prefixes.setdefault(topic, schema_id.to_bytes(5))
+        async with self._registering:
+            schema_id = await self._registry.register(
+                f"{topic}-value", to_json(avro_schema()).decode()
+            )
+        return self._prefixes.setdefault(topic, schema_id.to_bytes(5))
 
     def _body(self, content: bytes) -> bytes:
         event = msgspec.json.decode(content)

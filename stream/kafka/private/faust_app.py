@@ -40,7 +40,7 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
 from mode.threads import WorkerThread
 
-from needrate.common.troubles import Trouble, Troubles
+from needrate.common.troubles import Troubles, trying_again
 from needrate.stream.kafka.connection import (
     KafkaBlocked,
     KafkaUnavailable,
@@ -67,7 +67,7 @@ _SESSION_SECONDS = 10
 _COMMIT_SECONDS = 5
 _SLOW_SECONDS = 9
 _SLOW_JOIN_SECONDS = 22
-_RETRY_SECONDS = 1
+_CHECK_SECONDS = 1
 _FINISH_SECONDS = 5
 _LEAVE_SECONDS = 1.5
 _STUCK_SECONDS = 5
@@ -116,15 +116,17 @@ class _Thread(driver.AIOKafkaConsumerThread):
         return self.reader
 
     async def on_start(self) -> None:
-        while not self.should_stop:
-            try:
-                await super().on_start()
-                self.add_future(keep_watching(self.reader, self.app.stalled))
-                return
-            except KafkaError as error:
-                self.app.wait_out(error, self.app.unfetched)
-                await close(self.reader)
-                await self.sleep(1)
+        await self.app.unfetched.retry(self._start_reader, KafkaError, self.app.complaint)
+
+    async def _start_reader(self) -> None:
+        if self.should_stop:
+            return
+        try:
+            await super().on_start()
+        except KafkaError:
+            await close(self.reader)
+            raise
+        self.add_future(keep_watching(self.reader, self.app.stalled))
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
         self.reader.epoch += 1
@@ -191,15 +193,19 @@ class _Consumer(driver.Consumer):
     async def _drain_messages(self, fetcher: Any) -> None:
         """Private, because stock Faust has no hook between a fetch and its single events."""
         self._fetching, worked = asyncio.current_task(), time.monotonic()
-        try:
+
+        async def keep_fetching() -> None:
+            nonlocal worked
             while not self._finishing:
-                try:
-                    await self._fetch_once()
-                    worked = time.monotonic()
-                except (KafkaError, KafkaUnavailable, KafkaBlocked) as error:
-                    is_slow = time.monotonic() > worked + _SLOW_SECONDS
-                    self.app.wait_out(error, self.app.unfetched, is_slow)
-                    await asyncio.sleep(_RETRY_SECONDS)
+                await self._fetch_once()
+                worked = time.monotonic()
+
+        try:
+            await self.app.unfetched.retry(
+                keep_fetching,
+                (KafkaError, KafkaUnavailable, KafkaBlocked),
+                lambda error: self.app.complaint(error, time.monotonic() > worked + _SLOW_SECONDS),
+            )
         except asyncio.CancelledError:
             pass
         except Exception as error:
@@ -287,8 +293,8 @@ class _Consumer(driver.Consumer):
         try:
             while self._queue and not self.app.failure.done():
                 taken, self._queue = self._queue, []
-                results = [result for own, _ in taken for result in own]
-                ends = {source: end for _, own in taken for source, end in own.items()}
+                results = [result for handled, _ in taken for result in handled]
+                ends = {source: end for _, marks in taken for source, end in marks.items()}
                 if not self.app.transactions:
                     await deliver(results)
                     self._marks.update(ends)
@@ -349,7 +355,7 @@ class _Consumer(driver.Consumer):
         if self._finishing:
             return
         await super().on_partitions_assigned(assigned, generation_id)
-        self._assigned, self.app.joined = {TopicPartition(*one) for one in assigned}, True
+        self._assigned, self.app.joined = {TopicPartition(*tp) for tp in assigned}, True
         numbers = ", ".join(map(str, sorted({number for _, number in assigned})))
         log.info("Assigned partitions: %s", numbers or "none, so this worker stands by")
 
@@ -413,23 +419,22 @@ class FetchApp(faust.App):
 
         async def score_fetches(fetches: AsyncIterable[_Fetch]) -> None:
             async for fetch in fetches:
-                await self._own_consumer().process(fetch, handle, deliver)
+                await self._fetch_consumer().process(fetch, handle, deliver)
 
         self.agent(self.topic(*topics, schema=_PassThrough(), acks=False))(score_fetches)
 
     @property
     def reader(self) -> Consumer | None:
-        return getattr(self._own_consumer().thread, "reader", None)
+        return getattr(self._fetch_consumer().thread, "reader", None)
 
-    def wait_out(self, error: Exception, trouble: Trouble, is_slow: bool = False) -> None:
-        """Raises an error that neither time nor an operator's mending would end."""
+    def complaint(self, error: Exception, is_slow: bool = False) -> str:
+        """Empty for a brief failure. Raises one that neither time nor an operator would end."""
         if isinstance(error, GroupAuthorizationFailedError):
             error = lacks_right("Read", "group", self.group)
         is_blocked = isinstance(cause := explain(error, self.kafka), KafkaBlocked)
         if not is_blocked and not is_passing(error):
             raise error
-        if is_blocked or is_slow:
-            trouble.begin(f"{cause}; trying again")
+        return trying_again(cause) if is_blocked or is_slow else ""
 
     def fail(self, error: BaseException) -> None:
         """Nothing is delivered or marked after this."""
@@ -447,10 +452,11 @@ class FetchApp(faust.App):
                 continue
             try:
                 if self.reader:
-                    thread = self._own_consumer().thread
-                    await asyncio.wait_for(thread.run(thread.check_group()), _RETRY_SECONDS)
+                    thread = self._fetch_consumer().thread
+                    await asyncio.wait_for(thread.run(thread.check_group()), _CHECK_SECONDS)
             except (KafkaError, TimeoutError) as error:
-                self.wait_out(error, self.unfetched)
+                if complaint := self.complaint(error):
+                    self.unfetched.begin(complaint)
             if time.monotonic() > joined + _SLOW_JOIN_SECONDS and not self.unfetched.message:
                 outside.begin(
                     f'The group "{self.group}" can\'t be joined; check its other members, and the'
@@ -460,7 +466,7 @@ class FetchApp(faust.App):
 
     async def responds(self) -> bool:
         """Whether the consumer's thread is running its loop, or has yet to start it."""
-        thread = self._own_consumer().thread
+        thread = self._fetch_consumer().thread
         try:
             if thread.thread_loop.is_running():
                 await asyncio.wait_for(thread.run(asyncio.sleep(0)), _STUCK_SECONDS)
@@ -471,7 +477,7 @@ class FetchApp(faust.App):
     async def finish(self) -> None:
         """Finish the batch, commit and leave the group, or as much of that as time allows."""
         try:
-            await asyncio.wait_for(self._own_consumer().finish(), _FINISH_SECONDS)
+            await asyncio.wait_for(self._fetch_consumer().finish(), _FINISH_SECONDS)
         except TimeoutError:
             log.warning("Kafka did not answer in time; uncommitted events will be scored again")
         else:
@@ -485,7 +491,7 @@ class FetchApp(faust.App):
             self.fail(error)
         self.fail(self.crash_reason or RuntimeError("the Faust app stopped by itself"))
 
-    def _own_consumer(self) -> _Consumer:
+    def _fetch_consumer(self) -> _Consumer:
         assert isinstance(self.consumer, _Consumer)
         return self.consumer
 
