@@ -1,4 +1,4 @@
-"""A model's products as arrays, whichever format stored them."""
+"""A model's products as arrays, and their updates."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,8 +10,7 @@ import numpy as np
 from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.lookup import Lookup
 
-from .attributes import Category
-from .document import Document, ProductTable
+from .document import Document
 from .listings import TITLE, Listing, ListingReader
 
 PRIOR_ROWS = 10
@@ -31,9 +30,9 @@ class Catalogue:
     base_rates: Floats
     """Shape (products + 1, ratings), smoothed toward everyone's."""
     attribute_shares: Floats
-    """How far a product's attributes, and not its ratings, say how a stranger would rate it."""
+    """How far a product's attributes, not its ratings, say how a new customer would rate it."""
     popularity: Floats
-    """Each listed product's number of ratings, or in format 1 its share of them."""
+    """Each listed product's number of ratings, or its share of them if the file has no counts."""
     details: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The other columns, as they were in training. Only `where` reads them."""
     is_complete: bool = False
@@ -51,42 +50,26 @@ class Catalogue:
         products, overall = document.products, np.array(document.ratings.base_rates)
         if products is None:
             return cls(None, (), Lookup(()), (), {}, overall[None], np.zeros(1), np.zeros(0))
-        if isinstance(products, ProductTable):
-            lookup, counts = Lookup(products.ids), np.zeros((len(products.ids) + 1, len(overall)))
-            for name, own in products.counts.items():
-                counts[lookup[name]] = own
+        if products.base_rates:
+            rates = np.array([*products.base_rates, overall])
+            attribute_shares, popularity = np.zeros(len(rates)), np.array(products.popularity)
+        else:
+            counts = np.vstack([products.rating_counts, np.zeros(len(overall))])
             rows = counts.sum(axis=1) + PRIOR_ROWS
             rates = (counts + PRIOR_ROWS * overall) / rows[:, None]
-            every, scored = products.columns.items(), document.attributes_by_column
-            return cls(
-                products.column,
-                products.ids,
-                lookup,
-                products.titles,
-                {name: cells for name, cells in every if name in scored},
-                rates,
-                PRIOR_ROWS / rows,
-                rows[:-1] - PRIOR_ROWS,
-                {name: cells for name, cells in every if name not in scored},
-                is_complete=True,
-            )
-        ids = document.attributes_by_name[products.column]
-        assert isinstance(ids, Category)
-        listed = [products.catalogue[name] for name in ids.values]
-        columns = {
-            name: [product.fixed.get(name, "") for product in listed]
-            for name in products.fixed_columns
-        }
-        rates = np.array([*(product.base_rates for product in listed), overall])
+            attribute_shares, popularity = PRIOR_ROWS / rows, rows[:-1] - PRIOR_ROWS
+        columns, scored = products.columns.items(), document.attributes_by_column
         return cls(
-            ids.name,
-            ids.values,
-            ids.lookup,
-            (),
-            columns,
+            products.column,
+            products.ids,
+            Lookup(products.ids),
+            products.titles,
+            {name: cells for name, cells in columns if name in scored},
             rates,
-            np.zeros(len(rates)),
-            np.array(ids.shares),
+            attribute_shares,
+            popularity,
+            {name: cells for name, cells in columns if name not in scored},
+            products.is_complete,
         )
 
     def __len__(self) -> int:

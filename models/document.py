@@ -1,8 +1,9 @@
-"""The model file: one JSON document that holds all that scoring needs."""
+"""What a model file holds: all that scoring needs."""
 
+from collections.abc import Callable
 from functools import cache, cached_property
 from itertools import groupby, starmap
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, JsonValue, model_validator
@@ -10,12 +11,12 @@ from pydantic import Field, JsonValue, model_validator
 from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.values import as_numbers
 
-from .attributes import Attribute, Category, Frozen, Share, Tag
+from .attributes import Attribute, Frozen, Share, Tag
+from .blocks import TEXTS_IN_BLOCK, Array, Numbers, Texts
 from .experts import Condition, Expert, describe, levels_meeting
 from .history.parameters import History
 from .matching import Clause, Precondition
 
-FORMAT = 2
 MAX_EXPERTS = 50_000
 MAX_CATALOGUE = 1_000_000
 
@@ -40,37 +41,27 @@ class Ratings(Frozen):
 
     def direction(self, values: Floats) -> int:
         """1 if the satisfied ratings have the highest of these values, -1 if the lowest, else 0."""
-        glad, others = values[self.satisfying()], values[~self.satisfying()]
-        if glad.min(initial=np.inf) > others.max(initial=-np.inf):
+        satisfied, others = values[self.satisfying()], values[~self.satisfying()]
+        if satisfied.min(initial=np.inf) > others.max(initial=-np.inf):
             return 1
-        return -1 if glad.max() < others.min() else 0
-
-
-class Product(Frozen):
-    """A product's own base rates, shrunk toward everyone's, and its fixed attributes."""
-
-    base_rates: tuple[Share, ...]
-    fixed: dict[str, str] = Field(default_factory=dict)
-
-
-class Products(Frozen):
-    """Format 1's catalogue, which lists the values of the product column's attribute."""
-
-    column: str
-    fixed_columns: tuple[str, ...] = ()
-    catalogue: dict[str, Product]
+        return -1 if satisfied.max() < others.min() else 0
 
 
 class ProductTable(Frozen):
-    """Format 2's catalogue, column by column. It may have products that nobody has rated."""
+    """The catalogue, column by column. It may have products that nobody has rated."""
 
     column: str
-    ids: tuple[str, ...] = Field(min_length=1, max_length=MAX_CATALOGUE)
-    titles: tuple[str, ...] = ()
-    columns: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    ids: Texts
+    titles: Texts = ()
+    columns: dict[str, Texts] = Field(default_factory=dict)
     """Each product's value as text, which is empty if it is unknown."""
-    counts: dict[str, tuple[int, ...]] = Field(default_factory=dict)
-    """By id, how often a product got each rating."""
+    rating_counts: Numbers
+    """Shape (products, ratings)."""
+    base_rates: tuple[tuple[Share, ...], ...] = ()
+    popularity: tuple[Share, ...] = ()
+    """In place of counts that are not known: each product's base rates, and share of all rows."""
+    is_complete: bool = True
+    """Whether it is the shop's whole range, so that any other id is likely to be a mistake."""
 
     @property
     def fixed_columns(self) -> tuple[str, ...]:
@@ -78,12 +69,52 @@ class ProductTable(Frozen):
 
     @model_validator(mode="after")
     def _is_a_table(self) -> Self:
-        ids, columns = set(self.ids), [self.titles or self.ids, *self.columns.values()]
-        if {len(ids)} != set(map(len, [self.ids, *columns])) or not ids >= self.counts.keys():
+        if not 0 < len(self.ids) <= MAX_CATALOGUE:
+            raise ValueError(f"the catalogue needs 1 to {MAX_CATALOGUE:,} products")
+        distinct: set[str] = set()
+        for start in range(0, len(self.ids), TEXTS_IN_BLOCK):  # Other threads run in between.
+            distinct.update(self.ids[start : start + TEXTS_IN_BLOCK])
+        optional = filter(None, [self.titles, self.base_rates])
+        lengths = {len(column) for column in [self.ids, *optional, *self.columns.values()]}
+        if lengths != {len(distinct)} or len(self.popularity) != len(self.base_rates):
             raise ValueError(
                 "the catalogue needs distinct ids, and in each column a value for each"
             )
         return self
+
+    # BRIDGE
+    @model_validator(mode="before")
+    @classmethod
+    def _from_counts(cls, given: Any) -> Any:
+        if isinstance(given, dict) and (counts := given.pop("counts", None)):
+            unrated = [0] * len(next(iter(counts.values())))
+            given["rating_counts"] = [counts.get(name, unrated) for name in given["ids"]]
+        return given
+
+    @cached_property
+    def counts(self) -> dict[str, tuple[int, ...]]:
+        rows = zip(self.ids, self.rating_counts.tolist(), strict=True)
+        return {name: tuple(row) for name, row in rows if any(row)}
+
+
+Product = dict
+
+
+def Products(column: str, fixed_columns: Any, catalogue: Any) -> ProductTable:
+    rates = tuple(product["base_rates"] for product in catalogue.values())
+    return ProductTable(
+        column=column,
+        ids=tuple(catalogue),
+        columns={
+            name: tuple(product["fixed"].get(name, "") for product in catalogue.values())
+            for name in fixed_columns
+        },
+        rating_counts=np.zeros(np.shape(rates), np.int32),
+        base_rates=rates,
+        popularity=(1 / len(rates),) * len(rates),
+        is_complete=False,
+    )
+    # END BRIDGE
 
 
 class Quality(Frozen):
@@ -119,18 +150,21 @@ class Training(Frozen):
     notes: tuple[str, ...] = ()
     held_back: Quality | None = None
     by_group: dict[str, dict[str, Figures]] | None = None
-    """For each group of held-back rows, the model's figures and the baselines'. Not in format 1."""
+    """For each group of held-back rows, the model's figures and the baselines'."""
 
 
 class Document(Frozen):
-    format: Literal[1, 2] = 1
+    format: int = Field(1, exclude=True)  # BRIDGE
     method: Method
     ratings: Ratings
+    customer_column: str | None = None
+    time_column: str | None = None
+    """The columns of the table of ratings that said who rated, and when."""
     recommend_at: Share = 0.5
     ask: tuple[str, ...] = ()
     training: Training | None = None
     attributes: tuple[Attribute, ...] = Field(min_length=1)
-    products: Products | ProductTable | None = None
+    products: ProductTable | None = None
     catch_all: tuple[float, ...] | None = None
     """With `fitted`: each rating's score before any expert speaks."""
     experts: tuple[Expert, ...] = Field(max_length=MAX_EXPERTS)
@@ -149,25 +183,15 @@ class Document(Frozen):
         return by_column
 
     @property
-    def customer_column(self) -> str | None:
-        """As `--customer` named it in training."""
-        name = self.training and self.training.settings.get("customer")
-        return str(name) if name else None
-
-    @property
     def id_columns(self) -> list[str]:
         return list(
             filter(None, [self.products.column if self.products else None, self.customer_column])
         )
 
-    @cached_property
-    def least_format(self) -> Literal[1, 2]:
-        """The oldest format that can hold this model, which the most workers can read."""
-        is_newer = isinstance(self.products, ProductTable) or any(
-            isinstance(one, Tag) or (isinstance(one, Category) and one.lookup.has_twins)
-            for one in self.attributes
-        )
-        return 2 if is_newer else 1
+    def scored_fields(self, for_long_array: Callable[[Array], object]) -> dict[str, Any]:
+        """Those that scoring reads, unless they have their default values."""
+        unread = {"training", "customer_column", "time_column"}
+        return self.model_dump(exclude=unread, exclude_defaults=True, context=for_long_array)
 
     def beliefs(self) -> Floats:
         """Shape (experts, ratings)."""
@@ -204,7 +228,7 @@ class Document(Frozen):
         self._check_ratings()
         self._check_names()
         if self.history:
-            if self.method != "fitted" or not isinstance(self.products, ProductTable):
+            if self.method != "fitted" or not self.products:
                 raise ValueError("a history needs the fitted method and a table of products")
             self.history.check(
                 self.attributes_by_name, len(self.products.ids), len(self.ratings.labels)
@@ -217,11 +241,12 @@ class Document(Frozen):
         labels = self.ratings.labels
         if len(set(labels)) < len(labels) or not set(self.ratings.satisfied) <= set(labels):
             raise ValueError("the rating labels must be distinct, and include the satisfied ones")
-        table = self.products.counts.values() if isinstance(self.products, ProductTable) else ()
-        if any(len(counts) != len(labels) or min(counts) < 0 for counts in table):
-            raise ValueError("a product needs one count a rating")
-        products = self.products.catalogue.values() if isinstance(self.products, Products) else ()
-        rates = [self.ratings.base_rates, *(product.base_rates for product in products)]
+        rates = [self.ratings.base_rates]
+        if self.products:
+            rates += self.products.base_rates
+            counts = self.products.rating_counts
+            if counts.shape != (len(self.products.ids), len(labels)) or counts.min() < 0:
+                raise ValueError("a product needs one count a rating")
         if any(len(shares) != len(labels) or abs(sum(shares) - 1) > 1e-3 for shares in rates):
             raise ValueError("base rates need one share a rating, and must sum to 1")
         for expert in self.experts:
@@ -237,17 +262,11 @@ class Document(Frozen):
     def _check_names(self) -> None:
         if len(self.attributes_by_name) < len(self.attributes):
             raise ValueError("two attributes share a name")
-        named = set(self.ask)
-        groups = [column for column, _ in groupby(one.column for one in self.attributes)]
+        groups = list(groupby(attribute.column for attribute in self.attributes))
         if len(groups) > len(self.attributes_by_column) or any(
-            len(own) > 1 and not all(isinstance(one, Tag) for one in own)
-            for own in self.attributes_by_column.values()
+            len(sharing) > 1 and not all(isinstance(attribute, Tag) for attribute in sharing)
+            for sharing in self.attributes_by_column.values()
         ):
             raise ValueError("only tags may share a column, and they must be listed together")
-        if isinstance(self.products, Products):
-            named.update(self.products.fixed_columns)
-            column = self.attributes_by_name.get(self.products.column)
-            if not isinstance(column, Category) or set(column.values) != {*self.products.catalogue}:
-                raise ValueError("the product column must be a category that lists the catalogue")
-        if strangers := named - self.attributes_by_column.keys():
-            raise ValueError(f'"{min(strangers)}" is used, but is not among the attributes')
+        if missing := set(self.ask) - self.attributes_by_column.keys():
+            raise ValueError(f'"{min(missing)}" is used, but is not among the attributes')

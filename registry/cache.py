@@ -32,7 +32,12 @@ class Cache:
         self.catalogue_path = self.path.with_suffix(".products")
 
     def save(self, live: Deployed) -> None:
-        entry = _Entry(1, live.version, live.model.digest, msgspec.Raw(live.model.to_json()))
+        entry = _Entry(
+            1,
+            live.version,
+            live.model.digest,
+            msgspec.Raw((live.model.trained or live.model).to_json()),
+        )
         try:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             write_file(self.path, msgspec.json.encode(entry))

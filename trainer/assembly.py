@@ -9,12 +9,11 @@ import numpy as np
 from needrate.common.errors import NeedrateError
 from needrate.common.lookup import UNKNOWN
 from needrate.models.attributes import Attribute, Number
-from needrate.models.catalogue import PRIOR_ROWS
-from needrate.models.document import MAX_EXPERTS, Document, Product, Products, ProductTable, Ratings
+from needrate.models.document import MAX_EXPERTS, Document, ProductTable, Ratings
 from needrate.models.experts import Condition, Expert, condition_allowing
 from needrate.models.matching import Clause
 
-from .dataset.catalogue_builder import MOST_PRODUCTS_IN_EXPERTS, Catalogue
+from .dataset.catalogue_builder import Catalogue
 from .dataset.cells import shares_of
 from .dataset.examples import Examples
 from .dataset.preparation import Prepared
@@ -27,9 +26,8 @@ def assemble(
     examples: Examples,
     prepared: Prepared,
     settings: Settings,
-    with_table: bool = False,
+    with_table: bool = False,  # BRIDGE
 ) -> Document:
-    """`with_table` asks for format 2's catalogue, even where format 1's would do."""
     if len(learned.experts) > MAX_EXPERTS:
         raise NeedrateError(
             f"training found {len(learned.experts):,} experts, and a model may have"
@@ -41,7 +39,7 @@ def assemble(
         attribute = examples.attributes[clause[0]]
         return attribute.name, condition_allowing(attribute, clause[1])
 
-    document = Document(
+    return Document(
         method=settings.method,
         ratings=Ratings(
             column=prepared.scale.name,
@@ -49,12 +47,14 @@ def assemble(
             base_rates=shares_of(examples.base_rates()),
             satisfied=prepared.satisfied,
         ),
+        customer_column=settings.customer,
+        time_column=settings.time,
         recommend_at=settings.recommend_at,
         ask=prepared.ask,
         attributes=_with_fewer_cuts(examples.attributes, learned)
         if settings.method == "fitted"
         else examples.attributes,
-        products=_products(examples, prepared.catalogue, with_table),
+        products=_products(examples, prepared.catalogue) if prepared.catalogue else None,
         catch_all=learned.catch_all and tuple(map(_rounded, learned.catch_all)),
         experts=tuple(
             Expert(
@@ -67,7 +67,6 @@ def assemble(
             for number, expert in enumerate(learned.experts, 1)
         ),
     )
-    return document.model_copy(update={"format": document.least_format})
 
 
 def _with_fewer_cuts(attributes: Sequence[Attribute], learned: Learned) -> tuple[Attribute, ...]:
@@ -90,37 +89,17 @@ def _with_fewer_cuts(attributes: Sequence[Attribute], learned: Learned) -> tuple
     )
 
 
-def _products(
-    examples: Examples, catalogue: Catalogue | None, as_table: bool
-) -> Products | ProductTable | None:
-    if catalogue is None:
-        return None
+def _products(examples: Examples, catalogue: Catalogue) -> ProductTable:
     named = examples.products != UNKNOWN
-    counts = np.zeros((len(catalogue.ids), examples.rating_count), np.intp)
+    counts = np.zeros((len(catalogue.ids), examples.rating_count), np.int32)
     np.add.at(counts, (examples.products[named], examples.ratings[named]), 1)
-    unlearned = catalogue.columns.keys() - {attribute.column for attribute in examples.attributes}
-    is_large = len(catalogue.ids) > MOST_PRODUCTS_IN_EXPERTS
-    if as_table or catalogue.is_declared or is_large or catalogue.titles or unlearned:
-        return ProductTable(
-            column=catalogue.column,
-            ids=tuple(catalogue.ids),
-            titles=tuple(catalogue.titles),
-            columns={name: tuple(cells) for name, cells in catalogue.columns.items()},
-            counts={
-                name: tuple(own)
-                for name, own in zip(catalogue.ids, counts.tolist(), strict=True)
-                if any(own)
-            },
-        )
-    smoothed, fixed = counts + PRIOR_ROWS * examples.base_rates(), catalogue.columns
-    listed = {
-        name: Product(
-            base_rates=shares_of(smoothed[at]),
-            fixed={column: cells[at] for column, cells in fixed.items() if cells[at]},
-        )
-        for at, name in enumerate(catalogue.ids)
-    }
-    return Products(column=catalogue.column, fixed_columns=tuple(fixed), catalogue=listed)
+    return ProductTable(
+        column=catalogue.column,
+        ids=tuple(catalogue.ids),
+        titles=tuple(catalogue.titles),
+        columns={name: tuple(cells) for name, cells in catalogue.columns.items()},
+        rating_counts=counts,
+    )
 
 
 def _rounded(number: float) -> float:

@@ -4,23 +4,21 @@ A vector is a bias and then some factors. A product's bias is its reputation, an
 their habit of rating high or low. The factors' dot product is taste.
 """
 
-import base64
+import base64  # BRIDGE
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, model_validator
 
 from needrate.common.arrays import Floats
 from needrate.models.attributes import Attribute, Frozen, Share
+from needrate.models.blocks import MOST_ROWS_WRITTEN_OUT, Numbers
 
 Vector = tuple[float, ...]
 Effects = dict[str, tuple[Vector, ...]]
 """By attribute, what each of its levels adds to a vector."""
-
-_MOST_ROWS_WRITTEN_OUT = 500
 
 
 class Calibration(Frozen):
@@ -41,36 +39,40 @@ class History(Frozen):
     noise: PositiveFloat
     """The variance of a rating that nothing explains."""
     customer: Vector
-    """A stranger's vector, and last, how far the experts lift their ratings of any product."""
+    """A new customer's vector, and last, how far the experts lift their ratings of any product."""
     customer_variances: tuple[PositiveFloat, ...] = Field(min_length=1)
     customer_effects: Effects = Field(default_factory=dict)
     new_product: Vector
     """The vector of a product with no ratings, and last, its variance."""
     product_effects: Effects = Field(default_factory=dict)
-    products: str | tuple[Vector, ...]
+    products: Numbers
     """For each in the catalogue: its vector, its variance, and what having chosen it says of a
-    customer's vector. As text, they are 16-bit floats in base64."""
+    customer's vector (its implicit factors)."""
     calibration: Calibration = Calibration()
     experts_share: Share = 0
     """Of ignorance, the part that a full profile removes."""
 
-    @cached_property
+    @property
     def product_rows(self) -> NDArray[np.floating[Any]]:
-        if isinstance(self.products, str):
-            numbers = np.frombuffer(base64.b64decode(self.products), "<f2")
-            return numbers.reshape(-1, 2 * len(self.customer_variances) + 1)
-        return np.array(self.products)
+        return self.products if self.products.dtype.kind == "f" else self.products.astype(float)
+
+    # BRIDGE
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: Any) -> Any:
+        if isinstance(given, dict) and isinstance(given.get("products"), str):
+            numbers = np.frombuffer(base64.b64decode(given["products"]), "<f2").astype(float)
+            given["products"] = numbers.reshape(-1, 2 * len(given["customer_variances"]) + 1)
+        return given
+
+    # END BRIDGE
 
     def check(self, attributes: Mapping[str, Attribute], products: int, ratings: int) -> None:
         """Raises ValueError unless it fits the rest of its model."""
         size = len(self.customer_variances)
-        try:
-            rows = self.product_rows
-        except ValueError:  # They differ in length, or are not base64.
-            rows = np.empty(0)
         if len(self.values) != ratings or len(set(self.values)) < 2:
             raise ValueError("the history needs a value for each rating, and two that differ")
-        if rows.shape != (products, 2 * size + 1) or not np.isfinite(rows).all():
+        if self.products.shape != (products, 2 * size + 1):
             raise ValueError("the history needs a row of numbers for each product")
         if {len(self.customer), len(self.new_product)} != {size + 1}:
             raise ValueError("the history's vectors differ in length")
@@ -81,7 +83,8 @@ class History(Frozen):
                     raise ValueError(f'the history needs a vector for each level of "{name}"')
 
 
-def stored_rows(rows: Floats) -> str | tuple[Vector, ...]:
-    if len(rows) <= _MOST_ROWS_WRITTEN_OUT:
-        return tuple(map(tuple, (rows.astype(np.float64).round(4) + 0.0).tolist()))
-    return base64.b64encode(rows.astype("<f2").tobytes()).decode()
+def stored_rows(rows: Floats) -> NDArray[np.floating[Any]]:
+    """Rounded, so that a short table is easy to read and a long one is small."""
+    if len(rows) <= MOST_ROWS_WRITTEN_OUT:
+        return rows.astype(np.float64).round(4) + 0.0
+    return rows.astype(np.float16)

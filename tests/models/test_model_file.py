@@ -74,6 +74,6 @@ def test_a_bare_profile_is_refused_with_the_fix():
 
 
 def test_a_model_past_the_size_limit_is_refused(tmp_path):
-    (path := tmp_path / "huge.json").write_bytes(paper.model().to_json() + b" " * (16 << 20))
-    with pytest.raises(NeedrateError, match="over the 16 MiB"):
+    (path := tmp_path / "huge.json").write_bytes(paper.model().to_json() + b" " * (256 << 20))
+    with pytest.raises(NeedrateError, match="over the 256 MiB"):
         Model.load(path)
