@@ -1,9 +1,16 @@
-"""The error that needrate raises for anything a user can put right."""
+"""The error for anything that a user can put right, and the words that say how."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 from pydantic import ValidationError
+
+_EXTRAS = {
+    "train": ("joblib", "polars", "python_calamine", "scipy", "sklearn", "threadpoolctl"),
+    "sandbox": ("rattler",),
+    "schemas": ("fastavro", "google", "grpc_tools"),
+    "aws": ("aws_msk_iam_sasl_signer",),
+}
 
 
 class NeedrateError(ValueError):
@@ -25,3 +32,14 @@ def first_problem(error: ValidationError) -> tuple[str, str]:
     """The place and the text of the first thing that pydantic objected to."""
     problem = error.errors()[0]
     return ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
+
+
+def install_hint(error: ModuleNotFoundError, instead: str | None = None) -> str | None:
+    """Names the extra of the package that brings a missing library, if one does."""
+    library = (error.name or "").partition(".")[0]
+    for extra, libraries in _EXTRAS.items():
+        if library in libraries:
+            return (
+                f"this needs {library}; install it with: pip install 'needrate[{instead or extra}]'"
+            )
+    return None

@@ -1,8 +1,11 @@
 """Reading and writing whole files, with errors that a user can act on."""
 
 import glob
+import gzip
+import io
 import os
 import secrets
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +13,10 @@ from pathlib import Path
 from .errors import NeedrateError, suggest
 
 _NAME_IN_DRAFT = 40
+
+_MIB = 2**20
+_MOST_GROWTH = 200
+_ALWAYS_ALLOWED, _NEVER_ALLOWED = 64 * _MIB, 2048 * _MIB
 
 
 def read_file(path: Path, most_bytes: int = -1) -> bytes:
@@ -72,3 +79,33 @@ def owner_only() -> Iterator[None]:
         yield
     finally:
         os.umask(before)
+
+
+def ending(path: Path) -> str:
+    """
+    >>> ending(Path("ratings.CSV.gz"))
+    '.csv'
+    """
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def read_unpacked(path: Path) -> bytes:
+    """Unpacks a file whose name ends in .gz."""
+    content = read_file(path)
+    if path.suffix.lower() != ".gz":
+        return content
+    limit = min(max(_ALWAYS_ALLOWED, _MOST_GROWTH * len(content)), _NEVER_ALLOWED)
+    try:
+        with gzip.open(io.BytesIO(content)) as file:
+            # Seeking keeps nothing, so a bomb is refused in little memory.
+            if file.seek(limit + 1) > limit:
+                raise NeedrateError(
+                    f"{path} unpacks to over {limit // _MIB:,} MiB, the limit for a gzip file of"
+                    " its size; if you trust it, unpack it with gunzip first"
+                )
+        return gzip.decompress(content)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise NeedrateError(
+            f"{path} is not a whole gzip file ({error}); copy it again, or take .gz off its name"
+            " if it is already unpacked"
+        ) from None

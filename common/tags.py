@@ -18,7 +18,7 @@ _ARRAY_ITEM = re.compile(r'"([^"]*)"|([^,]+)')
 def tags_in(value: object, separator: str) -> list[str] | None:
     """None if they are unknown. An empty list is known to have no tags.
 
-    >>> [tags_in(one, "|") for one in ("a | b", ["a", "b"], '["a","b"]', "['a', 'b']", "{a,b}")]
+    >>> [tags_in(cell, "|") for cell in ("a | b", ["a", "b"], '["a","b"]', "['a', 'b']", "{a,b}")]
     [['a', 'b'], ['a', 'b'], ['a', 'b'], ['a', 'b'], ['a', 'b']]
     """
     if isinstance(value, list | tuple | set | frozenset | np.ndarray):
@@ -49,7 +49,7 @@ class TagReader:
         """Shape (tags, values): 1 for a tag that is there, 0 for one that is not, or UNKNOWN."""
         numbers: dict[object, int] = {}
         # Each distinct text is read once. A list can't be a key, so it stands by its position.
-        keys = [one if one is None or type(one) is str else at for at, one in enumerate(values)]
+        keys = [key if key is None or type(key) is str else at for at, key in enumerate(values)]
         positions = [numbers.setdefault(key, len(numbers)) for key in keys]
         codes = np.zeros((self._count, len(numbers)), np.intp)
         for key, number in numbers.items():

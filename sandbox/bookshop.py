@@ -63,7 +63,7 @@ def _books() -> tuple[dict[str, list[object]], Floats, Floats]:
     columns: dict[str, list[object]] = {
         "book": [f"b{number}" for number in range(count)],
         "title": [f"The {adjective} {noun}" for adjective, (_, noun) in pairs],
-        "genres": ["|".join(compress(names, own)) for own in genres],
+        "genres": ["|".join(compress(names, flags)) for flags in genres],
         "price": [f"{price}.99" for price in prices],
     }
     return columns, genres, random.normal(scale=0.35, size=count) - 0.4 * (prices > 22)

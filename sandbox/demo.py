@@ -113,7 +113,7 @@ class _Shop:
             customers, began = cycle(self._tables["customers"].columns["customer"]), time.time()
             self._say(f"\nSynthetic visits go on for {seconds:g} s.")
             while time.time() < began + seconds:
-                visits = [{"customer_id": one} for one in islice(customers, _VISITS_AT_ONCE)]
+                visits = [{"customer_id": who} for who in islice(customers, _VISITS_AT_ONCE)]
                 await asyncio.wait_for(self._answers(visits), _PATIENCE_SECONDS)
                 await asyncio.sleep(_PAUSE_SECONDS)
 

@@ -5,10 +5,15 @@ from collections.abc import Collection, Iterable
 from decimal import Decimal
 
 from needrate.common.errors import NeedrateError
-from needrate.common.values import Names
+from needrate.common.values import Names, fold
 
-from .codes import names_a_code
 from .table import Table
+
+_NAMES_A_CODE = re.compile(
+    r"(?:.*[\W_])?(?:id|sku|zip|(?:zip|post|postal|bar)?code|(?:ean|isbn|upc|gtin)[\W_]?\d{0,2})"
+    r"|.*(?:user|customer|client|visitor|order|session|product|item|place|store|review|row)id"
+)
+_CAMEL_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 _EXACT_FLOATS = 2**53
 """From here on, one float stands for several whole numbers."""
@@ -23,6 +28,15 @@ _FRACTION = re.compile(r"-?[0-9]+[.,][0-9]*[1-9][0-9]*")
 # The cells that reading changes. After an apostrophe, each is the exact text that follows it.
 _IN_ANY_COLUMN = re.compile(rf"'*{_TEXT_FORMULA}")
 _IN_CODES = re.compile(rf"'*(?:{_TEXT_FORMULA}|{_WHOLE}|{_SCIENTIFIC})|'+[0-9][^']*")
+
+
+def names_a_code(name: str) -> bool:
+    """Whether a column's name says that its digits are codes, not amounts.
+
+    >>> [names_a_code(name) for name in ("shopId", "Area code", "ISBN-13", "paid", "mean")]
+    [True, True, True, False, False]
+    """
+    return any(_NAMES_A_CODE.fullmatch(fold(form)) for form in (name, _CAMEL_HUMP.sub(" ", name)))
 
 
 def id_columns(names: Iterable[str], ids: Iterable[str]) -> set[str]:

@@ -1,4 +1,4 @@
-"""Numbers the ids in a column. An id is exact text."""
+"""Numbers the ids in a column, and matches them to another table's. An id is exact text."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -35,25 +35,6 @@ def loose(name: str) -> str:
     return key.lstrip("0") if key.isdigit() else key
 
 
-def notes_on_ids(column: str, cells: list[str], numbered: Ids, may_quote: bool) -> list[str]:
-    notes = []
-    if missing := np.flatnonzero(numbered.rows == UNKNOWN).tolist():
-        words = [cells[row] for row in missing if cells[row]]
-        said = (
-            f', of which {len(words):,} have a word for nothing such as "{words[0]}"'
-            if words
-            else ""
-        )
-        notes.append(f'"{column}": rows with no id: {len(missing):,}{said}')
-    first: dict[str, str] = {}
-    twins = [name for name in numbered.ids if first.setdefault(canonical(name), name) != name]
-    if twins:
-        pair = f'"{first[canonical(twins[0])]}" and "{twins[0]}"'
-        pair = pair if may_quote else "those that differ only in case or in how a number is written"
-        notes.append(f'"{column}": ids are exact, so {pair} stay apart; such ids: {len(twins):,}')
-    return notes
-
-
 def one_row_each(table: Table, key: str, may_quote: bool = True) -> tuple[Table, list[str]]:
     first: dict[str, int] = {}
     keep, repeats = [], 0
@@ -82,8 +63,8 @@ def match_ids(given: list[str], ids: list[str]) -> tuple[Integers, list[tuple[st
     rows = np.array([position.get(name, UNKNOWN) for name in given], np.intp)
     respelled = []
     if (rows == UNKNOWN).any():
-        keys, own_keys = list(map(loose, given)), list(map(loose, ids))
-        uses, by_key = Counter(keys) + Counter(own_keys), dict(zip(own_keys, ids, strict=True))
+        keys, known_keys = list(map(loose, given)), list(map(loose, ids))
+        uses, by_key = Counter(keys) + Counter(known_keys), dict(zip(known_keys, ids, strict=True))
         for at in np.flatnonzero(rows == UNKNOWN).tolist():
             if keys[at] in by_key and uses[keys[at]] == 2:
                 respelled.append((given[at], by_key[keys[at]]))

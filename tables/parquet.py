@@ -7,9 +7,9 @@ from urllib.parse import unquote
 import polars
 
 from needrate.common.errors import NeedrateError
+from needrate.common.files import read_unpacked
 
 from .frames import table_from_frame
-from .gzipped import read_unpacked
 from .table import Table
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"

@@ -1,3 +1,6 @@
-"""The columns in which a collected table says how each product came to be shown."""
+"""MOVED"""
 
-EXPLORED, PROPENSITY, SHOWN_AT = COLUMNS = "explored", "propensity", "shown_at"
+from needrate.tables.table import PROPENSITY_COLUMNS as COLUMNS  # noqa
+from needrate.tables.table import EXPLORED as EXPLORED
+from needrate.tables.table import PROPENSITY as PROPENSITY
+from needrate.tables.table import SHOWN_AT as SHOWN_AT

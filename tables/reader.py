@@ -4,15 +4,14 @@ from collections.abc import Collection
 from pathlib import Path
 
 from needrate.common.errors import NeedrateError
+from needrate.common.files import ending, read_unpacked
 
 from .decimal_marks import Mark, with_decimal_points
 from .delimited import read_delimited
 from .frames import table_from_frame
-from .gzipped import ending, read_unpacked
 from .id_repair import exact_columns, with_exact_ids
 from .json_files import JSON_ENDINGS, json_objects
-from .lists import with_lists
-from .table import Table
+from .table import Table, with_lists
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 

@@ -1,17 +1,22 @@
 """A table of text cells, whatever file or frame it came from."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Self
 
-import numpy as np
+import msgspec
 
-from needrate.common.arrays import Integers
 from needrate.common.errors import NeedrateError, suggest
 from needrate.common.values import Names, to_text
-from needrate.models.attributes import Attribute
+
+EXPLORED, PROPENSITY, SHOWN_AT = PROPENSITY_COLUMNS = "explored", "propensity", "shown_at"
+"""The columns in which a collected table says how each product came to be shown."""
+
+cell_items = msgspec.json.Decoder(list[str]).decode
+"""Undoes `list_cell`."""
 
 
 @dataclass(frozen=True)
@@ -50,10 +55,10 @@ class Table:
         lists: set[str] = set()
         rows = 0
         for table in tables:
-            earlier, own = Names(columns), Names(table.columns)
+            earlier, present = Names(columns), Names(table.columns)
             for name, cells in table.columns.items():
                 same = earlier.find(name)
-                merged = same if same and own.find(same) == name else name
+                merged = same if same and present.find(same) == name else name
                 columns.setdefault(merged, [""] * rows).extend(cells)
                 if name in table.lists:
                     lists.add(merged)
@@ -62,8 +67,8 @@ class Table:
                 cells.extend([""] * (rows - len(cells)))
         for table in tables:
             notes += [f"{table.source}: {note}" for note in table.notes]
-            own = Names(table.columns)
-            if absent := [name for name in columns if not own.find(name)]:
+            present = Names(table.columns)
+            if absent := [name for name in columns if not present.find(name)]:
                 notes.append(f"{table.source}: lacks {', '.join(absent)}; those cells are unknown")
         source = " + ".join(table.source for table in tables)
         return cls(source, columns, tuple(notes), frozenset(lists))
@@ -72,12 +77,7 @@ class Table:
         return len(next(iter(self.columns.values()), ()))
 
     def name_of(self, given: str) -> str:
-        """A column's name as the table spells it."""
-        if name := Names(self.columns).find(given):
-            return name
-        raise NeedrateError(
-            f'{self.source} has no column "{given}"; {suggest(given, self.columns)}'
-        )
+        return column_named(given, self.columns, self.source)
 
     def require_any(self, names: Sequence[str]) -> None:
         if not any(map(Names(names).find, self.columns)):
@@ -86,7 +86,7 @@ class Table:
                 f" {', '.join(names)}"
             )
 
-    def take(self, rows: Sequence[int]) -> "Table":
+    def take(self, rows: Sequence[int]) -> Self:
         columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
         return replace(self, columns=columns)
 
@@ -112,6 +112,13 @@ class Table:
         ]
 
 
+def column_named(given: str, names: Collection[str], source: str) -> str:
+    """A column's name as its table spells it."""
+    if name := Names(names).find(given):
+        return name
+    raise NeedrateError(f'{source} has no column "{given}"; {suggest(given, names)}')
+
+
 def masked(cell: str) -> str:
     """The form of a cell that may be a customer's, for a message.
 
@@ -122,8 +129,21 @@ def masked(cell: str) -> str:
     return re.sub(r"(?<=\d)\d|[^\D0]", "9", letters)
 
 
-def levels_of(attribute: Attribute, cells: list[str]) -> Integers:
-    """Like `attribute.levels`, but reads each distinct cell once."""
-    distinct = list(set(cells))
-    level = dict(zip(distinct, attribute.levels(distinct).tolist(), strict=True))
-    return np.fromiter(map(level.__getitem__, cells), np.intp, len(cells))
+def list_cell(items: Iterable[object]) -> str:
+    """A list in a table's cell is the text of a JSON array of strings.
+
+    >>> list_cell(["Drama ", 2.0, None])
+    '["Drama","2"]'
+    """
+    return msgspec.json.encode(list(filter(None, map(to_text, items)))).decode()
+
+
+def with_lists(table: Table) -> Table:
+    """Finds the columns of such text, which is also how a database writes a list into CSV."""
+    for name, cells in table.columns.items():
+        if next(filter(None, cells), "").startswith("["):
+            with suppress(msgspec.DecodeError):
+                tidy = {cell: cell and list_cell(cell_items(cell)) for cell in set(cells)}
+                columns = table.columns | {name: [tidy[cell] for cell in cells]}
+                table = replace(table, columns=columns, lists=table.lists | {name})
+    return table

@@ -5,7 +5,7 @@ import tomllib
 import zipfile
 from pathlib import Path
 
-from needrate.common.extras import _EXTRAS
+from needrate.common.errors import _EXTRAS
 from support import paper
 
 ROOT = Path(__file__).parent.parent

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from needrate.common.extras import install_hint
+from needrate.common.errors import install_hint
 
 if TYPE_CHECKING:
     from .estimator import RatingClassifier

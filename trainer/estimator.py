@@ -19,8 +19,7 @@ from needrate.common.errors import NeedrateError
 from needrate.common.lookup import UNKNOWN, Lookup
 from needrate.common.values import Names, to_text
 from needrate.models.document import Method
-from needrate.tables.frame_values import is_frame, plain
-from needrate.tables.frames import table_from_frame
+from needrate.tables.frames import is_frame, plain, table_from_frame
 from needrate.tables.reader import read_table
 from needrate.tables.table import Table
 
@@ -103,7 +102,7 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         measure = chosen.pop("measure")
         del chosen["product_table"], chosen["customer_table"]
         for name in ("ignore", "ask", "satisfied", "tags", "scale"):
-            chosen[name] = [to_text(one) for one in np.atleast_1d(np.array(chosen[name], object))]
+            chosen[name] = list(map(to_text, np.atleast_1d(np.array(chosen[name], object))))
         settings = Settings.checked(rating=rating, **chosen)
         self._tables = Tables(
             replace(table, columns=table.columns | {rating: cells}),

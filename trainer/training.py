@@ -16,15 +16,13 @@ from needrate.tables.table import Table
 
 from .assembly import assemble
 from .dataset.examples import Examples
-from .dataset.notes import WARNING
 from .dataset.preparation import Prepared, prepare
 from .dataset.sources import Tables
 from .evaluation import holdout
 from .evaluation.by_group import by_group
-from .fitted import fitted_method as fitted
-from .history import history_trial as history
-from .history.plan import Plan
-from .paper import paper_method as paper
+from .experts import fitted_method, paper_method
+from .factors import trial
+from .factors.plan import Plan
 from .settings import Settings
 
 Progress = Callable[[str], None]
@@ -45,7 +43,7 @@ def train(
     """With `measure`, a second model is trained without some rows, and evaluated on those."""
     tables = tables if isinstance(tables, Tables) else Tables(tables)
     given = filter(None, (tables.ratings, tables.products, tables.customers))
-    bins = int(np.clip(_RANGES_IN_ALL // sum(len(one.columns) for one in given), *_RANGES_EACH))
+    bins = int(np.clip(_RANGES_IN_ALL // sum(len(part.columns) for part in given), *_RANGES_EACH))
     prepared = prepare(tables, settings, settings.bins if settings.method == "paper" else bins)
     del tables, given  # A long table's text takes more memory than its examples do.
     notes = list(prepared.notes)
@@ -68,7 +66,7 @@ def train(
     if not document.experts and not document.history:
         fix = "lower --min-support" if settings.method == "paper" else "add other columns"
         notes.append(
-            f"{WARNING}no expert was found, so this model knows only the base rates; {fix},"
+            f"warning: no expert was found, so this model knows only the base rates; {fix},"
             " or train on more rows"
         )
         progress(notes[-1])
@@ -110,20 +108,22 @@ def _learn(
     plan: Plan | None,
     progress: Progress,
 ) -> tuple[Document, str | None]:
-    """And a note on history, if that was tried."""
+    """And a note on factors, if they were tried."""
     # Left to themselves, the libraries' threads would sum in an order that varies between runs.
     with threadpool_limits(1):
         if settings.method == "paper":
-            return assemble(paper.learn(examples, settings), examples, prepared, settings), None
+            return assemble(
+                paper_method.learn(examples, settings), examples, prepared, settings
+            ), None
         if plan is None:
             return assemble(
-                fitted.learn(examples, settings, progress), examples, prepared, settings
+                fitted_method.learn(examples, settings, progress), examples, prepared, settings
             ), None
-        experts = fitted.learn(
+        experts = fitted_method.learn(
             examples, settings, progress, plan.for_experts, plan.has_many_products
         )
         document = assemble(experts, examples, prepared, settings, with_table=True)
-        learned, note = history.learn(document, examples, plan, progress)
+        learned, note = trial.learn(document, examples, plan, progress)
     if learned is None:
         return assemble(experts, examples, prepared, settings), note
     return document.model_copy(update={"history": learned}), note

@@ -10,8 +10,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from needrate.tables.frame_values import plain_columns
-from needrate.tables.frames import table_from_frame
+from needrate.tables.frames import plain_columns, table_from_frame
 from needrate.tables.reader import read_table
 from needrate.tables.table import Table
 from support import paper

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from needrate.models import NeedrateError
-from needrate.tables.codes import names_a_code
 from needrate.tables.frames import table_from_frame
-from needrate.tables.lists import list_cell
+from needrate.tables.id_repair import names_a_code
 from needrate.tables.reader import read_table
+from needrate.tables.table import list_cell
 from needrate.tables.writer import write_table
 
 

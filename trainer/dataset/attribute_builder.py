@@ -14,13 +14,10 @@ from needrate.tables.grid import is_unnamed
 
 from .catalogue_builder import Catalogue, fixed_values
 from .cells import shares_of
-from .columns import InferredColumn, infer_column
-from .notes import WARNING
+from .columns import InferredColumn, as_lists, infer_column, tidied
 from .people import People
-from .privacy import TOO_FEW, even_number, without_rare_values
-from .sharers import FEWEST_SHARERS, Sharers
+from .privacy import FEWEST_SHARERS, TOO_FEW, Sharers, even_number, without_rare_values
 from .sources import Column
-from .tag_columns import as_lists, tidied
 
 _FEW_PRODUCTS = 50
 _TITLE = "the product's title, which is shown and not learned from"
@@ -156,12 +153,13 @@ class AttributeBuilder:
         Gives a warning if it nearly does.
         """
         values, changing = self._values_by_product(catalogue, column, attributes)
-        if values and not changing:
+        if not values:
+            return ""
+        if not changing:
             catalogue.columns[column.name] = catalogue.as_column(values)
-        if not (values and changing):
             return ""
         return (
-            f'{WARNING}"{column.name}" mostly follows the product, but changes for {changing:,}'
+            f'warning: "{column.name}" mostly follows the product, but changes for {changing:,}'
             " of them, so it is taken to describe the customer and events must send it; if it"
             " describes the product, put it in a --product-table"
         )

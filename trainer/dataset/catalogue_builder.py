@@ -17,7 +17,6 @@ from needrate.models.attributes import Attribute, Category, Number, Tag
 from needrate.models.document import MAX_CATALOGUE
 
 from .cells import Cells, shares_of
-from .notes import WARNING
 from .sources import Sources
 
 MOST_PRODUCTS_IN_EXPERTS = 10_000
@@ -54,7 +53,7 @@ class Catalogue:
             name = max(sizes, key=sizes.__getitem__)
             del sizes[name], self.columns[name]
             notes.append(
-                f'{WARNING}"{name}" is not kept for `where`, since columns that are not learned'
+                f'warning: "{name}" is not kept for `where`, since columns that are not learned'
                 f" from may take {_MOST_UNLEARNED_BYTES >> 20} MiB in all; shorten its cells"
             )
         return notes
@@ -67,9 +66,8 @@ class Catalogue:
         levels = np.full(len(self.ids) + 1, UNKNOWN)
         levels[kept] = np.arange(len(kept))
         values = tuple(self.ids[at] for at in kept.tolist())
-        return Category(name=self.column, values=values, shares=shares_of(counts[kept])), levels[
-            self.rows
-        ]
+        category = Category(name=self.column, values=values, shares=shares_of(counts[kept]))
+        return category, levels[self.rows]
 
 
 def catalogue_of(sources: Sources, column: str) -> Catalogue:
@@ -92,8 +90,8 @@ def catalogue_of(sources: Sources, column: str) -> Catalogue:
     rows = np.array([*map(position.__getitem__, rated), UNKNOWN])[sources.products.rows]
     catalogue = Catalogue(column, ids, rows, is_declared=bool(table))
     if table:
-        own = {name: row for row, name in enumerate(table.ids)}
-        order = [own.get(name) for name in ids]
+        row_of = {name: row for row, name in enumerate(table.ids)}
+        order = [row_of.get(name) for name in ids]
         for name, cells in table.table.columns.items():
             catalogue.columns[name] = ["" if row is None else cells[row] for row in order]
     return catalogue

@@ -62,9 +62,9 @@ class Examples:
     def levels_under(self, coarser: Sequence[Attribute]) -> Integers:
         """The levels, for the same attributes with fewer cuts."""
         levels = self.levels.copy(order="F")
-        for position, (own, other) in enumerate(zip(self.attributes, coarser, strict=True)):
-            if isinstance(own, Number) and isinstance(other, Number):
-                merged = [*np.searchsorted(other.cuts, own.cuts), len(other.cuts), UNKNOWN]
+        for position, (fine, coarse) in enumerate(zip(self.attributes, coarser, strict=True)):
+            if isinstance(fine, Number) and isinstance(coarse, Number):
+                merged = [*np.searchsorted(coarse.cuts, fine.cuts), len(coarse.cuts), UNKNOWN]
                 levels[:, position] = np.take(merged, levels[:, position])
         return levels
 

@@ -1,6 +1,8 @@
-"""Chooses the rows of a ratings table that training learns from."""
+"""Chooses the rows that training learns from, and finds those that are copies."""
 
+import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +13,11 @@ from needrate.common.lookup import UNKNOWN
 from needrate.common.values import is_null
 from needrate.models.attributes import Category
 from needrate.tables.numbering import Ids
-from needrate.tables.table import Table, levels_of
+from needrate.tables.table import Table
 from needrate.tables.times import times_of
 
-from .sharers import FEWEST_SHARERS
+from .privacy import FEWEST_SHARERS
+from .sources import Column
 
 _RARE_RATING_ROWS = 5
 
@@ -32,7 +35,7 @@ def rated_rows(
 ) -> Rated:
     """Those on the scale, and with times, only the latest for each `pair` of ids."""
     cells = table.columns[scale.name]
-    ratings = levels_of(scale, cells)
+    ratings = Column(scale.name, "rating", cells).levels([scale])[0].astype(np.intp)
     keep = ratings != UNKNOWN
     unrated = np.flatnonzero(~keep).tolist()
     who = table.columns[pair[0]] if pair[0] else [""] * len(cells)
@@ -83,3 +86,27 @@ def _latest(keep: Flags, times: Floats, first: Ids, second: Ids) -> Flags:
     latest = keep.copy()
     latest[rows[order[:-1][np.diff(pairs[order]) == 0]]] = False
     return latest
+
+
+def originals_of(columns: Sequence[list[str]]) -> tuple[Integers, list[str]]:
+    """For each row, the one that it is a copy of, or else itself. And what to tell the user.
+
+    A row and its copy must not be on both sides of a test. But with few columns and values,
+    different customers give equal rows by chance. Keeping those together would test the model only
+    on combinations that it has never seen.
+    """
+    count = len(columns[0])
+    groups, two_agree = np.zeros(count, np.intp), 1.0
+    for cells in columns:
+        values = Ids.of(cells, keep_nulls=True).rows + 1
+        two_agree *= float(((np.bincount(values) / count) ** 2).sum())
+        groups = np.unique(groups * (count + 1) + values, return_inverse=True)[1]
+    repeats, rate = count - int(groups.max()) - 1, max(count * two_agree, 1e-12)
+    by_chance = count * (1 + math.expm1(-rate) / rate)
+    if repeats > 1.5 * by_chance + 0.5:
+        return np.unique(groups, return_index=True)[1][groups], [
+            f"rows that are copies of another: {repeats:,}; they are kept, and are never tested"
+            " against their original"
+        ]
+    note = f"rows that equal another, about as many as chance would give: {repeats:,}"
+    return np.arange(count), [note] if repeats else []

@@ -1,8 +1,8 @@
-"""Ratings with the columns of all three tables, for training and for evaluating."""
+"""Joins a shop's product and customer tables to its ratings, for training and for evaluating."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -12,10 +12,10 @@ from needrate.common.lookup import UNKNOWN
 from needrate.common.values import Names
 from needrate.models.attributes import Attribute, column_reader
 from needrate.tables.grid import is_unnamed
-from needrate.tables.numbering import Ids
-from needrate.tables.table import Table
+from needrate.tables.numbering import Ids, match_ids, one_row_each
+from needrate.tables.table import Table, column_named, masked
 
-from .joining import Joined, Owner, join
+Owner = Literal["rating", "product", "customer"]
 
 
 @dataclass(frozen=True)
@@ -54,18 +54,29 @@ class Column:
         rows = distinct.rows if self.rows is None else cells[self.rows]
         return np.maximum(codes, UNKNOWN).astype(np.int16)[:, rows]  # type: ignore[return-value]
 
-    def under(self, own: list[str]) -> Self:
+    def under(self, of_ratings: list[str]) -> Self:
         """With the ratings' own cells wherever they have one, such as the price that was paid."""
         assert self.rows is not None
-        cells = [*self.cells, *sorted(set(own).difference(self.cells, [""]))]
+        cells = [*self.cells, *sorted(set(of_ratings).difference(self.cells, [""]))]
         position = {cell: at for at, cell in enumerate(cells)}
         shared = [*self.cells, ""]
         rows = [
             row if cell in ("", shared[row]) else position[cell]
-            for row, cell in zip(self.rows.tolist(), own, strict=True)
+            for row, cell in zip(self.rows.tolist(), of_ratings, strict=True)
         ]
         added = len(cells) - len(self.cells)
         return replace(self, cells=cells, rows=np.array(rows, np.intp), rating_cells=added)
+
+
+@dataclass(frozen=True)
+class Joined:
+    """A product or customer table with one row for each id, and without its id column."""
+
+    table: Table
+    ids: list[str]
+    rows: Integers
+    """By the position of each id among the ratings', its row here, or UNKNOWN."""
+    notes: list[str]
 
 
 class Sources:
@@ -107,10 +118,10 @@ class Sources:
             raise NeedrateError(
                 f"--{owner}-table needs --{owner}, which names the id column of both tables"
             )
-        joined = join(table, key, rated, owner, self._must_match)
+        joined = _join(table, key, rated, owner, self._must_match)
         self.notes += joined.notes
         rows, named = np.append(joined.rows, UNKNOWN)[rated.rows], {}
-        taken, own = Names(self._reserved), Names(self.columns)
+        taken, present = Names(self._reserved), Names(self.columns)
         for name, cells in joined.table.columns.items():
             column = Column(name, owner, cells, rows, name in table.lists)
             if is_unnamed(name):  # Such as the index that pandas writes.
@@ -121,7 +132,7 @@ class Sources:
                 self.notes.append(
                     f'{table.source}: another table has "{name}", so this is "{column.name}"'
                 )
-            elif same := own.find(name):
+            elif same := present.find(name):
                 column = replace(column.under(self.columns[same].cells), name=same)
                 self.notes.append(
                     f'{table.source}: the ratings have "{same}" too; training uses theirs where'
@@ -132,22 +143,73 @@ class Sources:
         return replace(joined, table=replace(joined.table, columns=named))
 
     def name_of(self, given: str) -> str:
-        """A column's name as its table spells it."""
-        if name := Names(self.columns).find(given):
-            return name
-        raise NeedrateError(
-            f'{self.source} has no column "{given}"; {suggest(given, self.columns)}'
-        )
+        return column_named(given, self.columns, self.source)
 
     def levels(self, by_column: Mapping[str, Sequence[Attribute]]) -> Integers:
         """Shape (ratings, attributes). An attribute with no column is unknown."""
         find = Names(by_column).find
         columns = {find(name): column for name, column in self.columns.items()}
         levels = [
-            columns[name].levels(own)
+            columns[name].levels(attributes)
             if name in columns
-            else np.full((len(own), self.count), UNKNOWN, np.int16)
-            for name, own in by_column.items()
+            else np.full((len(attributes), self.count), UNKNOWN, np.int16)
+            for name, attributes in by_column.items()
         ]
         whole: Integers = np.concatenate(levels).T  # type: ignore[assignment]
         return whole
+
+
+def _join(table: Table, key: str, rated: Ids, owner: Owner, must_match: bool) -> Joined:
+    if not Names(table.columns).find(key):
+        raise NeedrateError(
+            f'{table.source} has no column "{key}" to join on; give its id column the name that the'
+            f" ratings use ({suggest(key, table.columns)})"
+        )
+    source, key = table.source, table.name_of(key)
+    table, notes = one_row_each(table, key, may_quote=owner == "product")
+    shown = masked if owner == "customer" else str
+    ids = table.columns[key]
+    rows, respelled = match_ids(rated.ids, ids)
+    if must_match and rated.ids and (rows == UNKNOWN).all():
+        raise NeedrateError(
+            f'{source} has none of the {owner}s that were rated: its "{key}" has ids such as'
+            f' "{shown(ids[0])}", and the ratings\' such as "{shown(rated.ids[0])}";'
+            f" check --{owner}"
+        )
+    notes = [f"{source}: {note}" for note in (*table.notes, *notes)]
+    if respelled:
+        given, found = map(shown, respelled[0])
+        notes.append(
+            f'{source}: ids that are joined in another spelling, such as "{given}" to "{found}":'
+            f" {len(respelled):,}"
+        )
+    unjoined = np.append(rows == UNKNOWN, False)[rated.rows]
+    example = ""
+    if unjoined.any() and owner == "product":
+        example = f', such as for "{rated.ids[rated.rows[unjoined][0]]}"'
+    idle = len(ids) - int((rows != UNKNOWN).sum())
+    notes.append(
+        f"{source}: {len(ids):,} {owner}s, {idle:,} of them with no rating; ratings with no row"
+        f" here: {int(unjoined.sum()):,}{example}"
+    )
+    others = {name: cells for name, cells in table.columns.items() if name != key}
+    return Joined(replace(table, columns=others), ids, rows, notes)
+
+
+def stacked(tables: Sequence[Table], rating: str) -> Table:
+    """Several tables of ratings as one. A table of products or customers among them is a slip."""
+    first = next((table for table in tables if Names(table.columns).find(rating)), tables[0])
+    whole, find = Table.stack(tables), Names(first.columns).find
+    for table in tables:
+        shared = sum(bool(find(name)) for name in table.columns)
+        fewest = min(len(first.columns), len(table.columns))
+        if table is not first and (shared <= 1 or (shared == 2 and fewest > 3)):
+            message = (
+                f"{first.source} and {table.source} share almost no columns, and tables that are"
+                " listed together are stacked as more ratings; give a table of products as"
+                " --product-table FILE, and one of customers as --customer-table FILE"
+            )
+            if not Names(table.columns).find(rating):
+                raise NeedrateError(message)
+            whole = replace(whole, notes=(*whole.notes, f"warning: {message}"))
+    return whole

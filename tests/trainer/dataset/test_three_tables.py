@@ -5,9 +5,8 @@ import pytest
 
 from needrate.models import Model, NeedrateError
 from needrate.tables.table import Table
-from needrate.trainer.dataset.joining import stacked
 from needrate.trainer.dataset.preparation import prepare
-from needrate.trainer.dataset.sources import Tables
+from needrate.trainer.dataset.sources import Tables, stacked
 from needrate.trainer.evaluation.outcomes import Outcomes
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train

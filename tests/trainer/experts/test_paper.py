@@ -7,10 +7,10 @@ from needrate.models import NeedrateError
 from needrate.models.attributes import Category
 from needrate.sandbox import laptops
 from needrate.trainer.dataset.examples import Examples
-from needrate.trainer.learned import LearnedExpert
-from needrate.trainer.paper.mining import mine
-from needrate.trainer.paper.weights import WEIGHT_FLOOR, Network, weigh
-from needrate.trainer.pruning import coverage, with_coverage, without_inferior
+from needrate.trainer.experts.learned import LearnedExpert
+from needrate.trainer.experts.mining import mine
+from needrate.trainer.experts.pruning import coverage, with_coverage, without_inferior
+from needrate.trainer.experts.weights import WEIGHT_FLOOR, Network, weigh
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
 from support import paper

@@ -1,13 +1,13 @@
-"""Steps 3 and 4 of the `paper` method: drop the experts that add nothing, or cover too few rows."""
+"""Drops the experts that are inferior, cover too few rows, or describe too few customers."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from needrate.common.arrays import Integers
-from needrate.models.matching import Matcher, implications
+from needrate.models.matching import Matcher, Precondition, implications
+from needrate.trainer.dataset.examples import Examples
 
-from .dataset.examples import Examples
 from .learned import LearnedExpert
 
 _ROWS_AT_ONCE = 1024
@@ -26,6 +26,22 @@ def without_inferior(experts: Sequence[LearnedExpert], tolerance: float) -> list
     agrees = (beliefs[specific] == 0) | (alike & (beliefs[general] > 0))
     inferior = set(specific[agrees.all(axis=1)].tolist())
     return [expert for position, expert in enumerate(experts) if position not in inferior]
+
+
+def without_duplicates(
+    candidates: list[Precondition], present: list[Precondition], examples: Examples
+) -> list[Precondition]:
+    """Of preconditions that the same rows meet, keep the present one, or else the shortest.
+
+    A duplicate would look useful, because two half weights have a smaller L2 penalty than one.
+    """
+    ranked = [*present, *sorted(candidates, key=len)]
+    matches = Matcher(examples.attributes, ranked).matching_bits(examples.levels)
+    first: dict[bytes, Precondition] = {}
+    for precondition, rows in zip(ranked, matches, strict=True):
+        first.setdefault(rows.tobytes(), precondition)
+    kept = set(first.values())
+    return [candidate for candidate in candidates if candidate in kept]
 
 
 def coverage(experts: Sequence[LearnedExpert], examples: Examples) -> Integers:
@@ -47,7 +63,7 @@ def with_coverage(
 
 
 def about_groups(experts: Sequence[LearnedExpert], examples: Examples) -> list[LearnedExpert]:
-    """Without those that really describe a few busy customers, whose habits history covers."""
+    """Without those that really describe a few busy customers, whose habits factors cover."""
     matcher = Matcher(examples.attributes, [expert.precondition for expert in experts])
     matches = np.unpackbits(
         matcher.matching_bits(examples.levels).view(np.uint8), axis=1, count=len(examples)
@@ -57,7 +73,7 @@ def about_groups(experts: Sequence[LearnedExpert], examples: Examples) -> list[L
     counts = (np.bincount(who, rows) for rows in matches)
     # Kish's effective sample size: how many equally busy customers would weigh the same.
     return [
-        one
-        for one, own in zip(experts, counts, strict=True)
-        if own.sum() ** 2 >= fewest * (own**2).sum()
+        expert
+        for expert, rows in zip(experts, counts, strict=True)
+        if rows.sum() ** 2 >= fewest * (rows**2).sum()
     ]

@@ -10,8 +10,9 @@ import numpy as np
 from needrate.common.arrays import Flags
 from needrate.common.errors import NeedrateError
 from needrate.trainer.dataset.examples import Examples
-from needrate.trainer.learned import LearnedExpert
 from needrate.trainer.settings import Settings
+
+from .learned import LearnedExpert
 
 _Item = tuple[int, int]
 """An attribute's position and one of its levels."""

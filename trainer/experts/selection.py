@@ -1,4 +1,4 @@
-"""Stepwise selection: chooses the candidates to add, and the experts to remove.
+"""Step 2 of the `fitted` method: select the candidates to add, and the experts to remove.
 
 Near the present weights the log-likelihood is nearly a quadratic. That gives what each change
 would gain after all other weights have adjusted to it, without fitting any.
@@ -14,9 +14,9 @@ from needrate.models.fusion_fitted import evidence
 from needrate.models.matching import implications
 from needrate.models.necessity import Necessity, nearest_displacers
 from needrate.trainer.dataset.examples import Examples
-from needrate.trainer.learned import LearnedExpert
 
 from .complexity import complexity_of
+from .learned import LearnedExpert
 from .likelihood import ROWS_AT_ONCE, Fit, hessian_roots, l2_penalties, regularised, residuals_of
 
 # A round ends once priorities fall to this share of its first: a fresh search will do better.
@@ -75,17 +75,17 @@ class Selection:
     def to_add(self, most: int, removed: list[int]) -> list[LearnedExpert]:
         """The best candidate, then the best given that one, and so on."""
         hessian, gradient = self._hessian.copy(), self._gradient.copy()
-        own = np.arange(len(self._candidates))
-        removal = np.full(len(own), len(gradient) - 1)
-        removal[self._displacing] = len(own) + np.arange(len(self._displacing))
+        addition = np.arange(len(self._candidates))
+        removal = np.full(len(addition), len(gradient) - 1)
+        removal[self._displacing] = len(addition) + np.arange(len(self._displacing))
         preconditions = [candidate.precondition for candidate in self._candidates]
         complexity = complexity_of(preconditions, self._examples.attributes)
         eligible = ~self._displaces[:, removed].any(axis=1)
         added: list[LearnedExpert] = []
         least = 0.0
         while len(added) < most and eligible.any():
-            curvature = np.maximum(hessian[own, own], 1e-12)
-            weights = np.maximum(gradient[own] - hessian[own, removal], 0) / curvature
+            curvature = np.maximum(hessian[addition, addition], 1e-12)
+            weights = np.maximum(gradient[addition] - hessian[addition, removal], 0) / curvature
             gains = gradient[removal] - hessian[removal, removal] / 2 + weights**2 * curvature / 2
             priorities = np.where(eligible & (weights > 0), complexity.priority(gains), -np.inf)
             best = int(priorities.argmax())

@@ -1,4 +1,4 @@
-"""From rated rows and what the experts expected of them, to a model's `history`."""
+"""From rated rows and what the experts expected of them, to a model's factors."""
 
 import numpy as np
 from scipy import sparse
@@ -11,28 +11,26 @@ from needrate.models.history.vectors import AttributeEffects, as_features
 from needrate.models.scorer import Scorer
 from needrate.trainer.dataset.examples import Examples
 
-from .choices import Choices
-from .factorisation import SIZE, Side, factorise
+from .factorisation import SIZE, Side, factorise, first_factors
 from .plan import Plan
-from .priors import LevelFeatures, Ridge
-from .starting import first_factors
+from .priors import ImplicitFactors, LevelFeatures, Ridge
 
 _RIDGE_STEPS = 5
 
 
 class _CustomerPrior:
-    """The profile goes first, since a new customer has nothing else. Choices add to it."""
+    """The profile goes first, since a new customer has nothing else. Implicit factors add to it."""
 
-    def __init__(self, profiles: LevelFeatures, choices: Floats) -> None:
+    def __init__(self, profiles: LevelFeatures, implicit: Floats) -> None:
         self.by_profile = Ridge(profiles.matrix, profiles.groups)
-        self.by_choices = Ridge(sparse.csr_array(choices), np.zeros(choices.shape[1], np.intp))
+        self.by_implicit = Ridge(sparse.csr_array(implicit), np.zeros(implicit.shape[1], np.intp))
 
-    def __call__(self, vectors: Floats, doubts: Floats) -> Floats:
-        by_profile = self.by_profile.fit(vectors, doubts)
-        return by_profile + self.by_choices.fit(vectors - by_profile, doubts)
+    def __call__(self, vectors: Floats, variances: Floats) -> Floats:
+        by_profile = self.by_profile.fit(vectors, variances)
+        return by_profile + self.by_implicit.fit(vectors - by_profile, variances)
 
 
-def fit_history(
+def fit_factors(
     document: Document, scorer: Scorer, plan: Plan, examples: Examples, expected: Floats
 ) -> History:
     """`examples` all have a product, and `expected` is the experts' rating for each."""
@@ -45,36 +43,38 @@ def fit_history(
         sparse.csr_array((cells, (who, what)))
         for cells in (np.ones(len(who), np.float32), residuals / unit)
     )
-    choices = Choices.of(rated)
+    implicit = ImplicitFactors.of(rated)
 
     attributes, featurizer = document.attributes, scorer.featurizer
     catalogue: Integers = np.full((len(scorer.catalogue), len(attributes)), UNKNOWN)
     catalogue[:, featurizer.of_product] = featurizer.product_levels.T[:-1]
-    own = np.flatnonzero(featurizer.of_product & ~featurizer.is_id).tolist()
-    descriptions = LevelFeatures([attributes[at] for at in own], catalogue[listed][:, own])
+    describing = np.flatnonzero(featurizer.of_product & ~featurizer.is_id).tolist()
+    descriptions = LevelFeatures(
+        [attributes[at] for at in describing], catalogue[listed][:, describing]
+    )
     profiles = LevelFeatures(
         [attributes[at] for at in plan.personal], examples.levels[first_rows][:, plan.personal]
     )
 
-    customer_prior = _CustomerPrior(profiles, choices.of_customers)
-    product_prior = _product_prior(descriptions, choices.of_products, np.bincount(what))
+    customer_prior = _CustomerPrior(profiles, implicit.of_customers)
+    product_prior = _product_prior(descriptions, implicit.of_products, np.bincount(what))
     customers = Side(rated, sums, customer_prior)
     products = Side(rated.T.tocsr(), sums.T.tocsr(), product_prior.fit)
     noise = factorise(
         customers,
         products,
         float((residuals**2).sum(dtype=np.float64)) / unit**2,
-        *first_factors(rated, sums, descriptions.matrix, choices.of_products),
+        *first_factors(rated, sums, descriptions.matrix, implicit.of_products),
     )
 
     # Back in ratings, and so that a typical customer's factors are about 1.
     typical = np.sqrt(
-        np.average(customers.means**2 + customers.doubts, axis=0, weights=customers.counts)
+        np.average(customers.means**2 + customers.variances, axis=0, weights=customers.counts)
     )
     to_customer = np.append(unit, 1 / typical[1:])
     to_product = np.append(unit, unit * typical[1:])
-    vectors, variances = products.means * to_product, products.doubts @ to_product**2
-    hints = choices.directions @ customer_prior.by_choices.coefficients * to_customer
+    vectors, variances = products.means * to_product, products.variances @ to_product**2
+    implicit_factors = implicit.directions @ customer_prior.by_implicit.coefficients * to_customer
 
     lifts = expected - scorer.expected_of_strangers(plan.values)[examples.products]
     mean_lifts = (np.bincount(who, lifts) / customers.counts)[:, None]
@@ -84,11 +84,11 @@ def fit_history(
             _settled(Ridge(profiles.matrix, profiles.groups), mean_lifts),
         ]
     )
-    stranger = np.average(profiles.matrix @ by_profile, axis=0, weights=customers.counts)
+    new_customer = np.average(profiles.matrix @ by_profile, axis=0, weights=customers.counts)
 
     # What a typical customer thinks of a product is part of its reputation.
-    vectors[:, 0] += as_features(vectors) @ stranger[:SIZE]
-    stranger[:SIZE] = 0
+    vectors[:, 0] += as_features(vectors) @ new_customer[:SIZE]
+    new_customer[:SIZE] = 0
 
     # A new product has no ratings to count, and is likelier to be rated if it is a popular kind.
     weights = products.counts * products.counts.sum() / (products.counts**2).sum()
@@ -103,13 +103,13 @@ def fit_history(
 
     rows = np.zeros((len(catalogue), 2 * SIZE + 1))
     rows[:, :SIZE], rows[:, SIZE] = guesses + new_product, new_variance
-    rows[listed] = np.column_stack([vectors, variances, hints])
+    rows[listed] = np.column_stack([vectors, variances, implicit_factors])
     customer_variances = customers.prior_variances * to_customer**2
     unknown = as_features(vectors) ** 2 @ customer_variances + new_variance
     return History(
         values=tuple(plan.values.tolist()),
         noise=float(f"{noise * unit**2:.4g}"),
-        customer=_rounded(stranger),
+        customer=_rounded(new_customer),
         customer_variances=_rounded(customer_variances.clip(1e-4)),
         customer_effects=profiles.effects(by_profile),
         new_product=_rounded(np.append(new_product, new_variance)),
@@ -121,12 +121,12 @@ def fit_history(
     )
 
 
-def _product_prior(descriptions: LevelFeatures, choices: Floats, counts: Integers) -> Ridge:
-    """On a product's attributes, on who chose it, and on how many did."""
+def _product_prior(descriptions: LevelFeatures, implicit: Floats, counts: Integers) -> Ridge:
+    """On a product's attributes, on who rated it, and on how many did."""
     popularity = np.log(counts) - np.log(counts).mean()
-    features = sparse.hstack([descriptions.matrix, choices, popularity[:, None]], format="csr")
+    features = sparse.hstack([descriptions.matrix, implicit, popularity[:, None]], format="csr")
     first = descriptions.groups.max() + 1
-    groups = np.concatenate([descriptions.groups, np.full(choices.shape[1], first), [first + 1]])
+    groups = np.concatenate([descriptions.groups, np.full(implicit.shape[1], first), [first + 1]])
     return Ridge(sparse.csr_array(features), groups)
 
 

@@ -2,8 +2,8 @@ import numpy as np
 
 from needrate.models.attributes import Category
 from needrate.trainer.dataset.examples import Examples
-from needrate.trainer.learned import LearnedExpert
-from needrate.trainer.pruning import about_groups
+from needrate.trainer.experts.learned import LearnedExpert
+from needrate.trainer.experts.pruning import about_groups
 
 
 def test_an_expert_about_one_busy_customer_is_dropped():

@@ -16,7 +16,8 @@ from sklearn.linear_model import Ridge
 from needrate.common.arrays import Floats
 from needrate.models.attributes import Attribute, Number
 from needrate.trainer.dataset.examples import Examples
-from needrate.trainer.learned import LearnedExpert
+
+from .learned import LearnedExpert
 
 WEIGHT_FLOOR = 1
 """The weight for a loss of zero or less, a case that the paper does not cover."""

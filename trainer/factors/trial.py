@@ -1,4 +1,4 @@
-"""Adds history to a model of experts, if ratings that were held back show that it helps."""
+"""Adds factors to a model of experts, if ratings that were held back show that they help."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, replace
@@ -17,7 +17,7 @@ from needrate.models.scorer import Scorer
 from needrate.trainer.dataset.examples import Examples
 from needrate.trainer.evaluation.histories import histories_of
 
-from .fitting import fit_history
+from .fitting import fit_factors
 from .plan import Plan
 
 _PARTS = 10
@@ -51,8 +51,8 @@ def learn(
     trials, rows = [], []
     for rest, held_back in _folds(len(examples)):
         earlier = examples.take(rest)
-        history = fit_history(document, scorer, plan, earlier, expected[rest])
-        trial = Scorer(document.model_copy(update={"history": history}))
+        factors = fit_factors(document, scorer, plan, earlier, expected[rest])
+        trial = Scorer(document.model_copy(update={"history": factors}))
         trials.append(_evidence(trial, earlier, examples.take(held_back)))
         rows.append(held_back)
         del earlier, rest  # The last fit needs their memory.
@@ -66,8 +66,8 @@ def learn(
     gains = before - after
     if gains.mean() < max(_LEAST_GAIN, _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains))):
         return None, f"history is not used, since it does not clearly help: {figures}"
-    history = fit_history(document, scorer, plan, examples, expected)
-    return history.model_copy(update={"calibration": calibration}), f"history is used: {figures}"
+    factors = fit_factors(document, scorer, plan, examples, expected)
+    return factors.model_copy(update={"calibration": calibration}), f"history is used: {figures}"
 
 
 def _by_experts(scorer: Scorer, examples: Examples) -> Floats:
@@ -98,7 +98,7 @@ def _evidence(trial: Scorer, earlier: Examples, tested: Examples) -> Evidence:
 def _calibrate(
     fusion: HistoryFusion, evidence: Evidence, by_experts: Floats, ratings: Integers
 ) -> tuple[Calibration, Floats, Floats]:
-    """The best one, and each rating's log-loss without history and with it."""
+    """The best one, and each rating's log-loss without factors and with them."""
     given = ratings, np.arange(len(ratings))
 
     def calibration_of(numbers: Floats) -> Calibration:

@@ -1,19 +1,27 @@
-"""What a vector is likely to be before any rating: a ridge regression on features."""
+"""What a vector is likely to be before any rating: a ridge regression on attributes, and on who
+rated what.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
 
 from needrate.common.arrays import Floats, Integers
 from needrate.models.attributes import Attribute
 from needrate.models.history.parameters import Effects
+from needrate.models.history.tastes import HINT_SMOOTHING
 
 _MOST_FEATURES = 256
 _FEWEST_IDS = 3
 _FIRST_PENALTY = 20.0
 _PENALTY_RANGE = (0.1, 1e5)
 _FREE = -1
+
+_MOST_DIRECTIONS = 32
 
 
 class Ridge:
@@ -30,8 +38,8 @@ class Ridge:
         self._penalties: Floats | None = None
         self.coefficients = np.zeros((0, 0))
 
-    def fit(self, targets: Floats, doubts: Floats | float = 0) -> Floats:
-        """Gives the fitted values. `doubts` is the mean variance of each output's targets."""
+    def fit(self, targets: Floats, variances: Floats | float = 0) -> Floats:
+        """Gives the fitted values. `variances` is the mean variance of each output's targets."""
         if self._penalties is None:
             self._penalties = np.full(
                 (targets.shape[1], self._groups.max(initial=0) + 1), _FIRST_PENALTY
@@ -41,7 +49,7 @@ class Ridge:
         inverses = np.linalg.inv(self._gram + penalties[:, None] * np.eye(len(self._gram)))
         self.coefficients = np.einsum("oij,jo->io", inverses, self._weighted @ targets)
         fitted: Floats = self.features @ self.coefficients
-        noise = np.average((targets - fitted) ** 2, axis=0, weights=self._weights) + doubts
+        noise = np.average((targets - fitted) ** 2, axis=0, weights=self._weights) + variances
         members = np.eye(self._penalties.shape[1])[self._groups]
         used = (1 - penalties * np.einsum("oii->oi", inverses)) @ members
         squares = self.coefficients.T**2 @ members
@@ -66,9 +74,8 @@ class LevelFeatures:
         self._levels = [
             (at, level) for _, at, level in sorted(counts, reverse=True)[:_MOST_FEATURES]
         ]
-        ids = [np.arange(len(levels))] + [
-            np.flatnonzero(levels[:, at] == one) for at, one in self._levels
-        ]
+        ids = [np.arange(len(levels))]
+        ids += [np.flatnonzero(levels[:, at] == level) for at, level in self._levels]
         ends = np.cumsum([0, *map(len, ids)])
         self.matrix = sparse.csc_array(
             (np.ones(ends[-1]), np.concatenate(ids), ends), shape=(len(levels), len(ids))
@@ -78,18 +85,49 @@ class LevelFeatures:
 
     def effects(self, coefficients: Floats) -> Effects:
         """Centred, so that an unknown level adds nothing: a gap must not be evidence."""
-        tables = [
-            np.zeros((len(one.shares) + 1, coefficients.shape[1])) for one in self._attributes
-        ]
-        for (at, level), row in zip(self._levels, coefficients[1:], strict=True):
-            tables[at][level] = row
-        centred = {
-            one.name: (table[:-1] - np.average(table[:-1], axis=0, weights=one.shares)).round(4)
-            + 0.0
-            for one, table in zip(self._attributes, tables, strict=True)
-        }
-        return {
-            name: tuple(map(tuple, table.tolist()))
-            for name, table in centred.items()
-            if table.any()
-        }
+        effects = {}
+        for position, attribute in enumerate(self._attributes):
+            table = np.zeros((len(attribute.shares) + 1, coefficients.shape[1]))
+            for (at, level), row in zip(self._levels, coefficients[1:], strict=True):
+                if at == position:
+                    table[level] = row
+            centred = (table[:-1] - np.average(table[:-1], 0, attribute.shares)).round(4) + 0.0
+            if centred.any():
+                effects[attribute.name] = tuple(map(tuple, centred.tolist()))
+        return effects
+
+
+@dataclass(frozen=True)
+class ImplicitFactors:
+    """What it says of customers and products that one rated the other, whatever the rating.
+
+    These are the leading singular vectors of who rated what. Each has a row an id.
+    """
+
+    directions: Floats
+    """By product. A customer's features are the smoothed mean of these over their history."""
+    of_customers: Floats
+    of_products: Floats
+
+    @classmethod
+    def of(cls, rated: sparse.csr_array) -> Self:
+        """`rated` counts ratings, with shape (customers, products)."""
+        by_customer, by_product = rated.sum(axis=1)[:, None], rated.sum(axis=0)[:, None]
+        normalised = rated * by_customer**-0.5 * by_product.T**-0.5
+        count = min(_MOST_DIRECTIONS + 1, *rated.shape)
+        _, _, vectors = randomized_svd(sparse.csr_array(normalised), count, random_state=0)
+        # The first only repeats the counts.
+        directions = standardised(vectors[1:].T / np.sqrt(by_product), by_product)
+        of_customers = rated @ directions / (by_customer + HINT_SMOOTHING)
+        of_products = standardised(
+            rated.T @ of_customers / (by_product + HINT_SMOOTHING), by_product
+        )
+        return cls(directions, of_customers, of_products)
+
+
+def standardised(features: Floats, counts: Floats) -> Floats:
+    """To a mean of 0 and a variance of 1 over the ratings."""
+    shares = counts / counts.sum()
+    centred = features - (shares * features).sum(axis=0)
+    scaled: Floats = centred / np.sqrt((shares * centred**2).sum(axis=0) + 1e-12)
+    return scaled

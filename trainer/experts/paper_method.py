@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from needrate.trainer.dataset.examples import Examples
-from needrate.trainer.learned import Learned, LearnedExpert
-from needrate.trainer.pruning import with_coverage, without_inferior
 from needrate.trainer.settings import Settings
 
+from .learned import Learned, LearnedExpert
 from .mining import mine
+from .pruning import with_coverage, without_inferior
 from .weights import weigh
 
 
@@ -25,8 +25,8 @@ def learn(examples: Examples, settings: Settings) -> Learned:
 def _of_each_product(examples: Examples, settings: Settings) -> list[LearnedExpert]:
     """The paper has a classifier for each product. Here each expert names its product instead."""
     column = examples.product
-    own = {column, *examples.fixed}
-    attributes = [position for position in range(len(examples.attributes)) if position not in own]
+    of_product = {column, *examples.fixed}
+    attributes = [at for at in range(len(examples.attributes)) if at not in of_product]
     if column is None:
         return _classifier(examples, attributes, settings)
     experts = []

@@ -9,9 +9,12 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
 
 from needrate.common.arrays import Floats
 from needrate.models.history.vectors import as_features
+
+from .priors import standardised
 
 FACTORS = 16
 SIZE = FACTORS + 1
@@ -29,6 +32,9 @@ _TIMES = 2.0 - (_UPPER[0] == _UPPER[1])
 Prior = Callable[[Floats, Floats], Floats]
 """From the ids' vectors and their mean variances, to each id's prior mean."""
 
+_SMOOTHING = 5
+_FIRST_DIRECTIONS = 5
+
 
 class Side:
     """The customers, or the products."""
@@ -38,7 +44,7 @@ class Side:
         self._rated, self._residuals, self._prior = rated, residuals, prior
         self.counts: Floats = rated.sum(axis=1, dtype=np.float64)
         self.means = np.zeros((len(self.counts), SIZE))
-        self.doubts = np.zeros_like(self.means)
+        self.variances = np.zeros_like(self.means)
         """The variance of each entry."""
         self.prior_means = np.zeros_like(self.means)
         self.prior_variances = np.full(SIZE, _FIRST_VARIANCE)
@@ -47,16 +53,13 @@ class Side:
 
     def start_at(self, means: Floats) -> None:
         self.means = means
-        self.moments = np.hstack(
-            [means[:, _UPPER[0]] * means[:, _UPPER[1]], means],
-            dtype=np.float32,
-            casting="same_kind",
-        )
+        seconds = means[:, _UPPER[0]] * means[:, _UPPER[1]]
+        self.moments = np.hstack([seconds, means], dtype=np.float32, casting="same_kind")
 
     def update(self, other: "Side", noise: float) -> float:
         """Gives the expected sum of squared errors, less the sum of the squared residuals."""
-        pulls, errors = self._residuals @ as_features(other.means), 0.0
-        errors -= 2 * float((self._residuals @ other.means[:, 0]).sum())
+        residual_sums = self._residuals @ as_features(other.means)
+        errors = -2 * float((self._residuals @ other.means[:, 0]).sum())
         precisions = np.diag(1 / self.prior_variances).astype(np.float32)[..., None]
         for start in range(0, len(self.counts), _IDS_AT_ONCE):
             ids = slice(start, start + _IDS_AT_ONCE)
@@ -65,13 +68,13 @@ class Side:
             grams, totals = sums[_FROM_UPPER], sums[-SIZE:]
             errors += float(grams[0, 0].sum(dtype=np.float64))
             # The other side's bias is taken off the target, and a 1 takes its place as a feature.
-            targets = pulls[ids].T - np.vstack([totals[0], grams[0, 1:]])
+            targets = residual_sums[ids].T - np.vstack([totals[0], grams[0, 1:]])
             totals[0] = self.counts[ids]
             grams[0] = grams[:, 0] = totals
             covariances = _inverses(grams / np.float32(noise) + precisions)
-            forces = targets / noise + (self.prior_means[ids] / self.prior_variances).T
-            means = np.einsum("ijn,jn->in", covariances, forces.astype(np.float32))
-            self.means[ids], self.doubts[ids] = means.T, np.einsum("iin->ni", covariances)
+            information = targets / noise + (self.prior_means[ids] / self.prior_variances).T
+            means = np.einsum("ijn,jn->in", covariances, information.astype(np.float32))
+            self.means[ids], self.variances[ids] = means.T, np.einsum("iin->ni", covariances)
             seconds = covariances[_UPPER] + means[_UPPER[0]] * means[_UPPER[1]]
             self.moments[ids] = np.vstack([seconds, means]).T
             errors += float(
@@ -80,12 +83,11 @@ class Side:
         return errors
 
     def learn_prior(self, with_variances: bool) -> None:
-        doubts = self.doubts.mean(axis=0)
-        self.prior_means = self._prior(self.means, doubts)
+        variances = self.variances.mean(axis=0)
+        self.prior_means = self._prior(self.means, variances)
         if with_variances:
-            self.prior_variances = (
-                ((self.means - self.prior_means) ** 2).mean(axis=0) + doubts + 1e-6
-            )
+            spread = ((self.means - self.prior_means) ** 2).mean(axis=0)
+            self.prior_variances = spread + variances + 1e-6
 
 
 def _inverses(matrices: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -122,3 +124,32 @@ def factorise(
         products.learn_prior(is_settled)
         noise = max(errors / count, 1e-3) if is_settled else noise
     return noise
+
+
+def first_factors(
+    rated: sparse.csr_array,
+    residuals: sparse.csr_array,
+    descriptions: sparse.csr_array,
+    implicit: Floats,
+) -> tuple[Floats, int]:
+    """Where products' factors start. From a poor start, weak tastes shrink to nothing.
+
+    These are the directions in which customers disagree most: among the products' attributes, among
+    the products themselves, and in what they rate at all. Also gives the count of the first kind.
+    """
+    by_customer, by_product = rated.sum(axis=1)[:, None], rated.sum(axis=0)[None]
+    residuals = residuals - rated * (residuals.sum(axis=0)[None] / (by_product + _SMOOTHING))
+    residuals = residuals - rated * (residuals.sum(axis=1)[:, None] / by_customer)
+    residuals = sparse.csr_array(residuals * by_customer**-0.5)
+    described = descriptions @ _directions(residuals @ descriptions)
+    scales = (by_product + _SMOOTHING) ** -0.5
+    listed = _directions(sparse.csr_array(residuals * scales)) * scales.T
+    factors = np.hstack([described, listed, implicit])[:, :FACTORS]
+    return standardised(factors, by_product.T), described.shape[1]
+
+
+def _directions(matrix: sparse.csr_array) -> Floats:
+    if (count := min(_FIRST_DIRECTIONS, min(matrix.shape) - 1)) < 1:
+        return np.zeros((matrix.shape[1], 0))
+    directions: Floats = randomized_svd(matrix, count, random_state=0)[2].T
+    return directions

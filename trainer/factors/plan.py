@@ -1,4 +1,4 @@
-"""Whether a table could teach anything about ids, and how experts and history then share it."""
+"""Whether a table could teach anything about ids, and how experts and factors then share it."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -50,14 +50,12 @@ class Plan:
         hidden = wide & {examples.product, *examples.fixed, *personal}
         for_experts = [at for at in range(len(examples.attributes)) if at not in hidden]
         values = _values(prepared, is_ordered=bool(settings.scale))
-        return (
-            None if np.ptp(values) == 0 else cls(values, personal, for_experts, has_many_products)
-        )
+        return cls(values, personal, for_experts, has_many_products) if np.ptp(values) else None
 
 
 def _personal(examples: Examples) -> list[int]:
-    _, firsts, own = np.unique(examples.customers, return_index=True, return_inverse=True)
-    originals, repeats = firsts[own], len(examples) - len(firsts)
+    _, firsts, who = np.unique(examples.customers, return_index=True, return_inverse=True)
+    originals, repeats = firsts[who], len(examples) - len(firsts)
     return [
         at
         for at, levels in enumerate(examples.levels.T)

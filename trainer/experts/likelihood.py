@@ -1,4 +1,4 @@
-"""Fits the `fitted` method's weights: Newton's method on a penalised log-likelihood."""
+"""Step 3 of the `fitted` method: fit weights, by Newton's method on a penalised likelihood."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -14,7 +14,8 @@ from needrate.models.fusion_fitted import evidence
 from needrate.models.necessity import Matrix, Necessity
 from needrate.trainer.dataset.examples import Examples
 from needrate.trainer.evaluation.outcomes import LEAST_PROBABILITY
-from needrate.trainer.learned import Learned
+
+from .learned import Learned
 
 PRIOR_ROWS = 4
 """Beliefs are smoothed by adding this many imaginary rows, rated as the base rates are."""

@@ -1,4 +1,0 @@
-"""What training tells the user."""
-
-WARNING = "warning: "
-"""Starts a note that asks for action."""

@@ -1,0 +1,1 @@
+"""Learns experts and their weights, by the `fitted` method or the `paper` one."""

@@ -1,1 +1,0 @@
-"""The `fitted` method: experts and weights are chosen by likelihood."""

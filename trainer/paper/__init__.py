@@ -1,1 +1,0 @@
-"""The `paper` method of Jiang, Shang and Liu (2010)."""
