@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from needrate.common.errors import NeedrateError
 from needrate.common.values import to_text
 from needrate.events.decoding.mapping import FieldMapping
+from needrate.events.interactions import Interaction
 from needrate.models import Model
 from needrate.registry.documents import Schedule, Version
 from needrate.registry.gate import nothing_in_common, rating_differences
@@ -17,7 +18,6 @@ from needrate.rollout.stages import LAST_SHARE
 from needrate.rollout.verdict import Measure
 from needrate.store.customers import CustomerStore
 from needrate.stream.health.heartbeats import running
-from needrate.stream.interactions import Purchase
 from needrate.stream.kafka.kafka_settings import Kafka, Topics
 from needrate.stream.kafka.scanning import Bookmark
 from needrate.tables.table import Table
@@ -174,7 +174,7 @@ class Loop:
             self.say("warning: no monitor is running, so the rollout can't go on; start one")
 
 
-def _row_of(purchase: Purchase) -> Row:
+def _row_of(purchase: Interaction) -> Row:
     row = {
         _CUSTOMER: purchase.customer,
         _TIME: time_text(purchase.time),

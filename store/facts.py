@@ -6,9 +6,10 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from needrate.common.values import FLAGS, canonical
+from needrate.events.interactions import Interaction, Kind
 from needrate.models.listings import cell_of
 
-Kind = Literal["attribute", "rating", "purchase"]
+FactKind = Literal["attribute"] | Kind
 
 UNDATED = 0
 """The source of facts from a table with no --as-of."""
@@ -31,12 +32,17 @@ class Fact(NamedTuple):
     """In Unix milliseconds."""
     offset: int
     """In its partition or its table."""
-    kind: Kind
+    kind: FactKind
     name: str = ""
     """Of an attribute or a product."""
     value: Any = None
     source: int | None = None
     """Its partition or its table. None in records that were stored without sources."""
+
+    @classmethod
+    def of(cls, done: Interaction, source: int) -> "Fact":
+        """As it stands in its customer's record."""
+        return cls(done.time, done.offset, done.kind, done.product, done.rating, source)
 
     @property
     def is_loaded(self) -> bool:

@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from itertools import islice
+from itertools import islice, repeat
 
 import numpy as np
 
-from needrate.common.arrays import Integers
+from needrate.common.arrays import Flags, Integers
 from needrate.common.errors import NeedrateError
 from needrate.common.lookup import UNKNOWN, UNSEEN, Lookup
 from needrate.common.values import Names, is_null
+from needrate.events.decoding.scale_watch import sign_of_another_scale
+from needrate.events.interactions import Interaction, kind_of
 from needrate.models.catalogue import Catalogue
 from needrate.models.document import MAX_CATALOGUE, Document
 from needrate.registry.registry import Registry
@@ -25,7 +27,6 @@ from .completeness import DATES, Completeness, Part
 from .customers import DEFAULT_EXPIRY, CustomerStore
 from .facts import Fact, table_source
 from .on_sale import IN_TABLE, is_withdrawn, listing_of
-from .other_scale import sign_of_another_scale
 from .products import ProductStore
 from .records import MOST, Record, settled
 from .spellings import Spellings
@@ -160,35 +161,16 @@ class Loader:
         """After the other two, whose spellings of ids it takes."""
         table, scale = export.table, self._document.ratings
         self._say_all(table, table.notes)
-        customers = self._customers_in(table)
-        products = Ids.of(table.columns[self._id_column(table, self._product_column(), "product")])
-        found = {product: self._spellings.find(product) for product in products.ids}
-        respelled = [product for product, known in found.items() if known not in (None, product)]
-        self._note(table, "products that are stored in another spelling", respelled)
-        self._note(table, "products that are new", [name for name in found if not found[name]])
-        cells = table.columns[table.name_of(scale.column)]
-        levels = Lookup(scale.labels).codes(cells)
-        odd = np.flatnonzero(levels == UNSEEN).tolist()
-        levels[[row for row in odd if is_null(cells[row])]] = UNKNOWN
-        named = (customers.rows != UNKNOWN) & (products.rows != UNKNOWN)
-        odd = np.flatnonzero(named & (levels == UNSEEN)).tolist()
-        off_scale = [cells[row] for row in odd]
-        if not self._force and (
-            sign := sign_of_another_scale(scale, levels[levels >= 0], off_scale)
-        ):
-            raise NeedrateError(
-                f'{table.source}, column "{scale.column}": {sign}, so these seem to be on another'
-                f" scale than the model's {', '.join(scale.labels)}; convert them, or train on"
-                " them. If the scale is the same, add --force"
-            )
-        self._note(table, "rows off the model's scale are left out", off_scale)
+        customers, products = self._customers_in(table), self._products_in(table)
+        is_named = (customers.rows != UNKNOWN) & (products.rows != UNKNOWN)
+        levels = self._levels(table, is_named)
         for rows, what in (
-            (~named, "no id are left out"),
-            (named & (levels == UNKNOWN), "no rating are stored as purchases"),
+            (~is_named, "no id are left out"),
+            (is_named & (levels == UNKNOWN), "no rating are stored as purchases"),
         ):
             if rows.any():
                 self._say(f"{table.source}: rows with {what}: {int(rows.sum()):,}")
-        kept = np.flatnonzero(named & (levels != UNSEEN))
+        kept = np.flatnonzero(is_named & (levels != UNSEEN))
         if not len(kept):
             raise NeedrateError(
                 f"{table.source} has no row with a customer, a product and one of the ratings"
@@ -196,26 +178,41 @@ class Loader:
             )
         kept = kept[np.argsort(customers.rows[kept], kind="stable")]
         groups = np.split(kept, np.flatnonzero(np.diff(customers.rows[kept])) + 1)
-        times, labels = self._times(export), [*scale.labels, None]
+        times, ratings = self._times(export), dict(enumerate(scale.labels))
 
-        def records() -> Records:
-            for rows in groups:
-                columns = rows, times[rows], products.rows[rows], levels[rows]
-                facts = [
-                    Fact(
-                        time,
-                        row,
-                        "purchase" if at < 0 else "rating",
-                        products.ids[which],
-                        labels[at],
-                        export.source,
-                    )
-                    for row, time, which, at in zip(*(one.tolist() for one in columns), strict=True)
-                ]
-                yield customers.ids[customers.rows[rows[0]]], facts
+        def record(rows: Integers) -> tuple[str, list[Fact]]:
+            customer = customers.ids[customers.rows[rows[0]]]
+            interactions = (
+                Interaction(customer, products.ids[product], kind_of(rating), time, row, rating)
+                for product, time, row, rating in zip(
+                    products.rows[rows].tolist(),
+                    times[rows].tolist(),
+                    rows.tolist(),
+                    map(ratings.get, levels[rows].tolist()),
+                    strict=True,
+                )
+            )
+            return customer, list(map(Fact.of, interactions, repeat(export.source)))
 
         what = f"histories, of {len(kept):,} rows"
-        self._checked.append(_Checked("ratings", what, len(groups), records(), export))
+        self._checked.append(_Checked("ratings", what, len(groups), map(record, groups), export))
+
+    def _levels(self, table: Table, is_named: Flags) -> Integers:
+        """Each row's place on the scale: UNKNOWN if it has no rating, and UNSEEN if it is off."""
+        scale = self._document.ratings
+        cells = table.columns[table.name_of(scale.column)]
+        levels = Lookup(scale.labels).codes(cells)
+        levels[[row for row in np.flatnonzero(levels == UNSEEN) if is_null(cells[row])]] = UNKNOWN
+        off_scale = [cells[row] for row in np.flatnonzero(is_named & (levels == UNSEEN))]
+        sign = sign_of_another_scale(scale.labels, scale.base_rates, levels[levels >= 0], off_scale)
+        if sign and not self._force:
+            raise NeedrateError(
+                f'{table.source}, column "{scale.column}": {sign}, so these seem to be on another'
+                f" scale than the model's {', '.join(scale.labels)}; convert them, or train on"
+                " them. If the scale is the same, add --force"
+            )
+        self._note(table, "rows off the model's scale are left out", off_scale)
+        return levels
 
     def write(self) -> None:
         self._completeness.note()
@@ -318,6 +315,14 @@ class Loader:
         respelled = dict(match_ids(given.ids, self._customer_ids)[1])
         self._note(table, "customers that are stored in another table's spelling", list(respelled))
         return Ids([respelled.get(name, name) for name in given.ids], given.rows)
+
+    def _products_in(self, table: Table) -> Ids:
+        given = Ids.of(table.columns[self._id_column(table, self._product_column(), "product")])
+        found = {product: self._spellings.find(product) for product in given.ids}
+        respelled = [product for product, known in found.items() if known not in (None, product)]
+        self._note(table, "products that are stored in another spelling", respelled)
+        self._note(table, "products that are new", [name for name in found if not found[name]])
+        return given
 
     def _times(self, export: Export) -> Integers:
         """No rating is later than its export, whatever time zone its time was in."""

@@ -9,13 +9,14 @@ from itertools import chain, repeat
 import msgspec
 
 from needrate.common.values import fold
+from needrate.events.interactions import kind_of
 from needrate.models.history.packed import PackedHistory
 from needrate.scoring.memory import Remembered
 
-from .facts import UNDATED, Fact, Kind, Tombstone, replaces, standing
+from .facts import UNDATED, Fact, FactKind, Tombstone, replaces, standing
 
-MOST: dict[Kind, int] = {"attribute": 200, "purchase": 5000, "rating": 5000}
-"""Past these, the oldest go."""
+MOST: dict[FactKind, int] = {"attribute": 200, "purchase": 5000, "rating": 5000}
+"""The kinds that a record holds, in its order. Past these counts, the oldest go."""
 
 Change = Fact | Tombstone
 
@@ -33,7 +34,7 @@ class Record(Remembered, array_like=True, gc=False):
         history = self.history.entries()
         parts = chain(
             zip(repeat("attribute"), self.attributes, self.attributes.values()),
-            (("rating" if rating else "purchase", product, rating) for product, rating in history),
+            ((kind_of(rating), product, rating) for product, rating in history),
         )
         sources = [self.sources[at] for at in self.source_positions] or [None] * len(self.times)
         for time, offset, part, source in zip(
@@ -68,7 +69,7 @@ def settled(changes: Iterable[Change], revives: bool = False) -> tuple[Record, i
             facts.append(change)
         else:
             tombstone = change.joined(tombstone)
-    latest: dict[Kind, dict[str, Fact]] = {kind: {} for kind in MOST}
+    latest: dict[FactKind, dict[str, Fact]] = {kind: {} for kind in MOST}
     for fact in facts:
         if not (tombstone and tombstone.is_past(fact)):
             named = latest[fact.kind]

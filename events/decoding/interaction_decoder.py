@@ -1,5 +1,6 @@
-"""From bytes to a rating, a purchase or both, or to the reason why not."""
+"""From bytes to interactions, or to the reason why not."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -8,21 +9,26 @@ from msgspec import Struct
 
 from needrate.common.lookup import Lookup
 from needrate.common.values import as_number, is_null, to_text
+from needrate.events.interactions import Interaction, kind_of
 from needrate.events.types import Id, Rejection, to_json
-from needrate.models.document import Ratings
 
 from .keys import KeyIds
 from .limits import checked
 from .mapping import FieldMapping
+from .scale_watch import none_of
 
 EXAMPLE = 'a rating looks like {"customer_id": "c-42", "product": "x", "rating": RATING}'
 OWN_SHAPE_HEADER = ("needrate_shape", b"own")
 """Marks an event that `POST /feedback` wrote, to which --field and --only don't apply."""
 
 _LARGEST_VALUE = 1e15
+_ABSENT = None, ""
 
 
-class _Fields(Struct, gc=False):
+Reading = Interaction | Rejection
+
+
+class RawEvent(Struct, gc=False):
     """`rating` and `value` are checked apart, so that a bad one does not cost the other."""
 
     rating: Any = None
@@ -32,54 +38,53 @@ class _Fields(Struct, gc=False):
     event_id: Any = None
 
 
-class Said(Struct, gc=False):
-    """What a feedback event says. It has a label, a value or both."""
-
-    customer_id: Id | None
-    product: str
-    event_id: str
-    """Empty if it has none."""
-    label: str | Rejection | None
-    """As the model spells it."""
-    value: float | Rejection | None
-    stray: str
-    """The rating as it came, if the model's scale lacks it."""
+_decode = msgspec.json.Decoder(RawEvent).decode
 
 
-_decode = msgspec.json.Decoder(_Fields).decode
+def raw_event(
+    content: bytes, mapping: FieldMapping, key_ids: KeyIds | None = None
+) -> RawEvent | Rejection:
+    hint = mapping.hint(EXAMPLE)
+    decode = partial(mapping.decode, kind=RawEvent, key_ids=key_ids) if mapping else _decode
+    event = checked(content, decode, hint)
+    if isinstance(event, RawEvent) and event.rating in _ABSENT and event.value in _ABSENT:
+        return Rejection("InvalidEvent", f"it has no `rating`, and no `value`; {hint}")
+    return event
 
 
-class FeedbackDecoder:
-    def __init__(self, ratings: Ratings) -> None:
-        self._labels, self._scale = ratings.labels, Lookup(ratings.labels)
+class InteractionDecoder:
+    def __init__(self, labels: Sequence[str]) -> None:
+        self._labels, self._levels = labels, Lookup(labels)
 
     def decode(
-        self, content: bytes, mapping: FieldMapping, key_ids: KeyIds | None = None
-    ) -> Said | Rejection:
-        hint = mapping.hint(EXAMPLE)
-        decode = partial(mapping.decode, kind=_Fields, key_ids=key_ids) if mapping else _decode
-        if isinstance(event := checked(content, decode, hint), Rejection):
-            return event
-        label = None if event.rating in (None, "") else self._label(event.rating)
-        value = None if event.value in (None, "") else _value(event.value)
-        if label is None and value is None:
-            return Rejection("InvalidEvent", f"it has no `rating`, and no `value`; {hint}")
-        event_id = "" if event.event_id is None else _text(event.event_id)
-        return Said(
-            event.customer_id,
-            to_text(event.product),
-            "" if is_null(event_id) else event_id,
-            label,
-            value,
-            to_text(event.rating) if isinstance(label, Rejection) else "",
-        )
+        self, event: RawEvent, customer: str, time: int = 0, offset: int = 0
+    ) -> list[Reading]:
+        """One for its rating, and then one for its value."""
+        product, event_id = to_text(event.product), _text(event.event_id)
 
-    def _label(self, rating: object) -> str | Rejection:
-        is_nested = isinstance(rating, dict | list)
-        if not is_nested and (level := self._scale[rating]) >= 0:
-            return self._labels[level]
-        message = f'"{_text(rating):.100}" is none of {", ".join(self._labels)}'
-        return Rejection("InvalidEvent" if is_nested else "UnknownRating", message)
+        def interaction(rating: str | None, value: float | None) -> Interaction:
+            return Interaction(
+                customer,
+                product,
+                kind_of(rating, value),
+                time,
+                offset,
+                rating,
+                value,
+                event_id="" if is_null(event_id) else event_id,
+            )
+
+        readings = list[Reading]()
+        if isinstance(event.rating, dict | list):
+            readings.append(Rejection("InvalidEvent", none_of(_text(event.rating), self._labels)))
+        elif event.rating not in _ABSENT:
+            level = self._levels[event.rating]
+            label = self._labels[level] if level >= 0 else to_text(event.rating)
+            readings.append(interaction(label, None))
+        if event.value not in _ABSENT:
+            value = _value(event.value)
+            readings.append(value if isinstance(value, Rejection) else interaction(None, value))
+        return readings
 
 
 def _value(given: object) -> float | Rejection:

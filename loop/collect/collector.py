@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from itertools import repeat
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from aiokafka import TopicPartition
@@ -17,6 +17,7 @@ from needrate.events.decoding.keys import TEXT_KEY_HEADER, KeyIds, read_key
 from needrate.events.decoding.mapping import FIELDS, SKIPPED, FieldMapping
 from needrate.events.decoding.mapping_check import MappingCheck
 from needrate.events.decoding.scale_watch import OTHER_SCALE
+from needrate.events.interactions import Interaction
 from needrate.events.types import EnrichedEvent, ProfileEvent, Rejection
 from needrate.models import Model
 from needrate.registry.registry import Registry
@@ -24,12 +25,10 @@ from needrate.rollout.join import Order
 from needrate.store.customers import CustomerStore
 from needrate.store.products import ProductStore
 from needrate.stream.health.ownership import Ownership
-from needrate.stream.interactions import (
+from needrate.stream.interaction_reader import (
     NOT_A_RATING,
-    Decoded,
-    Feedback,
-    FeedbackReader,
-    Purchase,
+    InteractionReader,
+    Readings,
     customer_of,
     is_rating,
     is_void,
@@ -44,8 +43,6 @@ from needrate.stream.kafka.visit_times import visit_ms
 from needrate.stream.ledger import restore
 
 from .table_builder import Collected, TableBuilder
-
-Event = TypeVar("Event", Feedback, Purchase)
 
 _LOOK_BACK = 500
 _REASONS = {
@@ -101,10 +98,10 @@ class Collector:
         feeds = [self._topics.input_topic, self._topics.feedback_topic]
         await Ownership(self._kafka, self._registry, {}, feeds, Troubles()).claim()
         await restore(self._kafka, self._registry)
-        ratings, purchases, rejected = await self._feedback(since, bookmark)
-        self._forgotten = self._customers.forgotten(
-            list({event.customer for part in (ratings, purchases) for event in part})
-        )
+        events, rejected = await self._interactions(since, bookmark)
+        self._forgotten = self._customers.forgotten(list({event.customer for event in events}))
+        purchases = [event for event in events if event.kind != "rating"]
+        ratings = [event for event in events if event.kind == "rating"]
         ratings = self._usable(ratings, known, rejected)
         table = TableBuilder(self._model, ratings, self._mapping, self._stored)
         notes = await self._add_visits(table)
@@ -123,15 +120,15 @@ class Collector:
             purchases=self._usable(purchases, known, Counter()),
         )
 
-    async def _feedback(
+    async def _interactions(
         self, since: datetime | None, bookmark: Bookmark | None
-    ) -> tuple[list[Feedback], list[Purchase], Counter[str]]:
+    ) -> tuple[list[Interaction], Counter[str]]:
         """The valid events, and how many of the others there are for each reason."""
-        ratings = self._model.document.ratings
-        reader = FeedbackReader(ratings, self._mapping, self._topics, self.check)
+        labels = self._model.document.ratings.labels
+        reader = InteractionReader(labels, self._mapping, self._topics, self.check)
         if bookmark and bookmark.offsets:  # A short run has too few ratings to show their scale.
             reader.read_all(await self._just_before(bookmark))
-        decoded: dict[TopicPartition, Decoded] = defaultdict(list)
+        decoded: dict[TopicPartition, Readings] = defaultdict(list)
         async for fetched in scan(
             self._kafka, self._topics.feedback_topic, "--feedback-topic", since, bookmark
         ):
@@ -150,11 +147,7 @@ class Collector:
                 self._other_scale = event.message
             elif event.kind not in _REASONS:
                 self._note_unread("Ratings", event.message)
-        return (
-            [event for event in events if isinstance(event, Feedback)],
-            [event for event in events if isinstance(event, Purchase)],
-            rejected,
-        )
+        return [event for event in events if isinstance(event, Interaction)], rejected
 
     async def _just_before(self, bookmark: Bookmark) -> Records:
         topic = self._topics.feedback_topic
@@ -168,8 +161,8 @@ class Collector:
         return records
 
     def _usable(
-        self, events: list[Event], known: Collection[str], rejected: Counter[str]
-    ) -> list[Event]:
+        self, events: list[Interaction], known: Collection[str], rejected: Counter[str]
+    ) -> list[Interaction]:
         """The oldest first."""
         usable, seen, now = [], set(known), now_ms()
         for event in sorted(events, key=lambda event: (event.time or now, event.offset)):

@@ -11,6 +11,7 @@ from msgspec import Struct, to_builtins
 from needrate.common.tags import tags_in
 from needrate.common.values import as_number, fold, to_text
 from needrate.events.decoding.mapping import COLUMN, FIELDS, FieldMapping
+from needrate.events.interactions import Interaction
 from needrate.events.types import to_json
 from needrate.models import Model
 from needrate.models.attributes import Attribute, Number, Tag
@@ -18,7 +19,6 @@ from needrate.models.document import Document
 from needrate.models.listings import ListingReader, cell_of
 from needrate.models.profiles import flattened
 from needrate.store.records import Record
-from needrate.stream.interactions import Feedback
 from needrate.tables.propensities import COLUMNS, EXPLORED, PROPENSITY, SHOWN_AT
 
 Row = dict[str, str]
@@ -91,7 +91,7 @@ class RowWriter:
                     cells[self._spellings.setdefault(key, name.strip())] = cell_of(value)
         return cells
 
-    def row(self, scored: Scored, rating: Feedback, product: str) -> Row:
+    def row(self, scored: Scored, rating: Interaction, product: str) -> Row:
         """`product` is spelled as in the catalogue."""
         row = dict(scored.cells)
         if column := self._catalogue.column:
@@ -103,7 +103,7 @@ class RowWriter:
         row[self._time], row[FINGERPRINT] = time_text(rating.time), rating.fingerprint
         row[self._customer], row[self._model.document.ratings.column] = (
             rating.customer,
-            rating.label,
+            rating.rating or "",
         )
         row = {name: cell for name, cell in row.items() if cell and _fits_a_table(cell)}
         self._uses.update(name for name in row if fold(name) not in self._taken)

@@ -1,13 +1,14 @@
 """Joins each rating to the visit that preceded it, to make a table for training."""
 
-from bisect import bisect_right, insort
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 from needrate.common.values import canonical, to_text
 from needrate.events.decoding.mapping import FieldMapping
+from needrate.events.interactions import Interaction
 from needrate.events.types import EnrichedEvent, ProfileEvent
 from needrate.models import Model
 from needrate.models.candidates import id_of
@@ -20,13 +21,11 @@ from needrate.rollout.join import (
     fill_products,
     join,
 )
-from needrate.stream.interactions import Feedback, Purchase
 
 from .rows import Row, RowWriter, Scored, Stored
 
 _LAST_OFFSET = 1 << 63
 _NO_PROFILE = Scored({}, "", {})
-_WRITTEN_TOGETHER_MS = 100
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Collected:
     ids: list[str]
     """The customer and product columns."""
     notes: list[str]
-    purchases: list[Purchase] = field(default_factory=list)
+    purchases: list[Interaction] = field(default_factory=list)
 
     def remarks(self) -> list[str]:
         counts = self.left_out.most_common()
@@ -51,22 +50,22 @@ class TableBuilder:
     def __init__(
         self,
         model: Model,
-        ratings: Iterable[Feedback],
+        ratings: Iterable[Interaction],
         mapping: FieldMapping | None = None,
         stored: Stored | None = None,
     ) -> None:
         self._catalogue = model.catalogue
         self._rows = RowWriter(model, mapping or FieldMapping(), stored)
-        self._ratings: dict[str, list[Rating[Feedback]]] = defaultdict(list)
+        self._ratings: dict[str, list[Rating[Interaction]]] = defaultdict(list)
         self._rated_products: dict[str, set[str]] = defaultdict(set)
         self._visits: dict[str, list[Visit[Scored]]] = defaultdict(list)
         self._shown: dict[str, list[Visit[Scored]]] = defaultdict(list)
         """Visits that a remembering worker wrote down, each about the products that it showed."""
-        self._degraded_ms: dict[str, list[int]] = defaultdict(list)
-        for one in sorted(ratings, key=lambda one: (one.time, one.offset, one.customer)):
-            order, product = (one.time, one.offset, canonical(one.label)), self._id(one.product)
-            self._ratings[one.customer].append(Rating(order, product, one))
-            self._rated_products[one.customer].add(product)
+        for rated in sorted(ratings, key=attrgetter("time", "offset", "customer")):
+            order = rated.time, rated.offset, canonical(rated.rating)
+            product = self._id(rated.product)
+            self._ratings[rated.customer].append(Rating(order, product, rated))
+            self._rated_products[rated.customer].add(product)
 
     def add_visit(self, customer: str, order: Order, event: ProfileEvent[Any]) -> None:
         if not self._may_be_rated(customer, order):
@@ -88,20 +87,13 @@ class TableBuilder:
         """An answer without the stored profile. A rating of it must not join an older visit."""
         if not self._may_be_rated(customer, order):
             return
-        insort(self._degraded_ms[customer], order[0])
         products, only = self._about(customer, {self._id(name): name for name in shown})
         order = order[0], _LAST_OFFSET + 1, *order[1:]
         self._shown[customer].append(Visit(order, products, _NO_PROFILE))
         self._visits[customer].append(Visit(order, products if only else None, _NO_PROFILE))
 
     def add_enriched(self, order: Order, event: EnrichedEvent) -> None:
-        """Call it after `add_degraded`: older workers wrote such a record for those answers too."""
         if not self._may_be_rated(customer := event.customer_id, order):
-            return
-        degraded = self._degraded_ms[customer]
-        if (at := bisect_right(degraded, order[0])) and order[0] <= degraded[
-            at - 1
-        ] + _WRITTEN_TOGETHER_MS:
             return
         cells = self._rows.cells(event.profile, event.context)
         shown = {self._id(name): name for name in event.products}
@@ -143,8 +135,8 @@ class TableBuilder:
         return Collected(columns, rows, +left_out, self._rows.ids, notes)
 
     def _joined(
-        self, customer: str, ratings: list[Rating[Feedback]]
-    ) -> list[tuple[Visit[Scored] | None, Rating[Feedback]]]:
+        self, customer: str, ratings: list[Rating[Interaction]]
+    ) -> list[tuple[Visit[Scored] | None, Rating[Interaction]]]:
         """A visit that showed the product wins over a later ranking that did not."""
         visits, shown = self._visits[customer], self._shown[customer]
         joined = join(shown, fill_products(visits, ratings), skew_ms=0)

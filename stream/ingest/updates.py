@@ -18,14 +18,12 @@ from needrate.models.catalogue import Catalogue
 from needrate.models.document import Document
 from needrate.store.attribute_reader import LONGEST_ID, AttributeReader, BadAttribute, is_storable
 from needrate.store.facts import Fact, Tombstone
-from needrate.store.records import Change
+from needrate.store.records import MOST, Change
 from needrate.store.spellings import Spellings
-from needrate.stream.interactions import (
+from needrate.stream.interaction_reader import (
     NOT_A_RATING,
-    Feedback,
-    FeedbackReader,
-    Purchase,
-    Reading,
+    InteractionReader,
+    Readings,
     customer_of,
 )
 from needrate.stream.kafka.fetched import Gap, Unreadable, milliseconds
@@ -52,9 +50,9 @@ class Changes:
         self.counts["rejected"] += 1
         self.problem = self.problem or (offset, why)
 
-    def time_of(self, record: Any) -> int:
+    def time_of(self, time: int) -> int:
         """0 if it has none. No time lies in the future, or its record would outlast later ones."""
-        time, now = milliseconds(record.timestamp), now_ms()
+        now = now_ms()
         self.counts["future"] += time > now + _CLOCK_MS
         return min(time, now)
 
@@ -74,8 +72,10 @@ class FeedbackChanges:
         self._products = products
         # The monitor's counting reads the same records, and reports what the mapping misses.
         check = MappingCheck(settings.mapping, ())
-        self._reader = FeedbackReader(document.ratings, settings.mapping, settings.topics, check)
-        self._readings: dict[int, list[tuple[int, Reading]]] = {}
+        self._reader = InteractionReader(
+            document.ratings.labels, settings.mapping, settings.topics, check
+        )
+        self._readings: dict[int, Readings] = {}
 
     def look(self, by_source: Mapping[int, list[Any]]) -> None:
         """At a whole fetch, before `read`: one partition may hold too few to show their scale."""
@@ -88,23 +88,19 @@ class FeedbackChanges:
 
     def read(self, records: list[Any], source: int) -> Changes:
         changes = Changes(source)
-        by_offset = {record.offset: record for record in changes.readable(records)}
+        changes.readable(records)
         for offset, event in self._readings[source]:
             if isinstance(event, Rejection):
                 if event is not SKIPPED and event is not NOT_A_RATING:
                     changes.reject(offset, event.message)
             elif not is_storable(event.product):
                 changes.counts["no_product"] += 1
-            elif isinstance(event, Purchase) and event.value < 0:
-                changes.counts["refunds"] += 1
             else:
-                label = event.label if isinstance(event, Feedback) else None
-                kind: Any = "purchase" if label is None else "rating"
-                time = changes.time_of(by_offset[offset])
-                fact = Fact(time, offset, kind, event.product, label, source)
-                changes.counts["new_products"] += self._products.find(event.product) is None
-                changes.facts[event.customer].append(fact)
-                changes.counts[f"{kind}s"] += 1
+                changes.counts[f"{event.kind}s"] += 1
+                if event.kind in MOST:
+                    fact = Fact.of(event, source)._replace(time=changes.time_of(event.time))
+                    changes.facts[event.customer].append(fact)
+                    changes.counts["new_products"] += self._products.find(event.product) is None
         return changes
 
 
@@ -134,7 +130,7 @@ class UpdateChanges:
                 continue
             # As the oldest, a sell-out would lose to any table, and a tombstone to any rating.
             is_urgent = self._products or attributes is None
-            time = changes.time_of(record) or (now_ms() if is_urgent else 0)
+            time = changes.time_of(milliseconds(record.timestamp)) or (now_ms() if is_urgent else 0)
             offset = record.offset
             if self._products:
                 given, name = name, self._products.find_or_add(name)

@@ -13,14 +13,14 @@ from msgspec.structs import replace
 
 from needrate.events.decoding.limits import framing_hint
 from needrate.events.decoding.mapping import SKIPPED
-from needrate.events.ids import NO_CUSTOMER
+from needrate.events.interactions import Interaction
 from needrate.events.types import Rejection, to_json
 from needrate.models.document import Ratings
 from needrate.rollout.customer_record import Bought, Customer, Rated
 from needrate.rollout.served_products import key_of
 from needrate.rollout.visits import DEGRADED, Served
 from needrate.scoring.deployed import SHORT_DIGEST
-from needrate.stream.interactions import NOT_A_RATING, Feedback, Purchase, Reading, is_void
+from needrate.stream.interaction_reader import NOT_A_RATING, Readings, is_void
 from needrate.stream.kafka.fetched import Gap, Unreadable, offset_field
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.visit_times import visit_ms
@@ -49,7 +49,7 @@ class _PredictionEvent(Struct, gc=False):
     degraded: bool | None = None
 
 
-_Event = _PredictionEvent | Feedback | Purchase
+_Event = _PredictionEvent | Interaction
 
 _decode_prediction_event = msgspec.json.Decoder(_PredictionEvent).decode
 _decode_customer = msgspec.json.Decoder(Customer).decode
@@ -92,7 +92,7 @@ class FetchedEvents:
         self,
         scope: Scope,
         fetches: Sequence[Fetched],
-        feedback: Mapping[int, list[tuple[int, Reading]]],
+        feedback: Mapping[int, Readings],
     ) -> None:
         """`feedback` has what the fetches from the feedback topic say, by their positions."""
         self._scope, self._fetches = scope, fetches
@@ -109,7 +109,7 @@ class FetchedEvents:
         """All who were served, whether they are counted or not."""
         self._offsets: dict[tuple[str, str], list[int]] = defaultdict(list)
         """By partition's offset field and by counter, the offsets of the records to count."""
-        self._outcomes: list[tuple[str, int, Feedback | Purchase | Counter[str]]] = []
+        self._outcomes: list[tuple[str, int, Interaction | Counter[str]]] = []
         """Each record of the feedback topic, after its partition's offset field and its offset."""
         self._ends: dict[str, int] = {}
         for position, fetched in enumerate(fetches):
@@ -157,10 +157,10 @@ class FetchedEvents:
                     _serve(customer, time, record.offset, event)
                 elif time > first_sent.get(event.fingerprint, time):
                     continue
-                elif isinstance(event, Feedback):
+                elif event.kind == "rating":
                     customer.rate(event.product, _rated(event))
                 else:
-                    customer.buy(Bought(time, event.offset, event.value, event.fingerprint))
+                    customer.buy(_bought(event))
                 latest = max(latest, time)
             customer.trim()
             if customer.unjoined or customer_id in new_ratings:
@@ -198,7 +198,7 @@ class FetchedEvents:
                 continue
             if fingerprint:
                 known.add(fingerprint)
-            if isinstance(event, Purchase):
+            if event.kind != "rating":
                 update.outcomes["purchases"] += 1
             elif event.time < expired_ms:
                 update.outcomes["too late"] += 1
@@ -208,7 +208,7 @@ class FetchedEvents:
                 new[event.customer].append((event.product, _rated(event)))
         return new
 
-    def _add_feedback(self, fetched: Fetched, readings: list[tuple[int, Reading]]) -> None:
+    def _add_feedback(self, fetched: Fetched, readings: Readings) -> None:
         name = fetched.offset_field
         for gap in fetched.records:
             if isinstance(gap, Gap):
@@ -223,11 +223,11 @@ class FetchedEvents:
                 continue
             self.usable += 1
             if not (made_ms := event.time):  # A replay must find a purchase under the same time.
-                event = replace(event, time=_NO_TIME if isinstance(event, Purchase) else now_ms())
+                event = replace(event, time=now_ms() if event.kind == "rating" else _NO_TIME)
             self._outcomes.append((name, offset, event))
             if fingerprint := event.fingerprint:
                 self.sent[fingerprint] = min(event.time, self.sent.get(fingerprint, event.time))
-            if self._scope.rollout or isinstance(event, Feedback):
+            if self._scope.rollout or event.kind == "rating":
                 self.by_customer[event.customer].append((event.time, event, made_ms))
 
     def _add_predictions(self, fetched: Fetched) -> None:
@@ -251,8 +251,6 @@ class FetchedEvents:
                 continue
             if event.model != scope.name:
                 continue
-            if event.customer_id in NO_CUSTOMER:  # An older worker lets these through.
-                event.customer_id = None
             time, offset = record.timestamp, record.offset
             if event.degraded:  # It counts for nothing, but a rating may be about it.
                 if event.customer_id and event.arm != "shadow":
@@ -271,8 +269,12 @@ class FetchedEvents:
                 self.by_customer[event.customer_id].append((time, event, record))
 
 
-def _rated(rating: Feedback) -> Rated:
-    return Rated(rating.time, rating.offset, key_of(rating.label))
+def _rated(rating: Interaction) -> Rated:
+    return Rated(rating.time, rating.offset, key_of(rating.rating or ""))
+
+
+def _bought(purchase: Interaction) -> Bought:
+    return Bought(purchase.time, purchase.offset, purchase.value or 0.0, purchase.fingerprint)
 
 
 def _serve(customer: Customer, time: int, offset: int, event: _PredictionEvent) -> None:

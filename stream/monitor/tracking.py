@@ -20,7 +20,7 @@ from needrate.rollout.verdict import Outcome, decide
 from needrate.store.customers import CustomerStore
 from needrate.stream.health.heartbeats import Process, clock, running
 from needrate.stream.health.probes import Health
-from needrate.stream.interactions import FeedbackReader, Reading
+from needrate.stream.interaction_reader import InteractionReader, Readings
 from needrate.stream.kafka.fetched import Gap
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.mapping_log import MappingLog
@@ -53,7 +53,7 @@ class Tracker:
         self._quiet_until = 0.0
         self.joins = JoinWatch(self._health.troubles, settings.topics.output_topic)
         self._check = MappingLog(settings.mapping, RATING_FIELDS)
-        self._reader: FeedbackReader | None = None
+        self._reader: InteractionReader | None = None
         self._reader_is_for: tuple[object, bool] | None = None
         self._off_scale = self._health.troubles.new("rejects", "Ratings fit the scale again")
         self._due: tuple[tuple[str, str, float], int] | None = None
@@ -130,13 +130,11 @@ class Tracker:
             self._due = due, clock(self._registry)
         return all(worker.heard > self._due[1] for worker in workers)
 
-    def _read_feedback(
-        self, fetches: Sequence[Fetched], live: Version
-    ) -> dict[int, list[tuple[int, Reading]]]:
+    def _read_feedback(self, fetches: Sequence[Fetched], live: Version) -> dict[int, Readings]:
         topics, mapping = self._settings.topics, self._settings.mapping.for_model(live.columns)
         is_for = live.ratings.labels, mapping.has_purchases
         if not self._reader or self._reader_is_for != is_for:
-            self._reader = FeedbackReader(live.ratings, mapping, topics, self._check)
+            self._reader = InteractionReader(live.ratings.labels, mapping, topics, self._check)
             self._reader_is_for = is_for
         feedback = self._reader.read_all(
             {

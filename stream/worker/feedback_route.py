@@ -1,8 +1,9 @@
 """`POST /feedback`: ratings and purchases, for a site that has no Kafka client."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AsyncExitStack
+from itertools import chain
 from typing import Any
 
 from aiohttp import web
@@ -10,11 +11,17 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
 from needrate.common.errors import NeedrateError
-from needrate.events.decoding.interaction_decoder import OWN_SHAPE_HEADER, FeedbackDecoder, Said
+from needrate.events.decoding.interaction_decoder import (
+    OWN_SHAPE_HEADER,
+    InteractionDecoder,
+    Reading,
+    raw_event,
+)
 from needrate.events.decoding.keys import TEXT_KEY_HEADER
 from needrate.events.decoding.mapping import FieldMapping
 from needrate.events.decoding.scale_watch import ScaleWatch
 from needrate.events.ids import customer_text
+from needrate.events.interactions import Interaction
 from needrate.events.types import Rejection
 from needrate.scoring.deployed import Deployed
 from needrate.store.attribute_reader import LONGEST_ID
@@ -27,7 +34,7 @@ from .metrics import Metrics
 from .worker_settings import WorkerSettings
 
 _WAIT_SECONDS = 5
-_OWN_EVENTS = FieldMapping()
+_UNMAPPED = FieldMapping()
 _NO_CUSTOMER = Rejection(
     "NoCustomer", f"it needs a `customer_id`, of up to {LONGEST_ID:,} characters"
 )
@@ -66,38 +73,47 @@ class FeedbackRequests:
         self._producer = None
         await self._stack.pop_all().aclose()
 
-    def _checked(self, contents: list[bytes], is_list: bool) -> list[Said]:
+    def _checked(self, contents: list[bytes], is_list: bool) -> list[list[Interaction]]:
+        """Each event's interactions. One bad event refuses them all."""
         if (deployed := self._deployed()) is None:
             raise no_model()
-        ratings = deployed.model.document.ratings
-        decoder = FeedbackDecoder(ratings)
-        events = [decoder.decode(content, _OWN_EVENTS) for content in contents]
-        doubts = self._doubts(ratings.labels, events)
-        for number, event in enumerate(events):
-            if rejection := _fault(event):
-                raise refused(rejection, number, is_list)
-        for number, rejection in sorted(doubts.items()):
-            raise refused(rejection, number, is_list)
-        return [event for event in events if isinstance(event, Said)]
-
-    def _doubts(
-        self, labels: Sequence[str], events: list[Said | Rejection]
-    ) -> dict[int, Rejection]:
-        """A refused stray never reaches Kafka, so only the worker can notice another scale."""
-        if self._scale.labels != labels:
+        if (labels := deployed.model.document.ratings.labels) != self._scale.labels:
             self._scale = ScaleWatch(labels)
-        rated = {
-            number: (_customer(event), event.stray)
-            for number, event in enumerate(events)
-            if isinstance(event, Said) and event.label
-        }
-        numbers, doubts = list(rated), self._scale.doubts(list(rated.values()))
-        self._off_scale.begin(problem) if (
-            problem := self._scale.problem
-        ) else self._off_scale.end()
-        return {numbers[position]: rejection for position, rejection in doubts.items()}
+        decoder = InteractionDecoder(labels)
+        events = [_decoded(content, decoder) for content in contents]
+        on_other_scale = self._watch_scale(events)
+        for number, event in enumerate(events):
+            if rejection := self._fault(event):
+                raise refused(rejection, number, is_list)
+        for number, rejection in sorted(on_other_scale.items()):
+            raise refused(rejection, number, is_list)
+        return [[read for read in event if isinstance(read, Interaction)] for event in events]
 
-    async def _write(self, contents: list[bytes], events: list[Said]) -> None:
+    def _watch_scale(self, events: list[list[Reading]]) -> dict[int, Rejection]:
+        """A refused stray never reaches Kafka, so only the worker can notice another scale."""
+        ratings = {
+            number: read
+            for number, event in enumerate(events)
+            for read in event
+            if isinstance(read, Interaction) and read.kind == "rating"
+        }
+        numbers, rejections = list(ratings), self._scale.see(list(ratings.values()))
+        if self._scale.problem:
+            self._off_scale.begin(self._scale.problem)
+        else:
+            self._off_scale.end()
+        return {numbers[position]: rejection for position, rejection in rejections.items()}
+
+    def _fault(self, event: list[Reading]) -> Rejection | None:
+        customer = ""
+        for read in event:
+            checked = self._scale.checked(read) if isinstance(read, Interaction) else read
+            if isinstance(checked, Rejection):
+                return checked
+            customer = checked.customer
+        return None if 0 < len(customer) <= LONGEST_ID else _NO_CUSTOMER
+
+    async def _write(self, contents: list[bytes], events: list[list[Interaction]]) -> None:
         topic, producer = self._topics.feedback_topic, None
         try:
             async with asyncio.timeout(_WAIT_SECONDS):
@@ -106,7 +122,7 @@ class FeedbackRequests:
                     await producer.send(
                         topic,
                         content,
-                        _customer(event).encode(),
+                        event[0].customer.encode(),
                         headers=[TEXT_KEY_HEADER, OWN_SHAPE_HEADER],
                     )
                     for content, event in zip(contents, events, strict=True)
@@ -117,7 +133,7 @@ class FeedbackRequests:
             if producer and producer is self._producer:
                 await self.close()
             cause = explain(error, self._kafka, "Write")
-            is_safe = all(event.event_id or event.value is None for event in events)
+            is_safe = all(each.event_id or each.kind == "rating" for each in chain(*events))
             advice = _SAFE_TO_RESEND if is_safe else _UNSAFE_TO_RESEND
             raise Refused(503, "NotWritten", f"{cause}. {advice}") from None
 
@@ -134,14 +150,7 @@ class FeedbackRequests:
             return self._producer
 
 
-def _customer(event: Said) -> str:
-    return customer_text(event.customer_id) or ""
-
-
-def _fault(event: Said | Rejection) -> Rejection | None:
-    if isinstance(event, Rejection):
-        return event
-    for part in event.label, event.value:
-        if isinstance(part, Rejection):
-            return part
-    return None if 0 < len(_customer(event)) <= LONGEST_ID else _NO_CUSTOMER
+def _decoded(content: bytes, decoder: InteractionDecoder) -> list[Reading]:
+    if isinstance(event := raw_event(content, _UNMAPPED), Rejection):
+        return [event]
+    return decoder.decode(event, customer_text(event.customer_id) or "")

@@ -3,14 +3,15 @@ import random
 import pytest
 
 from needrate.events.decoding.scale_watch import ScaleWatch
+from needrate.events.interactions import Interaction
 
 STARS = ["1", "2", "3", "4", "5"]
 
 
 def used(watch, ratings):
-    """Of (customer, rating) pairs, those that fit the scale and are not in doubt."""
-    doubts = watch.doubts([(str(c), "" if str(r) in STARS else str(r)) for c, r in ratings])
-    return [(c, r) for at, (c, r) in enumerate(ratings) if at not in doubts and str(r) in STARS]
+    """Of (customer, rating) pairs, those that fit the scale and are not rejected."""
+    rejected = watch.see([Interaction(str(c), "", "rating", rating=str(r)) for c, r in ratings])
+    return [(c, r) for at, (c, r) in enumerate(ratings) if at not in rejected and str(r) in STARS]
 
 
 @pytest.mark.parametrize("scale", [range(1, 11), range(5), range(1, 8), [1, 1.5, 2, 2.5, 3]])

@@ -98,7 +98,10 @@ def test_remembered_visits_give_no_wrong_profile_and_no_file_that_others_can_rea
         return {"customer_id": customer, "profile": profile, "products": {}, "is_ranking": True}
 
     pipeline.registry.publish(paper.model())
-    enriched, customers = f"{pipeline.input}.enriched", ["well", "degraded", "older", "gone"]
+    enriched, customers = (
+        f"{pipeline.input}.enriched",
+        ["well", "degraded", "also degraded", "gone"],
+    )
     for topic in enriched, pipeline.output, pipeline.feedback:
         pipeline.create(topic, 1)
     send(pipeline, pipeline.input, 90, *({"customer_id": name} for name in customers))
@@ -107,7 +110,6 @@ def test_remembered_visits_give_no_wrong_profile_and_no_file_that_others_can_rea
     send(pipeline, enriched, 80, *(scored(c, {"Age": "M"}) for c in customers), headers=visited)
     answer = {"model": pipeline.name, "predictions": [{"product": None}], "degraded": True}
     send(pipeline, pipeline.output, 70, *(answer | {"customer_id": c} for c in customers[1:3]))
-    send(pipeline, enriched, 70, scored("older", {}))  # As an earlier release's worker did.
     send(
         pipeline, pipeline.feedback, 60, *({"customer_id": c, "rating": "Good"} for c in customers)
     )

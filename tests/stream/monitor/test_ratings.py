@@ -3,7 +3,7 @@ import json
 import pytest
 
 from needrate.events.decoding.mapping import FieldMapping
-from needrate.stream.interactions import is_rating
+from needrate.stream.interaction_reader import is_rating
 
 
 @pytest.mark.parametrize(

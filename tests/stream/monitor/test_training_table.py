@@ -6,11 +6,11 @@ from functools import cache
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from needrate.events.interactions import Interaction
 from needrate.events.types import ProfileEvent
 from needrate.loop.collect.table_builder import TableBuilder
 from needrate.rollout.customer_record import UNIT, Customer, Rated, Served
 from needrate.sandbox import laptops
-from needrate.stream.interactions import Feedback
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
 from support import paper
@@ -57,7 +57,8 @@ def reference(visits, ratings):
 def collected(model, visits, ratings):
     """Each visit's profile holds its offset, as the age."""
     feedback = [
-        Feedback(at, n, "c", product, label) for n, (at, product, label) in enumerate(ratings)
+        Interaction("c", product, "rating", at, n, label)
+        for n, (at, product, label) in enumerate(ratings)
     ]
     table = TableBuilder(model, feedback)
     for n, (at, products) in enumerate(visits):

@@ -1,0 +1,111 @@
+"""Reads interactions from the feedback topic, for the monitor, the store and `collect`."""
+
+import heapq
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from needrate.events.decoding.interaction_decoder import (
+    EXAMPLE,
+    OWN_SHAPE_HEADER,
+    InteractionDecoder,
+    Reading,
+    raw_event,
+)
+from needrate.events.decoding.keys import KeyIds, read_key
+from needrate.events.decoding.limits import checked
+from needrate.events.decoding.mapping import FieldMapping
+from needrate.events.decoding.mapping_check import MappingCheck
+from needrate.events.decoding.scale_watch import ScaleWatch
+from needrate.events.ids import customer_text, key_text
+from needrate.events.interactions import Interaction
+from needrate.events.types import Rejection
+
+from .kafka.fetched import Unreadable, milliseconds
+from .kafka.kafka_settings import Topics
+from .kafka.visit_times import CLOCK_MS
+
+Source = TypeVar("Source")
+Readings = list[tuple[int, Reading]]
+"""Each after its record's offset. A record with a rating and a value gives two."""
+
+NOT_A_RATING = Rejection("NotARating", "it is for the workers, which read the same topic")
+
+
+def is_void(made_ms: int, forgotten_ms: int | None, now: int) -> bool:
+    """Whether an event may be from before its customer was forgotten. One with no time, or with a
+    time in the future, may be.
+    """
+    return forgotten_ms is not None and not forgotten_ms < made_ms <= now + CLOCK_MS
+
+
+def is_rating(content: bytes, mapping: FieldMapping) -> bool:
+    message = checked(content, mapping.message, "")
+    return not isinstance(message, Rejection) and mapping.is_rating(message)
+
+
+def customer_of(
+    decoded: object, key: bytes | None, key_ids: KeyIds, mapping: FieldMapping, check: MappingCheck
+) -> str | None:
+    """The customer that a worker would find in a record. `check` is told of its key."""
+    customer = customer_text(decoded)
+    if key and mapping.key_paths:
+        if not key_ids:
+            check.see_misfit(key)
+    elif key and not customer:
+        check.see_text_key(key)
+        return key_text(key)
+    return customer
+
+
+class InteractionReader:
+    """Reads one stream, and remembers enough of it to tell whether it is on the model's scale."""
+
+    def __init__(
+        self, labels: Sequence[str], mapping: FieldMapping, topics: Topics, check: MappingCheck
+    ) -> None:
+        self._mapping, self._shares_topic = mapping, topics.input_has_ratings
+        self._posted_mapping, self._check = FieldMapping(has_purchases=True), check
+        self._decoder, self.scale = InteractionDecoder(labels), ScaleWatch(labels)
+
+    def read_all(self, records: Mapping[Source, Iterable[Any]]) -> dict[Source, Readings]:
+        """By partition, what the stream's next records say."""
+        return self.on_scale({source: self.decode(part) for source, part in records.items()})
+
+    def decode(self, records: Iterable[Any]) -> Readings:
+        """Not to be used before `on_scale` has seen them."""
+        return [(record.offset, found) for record in records for found in self._decode(record)]
+
+    def on_scale(self, decoded: Mapping[Source, Readings]) -> dict[Source, Readings]:
+        """Rejects the strays, and the ratings that come with too many of them."""
+        by_partition = (
+            [read for _, read in part if isinstance(read, Interaction) and read.kind == "rating"]
+            for part in decoded.values()
+        )
+        ratings = list(heapq.merge(*by_partition, key=lambda rating: rating.time))
+        verdicts = {id(rating): self.scale.checked(rating) for rating in ratings}
+        verdicts |= {id(ratings[at]): why for at, why in self.scale.see(ratings).items()}
+        return {
+            source: [(offset, verdicts.get(id(read), read)) for offset, read in part]
+            for source, part in decoded.items()
+        }
+
+    def _decode(self, record: Any) -> list[Reading]:
+        if isinstance(record, Unreadable):
+            return [Rejection("UnreadableRecord", record.problem)]
+        if record.value is None:
+            return [NOT_A_RATING]
+        mapping, key = self._mapping, record.key
+        if mapping and OWN_SHAPE_HEADER in record.headers:
+            mapping = self._posted_mapping
+        if self._shares_topic and not is_rating(record.value, mapping):
+            return [NOT_A_RATING]
+        key_ids = read_key(mapping.key_paths, key, record.headers) if mapping.key_paths else {}
+        if isinstance(event := raw_event(record.value, mapping, key_ids), Rejection):
+            return [event]
+        if customer := customer_of(event.customer_id, key, key_ids, mapping, self._check):
+            time = milliseconds(record.timestamp)
+            return self._decoder.decode(event, customer, time, record.offset)
+        if key and mapping.key_paths and not key_ids:
+            return [Rejection("NoCustomer", mapping.misfit(key))]
+        hint = mapping.hint(EXAMPLE)
+        return [Rejection("NoCustomer", f"it has no customer id, nor has its key; {hint}")]
