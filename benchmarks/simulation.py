@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import click
 import numpy as np
 
-from needrate.rollout.counts import Counts
-from needrate.rollout.customer_record import UNIT
+from needrate.rollout.counts import UNIT, Counts
 from needrate.rollout.verdict import Measure, decide
 
 _MOST_RATINGS = 5

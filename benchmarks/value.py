@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import click
 import numpy as np
 
-from needrate.rollout.counts import Counts
-from needrate.rollout.spending import counts_of
+from needrate.rollout.counts import Counts, buyer_counts
 from needrate.rollout.verdict import decide
 
 _BUYING_SHARE = 0.05
@@ -34,7 +33,7 @@ def run(scenario: Scenario, seed: int, customers: int, looks: int = 200) -> tupl
             counts[f"{arm}:customers"] += (new := customers // looks)
             buyers = random.binomial(new, _BUYING_SHARE * (1 + more))
             for total in (_ORDERS[scenario.orders](random, buyers) * (1 + larger)).tolist():
-                counts.update({f"{arm}:{name}": n for name, n in counts_of(total).items()})
+                counts.update({f"{arm}:{name}": n for name, n in buyer_counts(total).items()})
         if (outcome := decide(counts, "value", in_shadow=False).outcome) in ("better", "worse"):
             return outcome, counts["control:customers"]
     return "undecided", customers

@@ -102,17 +102,17 @@ def list_lines(rollouts: Sequence[RolloutStatus]) -> Iterator[str]:
     )
     rows = [
         (
-            one.id,
-            f"{one.started:%F %R}",
-            one.versions["candidate"],
-            one.versions["control"],
-            "shadow" if one.share is None else f"{one.share * 100:g}%",
-            f"{one.customers:,}",
-            _figure(one.interval.difference if one.interval else None, "+.4f"),
-            one.judge,
-            one.summary,
+            rollout.id,
+            f"{rollout.started:%F %R}",
+            rollout.versions["candidate"],
+            rollout.versions["control"],
+            "shadow" if rollout.share is None else f"{rollout.share * 100:g}%",
+            f"{rollout.customers:,}",
+            _figure(rollout.interval.difference if rollout.interval else None, "+.4f"),
+            rollout.judge,
+            rollout.summary,
         )
-        for one in rollouts
+        for rollout in rollouts
     ]
     yield from aligned([header, *rows], left=2)
 

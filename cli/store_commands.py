@@ -187,7 +187,8 @@ def _lines(held: CustomerData) -> Iterator[str]:
     parts = {"Attributes": held.attributes, "Ratings": held.ratings, "Purchases": held.purchases}
     for scope, counted in held.monitor.items():
         title = f"The monitor's {scope} record"
-        parts |= {f"{title}: predictions, as {arm}": one for arm, one in counted.served.items()}
+        for arm, served in counted.served.items():
+            parts[f"{title}: predictions, as {arm}"] = served
         parts[f"{title}: ratings"] = counted.ratings
         parts[f"{title}: purchases"] = counted.purchases
     for title, entries in parts.items():

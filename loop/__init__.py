@@ -1,1 +1,1 @@
-"""`needrate retrain`: from new ratings in Kafka to a rollout of a better model."""
+"""`collect` and `retrain`: from interactions in Kafka to a table, and to a better model."""

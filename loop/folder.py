@@ -17,8 +17,9 @@ import msgspec
 from needrate.common.errors import NeedrateError
 from needrate.common.files import owner_only, read_file, remove_drafts, sync_folder, write_file
 
+from .rows import Row
+
 T = TypeVar("T")
-Row = dict[str, str]
 Sift = Callable[[list[Row]], list[Row]]
 
 _decode_rows = msgspec.json.Decoder(Row).decode_lines

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from needrate.common.errors import NeedrateError
-from needrate.common.values import to_text
 from needrate.events.decoding.mapping import FieldMapping
-from needrate.events.interactions import Interaction
 from needrate.models import Model
 from needrate.registry.documents import Schedule, Version
 from needrate.registry.gate import nothing_in_common, rating_differences
@@ -24,14 +22,14 @@ from needrate.tables.table import Table
 from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.successor import Retrainer
 
-from .collect.collector import Collector
-from .collect.rows import FINGERPRINT, added_columns, time_text
-from .folder import Folder, Row
-from .forgetting import without_forgotten
-from .merging import merged
+from .collector import Collector
+from .folder import Folder
+from .rows import FINGERPRINT, InteractionColumns, Row
+from .training_tables import merged, without_forgotten
 
 # The folder has names of its own for these, which stay the same whatever a model calls them.
 _CUSTOMER, _TIME = "needrate.customer", "needrate.time"
+_PURCHASES = InteractionColumns(_CUSTOMER, _TIME, "product", value="value", event_id="event_id")
 
 
 @dataclass(frozen=True)
@@ -77,13 +75,17 @@ class Loop:
         collector = Collector(live, self.kafka, self.topics, self.mapping, self.registry)
         bookmark = Bookmark(dict(folder.state.offsets))
         collected = asyncio.run(collector.collect(None, bookmark, known))
-        customer, time = added_columns(live.document)
-        names = {customer: _CUSTOMER, time: _TIME}
+        columns = InteractionColumns.of(live.document)
+        names = {columns.customer: _CUSTOMER, columns.time: _TIME}
         rows = [{names.get(n, n): cell for n, cell in row.items()} for row in collected.rows]
         for warning in bookmark.warnings:
             self.say(f"warning: {warning}; run this more often, or keep that topic for longer")
         rows = [row for row in rows if _CUSTOMER in row]
-        folder.add(rows, bookmark.offsets, purchases := list(map(_row_of, collected.purchases)))
+        purchases = [
+            {name: cell for name, cell in _PURCHASES.cells(purchase).items() if cell}
+            for purchase in collected.purchases
+        ]
+        folder.add(rows, bookmark.offsets, purchases)
         self.say(f"New ratings collected: {len(rows):,}")
         if purchases:
             self.say(f"New purchases collected: {len(purchases):,}")
@@ -115,10 +117,11 @@ class Loop:
         unseen: int,
         judge: Measure,
     ) -> str:
-        customer, time = added_columns(live.document)
+        columns = InteractionColumns.of(live.document)
+        customer, time = columns.customer, columns.time
         names = {_CUSTOMER: customer, _TIME: time}
-        labels, rating = set(live.document.ratings.labels), live.document.ratings.column
-        if len(usable := [row for row in rows if row.get(rating) in labels]) < len(rows):
+        labels = set(live.document.ratings.labels)
+        if len(usable := [row for row in rows if row.get(columns.rating) in labels]) < len(rows):
             self.say(f"Ratings on an earlier scale are left out: {len(rows) - len(usable):,}")
         renamed = [
             {names.get(name, name): cell for name, cell in row.items() if name != FINGERPRINT}
@@ -157,7 +160,7 @@ class Loop:
         if registry.find(None).digest != live.digest:
             return "Another version went live meanwhile, so the new model is not rolled out"
         number = registry.publish(model, activate=False, cause="retrain found it better")
-        if any(one.action == "start" and one.version == number for one in registry.history()):
+        if any(entry.action == "start" and entry.version == number for entry in registry.history()):
             return self._rollout_under_way() or f"{registry.name}@{number} has been tried already"
         schedule = Schedule(judge=judge, seconds=self.decide_within.total_seconds())
         try:
@@ -172,15 +175,3 @@ class Loop:
     def _warn_if_unmonitored(self) -> None:
         if not any(process.role == "monitor" for process in running(self.registry)):
             self.say("warning: no monitor is running, so the rollout can't go on; start one")
-
-
-def _row_of(purchase: Interaction) -> Row:
-    row = {
-        _CUSTOMER: purchase.customer,
-        _TIME: time_text(purchase.time),
-        "product": purchase.product,
-        "value": to_text(purchase.value),
-        "event_id": purchase.event_id,
-        FINGERPRINT: purchase.fingerprint,
-    }
-    return {name: cell for name, cell in row.items() if cell}

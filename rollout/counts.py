@@ -1,11 +1,23 @@
-"""The sums over all customers, and the metrics that follow from them."""
+"""The sums over all customers, and the metrics that follow from them.
 
+What customers spend is counted in bands, each √2 times as high as the last, so that the few largest
+totals can be capped afterwards. The cap is the top of the band that holds the 99th percentile of
+all buyers, in both arms together, so it favours neither.
+"""
+
+import math
 from collections import Counter
 from dataclasses import dataclass
 
-from .customer_record import UNIT
-from .spending import spending
 from .statistics import Sample
+
+UNIT = 10_000
+"""Means are counted in whole ten-thousandths, so that subtracting one is exact."""
+
+ARMS = "control", "candidate"
+CAPPED_SHARE = 0.01
+
+_STEPS = 10_000
 
 
 @dataclass(frozen=True)
@@ -32,12 +44,30 @@ class Counts(Counter[str]):
         """Over all customers, rating or not, so that a model can't win by recommending less."""
         return self._sample(f"{arm}:customers", f"{arm}:satisfaction")
 
-    def gladness(self, arm: str) -> Sample:
-        """Net satisfaction among those who rated."""
+    def satisfaction_of_raters(self, arm: str) -> Sample:
         return self._sample(f"{arm}:raters", f"{arm}:satisfaction")
 
     def value(self, arm: str) -> Sample:
-        return spending(self, arm)
+        """Spent, over all the arm's customers, whether they bought or not."""
+        most, total, squares = self.value_cap() or 0, 0.0, 0.0
+        for band in self._bands():
+            buyers, steps, squared = (
+                self[f"{arm}:{name} {band}"] for name in ("band", "spent", "spent squared")
+            )
+            step, is_capped = _top(band) / _STEPS, _top(band) > most
+            total += buyers * most if is_capped else steps * step
+            squares += buyers * most**2 if is_capped else squared * step**2
+        return Sample(self[f"{arm}:customers"], total, squares)
+
+    def value_cap(self) -> float | None:
+        if not (bands := self._bands()):
+            return None
+        buyers = {band: sum(self[f"{arm}:band {band}"] for arm in ARMS) for band in bands}
+        room = CAPPED_SHARE * sum(buyers.values())
+        for band in reversed(bands):
+            if (room := room - buyers[band]) < 0:
+                break
+        return _top(band)
 
     def brier(self, arm: str) -> Sample:
         return self._sample(f"{arm}:raters", f"{arm}:brier")
@@ -61,5 +91,25 @@ class Counts(Counter[str]):
     def ratio(self, total: str, count: str, unit: int = 1) -> float | None:
         return round(self[total] / unit / self[count], 4) if self[count] else None
 
+    def _bands(self) -> list[int]:
+        named = (name.partition(":band ")[2] for name, count in self.items() if count)
+        return sorted({int(band) for band in named if band})
+
     def _sample(self, count: str, name: str) -> Sample:
         return Sample(self[count], self[name] / UNIT, self[f"{name} squared"] / UNIT**2)
+
+
+def buyer_counts(total: float) -> dict[str, int]:
+    """One buyer's part. It is in steps of the band's top, so that no currency can overflow it."""
+    band = math.ceil(2 * math.log2(total))
+    steps = round(total / _top(band) * _STEPS)
+    return {
+        "buyers": 1,
+        f"band {band}": 1,
+        f"spent {band}": steps,
+        f"spent squared {band}": steps**2,
+    }
+
+
+def _top(band: int) -> float:
+    return math.pow(2, band / 2)

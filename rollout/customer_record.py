@@ -15,13 +15,16 @@ from typing import Literal
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
-from .join import CLOCK_SKEW_MS, NO_PRODUCT
-from .served_products import exact_key, key_of
-from .spending import counts_of
-from .visits import DEGRADED, ByArm, Served, Visits, when
-
-UNIT = 10_000
-"""Means are counted in whole ten-thousandths, so that subtracting one is exact."""
+from .attribution import (
+    CLOCK_SKEW_MS,
+    ByArm,
+    Served,
+    Visits,
+    exact_key,
+    key_of,
+    when,
+)
+from .counts import UNIT, buyer_counts
 
 MOST_SERVED = 5000
 """Predictions in each arm. Only the latest of a set are the same whatever order it came in."""
@@ -34,6 +37,8 @@ Outcome = Literal["joined", "no prediction", "too late"]
 
 
 class Rated(Struct, array_like=True, order=True, gc=False):
+    """This and `Bought` are how the record stores an interaction."""
+
     time: int
     offset: int
     label: str
@@ -95,7 +100,7 @@ class Customer(Struct, array_like=True, gc=False):
             self.purchases = sorted(first.values())[-MOST_PURCHASES:]
         for products in self.served.values():
             if (excess := sum(map(len, products.values())) - MOST_SERVED) > 0:
-                entries = [(when(one), name) for name, own in products.items() for one in own]
+                entries = [(when(served), name) for name in products for served in products[name]]
                 for _, name in nsmallest(excess, entries):
                     del products[name][0]
                     if not products[name]:
@@ -124,15 +129,12 @@ class Customer(Struct, array_like=True, gc=False):
         """How many of these have no prediction, though their product has been served."""
         if not self.unjoined:
             return 0
-        arms = self.served.keys() - {DEGRADED}
-        served = {product for arm in arms for product in self.served[arm]}
-        served -= self.served.get(DEGRADED, {}).keys()
-        wanted = set(map(astuple, ratings))
+        visits, wanted = Visits(self.served, self.exact_ids), set(map(astuple, ratings))
         return sum(
-            one.outcome == "no prediction"
-            and astuple(one.rated) in wanted
-            and not served.isdisjoint([one.product, NO_PRODUCT])
-            for one in self.unjoined
+            unjoined.outcome == "no prediction"
+            and astuple(unjoined.rated) in wanted
+            and visits.was_counted(unjoined.product)
+            for unjoined in self.unjoined
         )
 
     def counts(self, satisfied: Collection[str], window_ms: int) -> dict[str, int]:
@@ -157,7 +159,7 @@ class Customer(Struct, array_like=True, gc=False):
                 sums = _sums(joined.values(), satisfied) | _moments("brier", briers[arm].values())
                 counts |= {f"{arm}:{name}": count for name, count in sums.items()}
             if self.purchases and (spent := self._spent(arm)) > _LEAST_SPENT:
-                counts |= {f"{arm}:{name}": count for name, count in counts_of(spent).items()}
+                counts |= {f"{arm}:{name}": count for name, count in buyer_counts(spent).items()}
         control, shadow = briers.get("control", {}), briers.get("shadow", {})
         if gaps := [shadow[product] - control[product] for product in control if product in shadow]:
             counts |= {"paired:raters": 1} | _moments("paired:brier", gaps)
@@ -166,7 +168,9 @@ class Customer(Struct, array_like=True, gc=False):
     def _spent(self, arm: str) -> float:
         """On anything, since their first visit in this arm."""
         first = min((visits[0].time for visits in self.served[arm].values()), default=math.inf)
-        return math.fsum(one.value for one in self.purchases if one.time + CLOCK_SKEW_MS >= first)
+        return math.fsum(
+            paid.value for paid in self.purchases if paid.time + CLOCK_SKEW_MS >= first
+        )
 
     def _key(self, product: str) -> str:
         return exact_key(product) if self.exact_ids else key_of(product)

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .counts import Counts
-from .failures import shortfall
-from .verdict import Verdict
+from .verdict import Verdict, shortfall
 
 STAGES = ((None, 200), (0.1, 200), (0.25, 1000))
 """Each share, and how many customers must have rated or bought before it is raised."""
@@ -51,7 +50,7 @@ def next_step(
     active = max(
         counts[f"control:{who}"] + counts[f"candidate:{who}"] for who in ("raters", "buyers")
     )
-    higher = [*(own for own, _ in STAGES[1:]), LAST_SHARE]
+    higher = [*(later for later, _ in STAGES[1:]), LAST_SHARE]
     for number, ((_, enough), raised) in enumerate(zip(STAGES, higher, strict=True), 1):
         if raised and raised > (share or 0):
             is_due = active >= enough or time_used >= number * _STAGE_TIME

@@ -1,11 +1,14 @@
-"""Whether the counts so far prove the candidate better or worse."""
+"""Whether the counts so far prove the candidate better or worse, and whether it answers at all.
+
+Its ratings can't show the second: a failed event has none.
+"""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from .counts import Counts
-from .failures import is_failing, shortfall
+from .counts import ARMS, Counts
 from .statistics import Interval, between, growth_needed, paired, sample_ratio_p
 
 Measure = Literal["brier", "satisfaction", "value"]
@@ -22,8 +25,12 @@ MEASURE_NAMES = {
     "value": "value for each customer",
 }
 
-_ARMS = ("control", "candidate")
 _WORRYING_FALL = 0.1
+
+FEWEST_FAILURES = 10
+"""With fewer, a rollout is held, but not withdrawn."""
+
+_NOTABLE_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -62,7 +69,7 @@ def _by_ratings(counts: Counts, measure: Measure, in_shadow: bool) -> Verdict:
         return math.ceil(float(f"{sum(sizes) * (growth - 1):.2g}")) if growth else None
 
     who, did = ("buyers", "bought") if measure == "value" else ("raters", "rated")
-    active = counts["paired:raters"] if in_shadow else sum(counts[f"{arm}:{who}"] for arm in _ARMS)
+    active = counts["paired:raters"] if in_shadow else sum(counts[f"{arm}:{who}"] for arm in ARMS)
     if active < FEWEST_RATERS:
         text = f"Too early to say: {active} of the {FEWEST_RATERS} customers needed have {did}."
         return Verdict(
@@ -71,7 +78,7 @@ def _by_ratings(counts: Counts, measure: Measure, in_shadow: bool) -> Verdict:
     if in_shadow:
         interval, compared = paired(counts.brier("paired")), active
     else:
-        samples = list(map(getattr(counts, measure), _ARMS))
+        samples = list(map(getattr(counts, measure), ARMS))
         if min(sample.count for sample in samples) < FEWEST_IN_AN_ARM:
             text = f"Too early to say: each arm needs {FEWEST_IN_AN_ARM} customers who have rated."
             return Verdict("waiting", text, None, ratio_p)
@@ -92,10 +99,11 @@ def _by_ratings(counts: Counts, measure: Measure, in_shadow: bool) -> Verdict:
 
 def _fall_in_satisfaction(counts: Counts) -> str:
     """Selling more brings more ratings, which can hide that a smaller share of them is glad."""
-    if min(counts[f"{arm}:raters"] for arm in _ARMS) < FEWEST_IN_AN_ARM:
+    if min(counts[f"{arm}:raters"] for arm in ARMS) < FEWEST_IN_AN_ARM:
         return ""
     overall, of_raters = (
-        between(*map(one, _ARMS)) for one in (counts.satisfaction, counts.gladness)
+        between(*map(sample, ARMS))
+        for sample in (counts.satisfaction, counts.satisfaction_of_raters)
     )
     if of_raters.high < 0 or of_raters.difference < -_WORRYING_FALL:
         return (
@@ -106,3 +114,36 @@ def _fall_in_satisfaction(counts: Counts) -> str:
 
 def _shown(interval: Interval) -> str:
     return f"{interval.difference:+.4f} ({interval.low:+.4f} to {interval.high:+.4f})"
+
+
+def notable_failures(reported: Mapping[str, int]) -> dict[str, int]:
+    """Of what workers have `tried` and `failed` in each arm, the counts that tell against the
+    candidate. There are none unless it fails notably more often than control.
+    """
+    counts = Counts(reported)
+    control, candidate = (counts.ratio(f"{arm}:failed", f"{arm}:tried") or 0 for arm in ARMS)
+    is_notable = candidate - control >= _NOTABLE_SHARE
+    return {name: counts[name] for name in ("candidate:tried", "candidate:failed") if is_notable}
+
+
+def is_failing(counts: Counts) -> bool:
+    return bool(counts["refusals"]) or counts["candidate:failed"] >= FEWEST_FAILURES
+
+
+def shortfall(counts: Counts, in_shadow: bool) -> str:
+    """How the candidate falls short of answering its events, if it does."""
+    if refusals := counts["refusals"]:
+        return f"Workers that refuse to load the candidate: {refusals:,}. Their logs say why."
+    if failed := counts["candidate:failed"]:
+        return (
+            f"The candidate failed on {failed:,} of {counts['candidate:tried']:,} events."
+            " The workers' logs say why."
+        )
+    for unit in ("events", "customers") if in_shadow else ():
+        answered, due = counts[f"shadow:{unit}"], counts[f"control:{unit}"]
+        if answered < (1 - _NOTABLE_SHARE) * due:
+            return (
+                f"The candidate has answered only {answered:,} of {due:,} {unit}, so the rollout"
+                " is held. If that lasts, read the workers' logs."
+            )
+    return ""

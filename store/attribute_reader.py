@@ -11,7 +11,7 @@ from needrate.models.document import Document
 from needrate.models.history.packed import SEPARATOR
 from needrate.models.profiles import flattened
 
-from .on_sale import IN_TABLE
+from .products import IN_TABLE
 from .records import MOST
 
 LONGEST_ID = 1000
@@ -36,9 +36,10 @@ class AttributeReader:
     def __init__(self, document: Document, of_products: bool) -> None:
         product = document.products.column if document.products else ""
         catalogue = Catalogue.of(document)
-        own = {**catalogue.columns, **catalogue.details}
-        columns = own if of_products else document.attributes_by_column.keys() - own.keys()
-        self.columns = set(columns) - {product}
+        columns = {*catalogue.columns, *catalogue.details}
+        if not of_products:
+            columns = document.attributes_by_column.keys() - columns
+        self.columns = columns - {product}
         self._id = product if of_products else document.customer_column or "customer_id"
         self._of_products, self._find = of_products, Names(self.columns).find
         # In a profile, this name would ask about that one product.

@@ -26,8 +26,7 @@ from .attribute_reader import LONGEST_ID, LONGEST_VALUE, AttributeReader, BadAtt
 from .completeness import DATES, Completeness, Part
 from .customers import DEFAULT_EXPIRY, CustomerStore
 from .facts import Fact, table_source
-from .on_sale import IN_TABLE, is_withdrawn, listing_of
-from .products import ProductStore
+from .products import IN_TABLE, ProductStore, is_withdrawn, listing_of
 from .records import MOST, Record, settled
 from .spellings import Spellings
 

@@ -1,14 +1,23 @@
-"""Stored products: one Redis hash, and a sorted set that says which changed when."""
+"""Stored products, and whether they are on sale.
+
+They are one Redis hash, with a sorted set that says which changed when.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from itertools import chain
 
+from needrate.common.stock import AVAILABLE, says_on_sale
+from needrate.common.values import canonical, fold
+from needrate.models.catalogue import Catalogue
+from needrate.models.listings import Listing
 from needrate.registry.redis_client import translated_errors
+from needrate.registry.registry import Registry
 
-from .record_store import RecordStore, Write
-from .records import Record, decode
+from .facts import Fact, replaces
+from .records import Record, RecordStore, Write, decode
 
 # A change's number is at least the time in microseconds. So numbers go on rising after Redis has
 # gone back to an older copy, and a worker misses none.
@@ -36,7 +45,16 @@ for first = 1, #ARGV, 2 do
   end
 end
 """
-_CHANGES_AT_ONCE = 5000
+_AT_ONCE = 5000
+
+LONGEST_WAIT = timedelta(days=30)
+"""Until then, a record keeps an old export, or a model that is being trained, from selling it."""
+
+IN_TABLE = "needrate.in_table"
+"""An attribute that `load` sets: whether the latest table of products had this one."""
+
+_DELETED = "__deleted"
+"""Debezium's mark, which records with no sources may have among their attributes."""
 
 
 def sound(records: Mapping[str, bytes]) -> dict[str, Record]:
@@ -65,18 +83,11 @@ class ProductStore(RecordStore):
         """The records that changed after this number, some at a time, each with its last number."""
         with translated_errors(self._client):
             while changed := self._client.zrangebyscore(
-                self._keys.product_changes,
-                f"({after}",
-                up_to,
-                0,
-                _CHANGES_AT_ONCE,
-                withscores=True,
+                self._keys.product_changes, f"({after}", up_to, 0, _AT_ONCE, withscores=True
             ):
                 after, names = int(changed[-1][1]), [name.decode() for name, _ in changed]
-                yield (
-                    after,
-                    {n: one for n, one in zip(names, self._read(names), strict=True) if one},
-                )
+                records = zip(names, self._read(names), strict=True)
+                yield after, {name: record for name, record in records if record}
 
     def delete(self, records: Mapping[str, bytes]) -> None:
         """Those that are still as they were read."""
@@ -92,3 +103,82 @@ class ProductStore(RecordStore):
         keys = self._keys.products, self._keys.product_changes
         refused = self._client.eval(_WRITE, len(keys), *keys, *chain.from_iterable(writes))
         return [name.decode() for name in refused]
+
+
+class Sweeper:
+    """Deletes the records of products that have long been withdrawn.
+
+    A product that any stored version lists keeps its record, or a rollback would sell it.
+    """
+
+    def __init__(self, registry: Registry, wait: timedelta) -> None:
+        self._registry, self._store, self._wait = registry, ProductStore(registry), wait
+        self._listed_by: dict[str, str] = {}
+        """By withdrawn product, the digest of a version that lists it."""
+
+    def sweep(self) -> int:
+        with translated_errors(self._registry.client):
+            seconds, microseconds = self._registry.client.time()
+        before = 10**6 * seconds + microseconds - self._wait // timedelta(microseconds=1)
+        withdrawn = {
+            product: records[product]
+            for _, records in self._store.changes(up_to=before)
+            for product, record in sound(records).items()
+            if is_withdrawn(record)
+        }
+        unlisted = self._unlisted(set(withdrawn))
+        for first in range(0, len(unlisted), 1000):
+            self._store.delete({name: withdrawn[name] for name in unlisted[first : first + 1000]})
+        return len(unlisted)
+
+    def _unlisted(self, products: set[str]) -> list[str]:
+        versions = {version.digest: version for version in reversed(self._registry.versions())}
+        self._listed_by = {
+            product: digest
+            for product, digest in self._listed_by.items()
+            if product in products and digest in versions
+        }
+        for digest, version in versions.items():
+            if products := products - self._listed_by.keys():
+                lookup = Catalogue.of(self._registry.load(version).document).lookup
+                self._listed_by |= {product: digest for product in products if lookup[product] >= 0}
+        return list(products - self._listed_by.keys()) if versions else []
+
+
+def is_withdrawn(record: Record) -> bool:
+    """Deleted, with no update since; or missing from the latest table, and not back in stock."""
+    attributes = record.attributes
+    is_marked = canonical(attributes.get(_DELETED)) == "true"
+    if not is_marked and attributes.get(IN_TABLE) is not False:
+        return bool(record.tombstone) and not attributes
+    facts = {fact.name: fact for fact in record.facts()}
+    if is_marked and not any(_is_later(fact, facts[_DELETED]) for fact in facts.values()):
+        return True
+    return attributes.get(IN_TABLE) is False and not any(
+        says_on_sale(fact.name, fact.value) and replaces(fact, facts[IN_TABLE])
+        for fact in facts.values()
+        if not fact.is_loaded
+    )
+
+
+def listing_of(record: Record) -> Listing:
+    attributes = {name: value for name, value in record.attributes.items() if name != IN_TABLE}
+    said = [says_on_sale(*attribute) for attribute in attributes.items()]
+    is_in_stock = False not in said or (True in said and _was_put_back(list(record.facts())))
+    return Listing(attributes, is_in_stock and not is_withdrawn(record))
+
+
+def _was_put_back(facts: Sequence[Fact]) -> bool:
+    """By a later `available`. New stock does not undo a withdrawal by `available`."""
+    refusals = [fact for fact in facts if says_on_sale(fact.name, fact.value) is False]
+    return any(
+        all(_is_later(fact, refusal) for refusal in refusals)
+        for fact in facts
+        if fold(fact.name) == AVAILABLE and says_on_sale(fact.name, fact.value)
+    )
+
+
+def _is_later(fact: Fact, other: Fact) -> bool:
+    if fact.is_loaded and other.is_loaded:  # Both may be from one table.
+        return fact.time > other.time and fact.source != other.source
+    return fact[:2] != other[:2] and replaces(fact, other)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Self
 
-from needrate.common.values import canonical
+from needrate.tables.numbering import loose
 
 from .facts import Fact
 from .records import Change, Record
@@ -43,11 +43,11 @@ class Spellings:
     def add(self, product: str) -> None:
         if product not in self._exact:
             self._exact[product] = None
-            key = _loose(product)
+            key = loose(product)
             self._loose[key] = None if key in self._loose else product
 
     def find(self, name: str) -> str | None:
-        return name if name in self._exact else self._loose.get(_loose(name))
+        return name if name in self._exact else self._loose.get(loose(name))
 
     def find_or_add(self, name: str) -> str:
         self.add(product := self.find(name) or name)
@@ -67,8 +67,3 @@ class Spellings:
 def are_two(*records: Record | None) -> bool:
     """Whether the records of two spellings are of two products: tables had both."""
     return all(record and any(fact.is_loaded for fact in record.facts()) for record in records)
-
-
-def _loose(name: str) -> str:
-    key = canonical(name)
-    return key.lstrip("0") if key.isdigit() else key

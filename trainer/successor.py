@@ -45,10 +45,8 @@ class Retrainer:
         """The ratings are in order, the oldest first. `unused` columns are not learned from."""
         self._live, self._tables, self._say = live, tables, say
         self._unused, self._settings = {*unused, *COLUMNS}, settings_of(live)
-        ratings, columns = (
-            tables.ratings,
-            live.document.id_columns[:1] if live.document.products else [],
-        )
+        ratings = tables.ratings
+        columns = live.document.id_columns[:1] if live.document.products else []
         self._propensities = propensities_in(ratings)
         self._groups = [Ids.of(ratings.columns[ratings.name_of(name)]).rows for name in columns]
         self._groups.append(ratings_in(ratings, live))
@@ -64,7 +62,7 @@ class Retrainer:
             else "Tastes have not clearly moved, so all ratings count alike"
         )
         model = self._trained(end, half_life)
-        new, old = (self._outcomes(one, end, held) for one in (model, self._live))
+        new, old = (self._outcomes(tested, end, held) for tested in (model, self._live))
         assert model.document.training
         training = model.document.training.model_copy(update={"held_back": new.quality()})
         return Attempt(

@@ -16,16 +16,15 @@ from needrate.events.decoding.mapping import SKIPPED
 from needrate.events.interactions import Interaction
 from needrate.events.types import Rejection, to_json
 from needrate.models.document import Ratings
+from needrate.rollout.attribution import DEGRADED, Served, key_of
 from needrate.rollout.customer_record import Bought, Customer, Rated
-from needrate.rollout.served_products import key_of
-from needrate.rollout.visits import DEGRADED, Served
 from needrate.scoring.deployed import SHORT_DIGEST
 from needrate.stream.interaction_reader import NOT_A_RATING, Readings, is_void
 from needrate.stream.kafka.fetched import Gap, Unreadable, offset_field
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.visit_times import visit_ms
 
-from .count_store import Snapshot, Update
+from .tally import Snapshot, Update
 
 _NO_TIME = 10**13
 """Later than any visit."""
@@ -164,9 +163,9 @@ class FetchedEvents:
                 latest = max(latest, time)
             customer.trim()
             if customer.unjoined or customer_id in new_ratings:
-                own = new_ratings.get(customer_id, [])
-                update.outcomes.update(customer.account(own, earliest, window_ms))
-                self.early += customer.served_later([rated for _, rated in own])
+                ratings = new_ratings.get(customer_id, [])
+                update.outcomes.update(customer.account(ratings, earliest, window_ms))
+                self.early += customer.served_later([rated for _, rated in ratings])
             if customer.ratings or customer.purchases:
                 additions.update(customer.counts(satisfied, window_ms))
             else:
@@ -280,6 +279,6 @@ def _bought(purchase: Interaction) -> Bought:
 def _serve(customer: Customer, time: int, offset: int, event: _PredictionEvent) -> None:
     arm = DEGRADED if event.degraded else event.arm
     customer.served.setdefault(arm, {})  # Enrolled, even if no product was asked about.
-    for one in event.predictions:
-        served = Served(time, offset, one.decision == "recommend", one.probabilities)
-        customer.serve(arm, one.product or "", served)
+    for shown in event.predictions:
+        served = Served(time, offset, shown.decision == "recommend", shown.probabilities)
+        customer.serve(arm, shown.product or "", served)

@@ -11,7 +11,7 @@ from needrate.rollout.customer_record import Customer
 from needrate.store.customers import CustomerStore
 from needrate.stream.kafka.fetched import milliseconds
 
-from .count_store import CountStore
+from .tally import Tally
 
 
 class Entry(BaseModel):
@@ -54,7 +54,7 @@ def customer_data(registry: Registry, customer: str) -> CustomerData:
     )
     scopes = {"live": registry.keys.live, "rollout": registry.keys.rollout}
     records = {
-        scope: CountStore(registry, keys).read([customer]).records[customer]
+        scope: Tally(registry, keys).read([customer]).records[customer]
         for scope, keys in scopes.items()
     }
     return CustomerData(
@@ -80,10 +80,10 @@ def _counted(record: str) -> Counted:
             for arm, products in customer.served.items()
         },
         ratings=[
-            _entry(name, one.label, milliseconds(one.time))
-            for name, one in customer.ratings.items()
+            _entry(name, rated.label, milliseconds(rated.time))
+            for name, rated in customer.ratings.items()
         ],
-        purchases=[_entry("value", one.value, one.time) for one in customer.purchases],
+        purchases=[_entry("value", bought.value, bought.time) for bought in customer.purchases],
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from needrate.common.troubles import Troubles
-from needrate.rollout.join import CLOCK_SKEW_MS
+from needrate.rollout.attribution import CLOCK_SKEW_MS
 from needrate.stream.health.heartbeats import Process
 
 _FEWEST_UNJOINED = 100
@@ -19,18 +19,14 @@ class JoinWatch:
         self._clock, self._never = (troubles.new("joins", "Ratings join") for _ in range(2))
 
     def see_workers(self, processes: Sequence[Process]) -> None:
-        """Another group may feed another pipeline. An older worker does not name its topics."""
-        workers = [one for one in processes if one.role == "worker"]
-        groups = {one.group for one in workers if one.topics.get("output") in (self._topic, None)}
-        astray = [
-            one
-            for one in workers
-            if one.topics.get("output") not in (self._topic, None)
-            and (one.group in groups or not groups)
-        ]
+        """Another group may feed another pipeline."""
+        workers = [process for process in processes if process.role == "worker"]
+        astray = [worker for worker in workers if worker.topics.get("output") != self._topic]
+        if groups := {worker.group for worker in workers if worker not in astray}:
+            astray = [worker for worker in astray if worker.group in groups]
         if astray:
             self._elsewhere.begin(
-                f'The worker {astray[0].place} writes to "{astray[0].topics["output"]}",'
+                f'The worker {astray[0].place} writes to "{astray[0].topics.get("output")}",'
                 f' but this monitor reads "{self._topic}"; give both the same --output-topic'
             )
         elif workers:

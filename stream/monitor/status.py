@@ -1,7 +1,8 @@
 """The status of the live version and the latest rollout. `rollout status --json` prints this."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import get_args
 
@@ -14,15 +15,13 @@ from needrate.registry.documents import Rollout, State
 from needrate.registry.redis_client import translated_errors
 from needrate.registry.registry import Registry
 from needrate.rollout.counts import ArmMetrics, Counts
-from needrate.rollout.spending import cap
 from needrate.rollout.stages import STAGES
 from needrate.rollout.statistics import Interval
-from needrate.rollout.verdict import Measure, Outcome, decide
+from needrate.rollout.verdict import Measure, Outcome, decide, notable_failures
 from needrate.store.progress import Progress
 from needrate.stream.health.heartbeats import Process, running, write_refusal
 
-from .count_store import CountStore
-from .reports import with_reports
+from .tally import Tally
 
 _OUTCOMES = (
     "joined",
@@ -133,9 +132,9 @@ def status(registry: Registry, rollout_id: str | None = None) -> Status:
     """With the latest rollout, or else the one with this id."""
     live, deployment = registry.find(None), registry.deployment()
     has_satisfaction = bool(live.ratings.satisfied)
-    counts = CountStore(registry, registry.keys.live).read().counts
+    counts = Tally(registry, registry.keys.live).read().counts
     listed = rollouts(registry, most=0 if rollout_id else 1)
-    found = [one for one in listed if rollout_id in (None, one.id)]
+    found = [rollout for rollout in listed if rollout_id in (None, rollout.id)]
     if rollout_id and not found:
         raise NeedrateError(
             f'"{registry.name}" has no rollout "{rollout_id}"; see `needrate rollout list`'
@@ -185,9 +184,8 @@ def _troubles(registry: Registry, processes: list[Process], needs_monitor: bool)
     if "worker" not in roles:
         found.append(f"No worker is running; start `needrate serve {registry.name}`")
     for kind in get_args(Kind):
-        found += [
-            f"A {one.role} says: {one.troubles[kind]}" for one in processes if kind in one.troubles
-        ]
+        troubled = (process for process in processes if kind in process.troubles)
+        found += [f"A {process.role} says: {process.troubles[kind]}" for process in troubled]
     if needs_monitor and "monitor" not in roles:
         found.append(f"No monitor is running; start `needrate monitor {registry.name}`")
     return list(dict.fromkeys(filter(None, found)))
@@ -195,18 +193,18 @@ def _troubles(registry: Registry, processes: list[Process], needs_monitor: bool)
 
 def rollouts(registry: Registry, most: int = 0) -> list[RolloutStatus]:
     """The latest first. 0 gives all."""
-    has_satisfaction, deployment = (
-        bool(registry.find(None).ratings.satisfied),
-        registry.deployment(),
-    )
+    has_satisfaction = bool(registry.find(None).ratings.satisfied)
+    deployment = registry.deployment()
     if not deployment or not deployment.rollout:
         return []
-    counts = CountStore(registry, registry.keys.rollout).read().counts
+    counts = Tally(registry, registry.keys.rollout).read().counts
     if deployment.running:
         counts = with_reports(counts, deployment.running, running(registry))
-    past = [(one.rollout, Counts(one.counts)) for one in reversed(registry.past_rollouts(most))]
+    past = [
+        (ended.rollout, Counts(ended.counts)) for ended in reversed(registry.past_rollouts(most))
+    ]
     listed = [(deployment.rollout, counts), *past][: most or None]
-    return [_of_rollout(*one, has_satisfaction) for one in listed]
+    return [_of_rollout(rollout, counts, has_satisfaction) for rollout, counts in listed]
 
 
 def _of_rollout(rollout: Rollout, counts: Counts, has_satisfaction: bool) -> RolloutStatus:
@@ -229,5 +227,16 @@ def _of_rollout(rollout: Rollout, counts: Counts, has_satisfaction: bool) -> Rol
         explanation=rollout.cause if rollout.state == "paused" else verdict.explanation,
         decide_by=schedule.begins + timedelta(seconds=schedule.seconds) if schedule else None,
         more_customers=verdict.more_customers if is_running else None,
-        value_cap=cap(counts),
+        value_cap=counts.value_cap(),
     )
+
+
+def with_reports(counts: Counts, rollout: Rollout, processes: Sequence[Process]) -> Counts:
+    """The monitor's counts, and what workers' heartbeats say of the candidate's failures."""
+    reported, refusal = Counter[str](), f"Refused version {rollout.candidate.version}:"
+    for process in processes:
+        reported.update(process.trials.get(rollout.id, {}))
+    refusals = sum(process.troubles.get("model", "").startswith(refusal) for process in processes)
+    failures = notable_failures(reported)
+    is_news = failures.get("candidate:failed", 0) >= counts["candidate:failed"]
+    return Counts({**counts, **(failures if is_news else {}), "refusals": refusals})

@@ -14,9 +14,8 @@ from needrate.registry.registry import Registry
 from needrate.registry.rollouts import Rollouts
 from needrate.registry.transaction import Transaction
 from needrate.rollout.counts import Counts
-from needrate.rollout.failures import FEWEST_FAILURES
 from needrate.rollout.stages import Step, next_step, on_verdict
-from needrate.rollout.verdict import Outcome, decide
+from needrate.rollout.verdict import FEWEST_FAILURES, Outcome, decide
 from needrate.store.customers import CustomerStore
 from needrate.stream.health.heartbeats import Process, clock, running
 from needrate.stream.health.probes import Health
@@ -25,11 +24,11 @@ from needrate.stream.kafka.fetched import Gap
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.mapping_log import MappingLog
 
-from .count_store import CountStore
 from .counting import Fetched, FetchedEvents, Scope
 from .joins import JoinWatch
 from .monitor_settings import MonitorSettings
-from .reports import with_reports
+from .status import with_reports
+from .tally import Tally
 
 log = logging.getLogger(__name__)
 
@@ -67,22 +66,22 @@ class Tracker:
                     f'Redis no longer has "{self._registry.name}", so nothing can be counted;'
                     " restore it, or publish again"
                 )
-            scope, store = self._scope(deployment, live := self._registry.find(None))
+            scope, tally = self._scope(deployment, live := self._registry.find(None))
             if read_for != live.digest:  # Else the reader would take a retry for more ratings.
                 read_for, feedback = live.digest, self._read_feedback(fetches, live)
             events = FetchedEvents(scope, fetches, feedback)
-            snapshot = store.read(list(events.by_customer), list(events.sent))
-            has_gap = scope.rollout and any(self._missing(snapshot.counts, one) for one in fetches)
+            snapshot = tally.read(list(events.by_customer), list(events.sent))
+            has_gap = scope.rollout and any(self._missing(snapshot.counts, got) for got in fetches)
             if snapshot.scope_id != scope.id or has_gap:
                 self._handle_lost_counts(scope)
                 continue
             update = events.update(snapshot, self._window_ms, now_ms())
-            lost = sum(self._missing(snapshot.outcomes, one) for one in fetches)
+            lost = sum(self._missing(snapshot.outcomes, got) for got in fetches)
             update.outcomes["lost"] += lost
-            if store.write(scope.id, update):
+            if tally.write(scope.id, update):
                 if lost:
                     self._report_loss(f"Redis went back to an older copy, without {lost:,} ratings")
-                self._report(events, sum(len(one.records) for one in fetches))
+                self._report(events, sum(len(fetched.records) for fetched in fetches))
                 self.joins.see_ratings(update.outcomes["joined"], events.early)
                 if self._customers:
                     self._customers.keep(events.visitors)
@@ -96,8 +95,8 @@ class Tracker:
         deployment = self._registry.deployment()
         if not deployment or not (rollout := deployment.running):
             return
-        scope, store = self._scope(deployment, self._registry.find(None))
-        snapshot = store.read()
+        scope, tally = self._scope(deployment, self._registry.find(None))
+        snapshot = tally.read()
         if snapshot.scope_id != rollout.id:
             self._handle_lost_counts(scope)
             return
@@ -106,7 +105,7 @@ class Tracker:
         if counts["candidate:failed"] >= max(
             FEWEST_FAILURES, snapshot.counts["candidate:failed"] + 1
         ):
-            store.record_failures(rollout.id, counts)
+            tally.record_failures(rollout.id, counts)
         verdict = decide(counts, rollout.judge, in_shadow=rollout.share is None)
         step = on_verdict(verdict) if rollout.auto else None
         if rollout.schedule:
@@ -116,7 +115,7 @@ class Tracker:
         else:
             self._due = None
         if verdict.interval:
-            store.record_interval(counts, verdict.interval, is_last=bool(step))
+            tally.record_interval(counts, verdict.interval, is_last=bool(step))
         if self._last_verdict != (rollout.id, verdict.outcome):
             self._last_verdict = rollout.id, verdict.outcome
             log.info("Rollout %s: %s", rollout.id, verdict.explanation)
@@ -147,16 +146,16 @@ class Tracker:
         self._off_scale.begin(problem) if problem else self._off_scale.end()
         return feedback
 
-    def _scope(self, deployment: Deployment, version: Version) -> tuple[Scope, CountStore]:
+    def _scope(self, deployment: Deployment, version: Version) -> tuple[Scope, Tally]:
         registry, live, ratings = self._registry, deployment.live, version.ratings
         if rollout := deployment.running:
             tried = "shadow" if rollout.share is None else "candidate"
             digests = {"control": live.digest, tried: rollout.candidate.digest}
             since_ms = int(rollout.started.timestamp() * 1000)
             scope = Scope(registry.name, rollout.id, digests, ratings, since_ms)
-            return scope, CountStore(registry, registry.keys.rollout)
+            return scope, Tally(registry, registry.keys.rollout)
         scope = Scope(registry.name, None, {"live": live.digest}, ratings)
-        return scope, CountStore(registry, registry.keys.live)
+        return scope, Tally(registry, registry.keys.live)
 
     def _missing(self, reached: Counts, fetched: Fetched) -> int:
         """How many offsets Redis lacks, which were counted before these."""
@@ -176,8 +175,8 @@ class Tracker:
 
         def restart(transaction: Transaction) -> None:
             keys, deployment = self._registry.keys.live, transaction.deployment
-            store = CountStore(self._registry, keys)
-            if deployment and store.read().scope_id != deployment.live.digest:
+            tally = Tally(self._registry, keys)
+            if deployment and tally.read().scope_id != deployment.live.digest:
                 self._report_loss(f"{LOST} The live version's counts restart from zero")
                 transaction.reset_counts(keys, deployment.live.digest)
 

@@ -2,12 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import AsyncExitStack
 from itertools import chain
-from typing import Any
 
 from aiohttp import web
-from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
 from needrate.common.errors import NeedrateError
@@ -26,7 +23,8 @@ from needrate.events.types import Rejection
 from needrate.scoring.deployed import Deployed
 from needrate.store.attribute_reader import LONGEST_ID
 from needrate.stream.http.access import Refused
-from needrate.stream.kafka.connection import explain, opened
+from needrate.stream.kafka.connection import explain
+from needrate.stream.kafka.producer import Producer, new_record
 from needrate.stream.kafka.topics import prepare_topics
 
 from .bodies import events_of, no_model, refused
@@ -55,8 +53,8 @@ class FeedbackRequests:
         self._off_scale = metrics.health.troubles.new(
             "rejects", "Posted ratings fit the scale again"
         )
-        self._producer: Any = None
-        self._connecting, self._stack = asyncio.Lock(), AsyncExitStack()
+        self._producer = Producer(self._kafka)
+        self._preparing, self._has_topic = asyncio.Lock(), False
 
     async def take(self, request: web.Request) -> web.Response:
         try:
@@ -70,8 +68,7 @@ class FeedbackRequests:
         return response
 
     async def close(self) -> None:
-        self._producer = None
-        await self._stack.pop_all().aclose()
+        await self._producer.close()
 
     def _checked(self, contents: list[bytes], is_list: bool) -> list[list[Interaction]]:
         """Each event's interactions. One bad event refuses them all."""
@@ -114,40 +111,27 @@ class FeedbackRequests:
         return None if 0 < len(customer) <= LONGEST_ID else _NO_CUSTOMER
 
     async def _write(self, contents: list[bytes], events: list[list[Interaction]]) -> None:
-        topic, producer = self._topics.feedback_topic, None
+        records = [
+            new_record(event[0].customer.encode(), content, TEXT_KEY_HEADER, OWN_SHAPE_HEADER)
+            for content, event in zip(contents, events, strict=True)
+        ]
         try:
             async with asyncio.timeout(_WAIT_SECONDS):
-                producer = await self._connected()
-                receipts = [
-                    await producer.send(
-                        topic,
-                        content,
-                        event[0].customer.encode(),
-                        headers=[TEXT_KEY_HEADER, OWN_SHAPE_HEADER],
-                    )
-                    for content, event in zip(contents, events, strict=True)
-                ]
-                await asyncio.gather(*receipts)
+                await self._prepare_topic()
+                await self._producer.write(self._topics.feedback_topic, records, _WAIT_SECONDS)
         except (KafkaError, TimeoutError, NeedrateError) as error:
-            # After a failure its sequence numbers are out of step, or it is retrying for ever.
-            if producer and producer is self._producer:
-                await self.close()
             cause = explain(error, self._kafka, "Write")
             is_safe = all(each.event_id or each.kind == "rating" for each in chain(*events))
             advice = _SAFE_TO_RESEND if is_safe else _UNSAFE_TO_RESEND
             raise Refused(503, "NotWritten", f"{cause}. {advice}") from None
 
-    async def _connected(self) -> Any:
+    async def _prepare_topic(self) -> None:
         """Not before the first request: a worker that gets none needs no right to this topic."""
-        async with self._connecting:
-            if self._producer is None:
-                kafka, topics = self._kafka, self._topics
-                await prepare_topics(
-                    kafka, [topics.input_topic], "--input-topic", [topics.feedback_topic]
-                )
-                producer = AIOKafkaProducer(**kafka.client_options(), enable_idempotence=True)
-                self._producer = await self._stack.enter_async_context(opened(producer, kafka))
-            return self._producer
+        async with self._preparing:
+            if not self._has_topic:
+                like, feedback = [self._topics.input_topic], [self._topics.feedback_topic]
+                await prepare_topics(self._kafka, like, "--input-topic", feedback)
+                self._has_topic = True
 
 
 def _decoded(content: bytes, decoder: InteractionDecoder) -> list[Reading]:

@@ -3,9 +3,8 @@ from collections import Counter
 import pytest
 
 from benchmarks.value import Scenario, run
-from needrate.rollout.counts import Counts
-from needrate.rollout.customer_record import UNIT, Bought, Customer, Served
-from needrate.rollout.spending import cap, counts_of
+from needrate.rollout.counts import UNIT, Counts, buyer_counts
+from needrate.rollout.customer_record import Bought, Customer, Served
 from needrate.rollout.stages import next_step
 from needrate.rollout.verdict import decide
 
@@ -14,13 +13,13 @@ def spent(control, candidate, customers=2000):
     counts = Counts({"control:customers": customers, "candidate:customers": customers})
     for arm, totals in ("control", control), ("candidate", candidate):
         for total in totals:
-            counts.update({f"{arm}:{name}": n for name, n in counts_of(total).items()})
+            counts.update({f"{arm}:{name}": n for name, n in buyer_counts(total).items()})
     return counts
 
 
 def test_one_huge_order_is_capped_and_decides_nothing():
     counts = spent([30] * 200, [30] * 199 + [1e12])
-    assert cap(counts) == 32
+    assert counts.value_cap() == 32
     assert counts.value("candidate").total == pytest.approx(30 * 199 + 32)
     assert decide(counts, "value", False).outcome == "undecided"
 

@@ -2,7 +2,7 @@ import pytest
 
 from needrate.store.attribute_reader import AttributeReader, BadAttribute
 from needrate.store.facts import Fact
-from needrate.store.on_sale import listing_of
+from needrate.store.products import listing_of
 from needrate.store.records import settled
 from support import books
 

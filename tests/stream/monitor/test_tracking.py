@@ -196,7 +196,7 @@ def test_guests_are_not_one_customer_and_products_that_differ_by_case_are_two(fe
     ]
     ratings = [{"customer_id": "c", "product": name, "rating": "Good"} for name in ("aB", "Ab")]
     live = feed.count(
-        feed.served("live", ["c", "NULL"], predictions=ranked),
+        feed.served("live", ["c", None], predictions=ranked),
         feed.fetched(TOPICS.feedback_topic, ratings),
         feed.rated("Good", ["NULL"]),
     ).live

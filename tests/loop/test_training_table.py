@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from needrate.events.interactions import Interaction
 from needrate.events.types import ProfileEvent
-from needrate.loop.collect.table_builder import TableBuilder
-from needrate.rollout.customer_record import UNIT, Customer, Rated, Served
+from needrate.loop.table_builder import TableBuilder
+from needrate.rollout.counts import UNIT
+from needrate.rollout.customer_record import Customer, Rated, Served
 from needrate.sandbox import laptops
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train

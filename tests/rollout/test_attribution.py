@@ -1,12 +1,12 @@
 """The join's rule on cases worked by hand. The monitor's tests hold both its callers to it."""
 
-from needrate.rollout.join import NO_PRODUCT, Rating, Visit, fill_products, join
+from needrate.rollout.attribution import NO_PRODUCT, Reaction, Visit, fill_products, join
 
 
 def joined(visits, ratings):
     """From (time, products) and (time, product) to (visit's time, rating's time, product)."""
     visits = [Visit((time, n), products, time) for n, (time, products) in enumerate(visits)]
-    ratings = [Rating((time, n), product, time) for n, (time, product) in enumerate(ratings)]
+    ratings = [Reaction((time, n), product, time) for n, (time, product) in enumerate(ratings)]
     pairs = join(visits, fill_products(visits, ratings))
     return [(visit and visit.event, rating.event, rating.product) for visit, rating in pairs]
 

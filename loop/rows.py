@@ -5,8 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
+from typing import Self
 
 from msgspec import Struct, to_builtins
+from msgspec.structs import replace
 
 from needrate.common.tags import tags_in
 from needrate.common.values import as_number, fold, to_text
@@ -22,7 +24,7 @@ from needrate.store.records import Record
 from needrate.tables.propensities import COLUMNS, EXPLORED, PROPENSITY, SHOWN_AT
 
 Row = dict[str, str]
-Stored = Callable[[Sequence[str]], Mapping[str, Record]]
+FindProducts = Callable[[Sequence[str]], Mapping[str, Record]]
 """Finds products in the store."""
 
 MOST_NEW_COLUMNS = 200
@@ -48,21 +50,61 @@ class Scored:
     explored: str = ""
 
 
+@dataclass(frozen=True)
+class InteractionColumns:
+    """Interactions as a table: the column for each field. One with no name is left out."""
+
+    customer: str
+    time: str
+    product: str = ""
+    rating: str = ""
+    value: str = ""
+    event_id: str = ""
+
+    @classmethod
+    def of(cls, document: Document) -> Self:
+        """As in a model's own tables, with names that they don't use for what they lack."""
+        used = set(map(fold, [*document.attributes_by_column, document.ratings.column]))
+
+        def unused(name: str) -> str:
+            return unused(f"{name}_") if fold(name) in used else name
+
+        time = document.training and document.training.settings.get("time")
+        return cls(
+            customer=document.customer_column or unused("customer_id"),
+            time=str(time or unused("rated_at")),
+            product=document.products.column if document.products else "",
+            rating=document.ratings.column,
+        )
+
+    def cells(self, interaction: Interaction) -> Row:
+        cells = {
+            self.product: interaction.product,
+            self.time: time_text(interaction.time),
+            self.customer: interaction.customer,
+            self.rating: interaction.rating or "",
+            self.value: to_text(interaction.value),
+            self.event_id: interaction.event_id,
+            FINGERPRINT: interaction.fingerprint,
+        }
+        return {name: cell for name, cell in cells.items() if name}
+
+
 class RowWriter:
-    def __init__(self, model: Model, mapping: FieldMapping, stored: Stored | None) -> None:
+    def __init__(self, model: Model, mapping: FieldMapping, find: FindProducts | None) -> None:
         self._model, document = model, model.document
         self._catalogue = catalogue = model.catalogue
         self._by_column = document.attributes_by_column
         self._listings = ListingReader(catalogue.column, catalogue.columns)
-        self._record = cache(lambda product: stored([product])[product] if stored else Record())
-        self._customer, self._time = added_columns(document)
-        self.ids = list(filter(None, [catalogue.column, self._customer]))
-        self._own = [
-            *dict.fromkeys(
-                [*reversed(self.ids), *self._by_column, document.ratings.column, self._time]
-            )
+        self._record = cache(lambda product: find([product])[product] if find else Record())
+        self._columns = columns = InteractionColumns.of(document)
+        self.ids = list(filter(None, [columns.product, columns.customer]))
+        self._model_columns = [
+            *dict.fromkeys([*reversed(self.ids), *self._by_column, columns.rating, columns.time])
         ]
-        self._taken = set(map(fold, [*self._own, *catalogue.columns, *COLUMNS, FINGERPRINT]))
+        self._taken = set(
+            map(fold, [*self._model_columns, *catalogue.columns, *COLUMNS, FINGERPRINT])
+        )
         for name, paths in mapping.fields.items():  # In a flat event, these are not attributes.
             if not name.startswith(COLUMN) and "." in mapping.paths("profile"):
                 self._taken.update(map(fold, [*FIELDS, *paths, *mapping.only]))
@@ -74,7 +116,7 @@ class RowWriter:
         """The model's, and then the commonest of the others."""
         new = sorted(name for name, _ in self._uses.most_common(MOST_NEW_COLUMNS))
         self.counts["new columns are left out, as the rarest"] = len(self._uses) - len(new)
-        return [*self._own, *(COLUMNS if self._has_propensities else ()), *new]
+        return [*self._model_columns, *(COLUMNS if self._has_propensities else ()), *new]
 
     def cells(self, profile: object, context: object) -> Row:
         """The model's columns, and any others that a profile or its copied context has."""
@@ -94,17 +136,13 @@ class RowWriter:
     def row(self, scored: Scored, rating: Interaction, product: str) -> Row:
         """`product` is spelled as in the catalogue."""
         row = dict(scored.cells)
-        if column := self._catalogue.column:
-            row |= self._product_cells(scored, product) | {column: product}
+        if self._catalogue.column:
+            row |= self._product_cells(scored, product)
         if propensity := scored.propensities.get(product):
             row |= {EXPLORED: to_text(product == scored.explored), PROPENSITY: f"{propensity:.6g}"}
             row[SHOWN_AT] = time_text(scored.stored_at_ms or rating.time)
             self._has_propensities = True
-        row[self._time], row[FINGERPRINT] = time_text(rating.time), rating.fingerprint
-        row[self._customer], row[self._model.document.ratings.column] = (
-            rating.customer,
-            rating.rating or "",
-        )
+        row |= self._columns.cells(replace(rating, product=product))
         row = {name: cell for name, cell in row.items() if cell and _fits_a_table(cell)}
         self._uses.update(name for name in row if fold(name) not in self._taken)
         return row
@@ -125,21 +163,10 @@ class RowWriter:
     def _stored_cells(self, product: str, time_ms: int) -> Row:
         """Of a product that a ranking did not show. The store has only the latest values."""
         facts = [fact for fact in self._record(product).facts() if fact.kind == "attribute"]
-        later = {one.name for one in facts if one.time > time_ms}
+        later = {fact.name for fact in facts if fact.time > time_ms}
         if any(self._listings.column_of(name) for name in later):
             self.counts["rows lack a product's value, which was updated after their visit"] += 1
         return self._listings.cells({f.name: None if f.name in later else f.value for f in facts})
-
-
-def added_columns(document: Document) -> tuple[str, str]:
-    """The names for a rating's customer and its time."""
-    used = set(map(fold, [*document.attributes_by_column, document.ratings.column]))
-
-    def unused(name: str) -> str:
-        return unused(f"{name}_") if fold(name) in used else name
-
-    time = document.training and document.training.settings.get("time")
-    return document.customer_column or unused("customer_id"), str(time or unused("rated_at"))
 
 
 def time_text(time_ms: int) -> str:

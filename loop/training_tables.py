@@ -1,17 +1,58 @@
-"""Keeps customers who were forgotten out of what `retrain` keeps and trains on."""
+"""What `retrain` trains on: exported and collected ratings, without forgotten customers."""
 
 from collections.abc import Collection
 from dataclasses import replace
 from itertools import islice
 
+import numpy as np
+
+from needrate.common.errors import NeedrateError
 from needrate.common.values import Names, canonical
+from needrate.models import Model
 from needrate.store.customers import CustomerStore
 from needrate.tables.numbering import loose
 from needrate.tables.table import Table
+from needrate.tables.times import times_of
 from needrate.trainer.dataset.sources import Tables
 
 _WIDEST_PADDING = 12
 _IDS_AT_ONCE = 2000
+
+
+def merged(live: Model, tables: Tables, collected: Table, time: str) -> tuple[Tables, int]:
+    """One table of ratings, the oldest first, and how many exported rows `collected` replaced.
+
+    A fresh export must neither double a rating, nor give away a test's answer.
+    """
+    _check_columns(live, tables)
+    exported, ids = tables.ratings, live.document.id_columns
+    is_kept = np.ones(len(exported), bool)
+    if len(ids) == 2:
+        collected_pairs, pairs = (
+            zip(*(table.columns[table.name_of(name)] for name in ids), strict=True)
+            for table in (collected, exported)
+        )
+        is_kept = ~np.fromiter(map(set(collected_pairs).__contains__, pairs), bool, len(exported))
+    # A table with no times may be sorted by anything, such as the rating.
+    order = np.random.default_rng(0).permutation(np.flatnonzero(is_kept))
+    if column := Names(exported.columns).find(time):
+        order = order[np.argsort(times_of(exported, column)[order], kind="stable")]
+    ratings = Table.stack([exported.take(order.tolist()), collected])
+    return replace(tables, ratings=ratings), len(exported) - len(order)
+
+
+def _check_columns(live: Model, tables: Tables) -> None:
+    document = live.document
+    given = filter(None, (tables.ratings, tables.products, tables.customers))
+    names = [name for table in given for name in table.columns]
+    find = Names([*names, *(f"{key}.{name}" for key in document.id_columns for name in names)]).find
+    tables.ratings.name_of(document.ratings.column)
+    needed = [*live.catalogue.columns, *document.id_columns]
+    if absent := [name for name in needed if not find(name)]:
+        raise NeedrateError(
+            f'the live version has the column "{absent[0]}", and these tables lack it; give the'
+            " tables that it was trained on, with any --product-table and --customer-table"
+        )
 
 
 def without_forgotten(tables: Tables, column: str, store: CustomerStore) -> tuple[Tables, int]:

@@ -12,17 +12,17 @@ from needrate.events.interactions import Interaction
 from needrate.events.types import EnrichedEvent, ProfileEvent
 from needrate.models import Model
 from needrate.models.candidates import id_of
-from needrate.rollout.join import (
+from needrate.rollout.attribution import (
     CLOCK_SKEW_MS,
     NO_PRODUCT,
     Order,
-    Rating,
+    Reaction,
     Visit,
     fill_products,
     join,
 )
 
-from .rows import Row, RowWriter, Scored, Stored
+from .rows import FindProducts, Row, RowWriter, Scored
 
 _LAST_OFFSET = 1 << 63
 _NO_PROFILE = Scored({}, "", {})
@@ -52,11 +52,11 @@ class TableBuilder:
         model: Model,
         ratings: Iterable[Interaction],
         mapping: FieldMapping | None = None,
-        stored: Stored | None = None,
+        find_products: FindProducts | None = None,
     ) -> None:
         self._catalogue = model.catalogue
-        self._rows = RowWriter(model, mapping or FieldMapping(), stored)
-        self._ratings: dict[str, list[Rating[Interaction]]] = defaultdict(list)
+        self._rows = RowWriter(model, mapping or FieldMapping(), find_products)
+        self._ratings: dict[str, list[Reaction[Interaction]]] = defaultdict(list)
         self._rated_products: dict[str, set[str]] = defaultdict(set)
         self._visits: dict[str, list[Visit[Scored]]] = defaultdict(list)
         self._shown: dict[str, list[Visit[Scored]]] = defaultdict(list)
@@ -64,7 +64,7 @@ class TableBuilder:
         for rated in sorted(ratings, key=attrgetter("time", "offset", "customer")):
             order = rated.time, rated.offset, canonical(rated.rating)
             product = self._id(rated.product)
-            self._ratings[rated.customer].append(Rating(order, product, rated))
+            self._ratings[rated.customer].append(Reaction(order, product, rated))
             self._rated_products[rated.customer].add(product)
 
     def add_visit(self, customer: str, order: Order, event: ProfileEvent[Any]) -> None:
@@ -76,10 +76,10 @@ class TableBuilder:
             return  # An empty list shows the customer nothing to rate.
         products, only = (None, "") if asked is None else self._about(customer, asked)
         offers = {
-            name: one
-            for one in event.products or ()
-            if isinstance(one, dict)
-            and (name := self._id(id_of(one, self._catalogue.column))) in (products or ())
+            name: offer
+            for offer in event.products or ()
+            if isinstance(offer, dict)
+            and (name := self._id(id_of(offer, self._catalogue.column))) in (products or ())
         }
         self._visits[customer].append(Visit(order, products, Scored(cells, only, offers)))
 
@@ -99,7 +99,7 @@ class TableBuilder:
         shown = {self._id(name): name for name in event.products}
         products, only = self._about(customer, shown)
         offers = {name: event.products[shown[name]] for name in products if name in shown}
-        chances = {self._id(name): one for name, one in (event.propensities or {}).items()}
+        chances = {self._id(name): chance for name, chance in (event.propensities or {}).items()}
         scored = Scored(cells, only, offers, order[0], chances, self._id(event.explored or ""))
         # In a tie, it comes after the profile event that it was made from.
         order = order[0], _LAST_OFFSET, *order[1:]
@@ -135,8 +135,8 @@ class TableBuilder:
         return Collected(columns, rows, +left_out, self._rows.ids, notes)
 
     def _joined(
-        self, customer: str, ratings: list[Rating[Interaction]]
-    ) -> list[tuple[Visit[Scored] | None, Rating[Interaction]]]:
+        self, customer: str, ratings: list[Reaction[Interaction]]
+    ) -> list[tuple[Visit[Scored] | None, Reaction[Interaction]]]:
         """A visit that showed the product wins over a later ranking that did not."""
         visits, shown = self._visits[customer], self._shown[customer]
         joined = join(shown, fill_products(visits, ratings), skew_ms=0)
