@@ -174,7 +174,8 @@ def predict(
             elif message.rejection:
                 rejected = True
                 print_lines([f"needrate: {message.origin}: {message.rejection.message}"], err=True)
-        click.echo(b"".join(one.output + b"\n" for one in part if not one.rejection), nl=False)
+        lines = [message.output + b"\n" for message in part if not message.rejection]
+        click.echo(b"".join(lines), nl=False)
     if skipped:
         click.echo(f"Events skipped by --only: {skipped:,}", err=True)
     print_findings(check)
@@ -249,7 +250,7 @@ def evaluate(
         products = {name: figures.model_dump() for name, figures in outcomes.by_product().items()}
         figures = outcomes.quality().model_dump() | {"left_out": left_out, "products": products}
         figures["groups"] = {
-            group: {name: own.model_dump() for name, own in by_predictor.items()}
+            group: {name: scores.model_dump() for name, scores in by_predictor.items()}
             for group, by_predictor in groups.items()
         }
         figures["if_live"] = estimate and asdict(estimate)
@@ -268,7 +269,7 @@ def evaluate(
 @click.argument("model")
 @click.option("-o", "--output", metavar="FILE", required=True, type=FILE)
 def export(model: str, output: Path) -> None:
-    """Write a model, such as NAME@live, to a file."""
+    """Write a model, such as NAME@live, to a file, exactly as it is stored."""
     open_model(model).model.save(output)
 
 

@@ -32,15 +32,13 @@ class Cache:
         self.catalogue_path = self.path.with_suffix(".products")
 
     def save(self, live: Deployed) -> None:
-        entry = _Entry(
-            1,
-            live.version,
-            live.model.digest,
-            msgspec.Raw((live.model.trained or live.model).to_json()),
-        )
+        model = live.model.trained or live.model
+        fields = msgspec.json.encode({"format": 1, "version": live.version, "digest": model.digest})
+        # Unlike an encoder, `join` lets other threads run while it copies a large model.
+        content = b"".join([fields[:-1], b',"model":', model.to_json(), b"}"])
         try:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_file(self.path, msgspec.json.encode(entry))
+            write_file(self.path, content)
         except (OSError, NeedrateError) as error:
             log.warning("No copy of the model is kept on disk (%s); set --cache-dir", error)
 

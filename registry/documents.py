@@ -48,8 +48,9 @@ class Keys:
                 f'"{name}" can\'t name a model; use up to 100 letters, digits, dots, dashes and'
                 " underscores, starting with a letter or digit"
             )
-        prefix = f"needrate:1:{{{name}}}:"
+        self._prefix = prefix = f"needrate:1:{{{name}}}:"
         self.models = prefix + "models"
+        """By version, the whole files that earlier releases stored."""
         self.versions = prefix + "versions"
         self.last_version = prefix + "last-version"
         self.deployment = prefix + "deployment"
@@ -69,6 +70,12 @@ class Keys:
         self.state = prefix + "store-state"
         # Without the tag, because customers are what outgrows one slot.
         self.customer_prefix = f"needrate:1:customer:{name}:"
+
+    def file(self, version: int) -> str:
+        return f"{self._prefix}file:{version}"
+
+    def upload(self, token: str) -> str:
+        return f"{self._prefix}upload:{token}"
 
 
 NAMES_KEY = "needrate:1:names"

@@ -6,7 +6,6 @@ from needrate.common.errors import NeedrateError
 from needrate.common.lookup import Lookup
 from needrate.common.values import canonical
 from needrate.models.attributes import Category, Tag
-from needrate.models.catalogue import Catalogue
 from needrate.models.document import Document
 
 from .documents import Rollout, Version
@@ -54,13 +53,13 @@ def nothing_in_common(new: Document, live: Document) -> Iterator[str]:
 def _values(document: Document) -> dict[str, tuple[str, Sequence[str]]]:
     """By column."""
     found: dict[str, tuple[str, Sequence[str]]] = {}
-    for column, own in document.attributes_by_column.items():
-        tags = [one.tag for one in own if isinstance(one, Tag)]
-        if values := own[0].values if isinstance(own[0], Category) else tags:
+    for column, attributes in document.attributes_by_column.items():
+        tags = [attribute.tag for attribute in attributes if isinstance(attribute, Tag)]
+        if values := attributes[0].values if isinstance(attributes[0], Category) else tags:
             found[canonical(column)] = f'values of "{column}"', values
-    if catalogue := Catalogue.of(document):
-        found.pop(canonical(catalogue.column), None)
-        found[""] = "products", catalogue.ids
+    if products := document.products:
+        found.pop(canonical(products.column), None)
+        found[""] = "products", products.ids
     return found
 
 

@@ -4,7 +4,7 @@ import getpass
 import os
 import socket
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -22,7 +22,7 @@ from .redis_client import (
     for_any_key,
     translated_errors,
 )
-from .transaction import BY_HAND, Transaction
+from .transaction import BY_HAND, CHUNK_BYTES, Transaction
 
 T = TypeVar("T")
 
@@ -92,14 +92,23 @@ class Registry:
     def load(self, pointer: Pointer) -> Model:
         source = f"{self.name}@{pointer.version}"
         with translated_errors(self.client):
-            check_size(self.client.hstrlen(self.keys.models, pointer.version), source)
-            stored = self.client.hget(self.keys.models, pointer.version)
-        if stored is None:
+            stored = self._file(pointer.version, source)
+        if not stored:
             raise NeedrateError(f"{source} is missing from Redis; activate another version")
         model = Model.from_json(stored, source)
         if model.digest != pointer.digest:
             raise NeedrateError(f"{source} is not what was published; activate another version")
         return model
+
+    def _file(self, version: int, source: str) -> bytes | None:
+        if size := self.client.hstrlen(self.keys.models, version):
+            check_size(size, source)
+            whole: bytes | None = self.client.hget(self.keys.models, version)
+            return whole
+        count = self.client.llen(key := self.keys.file(version))
+        check_size((count - 1) * CHUNK_BYTES, source)
+        chunks = [self.client.lindex(key, position) for position in range(count)]
+        return None if None in chunks else b"".join(chunks)
 
     def publish(
         self, model: Model, *, activate: bool = True, force: bool = False, cause: str = BY_HAND
@@ -108,20 +117,16 @@ class Registry:
 
         Without `force`, raises Gated if it is unfit to replace the live one.
         """
-        content = model.to_json()
-        check_size(len(content), "the model", model.document.format)
+        check_size(len(model.to_json()), "the model")
 
         def change(transaction: Transaction) -> tuple[int, list[str]]:
-            version, current = (
-                self._store(transaction, model, content, cause),
-                transaction.deployment,
-            )
+            version, current = self._store(transaction, model, cause), transaction.deployment
             if not activate or (current and current.live == version.pointer):
                 return version.version, []
             problems = []
             if current:
                 problems = list(objections(version, self.find(None), current.unfinished))
-                problems += self._strangeness(model, current.live)
+                problems += self._nothing_in_common(model, current.live)
             if force or not problems:
                 forced = problems and f"an operator forced it, though {problems[0]}"
                 transaction.make_live(version.pointer, forced or cause)
@@ -135,7 +140,7 @@ class Registry:
             raise Gated(self.name, number, problems)
         return number
 
-    def _strangeness(self, model: Model, live: Pointer) -> list[str]:
+    def _nothing_in_common(self, model: Model, live: Pointer) -> list[str]:
         try:
             return list(nothing_in_common(model.document, self.load(live).document))
         except (RedisUnavailable, RedisRefused):
@@ -143,14 +148,14 @@ class Registry:
         except NeedrateError:  # A damaged live version must not block its replacement.
             return []
 
-    def _store(self, transaction: Transaction, model: Model, content: bytes, cause: str) -> Version:
+    def _store(self, transaction: Transaction, model: Model, cause: str) -> Version:
         for stored in self.versions():
             if stored.digest == model.digest:
                 return stored
         number = transaction.last_version + 1
         version = Version.of(model, number)
         transaction.write("SET", self.keys.last_version, number)
-        transaction.write("HSET", self.keys.models, number, content.decode())
+        transaction.store_file(number, model.to_json())
         transaction.write("HSET", self.keys.versions, number, version.model_dump_json())
         transaction.record("publish", number, cause)
         return version
@@ -196,6 +201,7 @@ class Registry:
             in_use = {live, rollout.candidate.version if rollout else None}
             deleted = sorted(version for version in newest_first[keep:] if version not in in_use)
             for version in deleted:
+                transaction.write("UNLINK", self.keys.file(version))
                 transaction.write("HDEL", self.keys.models, version)
                 transaction.write("HDEL", self.keys.versions, version)
                 transaction.record("prune", version)
@@ -213,9 +219,10 @@ class Registry:
         """
         with translated_errors(self.client):
             while True:
-                result = change(transaction := Transaction(self.client, self.keys, self.actor))
-                if transaction.commit():
-                    return result
+                with closing(Transaction(self.client, self.keys, self.actor)) as transaction:
+                    result = change(transaction)
+                    if transaction.commit():
+                        return result
 
 
 def _user() -> str:

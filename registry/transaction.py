@@ -1,6 +1,8 @@
 """The writes of one change to the registry, which are made together or not at all."""
 
+import secrets
 import time
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -20,23 +22,27 @@ from .documents import (
     State,
     now,
 )
-from .redis_client import RedisUnavailable, translated_errors
-from .replicated import PrimaryPool
+from .redis_client import PrimaryPool, RedisUnavailable, translated_errors
 
 BY_HAND = "an operator asked"
+CHUNK_BYTES = 1 << 19
+"""Of a model's file. Redis serves nobody else while it copies one."""
 
 # A full Redis refuses every MULTI, but lets a script go on if its first write frees memory.
 _COMMIT = """
-local deployment, versions = KEYS[1], KEYS[2]
-local seen, stores_model, commands = unpack(cmsgpack.unpack(ARGV[1]))
+local deployment, versions, last_version, upload = unpack(KEYS, 1, 4)
+local seen, chunks, commands = unpack(cmsgpack.unpack(ARGV[1]))
 if (redis.call('GET', deployment) or '') ~= seen[1] or redis.call('HLEN', versions) ~= seen[2]
-    or (redis.call('GET', KEYS[3]) or '') ~= seen[3] then return 0 end
-if not stores_model then redis.call('HDEL', versions, '') end
+    or (redis.call('GET', last_version) or '') ~= seen[3] or redis.call('LLEN', upload) ~= chunks
+    then return 0 end
+redis.call('HDEL', versions, '')
 for _, command in ipairs(commands) do
   if command[1] == 'PUBLISH' then redis.pcall(unpack(command)) else redis.call(unpack(command)) end
 end
 return 1
 """
+_UPLOAD = "redis.call('RPUSH', KEYS[1], ARGV[1]) redis.call('EXPIRE', KEYS[1], ARGV[2])"
+_UPLOAD_SECONDS = 300
 _ROLLBACKS_REMEMBERED = 100
 _ROLLOUTS_KEPT = 1000
 _REPLICA_WAIT_MS = 300
@@ -59,11 +65,27 @@ class Transaction:
         self._seen = stored.decode(), client.hlen(keys.versions), last.decode()
         self._history_length = client.llen(keys.history)
         self._commands: list[list[str]] = []
+        self._upload, self._chunks = keys.upload(secrets.token_hex(8)), 0
         self.deployment = Deployment.model_validate_json(stored) if stored else None
         self.last_version = int(last or 0)
 
     def write(self, command: str, key: str, *arguments: object) -> None:
         self._commands.append([command, key, *map(str, arguments)])
+
+    def store_file(self, version: int, content: bytes) -> None:
+        """It is sent now, to a key that expires unless the commit gives it its lasting name."""
+        for start in range(0, len(content), CHUNK_BYTES):
+            self._chunks += 1
+            chunk = content[start : start + CHUNK_BYTES]
+            self._client.eval(_UPLOAD, 1, self._upload, chunk, _UPLOAD_SECONDS)
+        self.write("RENAME", self._upload, self._keys.file(version))
+        self.write("PERSIST", self._keys.file(version))
+
+    def close(self) -> None:
+        """Frees an upload that was not committed, without waiting for it to expire."""
+        if self._chunks:
+            with suppress(redis.RedisError):
+                self._client.unlink(self._upload)
 
     def commit(self) -> bool:
         """Gives False, and writes nothing, if someone else has written since this began."""
@@ -76,10 +98,9 @@ class Transaction:
 
     def _send(self, waits_for_replica: bool = False) -> bool:
         commands = self._commands
-        keys = [self._keys.deployment, self._keys.versions, self._keys.last_version]
+        keys = [self._keys.deployment, self._keys.versions, self._keys.last_version, self._upload]
         keys += {key for name, key, *_ in commands if name != "PUBLISH"}
-        stores_model = ["HSET", self._keys.models] in [command[:2] for command in commands]
-        packed = msgspec.msgpack.encode((self._seen, stores_model, commands))
+        packed = msgspec.msgpack.encode((self._seen, self._chunks, commands))
         with self._client.pipeline(transaction=False) as requests:
             requests.eval(_COMMIT, len(keys), *keys, packed)
             if waits_for_replica:

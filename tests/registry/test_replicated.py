@@ -3,12 +3,13 @@
 import signal
 from contextlib import suppress
 from dataclasses import replace
+from urllib.parse import urlsplit
 
 import pytest
 
 from benchmarks.replicated import as_cluster, behind_sentinels, client_of
 from needrate.models import NeedrateError
-from needrate.registry.redis_client import RedisUnavailable
+from needrate.registry.redis_client import PrimaryPool, RedisUnavailable
 from needrate.registry.registry import Registry
 from needrate.store.customers import CustomerStore
 from support import paper
@@ -64,6 +65,15 @@ def test_work_goes_on_through_a_failover(servers, tmp_path, setup, how):
             says(monitor, "customers' topics are read again")
         with pytest.raises(NeedrateError, match="copy"):
             Registry(replicated.url, "cpy").find(None)
+
+
+def test_redis_py_opens_each_connection_through_the_pool(servers, monkeypatch):
+    """The pool overrides a private method, which a new redis-py may stop calling."""
+    primary = "127.0.0.1", urlsplit(servers.redis).port
+    monkeypatch.setattr(PrimaryPool, "locate", lambda _: primary)
+    client = Registry(f"redis+sentinel://127.0.0.1:{primary[1]}/shop", "shop").client
+    assert client.ping()
+    assert [opened.getpeername() for opened in client.connection_pool.sockets] == [primary]
 
 
 @pytest.mark.parametrize(

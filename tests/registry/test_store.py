@@ -1,8 +1,10 @@
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from needrate.models import Model, NeedrateError
+from needrate.registry import transaction
 from needrate.registry.gate import Gated
 from needrate.registry.registry import Registry
 from support import paper, shop
@@ -20,6 +22,50 @@ def test_a_published_model_comes_back_whole(registry):
     assert publish(registry, 2) == [1, 2]
     assert registry.load(registry.find(1)).to_json() == paper.model(0).to_json()
     assert live(registry) == 2
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(transaction, "CHUNK_BYTES", 100)
+
+
+def uploads(registry):
+    return registry.client.keys(registry.keys.upload("*"))
+
+
+@pytest.mark.usefixtures("small_chunks")
+@pytest.mark.parametrize("sample", ["model-1-fitted.json", "model-2-history.json"])
+def test_a_file_is_kept_unchanged_in_chunks_until_it_is_pruned(registry, sample):
+    path, key = Path(__file__).parents[1] / "samples" / sample, registry.keys.file(1)
+    registry.publish(Model.load(path), activate=False)
+    assert registry.load(registry.find(1)).to_json() == path.read_bytes()
+    assert max(map(len, registry.client.lrange(key, 0, -1))) == 100
+    assert (registry.client.ttl(key), uploads(registry)) == (-1, [])
+    registry.publish(paper.model())
+    assert (registry.prune(keep=1), registry.client.exists(key)) == ([1], 0)
+
+
+@pytest.mark.usefixtures("small_chunks")
+def test_an_upload_that_is_never_committed_expires_or_is_deleted(registry):
+    dying = transaction.Transaction(registry.client, registry.keys, "a publisher")
+    dying.store_file(1, paper.model().to_json())
+    assert [registry.client.ttl(key) > 0 for key in uploads(registry)] == [True]
+    dying.close()
+    assert (uploads(registry), registry.versions()) == ([], [])
+
+
+@pytest.mark.usefixtures("small_chunks")
+def test_an_upload_that_loses_a_chunk_is_sent_again(registry, monkeypatch):
+    commit, lost = transaction.Transaction.commit, []
+
+    def lose_one_first(self):
+        lost[:] = lost or [registry.client.lpop(*uploads(registry))]
+        return commit(self)
+
+    monkeypatch.setattr(transaction.Transaction, "commit", lose_one_first)
+    assert registry.publish(paper.model()) == 1
+    assert registry.load(registry.find(1)).to_json() == paper.model().to_json()
+    assert lost[0] and uploads(registry) == []
 
 
 def test_publishing_a_stored_model_gives_its_version_and_makes_it_live(registry):
@@ -95,7 +141,7 @@ def test_a_tampered_version_is_refused(registry):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({b'"p': b'"sku-', b'"sku-rice': b'"price', b'"sku-roducts': b'"products'}, "no products"),
+        ({b'"p%d' % digit: b'"sku-%d' % digit for digit in range(10)}, "no products"),
         ({b"games": b"G", b"office": b"O"}, 'no values of "use" in common'),
     ],
 )

@@ -15,12 +15,19 @@ PROFILE = {"Age": 30, "Expertise": "expert", "Use": "games", "Travel": "rarely",
 VISIT = json.dumps({"profile": PROFILE}).encode()
 WORKER_ROUTES = {
     "/predict": VISIT,
+    "/feedback": b'{"customer_id": "a visitor", "product": "never seen", "rating": "Good"}',
     "/healthz": None,
     "/readyz": None,
     "/readyz/stream": None,
     "/metrics": None,
 }
-DASHBOARD_ROUTES = {"/": None, "/standing": None, "/dashboard.js": None, "/answer": b"of:Use=games"}
+DASHBOARD_ROUTES = {
+    "/": None,
+    "/model": None,
+    "/standing": None,
+    "/dashboard.js": None,
+    "/answer": b"of:Use=games",
+}
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 ROWS = 300
@@ -45,7 +52,7 @@ def variables(checkout):
 
 
 def event_fields(checkout):
-    for kind in ("profile", "prediction", "feedback"):
+    for kind in ("profile", "prediction", "feedback", "purchase"):
         schema = json.loads(checkout.needrate("schema", "--event", kind))
         yield from _fields(f"event {kind}", schema, schema["$defs"], is_input=kind != "prediction")
 
@@ -123,6 +130,9 @@ def running_system(pipeline):
         code, answer = fetch(worker, "/predict", body)
         yield f"route worker POST /predict, {what}", {"status": code}
         yield from _keys(f"answer to {what}", json.loads(answer))
+
+    accepted = fetch(worker, "/feedback", WORKER_ROUTES["/feedback"])[1]
+    yield from _keys("answer to feedback", json.loads(accepted))
 
     wait_for(lambda: any(sample.startswith("lag ") for sample in metrics(worker)))
     yield from _metrics(fetch(worker, "/metrics")[1])

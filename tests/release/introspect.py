@@ -12,7 +12,7 @@ from needrate.trainer import RatingClassifier
 
 PUBLIC = {
     Model: ["load", "save", "predict", "digest"],
-    RatingClassifier: ["__init__", "fit", "predict", "predict_proba"],
+    RatingClassifier: ["__init__", "fit", "predict", "predict_proba", "score"],
 }
 
 
