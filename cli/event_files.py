@@ -1,16 +1,19 @@
-"""Reads events from a table, from JSON, or with -, from standard input."""
+"""Reads events or updates from a table, from JSON, or with -, from standard input."""
 
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from needrate.common.errors import NeedrateError
 from needrate.common.values import Names
-from needrate.events.decoding.mapping import FieldMapping, with_columns
+from needrate.events.decoding.limits import checked
+from needrate.events.decoding.mapping import Column, FieldMapping, with_columns
 from needrate.events.ids import customer_text
-from needrate.events.types import to_json
+from needrate.events.types import Rejection, to_json
 from needrate.scoring.batch import Message
+from needrate.stream.kafka.clients import Keyed
 from needrate.tables.decimal_marks import Mark
 from needrate.tables.gzipped import ending, read_unpacked
 from needrate.tables.json_files import JSON_ENDINGS, json_lines
@@ -42,27 +45,40 @@ def read_events(
     of ids, besides those that give an event's own.
     """
     if str(path) == "-":
-        return from_standard_input(), mapping
-    lines = lines_of_json(path)
+        return _from_standard_input(), mapping
+    lines = _lines_of_json(path)
     # JSON objects are a table, unless they are known to be events.
     is_mapped = "profile" in mapping.fields or mapping.columns or mapping.unwrap
     if lines is None or not (ratings or is_mapped or any(map(_PROFILE_KEY.search, lines))):
-        own_ids = [column for field in _ID_FIELDS for column in mapping.paths(field)]
-        table = read_table(path, decimal, [*ids, *own_ids])
+        event_ids = [column for field in _ID_FIELDS for column in mapping.paths(field)]
+        table = read_table(path, decimal, [*ids, *event_ids])
         if attributes:
             table.require_any(attributes)
         lines = list(map(to_json, _from_table(path.name, table, mapping, ratings)))
         mapping = FieldMapping(copy=mapping.copy)
-    return batched(from_lines(path.name, lines, first=1)), mapping
+    return _batched(path.name, lines), mapping
 
 
-def lines_of_json(path: Path) -> list[bytes] | None:
+def read_updates(
+    path: Path, decimal: Mark | None, mapping: FieldMapping, id_field: str
+) -> Iterable[Keyed]:
+    """Each under the id that it is about. A file is checked whole before any of it is given."""
+    if str(path) == "-":
+        return (_keyed(batch, mapping, id_field) for batch in _from_standard_input())
+    if (lines := _lines_of_json(path)) is None:
+        table = read_table(path, decimal, names := mapping.paths(id_field))
+        lines, mapping = _updates_in(table, names[0], id_field), FieldMapping()
+    return [_keyed(batch, mapping, id_field) for batch in _batched(path.name, lines)]
+
+
+def _lines_of_json(path: Path) -> list[bytes] | None:
     """None for another kind of file."""
     is_json = ending(path) in JSON_ENDINGS and not path.is_dir()
     return json_lines(read_unpacked(path), str(path)) if is_json else None
 
 
-def batched(events: list[Message]) -> Batches:
+def _batched(name: str, lines: list[bytes]) -> Batches:
+    events = _from_lines(name, lines, first=1)
     return [events[at : at + _BATCH_EVENTS] for at in range(0, len(events), _BATCH_EVENTS)]
 
 
@@ -74,52 +90,75 @@ def _from_table(
         raise NeedrateError(f"a table can't give --field {min(listed)}; use JSON Lines events")
     find = Names(table.columns).find
     fields = _RATING_FIELDS if ratings else _PROFILE_FIELDS
-    columns = {field: [column] for field in fields if (column := find(field))}
+    columns = {field: [field] for field in fields if find(field)}
     for field in (*fields, "product"):
-        # A row has no key.
-        if paths := [
-            p for p in mapping.fields.get(field, ()) if p not in mapping.key_paths or find(p)
-        ]:
-            columns[field] = list(map(table.name_of, paths))
+        named = mapping.fields.get(field, ())
+        if paths := [path for path in named if path not in mapping.key_paths or find(path)]:
+            columns[field] = paths  # A row has no key.
     for needed in (["customer_id"], ["rating", "value"]) if ratings else ():
         if columns.keys().isdisjoint(needed):
             field = needed[0]
             raise NeedrateError(
                 f'{table.source} has no column "{field}"; name one with --field {field}=COLUMN'
             )
-    columns = {path: [table.name_of(path)] for path in mapping.copy} | columns
-    conditions = {path: table.name_of(path) for path in mapping.only}
-    fed = {name: list(map(table.name_of, paths)) for name, paths in mapping.columns.items()}
-    for number, row in enumerate(table.to_dicts(), 1):
-        if mapping.admits({path: row.get(column) for path, column in conditions.items()}):
-            given = {
-                field: cell
-                for field, names in columns.items()
-                if (cell := _first_cell(row, names, field))
-            }
-            profile = row | {name: cell_items(row[name]) for name in table.lists & row.keys()}
-            if fed:
-                profile = with_columns(profile, {name: _first_cell(row, fed[name]) for name in fed})
-            event = {"event_id": f"{source}:{number}", **given, "profile": profile}
-            yield given if ratings else event
+    rows = _rows(table)
+
+    def cells(name: str) -> Column:
+        return [cell or None for cell in table.columns[table.name_of(name)]]
+
+    picked = {path: cells(path) for path in mapping.copy}
+    picked |= {name: mapping.values(name, cells, paths=columns[name]) or [] for name in columns}
+    attributes, skipped = mapping.column_values(cells), set(mapping.skipped(cells, len(rows)))
+    for at, row in enumerate(rows):
+        if at not in skipped:
+            given = {name: column[at] for name, column in picked.items() if column[at]}
+            if attributes:
+                row = with_columns(row, {name: column[at] for name, column in attributes.items()})
+            yield given if ratings else {"event_id": f"{source}:{at + 1}", **given, "profile": row}
 
 
-def _first_cell(row: Mapping[str, object], names: Sequence[str], field: str = "") -> object:
-    return next(
-        filter(customer_text if field == "customer_id" else None, map(row.get, names)), None
-    )
+def _rows(table: Table) -> list[dict[str, Any]]:
+    return [
+        row | {name: cell_items(row[name]) for name in table.lists & row.keys()}
+        for row in table.to_dicts()
+    ]
 
 
-def from_lines(name: str, lines: Iterable[bytes], first: int) -> list[Message]:
+def _updates_in(table: Table, id_column: str, id_field: str) -> list[bytes]:
+    try:
+        column = table.name_of(id_column)
+    except NeedrateError as error:
+        raise NeedrateError(f"{error} (name the ids' column: --field {id_field}=COLUMN)") from None
+    return [to_json({id_field: row.pop(column, None), **row}) for row in _rows(table)]
+
+
+def _keyed(batch: list[Message], mapping: FieldMapping, id_field: str) -> Keyed:
+    keyed: Keyed = []
+    for update in batch:
+        message = checked(update.content, mapping.message, "")
+        if isinstance(message, Rejection):
+            raise NeedrateError(f"{update.origin}: {message.message}")
+        if not mapping.admits(message):
+            continue
+        if not (name := customer_text(mapping.pick(message, [id_field]).get(id_field))):
+            raise NeedrateError(
+                f'{update.origin} has no "{id_field}", which says what it updates; add that, or'
+                f" --field {id_field}=PATH"
+            )
+        keyed.append((update.content, name.encode()))
+    return keyed
+
+
+def _from_lines(name: str, lines: Iterable[bytes], first: int) -> list[Message]:
     numbered = enumerate(lines, first)
     return [Message(line, name, number) for number, line in numbered if line.strip()]
 
 
-def from_standard_input() -> Iterator[list[Message]]:
+def _from_standard_input() -> Iterator[list[Message]]:
     """Whatever whole lines have arrived, so that a slow pipe is answered as it goes."""
     unfinished, number = b"", 1
     while arrived := sys.stdin.buffer.read1(_READ_BYTES):  # type: ignore[union-attr]
         *lines, unfinished = (unfinished + arrived).split(b"\n")
-        yield from_lines("stdin", lines, number)
+        yield _from_lines("stdin", lines, number)
         number += len(lines)
-    yield from_lines("stdin", [unfinished], number)
+    yield _from_lines("stdin", [unfinished], number)

@@ -1,6 +1,7 @@
 """Commands that use Kafka."""
 
 import asyncio
+import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -12,9 +13,12 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 from platformdirs import user_cache_path
 
+from needrate.common.errors import NeedrateError
 from needrate.events.decoding.mapping import FieldMapping
 from needrate.events.decoding.mapping_check import PROFILE_FIELDS, RATING_FIELDS, MappingCheck
+from needrate.registry.registry import Registry
 from needrate.store.catalogue_follower import with_stored_products
+from needrate.store.completeness import Completeness
 from needrate.store.customers import CustomerStore
 from needrate.store.recaller import DEFAULT_WAIT_SECONDS
 from needrate.stream.kafka.kafka_settings import Start
@@ -227,15 +231,14 @@ def send(
     """
     from needrate.stream.kafka import clients
 
-    from .event_files import read_events
-    from .update_files import id_field_of, read_updates
+    from .event_files import read_events, read_updates
 
     if feedback + products + customers > 1:
         raise click.UsageError("give only one of --feedback, --products and --customers")
     kafka, chosen = kafka_settings(), topic_settings(topics)
     topic = chosen.feedback_topic if feedback else chosen.input_topic
     topic = product_topic if products else customer_topic if customers else topic
-    if not feedback and (id_field := id_field_of(topic, customer_topic, product_topic)):
+    if not feedback and (id_field := _id_field_of(topic, customer_topic, product_topic)):
         updates = read_updates(profiles, decimal, mapping, id_field)
         sent = asyncio.run(clients.send_keyed(kafka, topic, updates))
         click.echo(f'Sent {sent:,} updates to "{topic}"', err=True)
@@ -252,6 +255,18 @@ def send(
     click.echo(f'Sent {sent:,} events to "{topic}"', err=True)
     print_findings(check)
     sys.exit(int(check.skips_every_event))
+
+
+def _id_field_of(topic: str, customer_topic: str, product_topic: str) -> str | None:
+    """If the topic takes updates, by these options or by what any monitor reads."""
+    fields = {customer_topic: "customer_id", product_topic: "product"}
+    if topic not in fields and (url := os.environ.get("NEEDRATE_REDIS", "").strip()):
+        with suppress(NeedrateError):  # Sending needs no Redis.
+            for name in (registry := Registry(url, "needrate")).names():
+                read = Completeness(registry.sibling(name)).read().topics
+                fields |= {read.get("customers", ""): "customer_id"}
+                fields |= {read.get("products", ""): "product"}
+    return fields.get(topic)
 
 
 @click.command()

@@ -20,7 +20,7 @@ from needrate.events.types import (
 from .keys import KeyIds
 from .limits import checked
 from .mapping import FieldMapping
-from .typed import Decoded, MappedDecoder, OwnDecoder
+from .typed import Decoded, MappedDecoder, NativeDecoder
 
 _EVENTS_WORTH_TYPES = 16
 _EVENTS_BETWEEN_LESSONS = 100
@@ -70,7 +70,7 @@ class ProfileDecoder:
         self._decode: Callable[[bytes], Decoded] = _decode_event if needs_profile else _decode_id
         if mapping:
             self._decode = partial(mapping.decode, kind=self._kind)
-        self._typed = MappedDecoder(mapping) if mapping else OwnDecoder()
+        self._typed = MappedDecoder(mapping) if mapping else NativeDecoder()
         self._hint = mapping.hint(
             'an event looks like {"profile": {…}}, unless --field says otherwise'
         )

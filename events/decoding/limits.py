@@ -11,8 +11,6 @@ import numpy as np
 
 from needrate.events.types import MAX_DEPTH, MAX_EVENT_BYTES, Rejection
 
-from .nonfinite import with_nulls
-
 T = TypeVar("T")
 
 NEEDS_REGISTRY = (
@@ -20,6 +18,7 @@ NEEDS_REGISTRY = (
     " NEEDRATE_SCHEMA_REGISTRY"
 )
 
+_STRING_OR_NONFINITE = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|NaN|-?Infinity', re.DOTALL)
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"?|([][{}])', re.DOTALL)
 
 
@@ -46,6 +45,19 @@ def checked(content: bytes, decode: Callable[[bytes], T], example: str) -> T | R
         return Rejection(
             "NotJson", framing_hint(content) or f"the event is not JSON in UTF-8: {error}"
         )
+
+
+def with_nulls(content: bytes) -> bytes:
+    """Python's `json` writes NaN and Infinity, which JSON does not have. They mean unknown.
+
+    This is slow, so it is for content that has failed to decode.
+
+    >>> with_nulls(b'[NaN, -Infinity, "NaN"]')
+    b'[null, null, "NaN"]'
+    """
+    if b"NaN" not in content and b"Infinity" not in content:
+        return content
+    return _STRING_OR_NONFINITE.sub(lambda match: match[1] or b"null", content)
 
 
 def framing_hint(content: bytes) -> str:

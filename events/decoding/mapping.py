@@ -1,20 +1,29 @@
-"""Where the fields are in messages that a team already has."""
+"""Where the fields are in messages that a team already has: --field, --copy, --only and --unwrap.
 
-from collections.abc import Iterable, Mapping, Sequence
+The rules are written once, over columns. Whoever holds the messages gives a `ValuesAt`, be they
+one object, a batch of structs or a table's rows.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Self, TypeVar
+from functools import cached_property, partial
+from itertools import repeat
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import msgspec
 
 from needrate.common.values import canonical, fold
-from needrate.events.ids import NO_CUSTOMER
+from needrate.events.ids import NO_CUSTOMER, customer_text
 from needrate.events.types import Rejection
 
 from .keys import KeyIds, framing_of_key, is_key_path, likely_path, shown
-from .paths import at
+from .paths import WHOLE_EVENT, at
 
 T = TypeVar("T")
+Column = list[Any]
+"""One value for each message."""
+ValuesAt = Callable[[str], Column | None]
+"""What the messages have at a path. It may give None if none of them has anything there."""
 
 FIELDS = (
     "profile",
@@ -34,7 +43,7 @@ COLUMN = "profile."
 SKIPPED = Rejection("Skipped", "--only leaves this event out")
 SKIPPED_RATING = Rejection("Skipped", "this is a rating, not a profile event")
 
-NO_TEXT = frozenset({""})
+_NO_TEXT = frozenset({""})
 _AVRO_TYPES = frozenset({"string", "int", "long", "float", "double", "boolean"})
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 _decode_envelope = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -43,6 +52,10 @@ _decode_envelope = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 @dataclass(frozen=True)
 class FieldMapping:
     """An empty one, which is false, describes needrate's own events."""
+
+    ID: ClassVar[str] = "customer_id"
+    """The field that a key can give."""
+    ATTRIBUTES: ClassVar[str] = "profile"
 
     fields: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By field, the paths to try in turn before the field's own name."""
@@ -61,17 +74,20 @@ class FieldMapping:
     def __bool__(self) -> bool:
         return bool(self.fields or self.copy or self.only or self.skips_ratings or self.unwrap)
 
+    @property
+    def option(self) -> str:
+        return "--field"
+
     @cached_property
     def columns(self) -> dict[str, Sequence[str]]:
-        """By column of the profile, the paths to try in turn."""
+        """By attribute, the paths to try in turn."""
+        start = f"{self.ATTRIBUTES}."
         named = self.fields.items()
-        return {
-            name.removeprefix(COLUMN): paths for name, paths in named if name.startswith(COLUMN)
-        }
+        return {name.removeprefix(start): paths for name, paths in named if name.startswith(start)}
 
     @cached_property
     def key_paths(self) -> list[str]:
-        return list(filter(is_key_path, self.fields.get("customer_id", ())))
+        return list(filter(is_key_path, self.fields.get(self.ID, ())))
 
     def paths(self, name: str) -> tuple[str, ...]:
         return *self.fields.get(name, ()), name
@@ -81,11 +97,49 @@ class FieldMapping:
         starts = {"", f"{self.unwrap}." if self.unwrap else ""}
         return {start + path for start in starts for path in self.paths(name)}
 
-    def admits(self, message: object) -> bool:
-        return all(self.allows(path, at(message, path)) for path in self.only)
+    def values(
+        self,
+        name: str,
+        values_at: ValuesAt,
+        key_ids: Sequence[KeyIds] = (),
+        paths: Sequence[str] | None = None,
+    ) -> Column | None:
+        """A field of each message: its first value, at the field's paths or else at these, that
+        is neither null nor empty text. `key_ids` is empty, or has an entry for each message.
+        """
+        empty, first = NO_CUSTOMER if name == self.ID else _NO_TEXT, None
+        for path in reversed(self.paths(name) if paths is None else paths):
+            column = values_at(path)
+            if key_ids and name == self.ID and path in self.key_paths:
+                from_keys = [ids.get(path) for ids in key_ids]
+                column = either(column, from_keys) if column else from_keys
+            if column:
+                first = [
+                    later if value is None or (type(value) is str and value in empty) else value
+                    for value, later in zip(column, first or repeat(None), strict=False)
+                ]
+        return first
 
-    def allows(self, path: str, value: object) -> bool:
-        return canonical(value) in self.only[path] or (value is None and self.only_where_present)
+    def column_values(self, values_at: ValuesAt) -> dict[str, Column]:
+        """Of the attributes that have paths of their own."""
+        return {
+            name: column
+            for name, paths in self.columns.items()
+            if (column := self.values(self.ATTRIBUTES, values_at, paths=paths))
+        }
+
+    def skipped(self, values_at: ValuesAt, count: int) -> Iterator[int]:
+        """The positions of those, among `count` messages, that --only leaves out."""
+        for path in self.only:
+            column = values_at(path) or [None] * count
+            texts = {value for value in column if type(value) is str}
+            allowed = {text for text in texts if self._allows(path, text)}
+            for position, value in enumerate(column):
+                if not (value in allowed if type(value) is str else self._allows(path, value)):
+                    yield position
+
+    def admits(self, message: object) -> bool:
+        return not self.only or not list(self.skipped(_values_in(message), 1))
 
     def unwrapped(self, content: bytes) -> bytes:
         if not self.unwrap:
@@ -97,25 +151,25 @@ class FieldMapping:
         """The object at which paths start."""
         return _decode_object(self.unwrapped(content))
 
-    def pick(self, message: object, key_ids: KeyIds | None = None) -> dict[str, Any]:
-        """The fields that a message has, under needrate's names."""
-        picked = {}
-        for name in FIELDS:
-            if name == "customer_id":
-                value = _first(message, self.paths(name), NO_CUSTOMER, key_ids)
-            else:
-                value = _first(message, self.paths(name))
-            if value is not None:
-                picked[name] = value
-        return picked
+    def pick(
+        self, message: dict[str, Any], names: Iterable[str], key_ids: KeyIds | None = None
+    ) -> dict[str, Any]:
+        """Those of these fields that one message has."""
+        values_at, ids = _values_in(message), [key_ids] if key_ids else ()
+        return {
+            name: column[0]
+            for name in names
+            if name in self.fields or name in message
+            if (column := self.values(name, values_at, ids)) and column[0] is not None
+        }
 
-    def is_rating(self, message: object) -> bool:
+    def is_rating(self, message: dict[str, Any]) -> bool:
         """Tells ratings and purchases from profile events, on a topic that carries both.
 
         They have a `rating` or a `value`, and no `profile` object, though `--field profile=.` makes
         the whole of any message its profile.
         """
-        picked = self.pick(message)
+        picked = self.pick(message, ("profile", "history", "rating", "value"))
         profile = picked.get("profile")
         if isinstance(profile, dict) and profile is not message:
             return False
@@ -135,9 +189,9 @@ class FieldMapping:
             return SKIPPED
         if self.skips_ratings and self.is_rating(message):
             return SKIPPED_RATING
-        picked = self.pick(message, key_ids)
+        picked = self.pick(message, FIELDS, key_ids)
         if self.columns:
-            picked["profile"] = self._with_columns(picked.get("profile"), message)
+            picked["profile"] = self._profile(picked.get("profile"), message)
         if "history" in picked:  # It can stand in for the profile.
             picked.setdefault("profile", {})
         if self.copy:
@@ -155,20 +209,62 @@ class FieldMapping:
     def misfit(self, key: bytes) -> str:
         """What to say of a key that none of the key paths fits."""
         path = likely_path(key) or "key:text"
-        advice = (
-            "" if path in self.key_paths else f"; for such keys, add --field customer_id={path}"
+        advice = f"; for such keys, add {self.option} {self.ID}={path}" * (
+            path not in self.key_paths
         )
         if framing := framing_of_key(key):
             advice = f"; {framing}"
         return f"the key {shown(key)} does not fit {' or '.join(self.key_paths)}{advice}"
 
-    def _with_columns(self, profile: object, message: object) -> object:
+    def _allows(self, path: str, value: object) -> bool:
+        return canonical(value) in self.only[path] or (value is None and self.only_where_present)
+
+    def _profile(self, profile: object, message: object) -> object:
         if not isinstance(profile, dict):
             if profile not in (None, []) and "profile" in self.fields:
                 return profile  # To be rejected.
             profile = {}
-        found = {name: _first(message, paths) for name, paths in self.columns.items()}
-        return with_columns(profile, found)
+        found = self.column_values(_values_in(message))
+        return with_columns(profile, {name: column[0] for name, column in found.items()})
+
+
+@dataclass(frozen=True)
+class UpdateMapping(FieldMapping):
+    """Where an update of a customer or a product has its `id` and its `attributes`."""
+
+    ID = "id"
+    ATTRIBUTES = "attributes"
+
+    owner: Literal["customer", "product"] = "customer"
+
+    @property
+    def option(self) -> str:
+        return f"--{self.owner}-field"
+
+    def id_in(self, message: object, key: bytes | None, key_ids: KeyIds) -> str | None:
+        """None if no path gives one. Unless a path says otherwise, the key is then the id."""
+        paths = self.fields.get(self.ID, ()) if key else self._id_paths
+        (found,) = self.values(self.ID, _values_in(message), [key_ids], paths) or [None]
+        return customer_text(found)
+
+    def attributes_in(self, message: object) -> dict[str, Any]:
+        """Unlike in a profile event, a null or empty text is passed on: it unsets its attribute."""
+        usual = ["profile", WHOLE_EVENT] if self.owner == "customer" else [WHOLE_EVENT]
+        objects = map(partial(at, message), self.fields.get(self.ATTRIBUTES, usual))
+        whole = next((found for found in objects if isinstance(found, dict)), {})
+        given = {name: value for name, value in whole.items() if name not in self._id_paths}
+        values_at = _values_in(message)
+        found = {
+            name: next(filter(None, map(values_at, paths)), [None])[0]
+            for name, paths in self.columns.items()
+        }
+        return with_columns(given, found)
+
+    @cached_property
+    def _id_paths(self) -> tuple[str, ...]:
+        return *self.fields.get(
+            self.ID, ()
+        ), "customer_id" if self.owner == "customer" else "product"
 
 
 def with_columns(profile: Mapping[str, Any], found: Mapping[str, Any]) -> dict[str, Any]:
@@ -178,19 +274,12 @@ def with_columns(profile: Mapping[str, Any], found: Mapping[str, Any]) -> dict[s
     return {name: value for name, value in profile.items() if fold(name) not in replaced} | given
 
 
-def _first(
-    message: object,
-    paths: Sequence[str],
-    empty: frozenset[str] = NO_TEXT,
-    key_ids: KeyIds | None = None,
-) -> object:
-    for path in paths:
-        value = at(message, path)
-        if value is None and key_ids:
-            value = key_ids.get(path)
-        if value is not None and (type(value) is not str or value not in empty):
-            return value
-    return None
+def either(column: Column, otherwise: Column) -> Column:
+    return [b if a is None else a for a, b in zip(column, otherwise, strict=True)]
+
+
+def _values_in(message: object) -> ValuesAt:
+    return lambda path: None if (value := at(message, path)) is None else [value]
 
 
 def _cause(picked: Mapping[str, object], error: str) -> str:

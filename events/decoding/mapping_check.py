@@ -1,14 +1,17 @@
 """Notices where --field, --only and --copy do not fit the events that come."""
 
-from collections.abc import Collection, Iterable
+import logging
+from collections.abc import Callable, Collection, Iterable
 from itertools import islice, takewhile
 
 from needrate.common.values import fold
 
 from .keys import KEY_FORMS, framing_of_key, is_key_path, likely_path, shown
 from .limits import checked
-from .mapping import COLUMN, FIELDS, FieldMapping
+from .mapping import FIELDS, FieldMapping
 from .paths import at, paths_in
+
+log = logging.getLogger(__name__)
 
 PROFILE_FIELDS = frozenset(FIELDS) - {"rating", "value"}
 RATING_FIELDS = frozenset({"event_id", "customer_id", "product", "rating", "value"})
@@ -24,12 +27,12 @@ class MappingCheck:
 
     def __init__(self, mapping: FieldMapping, names: Collection[str]) -> None:
         """`names` are the fields that the caller reads. Only profile events have a --copy."""
-        self._mapping = mapping
+        self._mapping, self._id = mapping, mapping.ID.replace("_", " ")
         self._missing = {
-            f"--field {name}": paths
+            f"{mapping.option} {name}": paths
             for name, paths in mapping.fields.items()
-            if ("profile" if name.startswith(COLUMN) else name) in names
-            and not (name == "customer_id" and any(map(is_key_path, paths)))
+            if name.partition(".")[0] in names
+            and not (name == mapping.ID and any(map(is_key_path, paths)))
         }
         # `--only PATH=` asks for the events that lack the path.
         self._needed = {
@@ -53,13 +56,16 @@ class MappingCheck:
 
     def see_text_key(self, key: bytes) -> None:
         """A key that was taken for the customer's id as it stands."""
-        if self._odd_key or self._mapping.key_paths:
+        mapping = self._mapping
+        if self._odd_key or mapping.key_paths:
             return
-        taken = f"Keys such as {shown(key)} are taken whole as customer ids"
-        if advice := framing_of_key(key):
-            self._odd_key = f"{taken}, though {advice}"
+        if framing := framing_of_key(key):
+            advice = f", though {framing}"
         elif path := likely_path(key):
-            self._odd_key = f"{taken}. To read the id in them, add --field customer_id={path}"
+            advice = f". To read the id in them, add {mapping.option} {mapping.ID}={path}"
+        else:
+            return
+        self._odd_key = f"Keys such as {shown(key)} are taken whole as {self._id}s{advice}"
 
     def see_misfit(self, key: bytes) -> None:
         """A key that none of the key paths fits."""
@@ -85,7 +91,7 @@ class MappingCheck:
     def about_keys(self) -> list[str]:
         if self._misfit:
             problem = self._mapping.misfit(self._misfit)
-            return [f"Keys that gave no customer id: {self._misfits:,}; {problem}"]
+            return [f"Keys that gave no {self._id}: {self._misfits:,}; {problem}"]
         return [self._odd_key] if self._odd_key else []
 
     def _look_into(self, message: object) -> None:
@@ -106,8 +112,38 @@ class MappingCheck:
         if shared and (best := min(shared))[0]:
             return f'; did you mean "{best[2][:200]}"?'
         if any(path.startswith("key:") for path in paths):
-            return f"; only customer_id can come from the key, as one of {KEY_FORMS}"
+            return f"; only {self._mapping.ID} can come from the key, as one of {KEY_FORMS}"
         return ""
+
+
+class MappingLog(MappingCheck):
+    """For a command that never ends: it logs each finding once."""
+
+    def __init__(
+        self, mapping: FieldMapping, names: Collection[str], reword: Callable[[str], str] = str
+    ) -> None:
+        super().__init__(mapping, names)
+        self._reword = reword
+        self._spoke_of_keys = False
+
+    def see(self, contents: Iterable[bytes]) -> None:
+        if self.events < ENOUGH_EVENTS:
+            super().see(islice(contents, ENOUGH_EVENTS - self.events))
+            for finding in self.about_paths() if self.events == ENOUGH_EVENTS else ():
+                log.warning("%s", self._reword(finding))
+
+    def see_text_key(self, key: bytes) -> None:
+        super().see_text_key(key)
+        self._speak_of_keys()
+
+    def see_misfit(self, key: bytes) -> None:
+        super().see_misfit(key)
+        self._speak_of_keys()
+
+    def _speak_of_keys(self) -> None:
+        for finding in () if self._spoke_of_keys else self.about_keys():
+            self._spoke_of_keys = True
+            log.warning("%s", self._reword(finding))
 
 
 def _shared_steps(path: str, other: str) -> int:

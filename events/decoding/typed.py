@@ -1,41 +1,95 @@
 """Decoders that learn a stream's names and values, and then decode it into structs.
 
-Each gives an event exactly what the plain decoder would, or else refuses it with None.
+msgspec fills a struct with known texts several times as fast as it builds a dict of new ones.
+Each decoder gives an event exactly what the plain decoder would, or else refuses it with None.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from itertools import repeat
+from functools import partial
+from itertools import chain, repeat
 from operator import attrgetter
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import UNSET
 
 from needrate.common.values import fold
-from needrate.events.ids import NO_CUSTOMER
 from needrate.events.types import MappedEvent, ProfileEvent, Rejection
 
 from .keys import KeyIds
-from .limits import checked, maybe_over_limits, over_limits
-from .mapping import NO_TEXT, SKIPPED, FieldMapping
-from .nonfinite import with_nulls
+from .limits import checked, maybe_over_limits, over_limits, with_nulls
+from .mapping import SKIPPED, Column, FieldMapping, ValuesAt, either
 from .paths import WHOLE_EVENT, at
-from .vocabulary import Vocabulary, struct_of
 
 Decoded = ProfileEvent[Any] | Rejection
-Column = list[Any]
-"""One value for each message."""
 
+_MOST_NAMES = 256
+_MOST_VALUES = 64
+_LONGEST_TEXT = 200
 _FIELD_TYPES = {field.name: field.type for field in msgspec.structs.fields(ProfileEvent)[1:]}
 
 
-class OwnDecoder:
+class _Vocabulary:
+    """The names and values that a stream's objects repeat."""
+
+    def __init__(self) -> None:
+        self._texts: dict[str, set[str] | None] = {}
+        """By name; None where there are too many to list."""
+
+    def learn(
+        self, profiles: Sequence[Mapping[str, object]], types: Mapping[str, Any] | None = None
+    ) -> type | None:
+        """Gives a struct type that takes these objects and the earlier ones, if it can.
+
+        `types` are those of any fields that are not to be learned.
+        """
+        # In the messages' own order, which is the one that msgspec tries first.
+        names = dict.fromkeys(chain.from_iterable(profiles)).keys()
+        if len(names) > _MOST_NAMES or any(len(name) > _LONGEST_TEXT for name in names):
+            return None
+        if len(names | self._texts.keys()) > _MOST_NAMES:
+            self._texts.clear()
+        for name in names:
+            if (known := self._texts.get(name, set())) is not None:
+                self._texts[name] = _listed(known, [profile.get(name) for profile in profiles])
+        kinds = {name: _type_of(texts) for name, texts in self._texts.items()}
+        kinds |= {name: kind and kind | None for name, kind in (types or {}).items()}
+        return _struct_of(kinds)
+
+
+def _struct_of(kinds: Mapping[str, Any]) -> type | None:
+    """A struct type with these names and types, if one can have them."""
+    given = {f"field_{number}": name for number, name in enumerate(kinds)}
+    fields = [(field, kinds[name], None) for field, name in given.items()]
+    try:
+        return msgspec.defstruct(
+            "Profile", fields, rename=given, forbid_unknown_fields=True, gc=False
+        )
+    except ValueError:  # A struct's names can't hold quotes or backslashes.
+        return None
+
+
+def _listed(known: set[str], values: list[object]) -> set[str] | None:
+    try:
+        texts = known | {value for value in set(values) if isinstance(value, str)}
+    except TypeError:  # A list or an object.
+        return None
+    is_brief = len(texts) <= _MOST_VALUES and all(len(text) <= _LONGEST_TEXT for text in texts)
+    return texts if texts and is_brief else None
+
+
+def _type_of(texts: set[str] | None) -> Any:
+    literal: Any = Literal
+    return literal[tuple(sorted(texts))] | int | float | bool | None if texts else Any
+
+
+class NativeDecoder:
     """For needrate's own events."""
 
     def __init__(self) -> None:
-        self._vocabulary = Vocabulary()
+        self._vocabulary = _Vocabulary()
         self._decode: Callable[[bytes], Any] | None = None
 
     def learn(self, contents: Sequence[bytes]) -> None:
@@ -57,7 +111,7 @@ class MappedDecoder:
         self._mapping = mapping
         self._path, self._steps = WHOLE_EVENT, list[str]()
         """Of the paths to the profile, the one that the stream uses."""
-        self._vocabularies: dict[tuple[str, int], Vocabulary] = defaultdict(Vocabulary)
+        self._vocabularies: dict[tuple[str, int], _Vocabulary] = defaultdict(_Vocabulary)
         """By that path and the depth."""
         self._structs: list[Any] = []
         """The message's type first, and the profile's last."""
@@ -68,7 +122,7 @@ class MappedDecoder:
     def learn(self, contents: Sequence[bytes]) -> None:
         levels = [_objects(contents, self._mapping)]
         paths = self._mapping.paths("profile")
-        path = next((p for p in paths if any(at(one, p) for one in levels[0])), paths[0])
+        path = next((p for p in paths if any(at(message, p) for message in levels[0])), paths[0])
         if not self._can_be_struct(path):
             return
         self._path, self._steps = path, [] if path == WHOLE_EVENT else path.split(".")
@@ -85,10 +139,10 @@ class MappedDecoder:
         if self._structs[0] is None:
             return
         names = [*self._structs[-1].__struct_encode_fields__, *self._mapping.columns]
-        self._widened = struct_of(dict.fromkeys(names, Any))
+        self._widened = _struct_of(dict.fromkeys(names, Any))
         decode, unwrapped = msgspec.json.Decoder(self._structs[0]).decode, self._mapping.unwrapped
         if self._widened:
-            self._decode = (lambda one: decode(unwrapped(one))) if self._mapping.unwrap else decode
+            self._decode = (lambda raw: decode(unwrapped(raw))) if self._mapping.unwrap else decode
 
     def decode_all(
         self, contents: Sequence[bytes], key_ids: Sequence[KeyIds]
@@ -99,20 +153,15 @@ class MappedDecoder:
         levels: list[Column] = []
         for struct, step in zip(self._structs, [*self._steps, None], strict=True):
             blank = struct()
-            levels.append([one or blank for one in found])
+            levels.append([decoded or blank for decoded in found])
             found = found if step is None else _field(levels[-1], step) or [None] * len(found)
 
-        mapping = self._mapping
-        refused = self._without_profile(levels, messages, found)
+        mapping, values_at = self._mapping, partial(self._column, levels)
+        refused = self._without_profile(values_at, messages, found)
         if mapping.columns:
-            found = self._with_columns(levels)
-        columns = {
-            name: self._first(levels, mapping.paths(name), NO_CUSTOMER, key_ids)
-            if name == "customer_id"
-            else self._first(levels, mapping.paths(name))
-            for name in _FIELD_TYPES
-        }
-        copied = [self._column(levels, path) or repeat(None) for path in mapping.copy]
+            found = self._with_columns(levels[-1], mapping.column_values(values_at))
+        columns = {name: mapping.values(name, values_at, key_ids) for name in _FIELD_TYPES}
+        copied = [values_at(path) or repeat(None) for path in mapping.copy]
         contexts = (dict(zip(mapping.copy, row, strict=True)) for row in zip(*copied, strict=False))
         given = [column or repeat(None) for column in columns.values()]
         events: list[Any] = list(
@@ -122,10 +171,10 @@ class MappedDecoder:
             refused += _invalid(column or [], _FIELD_TYPES[name])
         for position in refused:
             events[position] = None
-        for position in self._skipped(levels):
+        for position in mapping.skipped(values_at, len(events)):
             events[position] = messages[position] and SKIPPED
         if mapping.skips_ratings:
-            for position, rating in enumerate(self._first(levels, mapping.paths("rating")) or ()):
+            for position, rating in enumerate(mapping.values("rating", values_at) or ()):
                 if rating is not None:
                     events[position] = None
         return events
@@ -134,75 +183,37 @@ class MappedDecoder:
         """A struct can't stand in for an object that is itself copied or compared."""
         mapping = self._mapping
         others = [*mapping.copy, *mapping.only]
-        others += [one for name in (*_FIELD_TYPES, "rating") for one in mapping.paths(name)]
-        others += [one for paths in mapping.columns.values() for one in paths]
+        others += [other for name in (*_FIELD_TYPES, "rating") for other in mapping.paths(name)]
+        others += chain.from_iterable(mapping.columns.values())
         return not any(
             other == WHOLE_EVENT or f"{path}.".startswith(f"{other}.") for other in others
         )
 
-    def _without_profile(self, levels: list[Column], messages: Column, found: Column) -> list[int]:
+    def _without_profile(self, values_at: ValuesAt, messages: Column, found: Column) -> list[int]:
         """The positions of the messages whose profile is not what was found for them."""
         paths = self._mapping.paths("profile")
         place = paths.index(self._path)
         refused = [at for at, profile in enumerate(found) if profile is None]
         later = paths[place + 1 :]
         if self._mapping.columns and WHOLE_EVENT not in later:  # The columns alone will do.
-            others = self._first(levels, later)
+            others = self._mapping.values("profile", values_at, paths=later)
             refused = [
                 at for at in refused if not messages[at] or (others and others[at] is not None)
             ]
-        earlier = self._first(levels, paths[:place]) or ()
+        earlier = self._mapping.values("profile", values_at, paths=paths[:place]) or ()
         return refused + [at for at, profile in enumerate(earlier) if profile is not None]
 
-    def _with_columns(self, levels: list[Column]) -> Column:
+    def _with_columns(self, profiles: Column, found: dict[str, Column]) -> Column:
         """What `with_columns` gives for each message."""
-        absent = [None] * len(levels[0])
         names = self._widened.__struct_encode_fields__
-        cells = {name: _field(levels[-1], name) or absent for name in names}
-        found = {
-            name: column
-            for name, paths in self._mapping.columns.items()
-            if (column := self._first(levels, paths))
-        }
+        cells = {name: _field(profiles, name) or [None] * len(profiles) for name in names}
         for name, column in found.items():
-            for alike in [one for one in names if fold(one) == fold(name)]:
+            for alike in [other for other in names if fold(other) == fold(name)]:
                 pairs = zip(column, cells[alike], strict=True)
-                cells[alike] = [own if given is None else None for given, own in pairs]
+                cells[alike] = [cell if given is None else None for given, cell in pairs]
         for name, column in found.items():
-            cells[name] = _either(column, cells[name])
+            cells[name] = either(column, cells[name])
         return list(map(self._widened, *cells.values()))
-
-    def _skipped(self, levels: list[Column]) -> Iterator[int]:
-        for path in self._mapping.only:
-            column = self._column(levels, path) or [None] * len(levels[0])
-            texts = {one for one in column if type(one) is str}
-            admitted = {one for one in texts if self._mapping.allows(path, one)}
-            for position, value in enumerate(column):
-                if type(value) is str and value in admitted:
-                    continue
-                if type(value) is str or not self._mapping.allows(path, value):
-                    yield position
-
-    def _first(
-        self,
-        levels: list[Column],
-        paths: Sequence[str],
-        empty: frozenset[str] = NO_TEXT,
-        key_ids: Sequence[KeyIds] = (),
-    ) -> Column | None:
-        """Each message's first value at these paths that is neither null nor `empty` text."""
-        first = None
-        for path in reversed(paths):
-            column = self._column(levels, path)
-            if key_ids and path in self._mapping.key_paths:
-                from_keys = [ids.get(path) for ids in key_ids]
-                column = _either(column, from_keys) if column else from_keys
-            if column:
-                first = [
-                    later if one is None or (type(one) is str and one in empty) else one
-                    for one, later in zip(column, first or repeat(None), strict=False)
-                ]
-        return first
 
     def _column(self, levels: list[Column], path: str, depth: int = 0) -> Column | None:
         """What `at` gives for each message; None if no message can have anything there."""
@@ -212,11 +223,7 @@ class MappedDecoder:
             inner = self._column(levels, rest, depth + 1)
         elif dot and (parents := _field(levels[depth], step)):
             inner = [at(parent, rest) for parent in parents]
-        return _either(direct, inner) if direct and inner else direct or inner
-
-
-def _either(column: Column, otherwise: Column) -> Column:
-    return [b if a is None else a for a, b in zip(column, otherwise, strict=True)]
+        return either(direct, inner) if direct and inner else direct or inner
 
 
 def _decode_each(contents: Sequence[bytes], decode: Callable[[bytes], Any] | None) -> Column:
@@ -248,11 +255,11 @@ def _decode_mended(content: bytes, decode: Callable[[bytes], Any]) -> Any:
 
 def _objects(contents: Sequence[bytes], mapping: FieldMapping) -> list[dict[str, Any]]:
     decoded = (checked(content, mapping.message, "") for content in contents)
-    return [one for one in decoded if isinstance(one, dict)]
+    return [message for message in decoded if isinstance(message, dict)]
 
 
 def _inside(objects: list[dict[str, Any]], name: str) -> list[dict[str, Any]]:
-    return [inner for one in objects if isinstance(inner := one.get(name), dict)]
+    return [inner for outer in objects if isinstance(inner := outer.get(name), dict)]
 
 
 def _field(structs: Column, name: str) -> Column | None:

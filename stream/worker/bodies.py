@@ -5,7 +5,7 @@ import codecs
 import msgspec
 from aiohttp import web
 
-from needrate.events.decoding.nonfinite import with_nulls
+from needrate.events.decoding.limits import with_nulls
 from needrate.events.types import Rejection
 from needrate.stream.http.access import Refused
 from needrate.stream.http.slow_clients import read_body

@@ -1,6 +1,6 @@
 import pytest
 
-from needrate.events.decoding.mapping import SKIPPED, FieldMapping
+from needrate.events.decoding.mapping import SKIPPED, FieldMapping, UpdateMapping
 from needrate.events.decoding.paths import at
 from support import paper, scoring
 
@@ -89,3 +89,12 @@ def test_a_number_that_json_lacks_is_null_but_text_is_left_alone(mapping, word):
     assert answer == scored(mapping, event % (b"null", b"null"))
     assert answer["event_id"] == 'a " NaN, -Infinity'
     assert scored(mapping, event % (word, word + b"x")).kind == "NotJson"
+
+
+def test_an_update_has_an_id_and_attributes():
+    fields = {"id": ["sku"], "attributes": ["row"], "attributes.price": ["cost.net"]}
+    mapping = UpdateMapping(fields, owner="product")
+    update = {"sku": 7, "row": {"sku": 7, "Price": 1, "colour": None}, "cost": {"net": 2}}
+    assert mapping.id_in(update, b"key", {}) == "7"
+    assert mapping.attributes_in(update) == {"colour": None, "price": 2}
+    assert [mapping.id_in({"product": "x"}, key, {}) for key in (None, b"key")] == ["x", None]

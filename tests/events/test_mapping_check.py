@@ -1,8 +1,12 @@
 import json
 
 from needrate.events.decoding.mapping import FieldMapping
-from needrate.events.decoding.mapping_check import ENOUGH_EVENTS, PROFILE_FIELDS, MappingCheck
-from needrate.stream.mapping_log import MappingLog
+from needrate.events.decoding.mapping_check import (
+    ENOUGH_EVENTS,
+    PROFILE_FIELDS,
+    MappingCheck,
+    MappingLog,
+)
 
 
 def checked(mapping, *messages):
