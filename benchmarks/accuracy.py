@@ -42,14 +42,14 @@ def fit_needrate(method: str, data: suite.DataSet, rows: Integers) -> Fit:
     model = train(
         data.table.where(chosen), Settings.checked(**data.roles, method=method), measure=False
     )
-    predictor, experts = model.predictor, model.document.experts
+    experts = model.document.experts
     cases = Cases.of(model, Tables(data.table))
     positions = [data.inputs.index(one.column) for one in model.document.attributes]
 
     def predict(tested: Integers, hidden: Flags) -> Floats:
         shown = cases.where(tested)
         shown.levels[hidden[:, positions]] = UNKNOWN
-        if product := predictor.catalogue.column:
+        if product := model.catalogue.column:
             shown.products[hidden[:, data.inputs.index(product)]] = UNKNOWN
         return shown.probabilities(model)
 

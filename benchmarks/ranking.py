@@ -17,8 +17,8 @@ from threadpoolctl import threadpool_limits
 from needrate.events.types import ProfileEvent
 from needrate.models import Model
 from needrate.models.attributes import Category, Number
-from needrate.scoring.batch import Message
-from needrate.scoring.deployed import Deployed
+from needrate.recommend.query import Options
+from needrate.scoring.batch import Deployed, Message
 from needrate.scoring.pipeline import Pipeline
 
 HISTORY = 30
@@ -33,11 +33,11 @@ def _events(model: Model) -> list[dict[str, Any]]:
         model.catalogue,
         model.document.ratings,
     )
-    own = model.predictor.featurizer.of_product
     choices = {
-        one.name: one.values if isinstance(one, Category) else one.cuts
-        for one, is_own in zip(model.document.attributes, own, strict=True)
-        if not is_own and isinstance(one, Category | Number)
+        each.name: each.values if isinstance(each, Category) else each.cuts
+        for each in model.document.attributes
+        if each.column not in (catalogue.column, *catalogue.columns)
+        and isinstance(each, Category | Number)
     }
     shares = catalogue.popularity / catalogue.popularity.sum()
     return [
@@ -60,18 +60,9 @@ def _events(model: Model) -> list[dict[str, Any]]:
 
 def _exact_top_ten(model: Model, event: dict[str, Any]) -> list[str]:
     """By scoring every product in full."""
-    predictor, ids = model.predictor, model.catalogue.ids
-    tastes = predictor.predict([ProfileEvent(product=ids[0], **event)]).tastes
-    levels = np.broadcast_to(
-        predictor.featurizer.levels([event["profile"]]), (len(ids), len(model.document.attributes))
-    )
-    chunks = predictor.chunks(
-        levels, np.arange(len(ids)), None, tastes, np.zeros(len(ids), np.intp)
-    )
-    doubts = -predictor.decider.satisfaction(np.concatenate([one.probabilities for one in chunks]))
-    doubts[predictor.catalogue.lookup.codes(list(event["history"]))] = np.inf
-    best = np.flatnonzero(doubts <= np.partition(doubts, 9)[9])
-    return [name for _, name in sorted((doubts[at], ids[at]) for at in best)[:10]]
+    everything = ProfileEvent(top=len(model.catalogue), **event)
+    lists = model.recommender.recommend([everything], Options(reasons=0))
+    return list(lists.entries.names[:10])
 
 
 def _seconds(work: Callable[[], object]) -> float:
@@ -93,7 +84,7 @@ def measure(model: Model) -> None:
 
     works = {
         "bare matrix product": lambda: [
-            np.argpartition(factors @ one, -10)[-10:] for one in tastes
+            np.argpartition(factors @ taste, -10)[-10:] for taste in tastes
         ],
         "needrate, in a batch": lambda: ranked(contents),
         "needrate, one at a time": lambda: [ranked([content]) for content in contents],
@@ -107,7 +98,9 @@ def measure(model: Model) -> None:
         click.echo(
             f"{name:<24}{1000 * median(each[at] for each in rounds):7.3f} ms{ratio:6.1f} times"
         )
-    lists = [[one["product"] for one in orjson.loads(output)["predictions"]] for output in outputs]
+    lists = [
+        [entry["product"] for entry in orjson.loads(output)["predictions"]] for output in outputs
+    ]
     exact = sum(
         top == _exact_top_ten(model, event) for top, event in zip(lists, events, strict=True)
     )

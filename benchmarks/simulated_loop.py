@@ -9,15 +9,14 @@ from dataclasses import replace
 import msgspec
 
 from needrate.models import Model
+from needrate.recommend.query import Options
 from needrate.rollout.counts import Counts
 from needrate.rollout.customer_record import Customer, Rated, Served
 from needrate.rollout.stages import next_step
 from needrate.rollout.verdict import decide
-from needrate.scoring.batch import Message
-from needrate.scoring.deployed import Deployed, RunningRollout
+from needrate.scoring.batch import Deployed, Message, RunningRollout
 from needrate.scoring.pipeline import Pipeline
-from needrate.tables.propensities import PROPENSITY
-from needrate.tables.table import Table
+from needrate.tables.table import PROPENSITY, Table
 from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.successor import Retrainer
 from needrate.trainer.training import train
@@ -33,7 +32,7 @@ LOOKS_A_DAY = 8
 
 class SimulatedLoop:
     def __init__(self, shop: Shop, explore: float) -> None:
-        self._shop, self._pipeline = shop, Pipeline(reasons=0, explore=explore)
+        self._shop, self._pipeline = shop, Pipeline(Options(reasons=0, explore=explore))
         self.live = train(shop.table(), SETTINGS, measure=False)
         self.collected: list[Row] = []
         self.promotions: list[float] = []

@@ -11,8 +11,6 @@ from needrate.common.values import fold
 from needrate.models import Model
 from needrate.models.catalogue import Catalogue
 from needrate.models.document import Document, Figures, Quality
-from needrate.models.history.neighbours import neighbours
-from needrate.models.ranked_experts import list_experts
 
 _BAR_WIDTH = 8
 _NEIGHBOURS = 10
@@ -85,9 +83,10 @@ def group_lines(groups: Mapping[str, Mapping[str, Figures]]) -> Iterator[str]:
     rows: list[Sequence[object]] = [("RMSE", "log-loss", "AUC", "NDCG@10", "coverage", "")]
     for group, by_predictor in groups.items():
         rows.append((*[""] * 5, f"{group}, {next(iter(by_predictor.values())).rows:,} rows:"))
-        for name, own in by_predictor.items():
-            figures = own.rmse, own.log_loss, own.auc, own.ndcg, own.coverage
-            rows.append((*("-" if one is None else f"{one:.3f}" for one in figures), f"  {name}"))
+        for name, found in by_predictor.items():
+            figures = found.rmse, found.log_loss, found.auc, found.ndcg, found.coverage
+            cells = ("-" if figure is None else f"{figure:.3f}" for figure in figures)
+            rows.append((*cells, f"  {name}"))
     if groups:
         width = max(len(str(row[-1])) for row in rows)
         yield from aligned([(str(row[-1]).ljust(width), *row[:-1]) for row in rows], left=0)
@@ -108,11 +107,11 @@ def _position(catalogue: Catalogue, product: str) -> int:
 
 
 def neighbour_lines(model: Model, product: str) -> Iterator[str]:
-    catalogue, history = model.catalogue, model.predictor.history
-    if history is None:
+    catalogue = model.catalogue
+    if model.document.history is None:
         raise NeedrateError("this model has no history; train one with --customer and --product")
     position = _position(catalogue, product)
-    nearest = [one for one in neighbours(history.products, position, _NEIGHBOURS) if one[1] >= 0.05]
+    nearest = [pair for pair in model.neighbours(position, _NEIGHBOURS) if pair[1] >= 0.05]
     if not nearest:
         yield f"The ratings don't yet show which products are like {catalogue.title(position)}"
         return
@@ -138,7 +137,7 @@ def expert_lines(model: Model) -> Iterator[str]:
         ("expert", "rows", *document.ratings.labels, "strength", "favours", "when"),
         ("", total, *everyone, "", "", "everyone"),
     ]
-    for listed in list_experts(model):
+    for listed in model.experts():
         expert, bar = listed.expert, "#" * math.ceil(listed.strength * _BAR_WIDTH)
         beliefs = (f"{belief:.0%}" for belief in expert.beliefs)
         rows.append((expert.id, f"{expert.rows:,}", *beliefs, bar, listed.favours, listed.when))

@@ -25,7 +25,7 @@ def _avro(kind: inspect.Type) -> Any:
         fields = list(map(_field, kind.fields))
         return {"type": "record", "name": kind.cls.__name__, "fields": fields}
     if isinstance(kind, inspect.UnionType):
-        return ["null", *(_avro(one) for one in kind.types if type(one) is not inspect.NoneType)]
+        return ["null", *(_avro(part) for part in kind.types if type(part) is not inspect.NoneType)]
     if isinstance(kind, inspect.ListType):
         return {"type": "array", "items": _avro(kind.item_type)}
     if isinstance(kind, inspect.DictType):

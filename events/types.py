@@ -5,7 +5,8 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from needrate.models.decisions import Decision
+from needrate.events.interactions import FeedbackEvent as FeedbackEvent  # MOVED
+from needrate.recommend.objective import Decision
 from needrate.rollout.assignment import Arm
 
 MAX_EVENT_BYTES = 256 * 1024
@@ -114,18 +115,6 @@ class EnrichedEvent(Struct, gc=False):
     propensities: dict[str, float] | UnsetType = UNSET
     """By id, if the worker explores and had products to choose from."""
     explored: str | UnsetType = UNSET
-
-
-class FeedbackEvent(Struct, gc=False):
-    rating: Id | bool
-    customer_id: Id | None = None
-    product: Id | None = None
-
-
-class PurchaseEvent(Struct, gc=False):
-    value: float | str
-    customer_id: Id | None = None
-    product: Id | None = None
 
 
 class Rejection(Struct, frozen=True):

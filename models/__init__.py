@@ -1,4 +1,4 @@
-"""What a model is: attributes, experts, matching, fusion and the model file."""
+"""What a model is: its file, attributes and catalogue, and the parts that score products."""
 
 from needrate.common.errors import NeedrateError
 

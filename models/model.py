@@ -1,15 +1,52 @@
-"""A trained model: load it, save it, ask it."""
+"""A trained model: load it, save it, ask it. It is the only way to its parts."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from itertools import repeat
+from typing import Any, NotRequired, Self, TypedDict
+
+import msgspec
+
+from needrate.common.errors import NeedrateError
+from needrate.common.profiles import Profile
+from needrate.common.ragged import slices
+from needrate.events.encoder import PredictionWriter
+from needrate.recommend.listings import Listing
+from needrate.recommend.objective import Scale
+from needrate.recommend.query import DEFAULT_REASONS, DEFAULT_TOP, Options
+from needrate.recommend.recommender import SLICE_SECONDS, Recommender
 
 from .catalogue import Catalogue
+from .experts.expert import Expert
+from .experts.expert_scorer import ExpertScorer, FittedScorer
+from .experts.fusion_paper import EvidentialReasoning
+from .factors.factor_scorer import FactorScorer
+from .features import Featurizer
 from .file import ModelFile
-from .listings import Listing
-from .predictor import Predictor
-from .profiles import Profile
-from .queries import DEFAULT_REASONS, DEFAULT_TOP
+from .python_api import profile_events
+
+_MOST_VALUES_IN_REASON = 10
+
+
+class _Answer(TypedDict):
+    unknown: list[str]
+    predictions: list[Any]
+    ignored: NotRequired[dict[str, int]]
+
+
+_decode_answer = msgspec.json.Decoder(_Answer).decode
+
+
+@dataclass(frozen=True)
+class Listed:
+    """An expert as people read it."""
+
+    expert: Expert
+    when: str
+    favours: str
+    strength: float
+    """As a share of the strongest expert's."""
 
 
 class Model(ModelFile):
@@ -42,23 +79,89 @@ class Model(ModelFile):
         `history`, `exclude` and `where` are as in a profile event. `history` may also be a list,
         with one for each profile.
         """
-        # The one import against the layers: this is a public way into the scoring pipeline.
-        from needrate.scoring.python_api import predict_profiles
-
+        if top < 1 or (reasons or 0) < 0:
+            raise NeedrateError(
+                f"top must be 1 or more and reasons 0 or more; got {top}, {reasons}"
+            )
         asked = {"product": product, "products": products, "exclude": exclude, "where": where}
-        return predict_profiles(self, profiles, reasons, top, history, asked)
-
-    @property
-    def catalogue(self) -> Catalogue:
-        return self.predictor.catalogue
+        events = profile_events(profiles, history, top=top, **asked)
+        recommender, options, answers = self.recommender, Options(reasons), []
+        for event in events:
+            recommender.check(event)
+        for part in slices(events, recommender.seconds(events, options), lambda: SLICE_SECONDS):
+            answers += self.writer.write(recommender.recommend(part, options), part, repeat(b""))
+        return [dict(_decode_answer(answer)) for answer in answers]
 
     @cached_property
-    def predictor(self) -> Predictor:
-        return Predictor(self.document)
+    def catalogue(self) -> Catalogue:
+        return Catalogue.of(self.document)
+
+    @cached_property
+    def recommender(self) -> Recommender:
+        ratings, threshold = self.document.ratings, self.document.recommend_at
+        scale = Scale(ratings.labels, ratings.numbers(), ratings.satisfying(), threshold)
+        return Recommender(scale, self.catalogue, self._featurizer, self._scorer)
+
+    @cached_property
+    def writer(self) -> PredictionWriter:
+        document = self.document
+        listed = self.experts(_MOST_VALUES_IN_REASON)
+        experts = [(each.expert.id, each.when, each.favours) for each in listed]
+        columns = [attribute.column for attribute in document.attributes]
+        return PredictionWriter(self.catalogue, document.ratings.labels, columns, experts)
+
+    def prepared(self) -> Self:
+        """With all its parts built now, so that its first batch need not wait."""
+        _ = self.recommender, self.writer
+        return self
 
     def updated(self, listings: Mapping[str, Listing]) -> Self:
-        """A copy with the same file and digest, which scores products as these say."""
-        model = type(self)(self.document)
+        """A prepared copy with the same file and digest, which scores products as these say."""
+        model: Self = type(self)(self.document)
         model.trained, model.digest = self.trained or self, self.digest
-        model.predictor = self.predictor.updated(listings)
-        return model
+        catalogue, changed = self.catalogue.updated(listings)
+        featurizer = self._featurizer.updated(catalogue, changed)
+        scorer = self._scorer.updated(featurizer, changed)
+        model.catalogue, model._featurizer, model._scorer = catalogue, featurizer, scorer
+        listed = catalogue.lookup.codes(list(listings))
+        model.recommender = self.recommender.updated(catalogue, featurizer, scorer, listed)
+        return model.prepared()
+
+    def to_json(self) -> bytes:
+        return self.trained.to_json() if self.trained else super().to_json()
+
+    def experts(self, most_values: int = 50) -> list[Listed]:
+        """The strongest first. A longer set of values in a condition is cut short."""
+        document, fusion = self.document, self._scorer.fusion
+        whens, labels = document.descriptions(most_values), document.ratings.labels
+        shares = (fusion.strengths / fusion.strengths.max(initial=0)).tolist()
+        return [
+            Listed(document.experts[at], whens[at], labels[favoured], share)
+            for at, favoured, share in zip(fusion.order, fusion.favours, shares, strict=True)
+        ]
+
+    def neighbours(self, position: int, count: int) -> list[tuple[int, float]]:
+        """Positions and similarities of the products that the same customers like."""
+        return self._scorer.neighbours(position, count)
+
+    @cached_property
+    def _featurizer(self) -> Featurizer:
+        return Featurizer(self.document, self.catalogue)
+
+    @cached_property
+    def _scorer(self) -> ExpertScorer[Any] | FactorScorer:
+        document = self.document
+        if document.method == "paper":
+            return ExpertScorer(self._featurizer, EvidentialReasoning(document))
+        experts = FittedScorer(document, self._featurizer)
+        return FactorScorer(document, document.history, experts) if document.history else experts
+
+    # BRIDGE
+    @property
+    def predictor(self) -> Any:
+        from types import SimpleNamespace as Bag
+
+        names = list(self.document.attributes_by_column)
+        return Bag(featurizer=Bag(columns=lambda some: self._featurizer.columns(some, names)))
+
+    # END BRIDGE

@@ -15,21 +15,20 @@ from aiohttp.typedefs import Handler
 from needrate.common.errors import NeedrateError
 from needrate.events.types import ProfileEvent
 from needrate.models import Model
-from needrate.models.queries import DEFAULT_TOP
-from needrate.models.ranked_experts import list_experts
+from needrate.recommend.query import DEFAULT_TOP
 from needrate.registry.registry import Registry
 from needrate.registry.rollouts import describe_share
 from needrate.rollout.verdict import MEASURE_NAMES
-from needrate.scoring.deployed import Deployed
-from needrate.scoring.memory import Remembered, fill_in
+from needrate.scoring.batch import Deployed, Remembered
+from needrate.scoring.stages import fill_in
 from needrate.store.catalogue_follower import CatalogueFollower
 from needrate.store.customers import CustomerStore
 from needrate.store.progress import describe_counts
 from needrate.stream.http.access import NEEDS_TOKEN
 from needrate.stream.http.server import Http, listening
 from needrate.stream.http.slow_clients import read_body
-from needrate.stream.monitor.count_store import CountStore, IntervalPoint
 from needrate.stream.monitor.status import describe_outcomes, rollouts, status
+from needrate.stream.monitor.tally import IntervalPoint, Tally
 from needrate.stream.service import run_until_signalled
 
 from .rendering import Axis, render
@@ -120,19 +119,19 @@ class Dashboard:
 
     def _model_facts(self) -> dict[str, Any]:
         model = self._load(live := self._registry.find(None).pointer)
-        return {"version": live, "document": model.document, "experts": list_experts(model)}
+        return {"version": live, "document": model.document, "experts": model.experts()}
 
     def _status(self, _: Form) -> str:
         return render("status.html", **self._facts())
 
     def _facts(self) -> dict[str, Any]:
         registry = self._registry
-        current, points = status(registry), CountStore(registry, registry.keys.rollout).intervals()
+        current, points = status(registry), Tally(registry, registry.keys.rollout).intervals()
         drift: dict[str, float] = {}
         for process in current.processes:
             drift |= {name: max(far, drift.get(name, 0)) for name, far in process.drift.items()}
-        workers = [one for one in current.processes if one.role == "worker"]
-        last = max((one.last_event or 0 for one in workers), default=0)
+        workers = [process for process in current.processes if process.role == "worker"]
+        last = max((worker.last_event or 0 for worker in workers), default=0)
         return {
             "status": current,
             "workers": workers,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from needrate.models.document import Document
-from needrate.models.ranked_experts import Listed
+from needrate.models.model import Listed
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 from needrate.models.document import Figures
-from needrate.models.ranked_experts import list_experts
 from needrate.trainer.evaluation.off_policy import Estimate
 from needrate.trainer.evaluation.outcomes import Outcomes
 
@@ -35,5 +34,5 @@ def evaluation_report(
         curve=curve,
         curve_floor=min(math.floor(least_accuracy * 5) / 5, 0.8),
         products=outcomes.by_product(),
-        experts=list_experts(outcomes.model),
+        experts=outcomes.model.experts(),
     )

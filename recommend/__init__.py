@@ -1,1 +1,1 @@
-"""Makes lists: filter, retrieve, score, rerank, explore and explain."""
+"""Makes lists: filter, retrieve, score, rerank, explore, explain. `recommender.py` runs them."""

@@ -13,8 +13,7 @@ from redis.exceptions import NoPermissionError
 
 from needrate.common.errors import NeedrateError
 from needrate.common.troubles import Trouble, Troubles
-from needrate.events.encoding.predictions import writer_for
-from needrate.scoring.deployed import Deployed, RunningRollout
+from needrate.scoring.batch import Deployed, RunningRollout
 
 from .cache import Cache
 from .documents import Pointer, Rollout
@@ -94,12 +93,12 @@ class Watcher:
         """
         client = self._registry.client
         seconds = _CATALOGUE_SECONDS if self._catalogue else _POLL_SECONDS
-        with translated_errors(client), closing(client.pubsub()) as hints:
+        with translated_errors(client), closing(client.pubsub()) as changes:
             with suppress(NoPermissionError):
-                hints.subscribe(self._registry.keys.changes)
+                changes.subscribe(self._registry.keys.changes)
                 while True:
                     self._refresh()
-                    hints.get_message(timeout=seconds)
+                    changes.get_message(timeout=seconds)
                     if self._stopping.is_set():
                         return
             while not self._stopping.is_set():  # A read-only user may not subscribe.
@@ -156,8 +155,7 @@ class Watcher:
             if held and held.model.digest == pointer.digest:
                 return Deployed(held.name, pointer.version, held.model)
         try:
-            model = self._registry.load(pointer)
-            writer_for(model)  # So that its first batch need not wait.
+            model = self._registry.load(pointer).prepared()
         except (RedisUnavailable, RedisRefused):
             raise
         except Exception as error:

@@ -1,1 +1,1 @@
-"""The events, and the one path from a raw event to its prediction or rejection."""
+"""A batch of messages, and the stages that take each from raw bytes to an answer or a rejection."""

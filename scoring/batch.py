@@ -1,18 +1,47 @@
-"""The batch that flows through the pipeline's stages, and the messages in it."""
+"""The batch that flows through the stages: its messages, and the model that answers them."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import accumulate
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from needrate.events.types import Rejection
-from needrate.models.queries import Predictions
+from needrate.models import Model
+from needrate.recommend.query import PackedHistory
 from needrate.rollout.assignment import Arm
 
-from .deployed import Deployed
+SHORT_DIGEST = 12
+
+
+@dataclass(frozen=True)
+class Deployed:
+    """A model under the name and version that its predictions carry."""
+
+    name: str
+    version: int | None
+    model: Model
+    rollout: "RunningRollout | None" = None
+
+
+@dataclass(frozen=True)
+class RunningRollout:
+    """A running rollout. With no `share`, its candidate runs in shadow."""
+
+    id: str
+    seed: str
+    share: float | None
+    candidate: Deployed
+
+
+class Remembered(Struct, array_like=True, gc=False):
+    attributes: dict[str, Any] = {}
+    history: PackedHistory = field(default_factory=PackedHistory)
+    """Purchases and then ratings, each with the oldest first."""
+
+
+Recall = Callable[[Sequence[str]], Mapping[str, Remembered]]
+"""Finds customers by their ids. One that is missing from its answer could not be read."""
 
 
 class Message(Struct, gc=False):
@@ -39,9 +68,9 @@ class Message(Struct, gc=False):
     seconds: float = 0
     """Roughly how long the remaining stages will take."""
     output: bytes = b""
-    """From encode: its prediction event."""
+    """From answer: its prediction event."""
     enriched: bytes = b""
-    """From encode, if customers are remembered: its EnrichedEvent."""
+    """From answer, if customers are remembered: its EnrichedEvent."""
     rejection: Rejection | None = None
     """From any stage: why it has no output."""
     key_misfits: bool = False
@@ -58,21 +87,7 @@ class Batch:
 
     messages: list[Message]
     deployed: Deployed
-    """From predict on, the one model that answers all these messages."""
-    predictions: Predictions = field(init=False)
-    explorers: dict[int, int] | None = field(init=False, default=None)
-    """From predict, with exploring: by position, a seed for each message that explores."""
+    """From answer on, the one model that answers all these messages."""
 
     def accepted(self) -> list[Message]:
         return [message for message in self.messages if message.rejection is None]
-
-
-def slices(
-    messages: list[Message], seconds: Iterable[float], budget: Callable[[], float]
-) -> Iterator[list[Message]]:
-    """Runs of messages that each fit the budget of the moment, or that have only one."""
-    totals, start = list(accumulate(seconds, initial=0)), 0
-    while start < len(messages):
-        end = max(bisect_right(totals, totals[start] + budget()) - 1, start + 1)
-        yield messages[start:end]
-        start = end

@@ -1,29 +1,25 @@
-"""Takes messages through the five stages, in slices that each take a short time."""
+"""Takes messages through the stages, in slices that each take a short time."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any  # BRIDGE
 
 from needrate.common.errors import NeedrateError
+from needrate.common.ragged import slices
 from needrate.events.decoding.decoder import ProfileDecoder
 from needrate.events.decoding.mapping import FieldMapping
-from needrate.events.encoding.enriched import write_enriched
 from needrate.events.types import Rejection
-from needrate.models.queries import DEFAULT_REASONS
-from needrate.models.ranking.shortlists import MOST_DRAWN
+from needrate.recommend.query import Options
+from needrate.recommend.recommender import SLICE_SECONDS as SLICE_SECONDS  # MOVED
+from needrate.recommend.recommender import Lists
 
-from .batch import Batch, Message, slices
-from .deployed import Deployed
-from .memory import Recall, Remembered
-from .stages.choose import choose
-from .stages.decode import decode
-from .stages.encode import encode
-from .stages.enrich import enrich
-from .stages.predict import predict
+from .batch import Batch, Deployed, Message, Recall, Remembered
+from .stages import answer, decode, enrich, write_enriched
 
-SLICE_SECONDS = 0.06
 _BYTE_SECONDS = 2e-8
+_DEFAULTS = Options()
 
-Observer = Callable[[Batch], None]
+Observer = Callable[[Batch, Lists], None]
 
 
 class StoreUnread(NeedrateError):
@@ -35,12 +31,10 @@ class Pipeline:
 
     def __init__(
         self,
-        reasons: int | None = DEFAULT_REASONS,
+        options: Any = _DEFAULTS,
         mapping: FieldMapping | None = None,
         observe: Observer | None = None,
         recall: Recall | None = None,
-        repeats: bool = False,
-        explore: float = 0,
         may_degrade: bool = True,
         is_stale: Callable[[], bool] = lambda: False,
     ) -> None:
@@ -49,10 +43,13 @@ class Pipeline:
         An answer is degraded if `recall` leaves out its customer, or if the catalogue `is_stale`.
         """
         self._may_degrade, self._is_stale = may_degrade, is_stale
-        self._reasons, self._observe = reasons, observe
-        self._recall, self._repeats, self._explore = recall, repeats, explore
+        if not isinstance(options, Options):  # BRIDGE
+            options = Options(options)  # BRIDGE
+        self._options, self._observe, self._recall = options, observe, recall
         self._decoder = ProfileDecoder(
-            mapping or FieldMapping(), needs_profile=not recall, is_plain=bool(explore)
+            mapping or FieldMapping(),
+            needs_profile=not recall,
+            is_plain=bool(options.explore),
         )
 
     def run(
@@ -68,16 +65,15 @@ class Pipeline:
         sizes = [len(message.content) * _BYTE_SECONDS for message in messages]
         for read in slices(messages, sizes, budget):
             _isolating_bugs(self._read, Batch(read, deployed))
-            # An event that explores scores more products.
-            more = self._explore * MOST_DRAWN * deployed.model.predictor.row_seconds
-            for part in slices(read, [message.seconds + more for message in read], budget):
+            for part in slices(read, [message.seconds for message in read], budget):
                 for batch in _by_model(Batch(part, deployed)):
                     _isolating_bugs(self._answer, batch)
                 yield part
 
     def _read(self, batch: Batch) -> None:
         decode(batch, self._decoder)
-        enrich(batch, not self._decoder.mapping.key_paths, self._recalled if self._recall else None)
+        text_keys = not self._decoder.mapping.key_paths
+        enrich(batch, self._options, text_keys, self._recalled if self._recall else None)
         if not self._recall:
             return
         is_stale = self._is_stale()
@@ -96,19 +92,13 @@ class Pipeline:
             raise StoreUnread(str(error)) from None
 
     def _answer(self, batch: Batch) -> None:
-        answer(batch, self._reasons, self._repeats, self._explore)
+        lists = answer(batch, self._options)
         if batch.messages[0].arm == "shadow":
             return
-        if self._recall or self._explore:
-            write_enriched(batch)
+        if self._recall or self._options.explore:
+            write_enriched(batch, lists)
         if self._observe:
-            self._observe(batch)
-
-
-def answer(batch: Batch, reasons: int | None, repeats: bool = False, explore: float = 0) -> None:
-    predict(batch, repeats, explore)
-    choose(batch, explore)
-    encode(batch, reasons)
+            self._observe(batch, lists)
 
 
 def _damaged(customer: str, name: str) -> Rejection:
@@ -123,11 +113,11 @@ def _by_model(whole: Batch) -> list[Batch]:
     valid, live = whole.accepted(), whole.deployed
     batches = [Batch(valid, live)]
     if rollout := live.rollout:
-        tried = [one.shadow or one for one in valid if one.shadow or one.arm == "candidate"]
+        tried = [each.shadow or each for each in valid if each.shadow or each.arm == "candidate"]
         batches = [
-            Batch([one for one in valid if one.arm != "candidate"], live),
+            Batch([message for message in valid if message.arm != "candidate"], live),
             Batch(
-                [one for one in tried if not one.rejection],
+                [message for message in tried if not message.rejection],
                 replace(rollout.candidate, rollout=rollout),
             ),
         ]

@@ -12,15 +12,13 @@ import msgspec
 from needrate.common.errors import NeedrateError
 from needrate.common.files import read_file, write_file
 from needrate.common.troubles import Troubles
-from needrate.events.encoding.predictions import writer_for
 from needrate.models import Model
-from needrate.models.listings import Listing
+from needrate.recommend.listings import Listing
 from needrate.registry.registry import Registry
-from needrate.scoring.deployed import Deployed
+from needrate.scoring.batch import Deployed
 
 from .completeness import Completeness, Part, Parts, State, StoreLost, Witness, highest
-from .on_sale import listing_of
-from .products import ProductStore
+from .products import ProductStore, listing_of
 from .records import Record, decode, settled
 from .spellings import are_two
 
@@ -152,8 +150,7 @@ class CatalogueFollower:
                     [*record.changes(), *self._record(name).changes()], revives=True
                 )
             listings[product] = listing_of(record)
-        writer_for(model := model.updated(listings))  # So that its first batch need not wait.
-        return model
+        return model.updated(listings)
 
     def _meant(self, name: str, spelling: str) -> str:
         """A model may spell a product otherwise than the store does."""

@@ -1,3 +1,3 @@
 """MOVED"""
 
-from needrate.store.products import listing_of as listing_of  # noqa
+from needrate.store.products import listing_of as listing_of

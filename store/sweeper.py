@@ -1,4 +1,4 @@
 """MOVED"""
 
-from needrate.store.products import LONGEST_WAIT as LONGEST_WAIT  # noqa
-from needrate.store.products import Sweeper as Sweeper  # noqa
+from needrate.store.products import LONGEST_WAIT as LONGEST_WAIT
+from needrate.store.products import Sweeper as Sweeper

@@ -1,3 +1,3 @@
 """MOVED"""
 
-from needrate.store.customers import tombstone_of as tombstone_of  # noqa
+from needrate.store.customers import tombstone_of as tombstone_of

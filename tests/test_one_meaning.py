@@ -12,6 +12,7 @@ from needrate.cli.event_files import read_events
 from needrate.events.decoding.mapping import FieldMapping
 from needrate.events.types import ProfileEvent
 from needrate.loop.collect.table_builder import TableBuilder
+from needrate.models.features import Featurizer
 from needrate.stream.interactions import Feedback
 from needrate.tables.reader import read_table
 from needrate.tables.table import Table
@@ -101,4 +102,5 @@ def test_a_table_a_frame_an_event_and_a_collected_table_agree(tmp_path_factory, 
     write_table(folder / "new.csv", collected.columns, collected.rows, collected.ids)
     assert from_file(folder / "new.csv") == expected
     cases = Cases.of(model(), Tables(read_table(folder / "new.csv", ids=["item"])))
-    assert (cases.levels == model().predictor.featurizer.levels(some)).all()
+    codes = Featurizer(model().document, model().catalogue).codes(some)
+    assert (cases.levels == codes.clip(min=-1)).all()

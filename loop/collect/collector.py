@@ -1,3 +1,3 @@
 """MOVED"""
 
-from needrate.loop.collector import Collector as Collector  # noqa
+from needrate.loop.collector import Collector as Collector

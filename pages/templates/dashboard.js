@@ -79,14 +79,14 @@ function filterExperts() {
   const { column, product, words } = Object.fromEntries(new FormData(byId("filters")));
   const split = (text) => text.toLowerCase().match(/[\p{L}\p{N}_]+/gu) ?? [];
   const rows = [...byId("experts").tBodies[0].rows];
-  const own = rows.map((row) => split(row.querySelector(".text").textContent));
+  const cells = rows.map((row) => split(row.querySelector(".text").textContent));
   const tests = split(words).map((word) =>
-    own.some((list) => list.includes(word)) ? (one) => one === word : (one) => one.includes(word),
+    cells.some((list) => list.includes(word)) ? (text) => text === word : (text) => text.includes(word),
   );
   const has = (listed, wanted) => !wanted || JSON.parse(listed ?? "[]").includes(wanted);
   rows.forEach((row, at) => {
     const fits = has(row.dataset.columns, column) && has(row.dataset.products, product);
-    row.hidden = !(fits && tests.every((test) => own[at].some(test)));
+    row.hidden = !(fits && tests.every((test) => cells[at].some(test)));
   });
 }
 

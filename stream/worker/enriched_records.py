@@ -13,7 +13,7 @@ from .metrics import Metrics
 
 def enriched_records(messages: Iterable[Message], metrics: Metrics) -> list[ProducerRecord]:
     scored_ms = now_ms()
-    answered = [one for one in messages if one.enriched and one.rejection is None]
+    answered = [message for message in messages if message.enriched and message.rejection is None]
     records = [
         ProducerRecord(
             message.key, message.enriched, _headers(message.timestamp or scored_ms), scored_ms

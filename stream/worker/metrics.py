@@ -7,14 +7,12 @@ from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from prometheus_client import (
-    Histogram,
-)
+from prometheus_client import Histogram
 
 from needrate.events.types import Rejection
 from needrate.models import Model
-from needrate.scoring.batch import Batch, Message
-from needrate.scoring.deployed import SHORT_DIGEST, Deployed
+from needrate.recommend.recommender import Lists
+from needrate.scoring.batch import SHORT_DIGEST, Batch, Deployed, Message
 from needrate.stream.health.probes import Health
 
 from .drift import Drift
@@ -75,24 +73,23 @@ class Metrics:
         self._drifts: WeakKeyDictionary[Model, Drift] = WeakKeyDictionary()
         self._quiet_until: dict[str, float] = {}
 
-    def observe(self, batch: Batch) -> None:
-        model, predictions = batch.deployed.model, batch.predictions
-        attributes, inputs = model.document.attributes, predictions.inputs
+    def observe(self, batch: Batch, lists: Lists) -> None:
+        model = batch.deployed.model
+        attributes, inputs = model.document.attributes, lists.inputs
         if (trained := model.trained or model) not in self._drifts:
             self._drifts[trained] = Drift(attributes)
         self._drifts[trained].add(inputs.codes)
         self._degraded.inc(sum([message.degraded for message in batch.messages]))
-        answered = np.bincount(predictions.queries, ~predictions.fused.abstains)
+        answered = np.bincount(lists.entries.queries, ~lists.scores.abstains)
         if abstentions := len(batch.messages) - np.count_nonzero(answered):
             self._abstentions.inc(int(abstentions))
-        for cause, count in sum(predictions.ignored.values(), collections.Counter[str]()).items():
+        for cause, count in sum(lists.ignored.values(), collections.Counter[str]()).items():
             self._ignored.labels(cause).inc(count)
         if inputs.unknown.any():
             unknown, unseen = inputs.unknown.sum(axis=0), inputs.unseen.sum(axis=0)
+            columns = model.document.attributes_by_column
             for cause, counts in ("unseen", unseen), ("absent", unknown - unseen):
-                for column, count in zip(
-                    model.predictor.featurizer.names, counts.tolist(), strict=True
-                ):
+                for column, count in zip(columns, counts.tolist(), strict=True):
                     if count:
                         self._unknown.labels(column, cause).inc(count)
 

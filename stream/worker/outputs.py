@@ -15,10 +15,9 @@ from needrate.events.decoding.mapping import SKIPPED, SKIPPED_RATING
 from needrate.events.decoding.mapping_check import ENOUGH_EVENTS, PROFILE_FIELDS, MappingCheck
 from needrate.events.ids import key_text
 from needrate.events.types import Rejection
-from needrate.scoring.batch import Message
-from needrate.scoring.deployed import Deployed
-from needrate.scoring.memory import Recall
-from needrate.scoring.pipeline import SLICE_SECONDS, Pipeline
+from needrate.recommend.recommender import SLICE_SECONDS
+from needrate.scoring.batch import Deployed, Message, Recall
+from needrate.scoring.pipeline import Pipeline
 from needrate.stream.kafka.fetched import (
     SCHEMA_HEADERS,
     Gap,
@@ -65,13 +64,7 @@ class RecordScorer:
         self._topics, self._metrics = settings.topics, metrics
         mapping, self._writes_enriched = settings.mapping_for_input(), settings.writes_enriched
         self._pipeline = Pipeline(
-            settings.reasons,
-            mapping,
-            metrics.observe,
-            recall,
-            settings.repeats,
-            settings.explore,
-            may_degrade=False,
+            settings.options, mapping, metrics.observe, recall, may_degrade=False
         )
         self._has_schemas = settings.kafka.schemas is not None
         self._has_key_paths = bool(mapping.key_paths)
@@ -104,7 +97,11 @@ class RecordScorer:
             )
         ]
         originals = {
-            place: {one.offset: one.original for one in records[source] if type(one) is Transcoded}
+            place: {
+                record.offset: record.original
+                for record in records[source]
+                if type(record) is Transcoded
+            }
             if self._has_schemas
             else {}
             for place, source in sources.items()
@@ -114,11 +111,11 @@ class RecordScorer:
             self._check_mapping(part)
             handled = Handled[TopicRecords]([], {})
             for place, group in groupby(part, attrgetter("place")):
-                source, own = sources[place], list(group)
+                source, from_source = sources[place], list(group)
                 if originals[place]:
-                    _restore(own, originals[place])
-                handled.results.extend(self._outputs(source, own, deployed))
-                handled.ends[source] = own[-1].number + 1
+                    _restore(from_source, originals[place])
+                handled.results.extend(self._outputs(source, from_source, deployed))
+                handled.ends[source] = from_source[-1].number + 1
             self._metrics.batch_seconds.observe(time.perf_counter() - began)
             yield handled
             began = time.perf_counter()

@@ -9,9 +9,7 @@ from itertools import count
 from aiohttp import web
 
 from needrate.events.decoding.mapping_check import MappingCheck
-from needrate.scoring.batch import Message
-from needrate.scoring.deployed import Deployed
-from needrate.scoring.memory import Recall
+from needrate.scoring.batch import Deployed, Message, Recall
 from needrate.scoring.pipeline import Pipeline
 from needrate.stream.http.access import Refused
 from needrate.stream.kafka.record_format import Headers, ProducerRecord, encode_headers
@@ -47,13 +45,7 @@ class Requests:
     ) -> None:
         self._topics, self._metrics, self._writes = settings.topics, metrics, writes
         self._pipeline = Pipeline(
-            settings.reasons,
-            settings.mapping,
-            metrics.observe,
-            recall,
-            settings.repeats,
-            settings.explore,
-            is_stale=is_stale,
+            settings.options, settings.mapping, metrics.observe, recall, is_stale=is_stale
         )
         self._deployed, self._check = deployed, check
         self._place, self._numbers = f"http:{secrets.token_hex(6)}", count()
@@ -66,12 +58,12 @@ class Requests:
             self._has_work.clear()
             waiting, self._waiting, deployed = self._waiting, deque(), self._deployed()
             assert deployed
-            messages, done = [message for own, _ in waiting for message in own], 0
+            messages, done = [message for sent, _ in waiting for message in sent], 0
             for part in self._pipeline.run(messages, deployed):
                 done += len(part)
                 while waiting and len(waiting[0][0]) <= done:
-                    own, scored = waiting.popleft()
-                    done -= len(own)
+                    sent, scored = waiting.popleft()
+                    done -= len(sent)
                     if not scored.cancelled():
                         scored.set_result(None)
                 if waiting:
@@ -105,7 +97,7 @@ class Requests:
             if name in request.headers
         ]
         messages = [
-            Message(one, self._place, next(self._numbers), None, traces) for one in contents
+            Message(content, self._place, next(self._numbers), None, traces) for content in contents
         ]
         predictions: list[ProducerRecord] = []
         shadows: list[ProducerRecord] = []
@@ -117,7 +109,7 @@ class Requests:
             for number, message in enumerate(some, start):
                 if message.rejection:
                     raise refused(message.rejection, number, is_list)
-            if sum(len(one.value or b"") for one in predictions) > _MOST_ANSWER_BYTES:
+            if sum(len(record.value or b"") for record in predictions) > _MOST_ANSWER_BYTES:
                 raise Refused(413, "AnswerTooLarge", "the answer is over 16 MiB; send fewer events")
         topics, headers = self._topics, encode_headers(traces)
         profiles = [

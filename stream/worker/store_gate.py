@@ -9,8 +9,7 @@ from contextlib import suppress
 
 from needrate.common.errors import NeedrateError
 from needrate.common.troubles import Troubles
-from needrate.scoring.deployed import Deployed
-from needrate.scoring.memory import Remembered
+from needrate.scoring.batch import Deployed, Remembered
 from needrate.store.catalogue_follower import CatalogueFollower
 from needrate.store.customers import CustomerStore
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, InstanceOf
 from needrate.common.errors import NeedrateError
 from needrate.common.troubles import Troubles
 from needrate.events.decoding.mapping import FieldMapping
-from needrate.models.queries import DEFAULT_REASONS
+from needrate.recommend.query import DEFAULT_REASONS, Options
 from needrate.store.recaller import DEFAULT_WAIT_SECONDS
 from needrate.stream.kafka.kafka_settings import Kafka, Start, Topics
 from needrate.stream.kafka.producer import Recode
@@ -30,6 +30,10 @@ class WorkerSettings(BaseModel, frozen=True):
     exactly_once: bool = False
     take_over: bool = False
     output_format: OutputFormat = "json"
+
+    @property
+    def options(self) -> Options:
+        return Options(self.reasons, self.repeats, self.explore)
 
     @property
     def writes_enriched(self) -> bool:

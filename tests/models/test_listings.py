@@ -6,9 +6,8 @@ import weakref
 import numpy as np
 import pytest
 
-from needrate.events.encoding.predictions import writer_for
 from needrate.models import Model
-from needrate.models.listings import Listing
+from needrate.recommend.listings import Listing
 from support import catalogues
 
 KINDS = {
@@ -36,7 +35,7 @@ def names(predictions):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_changed_catalogue_ranks_as_if_each_event_described_its_products(kind, seed):
     trained, random = catalogues.model(**KINDS[kind]), np.random.default_rng(seed)
-    ids = [*trained.predictor.catalogue.ids, *(f"new{number}" for number in range(20))]
+    ids = [*trained.catalogue.ids, *(f"new{number}" for number in range(20))]
     model, today, sold_out = trained, {}, set()
     for _ in range(3):
         some = {ids[at]: described(random) | {"price": 7} for at in random.permutation(220)[:60]}
@@ -100,8 +99,8 @@ def test_an_outdated_catalogue_is_freed_without_the_garbage_collector():
     model = Model(catalogues.document(0, 50, with_history=True)).updated({"a": Listing({})})
     gc.disable()
     try:
-        writer_for(model), ranked(model, history={"p1": 5})
-        held = [weakref.ref(one) for one in (model.predictor, model.catalogue)]
+        ranked(model, history={"p1": 5})
+        held = [weakref.ref(one) for one in (model.recommender, model.catalogue)]
         model = model.updated({"b": Listing({})}).updated({"c": Listing({})})
         assert [one() for one in held] == [None, None]
     finally:

@@ -7,6 +7,7 @@ import pytest
 
 from needrate.events.decoding.mapping import FieldMapping
 from needrate.events.types import PredictionEvent, to_json
+from needrate.recommend.query import Options
 from needrate.scoring.pipeline import Pipeline
 from support import catalogues, paper
 from support.scoring import results, scored
@@ -55,7 +56,7 @@ def answer(model=MODEL, **fields):
 @pytest.mark.parametrize("company", [0, 120], ids=["alone", "in a large batch"])
 def test_a_field_of_another_shape_is_invalid(route, company):
     mapping, template = ROUTES[route]
-    pipeline, plain = Pipeline(mapping=mapping, reasons=0), template % (b"history", b"null")
+    pipeline, plain = Pipeline(Options(reasons=0), mapping), template % (b"history", b"null")
     (usual,) = map(json.loads, results(pipeline, [plain], model=MODEL))
     results(pipeline, [plain] * company, model=MODEL)
     wrong = {}
@@ -150,6 +151,6 @@ def test_written_events_are_exactly_what_the_types_would_encode(reasons, with_hi
         {"profile": PROFILE, "where": {"brand": "other"}},
     ]
     for mapping in FieldMapping(), FieldMapping(copy=["page"]):
-        lines = results(Pipeline(reasons, mapping), events, model=model)
+        lines = results(Pipeline(Options(reasons), mapping), events, model=model)
         assert [to_json(msgspec.json.decode(one, type=PredictionEvent)) for one in lines] == lines
         assert (b'"cause":"limit"' in lines[1]) == (with_history and reasons != 0)

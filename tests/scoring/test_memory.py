@@ -3,10 +3,8 @@ import json
 import pytest
 
 from needrate.events.decoding.mapping import FieldMapping
-from needrate.models.history.packed import PackedHistory
-from needrate.scoring.batch import Message
-from needrate.scoring.deployed import Deployed
-from needrate.scoring.memory import Remembered
+from needrate.recommend.query import Options, PackedHistory
+from needrate.scoring.batch import Deployed, Message, Remembered
 from needrate.scoring.pipeline import Pipeline
 from support import catalogues
 
@@ -75,6 +73,6 @@ def test_repeats_keep_rated_and_bought_products_in_and_exclude_still_works():
     event = {"customer_id": "new", "history": dict.fromkeys(best)}
     shown = [
         {one["product"] for one in answered([event | more], **options)[0]["predictions"]} & {*best}
-        for more, options in [({}, {}), ({"exclude": best[:1]}, {"repeats": True})]
+        for more, options in [({}, {}), ({"exclude": best[:1]}, {"options": Options(repeats=True)})]
     ]
     assert shown == [set(), {best[1]}]

@@ -8,7 +8,8 @@ from needrate.events.decoding.decoder import ProfileDecoder
 from needrate.events.decoding.mapping import FieldMapping
 from needrate.events.types import MAX_DEPTH, MAX_EVENT_BYTES, Rejection
 from needrate.models import Model
-from needrate.scoring.deployed import Deployed, RunningRollout
+from needrate.recommend.query import Options
+from needrate.scoring.batch import Deployed, RunningRollout
 from needrate.scoring.pipeline import Pipeline
 from needrate.stream.worker.drift import Drift
 from support import paper, reference, shop
@@ -18,7 +19,7 @@ from support.scoring import as_messages, scored
 def test_a_prediction_event_has_every_field():
     event = {"event_id": "e-1", "customer_id": "c-42", "product": "i-15", "profile": paper.CUSTOMER}
     reason = {"expert": 9, "when": "Age = M and CPU = A and Battery = G", "favours": "Average"}
-    assert scored(event, reasons=1) == [
+    assert scored(event, options=Options(reasons=1)) == [
         {
             "event_id": "e-1",
             "customer_id": "c-42",
@@ -125,11 +126,11 @@ def decoded(monkeypatch):
 
 def test_a_bug_that_one_event_triggers_costs_only_that_event(monkeypatch, decoded):
     model = paper.model()
-    predict = model.predictor.predict
+    recommend = model.recommender.recommend
     monkeypatch.setattr(
-        model.predictor,
-        "predict",
-        lambda all_, *_: predict([q for q in all_ if 1 / q.profile["n"]]),
+        model.recommender,
+        "recommend",
+        lambda all_, options: recommend([q for q in all_ if 1 / q.profile["n"]], options),
     )
     results = scored(*({"profile": {"n": n}} for n in range(-3, 4)), model=model)
     assert [isinstance(result, Rejection) for result in results] == [n == 0 for n in range(-3, 4)]
@@ -165,7 +166,7 @@ def test_drift_counts_the_products_that_were_scored_wherever_the_event_names_the
     events = [{"profile": {}, "product": f"p{n % 100}"} for n in range(4900)]
     events += [{"profile": {"price": n}, "product": f"new-{n}"} for n in range(100)]
     events += [{"profile": {"price": 3}, "products": ["p1", "new"]}] * 10
-    scored(*events, model=model, observe=lambda batch: drift.add(batch.predictions.inputs.codes))
+    scored(*events, model=model, observe=lambda _, lists: drift.add(lists.inputs.codes))
     assert drift.distances() == pytest.approx({"item": 0.02, "price": 0}, abs=0.003)
 
 

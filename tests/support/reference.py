@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from needrate.models.attributes import Category, Number
 from needrate.models.document import Document, Ratings
-from needrate.models.experts import Expert, condition_allowing
+from needrate.models.experts.expert import Expert, condition_allowing
 
 
 def holds(condition, value):

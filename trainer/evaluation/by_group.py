@@ -6,9 +6,9 @@ from scipy.stats import rankdata
 from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.lookup import UNKNOWN
 from needrate.models.document import Figures
-from needrate.models.fusion import Fused
-from needrate.models.ranking.shortlists import Ranking, highest
+from needrate.recommend.retrieval import Ranking, highest
 
+from .cases import Cases
 from .outcomes import Outcomes, log_loss
 
 TOP = 10
@@ -40,10 +40,11 @@ def by_group(outcomes: Outcomes) -> dict[str, dict[str, Figures]]:
 def _figures(outcomes: Outcomes, among: Flags | None) -> dict[str, Figures]:
     """Lists are drawn from the products that `among` marks, or from all."""
     cases, scale = outcomes.cases, outcomes.model.document.ratings
-    catalogue = outcomes.model.catalogue
+    catalogue, objective = outcomes.model.catalogue, outcomes.model.recommender.objective
     satisfying, numbers = scale.satisfying(), scale.numbers()
-    is_glad = satisfying[outcomes.ratings]
-    rankings, relevant, rows = _rankings(outcomes, is_glad, among)
+    is_satisfied = satisfying[outcomes.ratings]
+    ranked, relevant = _sample(cases, is_satisfied)
+    rankings = Ranking.each(ranked.histories.take(ranked.slots), TOP, among)
     candidates = len(catalogue) if among is None else int(among.sum())
 
     def figures(probabilities: Floats | None, scores: Floats, lists: list[Integers]) -> Figures:
@@ -59,16 +60,16 @@ def _figures(outcomes: Outcomes, among: Flags | None) -> dict[str, Figures]:
             "log_loss": None
             if probabilities is None
             else log_loss(probabilities, outcomes.ratings),
-            "auc": auc(cases.customers, scores, is_glad),
+            "auc": auc(cases.customers, scores, is_satisfied),
             "ndcg": np.mean(gains) if gains else None,
             "coverage": len(np.unique(np.concatenate(lists))) / candidates if lists else None,
         }
-        rounded = {name: round(float(one), 4) for name, one in found.items() if one is not None}
-        return Figures(rows=len(is_glad), **rounded)
+        rounded = {name: round(float(it), 4) for name, it in found.items() if it is not None}
+        return Figures(rows=len(is_satisfied), **rounded)
 
     def baseline(probabilities: Floats | None, scores: Floats) -> Figures:
-        tops = [highest(scores[:-1].copy(), ranking, TOP) for ranking in rankings]
-        lists = [top[np.argsort(-scores[top], kind="stable")] for top in tops]
+        tops = [highest(objective, scores[:-1].copy(), ranking, TOP) for ranking in rankings]
+        lists = [top[objective.order(scores[top], top)] for top in tops]
         return figures(probabilities, scores[cases.products], lists)
 
     direction = 0 if numbers is None else scale.direction(numbers)
@@ -79,57 +80,33 @@ def _figures(outcomes: Outcomes, among: Flags | None) -> dict[str, Figures]:
         MODEL: figures(
             outcomes.probabilities,
             outcomes.probabilities @ satisfying,
-            _lists(outcomes, rankings, rows),
+            ranked.lists(outcomes.model, TOP, among),
         ),
         MEAN: baseline(catalogue.base_rates[cases.products], means),
         POPULARITY: baseline(None, np.append(catalogue.popularity, 0.0)),
     }
 
 
-def auc(customers: Integers, scores: Floats, is_glad: Flags) -> float | None:
+def auc(customers: Integers, scores: Floats, is_satisfied: Flags) -> float | None:
     """How often a customer's satisfied rating outscores another of theirs, on average."""
     named = customers != UNKNOWN
     _, who = np.unique(customers[named], return_inverse=True)
     order = rankdata(scores[named].round(9), "dense")
-    counts, glad = np.bincount(who), np.bincount(who, is_glad[named])
+    counts, satisfied = np.bincount(who), np.bincount(who, is_satisfied[named])
     ranks = rankdata(who * (len(who) + 1) + order) - (np.cumsum(counts) - counts)[who]
     wins, pairs = (
-        np.bincount(who, ranks * is_glad[named]) - glad * (glad + 1) / 2,
-        glad * (counts - glad),
+        np.bincount(who, ranks * is_satisfied[named]) - satisfied * (satisfied + 1) / 2,
+        satisfied * (counts - satisfied),
     )
     return float((wins[pairs > 0] / pairs[pairs > 0]).mean()) if pairs.any() else None
 
 
-def _rankings(
-    outcomes: Outcomes, is_glad: Flags, among: Flags | None
-) -> tuple[list[Ranking], list[Integers], Integers]:
-    """For a sample of customers: what to rank, the products that satisfied them, and the row that
-    has their profile and shortest history.
-    """
-    cases = outcomes.cases
-    hits = np.flatnonzero(is_glad & (cases.customers != UNKNOWN) & (cases.products != UNKNOWN))
+def _sample(cases: Cases, is_satisfied: Flags) -> tuple[Cases, list[Integers]]:
+    """Of some customers: the row with their shortest history, and what satisfied them."""
+    hits = np.flatnonzero(is_satisfied & (cases.customers != UNKNOWN) & (cases.products != UNKNOWN))
     hits = hits[np.lexsort((cases.histories.counts[cases.slots[hits]], cases.customers[hits]))]
     starts = np.flatnonzero(np.diff(cases.customers[hits], prepend=UNKNOWN))
     ends = np.append(starts[1:], len(hits))
     sample = np.sort(np.random.default_rng(0).permutation(len(starts))[:_MOST_RANKED])
-    rows = hits[starts[sample]]
-    histories = cases.histories.take(cases.slots[rows])
-    owned = np.split(histories.products, histories.starts[1:]) if len(rows) else []
-    rankings = [Ranking(at, TOP, products, among) for at, products in enumerate(owned)]
-    return rankings, [np.unique(cases.products[hits[starts[at] : ends[at]]]) for at in sample], rows
-
-
-def _lists(outcomes: Outcomes, rankings: list[Ranking], rows: Integers) -> list[Integers]:
-    if not rankings:
-        return []
-    predictor, cases = outcomes.model.predictor, outcomes.cases.where(rows)
-    levels = np.where(predictor.featurizer.of_product, UNKNOWN, cases.levels)
-    tastes = predictor.tastes(levels, cases.histories.take(cases.slots))
-    shortlists = predictor.ranker.shortlists(levels, tastes, rankings)
-    owners = np.repeat(np.arange(len(rows)), list(map(len, shortlists)))
-    products = np.concatenate(shortlists)
-    fused = Fused.joined(list(predictor.chunks(levels[owners], products, None, tastes, owners)))
-    order = np.lexsort((-predictor.decider.satisfaction(fused.probabilities), owners))
-    return [
-        own[:TOP] for own in np.split(products[order], np.cumsum(list(map(len, shortlists)))[:-1])
-    ]
+    relevant = [np.unique(cases.products[hits[starts[at] : ends[at]]]) for at in sample]
+    return cases.where(hits[starts[sample]]), relevant

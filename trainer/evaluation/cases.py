@@ -1,4 +1,4 @@
-"""Rows of tables as a trained model scores them."""
+"""Rows of tables as a trained model scores them, each with its customer's history."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,18 +9,21 @@ import numpy as np
 from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.errors import NeedrateError
 from needrate.common.lookup import UNKNOWN, Lookup
-from needrate.common.values import Names
+from needrate.common.ragged import ragged
+from needrate.common.values import Names, canonical
 from needrate.models import Model
-from needrate.models.document import ProductTable
-from needrate.models.fusion import Fused
-from needrate.models.history.tastes import Histories
+from needrate.models.document import Document
+from needrate.recommend.query import MAX_HISTORY, Histories
+from needrate.recommend.scores import Scores
 from needrate.tables.numbering import Ids
 from needrate.tables.table import Table
 from needrate.trainer.dataset.sources import Sources, Tables
 
-from .histories import histories_of
+MOST_EARLIER = 200
+"""Where each row has a history of its own, that keeps only the latest ratings."""
 
 _RATINGS_AT_ONCE = 50_000
+_LISTS_AT_ONCE = 2000
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Cases:
     def of(cls, model: Model, tables: Tables, earlier: Table | None = None) -> Self:
         """The customers' histories are their ratings in `earlier`."""
         document, catalogue = model.document, model.catalogue
-        names = model.predictor.featurizer.names
+        names = list(document.attributes_by_column)
         product = _id_column(tables, "product", catalogue.column, bool(tables.products))
         customer = _id_column(tables, "customer", document.customer_column, bool(tables.customers))
         sources = Sources(tables, product, customer, [document.ratings.column], names)
@@ -58,7 +61,7 @@ class Cases:
         return cls(
             levels=sources.levels(document.attributes_by_column),
             products=_positions(model, sources.products),
-            are_current=bool(tables.products) or isinstance(document.products, ProductTable),
+            are_current=bool(tables.products) or catalogue.is_complete,
             customers=customers.rows,
             histories=histories,
             slots=customers.rows % len(histories.counts),
@@ -75,27 +78,36 @@ class Cases:
             slots=self.slots[rows],
         )
 
-    def fused_by(self, model: Model) -> Iterator[tuple[Integers, Fused]]:
+    def scored_by(self, model: Model) -> Iterator[tuple[Integers, Scores]]:
         """Some rows at a time, so that few histories are solved at once."""
-        scorer, order = model.predictor, np.argsort(self.slots, kind="stable")
+        order = np.argsort(self.slots, kind="stable")
         is_first = np.diff(self.slots[order], prepend=-1) > 0
         work = np.cumsum(1 + is_first * self.histories.counts[self.slots[order]])
         for rows in np.split(order, np.flatnonzero(np.diff(work // _RATINGS_AT_ONCE)) + 1):
             part = self.where(rows)
             # Rows with no customer id share an empty history, but not a profile.
             people = np.where(part.customers == UNKNOWN, -1 - np.arange(len(rows)), part.slots)
-            _, firsts, own = np.unique(people, return_index=True, return_inverse=True)
-            tastes = scorer.tastes(part.levels[firsts], self.histories.take(part.slots[firsts]))
-            current = part.levels if self.are_current else None
-            yield (
-                rows,
-                Fused.joined(list(scorer.chunks(part.levels, part.products, current, tastes, own))),
-            )
+            _, firsts, owners = np.unique(people, return_index=True, return_inverse=True)
+            customers = part.levels[firsts], self.histories.take(part.slots[firsts])
+            offered = part.levels if self.are_current else None
+            yield rows, model.recommender.score(*customers, owners, part.products, offered)
+
+    def lists(self, model: Model, top: int, among: Flags | None = None) -> list[Integers]:
+        """The ranking that each row's customer would be served, of the products `among` or all."""
+        catalogue, lists = model.catalogue, []
+        columns = [attribute.column for attribute in model.document.attributes]
+        of_product = [name == catalogue.column or name in catalogue.columns for name in columns]
+        for start in range(0, len(self.levels), _LISTS_AT_ONCE):
+            rows = slice(start, start + _LISTS_AT_ONCE)
+            levels = np.where(of_product, UNKNOWN, self.levels[rows])
+            histories = self.histories.take(self.slots[rows])
+            lists += model.recommender.rank(levels, histories, top, among)
+        return lists
 
     def probabilities(self, model: Model) -> Floats:
         probabilities = np.empty((len(self.levels), len(model.document.ratings.labels)))
-        for rows, fused in self.fused_by(model):
-            probabilities[rows] = fused.probabilities
+        for rows, scores in self.scored_by(model):
+            probabilities[rows] = scores.probabilities
         return probabilities
 
 
@@ -122,15 +134,13 @@ def _histories_in(table: Table, model: Model, wanted: Ids, notes: list[str]) -> 
         Ids.of(table.columns[table.name_of(name)]) for name in document.id_columns
     )
     numbers = {name: at for at, name in enumerate(wanted.ids)}
-    own = np.array([*(numbers.get(name, UNKNOWN) for name in customers.ids), UNKNOWN])[
-        customers.rows
-    ]
+    slots = np.array([*(numbers.get(name, UNKNOWN) for name in customers.ids), UNKNOWN])
     positions, ratings = _positions(model, products), ratings_in(table, model)
     if unusable := int(((positions == UNKNOWN) | (ratings == UNKNOWN)).sum()):
         notes.append(
             f"{table.source}: rows with an unknown product or rating are passed over: {unusable:,}"
         )
-    return histories_of(np.arange(len(wanted.ids) + 1), own, positions, ratings)
+    return histories_of(np.arange(len(wanted.ids) + 1), slots[customers.rows], positions, ratings)
 
 
 def _id_column(tables: Tables, role: str, name: str | None, is_needed: bool) -> str | None:
@@ -141,3 +151,46 @@ def _id_column(tables: Tables, role: str, name: str | None, is_needed: bool) -> 
     if name and is_needed:
         return tables.ratings.name_of(name)
     return Names(tables.ratings.columns).find(name) if name else None
+
+
+def without_tested(earlier: Table, tested: Table, document: Document) -> Table:
+    """A rating in its own customer's history would give itself away."""
+    wanted = filter(None, [*document.id_columns, document.ratings.column, document.time_column])
+    finders = [Names(table.columns).find for table in (earlier, tested)]
+    shared = [name for name in wanted if all(find(name) for find in finders)]
+    if len(document.id_columns) < 2 or not set(document.id_columns) <= set(shared):
+        return earlier
+
+    def keys(table: Table) -> Iterator[tuple[str, ...]]:
+        columns = {name: table.columns[table.name_of(name)] for name in shared}
+        if (rating := document.ratings.column) in columns:
+            columns[rating] = list(map(canonical, columns[rating]))
+        return zip(*columns.values(), strict=True)
+
+    under_test = set(keys(tested))
+    return earlier.where([key not in under_test for key in keys(earlier)])
+
+
+def histories_of(
+    wanted: Integers, customers: Integers, products: Integers, ratings: Integers
+) -> Histories:
+    """Of the `wanted` customers, from rows with these three columns."""
+    usable = np.flatnonzero((customers != UNKNOWN) & (products != UNKNOWN) & (ratings != UNKNOWN))
+    order = usable[np.argsort(customers[usable], kind="stable")]
+    starts, ends = (np.searchsorted(customers[order], wanted, side) for side in ("left", "right"))
+    rows = order[ragged(starts, ends - starts)[1]]
+    return Histories(ends - starts, products[rows], ratings[rows]).latest(MAX_HISTORY)
+
+
+def earlier_histories(
+    customers: Integers, products: Integers, ratings: Integers, times: Floats, until: Floats
+) -> Histories:
+    """For each row, what its customer had rated before the row's time in `until`."""
+    ranks = np.unique(np.concatenate([times, until]), return_inverse=True)[1].reshape(2, -1)
+    keys, limits = customers * (ranks.size + 1) + ranks
+    usable = np.flatnonzero((customers != UNKNOWN) & (products != UNKNOWN))
+    order = usable[np.argsort(keys[usable], kind="stable")]
+    ends = np.searchsorted(keys[order], limits)
+    counts = np.minimum(ends - np.searchsorted(customers[order], customers), MOST_EARLIER)
+    rows = order[ragged(ends - counts, counts)[1]]
+    return Histories(counts, products[rows], ratings[rows])

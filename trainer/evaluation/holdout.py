@@ -6,8 +6,7 @@ from needrate.common.lookup import UNKNOWN
 from needrate.models import Model
 from needrate.trainer.dataset.examples import Examples
 
-from .cases import Cases
-from .histories import histories_of
+from .cases import Cases, histories_of
 from .outcomes import Outcomes
 
 _PARTS = 5
@@ -29,8 +28,8 @@ def split(examples: Examples, for_history: bool, by_product: bool) -> tuple[Exam
     pairs = examples.customers * (examples.products.max() + 2) + examples.products
     is_held = np.zeros(len(examples), bool)
     for ids in [pairs, examples.customers, *[examples.products] * by_product]:
-        distinct, own = np.unique(ids, return_inverse=True)
-        is_held |= random.permutation(len(distinct))[own] < _SHARE_OF_EACH * len(distinct)
+        distinct, numbers = np.unique(ids, return_inverse=True)
+        is_held |= random.permutation(len(distinct))[numbers] < _SHARE_OF_EACH * len(distinct)
     return examples.take(np.flatnonzero(~is_held)), examples.take(np.flatnonzero(is_held))
 
 

@@ -16,17 +16,11 @@ import numpy as np
 from needrate.common.arrays import Floats, Integers
 from needrate.common.lookup import UNKNOWN
 from needrate.common.values import Names, as_numbers, is_null
-from needrate.models import Model
-from needrate.models.fusion import Fused
-from needrate.models.ranking.shortlists import Ranking
-from needrate.tables.propensities import PROPENSITY
-from needrate.tables.table import Table
+from needrate.tables.table import PROPENSITY, Table
 
-from .cases import Cases
 from .outcomes import Outcomes
 
 _Z = 1.96
-_ROWS_AT_ONCE = 2000
 _FEWEST_APART = 20
 """Products with fewer ratings as a first choice are scaled together."""
 
@@ -76,12 +70,9 @@ def off_policy(outcomes: Outcomes, propensities: Floats) -> Estimate | None:
     model, has = outcomes.model, ~np.isnan(propensities)
     if not has.any() or not model.catalogue:
         return None
-    cases, satisfied = (
-        outcomes.cases.where(has),
-        model.document.ratings.satisfying()[outcomes.ratings[has]],
-    )
-    parts = np.array_split(np.arange(len(satisfied)), 1 + len(satisfied) // _ROWS_AT_ONCE)
-    firsts = np.concatenate([_first_choices(model, cases.where(rows)) for rows in parts])
+    cases = outcomes.cases.where(has)
+    satisfied = model.document.ratings.satisfying()[outcomes.ratings[has]]
+    firsts = np.array([top[0] if len(top) else UNKNOWN for top in cases.lists(model, 1)])
     if not (agrees := (firsts == cases.products) & (firsts != UNKNOWN)).any():
         return None
     weights = _scaled(agrees / propensities[has], firsts)
@@ -115,22 +106,7 @@ def by_customer(customers: Integers, values: Floats) -> Floats:
 
 
 def _wilson(share: float, size: float) -> tuple[float, float]:
-    pull = _Z**2 / size
-    margin = _Z * math.sqrt(share * (1 - share) / size + pull / (4 * size))
-    return (share + pull / 2 - margin) / (1 + pull), (share + pull / 2 + margin) / (1 + pull)
-
-
-def _first_choices(model: Model, cases: Cases) -> Integers:
-    predictor, histories = model.predictor, cases.histories.take(cases.slots)
-    levels = np.where(predictor.featurizer.of_product, UNKNOWN, cases.levels)
-    tastes = predictor.tastes(levels, histories)
-    owned = np.split(histories.products, np.cumsum(histories.counts)[:-1])
-    rankings = [Ranking(row, 1, own) for row, own in enumerate(owned)]
-    shortlists = predictor.ranker.shortlists(levels, tastes, rankings)
-    owners = np.repeat(np.arange(len(levels)), list(map(len, shortlists)))
-    products = np.concatenate(shortlists)
-    fused = Fused.joined(list(predictor.chunks(levels[owners], products, None, tastes, owners)))
-    worst_first = np.argsort(predictor.decider.satisfaction(fused.probabilities), kind="stable")
-    firsts = np.full(len(levels), UNKNOWN)
-    firsts[owners[worst_first]] = products[worst_first]
-    return firsts
+    shrinkage = _Z**2 / size
+    margin = _Z * math.sqrt(share * (1 - share) / size + shrinkage / (4 * size))
+    centre = share + shrinkage / 2
+    return (centre - margin) / (1 + shrinkage), (centre + margin) / (1 + shrinkage)

@@ -10,15 +10,13 @@ from needrate.common.errors import NeedrateError
 from needrate.common.lookup import UNKNOWN
 from needrate.common.values import Names
 from needrate.models import Model
-from needrate.models.decisions import RECOMMEND
 from needrate.models.document import Quality
-from needrate.tables.propensities import SHOWN_AT
-from needrate.tables.table import Table
+from needrate.recommend.objective import RECOMMEND
+from needrate.tables.table import SHOWN_AT, Table
 from needrate.tables.times import times_of
 from needrate.trainer.dataset.sources import Tables
 
-from .cases import Cases, ratings_in
-from .histories import earlier_histories
+from .cases import Cases, earlier_histories, ratings_in
 
 LEAST_PROBABILITY = 1e-6
 
@@ -46,9 +44,9 @@ class Outcomes:
     def of(cls, model: Model, cases: Cases, ratings: Integers) -> Self:
         probabilities = np.empty((len(ratings), len(model.document.ratings.labels)))
         abstains, recommends = np.empty((2, len(ratings)), bool)
-        for rows, fused in cases.fused_by(model):
-            probabilities[rows], abstains[rows] = fused.probabilities, fused.abstains
-            recommends[rows] = model.predictor.decider.decisions(fused) == RECOMMEND
+        for rows, scores in cases.scored_by(model):
+            probabilities[rows], abstains[rows] = scores.probabilities, scores.abstains
+            recommends[rows] = model.recommender.scale.decisions(scores) == RECOMMEND
         return cls(model, cases, ratings, probabilities, abstains, recommends)
 
     @classmethod
@@ -66,9 +64,8 @@ class Outcomes:
             )
         cases, ratings = Cases.of(model, tables, earlier).where(rated), ratings[rated]
         if document.history and not earlier:
-            named = document.training.settings.get("time") if document.training else None
             note = "every customer is taken to be new; give their earlier ratings with --history"
-            if time := Names(table.columns).find(str(named or "")):
+            if time := Names(table.columns).find(document.time_column or ""):
                 times = times_of(table, time)
                 moments = times[rated], _shown(table, times)[rated]
                 histories = earlier_histories(cases.customers, cases.products, ratings, *moments)

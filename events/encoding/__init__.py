@@ -1,1 +1,0 @@
-"""From arrays of predictions to their JSON, a column at a time."""

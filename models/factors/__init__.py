@@ -1,0 +1,1 @@
+"""What past ratings add to the experts: a product's reputation, and a customer's taste."""

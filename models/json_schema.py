@@ -1,0 +1,72 @@
+"""JSON Schema for the events, from their types."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from needrate.events import types as events
+from needrate.events.interactions import FeedbackEvent, PurchaseEvent
+
+from .attributes import Attribute, Category, Tag
+from .document import Document
+
+
+class ProfileEvent(events.ProfileEvent[dict[str, Any]]):
+    """What is known of a visitor, and which products to predict for."""
+
+    history: Annotated[
+        dict[str, events.Id | bool | None] | events.EmptyList | None,
+        Meta(description='Ratings by product, as {"PRODUCT": RATING}.'),
+    ] = None
+    exclude: Annotated[list[events.Id] | None, Meta(description="Products to leave out.")] = None
+    where: Annotated[
+        events.Object | None, Meta(description="By product column, a value, a list or a range.")
+    ] = None
+
+
+class PredictionEvent(events.PredictionEvent):
+    """How the visitor would rate each product, and why."""
+
+
+KINDS = {
+    "profile": ProfileEvent,
+    "prediction": PredictionEvent,
+    "feedback": FeedbackEvent,
+    "purchase": PurchaseEvent,
+}
+
+
+def schema(document: Document | None, kind: str | None) -> dict[str, Any]:
+    """For one kind of event, or for any. A model's values are examples: others are allowed too."""
+    references, definitions = msgspec.json.schema_components(
+        [KINDS[kind]] if kind else KINDS.values()
+    )
+    if profile := definitions.get("ProfileEvent"):
+        with_history = {"required": ["history"], "properties": {"history": {"type": "object"}}}
+        profile |= {"if": with_history, "else": {"required": profile.pop("required")}}
+    if document and (profile := definitions.get("ProfileEvent")):
+        fields = profile["properties"]
+        fields["profile"]["properties"] = {
+            column: _described(alike) for column, alike in document.attributes_by_column.items()
+        }
+        if document.products:
+            fields["product"]["examples"] = document.products.ids[: events.MAX_PRODUCTS]
+    if document and (feedback := definitions.get("FeedbackEvent")):
+        feedback["properties"]["rating"]["examples"] = document.ratings.labels
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **(references[0] if kind else {"anyOf": references}),
+        "$defs": definitions,
+    }
+
+
+def _described(attributes: list[Attribute]) -> dict[str, Any]:
+    if isinstance(attribute := attributes[0], Tag):
+        return {
+            "description": f"A list of tags, or one text with {attribute.separator} between them.",
+            "examples": [[tag.tag for tag in attributes if isinstance(tag, Tag)]],
+        }
+    if isinstance(attribute, Category):
+        return {"description": "One of the examples; else unknown.", "examples": attribute.values}
+    return {"description": "A number; else unknown."}

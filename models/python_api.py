@@ -1,0 +1,83 @@
+"""Turns the arguments of `Model.predict` into profile events."""
+
+import math
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from needrate.common.errors import NeedrateError
+from needrate.common.profiles import Profile
+from needrate.common.values import to_text
+from needrate.events.types import ProfileEvent
+from needrate.tables.frame_values import is_frame, plain, plain_columns
+
+_HISTORY = 'history takes a dict such as {"PRODUCT": 5}, or a list with one for each profile'
+_FILTERS = 'exclude takes a list of products, and where a dict such as {"price": {"max": 20}}'
+
+
+def profile_events(profiles: Any, history: Any, **asked: Any) -> list[ProfileEvent[Profile]]:
+    """`asked` has the fields that all the events share."""
+    rows, asked = _as_dicts(profiles), _as_json(asked)
+    return [
+        ProfileEvent(profile, history=ratings, **asked)
+        for profile, ratings in zip(rows, _histories(history, len(rows)), strict=True)
+    ]
+
+
+def _as_json(asked: dict[str, Any]) -> dict[str, Any]:
+    """With the lists and objects that an event would have."""
+    products, exclude, where = asked["products"], asked["exclude"], asked["where"]
+    if isinstance(products, str):
+        raise NeedrateError(f'products takes a list; for one, pass product="{products}"')
+    if products is not None:
+        products = [plain(product) for product in products]
+    if isinstance(exclude, Iterable) and not isinstance(exclude, str | bytes | Mapping):
+        exclude = [_plain(product) for product in exclude]
+    return asked | {"products": products} | _checked(_FILTERS, exclude=exclude, where=_plain(where))
+
+
+def _histories(history: Any, count: int) -> list[Any]:
+    is_shared = hasattr(history, "items") or not isinstance(history, Iterable)
+    each = [history] if is_shared else list(history)
+    if not (is_shared or len(each) == count) or not all(
+        ratings is None or hasattr(ratings, "items") for ratings in each
+    ):
+        raise NeedrateError(_HISTORY)
+    each = [_checked(_HISTORY, history=_ratings(ratings))["history"] for ratings in each]
+    return each * count if is_shared else each
+
+
+def _ratings(history: Any) -> dict[str, object] | None:
+    if history is None:
+        return None
+    return {to_text(product): _plain(plain(rating)) for product, rating in history.items()}
+
+
+def _plain(value: object) -> object:
+    """Like `plain`, but NaN stays: as null, it would lift a condition."""
+    if isinstance(value, Mapping):
+        return {str(name): _plain(inner) for name, inner in value.items()}
+    if isinstance(value, float | np.floating) and math.isnan(value):
+        return math.nan
+    return to_text(value) if isinstance(value, Decimal) else plain(value)
+
+
+def _checked(advice: str, **fields: object) -> dict[str, object]:
+    try:
+        msgspec.convert({"profile": {}, **fields}, ProfileEvent[Any])
+    except msgspec.ValidationError as error:
+        raise NeedrateError(f"{error}; {advice}") from None
+    return fields
+
+
+def _as_dicts(profiles: Any) -> list[Profile]:
+    if is_frame(profiles):
+        columns = plain_columns(profiles)
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    records = list(profiles)
+    if not all(isinstance(record, Mapping) for record in records):
+        raise NeedrateError("profiles must be a list of dicts or a frame; for one, pass [profile]")
+    return [{name: plain(value) for name, value in record.items()} for record in records]

@@ -1,1 +1,0 @@
-"""Finds the few products of a large catalogue that are worth scoring in full."""

@@ -1,0 +1,161 @@
+"""What is asked: a query for each list, with its history, and options for them all."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import islice
+from operator import iadd
+from typing import Any, Protocol, Self
+
+import numpy as np
+from msgspec import Struct
+
+from needrate.common.arrays import Flags, Integers
+from needrate.common.errors import NeedrateError
+from needrate.common.lookup import UNSEEN, Lookup
+from needrate.common.ragged import ragged
+
+DEFAULT_TOP = 10
+DEFAULT_REASONS = 3
+MAX_HISTORY = 10_000
+SEPARATOR = "\0"
+
+_AT_ONCE = 64  # So that their ids are still in the processor's cache when they are looked up.
+
+Ignored = dict[int, Counter[str]]
+"""By a query's position, how many of its parts were passed over, for each cause."""
+
+
+class InvalidQuery(NeedrateError):
+    """A part of a query that can't be answered. The message has its place in the event."""
+
+
+@dataclass(frozen=True)
+class Options:
+    reasons: int | None = DEFAULT_REASONS
+    """The most that a prediction gives. None gives all."""
+    repeats: bool = False
+    """Whether a ranking may hold the products of its history."""
+    explore: float = 0
+    """The share of rankings that put first a product that the model would not have."""
+
+
+class Query(Protocol):
+    """How would this customer rate this product, or else these, or else any?"""
+
+    event_id: Any
+    customer_id: Any
+    profile: Any
+    """A mapping or a struct."""
+    product: Any
+    products: list[Any] | None
+    top: int | None
+    history: Any
+    """Ratings by product, as a dict or a PackedHistory."""
+    exclude: list[Any] | None
+    where: Any
+    """Conditions by column."""
+
+
+class PackedHistory(Struct, array_like=True, gc=False):
+    """A history as two texts, which are read several times as fast as an object's entries.
+
+    Each product and each rating ends in SEPARATOR. A purchase has an empty rating.
+
+    >>> PackedHistory.of([("kiss", None), ("alibi", "5")]).entries()
+    [('kiss', None), ('alibi', '5')]
+    """
+
+    products: str = ""
+    ratings: str = ""
+
+    def __post_init__(self) -> None:
+        if self.products.count(SEPARATOR) != len(self):
+            raise ValueError("its products and ratings differ in number")
+
+    @classmethod
+    def of(cls, entries: Iterable[tuple[str, str | None]]) -> Self:
+        pairs = [(product + SEPARATOR, (rating or "") + SEPARATOR) for product, rating in entries]
+        return cls(*map("".join, zip(*pairs, strict=True)))
+
+    def __len__(self) -> int:
+        return self.ratings.count(SEPARATOR)
+
+    def keys(self) -> list[str]:
+        return self.products.split(SEPARATOR)[:-1]
+
+    def values(self) -> list[str]:
+        return self.ratings.split(SEPARATOR)[:-1]
+
+    def entries(self) -> list[tuple[str, str | None]]:
+        pairs = zip(self.keys(), self.values(), strict=True)
+        return [(name, rating or None) for name, rating in pairs]
+
+
+@dataclass(frozen=True)
+class Histories:
+    """Past ratings, with each customer's together and in the customers' order."""
+
+    counts: Integers
+    """By customer."""
+    products: Integers
+    ratings: Integers
+
+    @classmethod
+    def none(cls, customers: int) -> Self:
+        return cls(np.zeros(customers, np.intp), np.zeros(0, np.intp), np.zeros(0, np.intp))
+
+    @property
+    def starts(self) -> Integers:
+        return np.cumsum(self.counts) - self.counts
+
+    def latest(self, most: Integers | int) -> Self:
+        counts = np.minimum(self.counts, most)
+        _, places = ragged(np.cumsum(self.counts) - counts, counts)
+        return type(self)(counts, self.products[places], self.ratings[places])
+
+    def take(self, customers: Integers) -> Self:
+        _, places = ragged(self.starts[customers], self.counts[customers])
+        return type(self)(self.counts[customers], self.products[places], self.ratings[places])
+
+
+def read_histories(
+    given: Sequence[Mapping[str, object] | PackedHistory | None],
+    products: Lookup,
+    ratings: Lookup,
+    ignored: Ignored,
+) -> tuple[Histories, Histories]:
+    """The usable ratings, and all the known products, rated or not. The rest is counted."""
+    if given.count(None) == len(given):
+        return (empty := Histories.none(len(given))), empty
+    entries: list[Any] = []
+    for position, history in enumerate(given):
+        if isinstance(history, dict) and (excess := len(history) - MAX_HISTORY) > 0:
+            ignored[position]["history_over_limit"] += excess
+            history = dict(islice(history.items(), excess, None))
+        entries.append(history or {})
+    owners = np.repeat(np.arange(len(entries)), list(map(len, entries)))
+    positions = np.concatenate(
+        [
+            products.codes(_joined(past.keys() for past in entries[first : first + _AT_ONCE]))
+            for first in range(0, len(entries), _AT_ONCE)
+        ]
+    )
+    levels = ratings.codes(_joined(past.values() for past in entries))
+    is_listed = positions >= 0
+    is_odd = levels == UNSEEN
+    for cause, flags in ("history_product", ~is_listed), ("history_rating", is_listed & is_odd):
+        for position, count in Counter(owners[flags].tolist()).items():
+            ignored[position][cause] += count
+
+    def only(kept: Flags) -> Histories:
+        return Histories(
+            np.bincount(owners[kept], minlength=len(entries)), positions[kept], levels[kept]
+        )
+
+    return only(is_listed & (levels >= 0)), only(is_listed)
+
+
+def _joined(parts: Iterable[Iterable[object]]) -> list[object]:
+    return reduce(iadd, parts, [])

@@ -1,0 +1,194 @@
+"""The three stages that every message goes through: decode, enrich and answer."""
+
+from functools import cache
+from itertools import pairwise
+from typing import Any, get_args
+
+import numpy as np
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from needrate.common.lookup import UNKNOWN, Lookup
+from needrate.common.profiles import flattened, is_given
+from needrate.events.decoding.decoder import ProfileDecoder
+from needrate.events.decoding.keys import read_key
+from needrate.events.decoding.mapping import with_columns
+from needrate.events.ids import NO_CUSTOMER, id_text, key_text
+from needrate.events.types import EnrichedEvent, Rejection, to_json
+from needrate.models.catalogue import Catalogue
+from needrate.recommend.listings import id_of
+from needrate.recommend.query import InvalidQuery, Options
+from needrate.recommend.recommender import Lists
+from needrate.rollout.assignment import Arm, arms
+
+from .batch import SHORT_DIGEST, Batch, Deployed, Message, Recall, Remembered, RunningRollout
+
+_NOT_FOUND = Remembered()
+_NOBODY = Rejection(
+    "InvalidEvent",
+    'the event has no `customer_id` and no `profile`; for an unknown visitor, send {"profile": {}}',
+)
+
+
+def decode(batch: Batch, decoder: ProfileDecoder) -> None:
+    """From each message's bytes to its event, or to a rejection."""
+    messages = batch.accepted()
+    key_ids = []
+    if paths := decoder.mapping.key_paths:
+        key_ids = [read_key(paths, message.key, message.headers) for message in messages]
+        for message, ids in zip(messages, key_ids, strict=True):
+            message.key_misfits = bool(message.key) and not ids
+    events = decoder.decode_all([message.content for message in messages], key_ids)
+    for message, event in zip(messages, events, strict=True):
+        if type(event) is Rejection:
+            message.rejection = event
+        else:
+            message.event = event
+
+
+def enrich(batch: Batch, options: Options, text_keys: bool, recall: Recall | None) -> None:
+    """Adds what an event does not say: its ids, its stored customer, its arm and its cost.
+
+    With `text_keys`, the key as it stands is the id of a customer who has no other.
+    """
+    for message in batch.accepted():
+        event = message.event
+        if type(event.profile) is list:  # Only an empty one is let in, for an empty object.
+            event.profile = {}
+        if type(event.history) is list:
+            event.history = {}
+        if type(event.event_id) is not str or not event.event_id:
+            event.event_id = id_text(event.event_id) or message.origin
+        if type(event.customer_id) is not str:
+            event.customer_id = id_text(event.customer_id)
+        if event.customer_id in NO_CUSTOMER:
+            event.customer_id = key_text(message.key) if text_keys else None
+    if recall:
+        _remember(batch, recall)
+    for message in batch.accepted():
+        if message.event.where or message.event.products:
+            message.rejection = _invalid(message.event, batch.deployed)
+    messages = batch.accepted()
+    events = [message.event for message in messages]
+    seconds = batch.deployed.model.recommender.seconds(events, options)
+    if rollout := batch.deployed.rollout:
+        _enrol(messages, rollout)
+        tried = [bool(message.shadow) or message.arm == "candidate" for message in messages]
+        seconds += rollout.candidate.model.recommender.seconds(events, options) * tried
+    for message, cost in zip(messages, seconds.tolist(), strict=True):
+        message.seconds = cost
+
+
+def _remember(batch: Batch, recall: Recall) -> None:
+    messages, products = batch.accepted(), batch.deployed.model.catalogue.lookup
+    found = recall(list({message.event.customer_id for message in messages} - {None}))
+    for message in messages:
+        event = message.event
+        if not event.customer_id and event.profile is None and event.history is None:
+            message.rejection = _NOBODY
+        remembered = found.get(event.customer_id, _NOT_FOUND)
+        message.degraded = remembered is _NOT_FOUND and bool(event.customer_id)
+        fill_in(event, remembered, products)
+
+
+def fill_in(event: Any, remembered: Remembered, products: Lookup) -> None:
+    """What the event says wins. Events share what is remembered, so nothing may change it."""
+    stored, profile = remembered.attributes, event.profile
+    if stored and profile:
+        given = {name: value for name, value in flattened(profile).items() if is_given(value)}
+        event.profile = with_columns(stored, given)
+    else:
+        event.profile = profile or stored
+    if not (history := remembered.history).ratings:
+        return
+    given = event.history
+    event.history = _merged(dict(history.entries()), given, products) if given else history
+
+
+def _merged(stored: dict[str, Any], given: dict[str, Any], products: Lookup) -> dict[str, Any]:
+    """A product counts once, however the two spell it, and a purchase erases no rating."""
+    rated = {products[name] for name, rating in given.items() if rating is not None}
+    kept = {
+        name: rating
+        for name, rating in stored.items()
+        if (at := products[name]) < 0 or at not in rated
+    }
+    return kept | {
+        name: rating for name, rating in given.items() if rating is not None or name not in kept
+    }
+
+
+def _invalid(event: Any, deployed: Deployed, whose: str = "") -> Rejection | None:
+    try:
+        deployed.model.recommender.check(event)
+    except InvalidQuery as error:
+        return Rejection("InvalidEvent", f"{whose}{error}")
+    return None
+
+
+def _enrol(messages: list[Message], rollout: RunningRollout) -> None:
+    customers = [message.event.customer_id for message in messages]
+    for message, arm in zip(messages, arms(rollout.seed, rollout.share, customers), strict=True):
+        message.arm = arm
+        if rollout.share is None and arm == "control":
+            message.shadow = replace(message, arm="shadow", shadow=None)
+        if message.event.where and (message.shadow or arm == "candidate"):
+            whose = f"for the candidate, version {rollout.candidate.version}, "
+            rejection = _invalid(message.event, rollout.candidate, whose)
+            (message.shadow or message).rejection = rejection
+
+
+def answer(batch: Batch, options: Options) -> Lists:
+    """Gives each message its prediction event."""
+    messages, model = batch.messages, batch.deployed.model
+    events = [message.event for message in messages]
+    lists = model.recommender.recommend(events, options)
+    by_arm = {arm: _source(batch.deployed, arm) for arm in get_args(Arm)}
+    sources = [by_arm[message.arm] for message in messages]
+    outputs = model.writer.write(lists, events, sources, [message.degraded for message in messages])
+    for message, output in zip(messages, outputs, strict=True):
+        message.output = output
+    return lists
+
+
+def _source(deployed: Deployed, arm: Arm) -> bytes:
+    """The fields that say who answered."""
+    fields = {
+        "model": deployed.name,
+        "version": deployed.version,
+        "digest": deployed.model.digest[:SHORT_DIGEST],
+        "arm": arm,
+        "rollout": deployed.rollout.id if deployed.rollout and arm != "live" else None,
+    }
+    return b"," + to_json(fields)[1:-1]
+
+
+def write_enriched(batch: Batch, lists: Lists) -> None:
+    """The attributes that each event was scored with, for `collect` to find later."""
+    entries, catalogue = lists.entries, batch.deployed.model.catalogue
+    row = cache(lambda at: {} if at == UNKNOWN else catalogue.row(at))
+    shown = list(zip(entries.names.tolist(), map(row, entries.products.tolist()), strict=True))
+    starts = entries.queries.searchsorted(np.arange(len(batch.messages) + 1)).tolist()
+    for message, (start, end) in zip(batch.messages, pairwise(starts), strict=True):
+        if not (event := message.event).customer_id:
+            continue
+        products = {name: cells for name, cells in shown[start:end] if name}
+        if event.products:
+            _add_offers(products, event.products, catalogue)
+        is_ranking = event.product is None and event.products is None
+        context = getattr(event, "copied", UNSET)
+        enriched = EnrichedEvent(event.customer_id, event.profile, products, is_ranking, context)
+        if lists.explored is not None and not event.product and 0 < len(products) == end - start:
+            chances = entries.chances[start:end].tolist()
+            enriched.propensities = dict(zip(products, chances, strict=True))
+            enriched.explored = next(iter(products)) if lists.explored[start] else UNSET
+        message.enriched = to_json(enriched)
+
+
+def _add_offers(shown: dict[str, Any], products: list[object], catalogue: Catalogue) -> None:
+    for offer in products:
+        if (
+            isinstance(offer, dict)
+            and (name := catalogue.spelling(id_of(offer, catalogue.column))) in shown
+        ):
+            shown[name] = with_columns(shown[name], offer)
