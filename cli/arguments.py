@@ -1,44 +1,41 @@
-"""Arguments, options and variables that several commands share."""
+"""Arguments and options that several commands share."""
 
 import math
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
-from pydantic import SecretStr, ValidationError
+from pydantic import ValidationError
 
+from needrate.cli.variables import http_settings as http_settings  # MOVED
+from needrate.cli.variables import kafka_settings as kafka_settings  # MOVED
 from needrate.common.errors import NeedrateError, first_problem
-from needrate.events.decoding.mapping import FIELDS, FieldMapping
 from needrate.models import Model
 from needrate.models.queries import DEFAULT_REASONS
 from needrate.scoring.deployed import Deployed
 from needrate.store.customers import DEFAULT_EXPIRY
-from needrate.stream.http.server import Http
 from needrate.stream.kafka.kafka_settings import (
     CUSTOMER_TOPIC,
     FEEDBACK_TOPIC,
     INPUT_TOPIC,
     OUTPUT_TOPIC,
     PRODUCT_TOPIC,
-    Kafka,
     Topics,
     UpdateTopics,
 )
-from needrate.stream.schemas.client import SchemaRegistry
-from needrate.stream.security import Secured
 
-from .variables import warn_of_misspellings
+from .variables import variable
 
 if TYPE_CHECKING:
     from needrate.registry.registry import Registry
+    from needrate.tables.decimal_marks import Mark
+    from needrate.trainer.dataset.sources import Tables
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-Settings = TypeVar("Settings", bound=Secured)
 
 FILE = click.Path(path_type=Path)
 
@@ -70,6 +67,13 @@ def update_topic_options(command: Command) -> Command:
         setting("--customer-topic", default=CUSTOMER_TOPIC, help="Where customer updates arrive."),
     ):
         command = option(command)
+    return command
+
+
+def table_options(command: Command) -> Command:
+    for role in ("customer", "product"):
+        meaning = f"A table with one row for each {role}, joined on the --{role} column."
+        command = click.option(f"--{role}-table", metavar="FILE", type=FILE, help=meaning)(command)
     return command
 
 
@@ -157,55 +161,10 @@ def check_output(output: Path, inputs: tuple[Path | None, ...] = ()) -> None:
         raise NeedrateError(f"{output} is one of the inputs; write to another name")
 
 
-def variable(name: str, example: str) -> str:
-    warn_of_misspellings()
-    if value := os.environ.get(name, "").strip():
-        return value
-    raise NeedrateError(
-        f"{name} is not set; set it to something like {example}, or run `needrate sandbox` for"
-        " local servers"
-    )
-
-
 def open_registry(name: str) -> "Registry":
     from needrate.registry.registry import Registry
 
     return Registry(variable("NEEDRATE_REDIS", "redis://host:6379/0"), name)
-
-
-def kafka_settings(*mappings: FieldMapping) -> Kafka:
-    """`mappings` are those that records will be read by."""
-    schemas = None
-    if url := os.environ.get(SchemaRegistry.PREFIX, "").strip():
-        import_module("needrate.stream.schemas.readers")  # A missing extra must show now.
-        paths = {path for mapping in mappings for path in mapping.key_paths}
-        schemas = _from_variables(
-            SchemaRegistry,
-            url=url,
-            reads_keys=paths.isdisjoint({"key:long", "key:int"}),
-            own_paths={
-                name: {path for mapping in mappings for path in mapping.whole_paths(name)}
-                for name in FIELDS
-            },
-        )
-    return _from_variables(Kafka, servers=variable(Kafka.PREFIX, "host:9092"), schemas=schemas)
-
-
-def _from_variables(kind: type[Settings], **known: object) -> Settings:
-    """Credentials have variables and no options, which any user could read in `ps`."""
-    names = {one: f"{kind.PREFIX}_{one.upper()}" for one in kind.model_fields.keys() - known.keys()}
-    given = {field: os.environ[name] for field, name in names.items() if os.environ.get(name)}
-    try:
-        return kind.model_validate(given | known)
-    except ValidationError as error:
-        field, problem = first_problem(error)
-        place = f"{names.get(field, kind.PREFIX)}: " if field else ""
-        raise NeedrateError(place + problem) from None
-
-
-def http_settings(host: str, port: int) -> Http:
-    token = os.environ.get("NEEDRATE_TOKEN", "").strip()
-    return Http(host=host, port=port, token=SecretStr(token) if token else None)
 
 
 def topic_settings(given: dict[str, Any]) -> Topics:
@@ -224,6 +183,26 @@ def update_topic_settings(customers: str, products: str, others: Topics) -> Upda
         if [customers, products, others.feedback_topic, others.output_topic].count(topic) > 1:
             raise NeedrateError(f'"{topic}" would be two topics at once; give each its own name')
     return topics
+
+
+def read_tables(
+    ratings: Sequence[Path],
+    product_table: Path | None,
+    customer_table: Path | None,
+    decimal: "Mark | None",
+    rating: str,
+    ids: Sequence[str | None],
+) -> "Tables":
+    from needrate.tables.reader import read_table
+    from needrate.trainer.dataset.joining import stacked
+    from needrate.trainer.dataset.sources import Tables
+
+    named = list(filter(None, ids))
+    return Tables(
+        stacked([read_table(path, decimal, named) for path in ratings], rating),
+        read_table(product_table, decimal, named) if product_table else None,
+        read_table(customer_table, decimal, named) if customer_table else None,
+    )
 
 
 def open_model(reference: str) -> Deployed:

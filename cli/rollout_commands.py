@@ -23,8 +23,6 @@ from .arguments import (
     duration,
     expiry_option,
     http_host_option,
-    http_settings,
-    kafka_settings,
     open_model,
     open_registry,
     parse_share,
@@ -39,6 +37,7 @@ from .arguments import (
 from .field_options import mapping_options, print_findings, update_field_option
 from .logs import log_format_option
 from .model_text import print_lines
+from .variables import http_settings, kafka_settings
 
 if TYPE_CHECKING:
     from needrate.registry.documents import Rollout
@@ -155,7 +154,7 @@ def list_rollouts(name: str, as_json: bool) -> None:
 
     listed = rollouts(open_registry(name))
     if as_json:
-        click.echo(json.dumps([one.model_dump(mode="json") for one in listed], indent=2))
+        click.echo(json.dumps([trial.model_dump(mode="json") for trial in listed], indent=2))
     else:
         print_lines(list_lines(listed) if listed else [f'"{name}" has had no rollout'])
 
@@ -255,7 +254,7 @@ def collect(
     name: str, output: Path, since: datetime | None, mapping: FieldMapping, **topics: Any
 ) -> None:
     """Write a table to train on: each rating, with the profile that preceded it."""
-    from needrate.loop.collect.collector import Collector
+    from needrate.loop.collector import Collector
     from needrate.tables.writer import check_ending, write_table
 
     check_output(output)

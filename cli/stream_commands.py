@@ -29,8 +29,6 @@ from .arguments import (
     Command,
     decimal_option,
     http_host_option,
-    http_settings,
-    kafka_settings,
     open_model,
     open_registry,
     output_format_option,
@@ -46,6 +44,7 @@ from .arguments import (
 from .field_options import mapping_options, print_findings
 from .logs import log_format_option
 from .model_text import print_lines
+from .variables import http_settings, kafka_settings
 
 if TYPE_CHECKING:
     from needrate.tables.decimal_marks import Mark

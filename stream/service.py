@@ -12,7 +12,6 @@ from aiokafka.errors import KafkaError
 
 from .kafka.connection import explain
 from .kafka.kafka_settings import Kafka
-from .kafka.private.closed_socket import expect_closed_sockets
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +24,6 @@ def run_until_signalled(work: Coroutine[Any, Any, None], kafka: Kafka | None = N
     # Not asyncio.run: that waits for every task, and aiokafka's never end with the broker away.
     loop = uvloop.new_event_loop()
     asyncio.set_event_loop(loop)
-    expect_closed_sockets()
     working = loop.create_task(work)
 
     def stop() -> None:

@@ -17,9 +17,9 @@ from needrate.events.types import (
     to_json,
 )
 
-from .keys import KeyIds
 from .limits import checked
 from .mapping import FieldMapping
+from .paths import KeyIds
 from .typed import Decoded, MappedDecoder, NativeDecoder
 
 _EVENTS_WORTH_TYPES = 16

@@ -16,8 +16,7 @@ from needrate.common.values import canonical, fold
 from needrate.events.ids import NO_CUSTOMER, customer_text
 from needrate.events.types import Rejection
 
-from .keys import KeyIds, framing_of_key, is_key_path, likely_path, shown
-from .paths import WHOLE_EVENT, at
+from .paths import WHOLE_EVENT, KeyIds, at, framing_of_key, is_key_path, likely_path, shown
 
 T = TypeVar("T")
 Column = list[Any]

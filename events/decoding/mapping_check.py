@@ -6,10 +6,9 @@ from itertools import islice, takewhile
 
 from needrate.common.values import fold
 
-from .keys import KEY_FORMS, framing_of_key, is_key_path, likely_path, shown
 from .limits import checked
 from .mapping import FIELDS, FieldMapping
-from .paths import at, paths_in
+from .paths import KEY_FORMS, at, framing_of_key, is_key_path, likely_path, paths_in, shown
 
 log = logging.getLogger(__name__)
 

@@ -18,10 +18,9 @@ from msgspec import UNSET
 from needrate.common.values import fold
 from needrate.events.types import MappedEvent, ProfileEvent, Rejection
 
-from .keys import KeyIds
 from .limits import checked, maybe_over_limits, over_limits, with_nulls
 from .mapping import SKIPPED, Column, FieldMapping, ValuesAt, either
-from .paths import WHOLE_EVENT, at
+from .paths import WHOLE_EVENT, KeyIds, at
 
 Decoded = ProfileEvent[Any] | Rejection
 

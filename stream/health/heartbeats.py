@@ -101,5 +101,5 @@ def _announce(registry: Registry, process: Process) -> None:
     key, entry = registry.keys.processes, process.model_copy(update={"heard": now})
     gone = [other.place for other in listed if other.heard <= now - _GONE_SECONDS]
     with translated_errors(registry.client):
-        own = process.place, entry.model_dump_json(), _GONE_SECONDS
-        registry.client.eval(_ANNOUNCE, 1, key, *own, *gone)
+        beat = process.place, entry.model_dump_json(), _GONE_SECONDS
+        registry.client.eval(_ANNOUNCE, 1, key, *beat, *gone)

@@ -1,11 +1,17 @@
-"""Keeps two model names from sharing a topic by accident."""
+"""Which model name a topic belongs to. Two on one topic would mix their shops."""
 
 import asyncio
 from collections.abc import Mapping
 
 from needrate.common.errors import NeedrateError
 from needrate.common.troubles import Troubles
-from needrate.registry.redis_client import RedisUnavailable
+from needrate.registry.documents import TOPICS_KEY
+from needrate.registry.redis_client import (
+    RedisRefused,
+    RedisUnavailable,
+    for_any_key,
+    translated_errors,
+)
 from needrate.registry.registry import Registry
 from needrate.stream.kafka.kafka_settings import (
     CUSTOMER_TOPIC,
@@ -16,7 +22,7 @@ from needrate.stream.kafka.kafka_settings import (
 )
 from needrate.stream.kafka.topics import describe
 
-from .claims import TopicTaken, claim
+from .heartbeats import running
 
 _DEFAULTS = {
     INPUT_TOPIC: "--input-topic",
@@ -25,6 +31,15 @@ _DEFAULTS = {
     PRODUCT_TOPIC: "--product-topic",
 }
 _SECONDS_BETWEEN_CLAIMS = 10
+
+_CLAIM = """
+for at = 3, #ARGV do
+  local owner = redis.call('HGET', KEYS[1], ARGV[at])
+  if owner and owner ~= ARGV[1] and ARGV[2] == '' then return 0 end
+end
+for at = 3, #ARGV do redis.call('HSET', KEYS[1], ARGV[at], ARGV[1]) end
+return 1
+"""
 
 
 class Ownership:
@@ -57,7 +72,7 @@ class Ownership:
             if found[name].partitions
         }
         try:
-            await asyncio.to_thread(claim, self._registry, topics, take_over)
+            await asyncio.to_thread(_claim, self._registry, topics, take_over)
         except RedisUnavailable:
             return
 
@@ -72,3 +87,40 @@ class Ownership:
                 self._trouble.begin(str(error))
             except NeedrateError:  # That is reported by those who need the server more.
                 continue
+
+
+class TopicTaken(NeedrateError):
+    pass
+
+
+def _claim(registry: Registry, topics: Mapping[str, tuple[str, str]], take_over: bool) -> None:
+    """`topics` has each one's id in Kafka, and its option. Raises TopicTaken."""
+    if not topics:
+        return
+    fields = {topic: f"{topic}:{topic_id}" for topic, (topic_id, _) in topics.items()}
+    with translated_errors(registry.client):
+        shards = for_any_key(registry.client)
+        owners = dict(zip(topics, shards.hmget(TOPICS_KEY, list(fields.values())), strict=True))
+    taken = {
+        topic: owner.decode()
+        for topic, owner in owners.items()
+        if owner and owner.decode() != registry.name
+    }
+    for topic, owner in taken.items():
+        is_running = bool(running(registry.sibling(owner)))
+        if is_running or not take_over:
+            options = sorted({topics[name][1] for name in taken})
+            raise TopicTaken(
+                f'the topic "{topic}" belongs to the model "{owner}", and "{registry.name}" would'
+                f" mix with it; give it topics of its own with {', '.join(options)}. To replace"
+                f' "{owner}", stop its workers and monitors, and add --take-over'
+            )
+    if taken or not all(owners.values()):
+        try:
+            with translated_errors(registry.client):
+                arguments = registry.name, "yes" * bool(taken), *fields.values()
+                is_claimed = shards.eval(_CLAIM, 1, TOPICS_KEY, *arguments)
+        except RedisRefused:  # A worker may be allowed only to read. Its monitor claims for it.
+            return
+        if not is_claimed:
+            _claim(registry, topics, take_over=False)

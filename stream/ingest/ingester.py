@@ -29,16 +29,15 @@ from needrate.store.progress import Progress
 from needrate.store.sweeper import LONGEST_WAIT, Sweeper
 from needrate.stream.health.eviction import primaries
 from needrate.stream.health.probes import Health
-from needrate.stream.kafka.availability import KafkaWatch
+from needrate.stream.kafka.availability import KafkaWatch, keep_watching
 from needrate.stream.kafka.connection import opened
 from needrate.stream.kafka.consumer import Consumer
 from needrate.stream.kafka.fetched import offset_field
 from needrate.stream.kafka.kafka_settings import Kafka
-from needrate.stream.kafka.stalls import keep_watching
-from needrate.stream.ledger import Ledger
 from needrate.stream.monitor.monitor_settings import MonitorSettings
 from needrate.stream.service import first_to_end
 
+from .ledger import Ledger
 from .store_writer import StoreWriter
 
 log = logging.getLogger(__name__)

@@ -8,9 +8,9 @@ from functools import partial
 import msgspec
 
 from needrate.common.errors import NeedrateError
-from needrate.events.decoding.keys import TEXT_KEY_HEADER
 from needrate.events.decoding.limits import checked, framing_hint
 from needrate.events.decoding.mapping import SKIPPED, FieldMapping
+from needrate.events.decoding.paths import TEXT_KEY_HEADER
 from needrate.events.ids import customer_text
 from needrate.events.types import Id
 

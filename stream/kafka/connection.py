@@ -27,16 +27,12 @@ from aiokafka.protocol.metadata import MetadataRequest
 from needrate.common.errors import NeedrateError
 
 from .kafka_settings import Kafka
-from .private.oauth import TokenRefused
-from .private.request_size import limit_requests
-from .private.sender import stop_sending
+from .private.aiokafka_fixes import TokenRefused, stop_sending
 from .tokens import NoToken
 
 CONNECT_SECONDS = 8
 ACKNOWLEDGE_SECONDS = 12
 _CLOSE_SECONDS = 1
-
-limit_requests()  # Here, since every module that makes a producer imports this one.
 
 
 class KafkaUnavailable(NeedrateError):

@@ -1,4 +1,4 @@
-"""What a consumer hands over."""
+"""What a consumer hands over, and when it happened."""
 
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -14,6 +14,11 @@ SCHEMA_HEADERS = "__key_schema_id", "__value_schema_id"
 
 Records = dict[TopicPartition, list[Any]]
 """Each has an `offset` and a `value`. All but a Gap have a `key`, `headers` and `timestamp`."""
+
+VISIT_TIME_HEADER = "needrate_visit_time"
+"""The profile event's timestamp, as text. What a worker writes is dated when it scored."""
+CLOCK_MS = 1000
+"""How far apart well-kept clocks may be."""
 
 
 class Gap(Struct):
@@ -68,3 +73,11 @@ def milliseconds(timestamp: int) -> int:
 def offset_field(source: TopicPartition, topic_id: str) -> str:
     """The name under which Redis keeps how far a partition has been read."""
     return ":".join(filter(None, ["offset", source.topic, str(source.partition), topic_id]))
+
+
+def visit_ms(record: Any) -> int:
+    """Of a prediction or an enriched record. 0 if the visit had no time, or an impossible one."""
+    if (stated := dict(record.headers).get(VISIT_TIME_HEADER)) is None:
+        return int(record.timestamp)
+    visited = milliseconds(int(stated[:20])) if stated.isdigit() else 0
+    return visited if visited <= record.timestamp + CLOCK_MS else 0

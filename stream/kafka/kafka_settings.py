@@ -12,8 +12,8 @@ from pydantic import (
     model_validator,
 )
 
+from needrate.common.security import Secured, web_address
 from needrate.stream.schemas.client import SchemaRegistry
-from needrate.stream.security import Secured, web_address
 
 from .tokens import Tokens, from_aws, from_endpoint
 
@@ -92,7 +92,9 @@ class Kafka(Secured, frozen=True):
         login = self.client_id, self.client_secret.get_secret_value()
         asked = {"scope": self.scope, "audience": self.audience}
         fetch = partial(from_endpoint, self.token_url, login, asked, self.ca_file)
-        return Tokens(fetch, dict(one.split("=", 1) for one in self.extensions.split(",") if one))
+        return Tokens(
+            fetch, dict(pair.split("=", 1) for pair in self.extensions.split(",") if pair)
+        )
 
     def security_options(self) -> dict[str, Any]:
         has_tls = self.tls or self.ca_file or self.cert_file or self.mechanism == "AWS_MSK_IAM"

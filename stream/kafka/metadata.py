@@ -103,9 +103,9 @@ class Metadata:
                     response = await self._send(request)
             except (OSError, KafkaError):
                 continue
-            named = {(one["host"], one["port"]) for one in response["brokers"]}
+            named = {(entry["host"], entry["port"]) for entry in response["brokers"]}
             self._brokers.extend(named.difference(self._brokers))
-            return {one["topic"]: _topic(one) for one in response["topics"]}
+            return {entry["topic"]: _topic(entry) for entry in response["topics"]}
         await find_the_cause(self._kafka)
         raise explain(ConnectionError(), self._kafka)
 
@@ -133,7 +133,7 @@ def _topic(found: dict[str, Any]) -> Topic:
         partitions=len(parts),
         replicas=len(parts[0]["replicas"]) if parts else 0,
         is_hidden=found["error_code"] == TopicAuthorizationFailedError.errno,
-        leaderless=sorted(one["partition"] for one in parts if one["leader"] < 0),
+        leaderless=sorted(entry["partition"] for entry in parts if entry["leader"] < 0),
         under_replicated=sorted(
             p["partition"] for p in parts if len(p["isr"]) < len(p["replicas"])
         ),

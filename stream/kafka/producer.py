@@ -30,9 +30,8 @@ from .connection import ACKNOWLEDGE_SECONDS, close, explain, is_passing
 from .destinations import Destinations
 from .kafka_settings import METADATA_SECONDS, Kafka
 from .partitioning import partitions_for
-from .private.error_codes import InvalidRecord
+from .private.aiokafka_fixes import MOST_BATCH_BYTES, InvalidRecord
 from .private.record_batch import RecordBatch
-from .private.request_size import MOST_BATCH_BYTES
 from .record_format import ProducerRecord, encode_headers
 
 log = logging.getLogger(__name__)

@@ -62,9 +62,9 @@ def encode_records(records: Sequence[ProducerRecord], most_bytes: int) -> tuple[
 
 def _by_record(records: Sequence[ProducerRecord], most_bytes: int) -> tuple[list[bytes], int]:
     pieces: list[bytes] = []
-    for offset, one in enumerate(records):
-        place = varint(one.timestamp_ms - records[0].timestamp_ms) + varint(offset)
-        body = b"".join((b"\0", place, sized(one.key), sized(one.value), one.headers))
+    for offset, record in enumerate(records):
+        place = varint(record.timestamp_ms - records[0].timestamp_ms) + varint(offset)
+        body = b"".join((b"\0", place, sized(record.key), sized(record.value), record.headers))
         most_bytes -= len(body)
         if pieces and most_bytes < 0:
             break
@@ -74,10 +74,10 @@ def _by_record(records: Sequence[ProducerRecord], most_bytes: int) -> tuple[list
 
 def _by_field(records: Sequence[ProducerRecord], most_bytes: int) -> tuple[list[bytes], int]:
     keys, values, headers, times = (
-        [one.key for one in records],
-        [one.value for one in records],
-        [one.headers for one in records],
-        [one.timestamp_ms for one in records],
+        [record.key for record in records],
+        [record.value for record in records],
+        [record.headers for record in records],
+        [record.timestamp_ms for record in records],
     )
     (keys, key_sizes), (values, value_sizes) = _nullable(keys), _nullable(values)
     numbers = [np.array(times) - times[0], np.arange(len(records)), key_sizes, value_sizes]
@@ -107,8 +107,8 @@ def _by_field(records: Sequence[ProducerRecord], most_bytes: int) -> tuple[list[
 
 def _nullable(contents: list[Any]) -> tuple[list[Any], NDArray[np.intp]]:
     """With null as empty bytes, whose size is -1."""
-    sizes = np.array([-1 if one is None else len(one) for one in contents])
-    return [one or b"" for one in contents] if sizes.min() < 0 else contents, sizes
+    sizes = np.array([-1 if content is None else len(content) for content in contents])
+    return [content or b"" for content in contents] if sizes.min() < 0 else contents, sizes
 
 
 def _widths(numbers: NDArray[np.intp]) -> NDArray[np.intp]:

@@ -77,7 +77,9 @@ async def from_endpoint(
     url: str, login: tuple[str, str], asked: Mapping[str, str | None], ca_file: Path | None
 ) -> Token:
     """RFC 6749, section 4.4."""
-    form = {"grant_type": "client_credentials"} | {name: one for name, one in asked.items() if one}
+    form = {"grant_type": "client_credentials"} | {
+        name: text for name, text in asked.items() if text
+    }
     basic = b64encode(":".join(map(quote_plus, login)).encode()).decode()
     where, trust = f"the token endpoint {url.partition('?')[0]}", ssl.create_default_context()
     if ca_file:

@@ -1,15 +1,19 @@
-"""Checks and creates topics."""
+"""Checks topics, and creates them with settings under which they lose no records."""
 
 import logging
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
 from difflib import get_close_matches
+from itertools import product
 from typing import Any
 
 from aiokafka.admin import NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import (
+    IncompatibleBrokerVersion,
     InvalidConfigurationError,
     InvalidRequestError,
     PolicyViolationError,
@@ -23,14 +27,20 @@ from needrate.common.errors import NeedrateError, suggest
 from .connection import KafkaBlocked, admin, lacks_right
 from .kafka_settings import Kafka
 from .metadata import Metadata, Topic
-from .topic_configs import RETENTION, WINDOW, config_choices, configs_of, retention_ms
 
 log = logging.getLogger(__name__)
+
 
 _LIKENESS = 0.9
 _CONFIG_REFUSALS = {
     error.errno for error in (InvalidConfigurationError, InvalidRequestError, PolicyViolationError)
 }
+
+WINDOW = timedelta(days=30)
+"""How long a monitor waits for a visit's rating, unless it is told otherwise."""
+_RETENTION = "retention.ms"
+
+_IN_SYNC = "min.insync.replicas"
 
 
 @dataclass(frozen=True)
@@ -66,7 +76,7 @@ async def create(
     configs: Mapping[str, str] | None = None,
 ) -> None:
     """As safe as the topic `model`, as far as the broker allows. `configs` it must allow."""
-    copied = await configs_of(client, model) if model else {}
+    copied = await _configs_of(client, model) if model else {}
     if model and not copied:
         log.warning(
             'Kafka does not show the settings of "%s", so "%s" can\'t copy them; check its own, or'
@@ -74,7 +84,7 @@ async def create(
             model,
             topic,
         )
-    choices = config_choices(copied, shape.replicas, window)
+    choices = _config_choices(copied, shape.replicas, window)
     for chosen in choices:
         new = NewTopic(topic, shape.partitions, shape.replicas, None, {**chosen, **(configs or {})})
         _, code, reason = (await client.create_topics([new])).topic_errors[0]
@@ -123,11 +133,11 @@ async def prepare_topics(
             raise lacks_right(right, "topic", topic)
         if not found[topic].partitions:
             async with admin(kafka) as client:
-                strangers = set(await client.list_topics()) - found.keys()
+                unrelated = set(await client.list_topics()) - found.keys()
                 await create(client, topic, shape, model, window, configs)
             log.info('Created the topic "%s" with %d partitions', topic, shape.partitions)
             if not topic.startswith(tuple(f"{name}." for name in found)):
-                for meant in get_close_matches(topic, strangers, 1, _LIKENESS):
+                for meant in get_close_matches(topic, unrelated, 1, _LIKENESS):
                     log.warning('"%s" is new and empty; did you mean "%s"?', topic, meant)
 
 
@@ -135,10 +145,50 @@ async def warn_of_short_retention(kafka: Kafka, topics: Iterable[str], window: t
     """An existing topic's retention is its owner's choice, which may be a legal one."""
     async with admin(kafka) as client:
         for topic in topics:
-            kept = (await configs_of(client, topic)).get(RETENTION)
-            if kept and retention_ms(kept) < (wanted := window // timedelta(milliseconds=1)):
+            kept = (await _configs_of(client, topic)).get(_RETENTION)
+            if kept and _retention_ms(kept) < (wanted := window // timedelta(milliseconds=1)):
                 log.warning(
                     '"%s" keeps records for less than --window, so they may be gone before they'
                     " are joined; raise its %s from %s to %d",
-                    *(topic, RETENTION, kept, wanted),
+                    *(topic, _RETENTION, kept, wanted),
                 )
+
+
+async def _configs_of(client: Any, topic: str) -> dict[str, str]:
+    """Empty if the broker does not show them."""
+    asked = ConfigResource(ConfigResourceType.TOPIC, topic, dict.fromkeys([_RETENTION, _IN_SYNC]))
+    try:
+        (response,) = await client.describe_configs([asked])
+    except (IncompatibleBrokerVersion, NotImplementedError):
+        return {}
+    return {
+        name: value
+        for *_, entries in response.resources
+        for name, value, *_ in entries
+        if value and name in asked.configs
+    }
+
+
+def _retention_ms(setting: str) -> float:
+    return math.inf if int(setting) < 0 else int(setting)
+
+
+def _config_choices(
+    model: dict[str, str], replicas: int, window: timedelta
+) -> list[dict[str, str]]:
+    """The safest first. Managed brokers cap some settings, and let nobody choose others.
+
+    >>> [*_config_choices({"retention.ms": "-1"}, 3, timedelta(seconds=1))[0].items()]
+    [('retention.ms', '-1'), ('min.insync.replicas', '2')]
+    """
+    retentions = {str(window // timedelta(milliseconds=1)), model.get(_RETENTION, "")} - {""}
+    # With two replicas, a majority would stop all writes whenever a broker restarts.
+    majority = str(replicas // 2 + 1) if replicas > 2 else ""
+    pairs = product(
+        [*sorted(retentions, key=_retention_ms, reverse=True), ""],
+        dict.fromkeys([model.get(_IN_SYNC, majority), ""]),
+    )
+    return [
+        {name: value for name, value in zip((_RETENTION, _IN_SYNC), pair, strict=True) if value}
+        for pair in pairs
+    ]

@@ -119,7 +119,7 @@ class Transactions:
             shared = self._kafka, self._troubles, self._recode, self._group
             self._writers[source] = _PartitionWriter(*shared, source)
         writers = [self._writers[source] for source in sources]
-        fences = (asyncio.wait_for(one.fence_others(), _OPEN_SECONDS) for one in writers)
+        fences = (asyncio.wait_for(writer.fence_others(), _OPEN_SECONDS) for writer in writers)
         for outcome in await asyncio.gather(*fences, return_exceptions=True):
             if isinstance(outcome, TimeoutError) or type(outcome) is KafkaError:
                 raise KafkaUnavailable(
@@ -138,8 +138,8 @@ class Transactions:
         """Gives False if a partition was overtaken. Nothing is written for it until `open`."""
 
         async def commit(source: TopicPartition) -> None:
-            own = [each for each in writes if each.source == source]
-            if not await self._writers[source].commit(own, ends[source]):
+            outputs = [each for each in writes if each.source == source]
+            if not await self._writers[source].commit(outputs, ends[source]):
                 self._open.discard(source)
 
         await asyncio.gather(*map(commit, self._open.intersection(ends)))

@@ -1,24 +1,31 @@
 """Turns records that name a schema into JSON, so that all who read them need know nothing else."""
 
-from collections.abc import Collection, Iterator, Sequence
+import asyncio
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 from uuid import UUID
 
 import msgspec
 
-from needrate.stream.schemas.client import SchemaId, SchemaRegistry, UnusableSchema
-from needrate.stream.schemas.readers import Named, Readers
+from needrate.stream.schemas import avro, protobuf
+from needrate.stream.schemas.client import Schema, SchemaId, SchemaRegistry, UnusableSchema
+from needrate.stream.schemas.exact_decimals import json_reader
 
 from .fetched import SCHEMA_HEADERS, Records, Transcoded, Unreadable
 
 _KEY_HEADER, _VALUE_HEADER = SCHEMA_HEADERS
 _ORIGIN_HEADER = "__connect.errors.topic"
+_NO_HEADERS: dict[str, bytes | None] = {}
 _BINARY_KEY_BYTES = 8, 16
 """A long or a UUID can start like a schema's id."""
 
+Named = tuple[SchemaId, str]
+"""A schema's id, and the subject under which it is looked up."""
+Reader = Callable[[bytes], bytes]
+"""From a record's body to JSON. It may raise anything."""
 
-class _Unfetched(Exception):
-    pass
+_UNKNOWN_FOR_SECONDS = 10
 
 
 class Transcoder:
@@ -40,25 +47,22 @@ class Transcoder:
 
 class _TopicTranscoder:
     def __init__(self, registry: SchemaRegistry, topic: str, of_updates: bool) -> None:
-        self._keys, self._values = Readers(registry), Readers(registry, of_updates)
+        self._keys, self._values = _Readers(registry), _Readers(registry, of_updates)
         self._topic, self._reads_keys = topic, registry.reads_keys
         # An enriched visit is under the key that the visit had.
         self._subjects = f"{topic.removesuffix('.enriched')}-key", f"{topic}-value"
 
     async def transcode(self, records: Sequence[Any], whole_fetch: Records) -> list[Any]:
         done: list[Any] = []
-        unusable: dict[Named, str] = {}
+        self._keys.forget_old_failures()
+        self._values.forget_old_failures()
         while len(done) < len(records):
             try:
                 for at in range(len(done), len(records)):
-                    done.append(self._record(records[at], unusable))
+                    done.append(self._record(records[at]))
             except _Unfetched as missing:
                 readers, named = missing.args
-                others = self._others(named, records[len(done)], whole_fetch)
-                try:
-                    await readers.fetch(named, others)
-                except UnusableSchema as error:
-                    unusable[named] = str(error)
+                await readers.fetch(named, self._others(named, records[len(done)], whole_fetch))
         return done
 
     def _others(self, named: Named, record: Any, whole_fetch: Records) -> Iterator[Named]:
@@ -88,7 +92,7 @@ class _TopicTranscoder:
             return f"{topic}-key", f"{topic}-value"
         return self._subjects
 
-    def _record(self, record: Any, unusable: dict[Named, str]) -> Any:
+    def _record(self, record: Any) -> Any:
         if not hasattr(record, "timestamp"):
             return record
         key, value = record.key, record.value
@@ -96,23 +100,20 @@ class _TopicTranscoder:
         key_subject, value_subject = self._subjects_of(headers)
         try:
             if value is not None and (framed := _framed(value, headers.get(_VALUE_HEADER))):
-                value = _json(self._values, value_subject, *framed, unusable)
+                value = self._values.to_json(value_subject, *framed)
         except UnusableSchema as error:
             return _unreadable(record, str(error))
         # A prediction's key has a schema of another topic, and nothing reads it.
         reads_key = key and self._reads_keys and headers.get("ce_type") != b"needrate.prediction"
         try:
             if reads_key and (framed := _framed(key, headers.get(_KEY_HEADER))):
-                key = _unquoted(_json(self._keys, key_subject, *framed, unusable))
+                key = _unquoted(self._keys.to_json(key_subject, *framed))
         except ValueError as error:
             if len(key) not in _BINARY_KEY_BYTES or _KEY_HEADER in headers:
                 return _unreadable(record, f"its key can't be read: {error}")
         if value is record.value and key is record.key:
             return record
         return Transcoded(record.offset, key, value, record.headers, record.timestamp, record)
-
-
-_NO_HEADERS: dict[str, bytes | None] = {}
 
 
 def _framed(content: bytes, header: bytes | None) -> tuple[SchemaId, bytes] | None:
@@ -126,24 +127,59 @@ def _framed(content: bytes, header: bytes | None) -> tuple[SchemaId, bytes] | No
     return None
 
 
-def _json(
-    readers: Readers, subject: str, schema_id: SchemaId, body: bytes, unusable: dict[Named, str]
-) -> bytes:
-    if (read := readers.get(named := (schema_id, subject))) is None:
-        if named in unusable:
-            raise UnusableSchema(unusable[named])
-        raise _Unfetched(readers, named)
-    try:
-        return read(body)
-    except MemoryError:
-        raise
-    except Exception as error:  # Each format has errors of its own.
-        raise UnusableSchema(f"it does not fit the schema that it names: {error!r:.300}") from None
-
-
 def _unquoted(key: bytes) -> bytes:
     return msgspec.json.decode(key, type=str).encode() if key.startswith(b'"') else key
 
 
 def _unreadable(record: Any, problem: str) -> Unreadable:
     return Unreadable(record.offset, problem, record.key, record.value, headers=record.headers)
+
+
+class _Unfetched(Exception):
+    pass
+
+
+class _Readers(dict[Named, Reader]):
+    """A schema never changes, so each is fetched once."""
+
+    def __init__(self, registry: SchemaRegistry, of_updates: bool = False) -> None:
+        super().__init__()
+        self._registry, self._of_updates = registry, of_updates
+        self._unusable: dict[Named, tuple[float, str]] = {}
+        """Why each can't be used, and until when that is believed."""
+
+    def forget_old_failures(self) -> None:
+        """Between batches only, so that each batch asks for a schema at most once."""
+        now = time.monotonic()
+        self._unusable = {named: why for named, why in self._unusable.items() if why[0] > now}
+
+    async def fetch(self, named: Named, others: Iterable[Named]) -> None:
+        """Raises RegistryUnavailable. `others` are as for the registry's."""
+        try:
+            schema = await self._registry.fetch(*named, others)
+            self[named] = await asyncio.to_thread(self._reader, named[0], schema)
+        except UnusableSchema as error:
+            self._unusable[named] = time.monotonic() + _UNKNOWN_FOR_SECONDS, str(error)
+
+    def to_json(self, subject: str, schema_id: SchemaId, body: bytes) -> bytes:
+        if (read := self.get(named := (schema_id, subject))) is None:
+            if named in self._unusable:
+                raise UnusableSchema(self._unusable[named][1])
+            raise _Unfetched(self, named)
+        try:
+            return read(body)
+        except MemoryError:
+            raise
+        except Exception as error:  # Each format has errors of its own.
+            problem = f"it does not fit the schema that it names: {error!r:.300}"
+            raise UnusableSchema(problem) from None
+
+    def _reader(self, schema_id: SchemaId, schema: Schema) -> Reader:
+        try:
+            if schema.kind == "PROTOBUF":
+                return protobuf.reader(schema, self._registry.own_paths, self._of_updates)
+            return json_reader(schema) if schema.kind == "JSON" else avro.reader(schema)
+        except OSError:  # This machine's fault, such as a full disk, and not the schema's.
+            raise
+        except Exception as error:
+            raise UnusableSchema(f"schema {schema_id} can't be used: {error!r:.400}") from None

@@ -140,7 +140,9 @@ class Monitor:
         reader = self._health.app and self._health.app.reader
         assert reader
         for source, fetched in records.items():
-            times = (milliseconds(one.timestamp) for one in fetched[::-1] if one.value is not None)
+            times = (
+                milliseconds(last.timestamp) for last in fetched[::-1] if last.value is not None
+            )
             self._times[source] = next(times, 0) or self._times.get(source, 0)
         behind = [self._times.get(source, 0) for source, lag in reader.lags.items() if lag != 0]
         read_ms = min(behind, default=max(self._times.values(), default=0))
@@ -155,7 +157,7 @@ class Monitor:
             )
             for source, got in records.items()
         ]
-        yield Handled(fetches, {one.source: one.offsets.stop for one in fetches})
+        yield Handled(fetches, {fetch.source: fetch.offsets.stop for fetch in fetches})
 
     async def _count(self, fetches: list[Fetched]) -> None:
         await self._counting(partial(self._tracker.count, fetches))

@@ -15,7 +15,7 @@ import msgspec
 from pydantic import AfterValidator, Field
 
 from needrate.common.errors import NeedrateError
-from needrate.stream.security import Secured, web_address
+from needrate.common.security import Secured, web_address
 
 _TIMEOUT_SECONDS = 5
 _DEEPEST_REFERENCE = 30

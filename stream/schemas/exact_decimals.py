@@ -1,12 +1,22 @@
 """Decimals, as JSON that keeps every digit."""
 
+from base64 import b64decode
+from collections.abc import Callable
 from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from .client import Schema
 
 VARIABLE_SCALE = "VariableScaleDecimal"
 """Debezium's record of `scale` and `value`, for a numeric column that declares no scale."""
 
 _MOST_DIGITS = 20_000
 _LONGEST_INTEGER = 300
+
+_decode = msgspec.json.Decoder(float_hook=Decimal).decode
+_encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
 def from_unscaled(unscaled: bytes, scale: int) -> int | float | str:
@@ -32,3 +42,21 @@ def exact(number: Decimal) -> int | float | str:
     if number == number.to_integral_value() and number.adjusted() < _LONGEST_INTEGER:
         return int(number)
     return float(number) if Decimal(repr(float(number))) == number else format(number, "f")
+
+
+def json_reader(schema: Schema) -> Callable[[bytes], bytes]:
+    """Records of JSON Schema are JSON already, but for Debezium's decimals."""
+    if VARIABLE_SCALE not in schema.text:
+        return bytes
+    return lambda body: _encode(_with_decimals(_decode(body)))
+
+
+def _with_decimals(value: Any) -> Any:
+    match value:
+        case {"scale": int(scale), "value": str(unscaled)} if len(value) == 2:
+            return from_unscaled(b64decode(unscaled, validate=True), scale)
+        case dict():
+            return {name: _with_decimals(inner) for name, inner in value.items()}
+        case list():
+            return list(map(_with_decimals, value))
+    return value

@@ -6,7 +6,7 @@ from aiokafka.record.util import decode_varint
 
 from needrate.events.types import MAX_PREDICTION_BYTES, Rejection
 from needrate.scoring.batch import Message
-from needrate.stream.kafka.fetched import SCHEMA_HEADERS
+from needrate.stream.kafka.fetched import SCHEMA_HEADERS, VISIT_TIME_HEADER
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.record_format import (
     Headers,
@@ -15,7 +15,6 @@ from needrate.stream.kafka.record_format import (
     sized,
     varint,
 )
-from needrate.stream.kafka.visit_times import VISIT_TIME_HEADER
 
 JSON_TYPE = b"application/json"
 TRACE_HEADERS = ("traceparent", "tracestate")
@@ -60,7 +59,7 @@ def prediction_records(messages: Iterable[Message], name: str) -> list[ProducerR
 
 
 def shadow_records(messages: Iterable[Message], name: str) -> list[ProducerRecord]:
-    twins = [one.shadow for one in messages if one.shadow and one.rejection is None]
+    twins = [served.shadow for served in messages if served.shadow and served.rejection is None]
     return prediction_records(twins, name)
 
 

@@ -21,7 +21,7 @@ def dead_letters(source: TopicPartition, topic: str, messages: list[Message]) ->
     records = [_letter(source, message) for message in messages]
 
     def without_content(refused: ProducerRecord, _: str) -> list[TopicRecords]:
-        message = next(one for one, own in zip(messages, records, strict=True) if own is refused)
+        message = messages[next(at for at, letter in enumerate(records) if letter is refused)]
         headers = _cause(source, message, " (too large for this topic; read it at its offset)")
         record = ProducerRecord(b"%d" % message.number, b"", encode_headers(headers), now_ms())
         return [TopicRecords(source, topic, [record])]

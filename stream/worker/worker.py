@@ -22,6 +22,7 @@ from needrate.stream.health.heartbeats import Process, keep_announcing
 from needrate.stream.health.ownership import Ownership
 from needrate.stream.http.access import NEEDS_TOKEN, Refused
 from needrate.stream.http.server import Http, listening
+from needrate.stream.ingest.ledger import Ledger
 from needrate.stream.kafka.availability import KafkaWatch
 from needrate.stream.kafka.destinations import Destinations
 from needrate.stream.kafka.fetched import Handled, Records
@@ -30,7 +31,6 @@ from needrate.stream.kafka.private.faust_app import FetchApp
 from needrate.stream.kafka.producer import Producer, TopicRecords
 from needrate.stream.kafka.topics import prepare_topics
 from needrate.stream.kafka.transactions import Transactions
-from needrate.stream.ledger import Ledger
 from needrate.stream.service import first_to_end, run_until_signalled
 
 from .feedback_route import FeedbackRequests

@@ -2,9 +2,9 @@
 
 import pytest
 
-from needrate.events.decoding.keys import likely_path, read_key
 from needrate.events.decoding.mapping import FieldMapping
 from needrate.events.decoding.mapping_check import PROFILE_FIELDS, MappingCheck
+from needrate.events.decoding.paths import likely_path, read_key
 from support.scoring import scored
 
 BIG = 2**70 + 1

@@ -41,6 +41,7 @@ from faust.types import TP, Message
 from mode.threads import WorkerThread
 
 from needrate.common.troubles import Troubles, trying_again
+from needrate.stream.kafka.availability import keep_watching
 from needrate.stream.kafka.connection import (
     KafkaBlocked,
     KafkaUnavailable,
@@ -53,7 +54,6 @@ from needrate.stream.kafka.consumer import Consumer
 from needrate.stream.kafka.fetched import Handled, Records
 from needrate.stream.kafka.groups import Offsets, committed_offsets, fits, marked
 from needrate.stream.kafka.kafka_settings import Kafka
-from needrate.stream.kafka.stalls import keep_watching
 from needrate.stream.kafka.transactions import Transactions
 
 log = logging.getLogger(__name__)

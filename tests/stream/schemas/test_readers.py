@@ -5,9 +5,9 @@ import json
 import pytest
 
 from needrate.events.decoding.mapping import FIELDS, FieldMapping
-from needrate.stream.schemas import json_reader as json_schema
 from needrate.stream.schemas import protobuf
 from needrate.stream.schemas.client import Schema, UnusableSchema
+from needrate.stream.schemas.exact_decimals import json_reader
 
 PRICE = """syntax = "proto3"; import "confluent/type/decimal.proto";
     message Price { confluent.type.Decimal amount = 1; }"""
@@ -79,7 +79,7 @@ def test_debeziums_decimal_is_a_number_in_json_schema_too():
     schema = Schema("JSON", '{"title": "io.debezium.data.VariableScaleDecimal"}', {})
     body = b'{"after":{"price":{"scale":2,"value":"A+c="},"weight":0.10000000000000000001}}'
     wanted = b'{"after":{"price":9.99,"weight":0.10000000000000000001}}'
-    assert json_schema.reader(schema)(body) == wanted
+    assert json_reader(schema)(body) == wanted
 
 
 NESTED = "message A { int32 a = 1; } message B { int32 b = 1; } message C { int32 c = 2; }"

@@ -6,7 +6,7 @@ from aiokafka.conn import AIOKafkaConnection, collect_hosts, create_conn
 from aiokafka.errors import KafkaConnectionError
 from aiokafka.protocol.metadata import MetadataRequest
 
-from needrate.stream.kafka.private.closed_socket import expect_closed_sockets, stock_send
+from needrate.stream.kafka.private.aiokafka_fixes import stock_send
 
 
 def test_a_write_just_after_a_socket_closed_is_a_connection_error(servers):
@@ -20,6 +20,5 @@ def test_a_write_just_after_a_socket_closed_is_a_connection_error(servers):
         connection.close()
         return raised.type
 
-    expect_closed_sockets()
     assert uvloop.run(error_of(stock_send)) is RuntimeError
     assert uvloop.run(error_of(AIOKafkaConnection.send)) is KafkaConnectionError

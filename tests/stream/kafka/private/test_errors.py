@@ -1,6 +1,6 @@
 from aiokafka.errors import for_code
 
-from needrate.stream.kafka.private.error_codes import InvalidRecord
+from needrate.stream.kafka.private.aiokafka_fixes import InvalidRecord
 
 
 def test_aiokafka_reads_the_completed_table():

@@ -19,6 +19,10 @@ class Secured(BaseModel, frozen=True):
     key_file: FilePath | None = None
     key_password: SecretStr | None = None
 
+    @classmethod
+    def variables(cls) -> dict[str, str]:
+        return {field: f"{cls.PREFIX}_{field.upper()}" for field in cls.model_fields}
+
     @model_validator(mode="after")
     def _parts_are_paired(self) -> Self:
         if (self.username is None) != (self.password is None):
