@@ -1,12 +1,12 @@
 """Reads ratings and profiles from Kafka, for the table that `needrate collect` writes."""
 
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from itertools import repeat
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from aiokafka import TopicPartition
@@ -43,6 +43,8 @@ from needrate.stream.kafka.visit_times import visit_ms
 from needrate.stream.ledger import restore
 
 from .table_builder import Collected, TableBuilder
+
+T = TypeVar("T")
 
 _LOOK_BACK = 500
 _REASONS = {
@@ -191,12 +193,17 @@ class Collector:
             if not is_void(order[0], self._forgotten.get(customer), now):
                 table.add_visit(customer, order, event)
         if topics.output_topic in existing:
-            async for order, answer in self._degraded():
-                shown = [each.product for each in answer.predictions if each.product]
-                table.add_degraded(answer.customer_id, order, shown)
+            reading = topics.output_topic, "--output-topic", _decode_answer, b'"degraded"'
+            async for order, _, answer in self._decoded(*reading):
+                if answer.degraded and answer.model == self._registry.name:
+                    shown = [each.product for each in answer.predictions if each.product]
+                    table.add_degraded(answer.customer_id, order, shown)
         if is_enriched:
-            async for order, enriched in self._enriched():
-                table.add_enriched(order, enriched)
+            records = self._decoded(topics.enriched, "--input-topic", _decode_enriched)
+            async for order, record, enriched in records:
+                forgotten_ms = self._forgotten.get(enriched.customer_id)
+                if forgotten_ms is None or visit_ms(record) > forgotten_ms:
+                    table.add_enriched(order, enriched)
         hidden = [
             lacks_right("Read", "topic", name) for name in optional if optional[name].is_hidden
         ]
@@ -208,25 +215,17 @@ class Collector:
             )
         return notes
 
-    async def _degraded(self) -> AsyncIterator[tuple[Order, _Answer]]:
-        async for fetched in scan(self._kafka, self._topics.output_topic, "--output-topic"):
+    async def _decoded(
+        self, topic: str, option: str, decode: Callable[[bytes], T], containing: bytes = b""
+    ) -> AsyncIterator[tuple[Order, Any, T]]:
+        """What workers wrote to a topic, each after its place in time and its record."""
+        async for fetched in scan(self._kafka, topic, option):
             for source, records in fetched.items():
                 for record in records:
-                    if record.value and b'"degraded"' in record.value:
+                    if record.value and containing in record.value:
                         with suppress(ValueError):  # Another program shares the topic.
-                            answer = _decode_answer(record.value)
-                            if answer.degraded and answer.model == self._registry.name:
-                                yield (record.timestamp, record.offset, str(source)), answer
-
-    async def _enriched(self) -> AsyncIterator[tuple[Order, EnrichedEvent]]:
-        async for fetched in scan(self._kafka, self._topics.enriched, "--input-topic"):
-            for source, records in fetched.items():
-                for record in records:
-                    with suppress(ValueError, TypeError):  # Another program shares the topic.
-                        event = _decode_enriched(record.value)
-                        forgotten_ms = self._forgotten.get(event.customer_id)
-                        if forgotten_ms is None or visit_ms(record) > forgotten_ms:
-                            yield (record.timestamp, record.offset, str(source)), event
+                            event = decode(record.value)
+                            yield (record.timestamp, record.offset, str(source)), record, event
 
     async def _profiles(
         self, existing: Collection[str]

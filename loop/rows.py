@@ -21,7 +21,7 @@ from needrate.models.document import Document
 from needrate.models.listings import ListingReader, cell_of
 from needrate.models.profiles import flattened
 from needrate.store.records import Record
-from needrate.tables.propensities import COLUMNS, EXPLORED, PROPENSITY, SHOWN_AT
+from needrate.tables.table import EXPLORED, PROPENSITY, PROPENSITY_COLUMNS, SHOWN_AT
 
 Row = dict[str, str]
 FindProducts = Callable[[Sequence[str]], Mapping[str, Record]]
@@ -69,10 +69,9 @@ class InteractionColumns:
         def unused(name: str) -> str:
             return unused(f"{name}_") if fold(name) in used else name
 
-        time = document.training and document.training.settings.get("time")
         return cls(
             customer=document.customer_column or unused("customer_id"),
-            time=str(time or unused("rated_at")),
+            time=document.time_column or unused("rated_at"),
             product=document.products.column if document.products else "",
             rating=document.ratings.column,
         )
@@ -103,7 +102,7 @@ class RowWriter:
             *dict.fromkeys([*reversed(self.ids), *self._by_column, columns.rating, columns.time])
         ]
         self._taken = set(
-            map(fold, [*self._model_columns, *catalogue.columns, *COLUMNS, FINGERPRINT])
+            map(fold, [*self._model_columns, *catalogue.columns, *PROPENSITY_COLUMNS, FINGERPRINT])
         )
         for name, paths in mapping.fields.items():  # In a flat event, these are not attributes.
             if not name.startswith(COLUMN) and "." in mapping.paths("profile"):
@@ -116,7 +115,7 @@ class RowWriter:
         """The model's, and then the commonest of the others."""
         new = sorted(name for name, _ in self._uses.most_common(MOST_NEW_COLUMNS))
         self.counts["new columns are left out, as the rarest"] = len(self._uses) - len(new)
-        return [*self._model_columns, *(COLUMNS if self._has_propensities else ()), *new]
+        return [*self._model_columns, *(PROPENSITY_COLUMNS if self._has_propensities else ()), *new]
 
     def cells(self, profile: object, context: object) -> Row:
         """The model's columns, and any others that a profile or its copied context has."""

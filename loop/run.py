@@ -140,10 +140,7 @@ class Loop:
                 f"there are only {len(tables.ratings):,} ratings, and the live version had"
                 f" {version.rows:,}; check that the export is whole"
             )
-        settings = live.document.training.settings if live.document.training else {}
-        unused = [
-            name for role, name in (("customer", customer), ("time", time)) if role not in settings
-        ]
+        unused = {customer, time} - {live.document.customer_column, live.document.time_column}
         attempt = Retrainer(live, tables, tuple(unused), self.say).attempt(unseen)
         self.say(attempt.comparison)
         if not attempt.is_better:

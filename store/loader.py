@@ -107,15 +107,8 @@ class Loader:
         self._check_sale(table, known, lacking, facts)
         for product in ids:
             self._spellings.add(product)
-        self._checked.append(
-            _Checked(
-                "some products" if is_partial else "products",
-                "products",
-                len(facts),
-                iter(facts.items()),
-                export,
-            )
-        )
+        part: Part = "some products" if is_partial else "products"
+        self._checked.append(_Checked(part, "products", len(facts), iter(facts.items()), export))
 
     def _may_withdraw(self, product: str, export: Export) -> bool:
         """A table may be older than the update that added a product."""
@@ -325,9 +318,8 @@ class Loader:
 
     def _times(self, export: Export) -> Integers:
         """No rating is later than its export, whatever time zone its time was in."""
-        table, training = export.table, self._document.training
-        column = training and Names(table.columns).find(str(training.settings.get("time", "")))
-        if not column:
+        table, trained_on = export.table, self._document.time_column
+        if not (column := trained_on and Names(table.columns).find(trained_on)):
             return np.full(len(table), export.time_ms)
         if undated := int(np.isinf(times := times_of(table, column)).sum()):
             self._say(f"{table.source}: rows with no time count as the oldest: {undated:,}")

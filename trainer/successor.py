@@ -9,8 +9,7 @@ from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.errors import NeedrateError
 from needrate.models import Model
 from needrate.tables.numbering import Ids
-from needrate.tables.propensities import COLUMNS
-from needrate.tables.table import Table
+from needrate.tables.table import PROPENSITY_COLUMNS, Table
 
 from .dataset.sources import Tables
 from .evaluation.cases import ratings_in
@@ -44,7 +43,7 @@ class Retrainer:
     ) -> None:
         """The ratings are in order, the oldest first. `unused` columns are not learned from."""
         self._live, self._tables, self._say = live, tables, say
-        self._unused, self._settings = {*unused, *COLUMNS}, settings_of(live)
+        self._unused, self._settings = {*unused, *PROPENSITY_COLUMNS}, settings_of(live)
         ratings = tables.ratings
         columns = live.document.id_columns[:1] if live.document.products else []
         self._propensities = propensities_in(ratings)

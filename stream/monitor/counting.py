@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -48,7 +48,8 @@ class _PredictionEvent(Struct, gc=False):
     degraded: bool | None = None
 
 
-_Event = _PredictionEvent | Interaction
+_Timed = tuple[int, _PredictionEvent | Interaction, Any]
+"""An event after its time, and before a prediction's record or an interaction's time as given."""
 
 _decode_prediction_event = msgspec.json.Decoder(_PredictionEvent).decode
 _decode_customer = msgspec.json.Decoder(Customer).decode
@@ -100,8 +101,7 @@ class FetchedEvents:
         """Ratings and purchases."""
         self.early = 0
         """New ratings that join nothing, since their product was served only afterwards."""
-        self.by_customer: dict[str, list[tuple[int, _Event, Any]]] = defaultdict(list)
-        """Each event after its time, and before a prediction's record or feedback's own time."""
+        self.by_customer: dict[str, list[_Timed]] = defaultdict(list)
         self.sent: dict[str, int] = {}
         """By fingerprint, the earliest time of each rating and purchase that has an id."""
         self.visitors: set[str] = set()
@@ -140,42 +140,28 @@ class FetchedEvents:
         }
         new_ratings = self._account(snapshot, update, expired_ms, void)
         satisfied = set(map(key_of, self._scope.ratings.satisfied))
-        additions = update.additions
         enrolled: list[str] = []  # Most have rated nothing, and are quicker counted together.
         for customer_id, events in self.by_customer.items():
             old = snapshot.records[customer_id]
             customer = _decode_customer(old) if old else Customer(exact_ids=True)
             if old:
-                additions.subtract(customer.counts(satisfied, window_ms))
-            latest, earliest = -1, math.inf
-            for time, event, record in events:
-                if time < expired_ms or id(event) in void:
-                    continue
-                if isinstance(event, _PredictionEvent):
-                    earliest = min(earliest, time)
-                    _serve(customer, time, record.offset, event)
-                elif time > first_sent.get(event.fingerprint, time):
-                    continue
-                elif event.kind == "rating":
-                    customer.rate(event.product, _rated(event))
-                else:
-                    customer.buy(_bought(event))
-                latest = max(latest, time)
-            customer.trim()
+                update.additions.subtract(customer.counts(satisfied, window_ms))
+            usable = [
+                timed for timed in events if timed[0] >= expired_ms and id(timed[1]) not in void
+            ]
+            first_visit_ms, latest_ms = _record(customer, usable, first_sent)
             if customer.unjoined or customer_id in new_ratings:
                 ratings = new_ratings.get(customer_id, [])
-                update.outcomes.update(customer.account(ratings, earliest, window_ms))
+                update.outcomes.update(customer.account(ratings, first_visit_ms, window_ms))
                 self.early += customer.served_later([rated for _, rated in ratings])
             if customer.ratings or customer.purchases:
-                additions.update(customer.counts(satisfied, window_ms))
+                update.additions.update(customer.counts(satisfied, window_ms))
             else:
                 enrolled += customer.served
-            if latest >= 0:
+            if latest_ms >= 0:
                 new = to_json(customer).decode()
-                update.records.append((customer_id, old, new, str(min(latest, now))))
-        additions.update(
-            {f"{arm}:customers": n for arm, n in Counter(enrolled).items() if arm != DEGRADED}
-        )
+                update.records.append((customer_id, old, new, str(min(latest_ms, now))))
+        update.additions.update(f"{arm}:customers" for arm in enrolled if arm != DEGRADED)
         return update
 
     def _account(
@@ -197,7 +183,7 @@ class FetchedEvents:
                 continue
             if fingerprint:
                 known.add(fingerprint)
-            if event.kind != "rating":
+            if event.value is not None:
                 update.outcomes["purchases"] += 1
             elif event.time < expired_ms:
                 update.outcomes["too late"] += 1
@@ -272,8 +258,24 @@ def _rated(rating: Interaction) -> Rated:
     return Rated(rating.time, rating.offset, key_of(rating.rating or ""))
 
 
-def _bought(purchase: Interaction) -> Bought:
-    return Bought(purchase.time, purchase.offset, purchase.value or 0.0, purchase.fingerprint)
+def _record(
+    customer: Customer, events: Iterable[_Timed], first_sent: Mapping[str, int]
+) -> tuple[float, int]:
+    """Adds events to a record. Gives the times of their first visit, and of the last of all."""
+    first_visit_ms, latest_ms = math.inf, -1
+    for time, event, record in events:
+        if isinstance(event, _PredictionEvent):
+            first_visit_ms = min(first_visit_ms, time)
+            _serve(customer, time, record.offset, event)
+        elif time > first_sent.get(event.fingerprint, time):
+            continue
+        elif event.kind == "rating":
+            customer.rate(event.product, _rated(event))
+        elif event.value is not None:
+            customer.buy(Bought(time, event.offset, event.value, event.fingerprint))
+        latest_ms = max(latest_ms, time)
+    customer.trim()
+    return first_visit_ms, latest_ms
 
 
 def _serve(customer: Customer, time: int, offset: int, event: _PredictionEvent) -> None:

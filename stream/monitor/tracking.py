@@ -142,8 +142,10 @@ class Tracker:
                 if fetched.source.topic == topics.feedback_topic
             }
         )
-        problem = self._reader.scale.problem
-        self._off_scale.begin(problem) if problem else self._off_scale.end()
+        if problem := self._reader.scale.problem:
+            self._off_scale.begin(problem)
+        else:
+            self._off_scale.end()
         return feedback
 
     def _scope(self, deployment: Deployment, version: Version) -> tuple[Scope, Tally]:
