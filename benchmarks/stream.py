@@ -16,8 +16,12 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
+from needrate.events.decoding.decoder import ProfileDecoder
+from needrate.events.decoding.mapping import FieldMapping
 from needrate.models import Model
 from needrate.sandbox.processes import Child
+from needrate.scoring.batch import Deployed, Message
+from needrate.scoring.pipeline import Pipeline
 
 from .apicurio import Apicurio
 from .rig import PARTITIONS, CouponRig, Record, compare, data_folder, record, rigged
@@ -35,16 +39,16 @@ SEGMENT = (
 _AVRO_TYPES = {NoneType: "null", int: "long", str: "string"}
 
 
-def _identify(own: Record) -> Record:
-    event = orjson.loads(own[1])
+def _identify(native: Record) -> Record:
+    event = orjson.loads(native[1])
     ids = {"messageId": event["event_id"], "userId": None, "anonymousId": event["customer_id"]}
-    return own[0], orjson.dumps({"type": "identify", **ids, "traits": event["profile"]})
+    return native[0], orjson.dumps({"type": "identify", **ids, "traits": event["profile"]})
 
 
-def _flat(own: Record) -> Record:
-    event = orjson.loads(own[1])
+def _flat(native: Record) -> Record:
+    event = orjson.loads(native[1])
     ids = {"id": event["event_id"], "user_id": event["customer_id"]}
-    return own[0], orjson.dumps(ids | event["profile"])
+    return native[0], orjson.dumps(ids | event["profile"])
 
 
 def throughput(rig: CouponRig) -> None:
@@ -66,6 +70,38 @@ def throughput(rig: CouponRig) -> None:
             rates[name].append(rig.throughput(kind, source, BACKLOG, *options))
     click.echo(f"\nThroughput with {len(rig.model.document.experts)} experts")
     compare(rates, "needrate")
+
+
+def decoding(rig: CouponRig, events: int = 3500) -> None:
+    """The whole pipeline, with the decoder that learns types and with plain msgspec."""
+    flat = {"profile": ["."], "customer_id": ["user_id"], "event_id": ["id"]}
+    segment = {
+        "profile": ["traits"],
+        "customer_id": ["userId", "anonymousId"],
+        "event_id": ["messageId"],
+    }
+    native = list(rig.events(events))
+    shapes = {
+        "needrate's own": (native, FieldMapping()),
+        "flat": (list(map(_flat, native)), FieldMapping(flat)),
+        "Segment": (
+            list(map(_identify, native)),
+            FieldMapping(segment, only={"type": frozenset({"identify"})}),
+        ),
+    }
+    deployed = Deployed("coupon", 1, rig.model)
+    click.echo("\nMicroseconds of CPU for each event: typed, then plain")
+    for name, (records, mapping) in shapes.items():
+        typed, plain = Pipeline(mapping=mapping), Pipeline(mapping=mapping)
+        plain._decoder = ProfileDecoder(mapping, is_plain=True)  # noqa: SLF001
+        seconds = defaultdict(list)
+        for pipeline in (typed, plain) * 18:
+            messages = [Message(value, "topic:0", 0, key) for key, value in records]
+            began = time.process_time()
+            list(pipeline.run(messages, deployed))
+            seconds[pipeline].append(time.process_time() - began)
+        costs = (np.median(runs[3:]) / events * 1e6 for runs in seconds.values())
+        click.echo(f"{name:<24}" + "".join(f"{cost:8.1f}" for cost in costs))
 
 
 def exactly_once(rig: CouponRig) -> None:
@@ -91,7 +127,7 @@ def _visit_schema(profiles: list[dict[str, str | int]], all_nullable: bool) -> s
         types = {type(profile.get(name)) for profile in profiles}
         if all_nullable:
             types.add(NoneType)
-        kinds = [kind for own, kind in _AVRO_TYPES.items() if own in types]
+        kinds = [kind for python, kind in _AVRO_TYPES.items() if python in types]
         default = {"default": None} if NoneType in types else {}
         columns.append({"name": name, "type": kinds if len(kinds) > 1 else kinds[0], **default})
     fields = [{"name": name, "type": "string"} for name in ("event_id", "customer_id")]
@@ -195,7 +231,9 @@ def _peak(child: Child) -> float:
     return int(status.split("VmHWM:")[1].split()[0]) / 1024
 
 
-PARTS = {part.__name__: part for part in (throughput, latency, memory, exactly_once, avro)}
+PARTS = {
+    part.__name__: part for part in (throughput, decoding, latency, memory, exactly_once, avro)
+}
 
 
 @click.command(help=__doc__)
