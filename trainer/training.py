@@ -86,7 +86,7 @@ def train(
         by_group=groups or None,
     )
     model = Model(document.model_copy(update={"training": training}))
-    check_size(len(model.to_json()), "the model", document.format)
+    check_size(len(model.to_json()), "the model")
     return model
 
 
@@ -112,21 +112,15 @@ def _learn(
     # Left to themselves, the libraries' threads would sum in an order that varies between runs.
     with threadpool_limits(1):
         if settings.method == "paper":
-            return assemble(
-                paper_method.learn(examples, settings), examples, prepared, settings
-            ), None
+            experts = paper_method.learn(examples, settings)
+        else:
+            shared = (plan.for_experts, plan.has_many_products) if plan else (None, False)
+            experts = fitted_method.learn(examples, settings, progress, *shared)
+        document = assemble(experts, examples, prepared, settings)
         if plan is None:
-            return assemble(
-                fitted_method.learn(examples, settings, progress), examples, prepared, settings
-            ), None
-        experts = fitted_method.learn(
-            examples, settings, progress, plan.for_experts, plan.has_many_products
-        )
-        document = assemble(experts, examples, prepared, settings, with_table=True)
-        learned, note = trial.learn(document, examples, plan, progress)
-    if learned is None:
-        return assemble(experts, examples, prepared, settings), note
-    return document.model_copy(update={"history": learned}), note
+            return document, None
+        factors, note = trial.learn(document, examples, plan, progress)
+    return document.model_copy(update={"history": factors}), note
 
 
 def _measure(

@@ -81,13 +81,13 @@ PIECES = ["'", '"', "=", '="', "-", "0", "7", ".0", ",", ".", "E+17", "e+05", "|
 TEXT = st.lists(st.sampled_from(PIECES), max_size=5).map("".join).map(str.strip)
 
 
-@pytest.mark.parametrize("ending", ["csv", "tsv", "jsonl"])
 @settings(deadline=None, max_examples=300)
 @given(st.lists(st.tuples(TEXT, TEXT, st.lists(TEXT, max_size=3).map(list_cell)), min_size=1))
-def test_a_written_table_gives_back_every_id_and_list(tmp_path_factory, ending, cells):
-    path, columns = tmp_path_factory.getbasetemp() / f"t.{ending}", ["buyer", "sku", "tags", "y"]
+def test_a_written_table_gives_back_every_id_and_list(tmp_path_factory, cells):
+    folder, columns = tmp_path_factory.getbasetemp(), ["buyer", "sku", "tags", "y"]
     rows = [dict(zip(columns, (*row, "good"), strict=True)) for row in cells]
-    write_table(path, columns, rows, ids=["buyer"])
-    table = read_table(path, ids=["buyer"])
-    assert table.columns == {name: [row[name] for row in rows] for name in columns}
-    assert table.lists == {"tags"}
+    for path in (folder / "t.csv", folder / "t.tsv", folder / "t.jsonl"):
+        write_table(path, columns, rows, ids=["buyer"])
+        table = read_table(path, ids=["buyer"])
+        assert table.columns == {name: [row[name] for row in rows] for name in columns}
+        assert table.lists == {"tags"}

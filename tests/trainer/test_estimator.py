@@ -13,6 +13,8 @@ from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
 
+pytestmark = pytest.mark.usefixtures("brief_search")
+
 TABLE = laptops.ratings(600, seed=1)
 X = pd.DataFrame(TABLE.columns)
 Y = X.pop("Rating")
@@ -22,7 +24,7 @@ def quick(max_experts=3, **options):
     return RatingClassifier(measure=False, max_experts=max_experts, **options)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def fitted():
     return quick().fit(X, Y)
 

@@ -10,6 +10,8 @@ from click.testing import CliRunner
 from needrate.cli import needrate
 from needrate.trainer import RatingClassifier
 
+pytestmark = pytest.mark.usefixtures("brief_search")
+
 random = np.random.default_rng(0)
 PEOPLE = [
     {

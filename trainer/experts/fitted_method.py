@@ -55,8 +55,8 @@ def learn(
     examples: Examples,
     settings: Settings,
     progress: Callable[[str], None],
-    usable: Sequence[int] | None = None,
-    for_new_products: bool = False,
+    usable: Sequence[int] | None,
+    for_new_products: bool,
 ) -> Learned:
     """Beside factors, experts test only the `usable` attributes. With `for_new_products`, they are
     validated on products that they have not seen, so that they don't just tell known ones apart.

@@ -87,6 +87,7 @@ def test_a_table_that_cannot_teach_is_refused_with_the_cause(options, message):
         prepared(**options)
 
 
+@pytest.mark.usefixtures("brief_search")
 def test_names_and_values_may_hold_any_characters():
     name, values = 'a = "b" and\n<c> {😀}', ["x\ty, z", "=1+1"]
     columns = [(name, [values[n % 2] for n in ROWS]), ("y", [n % 2 for n in ROWS])]

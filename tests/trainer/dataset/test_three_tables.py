@@ -134,13 +134,6 @@ def test_a_product_that_nobody_rated_is_ranked_by_its_tags(shop, profile):
     assert not profile or best["reasons"][0]["when"] == "genres has Comedy"
 
 
-def test_only_a_model_that_needs_it_is_written_as_format_2(shop):
-    tables, model = shop
-    plain = Tables(tables.ratings, customers=tables.customers)
-    settings = Settings(rating="stars", customer="who", scale=["1", "5"], ignore=["item"])
-    assert (model.document.format, train(plain, settings, measure=False).document.format) == (2, 1)
-
-
 def test_evaluating_takes_a_new_products_attributes_from_its_table(shop):
     _, model = shop
     ratings, films = (

@@ -72,19 +72,25 @@ def test_a_gap_is_never_evidence():
     assert chances == pytest.approx([0.5] * 3, abs=0.1)
 
 
+@pytest.mark.usefixtures("brief_search")
 def test_the_same_table_gives_the_same_file():
     rows = laptops.ratings(300, seed=0)
     assert len({train(rows, LAPTOPS).to_json() for _ in range(2)}) == 1
 
 
-def test_the_order_of_columns_changes_no_expert(model):
-    columns = laptops.ratings(3000, seed=0).columns
-    mirrored = train(Table("t", dict(reversed(columns.items()))), LAPTOPS, measure=False)
-    assert mirrored.document.experts == model.document.experts
+def test_the_order_of_columns_changes_no_expert():
+    columns = laptops.ratings(1000, seed=0).columns.items()
+    forward, mirrored = (
+        train(Table("t", dict(order)), LAPTOPS, measure=False).document.experts
+        for order in (columns, reversed(columns))
+    )
+    assert len(forward) > 10
+    assert mirrored == forward
 
 
 def test_max_experts_is_kept():
-    few = train(laptops.ratings(1000, seed=0), LAPTOPS.model_copy(update={"max_experts": 3}))
+    settings = LAPTOPS.model_copy(update={"max_experts": 3})
+    few = train(laptops.ratings(1000, seed=0), settings, measure=False)
     assert len(few.document.experts) == 3
 
 
@@ -122,13 +128,15 @@ def test_a_close_call_asks_for_the_answer_that_would_turn_it(model):
 
 def test_with_nothing_known_it_abstains_but_ranks_by_each_products_own_rates(model):
     predictions = model.predict([{}])[0]["predictions"]
-    catalogue = model.document.products.catalogue
+    rows = laptops.ratings(3000, seed=0).to_dicts()
     assert [(p["rating"], p["decision"]) for p in predictions] == [(None, "ask")] * 3
-    assert [p["satisfaction"] for p in predictions] == sorted(
-        (round(product.base_rates[1], 4) for product in catalogue.values()), reverse=True
-    )
+    given = [[r["Rating"] for r in rows if r["Laptop"] == p["product"]] for p in predictions]
+    rates = [ratings.count("Good") / len(ratings) for ratings in given]
+    assert [p["satisfaction"] for p in predictions] == pytest.approx(rates, abs=2e-3)  # Smoothed.
+    assert rates == sorted(rates, reverse=True)
 
 
+@pytest.mark.usefixtures("brief_search")
 def test_a_column_that_the_product_fixes_need_not_be_sent():
     random = np.random.default_rng(0)
     hotel, guest = random.integers(0, 200, 1500), random.choice(["solo", "family"], 1500)

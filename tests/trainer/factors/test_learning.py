@@ -33,11 +33,12 @@ def beats_the_product_mean(model, earlier, later):
 
 def test_history_is_used_where_it_helps_and_beats_the_product_mean():
     model = books.model()
-    assert model.document.format == 2
+    assert model.document.history
     assert any(note.startswith("history is used") for note in model.document.training.notes)
     assert beats_the_product_mean(model, EARLIER, LATER)
 
 
+@pytest.mark.usefixtures("brief_search")
 def test_history_is_not_used_on_noise():
     stars = np.random.default_rng(0).integers(1, 6, len(EARLIER)).tolist()
     model = books.trained([row | {"stars": own} for row, own in zip(EARLIER, stars, strict=True)])
@@ -45,19 +46,19 @@ def test_history_is_not_used_on_noise():
     assert any(note.startswith("history is not used") for note in model.document.training.notes)
 
 
+@pytest.mark.usefixtures("brief_search")
 def test_history_can_be_turned_off():
     assert books.trained(EARLIER, no_history=True).document.history is None
 
 
-def test_the_laptops_sample_has_no_history_and_stays_in_format_1():
+@pytest.mark.usefixtures("brief_search")
+def test_the_laptops_sample_has_no_history():
     rows = laptops.ratings(1000, seed=1).to_dicts()
     table = books.table([row | {"Customer": f"c{at}"} for at, row in enumerate(rows)])
     settings = Settings(
         rating="Rating", product="Laptop", customer="Customer", satisfied=("Good",), max_experts=6
     )
-    written = json.loads(train(table, settings, measure=False).to_json())
-    assert written["format"] == 1
-    assert "history" not in written
+    assert "history" not in json.loads(train(table, settings, measure=False).to_json())
 
 
 def test_the_model_file_holds_no_customer_id():
@@ -85,12 +86,14 @@ def test_a_saved_model_gives_the_same_personal_answers():
 @pytest.mark.parametrize(
     "rating_of", [lambda stars: stars / 2, lambda stars: int(stars > 3)], ids=["halves", "binary"]
 )
+@pytest.mark.usefixtures("brief_search")
 def test_other_scales_of_numbers_beat_the_product_mean(rating_of):
     earlier, later = rescaled(EARLIER, rating_of), rescaled(LATER, rating_of)
     assert beats_the_product_mean(books.trained(earlier), earlier, later)
 
 
 @pytest.mark.parametrize("is_ordered", [True, False])
+@pytest.mark.usefixtures("brief_search")
 def test_a_scale_of_words_ranks_better_with_history_and_has_no_expected_rating(is_ordered):
     words = ("awful", "dull", "fair", "fine", "superb")
     earlier, later = (rescaled(rows, lambda stars: words[stars - 1]) for rows in (EARLIER, LATER))
@@ -104,6 +107,7 @@ def test_a_scale_of_words_ranks_better_with_history_and_has_no_expected_rating(i
     assert with_history > without + 0.03
 
 
+@pytest.mark.usefixtures("brief_search")
 def test_a_context_column_keeps_its_effect_beside_a_long_history():
     """A late delivery costs a star, wherever there is one to lose."""
     is_late = np.random.default_rng(0).random(len(EARLIER)) < 0.4
