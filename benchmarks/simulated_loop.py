@@ -12,8 +12,7 @@ from needrate.models import Model
 from needrate.recommend.query import Options
 from needrate.rollout.counts import Counts
 from needrate.rollout.customer_record import Customer, Rated, Served
-from needrate.rollout.stages import next_step
-from needrate.rollout.verdict import decide
+from needrate.rollout.verdict import decide, next_step
 from needrate.scoring.batch import Deployed, Message, RunningRollout
 from needrate.scoring.pipeline import Pipeline
 from needrate.tables.table import PROPENSITY, Table

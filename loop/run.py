@@ -12,8 +12,7 @@ from needrate.registry.documents import Schedule, Version
 from needrate.registry.gate import nothing_in_common, rating_differences
 from needrate.registry.registry import Registry
 from needrate.registry.rollouts import Rollouts, measure_for
-from needrate.rollout.stages import LAST_SHARE
-from needrate.rollout.verdict import Measure
+from needrate.rollout.verdict import LAST_SHARE, Measure
 from needrate.store.customers import CustomerStore
 from needrate.stream.health.heartbeats import running
 from needrate.stream.kafka.kafka_settings import Kafka, Topics

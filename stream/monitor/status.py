@@ -15,9 +15,8 @@ from needrate.registry.documents import Rollout, State
 from needrate.registry.redis_client import translated_errors
 from needrate.registry.registry import Registry
 from needrate.rollout.counts import ArmMetrics, Counts
-from needrate.rollout.stages import STAGES
 from needrate.rollout.statistics import Interval
-from needrate.rollout.verdict import Measure, Outcome, decide, notable_failures
+from needrate.rollout.verdict import STAGES, Measure, Outcome, decide, notable_failures
 from needrate.store.progress import Progress
 from needrate.stream.health.heartbeats import Process, running, write_refusal
 

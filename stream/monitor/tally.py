@@ -108,6 +108,8 @@ class IntervalPoint(msgspec.Struct):
 
 
 class Tally:
+    """Reads and writes the counts of a rollout, or of the live version."""
+
     def __init__(self, registry: Registry, keys: CountKeys) -> None:
         self._client, self._keys = registry.client, keys
         self._forgotten, self._ratings = registry.keys.forgotten, registry.keys.ratings

@@ -14,8 +14,7 @@ from needrate.registry.registry import Registry
 from needrate.registry.rollouts import Rollouts
 from needrate.registry.transaction import Transaction
 from needrate.rollout.counts import Counts
-from needrate.rollout.stages import Step, next_step, on_verdict
-from needrate.rollout.verdict import FEWEST_FAILURES, Outcome, decide
+from needrate.rollout.verdict import FEWEST_FAILURES, Outcome, Step, decide, next_step, on_verdict
 from needrate.store.customers import CustomerStore
 from needrate.stream.health.heartbeats import Process, clock, running
 from needrate.stream.health.probes import Health

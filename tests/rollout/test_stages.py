@@ -1,9 +1,8 @@
 import pytest
 
 from needrate.rollout.counts import Counts
-from needrate.rollout.stages import next_step
 from needrate.rollout.statistics import Interval
-from needrate.rollout.verdict import Verdict, decide
+from needrate.rollout.verdict import Verdict, decide, next_step
 
 
 @pytest.mark.parametrize(

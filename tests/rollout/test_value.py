@@ -5,8 +5,7 @@ import pytest
 from benchmarks.value import Scenario, run
 from needrate.rollout.counts import UNIT, Counts, buyer_counts
 from needrate.rollout.customer_record import Bought, Customer, Served
-from needrate.rollout.stages import next_step
-from needrate.rollout.verdict import decide
+from needrate.rollout.verdict import decide, next_step
 
 
 def spent(control, candidate, customers=2000):
