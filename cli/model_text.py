@@ -46,8 +46,6 @@ def summary(document: Document) -> Iterator[str]:
     yield f'{len(document.experts):,} experts on "{ratings.column}"{rows} ({document.method})'
     if document.history:
         yield "With history: products' reputations, and customers' tastes from their ratings"
-    if document.format > 1:
-        yield f"Model format {document.format}: workers of an older needrate can't serve it"
     if ratings.satisfied:
         satisfied = " or ".join(ratings.satisfied)
         yield f"Recommends when {satisfied} is at least {document.recommend_at:.0%} likely"
