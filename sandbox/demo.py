@@ -93,7 +93,6 @@ class _Shop:
     def __init__(self, servers: Servers, say: Say) -> None:
         self._kafka, self._registry = Kafka(servers=servers.kafka), Registry(servers.redis, NAME)
         self._say, self._tables = say, bookshop.tables(_RATINGS, seed=0)
-        self._ratings = self._tables["ratings"].to_dicts()
 
     def open(self) -> None:
         self._registry.publish(model := self._trained(_AT_FIRST))
@@ -118,7 +117,7 @@ class _Shop:
                 await asyncio.sleep(_PAUSE_SECONDS)
 
     def _first(self, count: int) -> Table:
-        return Table.from_dicts("synthetic ratings", self._ratings[:count])
+        return self._tables["ratings"].take(range(count))
 
     def _trained(self, ratings: int) -> Model:
         self._say(f"\nTraining on {ratings:,} ratings of a synthetic bookshop")
@@ -156,7 +155,7 @@ class _Shop:
         """Customers look at a book and then rate it, until the monitor has decided."""
         self._say(f"Trying it in shadow: `needrate rollout start {NAME} {version} --shadow --auto`")
         Rollouts(self._registry).start(version, share=None, auto=True)
-        later, told = cycle(self._ratings[_EXPORTED:]), {"better"}
+        later, told = cycle(self._tables["ratings"].to_dicts()[_EXPORTED:]), {"better"}
         while True:
             rows = list(islice(later, _VISITS_AT_ONCE))
             visits = [{"customer_id": row["customer"], "product": row["book"]} for row in rows]

@@ -14,7 +14,7 @@ from scipy.special import gammaln
 
 from needrate.common.arrays import Floats, Integers
 from needrate.models.attributes import Attribute, Category
-from needrate.models.matching import Precondition
+from needrate.models.experts.matching import Precondition
 
 _PENALTY_RATE = 0.1
 _SIMPLICITY_EXPONENT = 1.5

@@ -12,7 +12,7 @@ import numpy as np
 
 from needrate.common.arrays import Floats
 from needrate.common.values import fold
-from needrate.models.matching import Matcher, Precondition, packed
+from needrate.models.experts.matching import Matcher, Precondition, packed
 from needrate.trainer.dataset.examples import Examples
 from needrate.trainer.settings import Settings
 

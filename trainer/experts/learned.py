@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from needrate.models.matching import Precondition
+from needrate.models.experts.matching import Precondition
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,8 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
 from needrate.common.arrays import Flags, Floats, Integers
-from needrate.models.fusion import softmax
-from needrate.models.fusion_fitted import evidence
-from needrate.models.necessity import Matrix, Necessity
+from needrate.models.experts.fusion import evidence, softmax
+from needrate.models.experts.necessity import Matrix, Necessity
 from needrate.trainer.dataset.examples import Examples
 from needrate.trainer.evaluation.outcomes import LEAST_PROBABILITY
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from needrate.common.arrays import Integers
-from needrate.models.matching import Matcher, Precondition, implications
+from needrate.models.experts.matching import Matcher, Precondition, implications
 from needrate.trainer.dataset.examples import Examples
 
 from .learned import LearnedExpert

@@ -9,8 +9,8 @@ from scipy.sparse import csc_array
 
 from needrate.common.arrays import Flags, Floats, Integers
 from needrate.models.attributes import Attribute, Category
-from needrate.models.matching import Clause, Precondition
-from needrate.models.necessity import Matrix, clause_probabilities
+from needrate.models.experts.matching import Clause, Precondition
+from needrate.models.experts.necessity import Matrix, clause_probabilities
 from needrate.trainer.dataset.examples import Examples
 
 from .complexity import Complexity, clause_complexity, complexity_of

@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from needrate.common.arrays import Floats
-from needrate.models.fusion_fitted import evidence
-from needrate.models.matching import implications
-from needrate.models.necessity import Necessity, nearest_displacers
+from needrate.models.experts.fusion import evidence
+from needrate.models.experts.matching import implications
+from needrate.models.experts.necessity import Necessity, nearest_displacers
 from needrate.trainer.dataset.examples import Examples
 
 from .complexity import complexity_of

@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from needrate.common.arrays import Floats
-from needrate.models.history.vectors import as_features
+from needrate.models.factors.vectors import as_features
 
 from .priors import standardised
 

@@ -6,32 +6,18 @@ from scipy import sparse
 from needrate.common.arrays import Floats, Integers
 from needrate.common.lookup import UNKNOWN
 from needrate.models.document import Document
+from needrate.models.experts.expert_scorer import FittedScorer
+from needrate.models.factors.vectors import AttributeEffects, as_features
 from needrate.models.history.parameters import History, Vector, stored_rows
-from needrate.models.history.vectors import AttributeEffects, as_features
-from needrate.models.scorer import Scorer
 from needrate.trainer.dataset.examples import Examples
 
 from .factorisation import SIZE, Side, factorise, first_factors
 from .plan import Plan
-from .priors import ImplicitFactors, LevelFeatures, Ridge
-
-_RIDGE_STEPS = 5
-
-
-class _CustomerPrior:
-    """The profile goes first, since a new customer has nothing else. Implicit factors add to it."""
-
-    def __init__(self, profiles: LevelFeatures, implicit: Floats) -> None:
-        self.by_profile = Ridge(profiles.matrix, profiles.groups)
-        self.by_implicit = Ridge(sparse.csr_array(implicit), np.zeros(implicit.shape[1], np.intp))
-
-    def __call__(self, vectors: Floats, variances: Floats) -> Floats:
-        by_profile = self.by_profile.fit(vectors, variances)
-        return by_profile + self.by_implicit.fit(vectors - by_profile, variances)
+from .priors import CustomerPrior, ImplicitFactors, LevelFeatures, product_prior
 
 
 def fit_factors(
-    document: Document, scorer: Scorer, plan: Plan, examples: Examples, expected: Floats
+    document: Document, experts: FittedScorer, plan: Plan, examples: Examples, expected: Floats
 ) -> History:
     """`examples` all have a product, and `expected` is the experts' rating for each."""
     _, first_rows, who = np.unique(examples.customers, return_index=True, return_inverse=True)
@@ -45,8 +31,8 @@ def fit_factors(
     )
     implicit = ImplicitFactors.of(rated)
 
-    attributes, featurizer = document.attributes, scorer.featurizer
-    catalogue: Integers = np.full((len(scorer.catalogue), len(attributes)), UNKNOWN)
+    attributes, featurizer = document.attributes, experts.featurizer
+    catalogue: Integers = np.full((len(featurizer.catalogue), len(attributes)), UNKNOWN)
     catalogue[:, featurizer.of_product] = featurizer.product_levels.T[:-1]
     describing = np.flatnonzero(featurizer.of_product & ~featurizer.is_id).tolist()
     descriptions = LevelFeatures(
@@ -56,10 +42,10 @@ def fit_factors(
         [attributes[at] for at in plan.personal], examples.levels[first_rows][:, plan.personal]
     )
 
-    customer_prior = _CustomerPrior(profiles, implicit.of_customers)
-    product_prior = _product_prior(descriptions, implicit.of_products, np.bincount(what))
+    customer_prior = CustomerPrior(profiles, implicit.of_customers)
+    by_product = product_prior(descriptions, implicit.of_products, np.bincount(what))
     customers = Side(rated, sums, customer_prior)
-    products = Side(rated.T.tocsr(), sums.T.tocsr(), product_prior.fit)
+    products = Side(rated.T.tocsr(), sums.T.tocsr(), by_product.fit)
     noise = factorise(
         customers,
         products,
@@ -76,13 +62,10 @@ def fit_factors(
     vectors, variances = products.means * to_product, products.variances @ to_product**2
     implicit_factors = implicit.directions @ customer_prior.by_implicit.coefficients * to_customer
 
-    lifts = expected - scorer.expected_of_strangers(plan.values)[examples.products]
+    lifts = expected - experts.expected_without_profile(plan.values)[examples.products]
     mean_lifts = (np.bincount(who, lifts) / customers.counts)[:, None]
     by_profile = np.hstack(
-        [
-            customer_prior.by_profile.coefficients * to_customer,
-            _settled(Ridge(profiles.matrix, profiles.groups), mean_lifts),
-        ]
+        [customer_prior.by_profile.coefficients * to_customer, profiles.regress(mean_lifts)]
     )
     new_customer = np.average(profiles.matrix @ by_profile, axis=0, weights=customers.counts)
 
@@ -92,8 +75,7 @@ def fit_factors(
 
     # A new product has no ratings to count, and is likelier to be rated if it is a popular kind.
     weights = products.counts * products.counts.sum() / (products.counts**2).sum()
-    by_description = _settled(Ridge(descriptions.matrix, descriptions.groups, weights), vectors)
-    product_effects = descriptions.effects(by_description)
+    product_effects = descriptions.effects(descriptions.regress(vectors, weights))
     guesses = AttributeEffects(product_effects, attributes, SIZE).total(catalogue)
     new_product = np.average(vectors - guesses[listed], axis=0, weights=weights)
     misses = ((vectors - guesses[listed] - new_product) ** 2).sum(axis=1)
@@ -119,22 +101,6 @@ def fit_factors(
             float(lifts.var() / (lifts.var() + np.average(unknown, weights=weights))), 4
         ),
     )
-
-
-def _product_prior(descriptions: LevelFeatures, implicit: Floats, counts: Integers) -> Ridge:
-    """On a product's attributes, on who rated it, and on how many did."""
-    popularity = np.log(counts) - np.log(counts).mean()
-    features = sparse.hstack([descriptions.matrix, implicit, popularity[:, None]], format="csr")
-    first = descriptions.groups.max() + 1
-    groups = np.concatenate([descriptions.groups, np.full(implicit.shape[1], first), [first + 1]])
-    return Ridge(sparse.csr_array(features), groups)
-
-
-def _settled(ridge: Ridge, targets: Floats) -> Floats:
-    """Its coefficients, once its penalties have been learned."""
-    for _ in range(_RIDGE_STEPS):
-        ridge.fit(targets)
-    return ridge.coefficients
 
 
 def _rounded(vector: Floats) -> Vector:

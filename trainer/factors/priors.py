@@ -12,13 +12,14 @@ from sklearn.utils.extmath import randomized_svd
 
 from needrate.common.arrays import Floats, Integers
 from needrate.models.attributes import Attribute
+from needrate.models.factors.tastes import IMPLICIT_SMOOTHING
 from needrate.models.history.parameters import Effects
-from needrate.models.history.tastes import HINT_SMOOTHING
 
 _MOST_FEATURES = 256
 _FEWEST_IDS = 3
 _FIRST_PENALTY = 20.0
 _PENALTY_RANGE = (0.1, 1e5)
+_RIDGE_STEPS = 5
 _FREE = -1
 
 _MOST_DIRECTIONS = 32
@@ -83,6 +84,13 @@ class LevelFeatures:
         columns = [attribute.column for attribute in attributes]
         self.groups = np.array([_FREE, *(columns.index(columns[at]) for at, _ in self._levels)])
 
+    def regress(self, targets: Floats, weights: Floats | None = None) -> Floats:
+        """The coefficients of a ridge regression on these, once its penalties have been learned."""
+        ridge = Ridge(self.matrix, self.groups, weights)
+        for _ in range(_RIDGE_STEPS):
+            ridge.fit(targets)
+        return ridge.coefficients
+
     def effects(self, coefficients: Floats) -> Effects:
         """Centred, so that an unknown level adds nothing: a gap must not be evidence."""
         effects = {}
@@ -118,11 +126,32 @@ class ImplicitFactors:
         _, _, vectors = randomized_svd(sparse.csr_array(normalised), count, random_state=0)
         # The first only repeats the counts.
         directions = standardised(vectors[1:].T / np.sqrt(by_product), by_product)
-        of_customers = rated @ directions / (by_customer + HINT_SMOOTHING)
+        of_customers = rated @ directions / (by_customer + IMPLICIT_SMOOTHING)
         of_products = standardised(
-            rated.T @ of_customers / (by_product + HINT_SMOOTHING), by_product
+            rated.T @ of_customers / (by_product + IMPLICIT_SMOOTHING), by_product
         )
         return cls(directions, of_customers, of_products)
+
+
+class CustomerPrior:
+    """The profile goes first, since a new customer has nothing else. Implicit factors add to it."""
+
+    def __init__(self, profiles: LevelFeatures, implicit: Floats) -> None:
+        self.by_profile = Ridge(profiles.matrix, profiles.groups)
+        self.by_implicit = Ridge(sparse.csr_array(implicit), np.zeros(implicit.shape[1], np.intp))
+
+    def __call__(self, vectors: Floats, variances: Floats) -> Floats:
+        by_profile = self.by_profile.fit(vectors, variances)
+        return by_profile + self.by_implicit.fit(vectors - by_profile, variances)
+
+
+def product_prior(descriptions: LevelFeatures, implicit: Floats, counts: Integers) -> Ridge:
+    """On a product's attributes, on who rated it, and on how many did."""
+    popularity = np.log(counts) - np.log(counts).mean()
+    features = sparse.hstack([descriptions.matrix, implicit, popularity[:, None]], format="csr")
+    first = descriptions.groups.max() + 1
+    groups = np.concatenate([descriptions.groups, np.full(implicit.shape[1], first), [first + 1]])
+    return Ridge(sparse.csr_array(features), groups)
 
 
 def standardised(features: Floats, counts: Floats) -> Floats:

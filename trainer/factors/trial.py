@@ -9,11 +9,14 @@ from scipy.optimize import minimize
 
 from needrate.common.arrays import Floats, Integers
 from needrate.common.lookup import UNKNOWN
+from needrate.models.catalogue import Catalogue
 from needrate.models.document import Document
-from needrate.models.history.evidence import Evidence, HistoryFusion
-from needrate.models.history.history_reader import MAX_HISTORY
+from needrate.models.experts.expert_scorer import FittedScorer
+from needrate.models.factors.evidence import Evidence, HistoryFusion
+from needrate.models.factors.factor_scorer import FactorScorer
+from needrate.models.features import Featurizer
 from needrate.models.history.parameters import Calibration, History
-from needrate.models.scorer import Scorer
+from needrate.recommend.query import MAX_HISTORY
 from needrate.trainer.dataset.examples import Examples
 from needrate.trainer.evaluation.histories import histories_of
 
@@ -37,41 +40,40 @@ _BOUNDS = {
 def learn(
     document: Document, examples: Examples, plan: Plan, progress: Callable[[str], None]
 ) -> tuple[History | None, str]:
-    """And what to tell the user. `document` has the experts, and a table of products."""
+    """And what to tell the user. `document` has the experts."""
     examples = replace(examples, levels=examples.levels_under(document.attributes))
     if (examples.products == UNKNOWN).any():
         examples = examples.take(np.flatnonzero(examples.products != UNKNOWN))
-    scorer = Scorer(document)
+    experts = FittedScorer(document, Featurizer(document, Catalogue.of(document)))
     chunks = map(
         examples.take, np.array_split(np.arange(len(examples)), 1 + len(examples) // _ROWS_AT_ONCE)
     )
-    expected = np.concatenate([_by_experts(scorer, chunk) @ plan.values for chunk in chunks])
+    expected = np.concatenate([_by_experts(experts, chunk) @ plan.values for chunk in chunks])
 
     progress("Learning reputations and tastes")
     trials, rows = [], []
     for rest, held_back in _folds(len(examples)):
         earlier = examples.take(rest)
-        factors = fit_factors(document, scorer, plan, earlier, expected[rest])
-        trial = Scorer(document.model_copy(update={"history": factors}))
-        trials.append(_evidence(trial, earlier, examples.take(held_back)))
+        factors = fit_factors(document, experts, plan, earlier, expected[rest])
+        trial = FactorScorer(document, factors, experts)
+        trials.append(_evidence(trial, experts.featurizer, earlier, examples.take(held_back)))
         rows.append(held_back)
         del earlier, rest  # The last fit needs their memory.
-    assert trial.history
     evidence = Evidence(*map(np.concatenate, zip(*map(astuple, trials), strict=True)))
     tested = examples.take(np.concatenate(rows))
     calibration, before, after = _calibrate(
-        trial.history.fusion, evidence, _by_experts(scorer, tested).T, tested.ratings
+        trial.history_fusion, evidence, _by_experts(experts, tested).T, tested.ratings
     )
     figures = f"held-back log-loss is {after.mean():.3f} with it, and {before.mean():.3f} without"
     gains = before - after
     if gains.mean() < max(_LEAST_GAIN, _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains))):
         return None, f"history is not used, since it does not clearly help: {figures}"
-    factors = fit_factors(document, scorer, plan, examples, expected)
+    factors = fit_factors(document, experts, plan, examples, expected)
     return factors.model_copy(update={"calibration": calibration}), f"history is used: {figures}"
 
 
-def _by_experts(scorer: Scorer, examples: Examples) -> Floats:
-    return scorer.by_experts(examples.levels, examples.products, examples.levels)
+def _by_experts(experts: FittedScorer, examples: Examples) -> Floats:
+    return experts.by_experts(examples.levels, examples.products, examples.levels)
 
 
 def _folds(count: int) -> Iterator[tuple[Integers, Integers]]:
@@ -83,16 +85,17 @@ def _folds(count: int) -> Iterator[tuple[Integers, Integers]]:
         yield np.delete(np.arange(count, dtype=np.int32), held_back), held_back
 
 
-def _evidence(trial: Scorer, earlier: Examples, tested: Examples) -> Evidence:
+def _evidence(
+    trial: FactorScorer, featurizer: Featurizer, earlier: Examples, tested: Examples
+) -> Evidence:
     """Every fifth customer keeps only a few past ratings, or none, as many visitors will."""
-    assert trial.history
     customers, firsts, slots = np.unique(tested.customers, return_index=True, return_inverse=True)
     histories = histories_of(customers, earlier.customers, earlier.products, earlier.ratings)
     turns = np.arange(len(customers))
     histories = histories.latest(np.where(turns % 5 == 0, turns % 4 * 3, MAX_HISTORY))
-    tastes = trial.history.solver.solve(tested.levels[firsts], histories)
-    levels = trial.featurizer.rows(tested.levels, tested.products, tested.levels).levels
-    return trial.history.fusion.evidence(tastes, slots, tested.products, levels)
+    tastes = trial.customers(tested.levels[firsts], histories)
+    levels = featurizer.rows(tested.levels, tested.products, tested.levels).levels
+    return trial.history_fusion.evidence(tastes, slots, tested.products, levels)
 
 
 def _calibrate(
