@@ -21,8 +21,8 @@ from needrate.store.catalogue_follower import with_stored_products
 from needrate.store.completeness import Completeness
 from needrate.store.customers import CustomerStore
 from needrate.store.recaller import DEFAULT_WAIT_SECONDS
-from needrate.stream.kafka.kafka_settings import Start
-from needrate.stream.worker.worker_settings import OutputFormat, WorkerSettings
+from needrate.stream.kafka.kafka_settings import Start, Topics
+from needrate.stream.worker.worker_settings import WorkerSettings
 
 from .arguments import (
     FILE,
@@ -76,6 +76,13 @@ _repeats_option = setting(
 )
 
 
+def _worker_settings(mapping: FieldMapping, **options: Any) -> WorkerSettings:
+    """Each option is named after a setting of the worker, or after one of its topics."""
+    kafka = kafka_settings(mapping)
+    topics = topic_settings({name: options.pop(name) for name in Topics.model_fields})
+    return WorkerSettings(kafka=kafka, topics=topics, mapping=mapping, **options)
+
+
 @click.command()
 @click.argument("name")
 @_remember_option
@@ -108,21 +115,11 @@ _repeats_option = setting(
 @mapping_options
 def serve(
     name: str,
-    remember: bool,
-    repeats: bool,
-    explore: float,
-    output_format: OutputFormat,
-    redis_wait: float,
-    exactly_once: bool,
-    take_over: bool,
     group: str | None,
-    start: Start,
-    reasons: int | None,
     http_host: str,
     http_port: int | None,
     cache_dir: Path | None,
-    mapping: FieldMapping,
-    **topics: Any,
+    **options: Any,
 ) -> None:
     """Score the input topic with NAME's live version, and follow it as it changes.
 
@@ -131,21 +128,7 @@ def serve(
     from needrate.registry.cache import Cache
     from needrate.stream.worker.worker import Worker
 
-    settings = WorkerSettings(
-        kafka=kafka_settings(mapping),
-        output_format=output_format,
-        topics=topic_settings(topics),
-        group=group or f"needrate.{name}",
-        start=start,
-        reasons=reasons,
-        mapping=mapping,
-        remember=remember,
-        repeats=repeats,
-        explore=explore,
-        redis_wait=redis_wait,
-        exactly_once=exactly_once,
-        take_over=take_over,
-    )
+    settings = _worker_settings(group=group or f"needrate.{name}", **options)
     registry = open_registry(name)
     cache = Cache(cache_dir or user_cache_path("needrate") / "models", registry.address, name)
     http = None if http_port is None else http_settings(http_host, http_port)
@@ -163,35 +146,14 @@ def serve(
 @reasons_option
 @topic_options
 @mapping_options
-def replay(
-    name: str,
-    since: datetime | None,
-    again: bool,
-    remember: bool,
-    repeats: bool,
-    explore: float,
-    output_format: OutputFormat,
-    reasons: int | None,
-    mapping: FieldMapping,
-    **topics: Any,
-) -> None:
+def replay(name: str, since: datetime | None, again: bool, **options: Any) -> None:
     """Score the dead letters again with the live version, to the output topic."""
     from needrate.stream.worker.replay import Replayed, replay
 
-    settings = WorkerSettings(
-        kafka=kafka_settings(mapping),
-        output_format=output_format,
-        topics=topic_settings(topics),
-        group="",
-        reasons=reasons,
-        mapping=mapping,
-        remember=remember,
-        repeats=repeats,
-        explore=explore,
-    )
+    settings = _worker_settings(group="", **options)
     deployed, recall, registry = open_model(f"{name}@live"), None, open_registry(name)
     replayed = Replayed(registry, again)
-    if remember:
+    if settings.remember:
         deployed, recall = with_stored_products(registry, deployed), CustomerStore(registry).recall
     scored, rejected, findings = asyncio.run(replay(settings, deployed, since, recall, replayed))
     click.echo(f"Dead letters scored: {scored:,}; still rejected: {rejected:,}")

@@ -2,7 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -122,14 +122,6 @@ async def find_the_cause(kafka: Kafka) -> None:
                     f"{where} took the connection and then closed it; check that the port wants"
                     " what NEEDRATE_KAFKA_TLS, _CERT_FILE and _USERNAME give it"
                 ) from None
-
-
-async def within_deadline(work: Awaitable[None], kafka: Kafka) -> None:
-    """For a command that ends: it must not wait for Kafka as long as a worker does."""
-    try:
-        await asyncio.wait_for(work, ACKNOWLEDGE_SECONDS)
-    except TimeoutError as error:
-        raise explain(error, kafka) from None
 
 
 def admin(kafka: Kafka) -> Any:

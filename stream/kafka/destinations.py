@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from needrate.common.errors import NeedrateError
 from needrate.common.troubles import NOTICE_SECONDS, Trouble
 
-from .connection import KafkaBlocked, admin, lacks_right
+from .connection import admin, lacks_right
 from .kafka_settings import Kafka
 from .metadata import Metadata, Topic
 from .topics import create
@@ -23,12 +23,10 @@ class Destinations:
         """As each last was while it existed."""
         self.close = self._metadata.close
 
-    async def prepare(
-        self, topics: Collection[str], sources: Collection[str], is_strict: bool
-    ) -> None:
+    async def prepare(self, topics: Collection[str], sources: Collection[str]) -> list[str]:
         """Create those that are missing, as they were, or else like one that is known.
 
-        If none is known, that is an error if it `is_strict`, and else left to the broker.
+        Gives those that stay missing, since none is known.
         """
         found = await self._describe({*topics, *sources, *self._known})
         model = next((name for name in (*sources, *found) if found[name].partitions), None)
@@ -37,8 +35,6 @@ class Destinations:
                 raise lacks_right("Write", "topic", name)
             if not found[name].partitions:
                 if not (shape := self._known.get(name) or next(iter(self._known.values()), None)):
-                    if is_strict:
-                        raise KafkaBlocked(f'Kafka has no topic "{name}"; create it')
                     continue
                 async with admin(self._kafka) as client:
                     await create(client, name, shape, model)
@@ -47,6 +43,7 @@ class Destinations:
                 while not (await self._describe([name]))[name].partitions:
                     await asyncio.sleep(_APPEAR_SECONDS)
         self.close()
+        return sorted(set(topics) - self._known.keys())
 
     async def keep_watching(self, topics: Collection[str]) -> None:
         """If another program makes a topic again at once, no write fails or is even slow."""

@@ -26,7 +26,7 @@ from aiokafka.errors import (
 from needrate.common.errors import NeedrateError
 from needrate.common.troubles import Troubles
 
-from .connection import ACKNOWLEDGE_SECONDS, close, explain, is_passing
+from .connection import ACKNOWLEDGE_SECONDS, KafkaBlocked, close, explain, is_passing
 from .destinations import Destinations
 from .kafka_settings import METADATA_SECONDS, Kafka
 from .partitioning import partitions_for
@@ -88,6 +88,7 @@ class Delivery:
     writes: list[TopicRecords]
     unsorted: list[TopicRecords]
     is_patient: bool = True
+    no_topic: KafkaBlocked | None = None
     queues: dict[TopicPartition, _Queue] = field(default_factory=lambda: defaultdict(_Queue))
     began: float = field(default_factory=time.monotonic)
 
@@ -167,7 +168,8 @@ class Producer:
                     await self._send_through(self._attempt, delivery)
             except _FAILURES as error:
                 await self.close()
-                raise explain(error, self._kafka, "Write") from None
+                cause = delivery.no_topic if isinstance(error, TimeoutError) else None
+                raise cause or explain(error, self._kafka, "Write") from None
 
     async def _deliver(self, delivery: Delivery) -> None:
         def complaint(error: Exception) -> str:
@@ -222,7 +224,10 @@ class Producer:
             return
         await self.close()
         sources = {each.source.topic for each in delivery.writes if each.source}
-        await self._destinations.prepare(delivery.topics, sources, delivery.is_patient)
+        for name in await self._destinations.prepare(delivery.topics, sources):
+            delivery.no_topic = KafkaBlocked(f'Kafka has no topic "{name}"; create it')
+            if delivery.is_patient:  # A command leaves it to the broker, which may create it.
+                raise delivery.no_topic
         self._sent = 0
         self._producer = AIOKafkaProducer(
             **self._kafka.client_options() | self._options,

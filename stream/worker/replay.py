@@ -1,5 +1,6 @@
 """Scores dead letters again."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -14,7 +15,7 @@ from needrate.registry.redis_client import translated_errors
 from needrate.registry.registry import Registry
 from needrate.scoring.deployed import Deployed
 from needrate.scoring.memory import Recall
-from needrate.stream.kafka.connection import within_deadline
+from needrate.stream.kafka.connection import ACKNOWLEDGE_SECONDS, explain
 from needrate.stream.kafka.fetched import Records, Transcoded, Unreadable
 from needrate.stream.kafka.producer import Producer, TopicRecords
 from needrate.stream.kafka.record_format import ProducerRecord
@@ -80,11 +81,13 @@ async def replay(
                         for writes in handled.results
                         if writes.topic == topics.output_topic
                     ]
-                    await within_deadline(producer.deliver(predictions), kafka)
+                    await asyncio.wait_for(producer.deliver(predictions), ACKNOWLEDGE_SECONDS)
                     sent = {id_of(r) for writes in predictions for r in writes.records} - refused
                     scored += len(sent)
                     if replayed:
                         replayed.add(sent)
+    except TimeoutError as error:
+        raise explain(error, kafka) from None
     finally:
         await producer.close()
     return scored, len(seen) - scored, check.findings()

@@ -1,10 +1,13 @@
 """Access rights and topics that go missing, on a Kafka that creates no topic unasked."""
 
+import asyncio
 from contextlib import nullcontext
 
 import pytest
 
 from benchmarks.operators import denied
+from needrate.stream.kafka.connection import KafkaBlocked
+from needrate.stream.kafka.producer import Producer, new_record
 from needrate.stream.monitor.status import status
 from support.mishaps import assert_recovers, assert_reported, assert_stalled, delete
 from support.pipeline import ids, metrics, wait_for
@@ -81,3 +84,12 @@ def test_deleted_topics_are_reported_and_work_goes_on(pipeline):
     pipeline.send(100)
     assert set(ids(pipeline.drained(100))) == set(range(30, 140))
     assert_recovers(worker)
+
+
+def test_a_command_names_a_topic_that_the_broker_will_not_create(pipeline):
+    async def write():
+        async with Producer(pipeline.kafka) as producer:
+            await producer.write(f"{pipeline.name}.absent", [new_record(None, b"{}")], seconds=2)
+
+    with pytest.raises(KafkaBlocked, match=r'no topic ".*absent"; create it'):
+        asyncio.run(write())
