@@ -72,8 +72,9 @@ class Objective:
         if len(products) <= count:
             return products
         least = np.partition(values, -count)[-count]
-        if np.count_nonzero(is_kept := values >= least) == count:
-            return products[is_kept]
+        kept: Integers = products[values >= least]
+        if len(kept) == count:
+            return kept
         better, tied = products[values > least], products[values == least]
         room = count - len(better)
         return np.append(better, tied[self._name_ranks[tied].argpartition(room)[:room]])
