@@ -2,9 +2,11 @@
 
 import json
 import math
+import re
 from pathlib import Path
 
 RECORD = Path(__file__).with_name("released.json")
+CHANGELOG = Path(__file__).parents[2] / "CHANGELOG.md"
 
 
 def read_record():
@@ -19,8 +21,16 @@ def write_record(commit, interface):
     RECORD.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def breaking_changes(released, today):
+def announced(changelog, commit):
+    """The items that are named under "Interface", among the changes since this commit."""
+    changes = changelog.partition(f"\n## Since {commit[:7]}\n")[2].partition("\n## ")[0]
+    return set(re.findall("`(.+?)`", changes.partition("### Interface\n")[2].partition("\n#")[0]))
+
+
+def breaking_changes(released, today, allowed=()):
     for name, facts in released.items():
+        if name in allowed:
+            continue
         if name not in today:
             yield f"{name} is gone"
             continue

@@ -1,14 +1,15 @@
 import pytest
 
 from release.checkout import TODAY
-from release.compatibility import breaking_changes, read_record
+from release.compatibility import CHANGELOG, announced, breaking_changes, read_record
 from release.interface import interface_of
 
-_, RELEASED = read_record()
+COMMIT, RELEASED = read_record()
 
 
-def test_all_that_the_release_offered_is_still_offered(pipeline):
-    broken = list(breaking_changes(RELEASED, interface_of(TODAY, pipeline)))
+def test_all_that_the_release_offered_is_still_offered_or_is_in_the_changelog(pipeline):
+    allowed = announced(CHANGELOG.read_text(), COMMIT)
+    broken = list(breaking_changes(RELEASED, interface_of(TODAY, pipeline), allowed))
     assert not broken, "\n".join(broken)
 
 
@@ -48,3 +49,19 @@ def test_a_removal_or_a_narrowing_is_reported(today):
 )
 def test_an_addition_or_a_widening_passes(today):
     assert list(breaking_changes(RELEASED, today)) == []
+
+
+@pytest.mark.parametrize(
+    ("changes", "is_allowed"),
+    [
+        ("## Since 1234567\n### Interface\n| `needrate train --method` is `paper` | |", True),
+        ("## Since 1234567\n### Interface\n| `needrate train` has other defaults | |", False),
+        ("## Since 1234567\n### Interface\n### Events\n`needrate train --method`", False),
+        ("## Since 1234567\n## Since 7654321\n### Interface\n`needrate train --method`", False),
+    ],
+    ids=["named", "another item", "another heading", "an earlier release"],
+)
+def test_a_break_passes_only_if_the_changelog_names_it(changes, is_allowed):
+    today = changed("needrate train --method", default="paper")
+    allowed = announced(f"# Changelog\n{changes}\n", "1234567890")
+    assert len(list(breaking_changes(RELEASED, today, allowed))) == (0 if is_allowed else 1)
