@@ -14,7 +14,7 @@ from needrate.common.values import as_numbers
 from .attributes import Attribute, Frozen, Share, Tag
 from .blocks import TEXTS_IN_BLOCK, Array, Numbers, Texts
 from .experts import Condition, Expert, describe, levels_meeting
-from .history.parameters import History
+from .factors.parameters import History
 from .matching import Clause, Precondition
 
 MAX_EXPERTS = 50_000

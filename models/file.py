@@ -94,11 +94,10 @@ class ModelFile:
     def _content(self) -> bytes:
         """With a line for each attribute and expert, so that it reads and diffs."""
         writer = BlockWriter()
-        fields = {"format": FORMAT} | self.document.model_dump(
-            exclude_none=True, context=writer.pack
-        )
+        fields = self.document.model_dump(exclude_none=True, context=writer.pack)
+        fields = {"format": FORMAT, **fields, "blocks": writer.blocks}
         lines = []
-        for name, value in (fields | {"blocks": writer.blocks}).items():
+        for name, value in fields.items():
             if name in _A_LINE_EACH and value:
                 text = b"[\n    " + b",\n    ".join(map(_one_line, value)) + b"\n  ]"
             else:

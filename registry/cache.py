@@ -32,7 +32,7 @@ class Cache:
         self.catalogue_path = self.path.with_suffix(".products")
 
     def save(self, live: Deployed) -> None:
-        model = live.model.trained or live.model
+        model = live.model
         fields = msgspec.json.encode({"format": 1, "version": live.version, "digest": model.digest})
         # Unlike an encoder, `join` lets other threads run while it copies a large model.
         content = b"".join([fields[:-1], b',"model":', model.to_json(), b"}"])

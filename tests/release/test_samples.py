@@ -1,15 +1,20 @@
 """All that each release stored opens whole, and says what that release said of it."""
 
+import asyncio
 import json
 import shutil
+from unittest.mock import AsyncMock
 
 import pytest
 from click.testing import CliRunner
 
 from needrate.cli import needrate
+from needrate.common.troubles import Troubles
 from needrate.loop.folder import locked
 from needrate.registry.cache import Cache
 from needrate.store.catalogue_follower import CatalogueFollower
+from needrate.stream.worker.outbox import Outbox
+from needrate.stream.worker.write_queue import WriteQueue
 from release.interface import SAMPLES
 from support.additions import without_additions
 from support.pipeline import fetch, wait_for
@@ -105,3 +110,21 @@ def test_the_folder_has_its_ratings_and_offsets(sample, tmp_path):
     with locked(path, "shop") as folder:
         assert len(folder.rows(list)[0]) == state["untried"] > 0
         assert folder.state.offsets == state["offsets"]
+
+
+def test_the_outbox_is_sent(tmp_path):
+    async def send():
+        queue = WriteQueue(producer, Outbox(tmp_path), print, Troubles())
+        sending = asyncio.create_task(queue.keep_sending())
+        await asyncio.sleep(0)
+        await queue.close()
+        await sending
+
+    producer = AsyncMock()
+    shutil.copy(SAMPLES / "format-3/outbox.records-1", tmp_path)
+    asyncio.run(send())
+    writes = [write for call in producer.deliver.await_args_list for write in call.args[0]]
+    sent = [json.loads(record.value) for write in writes for record in write.records]
+    _, answer = read("format-3", "expected.json")["answers"][0]
+    assert answer["predictions"] in [event.get("predictions") for event in sent]
+    assert not list(tmp_path.iterdir())
