@@ -78,6 +78,7 @@ def test_workers_give_the_same_answers(pipeline):
             f"NEEDRATE_{role.upper()}_TOPIC": f"{pipeline.name}.{role}"
             for role in ("input", "output", "feedback")
         }
+        pipeline.create(topics["NEEDRATE_INPUT_TOPIC"], 1)
         restore(pipeline.registry.sibling(pipeline.name), sample)
         options = ["--remember", "--redis-wait=30"] if sample in WITH_STORE else []
         workers[sample] = pipeline.start(*options, env=topics, wait_for=None)
