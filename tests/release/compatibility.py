@@ -23,8 +23,8 @@ def write_record(commit, interface):
 
 def announced(changelog, commit):
     """The items that are named under "Interface", among the changes since this commit."""
-    changes = changelog.partition(f"\n## Since {commit[:7]}\n")[2].partition("\n## ")[0]
-    return set(re.findall("`(.+?)`", changes.partition("### Interface\n")[2].partition("\n#")[0]))
+    changes = changelog.partition(f"\n## Since {commit[:7]}")[2].partition("\n## ")[0]
+    return set(re.findall("`(.+?)`", changes.partition("### Interface")[2].partition("\n#")[0]))
 
 
 def breaking_changes(released, today, allowed=()):

@@ -80,7 +80,7 @@ def test_workers_give_the_same_answers(pipeline):
         }
         pipeline.create(topics["NEEDRATE_INPUT_TOPIC"], 1)
         restore(pipeline.registry.sibling(pipeline.name), sample)
-        options = ["--remember", "--redis-wait=30"] if sample in WITH_STORE else []
+        options = ["--remember", "--redis-wait=5"] if sample in WITH_STORE else []
         workers[sample] = pipeline.start(*options, env=topics, wait_for=None)
     for sample, worker in workers.items():
         wait_for(lambda worker=worker: fetch(worker, "/readyz")[0] == 200)
