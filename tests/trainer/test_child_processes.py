@@ -28,7 +28,7 @@ def wait_until(condition):
     deadline = time.monotonic() + 60
     while not (found := condition()):
         assert time.monotonic() < deadline
-        time.sleep(0.01)
+        time.sleep(0.1)  # Each look reads all of /proc.
     return found
 
 
