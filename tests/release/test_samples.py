@@ -110,6 +110,7 @@ def test_the_folder_has_its_ratings_and_offsets(sample, tmp_path):
     state = read(sample, "ratings/state.json")
     with locked(path, "shop") as folder:
         assert len(folder.rows(list)[0]) == state["untried"] > 0
+        assert len(folder.purchases(list)[0]) == len(state.get("purchases", ()))
         assert folder.state.offsets == state["offsets"]
 
 
