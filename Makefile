@@ -7,16 +7,21 @@ FILES := $(shell find $(PACKAGES) -type f -not -name '*.pyc' | sort | cksum | cu
 LINKED := .venv/linked-$(FILES)
 INSTALL := PYTHONWARNINGS=ignore $(BIN)/pip install --quiet --disable-pip-version-check --config-settings editable_mode=strict
 
-.PHONY: install demo test lint
+# Tests start hundreds of processes side by side, so each reuses bytecode and keeps to one thread.
+PYTEST := PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(BIN)/pytest --dist loadgroup
+
+.PHONY: install demo test check lint
 
 install: $(LINKED)
 
 demo: install
 	$(BIN)/needrate demo
 
-# Tests start hundreds of processes side by side, so each reuses bytecode and keeps to one thread.
 test: install
-	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 4 --dist loadgroup
+	$(PYTEST) --numprocesses 4
+
+check: lint
+	$(PYTEST) --numprocesses auto -m 'not servers'
 
 lint: install
 	$(BIN)/ruff check .

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from needrate.registry.registry import Registry
-from needrate.sandbox.servers import Servers, sandbox
+from needrate.sandbox.programs import kafka_jars, redis_server
+from needrate.sandbox.servers import Server, Servers, sandbox
 from support.pipeline import Pipeline
 
 settings.register_profile(
@@ -61,11 +62,30 @@ def pipeline(servers, tmp_path):
 
 
 def pytest_sessionstart(session):
-    """Fetch the servers before any test's clock starts, and forget the user's own settings."""
+    """Forget the user's own settings."""
     for name in [name for name in os.environ if name.startswith("NEEDRATE_")]:
         del os.environ[name]
-    from needrate.sandbox.programs import kafka_jars, redis_server
-
-    redis_server(), kafka_jars()
     # Tests start many short-lived servers, whose optimising compiler would cost more than it saves.
     os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"servers", "browser"}.intersection(item.fixturenames):
+            item.add_marker("servers")
+
+
+def pytest_collection_finish(session):
+    """Fetch the servers before any test's clock starts."""
+    if any(item.get_closest_marker("servers") for item in session.items):
+        redis_server(), kafka_jars()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """So that `make check` stays free of servers."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not item.get_closest_marker("servers"):
+            patch.setattr(Server, "start", lambda _: pytest.fail("add @pytest.mark.servers"))
+        return (yield)
