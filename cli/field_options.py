@@ -5,13 +5,13 @@ import shlex
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any
+from typing import Any, Literal
 
 import click
 
 from needrate.common.errors import suggest
 from needrate.common.values import canonical
-from needrate.events.decoding.mapping import COLUMN, FIELDS, FieldMapping
+from needrate.events.decoding.mapping import COLUMN, FIELDS, FieldMapping, UpdateMapping
 from needrate.events.decoding.mapping_check import MappingCheck
 
 from .arguments import Command, setting
@@ -40,28 +40,25 @@ def _pairs(context: click.Context, option: click.Parameter, given: Sequence[str]
     return dict(pairs)
 
 
-def _update_mapping(context: click.Context, option: click.Parameter, given: Sequence[str]) -> Any:
-    fields = defaultdict(list)
-    for pair in given:
-        name, _, path = map(str.strip, pair.partition("="))
-        if not path or not re.fullmatch(r"id|attributes(\..+)?", name):
-            raise click.BadParameter(
-                f'write it as id=PATH, attributes=PATH or attributes.COLUMN=PATH, not "{pair}"'
-            )
-        fields["customer_id" if name == "id" else name.replace("attributes", "profile", 1)].append(
-            path
-        )
-    return FieldMapping(dict(fields))
+def update_field_option(owner: Literal["customer", "product"]) -> Callable[[Command], Command]:
+    def mapping(context: click.Context, option: click.Parameter, given: Sequence[str]) -> Any:
+        fields = defaultdict(list)
+        for pair in given:
+            name, _, path = map(str.strip, pair.partition("="))
+            if not path or not re.fullmatch(r"id|attributes(\..+)?", name):
+                raise click.BadParameter(
+                    f'write it as id=PATH, attributes=PATH or attributes.COLUMN=PATH, not "{pair}"'
+                )
+            fields[name].append(path)
+        return UpdateMapping(dict(fields), owner=owner)
 
-
-def update_field_option(owner: str) -> Callable[[Command], Command]:
     return setting(
         f"--{owner}-field",
         f"{owner}_mapping",
         metavar="NAME=PATH",
         multiple=True,
         type=_Words(),
-        callback=_update_mapping,
+        callback=mapping,
         help=f"Where a {owner} update has its id, its attributes, or attributes.COLUMN.",
     )
 

@@ -16,6 +16,7 @@ from needrate.events.decoding.mapping import SKIPPED, FieldMapping
 from needrate.events.decoding.mapping_check import PROFILE_FIELDS, MappingCheck
 from needrate.events.json_schema import KINDS
 from needrate.models.document import Method
+from needrate.recommend.query import Options
 from needrate.scoring.pipeline import Pipeline
 from needrate.tables.decimal_marks import Mark
 from needrate.trainer.settings import Settings
@@ -164,7 +165,7 @@ def predict(
     batches, mapping = read_events(
         profiles, decimal, mapping, attributes, ids=deployed.model.document.id_columns
     )
-    pipeline, skipped, rejected = Pipeline(reasons, mapping), 0, False
+    pipeline, skipped, rejected = Pipeline(Options(reasons), mapping), 0, False
     check = MappingCheck(mapping, PROFILE_FIELDS)
     for part in chain.from_iterable(pipeline.run(messages, deployed) for messages in batches):
         check.see(message.content for message in part)

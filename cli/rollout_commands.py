@@ -4,7 +4,6 @@ import asyncio
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -13,7 +12,7 @@ import click
 
 from needrate.common.errors import NeedrateError
 from needrate.common.files import owner_only, remove_drafts
-from needrate.events.decoding.mapping import FieldMapping
+from needrate.events.decoding.mapping import FieldMapping, UpdateMapping
 from needrate.rollout.assignment import BUCKETS
 from needrate.rollout.verdict import Measure
 
@@ -217,8 +216,8 @@ def monitor(
     take_over: bool,
     customer_topic: str,
     product_topic: str,
-    customer_mapping: FieldMapping,
-    product_mapping: FieldMapping,
+    customer_mapping: UpdateMapping,
+    product_mapping: UpdateMapping,
     expiry: timedelta,
     mapping: FieldMapping,
     **topics: Any,
@@ -231,13 +230,7 @@ def monitor(
     if remember:
         updates = update_topic_settings(customer_topic, product_topic, chosen)
         remembering = Remembering(updates, expiry, customer_mapping, product_mapping)
-    settings = MonitorSettings(
-        chosen,
-        window,
-        replace(mapping, has_purchases=remember),
-        remembering,
-        take_over,
-    )
+    settings = MonitorSettings(chosen, window, mapping, remembering, take_over)
     group = group or f"needrate.{name}.monitor"
     http = None if http_port is None else http_settings(http_host, http_port)
     kafka = kafka_settings(mapping, customer_mapping, product_mapping)

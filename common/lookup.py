@@ -26,13 +26,13 @@ class Lookup(dict[object, int]):
     """
 
     def __init__(self, values: Sequence[str]) -> None:
-        super().__init__(zip(values, range(len(values)), strict=True))
-        self[None] = self[""] = UNKNOWN
+        super().__init__({None: UNKNOWN})
+        # From a generator, so that other threads run while a long catalogue is indexed.
+        self.update((value, position) for position, value in enumerate(values))
+        self[""] = UNKNOWN
         self._similar: dict[str, int] = {}
         """By canonical spelling; UNSEEN where several values share one."""
         self._add_spellings(values, 0)
-        self.has_twins = len(self._similar) < len(values)
-        """Whether some values differ only in ways that usually don't count, such as case."""
         self._add_numbers()
         self._add_flags()
         # Where each code fits in a signed byte, a plain dict looks them up twice as fast.

@@ -17,6 +17,7 @@ from needrate.events.decoding.keys import TEXT_KEY_HEADER, KeyIds, read_key
 from needrate.events.decoding.mapping import FIELDS, SKIPPED, FieldMapping
 from needrate.events.decoding.mapping_check import MappingCheck
 from needrate.events.decoding.scale_watch import OTHER_SCALE
+from needrate.events.decoding.shared_topic import SharedTopic
 from needrate.events.interactions import Interaction
 from needrate.events.types import EnrichedEvent, ProfileEvent, Rejection
 from needrate.models import Model
@@ -30,7 +31,6 @@ from needrate.stream.interaction_reader import (
     InteractionReader,
     Readings,
     customer_of,
-    is_rating,
     is_void,
 )
 from needrate.stream.kafka.connection import lacks_right
@@ -74,8 +74,9 @@ class Collector:
     def __init__(
         self, model: Model, kafka: Kafka, topics: Topics, mapping: FieldMapping, registry: Registry
     ) -> None:
-        mapping = mapping.for_model(model.document.attributes_by_column)
-        self._mapping = replace(mapping, only_where_present=True)
+        self._mapping = mapping.where_present()
+        shared = SharedTopic.for_model(mapping, model.document.attributes_by_column)
+        self._shared = shared if topics.input_has_ratings else None
         self._model, self._kafka, self._topics = model, kafka, topics
         self._customers, self._find_products = (
             CustomerStore(registry),
@@ -130,7 +131,7 @@ class Collector:
     ) -> tuple[list[Interaction], Counter[str]]:
         """The valid events, and how many of the others there are for each reason."""
         labels = self._model.document.ratings.labels
-        reader = InteractionReader(labels, self._mapping, self._topics, self.check)
+        reader = InteractionReader(labels, self._mapping, self._shared, self.check)
         if bookmark and bookmark.offsets:  # A short run has too few ratings to show their scale.
             reader.read_all(await self._just_before(bookmark))
         decoded: dict[TopicPartition, Readings] = defaultdict(list)
@@ -240,8 +241,9 @@ class Collector:
                     for record in all_records:
                         if isinstance(record, Unreadable):
                             self._note_unread("Visits", record.problem)
-                    if topic == self._topics.feedback_topic:  # A flat rating passes for a profile.
-                        records = [r for r in records if not is_rating(r.value, self._mapping)]
+                    # A flat rating passes for a profile.
+                    if self._shared and topic == self._topics.feedback_topic:
+                        records = [r for r in records if not self._shared.holds_rating(r.value)]
                     else:
                         self.check.see(record.value for record in records)
                     for customer, record, event in self._visits(decoder, topic, records):

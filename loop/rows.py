@@ -19,7 +19,7 @@ from needrate.models import Model
 from needrate.models.attributes import Attribute, Number, Tag
 from needrate.models.document import Document
 from needrate.models.listings import ListingReader, cell_of
-from needrate.models.profiles import flattened
+from needrate.models.profiles import ColumnFinder, flattened
 from needrate.store.records import Record
 from needrate.tables.table import EXPLORED, PROPENSITY, PROPENSITY_COLUMNS, SHOWN_AT
 
@@ -91,9 +91,10 @@ class InteractionColumns:
 
 class RowWriter:
     def __init__(self, model: Model, mapping: FieldMapping, find: FindProducts | None) -> None:
-        self._model, document = model, model.document
+        document = model.document
         self._catalogue = catalogue = model.catalogue
         self._by_column = document.attributes_by_column
+        self._finder = ColumnFinder(list(self._by_column))
         self._listings = ListingReader(catalogue.column, catalogue.columns)
         self._record = cache(lambda product: find([product])[product] if find else Record())
         self._columns = columns = InteractionColumns.of(document)
@@ -119,7 +120,7 @@ class RowWriter:
 
     def cells(self, profile: object, context: object) -> Row:
         """The model's columns, and any others that a profile or its copied context has."""
-        values = self._model.predictor.featurizer.columns([profile])
+        values = self._finder.columns([profile], list(self._by_column))
         cells = {
             column: _cell(value, attributes[0])
             for (column, attributes), (value,) in zip(self._by_column.items(), values, strict=True)

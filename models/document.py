@@ -82,40 +82,6 @@ class ProductTable(Frozen):
             )
         return self
 
-    # BRIDGE
-    @model_validator(mode="before")
-    @classmethod
-    def _from_counts(cls, given: Any) -> Any:
-        if isinstance(given, dict) and (counts := given.pop("counts", None)):
-            unrated = [0] * len(next(iter(counts.values())))
-            given["rating_counts"] = [counts.get(name, unrated) for name in given["ids"]]
-        return given
-
-    @cached_property
-    def counts(self) -> dict[str, tuple[int, ...]]:
-        rows = zip(self.ids, self.rating_counts.tolist(), strict=True)
-        return {name: tuple(row) for name, row in rows if any(row)}
-
-
-Product = dict
-
-
-def Products(column: str, fixed_columns: Any, catalogue: Any) -> ProductTable:
-    rates = tuple(product["base_rates"] for product in catalogue.values())
-    return ProductTable(
-        column=column,
-        ids=tuple(catalogue),
-        columns={
-            name: tuple(product["fixed"].get(name, "") for product in catalogue.values())
-            for name in fixed_columns
-        },
-        rating_counts=np.zeros(np.shape(rates), np.int32),
-        base_rates=rates,
-        popularity=(1 / len(rates),) * len(rates),
-        is_complete=False,
-    )
-    # END BRIDGE
-
 
 class Quality(Frozen):
     """How a model did on rows that it had not seen, beside always answering the base rates."""
@@ -154,7 +120,6 @@ class Training(Frozen):
 
 
 class Document(Frozen):
-    format: int = Field(1, exclude=True)  # BRIDGE
     method: Method
     ratings: Ratings
     customer_column: str | None = None

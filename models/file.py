@@ -24,7 +24,7 @@ MAX_BYTES = 256 << 20
 _A_LINE_EACH = ("attributes", "experts", "blocks")
 
 
-def check_size(size: int, source: str, _: object = None) -> None:
+def check_size(size: int, source: str) -> None:
     if size > MAX_BYTES:
         raise NeedrateError(
             f"{source} is over the {MAX_BYTES >> 20} MiB that a model may take; train it"

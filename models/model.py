@@ -155,13 +155,3 @@ class Model(ModelFile):
             return ExpertScorer(self._featurizer, EvidentialReasoning(document))
         experts = FittedScorer(document, self._featurizer)
         return FactorScorer(document, document.history, experts) if document.history else experts
-
-    # BRIDGE
-    @property
-    def predictor(self) -> Any:
-        from types import SimpleNamespace as Bag
-
-        names = list(self.document.attributes_by_column)
-        return Bag(featurizer=Bag(columns=lambda some: self._featurizer.columns(some, names)))
-
-    # END BRIDGE

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any  # BRIDGE
 
 from needrate.common.errors import NeedrateError
 from needrate.common.ragged import slices
 from needrate.events.decoding.decoder import ProfileDecoder
 from needrate.events.decoding.mapping import FieldMapping
+from needrate.events.decoding.shared_topic import SharedTopic
 from needrate.events.types import Rejection
 from needrate.recommend.query import Options
 from needrate.recommend.recommender import SLICE_SECONDS as SLICE_SECONDS  # MOVED
@@ -31,25 +31,25 @@ class Pipeline:
 
     def __init__(
         self,
-        options: Any = _DEFAULTS,
+        options: Options = _DEFAULTS,
         mapping: FieldMapping | None = None,
         observe: Observer | None = None,
         recall: Recall | None = None,
         may_degrade: bool = True,
         is_stale: Callable[[], bool] = lambda: False,
+        shared: SharedTopic | None = None,
     ) -> None:
         """`observe` sees each batch that has been answered, but not a shadow's.
 
         An answer is degraded if `recall` leaves out its customer, or if the catalogue `is_stale`.
         """
         self._may_degrade, self._is_stale = may_degrade, is_stale
-        if not isinstance(options, Options):  # BRIDGE
-            options = Options(options)  # BRIDGE
         self._options, self._observe, self._recall = options, observe, recall
         self._decoder = ProfileDecoder(
             mapping or FieldMapping(),
             needs_profile=not recall,
             is_plain=bool(options.explore),
+            shared=shared,
         )
 
     def run(

@@ -12,16 +12,15 @@ from needrate.events.decoding.interaction_decoder import (
     raw_event,
 )
 from needrate.events.decoding.keys import KeyIds, read_key
-from needrate.events.decoding.limits import checked
 from needrate.events.decoding.mapping import FieldMapping
 from needrate.events.decoding.mapping_check import MappingCheck
 from needrate.events.decoding.scale_watch import ScaleWatch
+from needrate.events.decoding.shared_topic import SharedTopic
 from needrate.events.ids import customer_text, key_text
 from needrate.events.interactions import Interaction
 from needrate.events.types import Rejection
 
 from .kafka.fetched import Unreadable, milliseconds
-from .kafka.kafka_settings import Topics
 from .kafka.visit_times import CLOCK_MS
 
 Source = TypeVar("Source")
@@ -29,6 +28,7 @@ Readings = list[tuple[int, Reading]]
 """Each after its record's offset. A record with a rating and a value gives two."""
 
 NOT_A_RATING = Rejection("NotARating", "it is for the workers, which read the same topic")
+_POSTED = SharedTopic(FieldMapping(), has_purchases=True)
 
 
 def is_void(made_ms: int, forgotten_ms: int | None, now: int) -> bool:
@@ -36,11 +36,6 @@ def is_void(made_ms: int, forgotten_ms: int | None, now: int) -> bool:
     time in the future, may be.
     """
     return forgotten_ms is not None and not forgotten_ms < made_ms <= now + CLOCK_MS
-
-
-def is_rating(content: bytes, mapping: FieldMapping) -> bool:
-    message = checked(content, mapping.message, "")
-    return not isinstance(message, Rejection) and mapping.is_rating(message)
 
 
 def customer_of(
@@ -61,10 +56,13 @@ class InteractionReader:
     """Reads one stream, and remembers enough of it to tell whether it is on the model's scale."""
 
     def __init__(
-        self, labels: Sequence[str], mapping: FieldMapping, topics: Topics, check: MappingCheck
+        self,
+        labels: Sequence[str],
+        mapping: FieldMapping,
+        shared: SharedTopic | None,
+        check: MappingCheck,
     ) -> None:
-        self._mapping, self._shares_topic = mapping, topics.input_has_ratings
-        self._posted_mapping, self._check = FieldMapping(has_purchases=True), check
+        self._mapping, self._shared, self._check = mapping, shared, check
         self._decoder, self.scale = InteractionDecoder(labels), ScaleWatch(labels)
 
     def read_all(self, records: Mapping[Source, Iterable[Any]]) -> dict[Source, Readings]:
@@ -94,10 +92,10 @@ class InteractionReader:
             return [Rejection("UnreadableRecord", record.problem)]
         if record.value is None:
             return [NOT_A_RATING]
-        mapping, key = self._mapping, record.key
+        mapping, shared, key = self._mapping, self._shared, record.key
         if mapping and OWN_SHAPE_HEADER in record.headers:
-            mapping = self._posted_mapping
-        if self._shares_topic and not is_rating(record.value, mapping):
+            mapping, shared = _POSTED.mapping, shared and _POSTED
+        if shared and not shared.holds_rating(record.value):
             return [NOT_A_RATING]
         key_ids = read_key(mapping.key_paths, key, record.headers) if mapping.key_paths else {}
         if isinstance(event := raw_event(record.value, mapping, key_ids), Rejection):

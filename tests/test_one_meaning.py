@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from needrate.cli.event_files import read_events
 from needrate.events.decoding.mapping import FieldMapping
+from needrate.events.interactions import Interaction
 from needrate.events.types import ProfileEvent
-from needrate.loop.collect.table_builder import TableBuilder
+from needrate.loop.table_builder import TableBuilder
 from needrate.models.features import Featurizer
-from needrate.stream.interactions import Feedback
 from needrate.tables.reader import read_table
 from needrate.tables.table import Table
 from needrate.tables.writer import write_table
@@ -95,7 +95,8 @@ def test_a_table_a_frame_an_event_and_a_collected_table_agree(tmp_path_factory, 
     typed.to_csv(folder / "t.csv", index=False)
     assert from_file(folder / "t.csv") == expected
 
-    builder = TableBuilder(model(), [Feedback(1, 0, f"c{n}", "", "2") for n in range(len(some))])
+    ratings = [Interaction(f"c{n}", "", "rating", time=1, rating="2") for n in range(len(some))]
+    builder = TableBuilder(model(), ratings)
     for number, profile in enumerate(some):
         builder.add_visit(f"c{number}", (0, 0, ""), ProfileEvent(profile))
     collected = builder.build()

@@ -26,7 +26,6 @@ def assemble(
     examples: Examples,
     prepared: Prepared,
     settings: Settings,
-    with_table: bool = False,  # BRIDGE
 ) -> Document:
     if len(learned.experts) > MAX_EXPERTS:
         raise NeedrateError(

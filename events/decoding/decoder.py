@@ -18,8 +18,9 @@ from needrate.events.types import (
 )
 
 from .limits import checked
-from .mapping import FieldMapping
+from .mapping import SKIPPED, FieldMapping
 from .paths import KeyIds
+from .shared_topic import SKIPPED_RATING, SharedTopic
 from .typed import Decoded, MappedDecoder, NativeDecoder
 
 _EVENTS_WORTH_TYPES = 16
@@ -62,28 +63,39 @@ class ProfileDecoder:
     """
 
     def __init__(
-        self, mapping: FieldMapping, needs_profile: bool = True, is_plain: bool = False
+        self,
+        mapping: FieldMapping,
+        needs_profile: bool = True,
+        is_plain: bool = False,
+        shared: SharedTopic | None = None,
     ) -> None:
-        """With `is_plain`, profiles are always dicts. Without `needs_profile`, they may be None."""
+        """With `is_plain`, profiles are always dicts. Without `needs_profile`, they may be None.
+
+        On a `shared` topic, ratings and purchases are skipped.
+        """
         self.mapping, self._is_plain = mapping, is_plain or not needs_profile
         self._kind: type[ProfileEvent[Any]] = _MAPPED if needs_profile else MappedIdEvent
         self._decode: Callable[[bytes], Decoded] = _decode_event if needs_profile else _decode_id
-        if mapping:
-            self._decode = partial(mapping.decode, kind=self._kind)
-        self._typed = MappedDecoder(mapping) if mapping else NativeDecoder()
+        self._shared, self._is_mapped = shared, bool(mapping or shared)
+        self._typed = MappedDecoder(mapping, bool(shared)) if self._is_mapped else NativeDecoder()
         self._hint = mapping.hint(
             'an event looks like {"profile": {…}}, unless --field says otherwise'
         )
         self._unlearned = 0
 
     def decode(self, content: bytes, key_ids: KeyIds | None = None) -> Decoded:
-        decode = self._decode
-        if key_ids:
-            decode = partial(self.mapping.decode, kind=self._kind, key_ids=key_ids)
+        decode = partial(self._decode_mapped, key_ids) if self._is_mapped else self._decode
         event = checked(content, decode, self._hint)
         if type(event) is Rejection and event.kind == "InvalidEvent":
             return Rejection(event.kind, _explained(event.message))
         return event
+
+    def _decode_mapped(self, key_ids: KeyIds | None, content: bytes) -> Decoded:
+        if not self.mapping.admits(message := self.mapping.message(content)):
+            return SKIPPED
+        if self._shared and self._shared.is_rating(message):
+            return SKIPPED_RATING
+        return self.mapping.convert(message, self._kind, key_ids)
 
     def decode_all(
         self, contents: Sequence[bytes], key_ids: Sequence[KeyIds] = ()

@@ -40,7 +40,6 @@ FIELDS = (
 COLUMN = "profile."
 """Starts the name of a field that is one column of the profile."""
 SKIPPED = Rejection("Skipped", "--only leaves this event out")
-SKIPPED_RATING = Rejection("Skipped", "this is a rating, not a profile event")
 
 _NO_TEXT = frozenset({""})
 _AVRO_TYPES = frozenset({"string", "int", "long", "float", "double", "boolean"})
@@ -59,19 +58,13 @@ class FieldMapping:
     fields: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By field, the paths to try in turn before the field's own name."""
     copy: Sequence[str] = ()
-    only: Mapping[str, frozenset[str]] = field(default_factory=dict)
-    """By path, its allowed values in canonical spelling."""
-    only_where_present: bool = False
-    """For two kinds of event at once: a condition then binds only those that have its path."""
-    skips_ratings: bool = False
-    """For reading profiles from a topic that has ratings too."""
-    has_purchases: bool = False
-    """Whether a `value` makes a purchase even of an event that could be a visit's columns."""
+    only: Mapping[str, frozenset[str | None]] = field(default_factory=dict)
+    """By path, its allowed values in canonical spelling. None allows a message to lack the path."""
     unwrap: str | None = None
     """A message that has an object under this name is only an envelope for that object."""
 
     def __bool__(self) -> bool:
-        return bool(self.fields or self.copy or self.only or self.skips_ratings or self.unwrap)
+        return bool(self.fields or self.copy or self.only or self.unwrap)
 
     @property
     def option(self) -> str:
@@ -94,7 +87,8 @@ class FieldMapping:
     def whole_paths(self, name: str) -> set[str]:
         """From the top of a message, with or without its envelope."""
         starts = {"", f"{self.unwrap}." if self.unwrap else ""}
-        return {start + path for start in starts for path in self.paths(name)}
+        paths = self.paths(self.ID if name == "customer_id" else name)
+        return {start + path for start in starts for path in (name, *paths)}
 
     def values(
         self,
@@ -162,32 +156,16 @@ class FieldMapping:
             if (column := self.values(name, values_at, ids)) and column[0] is not None
         }
 
-    def is_rating(self, message: dict[str, Any]) -> bool:
-        """Tells ratings and purchases from profile events, on a topic that carries both.
-
-        They have a `rating` or a `value`, and no `profile` object, though `--field profile=.` makes
-        the whole of any message its profile.
-        """
-        picked = self.pick(message, ("profile", "history", "rating", "value"))
-        profile = picked.get("profile")
-        if isinstance(profile, dict) and profile is not message:
-            return False
-        could_be_visit = profile is message or self.columns or "history" in picked
-        is_purchase = "value" in picked and (self.has_purchases or not could_be_visit)
-        return "rating" in picked or is_purchase
-
-    def for_model(self, columns: Iterable[str]) -> Self:
-        """A flat event's `value` is a purchase's, unless the model has a column of that name."""
-        is_column = not set(map(fold, self.paths("value"))).isdisjoint(map(fold, columns))
-        return replace(self, has_purchases=self.has_purchases or not is_column)
+    def where_present(self) -> Self:
+        """For two kinds of event at once: --only then binds only those that have its path."""
+        return replace(self, only={path: allowed | {None} for path, allowed in self.only.items()})
 
     def decode(self, content: bytes, kind: type[T], key_ids: KeyIds | None = None) -> T | Rejection:
         """Raises what msgspec's own decoders do."""
         message = self.message(content)
-        if not self.admits(message):
-            return SKIPPED
-        if self.skips_ratings and self.is_rating(message):
-            return SKIPPED_RATING
+        return self.convert(message, kind, key_ids) if self.admits(message) else SKIPPED
+
+    def convert(self, message: dict[str, Any], kind: type[T], key_ids: KeyIds | None) -> T:
         picked = self.pick(message, FIELDS, key_ids)
         if self.columns:
             picked["profile"] = self._profile(picked.get("profile"), message)
@@ -216,7 +194,7 @@ class FieldMapping:
         return f"the key {shown(key)} does not fit {' or '.join(self.key_paths)}{advice}"
 
     def _allows(self, path: str, value: object) -> bool:
-        return canonical(value) in self.only[path] or (value is None and self.only_where_present)
+        return canonical(value) in self.only[path] or (value is None and None in self.only[path])
 
     def _profile(self, profile: object, message: object) -> object:
         if not isinstance(profile, dict):

@@ -1,7 +1,7 @@
 """Notices where --field, --only and --copy do not fit the events that come."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from itertools import islice, takewhile
 
 from needrate.common.values import fold
@@ -118,18 +118,13 @@ class MappingCheck:
 class MappingLog(MappingCheck):
     """For a command that never ends: it logs each finding once."""
 
-    def __init__(
-        self, mapping: FieldMapping, names: Collection[str], reword: Callable[[str], str] = str
-    ) -> None:
-        super().__init__(mapping, names)
-        self._reword = reword
-        self._spoke_of_keys = False
+    _spoke_of_keys = False
 
     def see(self, contents: Iterable[bytes]) -> None:
         if self.events < ENOUGH_EVENTS:
             super().see(islice(contents, ENOUGH_EVENTS - self.events))
             for finding in self.about_paths() if self.events == ENOUGH_EVENTS else ():
-                log.warning("%s", self._reword(finding))
+                log.warning("%s", finding)
 
     def see_text_key(self, key: bytes) -> None:
         super().see_text_key(key)
@@ -142,7 +137,7 @@ class MappingLog(MappingCheck):
     def _speak_of_keys(self) -> None:
         for finding in () if self._spoke_of_keys else self.about_keys():
             self._spoke_of_keys = True
-            log.warning("%s", self._reword(finding))
+            log.warning("%s", finding)
 
 
 def _shared_steps(path: str, other: str) -> int:

@@ -106,8 +106,8 @@ class MappedDecoder:
     mapping's paths are followed for all messages at once.
     """
 
-    def __init__(self, mapping: FieldMapping) -> None:
-        self._mapping = mapping
+    def __init__(self, mapping: FieldMapping, refuses_ratings: bool) -> None:
+        self._mapping, self._refuses_ratings = mapping, refuses_ratings
         self._path, self._steps = WHOLE_EVENT, list[str]()
         """Of the paths to the profile, the one that the stream uses."""
         self._vocabularies: dict[tuple[str, int], _Vocabulary] = defaultdict(_Vocabulary)
@@ -172,7 +172,7 @@ class MappedDecoder:
             events[position] = None
         for position in mapping.skipped(values_at, len(events)):
             events[position] = messages[position] and SKIPPED
-        if mapping.skips_ratings:
+        if self._refuses_ratings:
             for position, rating in enumerate(mapping.values("rating", values_at) or ()):
                 if rating is not None:
                     events[position] = None

@@ -4,13 +4,12 @@ A vector is a bias and then some factors. A product's bias is its reputation, an
 their habit of rating high or low. The factors' dot product is taste.
 """
 
-import base64  # BRIDGE
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat
 
 from needrate.common.arrays import Floats
 from needrate.models.attributes import Attribute, Frozen, Share
@@ -51,21 +50,6 @@ class History(Frozen):
     calibration: Calibration = Calibration()
     experts_share: Share = 0
     """Of ignorance, the part that a full profile removes."""
-
-    @property
-    def product_rows(self) -> NDArray[np.floating[Any]]:
-        return self.products if self.products.dtype.kind == "f" else self.products.astype(float)
-
-    # BRIDGE
-    @model_validator(mode="before")
-    @classmethod
-    def _from_text(cls, given: Any) -> Any:
-        if isinstance(given, dict) and isinstance(given.get("products"), str):
-            numbers = np.frombuffer(base64.b64decode(given["products"]), "<f2").astype(float)
-            given["products"] = numbers.reshape(-1, 2 * len(given["customer_variances"]) + 1)
-        return given
-
-    # END BRIDGE
 
     def check(self, attributes: Mapping[str, Attribute], products: int, ratings: int) -> None:
         """Raises ValueError unless it fits the rest of its model."""

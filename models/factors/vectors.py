@@ -36,7 +36,7 @@ class ProductVectors:
     def __init__(
         self, history: History, attributes: Sequence[Attribute], featurizer: Featurizer
     ) -> None:
-        size, rows = len(history.customer_variances), history.product_rows
+        size, rows = len(history.customer_variances), history.products
         kind = np.promote_types(rows.dtype, np.float32)
         self.vectors = np.vstack(
             [rows[:, :size], history.new_product[:size]], dtype=kind, casting="unsafe"

@@ -9,10 +9,8 @@ from needrate.common.stock import is_about_stock
 from needrate.common.values import is_null
 from needrate.events.decoding.keys import read_key
 from needrate.events.decoding.limits import checked
-from needrate.events.decoding.mapping import SKIPPED, FieldMapping, with_columns
+from needrate.events.decoding.mapping import SKIPPED, UpdateMapping
 from needrate.events.decoding.mapping_check import MappingCheck
-from needrate.events.decoding.paths import WHOLE_EVENT, at
-from needrate.events.ids import customer_text
 from needrate.events.types import Rejection
 from needrate.models.catalogue import Catalogue
 from needrate.models.document import Document
@@ -73,7 +71,7 @@ class FeedbackChanges:
         # The monitor's counting reads the same records, and reports what the mapping misses.
         check = MappingCheck(settings.mapping, ())
         self._reader = InteractionReader(
-            document.ratings.labels, settings.mapping, settings.topics, check
+            document.ratings.labels, settings.mapping, settings.shared(), check
         )
         self._readings: dict[int, Readings] = {}
 
@@ -108,15 +106,13 @@ class UpdateChanges:
     """Of customers, or else of these products."""
 
     def __init__(
-        self, document: Document, mapping: FieldMapping, products: Spellings | None = None
+        self, document: Document, mapping: UpdateMapping, products: Spellings | None = None
     ) -> None:
         self._mapping, self._products = mapping, products
         self._attributes = AttributeReader(document, of_products=bool(products))
-        self._owner = owner = "product" if products else "customer"
-        self._id_name = "product" if products else "customer_id"
         self._trained = Catalogue.of(document).lookup
-        self._hint = f"see --{owner}-field"
-        self._check = MappingLog(mapping, {"customer_id", "profile"}, self._in_own_words)
+        self._hint = f"see {mapping.option}"
+        self._check = MappingLog(mapping, {"id", "attributes"})
 
     def read(self, records: list[Any], source: int) -> Changes:
         changes = Changes(source)
@@ -126,7 +122,7 @@ class UpdateChanges:
             try:
                 name, attributes = self._read(record)
             except BadAttribute as error:
-                changes.reject(record.offset, self._in_own_words(str(error)))
+                changes.reject(record.offset, str(error))
                 continue
             # As the oldest, a sell-out would lose to any table, and a tombstone to any rating.
             is_urgent = self._products or attributes is None
@@ -138,12 +134,12 @@ class UpdateChanges:
                 changes.counts["new_products"] += name not in self._trained
             if attributes is None:
                 changes.facts[name].append(Tombstone(time, offset, source))
-                changes.counts[f"{self._owner}_tombstones"] += 1
+                changes.counts[f"{self._mapping.owner}_tombstones"] += 1
             else:
                 changes.facts[name] += (
                     Fact(time, offset, "attribute", *named, source) for named in attributes.items()
                 )
-                changes.counts[f"{self._owner}_updates"] += 1
+                changes.counts[f"{self._mapping.owner}_updates"] += 1
         changes.counts["too_long"], self._attributes.too_long = self._attributes.too_long, 0
         changes.counts["unclear"], self._attributes.unclear = self._attributes.unclear, 0
         return changes
@@ -157,11 +153,12 @@ class UpdateChanges:
         )
         if isinstance(message, Rejection):
             raise BadAttribute(message.message)
-        name, given = self._id(record, message), self._given(message)
+        name, given = self._id(record, message), self._mapping.attributes_in(message)
         if is_deletion(message) or is_deletion(given):
             return name, None
         if path := path_of_row(given):
-            raise BadAttribute(f"its attributes are in an envelope; add --field profile={path}")
+            advice = f"add {self._mapping.option} attributes={path}"
+            raise BadAttribute(f"its attributes are in an envelope; {advice}")
         if not (attributes := self._attributes.read(with_numbers(given))):
             raise BadAttribute(
                 f"it names no attribute; {self._hint}. In Protobuf, a false or a 0 is sent only if"
@@ -178,10 +175,8 @@ class UpdateChanges:
     def _id(self, record: Any, message: dict[str, Any]) -> str:
         mapping, key = self._mapping, record.key
         key_ids = read_key(mapping.key_paths, key, record.headers)
-        paths = *mapping.fields.get("customer_id", ()), *([] if key else [self._id_name])
-        found = (key_ids.get(path) or customer_text(at(message, path)) for path in paths)
-        name = customer_of(next(filter(None, found), None), key, key_ids, mapping, self._check)
-        if name and self._owner == "product":
+        name = customer_of(mapping.id_in(message, key, key_ids), key, key_ids, mapping, self._check)
+        if name and self._products:
             name = name.strip()
         if not name:
             misfit = mapping.misfit(key) if key and mapping.key_paths else self._hint
@@ -189,22 +184,3 @@ class UpdateChanges:
         if len(name) > LONGEST_ID:
             raise BadAttribute(f"its id has over {LONGEST_ID:,} characters")
         return name
-
-    def _given(self, message: dict[str, Any]) -> dict[str, Any]:
-        """Unlike in a profile event, a null is passed on: it makes its attribute unknown."""
-        mapping = self._mapping
-        paths = mapping.fields.get(
-            "profile", [*["profile"] * (self._owner == "customer"), WHOLE_EVENT]
-        )
-        whole = next((one for path in paths if isinstance(one := at(message, path), dict)), {})
-        found = {
-            name: next((one for path in own if (one := at(message, path)) is not None), None)
-            for name, own in mapping.columns.items()
-        }
-        ids = self._id_name, *mapping.fields.get("customer_id", ())
-        return with_columns({n: one for n, one in whole.items() if n not in ids}, found)
-
-    def _in_own_words(self, text: str) -> str:
-        option = f"--{self._owner}-field"
-        text = text.replace("--field customer_id", f"{option} id")
-        return text.replace("--field profile", f"{option} attributes").replace("customer id", "id")

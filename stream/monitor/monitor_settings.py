@@ -1,9 +1,11 @@
 """What a monitor reads, and how long it waits for ratings."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from needrate.events.decoding.mapping import FieldMapping
+from needrate.events.decoding.mapping import FieldMapping, UpdateMapping
+from needrate.events.decoding.shared_topic import SharedTopic
 from needrate.store.customers import DEFAULT_EXPIRY
 from needrate.stream.kafka.kafka_settings import Topics, UpdateTopics
 
@@ -12,9 +14,8 @@ from needrate.stream.kafka.kafka_settings import Topics, UpdateTopics
 class Remembering:
     topics: UpdateTopics = field(default_factory=UpdateTopics)
     expiry: timedelta = DEFAULT_EXPIRY
-    customer_mapping: FieldMapping = field(default_factory=FieldMapping)
-    product_mapping: FieldMapping = field(default_factory=FieldMapping)
-    """In both, `customer_id` stands for an update's id, and `profile` for its attributes."""
+    customer_mapping: UpdateMapping = field(default_factory=lambda: UpdateMapping(owner="customer"))
+    product_mapping: UpdateMapping = field(default_factory=lambda: UpdateMapping(owner="product"))
 
 
 @dataclass(frozen=True)
@@ -24,3 +25,9 @@ class MonitorSettings:
     mapping: FieldMapping = field(default_factory=FieldMapping)
     remembering: Remembering | None = None
     take_over: bool = False
+
+    def shared(self, columns: Iterable[str] = ()) -> SharedTopic | None:
+        """For a model with these columns, if the feedback topic is the input topic."""
+        if not self.topics.input_has_ratings:
+            return None
+        return SharedTopic.for_model(self.mapping, () if self.remembering else columns)

@@ -52,7 +52,7 @@ class Tracker:
         self.joins = JoinWatch(self._health.troubles, settings.topics.output_topic)
         self._check = MappingLog(settings.mapping, RATING_FIELDS)
         self._reader: InteractionReader | None = None
-        self._reader_is_for: tuple[object, bool] | None = None
+        self._reader_is_for: tuple[object, object] | None = None
         self._off_scale = self._health.troubles.new("rejects", "Ratings fit the scale again")
         self._due: tuple[tuple[str, str, float], int] | None = None
         """The rollout's next step forward, and since when by Redis's clock it has been due."""
@@ -129,10 +129,11 @@ class Tracker:
         return all(worker.heard > self._due[1] for worker in workers)
 
     def _read_feedback(self, fetches: Sequence[Fetched], live: Version) -> dict[int, Readings]:
-        topics, mapping = self._settings.topics, self._settings.mapping.for_model(live.columns)
-        is_for = live.ratings.labels, mapping.has_purchases
+        topics, mapping = self._settings.topics, self._settings.mapping
+        shared = self._settings.shared(live.columns)
+        is_for = live.ratings.labels, shared
         if not self._reader or self._reader_is_for != is_for:
-            self._reader = InteractionReader(live.ratings.labels, mapping, topics, self._check)
+            self._reader = InteractionReader(live.ratings.labels, mapping, shared, self._check)
             self._reader_is_for = is_for
         feedback = self._reader.read_all(
             {

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from needrate.common.troubles import NOTICE_SECONDS
 from needrate.events.decoding.limits import NEEDS_REGISTRY
-from needrate.events.decoding.mapping import SKIPPED, SKIPPED_RATING
+from needrate.events.decoding.mapping import SKIPPED
 from needrate.events.decoding.mapping_check import ENOUGH_EVENTS, PROFILE_FIELDS, MappingCheck
+from needrate.events.decoding.shared_topic import SKIPPED_RATING
 from needrate.events.ids import key_text
 from needrate.events.types import Rejection
 from needrate.recommend.recommender import SLICE_SECONDS
@@ -62,9 +63,14 @@ class RecordScorer:
         check: MappingCheck | None = None,
     ) -> None:
         self._topics, self._metrics = settings.topics, metrics
-        mapping, self._writes_enriched = settings.mapping_for_input(), settings.writes_enriched
+        mapping, self._writes_enriched = settings.mapping, settings.writes_enriched
         self._pipeline = Pipeline(
-            settings.options, mapping, metrics.observe, recall, may_degrade=False
+            settings.options,
+            mapping,
+            metrics.observe,
+            recall,
+            may_degrade=False,
+            shared=settings.shared,
         )
         self._has_schemas = settings.kafka.schemas is not None
         self._has_key_paths = bool(mapping.key_paths)

@@ -1,6 +1,5 @@
 """What a worker reads and writes, and how it answers."""
 
-from dataclasses import replace
 from typing import Literal
 
 from pydantic import BaseModel, InstanceOf
@@ -8,6 +7,7 @@ from pydantic import BaseModel, InstanceOf
 from needrate.common.errors import NeedrateError
 from needrate.common.troubles import Troubles
 from needrate.events.decoding.mapping import FieldMapping
+from needrate.events.decoding.shared_topic import SharedTopic
 from needrate.recommend.query import DEFAULT_REASONS, Options
 from needrate.store.recaller import DEFAULT_WAIT_SECONDS
 from needrate.stream.kafka.kafka_settings import Kafka, Start, Topics
@@ -39,10 +39,9 @@ class WorkerSettings(BaseModel, frozen=True):
     def writes_enriched(self) -> bool:
         return self.remember or bool(self.explore)
 
-    def mapping_for_input(self) -> FieldMapping:
-        """The input topic may carry ratings and purchases too."""
-        shared = self.topics.input_has_ratings
-        return replace(self.mapping, skips_ratings=shared, has_purchases=self.remember)
+    @property
+    def shared(self) -> SharedTopic | None:
+        return SharedTopic(self.mapping, self.remember) if self.topics.input_has_ratings else None
 
 
 def recoder(settings: WorkerSettings, troubles: Troubles) -> Recode | None:

@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 
 from needrate.events.decoding.decoder import ProfileDecoder
 from needrate.events.decoding.mapping import FieldMapping
+from needrate.events.decoding.shared_topic import SharedTopic
 from needrate.events.types import PredictionEvent, to_json
+from needrate.recommend.query import Options
 from needrate.scoring.pipeline import Pipeline
 from support import paper
 from support.scoring import results
@@ -45,8 +47,8 @@ def test_what_a_stream_has_held_never_changes_an_answer(earlier, later):
 
 MAPPINGS = {
     "flat": FieldMapping({"profile": ["."], "customer_id": ["id"], "product": ["p.sku", "p.0"]}),
-    "shared with ratings": FieldMapping({"profile": ["."]}, skips_ratings=True),
-    "own, shared with ratings": FieldMapping(skips_ratings=True),
+    "shared with ratings": FieldMapping({"profile": ["."]}),
+    "own, shared with ratings": FieldMapping(),
     "nested": FieldMapping(
         {"profile": ["a.b", "p"], "customer_id": ["a.b.id", "id"], "top": ["a.id"]},
         copy=["p", "a.b.Age"],
@@ -98,7 +100,8 @@ messages = objects(
 @settings(max_examples=25)
 @given(st.lists(messages, min_size=1, max_size=8), st.sampled_from([None, b'"7"', b"null", b"?"]))
 def test_a_teams_own_messages_get_the_same_answers_typed_as_plain(name, some, key):
-    pipeline = Pipeline(mapping=MAPPINGS[name])
+    shared = SharedTopic(MAPPINGS[name]) if "shared" in name else None
+    pipeline = Pipeline(mapping=MAPPINGS[name], shared=shared)
     alone = [results(pipeline, [message], key)[0] for message in some]
     results(pipeline, some * 100, key)
     for message, answer in zip(some, alone, strict=True):
@@ -128,5 +131,5 @@ def test_a_stream_that_repeats_its_names_is_decoded_into_structs(mapping, messag
 
 def test_joined_parts_are_exactly_what_the_types_would_encode():
     profiles = [{"profile": p, "product": 'a "b"'} for p in (paper.CUSTOMER, {})]
-    for line in results(Pipeline(reasons=None), list(map(to_json, profiles))):
+    for line in results(Pipeline(Options(reasons=None)), list(map(to_json, profiles))):
         assert to_json(msgspec.json.decode(line, type=PredictionEvent)) == line

@@ -1,13 +1,12 @@
 """Synthetic models with tags and a catalogue, and customers for them, all drawn from a seed."""
 
-import base64
 from functools import cache
 
 import numpy as np
 
 from needrate.models import Model
 from needrate.models.attributes import Category, Number, Tag
-from needrate.models.document import Document, Product, Products, ProductTable, Ratings
+from needrate.models.document import Document, ProductTable, Ratings
 from needrate.models.experts import Expert, condition_allowing
 from needrate.models.history.parameters import Calibration, History
 
@@ -50,27 +49,29 @@ def document(seed, products, method="fitted", written_as=2, with_history=False, 
     ids = tuple(f"p{number}" for number in random.permutation(products))
     rows = [description(random) for _ in ids]
     attributes = (*OF_CUSTOMERS, *OF_PRODUCTS)
-    if written_as == 1:
+    if written_as == 1:  # As such a file is upgraded.
         attributes += (Category(name="item", values=ids, shares=(1 / products,) * products),)
-        fixed = ("price", "brand")
-        listed = {
-            name: Product(
-                base_rates=_shares(random), fixed={key: row[key] for key in fixed if row[key]}
-            )
-            for name, row in zip(ids, rows, strict=True)
-        }
-        catalogue = Products(column="item", fixed_columns=fixed, catalogue=listed)
+        catalogue = ProductTable(
+            column="item",
+            ids=ids,
+            columns={name: tuple(row[name] for row in rows) for name in ("price", "brand")},
+            rating_counts=np.zeros((products, len(LABELS)), int),
+            base_rates=[_shares(random) for _ in ids],
+            popularity=attributes[-1].shares,
+            is_complete=False,
+        )
     else:
         attributes += TAGS
+        counts = np.zeros((products, len(LABELS)), int)
+        counts[::2] = [random.integers(0, 9, len(LABELS)) for _ in ids[::2]]
         catalogue = ProductTable(
             column="item",
             ids=ids,
             titles=tuple(f'The 100% "{name}" é' for name in ids),
             columns={name: tuple(row[name] for row in rows) for name in rows[0]},
-            counts={name: tuple(random.integers(0, 9, 5).tolist()) for name in ids[::2]},
+            rating_counts=counts,
         )
     return Document(
-        format=written_as,
         method=method,
         ratings=Ratings(
             column="stars", labels=LABELS, base_rates=_shares(random), satisfied=("4", "5")
@@ -120,9 +121,7 @@ def _history(random, products, packed=False, spread=0.3, size=4):
         customer_effects=effects(OF_CUSTOMERS, size + 1),
         new_product=(*vectors(size).tolist(), 0.3),
         product_effects=effects((*OF_PRODUCTS, *TAGS), size),
-        products=base64.b64encode(rows.astype("<f2").tobytes()).decode()
-        if packed
-        else rows.tolist(),
+        products=rows.astype(np.float16) if packed else rows,
         calibration=Calibration(gain=0.9, sharpness=0.1, sharpness_if_known=0.3, habit_weight=0.6),
         experts_share=0.25,
     )

@@ -5,9 +5,7 @@ and the product's factors. The posterior mean gives the expected rating, and the
 probabilities are then tilted to have that mean.
 """
 
-import base64
 import math
-import struct
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,12 +69,8 @@ def stored(document, product):
     size = len(history.customer_variances)
     if product not in ids:
         row = history.new_product
-    elif isinstance(history.products, str):
-        layout = struct.Struct(f"<{2 * size + 1}e")
-        packed = base64.b64decode(history.products)
-        row = layout.unpack_from(packed, layout.size * ids.index(product))
     else:
-        row = history.products[ids.index(product)]
+        row = history.products[ids.index(product)].tolist()
     return np.array(row[:size]), row[size], np.array(row[size + 1 :])
 
 

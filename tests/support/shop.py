@@ -2,16 +2,21 @@
 
 from needrate.models import Model
 from needrate.models.attributes import Category, Number
-from needrate.models.document import Document, Product, Products, Ratings
+from needrate.models.document import Document, ProductTable, Ratings
 from needrate.models.experts import Expert, Range
 
 
 def model(products, experts=20):
     names = tuple(f"p{number}" for number in range(products))
-    catalogue = {
-        name: Product(base_rates=(0.5, 0.5), fixed={"price": str(number % 100)})
-        for number, name in enumerate(names)
-    }
+    catalogue = ProductTable(
+        column="item",
+        ids=names,
+        columns={"price": tuple(str(number % 100) for number in range(products))},
+        rating_counts=((0, 0),) * products,
+        base_rates=((0.5, 0.5),) * products,
+        popularity=(1 / products,) * products,
+        is_complete=False,
+    )
     attributes = (
         Category(name="item", values=names, shares=(1 / products,) * products),
         Number(name="price", cuts=tuple(range(99)), shares=(0.01,) * 100),
@@ -31,7 +36,7 @@ def model(products, experts=20):
                 column="stars", labels=("bad", "good"), base_rates=(0.5, 0.5), satisfied=("good",)
             ),
             attributes=attributes,
-            products=Products(column="item", fixed_columns=("price",), catalogue=catalogue),
+            products=catalogue,
             catch_all=(0, 0),
             experts=tuple(map(expert, range(experts))),
         )

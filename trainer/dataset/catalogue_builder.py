@@ -33,8 +33,6 @@ class Catalogue:
     ids: list[str]
     rows: Integers
     """By rating, its product's position, or UNKNOWN."""
-    is_declared: bool
-    """Whether it comes from a product table."""
     columns: dict[str, list[str]] = field(default_factory=dict)
     titles: list[str] = field(default_factory=list)
 
@@ -88,7 +86,7 @@ def catalogue_of(sources: Sources, column: str) -> Catalogue:
     ids = Cells(distinct, exact=True).values
     position = {name: at for at, name in enumerate(ids)}
     rows = np.array([*map(position.__getitem__, rated), UNKNOWN])[sources.products.rows]
-    catalogue = Catalogue(column, ids, rows, is_declared=bool(table))
+    catalogue = Catalogue(column, ids, rows)
     if table:
         row_of = {name: row for row, name in enumerate(table.ids)}
         order = [row_of.get(name) for name in ids]

@@ -18,7 +18,7 @@ from needrate.scoring import pipeline
 def answer(batch, *arguments, real=pipeline.answer):
     if batch.deployed.version == 2 and any("7" in m.event.event_id for m in batch.messages):
         raise ValueError("a bug in the candidate")
-    real(batch, *arguments)
+    return real(batch, *arguments)
 
 pipeline.answer = answer
 """

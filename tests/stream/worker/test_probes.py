@@ -50,7 +50,11 @@ def test_a_stuck_consumer_thread_fails_the_probe(pipeline):
 
 def test_stuck_scoring_leaves_the_probe_unanswered_and_commits_nothing(pipeline):
     worker = start_stuck(
-        pipeline, module="models.predictor", owner="Predictor", method="predict", condition=True
+        pipeline,
+        module="recommend.recommender",
+        owner="Recommender",
+        method="recommend",
+        condition=True,
     )
     with pytest.raises(TimeoutError):
         fetch(worker, "/healthz", timeout=1)

@@ -1,11 +1,11 @@
 import math
+from itertools import compress
 
 import numpy as np
 import pytest
 from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 
 from needrate.models import Model
-from needrate.models.document import Training
 from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.evaluation.by_group import auc, by_group
 from needrate.trainer.evaluation.outcomes import Outcomes
@@ -32,11 +32,12 @@ def test_there_is_no_auc_unless_a_customer_gave_both_kinds_of_rating():
 
 
 def test_ndcg_and_coverage_are_as_worked_by_hand():
-    record = Training(rows=1, settings={"customer": "customer"})
     model = Model(
-        catalogues.document(1, 40, with_history=True).model_copy(update={"training": record})
+        catalogues.document(1, 40, with_history=True).model_copy(
+            update={"customer_column": "customer"}
+        )
     )
-    rated = set(model.document.products.counts)
+    rated = set(compress(model.catalogue.ids, model.catalogue.popularity))
     (answer,) = model.predict([{"age": 40}], history={"p1": 5}, top=40)
     listed = [one["product"] for one in answer["predictions"]]
     places = [at for at, name in enumerate(listed) if name in rated]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from needrate.events.decoding.mapping import FieldMapping
-from needrate.stream.interaction_reader import is_rating
+from needrate.events.decoding.shared_topic import SharedTopic
 
 
 @pytest.mark.parametrize(
@@ -26,10 +26,10 @@ from needrate.stream.interaction_reader import is_rating
     ],
 )
 def test_a_rating_has_a_rating_and_no_profile_of_its_own(message, fields, expected):
-    assert is_rating(json.dumps(message).encode(), FieldMapping(fields)) == expected
+    assert SharedTopic(FieldMapping(fields)).holds_rating(json.dumps(message).encode()) == expected
 
 
 @pytest.mark.parametrize(("columns", "expected"), [(["Age"], True), (["Age", "Value"], False)])
 def test_a_flat_events_value_makes_a_purchase_unless_it_is_the_models_column(columns, expected):
-    mapping = FieldMapping({"profile": ["."]}).for_model(columns)
-    assert is_rating(b'{"customer_id": 7, "value": 9}', mapping) == expected
+    shared = SharedTopic.for_model(FieldMapping({"profile": ["."]}), columns)
+    assert shared.holds_rating(b'{"customer_id": 7, "value": 9}') == expected
