@@ -7,8 +7,7 @@ from importlib import import_module
 
 import click
 
-from needrate.common.errors import NeedrateError
-from needrate.common.extras import install_hint
+from needrate.common.errors import NeedrateError, install_hint
 
 _COMMANDS = {
     "model_commands": "train show predict evaluate export schema",

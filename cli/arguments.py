@@ -11,12 +11,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 from pydantic import ValidationError
 
-from needrate.cli.variables import http_settings as http_settings  # MOVED
-from needrate.cli.variables import kafka_settings as kafka_settings  # MOVED
 from needrate.common.errors import NeedrateError, first_problem
 from needrate.models import Model
-from needrate.models.queries import DEFAULT_REASONS
-from needrate.scoring.deployed import Deployed
+from needrate.recommend.query import DEFAULT_REASONS
+from needrate.scoring.batch import Deployed
 from needrate.store.customers import DEFAULT_EXPIRY
 from needrate.stream.kafka.kafka_settings import (
     CUSTOMER_TOPIC,
@@ -194,8 +192,7 @@ def read_tables(
     ids: Sequence[str | None],
 ) -> "Tables":
     from needrate.tables.reader import read_table
-    from needrate.trainer.dataset.joining import stacked
-    from needrate.trainer.dataset.sources import Tables
+    from needrate.trainer.dataset.sources import Tables, stacked
 
     named = list(filter(None, ids))
     return Tables(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from needrate.common.errors import NeedrateError
+from needrate.common.files import ending, read_unpacked
 from needrate.common.values import Names
 from needrate.events.decoding.limits import checked
 from needrate.events.decoding.mapping import Column, FieldMapping, with_columns
@@ -15,11 +16,9 @@ from needrate.events.types import Rejection, to_json
 from needrate.scoring.batch import Message
 from needrate.stream.kafka.clients import Keyed
 from needrate.tables.decimal_marks import Mark
-from needrate.tables.gzipped import ending, read_unpacked
 from needrate.tables.json_files import JSON_ENDINGS, json_lines
-from needrate.tables.lists import cell_items
 from needrate.tables.reader import read_table
-from needrate.tables.table import Table
+from needrate.tables.table import Table, cell_items
 
 _BATCH_EVENTS = 2000
 _READ_BYTES = 1 << 20

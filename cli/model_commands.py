@@ -14,8 +14,8 @@ from needrate.common.files import write_file
 from needrate.events.avro_schema import avro_schema
 from needrate.events.decoding.mapping import SKIPPED, FieldMapping
 from needrate.events.decoding.mapping_check import PROFILE_FIELDS, MappingCheck
-from needrate.events.json_schema import KINDS
 from needrate.models.document import Method
+from needrate.models.json_schema import KINDS
 from needrate.recommend.query import Options
 from needrate.scoring.pipeline import Pipeline
 from needrate.tables.decimal_marks import Mark
@@ -29,7 +29,9 @@ from .arguments import (
     open_model,
     open_registry,
     output_format_option,
+    read_tables,
     reasons_option,
+    table_options,
 )
 from .field_options import mapping_options, print_findings
 from .model_text import (
@@ -40,7 +42,6 @@ from .model_text import (
     quality_lines,
     summary,
 )
-from .tables import read_tables, table_options
 from .version_commands import publish_model, publish_options
 
 
@@ -210,8 +211,7 @@ def evaluate(
     """Measure a model on rated rows, which it should not have been trained on."""
     from needrate.pages.report import evaluation_report
     from needrate.trainer.evaluation.by_group import by_group
-    from needrate.trainer.evaluation.cases import ratings_in
-    from needrate.trainer.evaluation.histories import without_tested
+    from needrate.trainer.evaluation.cases import ratings_in, without_tested
     from needrate.trainer.evaluation.off_policy import count_invalid, off_policy, propensities_in
     from needrate.trainer.evaluation.outcomes import Outcomes
 
@@ -283,7 +283,7 @@ def schema(model: str | None, event: str | None, output_format: str) -> None:
 
     With --output-format avro, print the Avro schema of a prediction event.
     """
-    from needrate.events.json_schema import schema
+    from needrate.models.json_schema import schema
 
     if output_format == "avro":
         if event not in (None, "prediction"):

@@ -14,15 +14,16 @@ from .arguments import (
     FILE,
     decimal_option,
     duration,
-    kafka_settings,
     open_registry,
+    read_tables,
     setting,
+    table_options,
     topic_options,
     topic_settings,
 )
 from .field_options import mapping_options
 from .model_text import print_lines
-from .tables import read_tables, table_options
+from .variables import kafka_settings
 
 if TYPE_CHECKING:
     from needrate.tables.decimal_marks import Mark

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import click
 
-from needrate.common.errors import NeedrateError
-from needrate.common.extras import install_hint
+from needrate.common.errors import NeedrateError, install_hint
 
 from .arguments import FILE, setting
 

@@ -14,24 +14,23 @@ from needrate.events.types import to_json
 from needrate.store.completeness import Completeness, Part, Parts, StoreLost, Witness, highest
 from needrate.store.customers import CustomerStore
 from needrate.stream.health.eviction import refuse_eviction
-from needrate.stream.ingest.forget import forget_in_kafka
+from needrate.stream.ingest.ledger import Ledger, forget_in_kafka, restore
 from needrate.stream.kafka.kafka_settings import CUSTOMER_TOPIC, FEEDBACK_TOPIC, Kafka
 from needrate.stream.kafka.producer import now_ms
-from needrate.stream.ledger import Ledger, restore
 from needrate.stream.monitor.customer_data import CustomerData, Entry, customer_data
 
 from .arguments import (
     FILE,
     decimal_option,
     expiry_option,
-    kafka_settings,
     open_model,
     open_registry,
     parse_time,
     setting,
+    table_options,
 )
 from .model_text import aligned, print_lines
-from .tables import table_options
+from .variables import kafka_settings
 
 if TYPE_CHECKING:
     from needrate.tables.decimal_marks import Mark

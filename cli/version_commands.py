@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from needrate.models import Model
-from needrate.scoring.deployed import SHORT_DIGEST
+from needrate.scoring.batch import SHORT_DIGEST
 
 from .arguments import Command, open_model, open_registry
 from .model_text import aligned, print_lines

@@ -5,7 +5,6 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from needrate.events.interactions import FeedbackEvent as FeedbackEvent  # MOVED
 from needrate.recommend.objective import Decision
 from needrate.rollout.assignment import Arm
 

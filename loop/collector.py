@@ -13,9 +13,9 @@ from aiokafka import TopicPartition
 
 from needrate.common.troubles import Troubles
 from needrate.events.decoding.decoder import ProfileDecoder
-from needrate.events.decoding.keys import TEXT_KEY_HEADER, KeyIds, read_key
 from needrate.events.decoding.mapping import FIELDS, SKIPPED, FieldMapping
 from needrate.events.decoding.mapping_check import MappingCheck
+from needrate.events.decoding.paths import TEXT_KEY_HEADER, KeyIds, read_key
 from needrate.events.decoding.scale_watch import OTHER_SCALE
 from needrate.events.decoding.shared_topic import SharedTopic
 from needrate.events.interactions import Interaction
@@ -26,6 +26,7 @@ from needrate.rollout.attribution import Order
 from needrate.store.customers import CustomerStore
 from needrate.store.products import ProductStore
 from needrate.stream.health.ownership import Ownership
+from needrate.stream.ingest.ledger import restore
 from needrate.stream.interaction_reader import (
     NOT_A_RATING,
     InteractionReader,
@@ -34,13 +35,11 @@ from needrate.stream.interaction_reader import (
     is_void,
 )
 from needrate.stream.kafka.connection import lacks_right
-from needrate.stream.kafka.fetched import Records, Unreadable, milliseconds, offset_field
+from needrate.stream.kafka.fetched import Records, Unreadable, milliseconds, offset_field, visit_ms
 from needrate.stream.kafka.kafka_settings import Kafka, Topics
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.scanning import Bookmark, scan
 from needrate.stream.kafka.topics import describe
-from needrate.stream.kafka.visit_times import visit_ms
-from needrate.stream.ledger import restore
 
 from .table_builder import Collected, TableBuilder
 

@@ -10,6 +10,7 @@ from typing import Self
 from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
+from needrate.common.profiles import ColumnFinder, flattened
 from needrate.common.tags import tags_in
 from needrate.common.values import as_number, fold, to_text
 from needrate.events.decoding.mapping import COLUMN, FIELDS, FieldMapping
@@ -18,8 +19,7 @@ from needrate.events.types import to_json
 from needrate.models import Model
 from needrate.models.attributes import Attribute, Number, Tag
 from needrate.models.document import Document
-from needrate.models.listings import ListingReader, cell_of
-from needrate.models.profiles import ColumnFinder, flattened
+from needrate.recommend.listings import ListingReader, cell_of
 from needrate.store.records import Record
 from needrate.tables.table import EXPLORED, PROPENSITY, PROPENSITY_COLUMNS, SHOWN_AT
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.lookup import Lookup
+from needrate.recommend.listings import TITLE, Listing, ListingReader
 
 from .document import Document
-from .listings import TITLE, Listing, ListingReader
 
 PRIOR_ROWS = 10
 """A product's base rates are smoothed by this many imaginary rows."""

@@ -13,9 +13,9 @@ from needrate.common.values import as_numbers
 
 from .attributes import Attribute, Frozen, Share, Tag
 from .blocks import TEXTS_IN_BLOCK, Array, Numbers, Texts
-from .experts import Condition, Expert, describe, levels_meeting
+from .experts.expert import Condition, Expert, describe, levels_meeting
+from .experts.matching import Clause, Precondition
 from .factors.parameters import History
-from .matching import Clause, Precondition
 
 MAX_EXPERTS = 50_000
 MAX_CATALOGUE = 1_000_000

@@ -12,7 +12,7 @@ from needrate.common.errors import NeedrateError
 from needrate.common.profiles import Profile
 from needrate.common.values import to_text
 from needrate.events.types import ProfileEvent
-from needrate.tables.frame_values import is_frame, plain, plain_columns
+from needrate.tables.frames import is_frame, plain, plain_columns
 
 _HISTORY = 'history takes a dict such as {"PRODUCT": 5}, or a list with one for each profile'
 _FILTERS = 'exclude takes a list of products, and where a dict such as {"price": {"max": 20}}'

@@ -10,7 +10,7 @@ import msgspec
 from needrate.common.errors import NeedrateError
 from needrate.common.files import read_file, write_file
 from needrate.models import Model
-from needrate.scoring.deployed import Deployed
+from needrate.scoring.batch import Deployed
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,7 @@ import secrets
 from typing import Any
 
 from needrate.common.errors import NeedrateError
-from needrate.rollout.stages import Step
-from needrate.rollout.verdict import MEASURE_NAMES, Measure
+from needrate.rollout.verdict import MEASURE_NAMES, Measure, Step
 
 from .documents import Rollout, Schedule, State, Version
 from .gate import rating_differences

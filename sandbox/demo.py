@@ -12,7 +12,8 @@ from typing import Any
 import msgspec
 
 from needrate.common.errors import NeedrateError
-from needrate.events.types import FeedbackEvent, Prediction, PredictionEvent, to_json
+from needrate.events.interactions import FeedbackEvent
+from needrate.events.types import Prediction, PredictionEvent, to_json
 from needrate.models import Model
 from needrate.registry.registry import Registry
 from needrate.registry.rollouts import Rollouts

@@ -10,8 +10,7 @@ from needrate.events.decoding.mapping import FieldMapping
 from needrate.events.decoding.shared_topic import SharedTopic
 from needrate.events.types import Rejection
 from needrate.recommend.query import Options
-from needrate.recommend.recommender import SLICE_SECONDS as SLICE_SECONDS  # MOVED
-from needrate.recommend.recommender import Lists
+from needrate.recommend.recommender import SLICE_SECONDS, Lists
 
 from .batch import Batch, Deployed, Message, Recall, Remembered
 from .stages import answer, decode, enrich, write_enriched

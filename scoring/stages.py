@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from needrate.common.lookup import UNKNOWN, Lookup
 from needrate.common.profiles import flattened, is_given
 from needrate.events.decoding.decoder import ProfileDecoder
-from needrate.events.decoding.keys import read_key
 from needrate.events.decoding.mapping import with_columns
+from needrate.events.decoding.paths import read_key
 from needrate.events.ids import NO_CUSTOMER, id_text, key_text
 from needrate.events.types import EnrichedEvent, Rejection, to_json
 from needrate.models.catalogue import Catalogue

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from functools import lru_cache
 
+from needrate.common.profiles import flattened
 from needrate.common.stock import AVAILABLE, is_unclear
 from needrate.common.values import Names, fold, to_text
 from needrate.events.types import to_json
 from needrate.models.catalogue import Catalogue
 from needrate.models.document import Document
-from needrate.models.history.packed import SEPARATOR
-from needrate.models.profiles import flattened
+from needrate.recommend.query import SEPARATOR
 
 from .products import IN_TABLE
 from .records import MOST

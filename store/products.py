@@ -12,7 +12,7 @@ from itertools import chain
 from needrate.common.stock import AVAILABLE, says_on_sale
 from needrate.common.values import canonical, fold
 from needrate.models.catalogue import Catalogue
-from needrate.models.listings import Listing
+from needrate.recommend.listings import Listing
 from needrate.registry.redis_client import translated_errors
 from needrate.registry.registry import Registry
 

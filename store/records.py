@@ -14,10 +14,10 @@ import msgspec
 
 from needrate.common.values import fold
 from needrate.events.interactions import kind_of
-from needrate.models.history.packed import PackedHistory
+from needrate.recommend.query import PackedHistory
 from needrate.registry.redis_client import translated_errors
 from needrate.registry.registry import Registry
-from needrate.scoring.memory import Remembered
+from needrate.scoring.batch import Remembered
 
 from .facts import UNDATED, Fact, FactKind, Tombstone, agree, replaces, standing
 

@@ -11,17 +11,16 @@ from needrate.events.decoding.interaction_decoder import (
     Reading,
     raw_event,
 )
-from needrate.events.decoding.keys import KeyIds, read_key
 from needrate.events.decoding.mapping import FieldMapping
 from needrate.events.decoding.mapping_check import MappingCheck
+from needrate.events.decoding.paths import KeyIds, read_key
 from needrate.events.decoding.scale_watch import ScaleWatch
 from needrate.events.decoding.shared_topic import SharedTopic
 from needrate.events.ids import customer_text, key_text
 from needrate.events.interactions import Interaction
 from needrate.events.types import Rejection
 
-from .kafka.fetched import Unreadable, milliseconds
-from .kafka.visit_times import CLOCK_MS
+from .kafka.fetched import CLOCK_MS, Unreadable, milliseconds
 
 Source = TypeVar("Source")
 Readings = list[tuple[int, Reading]]

@@ -10,14 +10,14 @@ from needrate.common.errors import NeedrateError
 from needrate.common.lookup import UNKNOWN
 from needrate.models.attributes import Attribute, Number
 from needrate.models.document import MAX_EXPERTS, Document, ProductTable, Ratings
-from needrate.models.experts import Condition, Expert, condition_allowing
-from needrate.models.matching import Clause
+from needrate.models.experts.expert import Condition, Expert, condition_allowing
+from needrate.models.experts.matching import Clause
 
 from .dataset.catalogue_builder import Catalogue
 from .dataset.cells import shares_of
 from .dataset.examples import Examples
 from .dataset.preparation import Prepared
-from .learned import Learned
+from .experts.learned import Learned
 from .settings import Settings
 
 

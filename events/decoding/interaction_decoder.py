@@ -12,9 +12,9 @@ from needrate.common.values import as_number, is_null, to_text
 from needrate.events.interactions import Interaction, kind_of
 from needrate.events.types import Id, Rejection, to_json
 
-from .keys import KeyIds
 from .limits import checked
 from .mapping import FieldMapping
+from .paths import KeyIds
 from .scale_watch import none_of
 
 EXAMPLE = 'a rating looks like {"customer_id": "c-42", "product": "x", "rating": RATING}'

@@ -6,9 +6,9 @@ import numpy as np
 
 from needrate.common.arrays import Floats, Integers
 from needrate.models.experts.fusion import Personal, row_sums
-from needrate.models.history.parameters import Calibration, History
 from needrate.recommend.scores import CAUSES, EXPERTS, LIMIT, REPUTATION
 
+from .parameters import Calibration, History
 from .tastes import Tastes
 from .vectors import ProductVectors, as_features
 

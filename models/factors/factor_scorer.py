@@ -12,13 +12,13 @@ from needrate.common.ragged import ragged
 from needrate.models.document import Document
 from needrate.models.experts.expert_scorer import FittedScorer
 from needrate.models.features import Featurizer
-from needrate.models.history.parameters import History
 from needrate.recommend.objective import Objective
 from needrate.recommend.query import Histories
 from needrate.recommend.scores import Influences, Scores
 
 from .estimates import EstimatingRetriever
 from .evidence import HistoryFusion, dots
+from .parameters import History
 from .tastes import Tastes, TasteSolver
 from .vectors import ProductVectors
 

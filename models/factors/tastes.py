@@ -7,9 +7,9 @@ import numpy as np
 
 from needrate.common.arrays import Flags, Floats, Integers
 from needrate.models.attributes import Attribute
-from needrate.models.history.parameters import History
 from needrate.recommend.query import Histories
 
+from .parameters import History
 from .vectors import AttributeEffects, ProductVectors, as_features
 
 IMPLICIT_SMOOTHING = 20

@@ -10,7 +10,8 @@ from needrate.common.arrays import Floats, Integers
 from needrate.common.lookup import UNKNOWN
 from needrate.models.attributes import Attribute
 from needrate.models.features import Featurizer
-from needrate.models.history.parameters import Effects, History
+
+from .parameters import Effects, History
 
 
 class AttributeEffects:

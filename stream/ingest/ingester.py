@@ -25,8 +25,8 @@ from needrate.common.errors import NeedrateError
 from needrate.registry.registry import Registry
 from needrate.store.completeness import Completeness, Part, State, StoreLost, Witness, highest
 from needrate.store.customers import CustomerStore
+from needrate.store.products import LONGEST_WAIT, Sweeper
 from needrate.store.progress import Progress
-from needrate.store.sweeper import LONGEST_WAIT, Sweeper
 from needrate.stream.health.eviction import primaries
 from needrate.stream.health.probes import Health
 from needrate.stream.kafka.availability import KafkaWatch, keep_watching

@@ -7,10 +7,10 @@ from typing import Any
 
 from needrate.common.stock import is_about_stock
 from needrate.common.values import is_null
-from needrate.events.decoding.keys import read_key
 from needrate.events.decoding.limits import checked
 from needrate.events.decoding.mapping import SKIPPED, UpdateMapping
-from needrate.events.decoding.mapping_check import MappingCheck
+from needrate.events.decoding.mapping_check import MappingCheck, MappingLog
+from needrate.events.decoding.paths import read_key
 from needrate.events.types import Rejection
 from needrate.models.catalogue import Catalogue
 from needrate.models.document import Document
@@ -26,7 +26,6 @@ from needrate.stream.interaction_reader import (
 )
 from needrate.stream.kafka.fetched import Gap, Unreadable, milliseconds
 from needrate.stream.kafka.producer import now_ms
-from needrate.stream.mapping_log import MappingLog
 from needrate.stream.monitor.monitor_settings import MonitorSettings
 
 from .debezium import changed_columns, is_deletion, path_of_row, with_numbers

@@ -16,7 +16,7 @@ import msgspec
 from aiokafka.abc import AbstractTokenProvider
 from aiokafka.errors import KafkaConnectionError
 
-from needrate.common.extras import install_hint
+from needrate.common.errors import install_hint
 
 _USED_SHARE = 0.7
 _ENDPOINT_SECONDS = 5

@@ -18,11 +18,10 @@ from needrate.events.types import Rejection, to_json
 from needrate.models.document import Ratings
 from needrate.rollout.attribution import DEGRADED, Served, key_of
 from needrate.rollout.customer_record import Bought, Customer, Rated
-from needrate.scoring.deployed import SHORT_DIGEST
+from needrate.scoring.batch import SHORT_DIGEST
 from needrate.stream.interaction_reader import NOT_A_RATING, Readings, is_void
-from needrate.stream.kafka.fetched import Gap, Unreadable, offset_field
+from needrate.stream.kafka.fetched import Gap, Unreadable, offset_field, visit_ms
 from needrate.stream.kafka.producer import now_ms
-from needrate.stream.kafka.visit_times import visit_ms
 
 from .tally import Snapshot, Update
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from needrate.common.errors import NeedrateError
 from needrate.common.troubles import NOTICE_SECONDS
-from needrate.events.decoding.mapping_check import RATING_FIELDS
+from needrate.events.decoding.mapping_check import RATING_FIELDS, MappingLog
 from needrate.events.decoding.scale_watch import OTHER_SCALE
 from needrate.registry.documents import Deployment, Version
 from needrate.registry.registry import Registry
@@ -21,7 +21,6 @@ from needrate.stream.health.probes import Health
 from needrate.stream.interaction_reader import InteractionReader, Readings
 from needrate.stream.kafka.fetched import Gap
 from needrate.stream.kafka.producer import now_ms
-from needrate.stream.mapping_log import MappingLog
 
 from .counting import Fetched, FetchedEvents, Scope
 from .joins import JoinWatch

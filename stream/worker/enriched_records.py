@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from needrate.events.types import MAX_PREDICTION_BYTES
 from needrate.scoring.batch import Message
+from needrate.stream.kafka.fetched import VISIT_TIME_HEADER
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.record_format import ProducerRecord, encode_headers
-from needrate.stream.kafka.visit_times import VISIT_TIME_HEADER
 
 from .metrics import Metrics
 

@@ -14,13 +14,13 @@ from needrate.events.decoding.interaction_decoder import (
     Reading,
     raw_event,
 )
-from needrate.events.decoding.keys import TEXT_KEY_HEADER
 from needrate.events.decoding.mapping import FieldMapping
+from needrate.events.decoding.paths import TEXT_KEY_HEADER
 from needrate.events.decoding.scale_watch import ScaleWatch
 from needrate.events.ids import customer_text
 from needrate.events.interactions import Interaction
 from needrate.events.types import Rejection
-from needrate.scoring.deployed import Deployed
+from needrate.scoring.batch import Deployed
 from needrate.store.attribute_reader import LONGEST_ID
 from needrate.stream.http.access import Refused
 from needrate.stream.kafka.connection import explain

@@ -12,7 +12,12 @@ from msgspec.structs import replace
 from needrate.common.troubles import NOTICE_SECONDS
 from needrate.events.decoding.limits import NEEDS_REGISTRY
 from needrate.events.decoding.mapping import SKIPPED
-from needrate.events.decoding.mapping_check import ENOUGH_EVENTS, PROFILE_FIELDS, MappingCheck
+from needrate.events.decoding.mapping_check import (
+    ENOUGH_EVENTS,
+    PROFILE_FIELDS,
+    MappingCheck,
+    MappingLog,
+)
 from needrate.events.decoding.shared_topic import SKIPPED_RATING
 from needrate.events.ids import key_text
 from needrate.events.types import Rejection
@@ -29,7 +34,6 @@ from needrate.stream.kafka.fetched import (
 )
 from needrate.stream.kafka.producer import TopicRecords
 from needrate.stream.kafka.record_format import ProducerRecord
-from needrate.stream.mapping_log import MappingLog
 
 from .cloud_events import prediction_records, shadow_records
 from .dead_letters import UNREADABLE, dead_letters

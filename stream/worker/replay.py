@@ -13,8 +13,7 @@ from needrate.common.troubles import Troubles
 from needrate.events.decoding.mapping_check import PROFILE_FIELDS, MappingCheck
 from needrate.registry.redis_client import translated_errors
 from needrate.registry.registry import Registry
-from needrate.scoring.deployed import Deployed
-from needrate.scoring.memory import Recall
+from needrate.scoring.batch import Deployed, Recall
 from needrate.stream.kafka.connection import ACKNOWLEDGE_SECONDS, explain
 from needrate.stream.kafka.fetched import Records, Transcoded, Unreadable
 from needrate.stream.kafka.producer import Producer, TopicRecords

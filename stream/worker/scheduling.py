@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 
-from needrate.scoring.pipeline import SLICE_SECONDS
+from needrate.recommend.recommender import SLICE_SECONDS
 
 _SHORT_SLICE_SECONDS = 0.003
 _SHORT_FOR_SECONDS = 0.25

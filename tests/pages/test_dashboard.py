@@ -6,7 +6,7 @@ import pytest
 from selenium.webdriver.support.select import Select
 
 from needrate.models import Model
-from needrate.models.experts import Range
+from needrate.models.experts.expert import Range
 from needrate.registry.rollouts import Rollouts
 from needrate.rollout.counts import Counts
 from needrate.rollout.statistics import Interval
@@ -14,7 +14,7 @@ from needrate.sandbox.servers import RedisServer
 from needrate.store.customers import CustomerStore
 from needrate.store.facts import Fact
 from needrate.stream.health.heartbeats import Process
-from needrate.stream.monitor.count_store import CountStore
+from needrate.stream.monitor.tally import Tally
 from support import books, paper, shop
 from support.browsing import assert_fits, text
 from support.pipeline import TOKEN, Pipeline, address, event, fetch, wait_for
@@ -80,7 +80,7 @@ def test_the_page_is_true_through_trouble_new_versions_and_a_rollout(own, browse
     for count in (100, 200):
         interval = Interval(0.02, 0.02 - 10 / count, 0.02 + 10 / count)
         counts = Counts({"control:customers": count})
-        CountStore(registry, registry.keys.rollout).record_interval(counts, interval, False)
+        Tally(registry, registry.keys.rollout).record_interval(counts, interval, False)
     shows(browser, "#model", "Version 2 answers")
     shows(browser, "#rollout", "It has a share of 25% now")
     assert browser.find_element("name", "of:Age").get_property("value") == "M"

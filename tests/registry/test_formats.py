@@ -10,13 +10,13 @@ from needrate.registry.cache import Cache
 from needrate.registry.rollouts import Rollouts
 from needrate.rollout.counts import Counts
 from needrate.rollout.customer_record import Customer
-from needrate.scoring.deployed import Deployed
+from needrate.scoring.batch import Deployed
 from needrate.store.catalogue_follower import CatalogueFollower
 from needrate.store.customers import CustomerStore
 from needrate.store.facts import Fact
 from needrate.store.products import ProductStore
-from needrate.stream.monitor.count_store import CountStore
 from needrate.stream.monitor.status import status
+from needrate.stream.monitor.tally import Tally
 from support import shop
 
 SAMPLES = Path(__file__).parent.parent / "samples"
@@ -43,7 +43,7 @@ def test_redis_layout_1(registry):
     assert (current.live.figures.customers, current.live.figures.ratings) == (2, 1)
     assert (current.rollout.state, current.rollout.verdict) == ("running", "better")
 
-    store = CountStore(registry, registry.keys.rollout)
+    store = Tally(registry, registry.keys.rollout)
     customers = [name.decode() for name in registry.client.hkeys(registry.keys.rollout.customers)]
     snapshot, recounted = store.read(customers), Counts()
     for record in snapshot.records.values():

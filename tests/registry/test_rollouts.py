@@ -6,7 +6,7 @@ from needrate.models import Model, NeedrateError
 from needrate.models.document import Document, Quality, Training
 from needrate.registry.gate import Gated
 from needrate.registry.rollouts import Rollouts
-from needrate.rollout.stages import Step
+from needrate.rollout.verdict import Step
 from support import paper
 
 

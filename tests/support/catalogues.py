@@ -7,8 +7,8 @@ import numpy as np
 from needrate.models import Model
 from needrate.models.attributes import Category, Number, Tag
 from needrate.models.document import Document, ProductTable, Ratings
-from needrate.models.experts import Expert, condition_allowing
-from needrate.models.history.parameters import Calibration, History
+from needrate.models.experts.expert import Expert, condition_allowing
+from needrate.models.factors.parameters import Calibration, History
 
 LABELS = ("1", "2", "3", "4", "5")
 GENRES = ("crime", "space", "food")

@@ -3,7 +3,7 @@
 from needrate.models import Model
 from needrate.models.attributes import Category
 from needrate.models.document import Document, Ratings
-from needrate.models.experts import Expert
+from needrate.models.experts.expert import Expert
 
 ATTRIBUTES = (
     Category(name="Age", values=("Y", "M", "O"), shares=(0.3, 0.4, 0.3)),

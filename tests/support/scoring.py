@@ -2,8 +2,7 @@
 
 import json
 
-from needrate.scoring.batch import Message
-from needrate.scoring.deployed import Deployed
+from needrate.scoring.batch import Deployed, Message
 from needrate.scoring.pipeline import Pipeline
 from support import paper
 

@@ -3,7 +3,7 @@
 from needrate.models import Model
 from needrate.models.attributes import Category, Number
 from needrate.models.document import Document, ProductTable, Ratings
-from needrate.models.experts import Expert, Range
+from needrate.models.experts.expert import Expert, Range
 
 
 def model(products, experts=20):

@@ -2,7 +2,7 @@
 
 import json
 
-from needrate.scoring.deployed import Deployed
+from needrate.scoring.batch import Deployed
 from needrate.store.catalogue_follower import with_stored_products
 from needrate.store.progress import Progress
 from needrate.tables.reader import read_table

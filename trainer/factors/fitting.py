@@ -7,8 +7,8 @@ from needrate.common.arrays import Floats, Integers
 from needrate.common.lookup import UNKNOWN
 from needrate.models.document import Document
 from needrate.models.experts.expert_scorer import FittedScorer
+from needrate.models.factors.parameters import History, Vector, stored_rows
 from needrate.models.factors.vectors import AttributeEffects, as_features
-from needrate.models.history.parameters import History, Vector, stored_rows
 from needrate.trainer.dataset.examples import Examples
 
 from .factorisation import SIZE, Side, factorise, first_factors

@@ -12,8 +12,8 @@ from sklearn.utils.extmath import randomized_svd
 
 from needrate.common.arrays import Floats, Integers
 from needrate.models.attributes import Attribute
+from needrate.models.factors.parameters import Effects
 from needrate.models.factors.tastes import IMPLICIT_SMOOTHING
-from needrate.models.history.parameters import Effects
 
 _MOST_FEATURES = 256
 _FEWEST_IDS = 3

@@ -14,11 +14,11 @@ from needrate.models.document import Document
 from needrate.models.experts.expert_scorer import FittedScorer
 from needrate.models.factors.evidence import Evidence, HistoryFusion
 from needrate.models.factors.factor_scorer import FactorScorer
+from needrate.models.factors.parameters import Calibration, History
 from needrate.models.features import Featurizer
-from needrate.models.history.parameters import Calibration, History
 from needrate.recommend.query import MAX_HISTORY
 from needrate.trainer.dataset.examples import Examples
-from needrate.trainer.evaluation.histories import histories_of
+from needrate.trainer.evaluation.cases import histories_of
 
 from .fitting import fit_factors
 from .plan import Plan

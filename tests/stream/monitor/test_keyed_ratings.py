@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from needrate.events.decoding.keys import read_key
+from needrate.events.decoding.paths import read_key
 from needrate.stream.monitor.status import status
 from support import paper
 from support.pipeline import fetch, metrics, says, wait_for

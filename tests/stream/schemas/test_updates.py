@@ -2,8 +2,7 @@
 
 import json
 
-from needrate.store.on_sale import listing_of
-from needrate.store.products import ProductStore
+from needrate.store.products import ProductStore, listing_of
 from support import books
 from support.pipeline import says
 from support.store import counted, update

@@ -5,8 +5,7 @@ import pytest
 
 from needrate.events.types import Rejection
 from needrate.models import NeedrateError
-from needrate.scoring.batch import Message
-from needrate.scoring.deployed import Deployed
+from needrate.scoring.batch import Deployed, Message
 from needrate.stream.kafka.kafka_settings import Topics
 from needrate.stream.kafka.producer import Producer
 from needrate.stream.worker.dead_letters import dead_letters

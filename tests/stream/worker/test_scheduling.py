@@ -2,7 +2,7 @@ import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
-from needrate.scoring.pipeline import SLICE_SECONDS
+from needrate.recommend.recommender import SLICE_SECONDS
 from needrate.stream.worker import scheduling
 from support import shop
 from support.pipeline import event, fetch, ids, metrics, wait_for

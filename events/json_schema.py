@@ -1,4 +1,0 @@
-"""MOVED"""
-
-from needrate.models.json_schema import KINDS as KINDS
-from needrate.models.json_schema import schema as schema

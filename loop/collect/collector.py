@@ -1,3 +1,0 @@
-"""MOVED"""
-
-from needrate.loop.collector import Collector as Collector

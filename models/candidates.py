@@ -1,3 +1,0 @@
-"""MOVED"""
-
-from needrate.recommend.listings import id_of as id_of

@@ -1,3 +1,0 @@
-"""MOVED"""
-
-from needrate.models.experts.fusion import softmax as softmax

@@ -1,3 +1,0 @@
-"""MOVED"""
-
-from needrate.models.experts.fusion_paper import combine as combine

@@ -1,4 +1,0 @@
-"""MOVED"""
-
-from needrate.recommend.query import SEPARATOR as SEPARATOR
-from needrate.recommend.query import PackedHistory as PackedHistory

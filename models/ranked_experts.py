@@ -1,3 +1,0 @@
-"""MOVED"""
-
-from needrate.models.model import Listed as Listed

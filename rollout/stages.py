@@ -1,3 +1,0 @@
-"""MOVED"""
-
-from needrate.rollout.verdict import Step as Step  # noqa

@@ -1,3 +1,0 @@
-"""MOVED"""
-
-from needrate.store.products import listing_of as listing_of

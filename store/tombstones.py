@@ -1,3 +1,0 @@
-"""MOVED"""
-
-from needrate.store.customers import tombstone_of as tombstone_of

@@ -1,3 +1,0 @@
-"""MOVED"""
-
-from needrate.events.decoding.mapping_check import MappingLog as MappingLog

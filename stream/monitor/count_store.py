@@ -1,4 +1,0 @@
-"""MOVED"""
-
-from needrate.stream.monitor.tally import IntervalPoint as IntervalPoint
-from needrate.stream.monitor.tally import Tally as CountStore  # noqa

@@ -1,3 +1,0 @@
-"""MOVED"""
-
-from needrate.tables.table import cell_items as cell_items

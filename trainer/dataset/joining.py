@@ -1,3 +1,0 @@
-"""MOVED"""
-
-from needrate.trainer.dataset.sources import stacked as stacked

@@ -1,3 +1,0 @@
-"""MOVED"""
-
-from needrate.trainer.experts.learned import Learned as Learned
