@@ -9,8 +9,8 @@ import click
 from needrate.common.errors import NeedrateError, suggest
 from needrate.common.values import fold
 from needrate.models import Model
-from needrate.models.catalogue import Catalogue
 from needrate.models.document import Document, Figures, Quality
+from needrate.recommend.catalogue import Catalogue
 
 _BAR_WIDTH = 8
 _NEIGHBOURS = 10

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from needrate.common.arrays import Flags, Floats
 from needrate.common.lookup import UNKNOWN
+from needrate.recommend.catalogue import Catalogue
 from needrate.recommend.explaining import Because, Reasons
-from needrate.recommend.interface import Catalogue
 from needrate.recommend.objective import DECISIONS, STEPS, in_steps
 from needrate.recommend.recommender import Lists
 from needrate.recommend.scores import EXPERTS, LIMIT, NOTHING, PROFILE, REPUTATION

@@ -19,7 +19,7 @@ from needrate.events.types import to_json
 from needrate.models import Model
 from needrate.models.attributes import Attribute, Number, Tag
 from needrate.models.document import Document
-from needrate.recommend.listings import ListingReader, cell_of
+from needrate.recommend.catalogue import ListingReader, cell_of
 from needrate.store.records import Record
 from needrate.tables.table import EXPLORED, PROPENSITY, PROPENSITY_COLUMNS, SHOWN_AT
 

@@ -11,7 +11,7 @@ from needrate.events.decoding.mapping import FieldMapping
 from needrate.events.interactions import Interaction
 from needrate.events.types import EnrichedEvent, ProfileEvent
 from needrate.models import Model
-from needrate.recommend.listings import id_of
+from needrate.recommend.catalogue import id_of
 from needrate.rollout.attribution import (
     CLOCK_SKEW_MS,
     NO_PRODUCT,

@@ -9,7 +9,9 @@ import numpy as np
 from pydantic import Field, JsonValue, model_validator
 
 from needrate.common.arrays import Flags, Floats, Integers
+from needrate.common.lookup import Lookup
 from needrate.common.values import as_numbers
+from needrate.recommend.catalogue import Catalogue
 
 from .attributes import Attribute, Frozen, Share, Tag
 from .blocks import TEXTS_IN_BLOCK, Array, Numbers, Texts
@@ -21,6 +23,9 @@ MAX_EXPERTS = 50_000
 MAX_CATALOGUE = 1_000_000
 
 Method = Literal["fitted", "paper"]
+
+_PRIOR_ROWS = 10
+"""A product's base rates are smoothed by this many imaginary rows."""
 
 
 class Ratings(Frozen):
@@ -178,6 +183,32 @@ class Document(Frozen):
             return positions[name], levels_meeting(self.attributes[positions[name]], condition)
 
         return [tuple(sorted(starmap(clause, expert.when.items()))) for expert in self.experts]
+
+    def catalogue(self) -> Catalogue:
+        products, overall = self.products, np.array(self.ratings.base_rates)
+        if products is None:
+            return Catalogue(None, (), Lookup(()), (), {}, overall[None], np.zeros(1), np.zeros(0))
+        if products.base_rates:
+            rates = np.array([*products.base_rates, overall])
+            attribute_shares, popularity = np.zeros(len(rates)), np.array(products.popularity)
+        else:
+            counts = np.vstack([products.rating_counts, np.zeros(len(overall))])
+            rows = counts.sum(axis=1) + _PRIOR_ROWS
+            rates = (counts + _PRIOR_ROWS * overall) / rows[:, None]
+            attribute_shares, popularity = _PRIOR_ROWS / rows, rows[:-1] - _PRIOR_ROWS
+        columns, scored = products.columns.items(), self.attributes_by_column
+        return Catalogue(
+            products.column,
+            products.ids,
+            Lookup(products.ids),
+            products.titles,
+            {name: cells for name, cells in columns if name in scored},
+            rates,
+            attribute_shares,
+            popularity,
+            {name: cells for name, cells in columns if name not in scored},
+            products.is_complete,
+        )
 
     def descriptions(self, most_values: int = 10) -> list[str]:
         """Each expert's precondition in words. A longer set of values is cut short."""

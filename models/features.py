@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.lookup import UNKNOWN, UNSEEN
 from needrate.common.profiles import ColumnFinder, Columns
+from needrate.recommend.catalogue import Catalogue
 from needrate.recommend.scores import Inputs
 
 from .attributes import Category, Tag, column_reader
-from .catalogue import Catalogue
 from .document import Document
 
 _Cells = Mapping[str, Sequence[object]]

@@ -12,12 +12,11 @@ from needrate.common.errors import NeedrateError
 from needrate.common.profiles import Profile
 from needrate.common.ragged import slices
 from needrate.events.encoder import PredictionWriter
-from needrate.recommend.listings import Listing
+from needrate.recommend.catalogue import Catalogue, Listing
 from needrate.recommend.objective import Scale
 from needrate.recommend.query import DEFAULT_REASONS, DEFAULT_TOP, Options
 from needrate.recommend.recommender import SLICE_SECONDS, Recommender
 
-from .catalogue import Catalogue
 from .experts.expert import Expert
 from .experts.expert_scorer import ExpertScorer, FittedScorer
 from .experts.fusion_paper import EvidentialReasoning
@@ -94,7 +93,7 @@ class Model(ModelFile):
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        return Catalogue.of(self.document)
+        return self.document.catalogue()
 
     @cached_property
     def recommender(self) -> Recommender:

@@ -14,9 +14,9 @@ from needrate.common.lookup import UNKNOWN, Lookup
 from needrate.common.stock import is_on_offer
 from needrate.common.values import Names, to_text
 
+from .catalogue import Catalogue, id_of
 from .filters import Filter, Named, Offer
-from .interface import Catalogue, Features
-from .listings import id_of
+from .interface import Features
 from .query import DEFAULT_TOP, Histories, Ignored, InvalidQuery, Query
 from .retrieval import Ranking, spare
 

@@ -14,9 +14,9 @@ from needrate.common.lookup import UNKNOWN
 from needrate.common.profiles import flattened
 from needrate.common.values import fold
 
+from .catalogue import TITLE, Catalogue, cell_of
 from .conditions import ColumnIndex, Condition, InvalidCondition, Range, read_condition
-from .interface import Catalogue, Features
-from .listings import TITLE, cell_of
+from .interface import Features
 
 Offer = Mapping[str, object]
 """A product as a query describes it: its id, and attributes such as today's price."""

@@ -13,10 +13,11 @@ from needrate.common.ragged import ragged
 from needrate.common.values import to_text
 
 from .candidates import CandidateFinder, Candidates, Entries
+from .catalogue import Catalogue
 from .explaining import Because, Reasons, because, reasons
 from .exploring import MOST_DRAWN, Exploration
 from .filters import Filter
-from .interface import Catalogue, Features, Scorer
+from .interface import Features, Scorer
 from .objective import Objective, Scale
 from .query import DEFAULT_TOP, Histories, Ignored, Options, Query, read_histories
 from .reranking import reranked

@@ -15,8 +15,7 @@ from needrate.events.decoding.mapping import with_columns
 from needrate.events.decoding.paths import read_key
 from needrate.events.ids import NO_CUSTOMER, id_text, key_text
 from needrate.events.types import EnrichedEvent, Rejection, to_json
-from needrate.models.catalogue import Catalogue
-from needrate.recommend.listings import id_of
+from needrate.recommend.catalogue import Catalogue, id_of
 from needrate.recommend.query import InvalidQuery, Options
 from needrate.recommend.recommender import Lists
 from needrate.rollout.assignment import Arm, arms

@@ -7,7 +7,6 @@ from needrate.common.profiles import flattened
 from needrate.common.stock import AVAILABLE, is_unclear
 from needrate.common.values import Names, fold, to_text
 from needrate.events.types import to_json
-from needrate.models.catalogue import Catalogue
 from needrate.models.document import Document
 from needrate.recommend.query import SEPARATOR
 
@@ -35,7 +34,7 @@ class AttributeReader:
 
     def __init__(self, document: Document, of_products: bool) -> None:
         product = document.products.column if document.products else ""
-        catalogue = Catalogue.of(document)
+        catalogue = document.catalogue()
         columns = {*catalogue.columns, *catalogue.details}
         if not of_products:
             columns = document.attributes_by_column.keys() - columns

@@ -13,7 +13,7 @@ from needrate.common.errors import NeedrateError
 from needrate.common.files import read_file, write_file
 from needrate.common.troubles import Troubles
 from needrate.models import Model
-from needrate.recommend.listings import Listing
+from needrate.recommend.catalogue import Listing
 from needrate.registry.registry import Registry
 from needrate.scoring.batch import Deployed
 
@@ -25,6 +25,7 @@ from .spellings import are_two
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_COPIES = 5
+_STALE_SECONDS = 5
 _PRODUCTS_COPIED_A_SECOND = 10_000
 
 
@@ -64,15 +65,23 @@ class CatalogueFollower:
         self._spellings: dict[str, dict[str, set[str]]] = {}
         """By digest and product, the other spellings that it is stored under."""
         self._is_copied, self._copied = True, -float("inf")
+        self.asked_at = self._last_asked = self._served_at = -float("inf")
+        """When the served one was asked for, when the latest was, and since when it is served."""
         self._load()
 
+    @property
+    def is_stale(self) -> bool:
+        return time.monotonic() > self._served_at + _STALE_SECONDS
+
     def refresh(self) -> None:
+        began = time.monotonic()
         try:
             self._follow()
         except StoreLost as error:
             self._last_number = None
             self.lost.begin(str(error))
             return
+        self._last_asked = began
         self.lost.end()
         rest = _SECONDS_BETWEEN_COPIES + len(self._records) / _PRODUCTS_COPIED_A_SECOND
         if time.monotonic() >= self._copied + rest:
@@ -127,10 +136,11 @@ class CatalogueFollower:
             return replace(served, model=self._updated(model, changed))
 
         rollout = deployed.rollout
-        return replace(
-            updated(deployed),
-            rollout=rollout and replace(rollout, candidate=updated(rollout.candidate)),
-        )
+        tried = rollout and replace(rollout, candidate=updated(rollout.candidate))
+        deployed = replace(updated(deployed), rollout=tried)
+        if self.asked_at != self._last_asked:
+            self.asked_at, self._served_at = self._last_asked, time.monotonic()
+        return deployed
 
     def _updated(self, model: Model, names: Collection[str]) -> Model:
         if not names or not model.catalogue:

@@ -7,7 +7,7 @@ import msgspec
 
 from needrate.common.values import FLAGS, canonical
 from needrate.events.interactions import Interaction, Kind
-from needrate.recommend.listings import cell_of
+from needrate.recommend.catalogue import cell_of
 
 FactKind = Literal["attribute"] | Kind
 

@@ -14,7 +14,6 @@ from needrate.common.lookup import UNKNOWN, UNSEEN, Lookup
 from needrate.common.values import Names, is_null
 from needrate.events.decoding.scale_watch import sign_of_another_scale
 from needrate.events.interactions import Interaction, kind_of
-from needrate.models.catalogue import Catalogue
 from needrate.models.document import MAX_CATALOGUE, Document
 from needrate.registry.registry import Registry
 from needrate.tables.grid import is_unnamed
@@ -76,7 +75,7 @@ class Loader:
     ) -> None:
         self._document, self._customer, self._say, self._force = document, customer, say, force
         self._customers, self._products = CustomerStore(registry, expiry), ProductStore(registry)
-        self._completeness, self._catalogue = Completeness(registry), Catalogue.of(document)
+        self._completeness, self._catalogue = Completeness(registry), document.catalogue()
         self._stored = self._products.read_all()
         self._spellings = Spellings.of(self._catalogue.ids, self._stored)
         self._customer_ids: list[str] = []

@@ -11,8 +11,7 @@ from itertools import chain
 
 from needrate.common.stock import AVAILABLE, says_on_sale
 from needrate.common.values import canonical, fold
-from needrate.models.catalogue import Catalogue
-from needrate.recommend.listings import Listing
+from needrate.recommend.catalogue import Listing
 from needrate.registry.redis_client import translated_errors
 from needrate.registry.registry import Registry
 
@@ -140,7 +139,7 @@ class Sweeper:
         }
         for digest, version in versions.items():
             if products := products - self._listed_by.keys():
-                lookup = Catalogue.of(self._registry.load(version).document).lookup
+                lookup = self._registry.load(version).document.catalogue().lookup
                 self._listed_by |= {product: digest for product in products if lookup[product] >= 0}
         return list(products - self._listed_by.keys()) if versions else []
 

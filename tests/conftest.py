@@ -72,7 +72,7 @@ def pytest_sessionstart(session):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"servers", "browser"}.intersection(item.fixturenames):
+        if {"servers", "pipeline", "broker", "redis", "browser"}.intersection(item.fixturenames):
             item.add_marker("servers")
 
 

@@ -9,7 +9,6 @@ from typing import Any
 from aiokafka import TopicPartition
 
 from needrate.common.errors import NeedrateError
-from needrate.models.catalogue import Catalogue
 from needrate.registry.redis_client import RedisUnavailable
 from needrate.registry.registry import Registry
 from needrate.store.customers import CustomerStore, digest_of
@@ -82,7 +81,7 @@ class StoreWriter:
             log.error("%s; updates are still read by the version before it", error)
             return
         self._digest, self._last_change = deployment.live.digest, 0
-        self._spellings = known = Spellings(Catalogue.of(document).ids)
+        self._spellings = known = Spellings(document.catalogue().ids)
         self._readers = {
             self._settings.topics.feedback_topic: FeedbackChanges(document, self._settings, known),
             updates.topics.customer_topic: UpdateChanges(document, updates.customer_mapping),

@@ -12,7 +12,6 @@ from needrate.events.decoding.mapping import SKIPPED, UpdateMapping
 from needrate.events.decoding.mapping_check import MappingCheck, MappingLog
 from needrate.events.decoding.paths import read_key
 from needrate.events.types import Rejection
-from needrate.models.catalogue import Catalogue
 from needrate.models.document import Document
 from needrate.store.attribute_reader import LONGEST_ID, AttributeReader, BadAttribute, is_storable
 from needrate.store.facts import Fact, Tombstone
@@ -109,7 +108,7 @@ class UpdateChanges:
     ) -> None:
         self._mapping, self._products = mapping, products
         self._attributes = AttributeReader(document, of_products=bool(products))
-        self._trained = Catalogue.of(document).lookup
+        self._trained = document.catalogue().lookup
         self._hint = f"see {mapping.option}"
         self._check = MappingLog(mapping, {"id", "attributes"})
 

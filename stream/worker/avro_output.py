@@ -15,7 +15,7 @@ from needrate.stream.kafka.producer import TopicRecords
 from needrate.stream.kafka.record_format import sized
 from needrate.stream.schemas.client import RegistryUnavailable, SchemaRegistry
 
-from .cloud_events import JSON_TYPE
+from .answer_records import JSON_TYPE
 
 _CONTENT_TYPES = sized(JSON_TYPE), sized(b"application/avro")
 

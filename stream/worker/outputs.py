@@ -35,9 +35,8 @@ from needrate.stream.kafka.fetched import (
 from needrate.stream.kafka.producer import TopicRecords
 from needrate.stream.kafka.record_format import ProducerRecord
 
-from .cloud_events import prediction_records, shadow_records
+from .answer_records import enriched_records, prediction_records, shadow_records
 from .dead_letters import UNREADABLE, dead_letters
-from .enriched_records import enriched_records
 from .metrics import Metrics
 from .worker_settings import WorkerSettings
 

@@ -14,9 +14,8 @@ from needrate.scoring.pipeline import Pipeline
 from needrate.stream.http.access import Refused
 from needrate.stream.kafka.record_format import Headers, ProducerRecord, encode_headers
 
+from .answer_records import TRACE_HEADERS, enriched_records, prediction_records, shadow_records
 from .bodies import events_of, no_model, refused
-from .cloud_events import TRACE_HEADERS, prediction_records, shadow_records
-from .enriched_records import enriched_records
 from .metrics import Metrics
 from .worker_settings import WorkerSettings
 from .write_queue import WriteQueue

@@ -20,7 +20,7 @@ from needrate.stream.kafka.producer import Producer, TopicRecords
 from needrate.stream.kafka.record_format import ProducerRecord
 from needrate.stream.kafka.scanning import scan
 
-from .cloud_events import id_of
+from .answer_records import id_of
 from .dead_letters import origin_of, record_id_of
 from .metrics import Metrics
 from .outputs import RecordScorer

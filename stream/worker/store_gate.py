@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from needrate.common.errors import NeedrateError
 from needrate.common.troubles import Troubles
-from needrate.scoring.batch import Deployed, Remembered
+from needrate.scoring.batch import Remembered
 from needrate.store.catalogue_follower import CatalogueFollower
 from needrate.store.customers import CustomerStore
 
@@ -17,31 +17,8 @@ _BLOCK_SECONDS = 0.1
 _LOOK_SECONDS = 0.25
 _SLOW_SECONDS = 1
 _KEPT_SECONDS = 2
-_STALE_SECONDS = 5
 _NOBODY = ("",)
 _SLOW = "Redis does not answer in time"
-
-
-class TimedCatalogue(CatalogueFollower):
-    """Knows how old the catalogue is that the worker serves."""
-
-    asked_at = _last_asked = _served_at = -math.inf
-    """When the served one was asked for, when the latest was, and since when it is served."""
-
-    @property
-    def is_stale(self) -> bool:
-        return time.monotonic() > self._served_at + _STALE_SECONDS
-
-    def refresh(self) -> None:
-        began = time.monotonic()
-        super().refresh()
-        self._last_asked = began
-
-    def current(self, deployed: Deployed) -> Deployed:
-        deployed = super().current(deployed)
-        if self.asked_at != self._last_asked:
-            self.asked_at, self._served_at = self._last_asked, time.monotonic()
-        return deployed
 
 
 class StoreGate:
@@ -50,7 +27,9 @@ class StoreGate:
     An answer that comes later is kept for the next try, so a slow Redis only slows the stream.
     """
 
-    def __init__(self, store: CustomerStore, catalogue: TimedCatalogue, troubles: Troubles) -> None:
+    def __init__(
+        self, store: CustomerStore, catalogue: CatalogueFollower, troubles: Troubles
+    ) -> None:
         self._store, self._catalogue = store, catalogue
         self._trouble = troubles.new("store", "The store can be read, and the stream goes on")
         self._thread = ThreadPoolExecutor(1, "stream's customer reader")

@@ -15,6 +15,7 @@ from needrate.registry.cache import Cache
 from needrate.registry.registry import Registry
 from needrate.registry.watcher import Watcher
 from needrate.scoring.pipeline import StoreUnread
+from needrate.store.catalogue_follower import CatalogueFollower
 from needrate.store.customers import CustomerStore
 from needrate.store.recaller import Recaller
 from needrate.stream.health.eviction import EvictionWatch
@@ -38,7 +39,7 @@ from .metrics import Metrics
 from .outputs import RecordScorer, ids_in
 from .predict_route import Requests
 from .scheduling import Scheduler
-from .store_gate import StoreGate, TimedCatalogue
+from .store_gate import StoreGate
 from .worker_settings import WorkerSettings, recoder
 from .write_queue import WriteQueue, outbox_for
 
@@ -59,7 +60,7 @@ class Worker:
         self._gate: StoreGate | None = None
         if settings.remember:
             ledger = Ledger(settings.kafka, registry.name)
-            catalogue = TimedCatalogue(
+            catalogue = CatalogueFollower(
                 registry,
                 cache.catalogue_path,
                 troubles,

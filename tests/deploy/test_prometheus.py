@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlencode
 
+import pytest
+
 from needrate.sandbox.processes import Child, free_port
 from support import paper
 from support.pipeline import address, event, fetch, wait_for
@@ -15,6 +17,7 @@ from support.programs import installed
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
 
+@pytest.mark.servers
 def test_each_alert_fires_when_it_should_and_only_then():
     cases = Path(__file__).with_name("alerts.test.yml")
     command = [installed("promtool"), "test", "rules", cases]

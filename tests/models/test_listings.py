@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from needrate.models import Model
-from needrate.recommend.listings import Listing
+from needrate.recommend.catalogue import Listing
 from support import catalogues
 
 KINDS = {

@@ -6,7 +6,7 @@ from functools import cache
 import pytest
 
 from needrate.models import Model, NeedrateError
-from needrate.recommend.listings import Listing
+from needrate.recommend.catalogue import Listing
 from needrate.scoring.batch import Deployed, Message, RunningRollout
 from needrate.scoring.pipeline import Pipeline
 from needrate.tables.table import Table

@@ -85,6 +85,7 @@ def test_a_wrong_url_is_a_message_with_no_password(url):
     assert "hush" not in str(refusal.value)
 
 
+@pytest.mark.servers
 def test_a_plain_url_for_a_sentinel_is_told_what_to_write(tmp_path):
     with behind_sentinels(tmp_path) as replicated:
         first = replicated.url.replace("+sentinel", "").partition(",")[0]

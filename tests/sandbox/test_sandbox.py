@@ -8,6 +8,8 @@ import pytest
 
 from support.pipeline import NEEDRATE, run, wait_for
 
+pytestmark = pytest.mark.servers
+
 
 def listens(port):
     with socket.socket() as probe:

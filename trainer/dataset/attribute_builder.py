@@ -9,7 +9,7 @@ from needrate.common.arrays import Integers
 from needrate.common.lookup import UNKNOWN
 from needrate.common.values import fold
 from needrate.models.attributes import Attribute, Tag
-from needrate.recommend.listings import names_titles
+from needrate.recommend.catalogue import names_titles
 from needrate.tables.grid import is_unnamed
 
 from .catalogue_builder import Catalogue, fixed_values

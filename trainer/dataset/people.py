@@ -11,7 +11,7 @@ import numpy as np
 from needrate.common.arrays import Integers
 from needrate.common.lookup import UNKNOWN
 from needrate.common.values import as_number, fold
-from needrate.recommend.listings import names_titles
+from needrate.recommend.catalogue import names_titles
 from needrate.tables.numbering import Ids
 
 _ROLE = "(customer|user|reviewer|rater|member|client|buyer|shopper|guest|visitor|account|person)"

@@ -9,7 +9,6 @@ from scipy.optimize import minimize
 
 from needrate.common.arrays import Floats, Integers
 from needrate.common.lookup import UNKNOWN
-from needrate.models.catalogue import Catalogue
 from needrate.models.document import Document
 from needrate.models.experts.expert_scorer import FittedScorer
 from needrate.models.factors.evidence import Evidence, HistoryFusion
@@ -44,7 +43,7 @@ def learn(
     examples = replace(examples, levels=examples.levels_under(document.attributes))
     if (examples.products == UNKNOWN).any():
         examples = examples.take(np.flatnonzero(examples.products != UNKNOWN))
-    experts = FittedScorer(document, Featurizer(document, Catalogue.of(document)))
+    experts = FittedScorer(document, Featurizer(document, document.catalogue()))
     chunks = map(
         examples.take, np.array_split(np.arange(len(examples)), 1 + len(examples) // _ROWS_AT_ONCE)
     )

@@ -1,20 +1,75 @@
-"""A model's products as arrays, and their updates."""
+"""The products that a list is made from, and what a shop or a query says of them today."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
+import msgspec
 import numpy as np
 
 from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.lookup import Lookup
-from needrate.recommend.listings import TITLE, Listing, ListingReader
+from needrate.common.values import Names, fold, to_text
 
-from .document import Document
+TITLE = ""
+"""Stands for the title among a product's cells. No column has this name."""
 
-PRIOR_ROWS = 10
-"""A product's base rates are smoothed by this many imaginary rows."""
+_NAMES_A_TITLE = re.compile(r"((product|item|article|display)[\W_]?)?(title|name)")
+
+
+class Listing(msgspec.Struct, gc=False):
+    attributes: Mapping[str, object]
+    """Those that it does not name are as they were in training."""
+    available: bool = True
+
+
+def names_titles(name: str) -> bool:
+    return bool(_NAMES_A_TITLE.fullmatch(fold(name)))
+
+
+def id_of(product: object, column: str | None) -> str:
+    """Of an entry in `products`. An object has it under `id`, the column's name or `product`."""
+    if not isinstance(product, Mapping):
+        return to_text(product)
+    if "id" in product:
+        return to_text(product["id"])
+    find = Names(map(str, product)).find
+    name = find("id") or (column and find(column)) or find("product")
+    return to_text(product.get(name))
+
+
+def cell_of(value: object) -> str:
+    return msgspec.json.encode(value).decode() if isinstance(value, list) else to_text(value)
+
+
+class ListingReader:
+    def __init__(self, id_column: str | None, columns: Iterable[str]) -> None:
+        self._prefix, self._find = f"{id_column}.", Names(columns).find
+        self.column_of = lru_cache(1 << 10)(self._column_of)
+
+    def cells(self, attributes: Mapping[str, object], title: str = "") -> dict[str, str]:
+        """By column. Of several attributes that could be the title, one that equals it wins."""
+        cells: dict[str, str] = {}
+        for name, value in attributes.items():
+            column = self.column_of(name)
+            if column or (column == TITLE and not (title and cells.get(TITLE) == title)):
+                cells[column] = cell_of(value)
+        return cells
+
+    def other_cells(self, attributes: Mapping[str, object]) -> dict[str, str]:
+        """Of the attributes that are in no column, by their folded names."""
+        return {
+            fold(name): cell_of(value)
+            for name, value in attributes.items()
+            if self.column_of(name) is None
+        }
+
+    def _column_of(self, name: str) -> str | None:
+        """Training puts the prefix on a name that another table has too."""
+        column = self._find(name) or self._find(self._prefix + name)
+        return column or (TITLE if names_titles(name.removeprefix(self._prefix)) else None)
 
 
 @dataclass(frozen=True)
@@ -44,33 +99,6 @@ class Catalogue:
     stored: Mapping[int, Mapping[str, str]] = field(default_factory=dict)
     """By position, today's cells in `details`, and in columns that the model file lacks."""
     stored_columns: frozenset[str] = frozenset()
-
-    @classmethod
-    def of(cls, document: Document) -> Self:
-        products, overall = document.products, np.array(document.ratings.base_rates)
-        if products is None:
-            return cls(None, (), Lookup(()), (), {}, overall[None], np.zeros(1), np.zeros(0))
-        if products.base_rates:
-            rates = np.array([*products.base_rates, overall])
-            attribute_shares, popularity = np.zeros(len(rates)), np.array(products.popularity)
-        else:
-            counts = np.vstack([products.rating_counts, np.zeros(len(overall))])
-            rows = counts.sum(axis=1) + PRIOR_ROWS
-            rates = (counts + PRIOR_ROWS * overall) / rows[:, None]
-            attribute_shares, popularity = PRIOR_ROWS / rows, rows[:-1] - PRIOR_ROWS
-        columns, scored = products.columns.items(), document.attributes_by_column
-        return cls(
-            products.column,
-            products.ids,
-            Lookup(products.ids),
-            products.titles,
-            {name: cells for name, cells in columns if name in scored},
-            rates,
-            attribute_shares,
-            popularity,
-            {name: cells for name, cells in columns if name not in scored},
-            products.is_complete,
-        )
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -1,4 +1,4 @@
-"""Prediction events as Kafka records, in the binary mode of CloudEvents."""
+"""Answers as Kafka records. Those of predictions are CloudEvents, in binary mode."""
 
 from collections.abc import Iterable
 
@@ -15,6 +15,8 @@ from needrate.stream.kafka.record_format import (
     sized,
     varint,
 )
+
+from .metrics import Metrics
 
 JSON_TYPE = b"application/json"
 TRACE_HEADERS = ("traceparent", "tracestate")
@@ -83,3 +85,17 @@ def _too_large(value: bytes) -> Rejection:
         f"its prediction has {len(value)} bytes, and the limit is {MAX_PREDICTION_BYTES}; lower"
         " its `top`, or --reasons",
     )
+
+
+def enriched_records(messages: Iterable[Message], metrics: Metrics) -> list[ProducerRecord]:
+    """Of the attributes that events were scored with. `collect` reads them."""
+    records, scored_ms = [], now_ms()
+    for message in messages:
+        if len(message.enriched) > MAX_PREDICTION_BYTES:
+            metrics.dropped.inc(message.rejection is None)
+        elif message.enriched and message.rejection is None:
+            headers = encode_headers(
+                [(VISIT_TIME_HEADER, b"%d" % (message.timestamp or scored_ms))]
+            )
+            records.append(ProducerRecord(message.key, message.enriched, headers, scored_ms))
+    return records
