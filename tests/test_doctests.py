@@ -1,6 +1,6 @@
 """Runs the examples in the source's docstrings.
 
-pytest's --doctest-modules would import `models/values.py` as `models.values`, not as installed.
+pytest's --doctest-modules would import `common/values.py` as `common.values`, not as installed.
 """
 
 import doctest

@@ -22,6 +22,7 @@ from needrate.registry.registry import Registry
 from needrate.sandbox.processes import Child
 from needrate.stream.kafka.connection import admin, opened
 from needrate.stream.kafka.kafka_settings import Kafka
+from support.commands import run_forked
 from support.paper import CUSTOMER
 
 NEEDRATE = [sys.executable, "-m", "needrate.cli"]
@@ -29,15 +30,12 @@ TOKEN = "a-token-for-tests"
 
 
 def run(*arguments, env=None, stdin=None, cwd=None):
-    return subprocess.run(
-        [*NEEDRATE, *map(str, arguments)],
-        env={**os.environ, **(env or {})},
-        input=stdin,
-        cwd=cwd,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+    arguments, whole = list(map(str, arguments)), {**os.environ, **(env or {})}
+    if all(name.startswith("NEEDRATE_") for name in env or ()):
+        return run_forked(arguments, whole, stdin, cwd)
+    # Python reads other variables as it starts.
+    options = {"capture_output": True, "text": True, "check": False}
+    return subprocess.run([*NEEDRATE, *arguments], env=whole, input=stdin, cwd=cwd, **options)
 
 
 def wait_for(condition, seconds=120):

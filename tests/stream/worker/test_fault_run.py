@@ -2,6 +2,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.servers
+
 
 def test_a_short_run_through_every_fault_loses_and_repeats_nothing():
     sizes = [

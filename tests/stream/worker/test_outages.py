@@ -10,6 +10,8 @@ from needrate.sandbox.servers import KafkaBroker, RedisServer, Servers
 from support import paper
 from support.pipeline import Pipeline, fetch, ids, metrics, says, version, wait_for
 
+pytestmark = pytest.mark.servers
+
 
 @pytest.fixture
 def redis(tmp_path):

@@ -4,11 +4,15 @@ import time
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from needrate.registry.rollouts import Rollouts
 from needrate.sandbox.servers import KafkaBroker, RedisServer, Servers
 from needrate.stream.worker import write_queue
 from support import paper, shop
 from support.pipeline import Pipeline, event, fetch, ids, metrics, says, wait_for
+
+pytestmark = pytest.mark.servers
 
 
 def predict(worker, body, **headers):
