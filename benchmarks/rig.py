@@ -30,6 +30,7 @@ from needrate.sandbox.servers import Servers, sandbox
 from needrate.stream.kafka.connection import admin
 from needrate.stream.kafka.kafka_settings import Kafka
 from needrate.stream.kafka.topics import Shape, create
+from needrate.tables.writer import write_table
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
 
@@ -38,6 +39,8 @@ from . import peers, suite
 NAME = "coupon"
 PARTITIONS = 8
 ROOT = Path(__file__).parent.parent
+RELEASE = orjson.loads((ROOT / "tests/release/released.json").read_bytes())["commit"]
+RELEASED_NAME = "released"
 TOKEN = secrets.token_hex(16)
 AUTHORIZATION = {"Authorization": f"Bearer {TOKEN}"}
 
@@ -94,15 +97,24 @@ class Rig:
             return self.running(kind, *places, module="benchmarks.peers", code=ROOT)
         topics = ("--input-topic", source, "--output-topic", target)
         options += ("--group", target, "--http-port", "0")
-        code = self._release if kind == "release" else None
-        return self.running("serve", NAME, *topics, *options, code=code)
+        name, code = (RELEASED_NAME, self._release) if kind == "release" else (NAME, None)
+        return self.running("serve", name, *topics, *options, code=code)
 
     @cached_property
     def _release(self) -> Path:
-        commit = orjson.loads((ROOT / "tests/release/released.json").read_bytes())["commit"]
-        archive = subprocess.check_output(["git", "archive", "--format=zip", commit], cwd=ROOT)
-        zipfile.ZipFile(io.BytesIO(archive)).extractall(self.folder / "release/needrate")
-        return self.folder / "release"
+        """Its code. It trains its own model, since it can't read a later format."""
+        archive = subprocess.check_output(["git", "archive", "--format=zip", RELEASE], cwd=ROOT)
+        zipfile.ZipFile(io.BytesIO(archive)).extractall(
+            (code := self.folder / "release") / "needrate"
+        )
+        training = "train", *self._training_arguments(), "--publish", RELEASED_NAME
+        with self.running(*training, code=code) as child:
+            if child.process.wait():
+                raise click.ClickException(child.output())
+        return code
+
+    def _training_arguments(self) -> list[str]:
+        raise click.ClickException("only the coupon table is compared with the last release")
 
     def sizes(self, topic: str, child: Child) -> Iterator[int]:
         """How many records a topic holds, five times a second, while a process lives."""
@@ -140,6 +152,11 @@ class CouponRig(Rig):
         self.ratings = [row.pop(data.rating) for row in rows]
         self.profiles = [{k: int(v) if v.isdigit() else v for k, v in r.items()} for r in rows]
         peers.prepare(folder, self.profiles, self.ratings)
+
+    def _training_arguments(self) -> list[str]:
+        table, path = self.data.table, self.folder / "table.csv"
+        write_table(path, list(table.columns), table.to_dicts())
+        return [str(path), *(f"--{role}={column}" for role, column in self.data.roles.items())]
 
     def events(self, total: int, absent: float = 0) -> Iterator[Record]:
         """Each from a new customer, with a share of the attributes absent."""
