@@ -104,9 +104,8 @@ class Rig:
     def _release(self) -> Path:
         """Its code. It trains its own model, since it can't read a later format."""
         archive = subprocess.check_output(["git", "archive", "--format=zip", RELEASE], cwd=ROOT)
-        zipfile.ZipFile(io.BytesIO(archive)).extractall(
-            (code := self.folder / "release") / "needrate"
-        )
+        code = self.folder / "release"
+        zipfile.ZipFile(io.BytesIO(archive)).extractall(code / "needrate")
         training = "train", *self._training_arguments(), "--publish", RELEASED_NAME
         with self.running(*training, code=code) as child:
             if child.process.wait():

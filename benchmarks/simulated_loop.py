@@ -10,8 +10,9 @@ import msgspec
 
 from needrate.models import Model
 from needrate.recommend.query import Options
+from needrate.rollout.attribution import Served
 from needrate.rollout.counts import Counts
-from needrate.rollout.customer_record import Customer, Rated, Served
+from needrate.rollout.customer_record import Customer, Rated
 from needrate.rollout.verdict import decide, next_step
 from needrate.scoring.batch import Deployed, Message, RunningRollout
 from needrate.scoring.pipeline import Pipeline

@@ -1,4 +1,4 @@
-"""Reads a file of format 1 or 2 as today's document. Nothing else knows of those formats."""
+"""Reads a file of format 1 or 2 as today's document."""
 
 import base64
 from typing import Any, Literal

@@ -6,7 +6,6 @@ from needrate.tables.table import Table
 
 RATING = "Rating"
 PRODUCT = "Laptop"
-SATISFIED = "Good"
 
 _RATINGS = np.array(["Poor", "Average", "Good"])
 _ATTRIBUTES = {

@@ -1,1 +1,1 @@
-"""Ratings coming back: the monitor, its counts in Redis, and collecting a training table."""
+"""The monitor: joins interactions to what was served, counts them, and judges rollouts."""
