@@ -97,8 +97,10 @@ class Rig:
             return self.running(kind, *places, module="benchmarks.peers", code=ROOT)
         topics = ("--input-topic", source, "--output-topic", target)
         options += ("--group", target, "--http-port", "0")
-        name, code = (RELEASED_NAME, self._release) if kind == "release" else (NAME, None)
-        return self.running("serve", name, *topics, *options, code=code)
+        if kind == "release":
+            options += ("--feedback-topic", f"{RELEASED_NAME}-feedback")
+            return self.running("serve", RELEASED_NAME, *topics, *options, code=self._release)
+        return self.running("serve", NAME, *topics, *options)
 
     @cached_property
     def _release(self) -> Path:
