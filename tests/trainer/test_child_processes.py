@@ -75,7 +75,7 @@ def test_the_process_that_opens_a_workbook_ends_with_its_parent(start, tmp_path)
         "        signal.pause()\n"
     )
     (tmp_path / "ratings.xlsx").write_bytes(b"x")
-    path = os.pathsep.join([str(tmp_path), str(Path(sheet_process.__file__).parents[3])])
+    path = os.pathsep.join([str(tmp_path), str(Path(sheet_process.__file__).parents[2])])
     command = "train", tmp_path / "ratings.xlsx", "--rating=stars"
     train = start("-m", "needrate.cli", *command, PYTHONPATH=path)
     wait_until((tmp_path / "busy").exists)
