@@ -34,8 +34,7 @@ class AttributeReader:
 
     def __init__(self, document: Document, of_products: bool) -> None:
         product = document.products.column if document.products else ""
-        catalogue = document.catalogue()
-        columns = {*catalogue.columns, *catalogue.details}
+        columns = set(document.products.columns if document.products else ())
         if not of_products:
             columns = document.attributes_by_column.keys() - columns
         self.columns = columns - {product}

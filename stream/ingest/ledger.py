@@ -24,6 +24,7 @@ from needrate.stream.kafka.connection import admin, lacks_right, opened
 from needrate.stream.kafka.consumer import Consumer
 from needrate.stream.kafka.fetched import offset_field
 from needrate.stream.kafka.kafka_settings import Kafka
+from needrate.stream.kafka.metadata import Topic
 from needrate.stream.kafka.producer import Producer, new_record, now_ms
 from needrate.stream.kafka.scanning import scan
 from needrate.stream.kafka.topics import Shape, create, describe
@@ -47,18 +48,18 @@ class Ledger:
         self.topic = f"needrate.{name}.ledger"
 
     async def prepare(self) -> None:
-        found = (await describe(self._kafka, [self.topic]))[self.topic]
+        found = await self._described()
         if found.is_hidden:
             raise lacks_right("Read and Write", "topic", self.topic)
         if not found.partitions:
             async with admin(self._kafka) as client:
                 brokers = len((await client.describe_cluster())["brokers"])
                 await create(client, self.topic, Shape(1, min(brokers, 3)), configs=_COMPACTED)
-            while not (await describe(self._kafka, [self.topic]))[self.topic].partitions:
+            while not (await self._described()).partitions:
                 await asyncio.sleep(0.05)
 
     async def read_if_any(self) -> Entries:
-        found = (await describe(self._kafka, [self.topic]))[self.topic]
+        found = await self._described()
         if found.is_hidden:
             log.warning('Kafka denies Read on "%s", so Redis is taken to be whole', self.topic)
         return await self.read() if found.partitions else Entries()
@@ -87,6 +88,9 @@ class Ledger:
         if records := [new_record(key.encode(), to_json(value)) for key, value in values.items()]:
             async with Producer(self._kafka) as producer:
                 await producer.write(self.topic, records)
+
+    async def _described(self) -> Topic:
+        return (await describe(self._kafka, [self.topic]))[self.topic]
 
 
 async def restore(kafka: Kafka, registry: Registry) -> Entries:

@@ -23,13 +23,11 @@ from needrate.stream.interaction_reader import (
     Readings,
     customer_of,
 )
-from needrate.stream.kafka.fetched import Gap, Unreadable, milliseconds
+from needrate.stream.kafka.fetched import CLOCK_MS, Gap, Unreadable, milliseconds
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.monitor.monitor_settings import MonitorSettings
 
 from .debezium import changed_columns, is_deletion, path_of_row, with_numbers
-
-_CLOCK_MS = 1000
 
 
 @dataclass
@@ -49,7 +47,7 @@ class Changes:
     def time_of(self, time: int) -> int:
         """0 if it has none. No time lies in the future, or its record would outlast later ones."""
         now = now_ms()
-        self.counts["future"] += time > now + _CLOCK_MS
+        self.counts["future"] += time > now + CLOCK_MS
         return min(time, now)
 
     def readable(self, records: list[Any]) -> list[Any]:
@@ -108,7 +106,7 @@ class UpdateChanges:
     ) -> None:
         self._mapping, self._products = mapping, products
         self._attributes = AttributeReader(document, of_products=bool(products))
-        self._trained = document.catalogue().lookup
+        self._trained = frozenset(document.products.ids if products and document.products else ())
         self._hint = f"see {mapping.option}"
         self._check = MappingLog(mapping, {"id", "attributes"})
 
