@@ -10,6 +10,9 @@ from decimal import Decimal
 import numpy as np
 from numpy.typing import NDArray
 
+Id = str | int | float
+"""As JSON may write one."""
+
 _PLAIN_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]+)?")
 # "1,234" is left out: without the rest of its column, it could be either of two numbers.
 _DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9][0-9]{0,2},[0-9]{3}$)[0-9]+,[0-9]+")

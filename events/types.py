@@ -5,6 +5,8 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from needrate.common.values import Id
+from needrate.recommend.activity import Entry
 from needrate.recommend.objective import Decision
 from needrate.rollout.assignment import Arm
 
@@ -14,7 +16,6 @@ MAX_DEPTH = 32
 MAX_PRODUCTS = 10_000
 MAX_TOP = 100
 
-Id = str | int | float
 Profile = TypeVar("Profile")
 EmptyList = Annotated[list[Any], Meta(max_length=0)]
 """How PHP writes an empty object."""
@@ -31,6 +32,9 @@ class ProfileEvent(Struct, Generic[Profile], gc=False):
     history: dict[str, Id | bool | None] | EmptyList | None = None
     exclude: list[Id] | None = None
     where: Object | None = None
+    activity: list[Id | Entry] | None = None
+    repeats: bool | None = None
+    rank_by: Literal["score", "satisfaction"] | None = None
 
 
 class MappedEvent(ProfileEvent[Profile], gc=False):

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field, JsonValue, model_validator
 
 from needrate.common.arrays import Flags, Floats, Integers
+from needrate.common.kinds import Meaning
 from needrate.common.lookup import Lookup
 from needrate.common.values import as_numbers
 from needrate.recommend.catalogue import Catalogue
@@ -22,6 +23,8 @@ from .factors.parameters import History
 MAX_EXPERTS = 50_000
 MAX_CATALOGUE = 1_000_000
 
+RETURN_LABELS = ("returned", "kept")
+
 Method = Literal["fitted", "paper"]
 
 _PRIOR_ROWS = 10
@@ -31,18 +34,24 @@ _PRIOR_ROWS = 10
 class Ratings(Frozen):
     """The scale. Every list of shares in the document follows the order of `labels`."""
 
-    column: str
-    labels: tuple[str, ...] = Field(min_length=2)
-    base_rates: tuple[Share, ...]
+    column: str = ""
+    labels: tuple[str, ...] = ()
+    """Empty if training had neither ratings nor returns."""
+    base_rates: tuple[Share, ...] = ()
     satisfied: tuple[str, ...] = ()
+
+    @property
+    def of_returns(self) -> bool:
+        """Whether the labels are RETURN_LABELS, which stand in for a column of ratings."""
+        return not self.column and self.labels == RETURN_LABELS
 
     def numbers(self) -> Floats | None:
         """The labels as numbers, if they all are."""
         numbers = as_numbers(self.labels)
-        return None if np.isnan(numbers).any() else numbers
+        return numbers if self.labels and not np.isnan(numbers).any() else None
 
     def satisfying(self) -> Flags:
-        return np.array([label in self.satisfied for label in self.labels])
+        return np.array([label in self.satisfied for label in self.labels], bool)
 
     def direction(self, values: Floats) -> int:
         """1 if the satisfied ratings have the highest of these values, -1 if the lowest, else 0."""
@@ -50,6 +59,18 @@ class Ratings(Frozen):
         if satisfied.min(initial=np.inf) > others.max(initial=-np.inf):
             return 1
         return -1 if satisfied.max() < others.min() else 0
+
+
+class LogColumns(Frozen):
+    """The columns of the training tables that said what a customer did."""
+
+    kind: str | None = None
+    kind_means: dict[str, Meaning] = Field(default_factory=dict)
+    """The shop's own words for kinds. Events may use them too."""
+    order: str | None = None
+    quantity: str | None = None
+    value: str | None = None
+    price: str | None = None
 
 
 class ProductTable(Frozen):
@@ -126,10 +147,11 @@ class Training(Frozen):
 
 class Document(Frozen):
     method: Method
-    ratings: Ratings
+    ratings: Ratings = Ratings()
     customer_column: str | None = None
     time_column: str | None = None
     """The columns of the table of ratings that said who rated, and when."""
+    log_columns: LogColumns = LogColumns()
     recommend_at: Share = 0.5
     ask: tuple[str, ...] = ()
     training: Training | None = None
@@ -192,7 +214,7 @@ class Document(Frozen):
             rates = np.array([*products.base_rates, overall])
             attribute_shares, popularity = np.zeros(len(rates)), np.array(products.popularity)
         else:
-            counts = np.vstack([products.rating_counts, np.zeros(len(overall))])
+            counts = np.vstack([products.rating_counts, np.zeros((1, len(overall)))])
             rows = counts.sum(axis=1) + _PRIOR_ROWS
             rates = (counts + _PRIOR_ROWS * overall) / rows[:, None]
             attribute_shares, popularity = _PRIOR_ROWS / rows, rows[:-1] - _PRIOR_ROWS
@@ -235,6 +257,10 @@ class Document(Frozen):
 
     def _check_ratings(self) -> None:
         labels = self.ratings.labels
+        if len(labels) < 2:
+            if labels or self.experts or self.history or not self.products:
+                raise ValueError("a model needs two or more ratings, or else only choices")
+            return
         if len(set(labels)) < len(labels) or not set(self.ratings.satisfied) <= set(labels):
             raise ValueError("the rating labels must be distinct, and include the satisfied ones")
         rates = [self.ratings.base_rates]

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
+from needrate.common.values import Id
 from needrate.events import types as events
 from needrate.events.interactions import FeedbackEvent, PurchaseEvent
 
@@ -16,10 +17,10 @@ class ProfileEvent(events.ProfileEvent[dict[str, Any]]):
     """What is known of a visitor, and which products to predict for."""
 
     history: Annotated[
-        dict[str, events.Id | bool | None] | events.EmptyList | None,
+        dict[str, Id | bool | None] | events.EmptyList | None,
         Meta(description='Ratings by product, as {"PRODUCT": RATING}.'),
     ] = None
-    exclude: Annotated[list[events.Id] | None, Meta(description="Products to leave out.")] = None
+    exclude: Annotated[list[Id] | None, Meta(description="Products to leave out.")] = None
     where: Annotated[
         events.Object | None, Meta(description="By product column, a value, a list or a range.")
     ] = None

@@ -24,6 +24,7 @@ from .factors.factor_scorer import FactorScorer
 from .features import Featurizer
 from .file import ModelFile
 from .python_api import profile_events
+from .unrated import UnratedScorer
 
 _MOST_VALUES_IN_REASON = 10
 
@@ -98,7 +99,9 @@ class Model(ModelFile):
     @cached_property
     def recommender(self) -> Recommender:
         ratings, threshold = self.document.ratings, self.document.recommend_at
-        scale = Scale(ratings.labels, ratings.numbers(), ratings.satisfying(), threshold)
+        scale = Scale(
+            ratings.labels, ratings.numbers(), ratings.satisfying(), threshold, ratings.of_returns
+        )
         return Recommender(scale, self.catalogue, self._featurizer, self._scorer)
 
     @cached_property
@@ -131,6 +134,8 @@ class Model(ModelFile):
 
     def experts(self, most_values: int = 50) -> list[Listed]:
         """The strongest first. A longer set of values in a condition is cut short."""
+        if isinstance(self._scorer, UnratedScorer):
+            return []
         document, fusion = self.document, self._scorer.fusion
         whens, labels = document.descriptions(most_values), document.ratings.labels
         shares = (fusion.strengths / fusion.strengths.max(initial=0)).tolist()
@@ -148,8 +153,10 @@ class Model(ModelFile):
         return Featurizer(self.document, self.catalogue)
 
     @cached_property
-    def _scorer(self) -> ExpertScorer[Any] | FactorScorer:
+    def _scorer(self) -> ExpertScorer[Any] | FactorScorer | UnratedScorer:
         document = self.document
+        if not document.ratings.labels:
+            return UnratedScorer()
         if document.method == "paper":
             return ExpertScorer(self._featurizer, EvidentialReasoning(document))
         experts = FittedScorer(document, self._featurizer)

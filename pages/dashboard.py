@@ -19,8 +19,8 @@ from needrate.recommend.query import DEFAULT_TOP
 from needrate.registry.registry import Registry
 from needrate.registry.rollouts import describe_share
 from needrate.rollout.verdict import MEASURE_NAMES
-from needrate.scoring.batch import Deployed, Remembered
-from needrate.scoring.stages import fill_in
+from needrate.scoring.batch import Deployed
+from needrate.scoring.remembered import Remembered, fill_in
 from needrate.store.catalogue_follower import CatalogueFollower
 from needrate.store.customers import CustomerStore
 from needrate.store.progress import describe_counts

@@ -32,10 +32,18 @@ class Scale:
     numbers: Floats | None
     satisfying: Flags
     recommend_at: float
+    of_returns: bool = False
+    """Whether its two ratings are a purchase that was returned, and one that was kept."""
 
     def satisfaction(self, probabilities: Floats) -> Floats:
         """Rounded as it is shown, so that order and decisions agree with the printed figures."""
         return in_steps((probabilities * self.satisfying).sum(axis=1)) / STEPS
+
+    def likeliest(self, scores: Scores) -> Integers:
+        """NOTHING for an abstention, and where there are no ratings."""
+        if not self.labels:
+            return np.full(len(scores.abstains), NOTHING)
+        return np.where(scores.abstains, NOTHING, scores.probabilities.argmax(axis=1))
 
     def decisions(self, scores: Scores, may_recommend: Flags | bool = True) -> Integers:
         """Positions in DECISIONS. Without satisfied ratings, only ASK or NOTHING."""

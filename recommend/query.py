@@ -36,7 +36,7 @@ class Options:
     reasons: int | None = DEFAULT_REASONS
     """The most that a prediction gives. None gives all."""
     repeats: bool = False
-    """Whether a ranking may hold the products of its history."""
+    """Whether a ranking may hold what the customer has, unless the query says."""
     explore: float = 0
     """The share of rankings that put first a product that the model would not have."""
 
@@ -53,6 +53,10 @@ class Query(Protocol):
     top: int | None
     history: Any
     """Ratings by product, as a dict or a PackedHistory."""
+    activity: Any
+    """An Activity."""
+    repeats: bool | None
+    rank_by: Any
     exclude: list[Any] | None
     where: Any
     """Conditions by column."""

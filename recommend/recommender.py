@@ -12,6 +12,7 @@ from needrate.common.lookup import UNKNOWN, Lookup
 from needrate.common.ragged import ragged
 from needrate.common.values import to_text
 
+from .actions import read_actions
 from .candidates import CandidateFinder, Candidates, Entries
 from .catalogue import Catalogue
 from .explaining import Because, Reasons, because, reasons
@@ -19,10 +20,10 @@ from .exploring import MOST_DRAWN, Exploration
 from .filters import Filter
 from .interface import Features, Scorer
 from .objective import Objective, Scale
-from .query import DEFAULT_TOP, Histories, Ignored, Options, Query, read_histories
+from .query import DEFAULT_TOP, Histories, Ignored, Options, Query
 from .reranking import reranked
 from .retrieval import Ranking
-from .scores import NOTHING, Inputs, Scores
+from .scores import Inputs, Scores
 
 SLICE_SECONDS = 0.06
 """Queries are answered about this much work at a time, which bounds both delay and memory."""
@@ -85,8 +86,9 @@ class Recommender:
     def recommend(self, queries: Sequence[Query], options: Options) -> Lists:
         ignored = defaultdict[int, Counter[str]](Counter)
         codes = self._features.codes([query.profile for query in queries])
-        levels, histories = np.maximum(codes, UNKNOWN), [query.history for query in queries]
-        rated, owned = read_histories(histories, self._catalogue.lookup, self._ratings, ignored)
+        levels = np.maximum(codes, UNKNOWN)
+        actions = read_actions(queries, self._catalogue.lookup, self._ratings, ignored)
+        rated, owned = actions.histories(self.scale.of_returns)
         customers = self._scorer.customers(levels, rated)
         exploration = Exploration(queries, options.explore) if options.explore else None
 
@@ -104,7 +106,7 @@ class Recommender:
         return Lists(
             entries=entries,
             scores=scores,
-            ratings=np.where(scores.abstains, NOTHING, probabilities.argmax(axis=1)),
+            ratings=scale.likeliest(scores),
             expected=None if scale.numbers is None else (probabilities * scale.numbers).sum(axis=1),
             satisfaction=scale.satisfaction(probabilities) if scale.satisfying.any() else None,
             decisions=scale.decisions(scores, ~(entries.unfit | entries.barred)),

@@ -4,12 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from needrate.events.types import Rejection
 from needrate.models import Model
-from needrate.recommend.query import PackedHistory
 from needrate.rollout.assignment import Arm
+
+from .remembered import Remembered
 
 SHORT_DIGEST = 12
 
@@ -32,12 +33,6 @@ class RunningRollout:
     seed: str
     share: float | None
     candidate: Deployed
-
-
-class Remembered(Struct, array_like=True, gc=False):
-    attributes: dict[str, Any] = {}
-    history: PackedHistory = field(default_factory=PackedHistory)
-    """Purchases and then ratings, each with the oldest first."""
 
 
 Recall = Callable[[Sequence[str]], Mapping[str, Remembered]]

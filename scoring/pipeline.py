@@ -12,7 +12,8 @@ from needrate.events.types import Rejection
 from needrate.recommend.query import Options
 from needrate.recommend.recommender import SLICE_SECONDS, Lists
 
-from .batch import Batch, Deployed, Message, Recall, Remembered
+from .batch import Batch, Deployed, Message, Recall
+from .remembered import Remembered
 from .stages import answer, decode, enrich, write_enriched
 
 _BYTE_SECONDS = 2e-8

@@ -8,19 +8,20 @@ import numpy as np
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from needrate.common.lookup import UNKNOWN, Lookup
-from needrate.common.profiles import flattened, is_given
+from needrate.common.lookup import UNKNOWN
 from needrate.events.decoding.decoder import ProfileDecoder
 from needrate.events.decoding.mapping import with_columns
 from needrate.events.decoding.paths import read_key
 from needrate.events.ids import NO_CUSTOMER, id_text, key_text
 from needrate.events.types import EnrichedEvent, Rejection, to_json
+from needrate.recommend.activity import Activity
 from needrate.recommend.catalogue import Catalogue, id_of
 from needrate.recommend.query import InvalidQuery, Options
 from needrate.recommend.recommender import Lists
 from needrate.rollout.assignment import Arm, arms
 
-from .batch import SHORT_DIGEST, Batch, Deployed, Message, Recall, Remembered, RunningRollout
+from .batch import SHORT_DIGEST, Batch, Deployed, Message, Recall, RunningRollout
+from .remembered import Remembered, fill_in
 
 _NOT_FOUND = Remembered()
 _NOBODY = Rejection(
@@ -62,6 +63,8 @@ def enrich(batch: Batch, options: Options, text_keys: bool, recall: Recall | Non
             event.customer_id = id_text(event.customer_id)
         if event.customer_id in NO_CUSTOMER:
             event.customer_id = key_text(message.key) if text_keys else None
+        if type(event.activity) is list:
+            _read_activity(message, batch.deployed)
     if recall:
         _remember(batch, recall)
     for message in batch.accepted():
@@ -78,43 +81,24 @@ def enrich(batch: Batch, options: Options, text_keys: bool, recall: Recall | Non
         message.seconds = cost
 
 
+def _read_activity(message: Message, deployed: Deployed) -> None:
+    means = deployed.model.document.log_columns.kind_means
+    try:
+        message.event.activity = Activity.of(message.event.activity, means)
+    except InvalidQuery as error:
+        message.rejection = Rejection("InvalidEvent", str(error))
+
+
 def _remember(batch: Batch, recall: Recall) -> None:
     messages, products = batch.accepted(), batch.deployed.model.catalogue.lookup
     found = recall(list({message.event.customer_id for message in messages} - {None}))
     for message in messages:
         event = message.event
-        if not event.customer_id and event.profile is None and event.history is None:
+        if not event.customer_id and event.profile is event.history is event.activity is None:
             message.rejection = _NOBODY
         remembered = found.get(event.customer_id, _NOT_FOUND)
         message.degraded = remembered is _NOT_FOUND and bool(event.customer_id)
         fill_in(event, remembered, products)
-
-
-def fill_in(event: Any, remembered: Remembered, products: Lookup) -> None:
-    """What the event says wins. Events share what is remembered, so nothing may change it."""
-    stored, profile = remembered.attributes, event.profile
-    if stored and profile:
-        given = {name: value for name, value in flattened(profile).items() if is_given(value)}
-        event.profile = with_columns(stored, given)
-    else:
-        event.profile = profile or stored
-    if not (history := remembered.history).ratings:
-        return
-    given = event.history
-    event.history = _merged(dict(history.entries()), given, products) if given else history
-
-
-def _merged(stored: dict[str, Any], given: dict[str, Any], products: Lookup) -> dict[str, Any]:
-    """A product counts once, however the two spell it, and a purchase erases no rating."""
-    rated = {products[name] for name, rating in given.items() if rating is not None}
-    kept = {
-        name: rating
-        for name, rating in stored.items()
-        if (at := products[name]) < 0 or at not in rated
-    }
-    return kept | {
-        name: rating for name, rating in given.items() if rating is not None or name not in kept
-    }
 
 
 def _invalid(event: Any, deployed: Deployed, whose: str = "") -> Rejection | None:

@@ -10,7 +10,7 @@ import msgspec
 
 from needrate.registry.redis_client import for_any_key, translated_errors
 from needrate.registry.registry import Registry
-from needrate.scoring.batch import Remembered
+from needrate.scoring.remembered import Remembered
 
 from .completeness import Completeness, Witness, state_of
 from .facts import Fact, Tombstone

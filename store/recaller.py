@@ -8,7 +8,7 @@ from queue import SimpleQueue
 
 from needrate.common.errors import NeedrateError
 from needrate.common.troubles import Troubles
-from needrate.scoring.batch import Remembered
+from needrate.scoring.remembered import Remembered
 
 from .customers import CustomerStore
 

@@ -17,7 +17,7 @@ from needrate.events.interactions import kind_of
 from needrate.recommend.query import PackedHistory
 from needrate.registry.redis_client import translated_errors
 from needrate.registry.registry import Registry
-from needrate.scoring.batch import Remembered
+from needrate.scoring.remembered import Remembered
 
 from .facts import UNDATED, Fact, FactKind, Tombstone, agree, replaces, standing
 

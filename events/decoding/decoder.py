@@ -28,6 +28,7 @@ _EVENTS_BETWEEN_LESSONS = 100
 
 _SHAPES = {
     "history": '{"PRODUCT": 5, "BOUGHT": null}',
+    "activity": '["VIEWED", {"product": "BOUGHT", "kind": "purchase"}]',
     "exclude": '["PRODUCT", …]',
     "where": '{"colour": "red", "price": {"max": 20}}',
 }
@@ -39,21 +40,22 @@ _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def _decode_event(content: bytes) -> Decoded:
-    """A history can stand in for the profile."""
+    """A history or activity can stand in for the profile."""
     try:
         return _decode_whole(content)
     except msgspec.ValidationError:
-        fields = _decode_fields(content) if b'"history"' in content else {}
-        if "profile" in fields or bytes(fields.get("history", b"null")) == b"null":
+        fields = _decode_fields(content)
+        past = {bytes(fields.get(name, b"null")) for name in ("history", "activity")}
+        if "profile" in fields or past == {b"null"}:
             raise
     return _decode_whole(to_json(fields | {"profile": {}}))
 
 
 def _explained(problem: str) -> str:
-    """Says how a `history`, `exclude` or `where` should look, and advises no empty list."""
+    """Says how one of `_SHAPES` should look, and advises no empty list."""
     problem = problem.replace("`array` of length <= 0", "`object`, got `array`")
     problem = problem.replace("object | array", "object")
-    field = re.search(r" - at `\$\.(history|exclude|where)[^`]*`", problem)
+    field = re.search(r" - at `\$\.(history|activity|exclude|where)[^`]*`", problem)
     return f"{problem[: field.end()]}; write it as {_SHAPES[field[1]]}" if field else problem
 
 

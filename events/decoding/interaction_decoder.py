@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Struct
 
 from needrate.common.lookup import Lookup
-from needrate.common.values import as_number, is_null, to_text
+from needrate.common.values import Id, as_number, is_null, to_text
 from needrate.events.interactions import Interaction, kind_of
-from needrate.events.types import Id, Rejection, to_json
+from needrate.events.types import Rejection, to_json
 
 from .limits import checked
 from .mapping import FieldMapping

@@ -34,6 +34,9 @@ FIELDS = (
     "history",
     "exclude",
     "where",
+    "activity",
+    "repeats",
+    "rank_by",
     "rating",
     "value",
 )
@@ -169,7 +172,7 @@ class FieldMapping:
         picked = self.pick(message, FIELDS, key_ids)
         if self.columns:
             picked["profile"] = self._profile(picked.get("profile"), message)
-        if "history" in picked:  # It can stand in for the profile.
+        if "history" in picked or "activity" in picked:  # It can stand in for the profile.
             picked.setdefault("profile", {})
         if self.copy:
             picked["copied"] = {path: at(message, path) for path in self.copy}

@@ -168,6 +168,8 @@ class MappedDecoder:
         )
         for name, column in columns.items():
             refused += _invalid(column or [], _FIELD_TYPES[name])
+        # Only the plain way makes structs of an activity's entries.
+        refused += [at for at, entries in enumerate(columns["activity"] or ()) if entries]
         for position in refused:
             events[position] = None
         for position in mapping.skipped(values_at, len(events)):

@@ -8,11 +8,11 @@ from functools import partial
 import msgspec
 
 from needrate.common.errors import NeedrateError
+from needrate.common.values import Id
 from needrate.events.decoding.limits import checked, framing_hint
 from needrate.events.decoding.mapping import SKIPPED, FieldMapping
 from needrate.events.decoding.paths import TEXT_KEY_HEADER
 from needrate.events.ids import customer_text
-from needrate.events.types import Id
 
 from .connection import opened
 from .consumer import Consumer

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from needrate.common.errors import NeedrateError
 from needrate.common.troubles import Troubles
-from needrate.scoring.batch import Remembered
+from needrate.scoring.remembered import Remembered
 from needrate.store.catalogue_follower import CatalogueFollower
 from needrate.store.customers import CustomerStore
 

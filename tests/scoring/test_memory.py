@@ -4,8 +4,9 @@ import pytest
 
 from needrate.events.decoding.mapping import FieldMapping
 from needrate.recommend.query import Options, PackedHistory
-from needrate.scoring.batch import Deployed, Message, Remembered
+from needrate.scoring.batch import Deployed, Message
 from needrate.scoring.pipeline import Pipeline
+from needrate.scoring.remembered import Remembered
 from support import catalogues
 
 MODEL = catalogues.model(with_history=True)

@@ -5,7 +5,7 @@ import pytest
 
 from needrate.common.troubles import Troubles
 from needrate.models import NeedrateError
-from needrate.scoring.batch import Remembered
+from needrate.scoring.remembered import Remembered
 from needrate.stream.worker.store_gate import StoreGate
 from support.pipeline import wait_for
 

@@ -1,0 +1,85 @@
+"""What a customer did, as an event or the store gives it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+from msgspec import Struct
+
+from needrate.common.kinds import KINDS, PURCHASE, VIEW, Meaning, meaning_of
+from needrate.common.values import Id, as_number, to_text
+
+from .conditions import as_time
+from .query import InvalidQuery
+
+_SECONDS_FOR_EVER = 1e11
+
+
+class Entry(Struct, gc=False):
+    """One thing that the customer did. With no `kind` it is a view, or a purchase if it has an
+    `order` or a `rating`.
+    """
+
+    product: Id
+    kind: str | None = None
+    time: float | str | None = None
+    order: Id | None = None
+    rating: Id | bool | None = None
+
+
+class Activity(Struct, gc=False):
+    """One customer's entries as columns, the oldest first."""
+
+    products: list[Any] = []
+    kinds: list[int] = []
+    """Positions in KINDS."""
+    times: list[float] = []
+    """In Unix seconds, or NaN."""
+    orders: list[str] = []
+    """Empty where it is unknown."""
+    ratings: list[Any] = []
+    ignored_kinds: int = 0
+    """How many more entries had a kind that counts for nothing, such as `begin_checkout`."""
+
+    @classmethod
+    def of(cls, entries: Sequence[Entry | Id], means: Mapping[str, Meaning]) -> Self:
+        """Raises InvalidQuery for a kind or a time that can't be read."""
+        activity, meanings = cls(), dict[str, Meaning | None]()
+        for at, given in enumerate(entries):
+            entry = given if isinstance(given, Entry) else Entry(given)
+            order = to_text(entry.order)
+            kind = PURCHASE if order or to_text(entry.rating) else VIEW
+            if word := entry.kind:
+                if word not in meanings:
+                    meanings[word] = meaning_of(word, means)
+                if (meaning := meanings[word]) is None:
+                    raise InvalidQuery(
+                        f'`$.activity[{at}].kind` is "{word:.100}"; choose from {", ".join(KINDS)}'
+                    )
+                if meaning == "ignore":
+                    activity.ignored_kinds += 1
+                    continue
+                kind = KINDS.index(meaning)
+            activity.products.append(entry.product)
+            activity.kinds.append(kind)
+            activity.times.append(_seconds(entry.time, at))
+            activity.orders.append(order)
+            activity.ratings.append(entry.rating)
+        return activity
+
+    def __len__(self) -> int:
+        return len(self.products)
+
+
+def _seconds(time: float | str | None, at: int) -> float:
+    if time is None or time == "":
+        return math.nan
+    seconds = as_number(time)
+    if math.isnan(seconds) and math.isnan(seconds := as_time(time)):
+        raise InvalidQuery(
+            f'`$.activity[{at}].time` is "{time!s:.100}"; give Unix seconds, or a time such as'
+            " 2031-03-01T09:30Z"
+        )
+    while seconds >= _SECONDS_FOR_EVER:  # JavaScript counts milliseconds, and GA4 microseconds.
+        seconds /= 1000
+    return seconds
