@@ -10,7 +10,8 @@ import click
 from needrate.common.errors import NeedrateError, install_hint
 
 _COMMANDS = {
-    "model_commands": "train show predict evaluate export schema",
+    "train_command": "train",
+    "model_commands": "show predict evaluate export schema",
     "version_commands": "publish versions activate rollback prune",
     "stream_commands": "serve replay send tail",
     "rollout_commands": "rollout monitor collect dashboard",

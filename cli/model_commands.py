@@ -1,12 +1,10 @@
-"""Commands that make a model, read it and ask it."""
+"""Commands that read a model and ask it."""
 
 import json
 import sys
-from collections.abc import Callable
 from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
-from typing import Any, get_args
 
 import click
 
@@ -14,20 +12,16 @@ from needrate.common.files import write_file
 from needrate.events.avro_schema import avro_schema
 from needrate.events.decoding.mapping import SKIPPED, FieldMapping
 from needrate.events.decoding.mapping_check import PROFILE_FIELDS, MappingCheck
-from needrate.models.document import Method
 from needrate.models.json_schema import KINDS
 from needrate.recommend.query import Options
 from needrate.scoring.pipeline import Pipeline
 from needrate.tables.decimal_marks import Mark
-from needrate.trainer.settings import Settings
 
 from .arguments import (
     FILE,
-    Command,
     check_output,
     decimal_option,
     open_model,
-    open_registry,
     output_format_option,
     read_tables,
     reasons_option,
@@ -42,94 +36,6 @@ from .model_text import (
     quality_lines,
     summary,
 )
-from .version_commands import publish_model, publish_options
-
-
-def _tuning(flag: str, kind: type, meaning: str) -> Callable[[Command], Command]:
-    default = Settings.model_fields[flag.removeprefix("--").replace("-", "_")].default
-    return click.option(flag, type=kind, default=default, show_default=True, help=meaning)
-
-
-@click.command()
-@click.argument("tables", metavar="TABLE...", nargs=-1, required=True, type=FILE)
-@click.option("--rating", metavar="COL", required=True, help="The column of ratings.")
-@click.option("--product", metavar="COL", help="The column that names what was rated.")
-@click.option("--customer", metavar="COL", help="The column that names who rated.")
-@table_options
-@click.option("--time", metavar="COL", help="The column that says when each rating was given.")
-@click.option("--tags", metavar="COL", multiple=True, help="A column of sets, such as a|b.")
-@click.option(
-    "--scale",
-    metavar="WORST,…,BEST",
-    callback=lambda _context, _option, given: (
-        tuple(map(str.strip, given.split(","))) if given else ()
-    ),
-    help="The ratings, the worst first. Rows with any other are left out.",
-)
-@click.option("--ignore", metavar="COL", multiple=True, help="A column not to learn from.")
-@click.option("--ask", metavar="COL", multiple=True, help="A column that ask_next may name.")
-@click.option(
-    "--satisfied",
-    metavar="RATING",
-    multiple=True,
-    help="A rating that counts as satisfied. [default: the better half of the scale]",
-)
-@_tuning("--recommend-at", float, "Recommend from this probability of satisfaction upwards.")
-@click.option(
-    "--method",
-    type=click.Choice(get_args(Method)),
-    default=Settings.model_fields["method"].default,
-    show_default=True,
-)
-@_tuning("--max-experts", int, "The most experts that the model may have.")
-@click.option("--no-history", is_flag=True, help="Learn nothing from who rated what.")
-@decimal_option
-@click.option("-o", "--output", metavar="MODEL", type=FILE, help="Save the model to this file.")
-@click.option("--publish", metavar="NAME", help="Publish the model under this name.")
-@publish_options
-@_tuning("--min-support", float, "paper: the least share of rows that a rule must fit.")
-@_tuning("--min-confidence", float, "paper: the least confidence of a rule.")
-@_tuning("--max-conditions", int, "paper: the most conditions in a rule.")
-@_tuning("--max-candidates", int, "paper: stop if mining must count more preconditions than this.")
-@_tuning("--tolerance", float, "paper: confidences this close count as the same.")
-@_tuning("--min-coverage", int, "paper: the fewest rows for which an expert must be necessary.")
-@_tuning("--bins", int, "paper: the most ranges that a numeric column is cut into.")
-def train(
-    tables: tuple[Path, ...],
-    product_table: Path | None,
-    customer_table: Path | None,
-    decimal: Mark | None,
-    output: Path | None,
-    publish: str | None,
-    no_activate: bool,
-    force: bool,
-    **chosen: Any,
-) -> None:
-    """Learn experts from tables of past ratings, with one row for each rating."""
-    from needrate.trainer import training
-
-    settings = Settings.checked(**chosen)
-    if output:
-        check_output(output, (*tables, product_table, customer_table))
-    registry = open_registry(publish) if publish is not None else None
-    if registry:
-        registry.versions()  # A wrong address must show before the work, not after it.
-
-    ids = settings.product, settings.customer
-    model = training.train(
-        read_tables(tables, product_table, customer_table, decimal, settings.rating, ids),
-        settings,
-        lambda line: print_lines([line], err=True),
-    )
-    # With --publish, standard output holds the version number alone.
-    print_lines(summary(model.document), err=registry is not None)
-    if output:
-        model.save(output)
-        click.echo(f"Saved {output}", err=True)
-    if registry:
-        publish_model(registry, model, no_activate, force)
-    elif not output:
-        click.echo("Not saved: add -o MODEL or --publish NAME to keep it", err=True)
 
 
 @click.command()
