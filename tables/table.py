@@ -15,6 +15,9 @@ from needrate.common.values import Names, to_text
 EXPLORED, PROPENSITY, SHOWN_AT = PROPENSITY_COLUMNS = "explored", "propensity", "shown_at"
 """The columns in which a collected table says how each product came to be shown."""
 
+ORIGIN = "(table)"
+"""The column that says which of several stacked tables each row came from."""
+
 cell_items = msgspec.json.Decoder(list[str]).decode
 """Undoes `list_cell`."""
 

@@ -1,0 +1,48 @@
+"""Reads quantities and sums of money, with or without a currency."""
+
+import re
+
+import numpy as np
+
+from needrate.common.arrays import Floats
+from needrate.common.errors import NeedrateError
+from needrate.common.values import as_numbers
+
+from .decimal_marks import with_decimal_points
+from .numbering import Ids
+from .table import Table
+
+_CURRENCY = r"(?:[A-Z]{0,2}[$¢£¤¥\u20a0-\u20c0]|[A-Z]{3}|kr\.?|zł|Kč|Ft|Rs\.?|円|元)"
+_AMOUNT = re.compile(
+    rf"(?P<before>[-−(]?)\s*{_CURRENCY}?\s*(?P<sign>[-−(]?)(?P<digits>[.,]?\d(?:[\d.,'’\s]*\d)?)"
+    rf"\)?\s*{_CURRENCY}?(?P<after>-?)\)?"
+)
+_NO_AMOUNT = ("NA", "-", "?")
+
+
+def amounts_of(table: Table, column: str) -> Floats:
+    """NaN for an empty cell. As in accounts, brackets mean a negative amount.
+
+    >>> cells = ["£2.55", "1,234.50 USD", "-$3", "($4.00)", ""]
+    >>> amounts_of(Table("orders", {"total": cells}), "total").tolist()
+    [2.55, 1234.5, -3.0, -4.0, nan]
+    """
+    distinct = Ids.of(table.columns[column])
+    amounts = as_numbers(distinct.ids)
+    if np.isnan(amounts).any():
+        bare = Table(table.source, {column: list(map(_bare, distinct.ids))})
+        amounts = as_numbers(with_decimal_points(bare, None).columns[column])
+    for at in np.flatnonzero(np.isnan(amounts)).tolist():
+        if (cell := distinct.ids[at]) not in _NO_AMOUNT:
+            row = int((distinct.rows == at).argmax()) + 1
+            raise NeedrateError(
+                f'{table.source}, column "{column}", row {row:,} of the data: "{cell:.40}" is not'
+                " a number; write it as 2.55 or £2.55, or leave it empty"
+            )
+    return np.append(amounts, np.nan)[distinct.rows]
+
+
+def _bare(cell: str) -> str:
+    if not (found := _AMOUNT.fullmatch(cell)):
+        return cell
+    return "-" * any(found.group("before", "sign", "after")) + found["digits"]
