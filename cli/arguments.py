@@ -188,15 +188,18 @@ def read_tables(
     product_table: Path | None,
     customer_table: Path | None,
     decimal: "Mark | None",
-    rating: str,
+    rating: str | None,
     ids: Sequence[str | None],
+    is_log: bool = True,
 ) -> "Tables":
+    """`ids` name the columns of the product, the customer and the order, in that order."""
     from needrate.tables.reader import read_table
     from needrate.trainer.dataset.sources import Tables, stacked
 
     named = list(filter(None, ids))
+    of_log = named if is_log and len(named) > 1 else ()
     return Tables(
-        stacked([read_table(path, decimal, named) for path in ratings], rating),
+        stacked([read_table(path, decimal, named) for path in ratings], rating, of_log),
         read_table(product_table, decimal, named) if product_table else None,
         read_table(customer_table, decimal, named) if customer_table else None,
     )

@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 import click
 
+from needrate.common.kinds import KINDS
 from needrate.models.document import Method
 from needrate.tables.decimal_marks import Mark
 from needrate.trainer.settings import Settings
@@ -31,13 +32,40 @@ def _tuning(flag: str, kind: type, meaning: str) -> Callable[[Command], Command]
     return click.option(flag, type=kind, default=default, show_default=True, help=meaning)
 
 
+def _kind_means(
+    context: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> dict[str, str]:
+    means: dict[str, str] = {}
+    for pair in given:
+        word, _, kind = map(str.strip, pair.rpartition("="))
+        if not word or kind not in (*KINDS, "ignore"):
+            raise click.BadParameter(
+                f'write WORD=KIND, where KIND is {", ".join(KINDS)} or ignore, not "{pair}"'
+            )
+        if means.setdefault(word, kind) != kind:
+            raise click.BadParameter(f'"{word}" is given as both {means[word]} and {kind}')
+    return means
+
+
 @click.command()
 @click.argument("tables", metavar="TABLE...", nargs=-1, required=True, type=FILE)
-@click.option("--rating", metavar="COL", required=True, help="The column of ratings.")
-@click.option("--product", metavar="COL", help="The column that names what was rated.")
-@click.option("--customer", metavar="COL", help="The column that names who rated.")
+@click.option("--product", metavar="COL", help="The column that names the product.")
+@click.option("--customer", metavar="COL", help="The column that names the customer.")
+@click.option("--order", metavar="COL", help="The column that names the order.")
+@click.option("--time", metavar="COL", help="The column that says when it happened.")
+@click.option("--rating", metavar="COL", help="The column of ratings, if there is one.")
+@click.option("--kind", metavar="COL", help=f"The column that says: {', '.join(KINDS)}.")
+@click.option(
+    "--kind-means",
+    metavar="WORD=KIND",
+    multiple=True,
+    callback=_kind_means,
+    help="What a word in --kind, or the name of a TABLE, means. KIND may also be ignore.",
+)
+@click.option("--quantity", metavar="COL", help="The column of quantities. Below 0 is a return.")
+@click.option("--value", metavar="COL", help="The column of each line's total.")
+@click.option("--price", metavar="COL", help="The column of each unit's price.")
 @table_options
-@click.option("--time", metavar="COL", help="The column that says when each rating was given.")
 @click.option("--tags", metavar="COL", multiple=True, help="A column of sets, such as a|b.")
 @click.option(
     "--scale",
@@ -45,7 +73,7 @@ def _tuning(flag: str, kind: type, meaning: str) -> Callable[[Command], Command]
     callback=lambda _context, _option, given: (
         tuple(map(str.strip, given.split(","))) if given else ()
     ),
-    help="The ratings, the worst first. Rows with any other are left out.",
+    help="The ratings, the worst first. Any other counts as no rating.",
 )
 @click.option("--ignore", metavar="COL", multiple=True, help="A column not to learn from.")
 @click.option("--ask", metavar="COL", multiple=True, help="A column that ask_next may name.")
@@ -63,7 +91,7 @@ def _tuning(flag: str, kind: type, meaning: str) -> Callable[[Command], Command]
     show_default=True,
 )
 @_tuning("--max-experts", int, "The most experts that the model may have.")
-@click.option("--no-history", is_flag=True, help="Learn nothing from who rated what.")
+@click.option("--no-history", is_flag=True, help="Learn nothing from who chose or rated what.")
 @decimal_option
 @click.option("-o", "--output", metavar="MODEL", type=FILE, help="Save the model to this file.")
 @click.option("--publish", metavar="NAME", help="Publish the model under this name.")
@@ -86,7 +114,7 @@ def train(
     force: bool,
     **chosen: Any,
 ) -> None:
-    """Learn experts from tables of past ratings, with one row for each rating."""
+    """Learn from tables of orders, views or ratings, with a row for each product in them."""
     from needrate.trainer import training
 
     settings = Settings.checked(**chosen)
@@ -96,9 +124,9 @@ def train(
     if registry:
         registry.versions()  # A wrong address must show before the work, not after it.
 
-    ids = settings.product, settings.customer
+    roles = settings.rating, settings.id_columns, settings.has_log
     model = training.train(
-        read_tables(tables, product_table, customer_table, decimal, settings.rating, ids),
+        read_tables(tables, product_table, customer_table, decimal, *roles),
         settings,
         lambda line: print_lines([line], err=True),
     )

@@ -28,6 +28,11 @@ class Ids:
         distinct.update(zip(ids, range(len(ids)), strict=True))
         return cls(ids, np.fromiter(map(distinct.__getitem__, cells), np.intp, len(cells)))
 
+    @classmethod
+    def of_column(cls, table: Table, name: str | None) -> Self:
+        """With no column, no row has one."""
+        return cls.of(table.columns[name]) if name else cls([], np.full(len(table), UNKNOWN))
+
 
 def loose(name: str) -> str:
     """What the spellings of an id share, after a spreadsheet has dropped its leading zeros."""

@@ -9,7 +9,7 @@ import numpy as np
 from needrate.common.errors import NeedrateError
 from needrate.common.lookup import UNKNOWN
 from needrate.models.attributes import Attribute, Number
-from needrate.models.document import MAX_EXPERTS, Document, ProductTable, Ratings
+from needrate.models.document import MAX_EXPERTS, Document, ProductTable
 from needrate.models.experts.expert import Condition, Expert, condition_allowing
 from needrate.models.experts.matching import Clause
 
@@ -40,14 +40,10 @@ def assemble(
 
     return Document(
         method=settings.method,
-        ratings=Ratings(
-            column=prepared.scale.name,
-            labels=prepared.scale.values,
-            base_rates=shares_of(examples.base_rates()),
-            satisfied=prepared.satisfied,
-        ),
+        ratings=prepared.scale.model_copy(update={"base_rates": shares_of(examples.base_rates())}),
         customer_column=settings.customer,
         time_column=settings.time,
+        log_columns=settings.log_columns(),
         recommend_at=settings.recommend_at,
         ask=prepared.ask,
         attributes=_with_fewer_cuts(examples.attributes, learned)

@@ -5,8 +5,13 @@ from typing import Any, Self
 from pydantic import Field, ValidationError, model_validator
 
 from needrate.common.errors import NeedrateError, first_problem
+from needrate.common.kinds import Meaning
 from needrate.models.attributes import Frozen
-from needrate.models.document import Method
+from needrate.models.document import LogColumns, Method
+
+LOG_ROLES = ("kind", "order", "quantity", "value", "price")
+ROLES = ("rating", "product", "customer", "time", *LOG_ROLES)
+"""The settings that name a column."""
 
 _PAPER_ONLY = {
     "min_support",
@@ -20,10 +25,16 @@ _PAPER_ONLY = {
 
 
 class Settings(Frozen):
-    rating: str
+    rating: str | None = None
     product: str | None = None
     customer: str | None = None
     time: str | None = None
+    kind: str | None = None
+    kind_means: dict[str, Meaning] = Field(default_factory=dict)
+    order: str | None = None
+    quantity: str | None = None
+    value: str | None = None
+    price: str | None = None
     tags: tuple[str, ...] = ()
     scale: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
@@ -49,8 +60,40 @@ class Settings(Frozen):
             raise ValueError(f"--{min(changed).replace('_', '-')} applies only with --method paper")
         return self
 
+    @model_validator(mode="after")
+    def _fit_the_tables(self) -> Self:
+        needs = "--product, with --customer or --order"
+        needs += ", and no --no-history" * self.no_history
+        if self.rating is None and not self.has_log:
+            raise ValueError(f"training needs --rating, or to learn from orders and views, {needs}")
+        for name in (*LOG_ROLES, "kind_means"):
+            if getattr(self, name) and not self.has_log:
+                raise ValueError(f"--{name.replace('_', '-')} needs {needs}")
+        for name in ("scale", "satisfied"):
+            if getattr(self, name) and self.rating is None:
+                raise ValueError(f"--{name} applies only with --rating")
+        if self.value and self.price:
+            raise ValueError(
+                "give --value for a line's total or --price for each unit's, but not both"
+            )
+        return self
+
+    @property
+    def has_log(self) -> bool:
+        """Whether choices are learned, from every row."""
+        return bool(self.product and (self.customer or self.order) and not self.no_history)
+
+    @property
+    def id_columns(self) -> list[str]:
+        """The product's first."""
+        return list(filter(None, [self.product, self.customer, self.order]))
+
+    def log_columns(self) -> LogColumns:
+        return LogColumns(**self.model_dump(include=set(LogColumns.model_fields)))
+
     def as_used(self) -> dict[str, Any]:
-        unused = set() if self.method == "paper" else _PAPER_ONLY
+        unused = set() if self.method == "paper" else set(_PAPER_ONLY)
+        unused |= set() if self.kind_means else {"kind_means"}
         return self.model_dump(mode="json", exclude=unused, exclude_none=True)
 
     @classmethod

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from joblib import Parallel, cpu_count, delayed
@@ -15,12 +16,14 @@ from needrate.models.file import check_size
 from needrate.tables.table import Table
 
 from .assembly import assemble
+from .choices.learning import with_choices
 from .dataset.examples import Examples
 from .dataset.preparation import Prepared, prepare
 from .dataset.sources import Tables
 from .evaluation import holdout
 from .evaluation.by_group import by_group
 from .experts import fitted_method, paper_method
+from .experts.learned import Learned
 from .factors import trial
 from .factors.plan import Plan
 from .settings import Settings
@@ -46,9 +49,29 @@ def train(
     bins = int(np.clip(_RANGES_IN_ALL // sum(len(part.columns) for part in given), *_RANGES_EACH))
     prepared = prepare(tables, settings, settings.bins if settings.method == "paper" else bins)
     del tables, given  # A long table's text takes more memory than its examples do.
-    notes = list(prepared.notes)
-    for line in notes:
+    for line in prepared.notes:
         progress(line)
+    if len(prepared.examples):
+        document = _with_satisfaction(prepared, settings, progress, measure)
+    else:
+        assert prepared.log
+        training = Training(
+            rows=len(prepared.log), settings=settings.as_used(), notes=prepared.notes
+        )
+        document = assemble(Learned([]), prepared.examples, prepared, settings)
+        document = document.model_copy(update={"training": training})
+    if prepared.log is not None:
+        with threadpool_limits(1):
+            document = with_choices(document, prepared, progress)
+    model = Model(document)
+    check_size(len(model.to_json()), "the model")
+    return model
+
+
+def _with_satisfaction(
+    prepared: Prepared, settings: Settings, progress: Progress, measure: bool
+) -> Document:
+    notes = list(prepared.notes)
     plan = Plan.of(prepared, settings)
     jobs = 2 if measure and prepared.examples.levels.size > _CELLS_WORTH_A_PROCESS else 1
     measuring = Parallel(
@@ -57,13 +80,13 @@ def train(
         max_nbytes=None,
         initializer=_end_with,
         initargs=(os.getpid(),),
-    )([delayed(_measure)(prepared, settings, plan)] if measure else [])
+    )([delayed(_measure)(replace(prepared, log=None), settings, plan)] if measure else [])
     progress(f"Learning from {len(prepared.examples):,} rows")
     document, note = _learn(prepared.examples, prepared, settings, plan, progress)
     if note:
         notes.append(note)
         progress(note)
-    if not document.experts and not document.history:
+    if not document.experts and not document.history and not prepared.log:
         fix = "lower --min-support" if settings.method == "paper" else "add other columns"
         notes.append(
             f"warning: no expert was found, so this model knows only the base rates; {fix},"
@@ -71,10 +94,11 @@ def train(
         )
         progress(notes[-1])
     if measure:
+        rows = "purchases" if prepared.scale.of_returns else "ratings"
         part = (
-            "the latest fifth of the ratings"
+            f"the latest fifth of the {rows}"
             if settings.time
-            else f"a fifth of the {'ratings' if plan else 'customers'}"
+            else f"a fifth of the {rows if plan else 'customers'}"
         )
         progress(f"Evaluating: training again without {part}, to test on them")
     ((held_back, groups),) = list(measuring) or [(None, None)]
@@ -85,9 +109,7 @@ def train(
         held_back=held_back,
         by_group=groups or None,
     )
-    model = Model(document.model_copy(update={"training": training}))
-    check_size(len(model.to_json()), "the model")
-    return model
+    return document.model_copy(update={"training": training})
 
 
 def _end_with(parent: int) -> None:

@@ -1,7 +1,7 @@
 """Turns each column into attributes, and gives the product's own to the catalogue."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -18,16 +18,30 @@ from .columns import InferredColumn, as_lists, infer_column, tidied
 from .people import People
 from .privacy import FEWEST_SHARERS, TOO_FEW, Sharers, even_number, without_rare_values
 from .sources import Column
+from .usual import names_product_text
 
 _FEW_PRODUCTS = 50
+_LONGEST_TITLE = 100
+_MOST_CHANGING = 0.2
+"""Over a long log, this share of the products may move to another category or the like."""
 _TITLE = "the product's title, which is shown and not learned from"
 _FOR_WHERE = "fixed for each product, so `where` can test it"
 
 
 class AttributeBuilder:
     def __init__(
-        self, catalogue: Catalogue | None, people: People, bins: int, notes: list[str]
+        self,
+        catalogue: Catalogue | None,
+        people: People,
+        bins: int,
+        notes: list[str],
+        usual: Callable[[str], list[str]] | None,
     ) -> None:
+        """For a log with unrated rows, `usual` gives each product's commonest cell in a column.
+
+        It reads the whole log, of which the columns that are added here may be a sample.
+        """
+        self._usual = usual
         self._catalogue, self._people, self._bins, self._notes = catalogue, people, bins, notes
         self.attributes: list[Attribute] = []
         self.levels: list[Integers] = []
@@ -62,6 +76,8 @@ class AttributeBuilder:
         origin = ""
         if column.owner != "rating":
             who = "rated product" if column.owner == "product" else "customer who rated"
+            if self._usual:
+                who = f"{column.owner} in the log"
             origin, note = f", of each {who}", note.replace("of the rows", "of them")
         self._notes += filter(None, [f'"{name}"{origin}: {note}', warning])
         if attributes:
@@ -108,6 +124,8 @@ class AttributeBuilder:
     def _takes_text(self, catalogue: Catalogue, column: Column, inferred: InferredColumn) -> bool:
         """Whether it is a product's title or free text."""
         name = column.name
+        if column.owner == "rating" and self._usual:
+            return self._takes_usual_text(catalogue, column, self._usual)
         if column.owner != "product":
             return column.owner == "rating" and self._takes_titles(catalogue, column)
         note = inferred.note
@@ -117,6 +135,25 @@ class AttributeBuilder:
         elif not inferred.is_text:
             return False
         self._notes.append(f'"{name}", of each product: {note}')
+        return True
+
+    def _takes_usual_text(
+        self, catalogue: Catalogue, column: Column, usual: Callable[[str], list[str]]
+    ) -> bool:
+        """An export of orders repeats each product's title, with stray notes among them."""
+        if not (named := names_product_text(column.name)):
+            return False
+        if not self._values_by_product(catalogue, column, (), bool(named["of_product"]))[0]:
+            return False
+        texts = usual(column.name)
+        lengths = [len(text) for text in texts if text]
+        is_short = names_titles(column.name) or sum(lengths) <= _LONGEST_TITLE * len(lengths)
+        if is_title := is_short and not catalogue.titles:
+            catalogue.titles = texts
+        else:
+            catalogue.columns[column.name] = texts
+        what = "title" if is_title else "description"
+        self._notes.append(f'"{column.name}": the product\'s {what}, by its commonest cell')
         return True
 
     def _takes_titles(self, catalogue: Catalogue, column: Column) -> bool:
@@ -140,7 +177,7 @@ class AttributeBuilder:
         if column.owner == "rating" and len(set(column.cells)) <= 2 * len(catalogue.ids):
             values, changing = self._values_by_product(catalogue, column, ())
             if is_new := bool(values) and not changing:
-                catalogue.columns[name] = catalogue.as_column(values)
+                self._fix(catalogue, name, values)
         if is_tags and name in catalogue.columns:
             catalogue.columns[name] = as_lists(catalogue.columns[name])
         return is_new
@@ -156,13 +193,19 @@ class AttributeBuilder:
         if not values:
             return ""
         if not changing:
-            catalogue.columns[column.name] = catalogue.as_column(values)
+            self._fix(catalogue, column.name, values)
             return ""
+        if self._usual and changing <= _MOST_CHANGING * len(values):
+            self._fix(catalogue, column.name, values)
+            return f'"{column.name}": products that get their commonest value: {changing:,}'
         return (
             f'warning: "{column.name}" mostly follows the product, but changes for {changing:,}'
             " of them, so it is taken to describe the customer and events must send it; if it"
             " describes the product, put it in a --product-table"
         )
+
+    def _fix(self, catalogue: Catalogue, name: str, values: dict[int, str]) -> None:
+        catalogue.columns[name] = self._usual(name) if self._usual else catalogue.as_column(values)
 
     def _values_by_product(
         self,

@@ -30,10 +30,14 @@ _FEWEST_ROWS_A_GROUP = 20
 
 class People:
     def __init__(
-        self, customers: Integers, products: Integers, columns: Mapping[str, list[str]]
+        self,
+        customers: Integers,
+        orders: Integers,
+        products: Integers,
+        columns: Mapping[str, list[str]],
     ) -> None:
-        """`columns` are the ratings' own."""
-        self._customers = customers
+        """`columns` are the ratings' own. The lines of one order are one person's."""
+        self._customers, self._orders = customers, orders
         self.identifying: dict[str, Ids] = {}
         """The columns that seem to say who rated."""
         if (customers == UNKNOWN).any():
@@ -48,11 +52,10 @@ class People:
         return self._told_by(ids) if ids else self._numbers
 
     def _told_by(self, ids: Ids | None) -> Integers:
-        count = len(self._customers)
-        guests = np.arange(count)
-        if ids:
-            guests = np.where(ids.rows == UNKNOWN, guests, count + ids.rows)
-        return np.where(self._customers == UNKNOWN, count + guests, self._customers)
+        numbers = np.arange(len(self._customers))
+        for known in self._orders, *([ids.rows] if ids else []), self._customers:
+            numbers = np.where(known == UNKNOWN, known.max(initial=0) + 1 + numbers, known)
+        return numbers
 
 
 def _identifying(products: Integers, columns: Mapping[str, list[str]]) -> dict[str, Ids]:

@@ -1,91 +1,88 @@
-"""Chooses the rows that training learns from, and finds those that are copies."""
+"""Reads each row's rating, and finds the ratings that stand and the rows that are copies."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.errors import NeedrateError
 from needrate.common.lookup import UNKNOWN
-from needrate.common.values import is_null
 from needrate.models.attributes import Category
 from needrate.tables.numbering import Ids
 from needrate.tables.table import Table
-from needrate.tables.times import times_of
 
+from .lines import Roles
 from .privacy import FEWEST_SHARERS
 from .sources import Column
 
 _RARE_RATING_ROWS = 5
 
 
-@dataclass(frozen=True)
-class Rated:
-    table: Table
-    ratings: Integers
-    times: Floats | None
-    notes: list[str]
-
-
-def rated_rows(
-    table: Table, scale: Category, time: str | None, pair: tuple[str | None, str | None]
-) -> Rated:
-    """Those on the scale, and with times, only the latest for each `pair` of ids."""
+def ratings_on(
+    table: Table, scale: Category, roles: Roles, in_log: bool, may_be_few: bool, notes: list[str]
+) -> NDArray[np.int8]:
+    """Each row's position on the scale, or UNKNOWN."""
     cells = table.columns[scale.name]
-    ratings = Column(scale.name, "rating", cells).levels([scale])[0].astype(np.intp)
-    keep = ratings != UNKNOWN
-    unrated = np.flatnonzero(~keep).tolist()
-    who = table.columns[pair[0]] if pair[0] else [""] * len(cells)
-    notes = _notes_on_unrated([cells[row] for row in unrated], [who[row] or row for row in unrated])
-    if len(np.unique(ratings[keep])) < 2:
+    ratings: NDArray[np.int8] = (
+        Column(scale.name, "rating", cells).levels([scale])[0].astype(np.int8)
+    )
+    if len(np.unique(ratings[ratings != UNKNOWN])) < (1 if may_be_few else 2):
         raise NeedrateError(
             f'{table.source}: "{scale.name}" holds fewer than two of the ratings'
-            f' {", ".join(scale.values)}; it has values such as "{cells[0]}", so check --scale'
+            f" {', '.join(scale.values)}; it has values such as"
+            f' "{next(filter(None, cells), "")}", so check --scale'
         )
-    times = times_of(table, time) if time else None
-    if times is not None:
-        if undated := int(np.isinf(times[keep]).sum()):
-            notes.append(f"rows with no time count as the oldest: {undated:,}")
-        if pair[0] and pair[1]:
-            latest = _latest(keep, times, *(Ids.of(table.columns[str(name)]) for name in pair))
-            if replaced := int(keep.sum() - latest.sum()):
-                notes.append(f"ratings that the customer later replaced are left out: {replaced:,}")
-            keep = latest
-        times = times[keep]
-    counts = np.bincount(ratings[keep], minlength=len(scale.values)).tolist()
-    notes += [
-        f'the rating "{label}" is kept, but is in only {count} of the rows'
-        for label, count in zip(scale.values, counts, strict=True)
-        if count < _RARE_RATING_ROWS
-    ]
-    return Rated(table if keep.all() else table.where(keep.tolist()), ratings[keep], times, notes)
+    notes += _notes_on_unrated(table, cells, ratings == UNKNOWN, roles.get("customer"), in_log)
+    return ratings
 
 
-def _notes_on_unrated(cells: list[str], customers: list[object]) -> list[str]:
-    off_scale = [cell for cell in cells if any(map(str.isalnum, cell)) and not is_null(cell)]
+def _notes_on_unrated(
+    table: Table, cells: list[str], is_unrated: Flags, customer: str | None, in_log: bool
+) -> list[str]:
+    distinct = Ids.of(cells)
+    says_something = np.array([*(any(map(str.isalnum, cell)) for cell in distinct.ids), False])
+    off_scale = np.flatnonzero(is_unrated & says_something[distinct.rows]).tolist()
     notes = []
-    if empty := len(cells) - len(off_scale):
-        notes.append(f"rows with no rating are left out: {empty:,}")
+    if empty := int(is_unrated.sum()) - len(off_scale):
+        notes.append(f"rows with no rating{'' if in_log else ' are left out'}: {empty:,}")
     if off_scale:
-        sharers = Counter(cell for cell, _ in set(zip(cells, customers, strict=True)))
-        shared = Counter(cell for cell in off_scale if sharers[cell] >= FEWEST_SHARERS)
+        who = table.columns[customer] if customer else [""] * len(cells)
+        sharers = Counter(cell for cell, _ in {(cells[row], who[row] or row) for row in off_scale})
+        shared = Counter(cells[row] for row in off_scale if sharers[cells[row]] >= FEWEST_SHARERS)
         examples = ", ".join(f'"{cell}"' for cell, _ in shared.most_common(3))
         such = examples and f", such as {examples},"
-        notes.append(f"rows off the scale{such} are left out: {len(off_scale):,}")
+        fate = "count as not rated" if in_log else "are left out"
+        notes.append(f"rows off the scale{such} {fate}: {len(off_scale):,}")
     return notes
 
 
-def _latest(keep: Flags, times: Floats, first: Ids, second: Ids) -> Flags:
-    """Of ratings given at the same time, the last row stands."""
-    rows = np.flatnonzero(keep & (first.rows != UNKNOWN) & (second.rows != UNKNOWN))
-    pairs = first.rows[rows] * len(second.ids) + second.rows[rows]
+def standing(
+    times: Floats | None, customers: Integers, products: Integers, notes: list[str]
+) -> Flags:
+    """With times, a customer's latest rating of a product. Among equals, the last row's."""
+    stands = np.ones(len(customers), bool)
+    if times is None:
+        return stands
+    rows = np.flatnonzero((customers != UNKNOWN) & (products != UNKNOWN))
+    pairs = customers[rows] * (products.max(initial=0) + 1) + products[rows]
     order = np.lexsort((times[rows], pairs))
-    latest = keep.copy()
-    latest[rows[order[:-1][np.diff(pairs[order]) == 0]]] = False
-    return latest
+    replaced = rows[order[:-1][np.diff(pairs[order]) == 0]]
+    if len(replaced):
+        notes.append(f"ratings that the customer later replaced are left out: {len(replaced):,}")
+    stands[replaced] = False
+    return stands
+
+
+def notes_on_rare(labels: Sequence[str], ratings: Integers) -> list[str]:
+    counts = np.bincount(ratings, minlength=len(labels)).tolist()
+    return [
+        f'the rating "{label}" is kept, but is in only {count} of the rows'
+        for label, count in zip(labels, counts, strict=True)
+        if count < _RARE_RATING_ROWS
+    ]
 
 
 def originals_of(columns: Sequence[list[str]]) -> tuple[Integers, list[str]]:

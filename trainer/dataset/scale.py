@@ -24,8 +24,13 @@ _STARS_AND_POINTS = (5, 7)
 """Scales that end at these start at 1."""
 
 
-def scale_of(table: Table, column: str, stated: Sequence[str] = ()) -> Category:
-    """The `stated` ratings in their order, or else those that the column holds."""
+def scale_of(
+    table: Table, column: str, stated: Sequence[str] = (), may_be_few: bool = False
+) -> Category | None:
+    """The `stated` ratings in their order, or else those that the column holds.
+
+    None if it holds fewer than two, and they `may_be_few`.
+    """
     if stated:
         if not 2 <= len({*map(canonical, stated)} - {""}) == len(stated) <= MAX_RATINGS:
             raise NeedrateError(
@@ -37,6 +42,8 @@ def scale_of(table: Table, column: str, stated: Sequence[str] = ()) -> Category:
     is_rating = np.full(len(cells.keys), True) if cells.is_word.any() else cells.is_number
     count = int(is_rating.sum())
     if count < 2:
+        if may_be_few:
+            return None
         found = "one rating" if count else "no ratings"
         raise NeedrateError(
             f'{table.source}: "{column}" holds {found}; training needs rows of two or more ratings'

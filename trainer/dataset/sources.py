@@ -1,7 +1,9 @@
 """Joins a shop's product and customer tables to its ratings, for training and for evaluating."""
 
 from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Literal, Self
 
 import numpy as np
@@ -13,7 +15,7 @@ from needrate.common.values import Names
 from needrate.models.attributes import Attribute, column_reader
 from needrate.tables.grid import is_unnamed
 from needrate.tables.numbering import Ids, match_ids, one_row_each
-from needrate.tables.table import Table, column_named, masked
+from needrate.tables.table import ORIGIN, Table, masked
 
 Owner = Literal["rating", "product", "customer"]
 
@@ -21,6 +23,7 @@ Owner = Literal["rating", "product", "customer"]
 @dataclass(frozen=True)
 class Tables:
     ratings: Table
+    """What customers did: ratings, orders or views."""
     products: Table | None = None
     customers: Table | None = None
     is_excerpt: bool = False
@@ -48,11 +51,20 @@ class Column:
 
     def levels(self, attributes: Sequence[Attribute]) -> Integers:
         """Shape (attributes, ratings), for the attributes that are read from this column."""
+        levels, positions = self.distinct_levels(attributes)
+        return levels[:, positions]
+
+    def distinct_levels(self, attributes: Sequence[Attribute]) -> tuple[Integers, Integers]:
+        """The levels of each distinct cell, and by rating, a position among those."""
         distinct = Ids.of(self.cells, keep_nulls=True)
         codes = column_reader(attributes)([*distinct.ids, None])
-        cells = np.append(distinct.rows, UNKNOWN)
-        rows = distinct.rows if self.rows is None else cells[self.rows]
-        return np.maximum(codes, UNKNOWN).astype(np.int16)[:, rows]  # type: ignore[return-value]
+        rows = distinct.rows if self.rows is None else np.append(distinct.rows, UNKNOWN)[self.rows]
+        return np.maximum(codes, UNKNOWN).astype(np.int16), rows
+
+    def take(self, rows: Integers) -> Self:
+        if self.rows is None:
+            return replace(self, cells=list(map(self.cells.__getitem__, rows.tolist())))
+        return replace(self, rows=self.rows[rows])
 
     def under(self, of_ratings: list[str]) -> Self:
         """With the ratings' own cells wherever they have one, such as the price that was paid."""
@@ -87,6 +99,7 @@ class Sources:
         customer: str | None,
         reserved: Collection[str] = (),
         known: Collection[str] = (),
+        has_unrated: bool = False,
     ) -> None:
         """`product` and `customer` name the id columns.
 
@@ -95,6 +108,7 @@ class Sources:
         """
         ratings = tables.ratings
         self.count, self._must_match = len(ratings), not tables.is_excerpt
+        self.has_unrated, self._noun = has_unrated, "row" if has_unrated else "rating"
         given = filter(None, (ratings, tables.products, tables.customers))
         self.source = " + ".join(table.source for table in given)
         self.notes: list[str] = []
@@ -103,8 +117,7 @@ class Sources:
             for name, cells in ratings.columns.items()
         }
         self.products, self.customers = (
-            Ids.of(ratings.columns[name] if name else [""] * self.count)
-            for name in (product, customer)
+            Ids.of_column(ratings, name) for name in (product, customer)
         )
         self.product_table: Joined | None = None
         self._reserved, self._known = [*reserved, *filter(None, [product, customer])], known
@@ -118,7 +131,7 @@ class Sources:
             raise NeedrateError(
                 f"--{owner}-table needs --{owner}, which names the id column of both tables"
             )
-        joined = _join(table, key, rated, owner, self._must_match)
+        joined = _join(table, key, rated, owner, self._must_match, self._noun)
         self.notes += joined.notes
         rows, named = np.append(joined.rows, UNKNOWN)[rated.rows], {}
         taken, present = Names(self._reserved), Names(self.columns)
@@ -135,15 +148,24 @@ class Sources:
             elif same := present.find(name):
                 column = replace(column.under(self.columns[same].cells), name=same)
                 self.notes.append(
-                    f'{table.source}: the ratings have "{same}" too; training uses theirs where'
-                    " they have one"
+                    f'{table.source}: the {self._noun}s have "{same}" too; training uses theirs'
+                    " where they have one"
                 )
             self.columns[column.name], named[column.name] = column, cells
         self._reserved += named
         return replace(joined, table=replace(joined.table, columns=named))
 
-    def name_of(self, given: str) -> str:
-        return column_named(given, self.columns, self.source)
+    def take(self, rows: Integers) -> Self:
+        """Of some rows, which rise. The ids keep their numbers."""
+        if len(rows) == self.count:
+            return self
+        part = copy(self)
+        part.count = len(rows)
+        part.columns = {name: column.take(rows) for name, column in self.columns.items()}
+        part.products, part.customers = (
+            Ids(ids.ids, ids.rows[rows]) for ids in (self.products, self.customers)
+        )
+        return part
 
     def levels(self, by_column: Mapping[str, Sequence[Attribute]]) -> Integers:
         """Shape (ratings, attributes). An attribute with no column is unknown."""
@@ -159,11 +181,11 @@ class Sources:
         return whole
 
 
-def _join(table: Table, key: str, rated: Ids, owner: Owner, must_match: bool) -> Joined:
+def _join(table: Table, key: str, rated: Ids, owner: Owner, must_match: bool, noun: str) -> Joined:
     if not Names(table.columns).find(key):
         raise NeedrateError(
             f'{table.source} has no column "{key}" to join on; give its id column the name that the'
-            f" ratings use ({suggest(key, table.columns)})"
+            f" {noun}s use ({suggest(key, table.columns)})"
         )
     source, key = table.source, table.name_of(key)
     table, notes = one_row_each(table, key, may_quote=owner == "product")
@@ -171,9 +193,10 @@ def _join(table: Table, key: str, rated: Ids, owner: Owner, must_match: bool) ->
     ids = table.columns[key]
     rows, respelled = match_ids(rated.ids, ids)
     if must_match and rated.ids and (rows == UNKNOWN).all():
+        which = "that were rated" if noun == "rating" else "in the other tables"
         raise NeedrateError(
-            f'{source} has none of the {owner}s that were rated: its "{key}" has ids such as'
-            f' "{shown(ids[0])}", and the ratings\' such as "{shown(rated.ids[0])}";'
+            f'{source} has none of the {owner}s {which}: its "{key}" has ids such as'
+            f' "{shown(ids[0])}", and the {noun}s\' such as "{shown(rated.ids[0])}";'
             f" check --{owner}"
         )
     notes = [f"{source}: {note}" for note in (*table.notes, *notes)]
@@ -189,27 +212,48 @@ def _join(table: Table, key: str, rated: Ids, owner: Owner, must_match: bool) ->
         example = f', such as for "{rated.ids[rated.rows[unjoined][0]]}"'
     idle = len(ids) - int((rows != UNKNOWN).sum())
     notes.append(
-        f"{source}: {len(ids):,} {owner}s, {idle:,} of them with no rating; ratings with no row"
+        f"{source}: {len(ids):,} {owner}s, {idle:,} of them with no {noun}; {noun}s with no row"
         f" here: {int(unjoined.sum()):,}{example}"
     )
     others = {name: cells for name, cells in table.columns.items() if name != key}
     return Joined(replace(table, columns=others), ids, rows, notes)
 
 
-def stacked(tables: Sequence[Table], rating: str) -> Table:
-    """Several tables of ratings as one. A table of products or customers among them is a slip."""
-    first = next((table for table in tables if Names(table.columns).find(rating)), tables[0])
+def stacked(tables: Sequence[Table], rating: str | None, ids: Sequence[str] = ()) -> Table:
+    """Several tables of what customers did as one. One of products or customers is a slip.
+
+    `ids` name the product, and the customer or the order. With those, a table is of a log.
+    """
+    if len(tables) == 1:
+        return tables[0]
+
+    def has(table: Table, name: str | None) -> bool:
+        return bool(name and Names(table.columns).find(name))
+
+    first = next((table for table in tables if has(table, rating)), tables[0])
     whole, find = Table.stack(tables), Names(first.columns).find
+    advice = "give a table of products as --product-table FILE, and one of customers as"
+    advice += " --customer-table FILE"
     for table in tables:
         shared = sum(bool(find(name)) for name in table.columns)
         fewest = min(len(first.columns), len(table.columns))
-        if table is not first and (shared <= 1 or (shared == 2 and fewest > 3)):
+        if ids and not has(table, rating):
+            product, *who = ids
+            if not (has(table, product) and any(has(table, name) for name in who)):
+                lacked = " or ".join(
+                    f'"{name}"' for name in (who if has(table, product) else [product])
+                )
+                raise NeedrateError(
+                    f"{table.source} has no column {lacked}, and tables that are listed together"
+                    f" are stacked as more of what customers did; rename its column, or {advice}"
+                )
+        elif table is not first and (shared <= 1 or (shared == 2 and fewest > 3)):
             message = (
                 f"{first.source} and {table.source} share almost no columns, and tables that are"
-                " listed together are stacked as more ratings; give a table of products as"
-                " --product-table FILE, and one of customers as --customer-table FILE"
+                f" listed together are stacked as more ratings; {advice}"
             )
-            if not Names(table.columns).find(rating):
+            if not has(table, rating):
                 raise NeedrateError(message)
             whole = replace(whole, notes=(*whole.notes, f"warning: {message}"))
-    return whole
+    origins = list(chain.from_iterable([table.source] * len(table) for table in tables))
+    return replace(whole, columns=whole.columns | {ORIGIN: origins})

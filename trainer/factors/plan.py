@@ -69,7 +69,7 @@ def _values(prepared: Prepared, is_ordered: bool) -> Floats:
     """Numbers stand for themselves, and ordered words for their places. Of other words, all that
     is known is whether they mean satisfied.
     """
-    labels = prepared.scale.values
+    labels = prepared.scale.labels
     numbers = as_numbers(labels)
     if not np.isnan(numbers).any():
         # The model file holds vectors and their variances in 16 bits.
@@ -77,4 +77,4 @@ def _values(prepared: Prepared, is_ordered: bool) -> Floats:
         return numbers if fits else (1 + np.argsort(np.argsort(numbers))).astype(np.float64)
     if is_ordered:
         return np.arange(1.0, len(labels) + 1)
-    return np.array([float(label in prepared.satisfied) for label in labels])
+    return np.array([float(label in prepared.scale.satisfied) for label in labels])

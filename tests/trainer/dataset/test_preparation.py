@@ -58,7 +58,7 @@ def test_unrated_rows_are_left_out_and_a_rare_rating_is_kept():
     result = prepared(
         rating=lambda n: "" if n < 5 else "?" if n < 8 else 1 if n == 8 else 4 + n % 2
     )
-    assert (len(result.examples), result.scale.values) == (112, ("1", "4", "5"))
+    assert (len(result.examples), result.scale.labels) == (112, ("1", "4", "5"))
     assert "rows with no rating are left out: 8" in result.notes
     assert 'the rating "1" is kept, but is in only 1 of the rows' in result.notes
 
@@ -68,7 +68,7 @@ def test_unrated_rows_are_left_out_and_a_rare_rating_is_kept():
     [("12345", ("4", "5")), (["no", "Yes"], ("Yes",)), ("01", ("1",)), (["bad", "fine"], ())],
 )
 def test_satisfied_ratings_default_to_the_upper_half_or_yes(labels, satisfied):
-    assert prepared(rating=lambda n: labels[n % len(labels)]).satisfied == satisfied
+    assert prepared(rating=lambda n: labels[n % len(labels)]).scale.satisfied == satisfied
 
 
 @pytest.mark.parametrize(

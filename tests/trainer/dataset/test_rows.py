@@ -23,7 +23,7 @@ def rated(labels, **settings):
 
 def test_a_stated_scale_gives_the_order_and_leaves_other_rows_out():
     result = rated(["good", "Poor", "Average", "meh", ""], scale=["Poor", "Average", "Good"])
-    assert (result.scale.values, result.satisfied) == (("Poor", "Average", "Good"), ("Good",))
+    assert (result.scale.labels, result.scale.satisfied) == (("Poor", "Average", "Good"), ("Good",))
     assert result.examples.ratings[:3].tolist() == [2, 0, 1]
     assert 'rows off the scale, such as "meh", are left out: 10' in result.notes
 
@@ -51,7 +51,7 @@ def test_a_scale_that_cannot_be_meant_is_refused(scale, message):
 )
 def test_the_better_half_of_a_stated_scale_is_satisfied(scale, satisfied):
     labels = scale.split(",")
-    assert ",".join(rated(labels, scale=labels).satisfied) == satisfied
+    assert ",".join(rated(labels, scale=labels).scale.satisfied) == satisfied
 
 
 @pytest.mark.parametrize(
@@ -91,11 +91,11 @@ def test_a_placeholder_for_unrated_stops_training_until_the_scale_is_given(real,
     ids=str,
 )
 def test_a_real_scale_needs_no_option(labels):
-    assert len(rated(labels).scale.values) == len(labels)
+    assert len(rated(labels).scale.labels) == len(labels)
 
 
 def test_a_digit_of_another_script_is_that_digit():
-    assert rated(["1", "1", "2", "2", "\uff12", "\u0661"]).scale.values == ("1", "2")
+    assert rated(["1", "1", "2", "2", "\uff12", "\u0661"]).scale.labels == ("1", "2")
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ def test_the_latest_rating_stands_and_the_latest_rows_are_held_back():
     assert "ratings that the customer later replaced are left out: 1" in result.notes
     earlier, latest = result.examples.latest(5)
     assert (earlier.times.tolist(), latest.times.tolist()) == ([2, 3, 4, 5], [9])
-    assert result.scale.values[latest.ratings[0]] == "5"
+    assert result.scale.labels[latest.ratings[0]] == "5"
 
 
 def test_copies_of_coin_flips_are_not_predicted():
