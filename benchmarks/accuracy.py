@@ -58,10 +58,11 @@ def fit_needrate(method: str, data: suite.DataSet, rows: Integers) -> Fit:
 
 
 def fit_peer(peer: str, data: suite.DataSet, rows: Integers) -> Fit:
+    frame, ratings = data.frame(), np.array(data.table.columns[data.rating])
     if peer == "lightgbm":
-        from lightgbm import LGBMClassifier
+        from .tuned_lightgbm import tuned_lightgbm
 
-        learner = LGBMClassifier(verbose=-1, n_jobs=1)
+        learner = tuned_lightgbm(frame.iloc[rows], ratings[rows])
     elif peer == "ebm":
         from interpret.glassbox import ExplainableBoostingClassifier
 
@@ -70,8 +71,7 @@ def fit_peer(peer: str, data: suite.DataSet, rows: Integers) -> Fit:
         from sklearn.dummy import DummyClassifier
 
         learner = DummyClassifier()
-    frame = data.frame()
-    learner.fit(frame.iloc[rows], np.array(data.table.columns[data.rating])[rows])
+    learner.fit(frame.iloc[rows], ratings[rows])
     return Fit(
         list(learner.classes_),
         lambda tested, hidden: learner.predict_proba(frame.iloc[tested].mask(hidden)),
@@ -113,16 +113,20 @@ def measure(folder: Path, job: tuple[str, str, int]) -> dict[str, object]:
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--learner", "learners", multiple=True, type=click.Choice(list(LEARNERS)))
 @click.option("--data", "names", multiple=True, help="Only this table.")
-def main(folder: Path, learners: tuple[str, ...], names: tuple[str, ...]) -> None:
+@click.option("--processes", type=click.IntRange(min=1), help="[default: one a core]")
+def main(
+    folder: Path, learners: tuple[str, ...], names: tuple[str, ...], processes: int | None
+) -> None:
     jobs = product(names or suite.names(folder), learners or LEARNERS, range(FOLDS))
-    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+    with ProcessPoolExecutor(processes, mp_context=get_context("spawn")) as pool:
         results = pd.DataFrame(pool.map(partial(measure, folder), jobs))
-    for figure in results.columns[2:-1]:
+    # Peers have no experts.
+    for figure in results.drop(columns="conditions").dropna(axis=1, how="all").columns[2:]:
         table = results.pivot_table(figure, "data", "learner", sort=False)
         table.loc["mean"] = table.mean()
         click.echo(f"\n{figure}\n{table.round(0 if figure == 'experts' else 4)}")
-    sizes = results.dropna().groupby("learner")
-    click.echo(f"\n{sizes.agg({'experts': ['median', 'max'], 'conditions': 'max'})}")
+    if sizes := results.dropna().groupby("learner"):
+        click.echo(f"\n{sizes.agg({'experts': ['median', 'max'], 'conditions': 'max'})}")
 
 
 if __name__ == "__main__":

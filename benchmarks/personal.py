@@ -4,6 +4,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from importlib.metadata import distribution
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,8 +15,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.model_selection import KFold
+from sklearn.preprocessing import normalize
 
-from needrate.common.arrays import Floats
+from needrate.common.arrays import Floats, Integers
 from needrate.trainer.evaluation.by_group import auc
 from needrate.trainer.evaluation.outcomes import Outcomes, log_loss
 from needrate.trainer.training import train
@@ -54,8 +56,18 @@ def _attributes(split: Split, ratings: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def fit_myfm(split: Split) -> Predict:
-    """Ordered probit, rank 10, 200 sweeps, on ids and attributes."""
+def _who_rated_what(ratings: pd.DataFrame, count: int) -> list[tuple[Integers, sparse.csr_matrix]]:
+    """Each row's customer with what they rated in the first `count` rows, and the converse."""
+    customers, products = (pd.factorize(ratings[column])[0] for column in ("customer", "product"))
+    rated = sparse.csr_matrix(
+        (np.ones(count), (customers[:count], products[:count])),
+        shape=(customers.max() + 1, products.max() + 1),
+    )
+    return [(customers, normalize(rated)), (products, normalize(rated.T))]
+
+
+def fit_myfm(split: Split, *, who_rated_what: bool) -> Predict:
+    """Ordered probit, rank 10, 200 sweeps, on ids and attributes, and perhaps who rated what."""
     # It asks pkg_resources, which setuptools no longer has, for its own version.
     stand_in = SimpleNamespace(DistributionNotFound=LookupError, get_distribution=distribution)
     sys.modules.setdefault("pkg_resources", stand_in)  # type: ignore[arg-type]
@@ -77,10 +89,14 @@ def fit_myfm(split: Split) -> Predict:
     shapes = [block.shape[1] for block in blocks if block.shape[1] > 1]
     shapes += filter(None, [len(blocks) - len(shapes)])
     features = sparse.hstack(blocks, format="csr")
+    sides = _who_rated_what(both, count) if who_rated_what else []
+    shapes += [rated.shape[1] for _, rated in sides]
+    trained = [myfm.RelationBlock(ids[:count], rated) for ids, rated in sides]
+    tested = [myfm.RelationBlock(ids[count:], rated) for ids, rated in sides]
     levels = np.searchsorted(_scale(split), split.train["rating"])
     learner = myfm.MyFMOrderedProbit(rank=10, random_seed=0)
-    learner.fit(features[:count], levels, n_iter=200, group_shapes=shapes)
-    return lambda: learner.predict_proba(features[count:])
+    learner.fit(features[:count], levels, X_rel=trained, n_iter=200, group_shapes=shapes)
+    return lambda: learner.predict_proba(features[count:], X_rel=tested)
 
 
 def fit_svd(split: Split) -> Predict:
@@ -106,7 +122,7 @@ def _biases(known: pd.DataFrame, rows: pd.DataFrame) -> Floats:
 
 def fit_lightgbm(split: Split) -> Predict:
     """On attributes, and on biases that are worked out without the row itself."""
-    from lightgbm import LGBMClassifier
+    from .tuned_lightgbm import tuned_lightgbm
 
     known, count = split.train, len(split.train)
     biases = np.vstack([np.empty((count, 2)), _biases(known, split.test)])
@@ -116,7 +132,7 @@ def fit_lightgbm(split: Split) -> Predict:
     features[["product", "customer"]] = biases
     features.columns = features.columns.astype(str)
     levels = np.searchsorted(_scale(split), known["rating"])
-    learner = LGBMClassifier(verbose=-1, n_jobs=1).fit(features[:count], levels)
+    learner = tuned_lightgbm(features[:count], levels).fit(features[:count], levels)
     return lambda: learner.predict_proba(features[count:])
 
 
@@ -126,7 +142,8 @@ def fit_mean(split: Split) -> Predict:
 
 LEARNERS = {
     "needrate": fit_needrate,
-    "myFM": fit_myfm,
+    "myFM": partial(fit_myfm, who_rated_what=True),
+    "myFM-plain": partial(fit_myfm, who_rated_what=False),
     "SVD": fit_svd,
     "LightGBM": fit_lightgbm,
     "mean": fit_mean,
@@ -178,9 +195,10 @@ def main(data: Path, movielens: Path, learners: tuple[str, ...], names: tuple[st
     for name in names or makers:
         split = makers[name]()
         # The peers can't use a new customer's ratings without training again.
-        tried = ["needrate"] if name == "ten-ratings" else learners or LEARNERS
-        figures = pd.DataFrame({learner: measure(split, learner) for learner in tried})
-        click.echo(f"\n{name}\n{figures.T.astype(float).round(4)}")
+        able = ["needrate"] if name == "ten-ratings" else LEARNERS
+        if tried := [learner for learner in learners or LEARNERS if learner in able]:
+            figures = pd.DataFrame({learner: measure(split, learner) for learner in tried})
+            click.echo(f"\n{name}\n{figures.T.astype(float).round(4)}")
 
 
 if __name__ == "__main__":
