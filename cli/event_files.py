@@ -8,9 +8,11 @@ from typing import Any
 
 from needrate.common.errors import NeedrateError
 from needrate.common.files import ending, read_unpacked
+from needrate.common.kinds import meaning_of
 from needrate.common.values import Names
 from needrate.events.decoding.limits import checked
 from needrate.events.decoding.mapping import Column, FieldMapping, with_columns
+from needrate.events.decoding.mapping_check import PROFILE_FIELDS
 from needrate.events.ids import customer_text
 from needrate.events.types import Rejection, to_json
 from needrate.scoring.batch import Message
@@ -22,10 +24,13 @@ from needrate.tables.table import Table, cell_items
 
 _BATCH_EVENTS = 2000
 _READ_BYTES = 1 << 20
-_PROFILE_KEY = re.compile(rb'"profile"\s*:|"(where|exclude|history)"\s*:\s*[{[]')
-_PROFILE_FIELDS = ("event_id", "customer_id")
-_RATING_FIELDS = ("customer_id", "product", "rating", "value", "event_id")
+_PROFILE_KEY = re.compile(
+    rb'"profile"\s*:|"(where|exclude|history)"\s*:\s*[{[]|"activity"\s*:\s*\['
+)
+_VISIT_FIELDS = ("event_id", "customer_id")
+_FEEDBACK_FIELDS = ("customer_id", "product", "rating", "value", "event_id", "kind", "order")
 _ID_FIELDS = ("event_id", "customer_id", "product")
+_NOT_IN_TABLES = PROFILE_FIELDS - {"profile", *_ID_FIELDS}
 
 Batches = Iterable[list[Message]]
 
@@ -49,7 +54,8 @@ def read_events(
     # JSON objects are a table, unless they are known to be events.
     is_mapped = "profile" in mapping.fields or mapping.columns or mapping.unwrap
     if lines is None or not (ratings or is_mapped or any(map(_PROFILE_KEY.search, lines))):
-        event_ids = [column for field in _ID_FIELDS for column in mapping.paths(field)]
+        fields = (*_ID_FIELDS, "order") if ratings else _ID_FIELDS
+        event_ids = [column for field in fields for column in mapping.paths(field)]
         table = read_table(path, decimal, [*ids, *event_ids])
         if attributes:
             table.require_any(attributes)
@@ -85,16 +91,19 @@ def _from_table(
     source: str, table: Table, mapping: FieldMapping, ratings: bool
 ) -> Iterator[object]:
     """Events of needrate's own shape. The mapping's paths name columns."""
-    if listed := mapping.fields.keys() & {"products", "top", "history", "exclude", "where"}:
+    if listed := mapping.fields.keys() & _NOT_IN_TABLES:
         raise NeedrateError(f"a table can't give --field {min(listed)}; use JSON Lines events")
     find = Names(table.columns).find
-    fields = _RATING_FIELDS if ratings else _PROFILE_FIELDS
+    fields = _FEEDBACK_FIELDS if ratings else _VISIT_FIELDS
     columns = {field: [field] for field in fields if find(field)}
+    words = set(table.columns[table.name_of("kind")]) if "kind" in columns else ()
+    if "value" in columns and not any(map(meaning_of, words)):  # It may be the kind of product.
+        columns.pop("kind", None)
     for field in (*fields, "product"):
         named = mapping.fields.get(field, ())
         if paths := [path for path in named if path not in mapping.key_paths or find(path)]:
             columns[field] = paths  # A row has no key.
-    for needed in (["customer_id"], ["rating", "value"]) if ratings else ():
+    for needed in (["customer_id"], ["rating", "value", "kind", "order"]) if ratings else ():
         if columns.keys().isdisjoint(needed):
             field = needed[0]
             raise NeedrateError(

@@ -36,6 +36,7 @@ from .arguments import (
 from .field_options import mapping_options, print_findings, update_field_option
 from .logs import log_format_option
 from .model_text import print_lines
+from .store_commands import most_visitors_option
 from .variables import http_settings, kafka_settings
 
 if TYPE_CHECKING:
@@ -104,7 +105,7 @@ def rollout() -> None:
     "--judge",
     type=click.Choice(get_args(Measure)),
     help="The measure that decides: the Brier score, net satisfaction, or the value of purchases."
-    " [default: brier in shadow, else satisfaction]",
+    " [default: brier in shadow, else satisfaction, or value for models without ratings]",
 )
 @click.option("--auto", is_flag=True, help="Let the monitor promote, withdraw or pause it.")
 @click.option("--seed", help="For the hash that assigns customers. [default: a random one]")
@@ -195,6 +196,7 @@ def abort(name: str) -> None:
 @update_field_option("customer")
 @update_field_option("product")
 @expiry_option
+@most_visitors_option
 @http_host_option
 @click.option(
     "--http-port",
@@ -219,6 +221,7 @@ def monitor(
     customer_mapping: UpdateMapping,
     product_mapping: UpdateMapping,
     expiry: timedelta,
+    most_visitors: int,
     mapping: FieldMapping,
     **topics: Any,
 ) -> None:
@@ -230,7 +233,7 @@ def monitor(
     if remember:
         updates = update_topic_settings(customer_topic, product_topic, chosen)
         remembering = Remembering(updates, expiry, customer_mapping, product_mapping)
-    settings = MonitorSettings(chosen, window, mapping, remembering, take_over)
+    settings = MonitorSettings(chosen, window, mapping, remembering, take_over, most_visitors)
     group = group or f"needrate.{name}.monitor"
     http = None if http_port is None else http_settings(http_host, http_port)
     kafka = kafka_settings(mapping, customer_mapping, product_mapping)
@@ -248,12 +251,18 @@ def collect(
 ) -> None:
     """Write a table to train on: each rating, with the profile that preceded it."""
     from needrate.loop.collector import Collector
+    from needrate.stream.interaction_reader import labels_of
     from needrate.tables.writer import check_ending, write_table
 
     check_output(output)
     check_ending(output)
     chosen = topic_settings(topics)
     model = open_model(f"{name}@live").model
+    if not labels_of(model.document.ratings):
+        raise NeedrateError(
+            f'the live version of "{name}" predicts no ratings, so there are none to collect; train'
+            " on a fresh export of your orders"
+        )
     collector = Collector(model, kafka_settings(mapping), chosen, mapping, open_registry(name))
     collected = asyncio.run(collector.collect(since))
     print_lines(collected.remarks(), err=True)

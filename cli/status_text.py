@@ -120,6 +120,9 @@ def list_lines(rollouts: Sequence[RolloutStatus]) -> Iterator[str]:
 def _live_lines(name: str, live: LiveStatus) -> Iterator[str]:
     now = live.figures
     yield f"{name}@{live.version} is live: {now.customers:,} customers, {now.ratings:,} ratings"
+    if not live.has_ratings:
+        yield from ("It predicts no ratings, so it has no accuracy to show.", _uncounted(live))
+        return
     measures = {
         "accuracy": "accuracy",
         "brier": "Brier",
@@ -134,11 +137,14 @@ def _live_lines(name: str, live: LiveStatus) -> Iterator[str]:
 
 
 def _uncounted(counts: Uncounted) -> str:
-    skipped = f"; skipped by --only or as not ratings: {counts.skipped_ratings:,}"
+    rarer = {
+        "skipped by --only or as not ratings": counts.skipped_ratings,
+        "visitors dropped past --max-visitors": counts.dropped_visitors,
+    }
     return (
         f"Events with no customer id: {_figure(counts.anonymous_share, '.1%')};"
         f" malformed ratings: {counts.malformed_ratings:,}"
-    ) + (skipped if counts.skipped_ratings else "")
+    ) + "".join(f"; {words}: {count:,}" for words, count in rarer.items() if count)
 
 
 def _figure(value: float | None, style: str = ".4f") -> str:

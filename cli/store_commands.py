@@ -13,11 +13,12 @@ import click
 from needrate.events.types import to_json
 from needrate.store.completeness import Completeness, Part, Parts, StoreLost, Witness, highest
 from needrate.store.customers import CustomerStore
+from needrate.store.visitors import DEFAULT_MOST_VISITORS
 from needrate.stream.health.eviction import refuse_eviction
 from needrate.stream.ingest.ledger import Ledger, forget_in_kafka, restore
 from needrate.stream.kafka.kafka_settings import CUSTOMER_TOPIC, FEEDBACK_TOPIC, Kafka
 from needrate.stream.kafka.producer import now_ms
-from needrate.stream.monitor.customer_data import CustomerData, Entry, customer_data
+from needrate.stream.monitor.customer_data import Action, CustomerData, Entry, customer_data
 
 from .arguments import (
     FILE,
@@ -34,6 +35,14 @@ from .variables import kafka_settings
 
 if TYPE_CHECKING:
     from needrate.tables.decimal_marks import Mark
+
+most_visitors_option = setting(
+    "--max-visitors",
+    "most_visitors",
+    type=click.IntRange(min=1),
+    default=DEFAULT_MOST_VISITORS,
+    help="The most ids to keep that were seen on one visit only, and bought nothing.",
+)
 
 
 @click.command()
@@ -61,6 +70,7 @@ if TYPE_CHECKING:
     help="After Redis has lost the store, go on without the tables that are not loaded again.",
 )
 @expiry_option
+@most_visitors_option
 @decimal_option
 def load(
     name: str,
@@ -73,9 +83,13 @@ def load(
     force: bool,
     accept_loss: bool,
     expiry: timedelta,
+    most_visitors: int,
     decimal: "Mark | None",
 ) -> None:
-    """Fill NAME's store from a shop's tables, for `serve --remember`. Any of the three will do."""
+    """Fill NAME's store from a shop's tables, for `serve --remember`. Any of the three will do.
+
+    RATINGS are tables of ratings, orders or views, with the columns that training had.
+    """
     from needrate.store.loader import Export, Loader
     from needrate.tables.reader import read_table
 
@@ -92,15 +106,17 @@ def load(
     had = asyncio.run(restore(kafka, registry)).had if kafka else {}
     state = completeness.note(had=had) if had else completeness.read()
 
+    ids = [customer, *document.id_columns, *filter(None, [document.log_columns.order])]
+
     def export(path: Path, part: Part) -> Export:
-        table = read_table(path, decimal, [customer, *document.id_columns])
+        table = read_table(path, decimal, ids)
         time_ms = int(1000 * as_of.timestamp()) if as_of else state.lost_date(part)
         return Export(table, time_ms or now_ms(), is_dated=bool(time_ms))
 
     def say(line: str) -> None:
         print_lines([line], err=True)
 
-    loader = Loader(registry, document, customer, say, expiry, force)
+    loader = Loader(registry, document, customer, say, expiry, force, most_visitors)
     if product_table:
         loader.add_products(export(product_table, "products"), partial)
     if customer_table:
@@ -183,7 +199,7 @@ def _lines(held: CustomerData) -> Iterator[str]:
         yield f'Customer "{held.customer_id}"{expiry}. Times are UTC.'
     if held.forgotten:
         yield f"They were forgotten at {held.forgotten:%F %T} UTC."
-    parts = {"Attributes": held.attributes, "Ratings": held.ratings, "Purchases": held.purchases}
+    parts = {name.capitalize(): entries for name, entries in held.stored.items()}
     for scope, counted in held.monitor.items():
         title = f"The monitor's {scope} record"
         for arm, served in counted.served.items():
@@ -199,4 +215,5 @@ def _lines(held: CustomerData) -> Iterator[str]:
 
 def _row(entry: Entry) -> tuple[str, ...]:
     value = entry.value if isinstance(entry.value, str | None) else to_json(entry.value).decode()
-    return f"{entry.time:%F %T}", entry.name, value or ""
+    order = entry.order if isinstance(entry, Action) else None
+    return f"{entry.time:%F %T}", entry.name, value or (f"order {order}" if order else "")

@@ -15,7 +15,7 @@ from platformdirs import user_cache_path
 
 from needrate.common.errors import NeedrateError
 from needrate.events.decoding.mapping import FieldMapping
-from needrate.events.decoding.mapping_check import PROFILE_FIELDS, RATING_FIELDS, MappingCheck
+from needrate.events.decoding.mapping_check import FEEDBACK_FIELDS, PROFILE_FIELDS, MappingCheck
 from needrate.registry.registry import Registry
 from needrate.store.catalogue_follower import with_stored_products
 from needrate.store.completeness import Completeness
@@ -166,7 +166,9 @@ def replay(name: str, since: datetime | None, again: bool, **options: Any) -> No
 
 @click.command()
 @click.argument("profiles", type=FILE)
-@click.option("--feedback", is_flag=True, help="Send ratings instead, to the feedback topic.")
+@click.option(
+    "--feedback", is_flag=True, help="Send ratings, purchases or views instead, to their topic."
+)
 @click.option("--products", is_flag=True, help="Send updates of products, to their topic.")
 @click.option("--customers", is_flag=True, help="Send updates of customers, to their topic.")
 @decimal_option
@@ -188,7 +190,8 @@ def send(
 
     PROFILES is a table, a file of JSON Lines events, or - for events on standard input. A table of
     ratings has the columns customer_id, rating and, if there are products, product. One of
-    purchases has value, and should have event_id. An update has its id in product or customer_id.
+    other feedback has kind, value or order, and should have event_id. An update has its id in
+    product or customer_id.
     """
     from needrate.stream.kafka import clients
 
@@ -205,7 +208,7 @@ def send(
         click.echo(f'Sent {sent:,} updates to "{topic}"', err=True)
         return
     events, mapping = read_events(profiles, decimal, mapping, ratings=feedback)
-    check = MappingCheck(mapping, RATING_FIELDS if feedback else PROFILE_FIELDS)
+    check = MappingCheck(mapping, FEEDBACK_FIELDS if feedback else PROFILE_FIELDS)
 
     def batches() -> Iterator[list[bytes]]:
         for batch in events:

@@ -11,7 +11,7 @@ from pydantic import SecretStr, ValidationError
 
 from needrate.common.errors import NeedrateError, first_problem
 from needrate.common.security import Secured
-from needrate.events.decoding.mapping import FIELDS, FieldMapping
+from needrate.events.decoding.mapping import AMBIGUOUS, FIELDS, FieldMapping
 from needrate.stream.http.server import Http
 from needrate.stream.kafka.kafka_settings import Kafka
 from needrate.stream.schemas.client import SchemaRegistry
@@ -46,7 +46,12 @@ def kafka_settings(*mappings: FieldMapping) -> Kafka:
             url=url,
             reads_keys=paths.isdisjoint({"key:long", "key:int"}),
             own_paths={
-                name: {path for mapping in mappings for path in mapping.whole_paths(name)}
+                name: {
+                    path
+                    for mapping in mappings
+                    if name not in AMBIGUOUS or mapping.claims(name)
+                    for path in mapping.whole_paths(name)
+                }
                 for name in FIELDS
             },
         )

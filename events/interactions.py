@@ -4,47 +4,51 @@ The store's records, the monitor's records and the rows of a table only encode a
 """
 
 import hashlib
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
-from needrate.common.values import canonical
+from needrate.common.kinds import KINDS, Kind
+from needrate.common.values import Id, canonical
 
-Kind = Literal["rating", "purchase", "refund"]
+InteractionKind = Literal["rating"] | Kind
 
-_Id = str | int | float
+TRADES = frozenset({"purchase", "return"})
+"""The kinds that may have a value and an order."""
+
 _EventId = Annotated[
-    _Id | None, Meta(description="An event that is sent again with it counts once.")
+    Id | None, Meta(description="An event that is sent again with it counts once.")
 ]
-
-
-def kind_of(rating: str | None, value: float | None = None) -> Kind:
-    """Nothing else decides this, for an event, a table's row or a stored record.
-
-    >>> kind_of("5"), kind_of(None), kind_of(None, 9.5), kind_of(None, -9.5)
-    ('rating', 'purchase', 'purchase', 'refund')
-    """
-    if rating is not None:
-        return "rating"
-    return "refund" if value is not None and value < 0 else "purchase"
+_Kind = Annotated[
+    str | None,
+    Meta(
+        description="What the customer did. GA4's and Segment's names work too.", examples=[*KINDS]
+    ),
+]
+_Order = Annotated[Id | None, Meta(description="The id of the order.")]
 
 
 class Interaction(Struct, gc=False):
-    """An event with both a rating and a value is two of these."""
+    """An event has one for its rating, and one for each of its products."""
 
     customer: str
     product: str
     """Empty if the event names none."""
-    kind: Kind
+    kind: InteractionKind
     time: int = 0
     """In Unix milliseconds, or 0 if it is unknown."""
     offset: int = 0
     """Its place in its partition or its table, which breaks a tie in time."""
     rating: str | None = None
-    """As the model spells it. One that the model's scale lacks is left for `ScaleWatch`."""
+    """As the model spells it. One that the model's scale lacks is left for `ScaleWatch`.
+
+    For a model that has no scale, a rating comes on a purchase.
+    """
     value: float | None = None
-    """What was paid, if that is known. It is negative for a refund."""
+    """What was paid, if that is known. It is negative for a return."""
     order: str = ""
     """The id of the order that it was part of, if that is known."""
     event_id: str = ""
@@ -53,30 +57,62 @@ class Interaction(Struct, gc=False):
     def fingerprint(self) -> str:
         """The same for an event that is sent again, and empty for one with no id.
 
-        The id alone won't do, since an order's lines and their refunds may share theirs.
+        The id alone won't do, since an order's lines and their returns may share theirs.
         Fingerprints are stored, so those of the existing kinds must never change.
         """
         if not self.event_id:
             return ""
-        what = self.rating if self.kind == "rating" else self.kind == "refund"
+        what = {"rating": self.rating, "purchase": False, "return": True}.get(
+            self.kind, [self.kind]
+        )
         parts = self.event_id, (self.customer, canonical(self.product), what)
         return hashlib.blake2b(msgspec.json.encode(parts), digest_size=12).hexdigest()
 
 
-class FeedbackEvent(Struct, gc=False):
-    """How a customer did rate a product. With a `value`, it is a purchase too."""
+def merged(interactions: Iterable[Interaction]) -> list[Interaction]:
+    """Of one event. Its lines for one product would share a fingerprint, so they become one."""
+    alike: dict[tuple[str, str], Interaction] = {}
+    for new in interactions:
+        if held := alike.get(key := (new.kind, new.product)):
+            value = total_value([held, new])
+            new = replace(new, value=value, rating=new.rating or held.rating)
+        alike[key] = new
+    return list(alike.values())
 
-    rating: _Id | bool
-    customer_id: _Id | None = None
-    product: _Id | None = None
+
+def total_value(interactions: Iterable[Interaction]) -> float | None:
+    values = [done.value for done in interactions if done.value is not None]
+    return sum(values) if values else None
+
+
+class OrderLine(Struct, gc=False):
+    """One product of an order. Its id may be in `product_id`, `item_id`, `id` or `sku` instead."""
+
+    product: Id | None = None
+    value: Annotated[float | str | None, Meta(description="The line's total.")] = None
+    price: Annotated[float | str | None, Meta(description="Of one unit.")] = None
+    quantity: float | str | None = None
+
+
+class FeedbackEvent(Struct, gc=False):
+    """What a customer did with a product. It needs a `rating`, `value`, `kind` or `order`."""
+
+    rating: Id | bool | None = None
+    customer_id: Id | None = None
+    product: Id | None = None
     value: float | str | None = None
     event_id: _EventId = None
+    kind: _Kind = None
+    order: _Order = None
+    products: list[Id | OrderLine] | None = None
 
 
 class PurchaseEvent(Struct, gc=False):
-    """What a customer paid for a product."""
+    """What a customer paid for a product, or for an order of several."""
 
     value: float | str
-    customer_id: _Id | None = None
-    product: _Id | None = None
+    customer_id: Id | None = None
+    product: Id | None = None
     event_id: _EventId = None
+    order: _Order = None
+    products: list[Id | OrderLine] | None = None

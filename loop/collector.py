@@ -13,6 +13,7 @@ from aiokafka import TopicPartition
 
 from needrate.common.troubles import Troubles
 from needrate.events.decoding.decoder import ProfileDecoder
+from needrate.events.decoding.interaction_decoder import IGNORED_KIND
 from needrate.events.decoding.mapping import FIELDS, SKIPPED, FieldMapping
 from needrate.events.decoding.mapping_check import MappingCheck
 from needrate.events.decoding.paths import TEXT_KEY_HEADER, KeyIds, read_key
@@ -33,6 +34,7 @@ from needrate.stream.interaction_reader import (
     Readings,
     customer_of,
     is_void,
+    labels_of,
 )
 from needrate.stream.kafka.connection import lacks_right
 from needrate.stream.kafka.fetched import Records, Unreadable, milliseconds, offset_field, visit_ms
@@ -46,6 +48,7 @@ from .table_builder import Collected, TableBuilder
 T = TypeVar("T")
 
 _LOOK_BACK = 500
+_NOT_COLLECTED = frozenset({"view", "cart", "dislike", IGNORED_KIND.kind})
 _REASONS = {
     OTHER_SCALE: "from a sender that uses another scale",
     "NoCustomer": "with no customer id",
@@ -129,8 +132,9 @@ class Collector:
         self, since: datetime | None, bookmark: Bookmark | None
     ) -> tuple[list[Interaction], Counter[str]]:
         """The valid events, and how many of the others there are for each reason."""
-        labels = self._model.document.ratings.labels
-        reader = InteractionReader(labels, self._mapping, self._shared, self.check)
+        document, rejected = self._model.document, Counter[str]()
+        labels, means = labels_of(document.ratings), document.log_columns.kind_means
+        reader = InteractionReader(labels, means, self._mapping, self._shared, self.check)
         if bookmark and bookmark.offsets:  # A short run has too few ratings to show their scale.
             reader.read_all(await self._just_before(bookmark))
         decoded: dict[TopicPartition, Readings] = defaultdict(list)
@@ -139,11 +143,12 @@ class Collector:
         ):
             for source, records in fetched.items():
                 self.check.see(record.value for record in records if record.value)
-                decoded[source] += (
-                    found for found in reader.decode(records) if found[1] is not NOT_A_RATING
-                )
+                for offset, read in reader.decode(records):
+                    if read.kind in _NOT_COLLECTED:
+                        rejected["views, carts and other events, which are not collected"] += 1
+                    elif read is not NOT_A_RATING:
+                        decoded[source].append((offset, read))
         events = [event for part in reader.on_scale(decoded).values() for _, event in part]
-        rejected = Counter[str]()
         for event in events:
             if not isinstance(event, Rejection):
                 continue

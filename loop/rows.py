@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from needrate.common.profiles import ColumnFinder, flattened
 from needrate.common.tags import tags_in
 from needrate.common.values import as_number, fold, to_text
-from needrate.events.decoding.mapping import COLUMN, FIELDS, FieldMapping
+from needrate.events.decoding.mapping import AMBIGUOUS, COLUMN, FIELDS, FieldMapping
 from needrate.events.interactions import Interaction
 from needrate.events.types import to_json
 from needrate.models import Model
@@ -60,6 +60,8 @@ class InteractionColumns:
     rating: str = ""
     value: str = ""
     event_id: str = ""
+    kind: str = ""
+    order: str = ""
 
     @classmethod
     def of(cls, document: Document) -> Self:
@@ -84,6 +86,8 @@ class InteractionColumns:
             self.rating: interaction.rating or "",
             self.value: to_text(interaction.value),
             self.event_id: interaction.event_id,
+            self.kind: interaction.kind,
+            self.order: interaction.order,
             FINGERPRINT: interaction.fingerprint,
         }
         return {name: cell for name, cell in cells.items() if name}
@@ -107,7 +111,9 @@ class RowWriter:
         )
         for name, paths in mapping.fields.items():  # In a flat event, these are not attributes.
             if not name.startswith(COLUMN) and "." in mapping.paths("profile"):
-                self._taken.update(map(fold, [*FIELDS, *paths, *mapping.only]))
+                self._taken.update(
+                    map(fold, [*set(FIELDS).difference(AMBIGUOUS), *paths, *mapping.only])
+                )
         self._spellings: dict[str, str] = {}
         self._uses, self._has_propensities = Counter[str](), False
         self.counts = Counter[str]()

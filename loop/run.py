@@ -15,6 +15,7 @@ from needrate.registry.rollouts import Rollouts, measure_for
 from needrate.rollout.verdict import LAST_SHARE, Measure
 from needrate.store.customers import CustomerStore
 from needrate.stream.health.heartbeats import running
+from needrate.stream.interaction_reader import labels_of
 from needrate.stream.kafka.kafka_settings import Kafka, Topics
 from needrate.stream.kafka.scanning import Bookmark
 from needrate.tables.table import Table
@@ -28,7 +29,9 @@ from .training_tables import merged, without_forgotten
 
 # The folder has names of its own for these, which stay the same whatever a model calls them.
 _CUSTOMER, _TIME = "needrate.customer", "needrate.time"
-_PURCHASES = InteractionColumns(_CUSTOMER, _TIME, "product", value="value", event_id="event_id")
+_PURCHASES = InteractionColumns(
+    _CUSTOMER, _TIME, "product", "rating", "value", "event_id", "kind", "order"
+)
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,12 @@ class Loop:
         for kind, count in ("ratings", deleted), ("purchases", deleted_purchases):
             if count:
                 self.say(f"Deleted the {kind} of customers who were forgotten: {count:,}")
+        if not labels_of(version.ratings):
+            return (
+                "The live version predicts no ratings, and only ratings can tell here whether a new"
+                " model is better. Purchases are kept; `needrate train` on a fresh export, and"
+                " `needrate rollout start` that"
+            )
         if waiting := self._rollout_under_way():
             return waiting
         rows.sort(key=lambda row: row[_TIME])

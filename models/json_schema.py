@@ -53,8 +53,11 @@ def schema(document: Document | None, kind: str | None) -> dict[str, Any]:
         }
         if document.products:
             fields["product"]["examples"] = document.products.ids[: events.MAX_PRODUCTS]
-    if document and (feedback := definitions.get("FeedbackEvent")):
-        feedback["properties"]["rating"]["examples"] = document.ratings.labels
+    if feedback := definitions.get("FeedbackEvent"):
+        needed = "rating", "value", "kind", "order"
+        feedback["not"] = {"properties": {name: {"type": "null"} for name in needed}}
+        if document and not document.ratings.of_returns:
+            feedback["properties"]["rating"]["examples"] = document.ratings.labels
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **(references[0] if kind else {"anyOf": references}),

@@ -1,6 +1,7 @@
 """A read-only page about one model. All that it shows comes from Redis."""
 
 import asyncio
+import json
 import logging
 import threading
 from collections.abc import Callable, Mapping
@@ -13,20 +14,24 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from needrate.common.errors import NeedrateError
-from needrate.events.types import ProfileEvent
+from needrate.common.kinds import CART, DISLIKE, PURCHASE, RETURN, VIEW
+from needrate.events.types import to_json
 from needrate.models import Model
 from needrate.recommend.query import DEFAULT_TOP
 from needrate.registry.registry import Registry
 from needrate.registry.rollouts import describe_share
 from needrate.rollout.verdict import MEASURE_NAMES
-from needrate.scoring.batch import Deployed
-from needrate.scoring.remembered import Remembered, fill_in
+from needrate.scoring.batch import Deployed, Message
+from needrate.scoring.pipeline import Pipeline
+from needrate.scoring.remembered import Remembered
 from needrate.store.catalogue_follower import CatalogueFollower
 from needrate.store.customers import CustomerStore
 from needrate.store.progress import describe_counts
 from needrate.stream.http.access import NEEDS_TOKEN
 from needrate.stream.http.server import Http, listening
 from needrate.stream.http.slow_clients import read_body
+from needrate.stream.interaction_reader import labels_of
+from needrate.stream.kafka.producer import now_ms
 from needrate.stream.monitor.status import describe_outcomes, rollouts, status
 from needrate.stream.monitor.tally import IntervalPoint, Tally
 from needrate.stream.service import run_until_signalled
@@ -37,6 +42,13 @@ log = logging.getLogger(__name__)
 
 _CHANGES_SHOWN = 100
 _ROLLOUTS_SHOWN = 30
+_DEEDS = {
+    VIEW: "viewed",
+    CART: "put in the cart",
+    PURCHASE: "bought",
+    RETURN: "returned",
+    DISLIKE: "disliked",
+}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; connect-src 'self';"
     " style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'none'",
@@ -158,14 +170,21 @@ class Dashboard:
     def _answer(self, form: Form) -> str:
         model, customer = self._model_today(), form.get("customer_id", "").strip()
         typed = {name[3:]: value for name, value in form.items() if name.startswith("of:")}
-        event, catalogue = ProfileEvent(typed), model.catalogue
-        stored = self._stored(customer) if customer else Remembered()
-        fill_in(event, stored, catalogue.lookup)
-        past = dict(stored.history.entries())
-        (answer,) = model.predict([event.profile], history=past, top=DEFAULT_TOP)
+        stored, catalogue = self._stored(customer) if customer else Remembered(), model.catalogue
+        visit = to_json({"customer_id": customer, "profile": typed})
+        message = Message(visit, "dashboard", 0, timestamp=now_ms())
+        list(
+            Pipeline(recall=lambda _: {customer: stored}).run([message], Deployed("", None, model))
+        )
+        if message.rejection:
+            raise NeedrateError(message.rejection.message)
+        answer, past = json.loads(message.output), stored.activity
         history = [
-            (catalogue.title(at) if (at := catalogue.lookup[name]) >= 0 else name, rating)
-            for name, rating in reversed(past.items())
+            (
+                catalogue.title(at) if (at := catalogue.lookup[name]) >= 0 else name,
+                f"rated {rating}" if rating else _DEEDS[kind],
+            )
+            for name, kind, rating in zip(past.products, past.kinds, past.ratings, strict=True)
         ]
         return render(
             "answer.html",
@@ -174,7 +193,8 @@ class Dashboard:
             is_cut=len(answer["predictions"]) == DEFAULT_TOP < len(catalogue),
             customer=customer,
             attributes=stored.attributes,
-            history=history,
+            history=history[::-1],
+            has_ratings=bool(labels_of(model.document.ratings)),
         )
 
 

@@ -39,7 +39,8 @@ class Rollouts:
                 raise NeedrateError(
                     f"{name}@{version} is live already; publish the candidate with --no-activate"
                 )
-            if differences := rating_differences(candidate, live):
+            is_rated = _has_ratings(candidate) or _has_ratings(live)
+            if is_rated and (differences := rating_differences(candidate, live)):
                 raise NeedrateError(
                     f"{name}@{version} can't be compared, because {differences[0]}; train it on"
                     " the same scale, or make it live with `needrate activate`"
@@ -147,7 +148,18 @@ def _stop(transaction: Transaction, rollout: Rollout, state: State, cause: str) 
     return rollout
 
 
+def _has_ratings(version: Version) -> bool:
+    return bool(version.ratings.labels) and not version.ratings.of_returns
+
+
 def measure_for(asked: Measure | None, share: float | None, live: Version) -> Measure:
+    if not _has_ratings(live):
+        if share is not None and asked in (None, "value"):
+            return "value"
+        raise NeedrateError(
+            "these models predict no ratings, so only what customers spend can judge them; give a"
+            " --share, and --judge value"
+        )
     if share is not None and live.ratings.satisfied:
         return asked or "satisfaction"
     if asked in (None, "brier") or (asked == "value" and share is not None):

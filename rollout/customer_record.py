@@ -49,7 +49,7 @@ class Bought(Struct, array_like=True, order=True, gc=False):
     time: int
     offset: int
     value: float
-    """Negative for a refund."""
+    """Negative for a return."""
     fingerprint: str = ""
     """The same for a purchase that is sent again."""
 
@@ -195,7 +195,8 @@ def _brier(served: Served, label: str) -> float:
 
 
 def _is_right(served: Served, label: str) -> bool:
-    return key_of(max(served.probabilities, key=served.probabilities.__getitem__)) == label
+    probabilities = served.probabilities
+    return key_of(max(probabilities, key=probabilities.__getitem__, default="")) == label
 
 
 def _sums(joined: Collection[tuple[Served, str]], satisfied: Collection[str]) -> dict[str, int]:

@@ -8,8 +8,8 @@ from needrate.common.stock import AVAILABLE, is_unclear
 from needrate.common.values import Names, fold, to_text
 from needrate.events.types import to_json
 from needrate.models.document import Document
-from needrate.recommend.query import SEPARATOR
 
+from .packed_activity import SEPARATOR
 from .products import IN_TABLE
 from .records import MOST
 

@@ -1,15 +1,16 @@
 """A fact is one thing that a topic or a table said. Of two about the same thing, one stands."""
 
 import zlib
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
 from needrate.common.values import FLAGS, canonical
-from needrate.events.interactions import Interaction, Kind
+from needrate.events.interactions import Interaction, InteractionKind
 from needrate.recommend.catalogue import cell_of
 
-FactKind = Literal["attribute"] | Kind
+FactKind = Literal["attribute"] | InteractionKind
 
 UNDATED = 0
 """The source of facts from a table with no --as-of."""
@@ -38,11 +39,9 @@ class Fact(NamedTuple):
     value: Any = None
     source: int | None = None
     """Its partition or its table. None in records that were stored without sources."""
-
-    @classmethod
-    def of(cls, done: Interaction, source: int) -> "Fact":
-        """As it stands in its customer's record."""
-        return cls(done.time, done.offset, done.kind, done.product, done.rating, source)
+    order: str = ""
+    key: int = 0
+    """Of an action that has no order, a hash that it shares with its copies, or 0."""
 
     @property
     def is_loaded(self) -> bool:
@@ -51,6 +50,46 @@ class Fact(NamedTuple):
             return self.source <= UNDATED
         is_cell = isinstance(self.value, str | list | None)
         return self.kind == "attribute" and self.offset == 0 and is_cell
+
+
+def facts_of(done: Interaction, source: int, identity: str = "") -> Iterator[Fact]:
+    """As they stand in its customer's record. A rating shows a purchase by itself.
+
+    Copies of an action that has no order share an `identity`, if they can be told at all.
+    """
+    if done.rating is not None:
+        yield Fact(done.time, done.offset, "rating", done.product, done.rating, source)
+        if done.kind in ("rating", "purchase") and done.value is None and not done.order:
+            return
+    key = 1 + zlib.crc32(identity.encode(errors="replace")) if identity and not done.order else 0
+    yield Fact(done.time, done.offset, done.kind, done.product, None, source, done.order, key)
+
+
+def distinct(actions: Iterable[Fact]) -> list[Fact]:
+    """Of one kind. Of the copies of one action, the earliest stands.
+
+    >>> bought = Fact(time=5, offset=1, kind="purchase", name="tea", source=7, order="o-1")
+    >>> again = bought._replace(time=9, offset=2)
+    >>> [fact.time for fact in distinct([again, bought, again._replace(order="o-2")])]
+    [5, 9]
+    """
+    named: dict[tuple[object, ...], Fact] = {}
+    unnamed: dict[tuple[object, ...], Fact] = {}
+    for fact in actions:
+        if not (fact.order or fact.key):
+            unnamed.setdefault(_origin(fact), fact)
+        elif (held := named.get(name := (fact.name, fact.order, fact.key))) is None or (
+            fact.time < held.time
+        ):
+            named[name] = fact
+    for fact in named.values() if unnamed else ():
+        unnamed.pop(_origin(fact), None)
+    return [*named.values(), *unnamed.values()]
+
+
+def _origin(fact: Fact) -> tuple[object, ...]:
+    """A row with no key is the one purchase of its product that an earlier release loaded."""
+    return (fact.name,) if fact.is_loaded else (fact.name, fact.source, fact.offset)
 
 
 class Tombstone(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
@@ -101,7 +140,7 @@ def _reach(tombstone: Tombstone) -> list[tuple[int, int]]:
 
 
 def standing(held: Fact, new: Fact) -> Fact:
-    """Which of two facts about one attribute or product is kept.
+    """Which of two facts about one attribute, or of two ratings of one product, is kept.
 
     >>> ahead = Fact(time=9, offset=1, kind="attribute", name="stock", value=5, source=7)
     >>> standing(ahead, ahead._replace(time=5, offset=2, value=0)).value

@@ -4,19 +4,21 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from itertools import islice, repeat
+from itertools import islice
 
 import numpy as np
 
-from needrate.common.arrays import Flags, Integers
+from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.errors import NeedrateError
+from needrate.common.kinds import KINDS, PURCHASE
 from needrate.common.lookup import UNKNOWN, UNSEEN, Lookup
 from needrate.common.values import Names, is_null
 from needrate.events.decoding.scale_watch import sign_of_another_scale
-from needrate.events.interactions import Interaction, kind_of
+from needrate.events.interactions import Interaction
 from needrate.models.document import MAX_CATALOGUE, Document
 from needrate.registry.registry import Registry
 from needrate.tables.grid import is_unnamed
+from needrate.tables.log_rows import LEFT_OUT, LogRows
 from needrate.tables.numbering import Ids, match_ids, one_row_each
 from needrate.tables.table import Table
 from needrate.tables.times import times_of
@@ -24,10 +26,11 @@ from needrate.tables.times import times_of
 from .attribute_reader import LONGEST_ID, LONGEST_VALUE, AttributeReader, BadAttribute, is_storable
 from .completeness import DATES, Completeness, Part
 from .customers import DEFAULT_EXPIRY, CustomerStore
-from .facts import Fact, table_source
+from .facts import Fact, facts_of, table_source
 from .products import IN_TABLE, ProductStore, is_withdrawn, listing_of
-from .records import MOST, Record, settled
+from .records import Record, settled
 from .spellings import Spellings
+from .visitors import DEFAULT_MOST_VISITORS
 
 _RECORDS_AT_ONCE = 1000
 _PROGRESS_EVERY = 50_000
@@ -72,9 +75,11 @@ class Loader:
         say: Say,
         expiry: timedelta = DEFAULT_EXPIRY,
         force: bool = False,
+        most_visitors: int = DEFAULT_MOST_VISITORS,
     ) -> None:
         self._document, self._customer, self._say, self._force = document, customer, say, force
-        self._customers, self._products = CustomerStore(registry, expiry), ProductStore(registry)
+        self._customers = CustomerStore(registry, expiry, most_visitors=most_visitors)
+        self._products = ProductStore(registry)
         self._completeness, self._catalogue = Completeness(registry), document.catalogue()
         self._stored = self._products.read_all()
         self._spellings = Spellings.of(self._catalogue.ids, self._stored)
@@ -149,41 +154,51 @@ class Loader:
         self._checked.append(_Checked("customers", "customers", len(ids), records, export))
 
     def add_ratings(self, export: Export) -> None:
-        """After the other two, whose spellings of ids it takes."""
-        table, scale = export.table, self._document.ratings
-        self._say_all(table, table.notes)
-        customers, products = self._customers_in(table), self._products_in(table)
-        is_named = (customers.rows != UNKNOWN) & (products.rows != UNKNOWN)
+        """Or orders, or views. After the other two, whose spellings of ids it takes."""
+        table, document = export.table, self._document
+        orders, products = self._orders_in(table), self._products_in(table)
+        customers = _on_every_line(self._customers_in(table), orders)
+        roles = document.log_columns.model_dump(exclude={"order"})
+        log = LogRows.of(table, **roles, customer=self._customer, rating=document.ratings.column)
+        self._say_all(table, [*table.notes, *log.notes])
+        is_action, is_guest = log.kinds != LEFT_OUT, customers.rows == UNKNOWN
+        is_named = is_action & ~is_guest & (products.rows != UNKNOWN)
         levels = self._levels(table, is_named)
+        is_unrated = is_named & (levels == UNKNOWN) & (log.kinds == PURCHASE)
         for rows, what in (
-            (~is_named, "no id are left out"),
-            (is_named & (levels == UNKNOWN), "no rating are stored as purchases"),
+            (is_action & is_guest, "no customer are guests', and are left out"),
+            (is_action & ~is_guest & ~is_named, "no product are left out"),
+            (is_unrated & bool(document.ratings.column), "no rating are stored as purchases"),
         ):
             if rows.any():
                 self._say(f"{table.source}: rows with {what}: {int(rows.sum()):,}")
-        kept = np.flatnonzero(is_named & (levels != UNSEEN))
-        if not len(kept):
+        if not len(kept := np.flatnonzero(is_named & (levels != UNSEEN))):
+            wanted = f", and one of the ratings {', '.join(document.ratings.labels)}"
             raise NeedrateError(
-                f"{table.source} has no row with a customer, a product and one of the ratings"
-                f" {', '.join(scale.labels)}"
+                f"{table.source} has no row with a customer and a product"
+                + wanted * bool(document.ratings.column)
             )
         kept = kept[np.argsort(customers.rows[kept], kind="stable")]
         groups = np.split(kept, np.flatnonzero(np.diff(customers.rows[kept])) + 1)
-        times, ratings = self._times(export), dict(enumerate(scale.labels))
+        seconds, ratings = self._seconds(table), dict(enumerate(document.ratings.labels))
+        # Nothing is later than its export, whatever time zone its time was in.
+        times = np.rint(1000 * seconds).clip(0, export.time_ms).astype(np.intp)
+        order_ids = [*orders.ids, ""]
 
         def record(rows: Integers) -> tuple[str, list[Fact]]:
             customer = customers.ids[customers.rows[rows[0]]]
-            interactions = (
-                Interaction(customer, products.ids[product], kind_of(rating), time, row, rating)
-                for product, time, row, rating in zip(
-                    products.rows[rows].tolist(),
-                    times[rows].tolist(),
-                    rows.tolist(),
-                    map(ratings.get, levels[rows].tolist()),
-                    strict=True,
-                )
-            )
-            return customer, list(map(Fact.of, interactions, repeat(export.source)))
+            columns = rows, products.rows[rows], log.kinds[rows], times[rows], seconds[rows]
+            facts, seen = list[Fact](), Counter[tuple[int, int, float]]()
+            for row, product, kind, time, stated, level, order in zip(
+                *(column.tolist() for column in (*columns, levels[rows], orders.rows[rows])),
+                strict=True,
+            ):
+                done = Interaction(customer, products.ids[product], KINDS[kind], time, row)
+                done.rating, done.order = ratings.get(level), order_ids[order]
+                # A later export has the same rows in other places.
+                seen[alike := (product, kind, stated)] += 1
+                facts += facts_of(done, export.source, f"{stated}:{seen[alike]}")
+            return customer, facts
 
         what = f"histories, of {len(kept):,} rows"
         self._checked.append(_Checked("ratings", what, len(groups), map(record, groups), export))
@@ -191,7 +206,11 @@ class Loader:
     def _levels(self, table: Table, is_named: Flags) -> Integers:
         """Each row's place on the scale: UNKNOWN if it has no rating, and UNSEEN if it is off."""
         scale = self._document.ratings
-        cells = table.columns[table.name_of(scale.column)]
+        if not (column := scale.column and Names(table.columns).find(scale.column)):
+            if scale.column:
+                self._say(f'{table.source} has no column "{scale.column}", so no row has a rating')
+            return np.full(len(table), UNKNOWN)
+        cells = table.columns[column]
         levels = Lookup(scale.labels).codes(cells)
         levels[[row for row in np.flatnonzero(levels == UNSEEN) if is_null(cells[row])]] = UNKNOWN
         off_scale = [cells[row] for row in np.flatnonzero(is_named & (levels == UNSEEN))]
@@ -242,7 +261,9 @@ class Loader:
             "voided": "products that an update deleted, and that were left alone"
             if checked.what == "products"
             else "customers whose rows are left out, as they were forgotten",
-            "over_the_cap": f"the oldest entries past the cap of {MOST['rating']:,} went",
+            "over_the_cap": "the oldest entries past a customer's cap went",
+            "visitors": "visitors, who browsed once and are kept only briefly",
+            "visitors_dropped": "visitors dropped past --max-visitors",
         }
         for name, remark in remarks.items():
             if counts[name]:
@@ -315,14 +336,19 @@ class Loader:
         self._note(table, "products that are new", [name for name in found if not found[name]])
         return given
 
-    def _times(self, export: Export) -> Integers:
-        """No rating is later than its export, whatever time zone its time was in."""
-        table, trained_on = export.table, self._document.time_column
+    def _orders_in(self, table: Table) -> Ids:
+        trained_on = self._document.log_columns.order
+        column = trained_on and Names(table.columns).find(trained_on)
+        return Ids.of_column(table, column and self._id_column(table, column, "order"))
+
+    def _seconds(self, table: Table) -> Floats:
+        """The rows of a table that has no times are as late as can be."""
+        trained_on = self._document.time_column
         if not (column := trained_on and Names(table.columns).find(trained_on)):
-            return np.full(len(table), export.time_ms)
+            return np.full(len(table), np.inf)
         if undated := int(np.isinf(times := times_of(table, column)).sum()):
             self._say(f"{table.source}: rows with no time count as the oldest: {undated:,}")
-        return np.rint(1000 * times).clip(0, export.time_ms).astype(np.intp)
+        return times
 
     def _note(self, table: Table, what: str, examples: Sequence[str]) -> None:
         if examples:
@@ -331,3 +357,13 @@ class Loader:
     def _say_all(self, table: Table, notes: Sequence[str]) -> None:
         for note in notes:
             self._say(f"{table.source}: {note}")
+
+
+def _on_every_line(customers: Ids, orders: Ids) -> Ids:
+    """Some exports name the customer only on an order's first line."""
+    has_both = (customers.rows != UNKNOWN) & (orders.rows != UNKNOWN)
+    buyers = np.full(len(orders.ids) + 1, UNKNOWN)
+    buyers[orders.rows[has_both]] = customers.rows[has_both]
+    buyers[orders.rows[has_both & (buyers[orders.rows] != customers.rows)]] = UNKNOWN
+    rows = np.where(customers.rows == UNKNOWN, buyers[orders.rows], customers.rows)
+    return Ids(customers.ids, rows)

@@ -14,6 +14,8 @@ for first = 4, #ARGV, 2 do redis.call('HINCRBY', KEYS[1], ARGV[first], ARGV[firs
 """
 _WORDS = {
     "no_product": "ratings or purchases with no product",
+    "ignored": "of a kind that counts for nothing",
+    "visitors_dropped": "visitors dropped past --max-visitors",
     "over_the_cap": "entries past a cap",
     "no_time": "with no timestamp",
     "future": "dated in the future, so taken as now",

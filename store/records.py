@@ -4,25 +4,36 @@ Reading a topic again, or several topics in another order, leaves the same recor
 """
 
 import logging
+import math
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, repeat
+from operator import itemgetter
 from time import time_ns
+from typing import Any
 
 import msgspec
+import numpy as np
 
+from needrate.common.kinds import KINDS
 from needrate.common.values import fold
-from needrate.events.interactions import kind_of
-from needrate.recommend.query import PackedHistory
+from needrate.recommend.activity import Activity
 from needrate.registry.redis_client import translated_errors
 from needrate.registry.registry import Registry
-from needrate.scoring.remembered import Remembered
 
-from .facts import UNDATED, Fact, FactKind, Tombstone, agree, replaces, standing
+from .facts import UNDATED, Fact, FactKind, Tombstone, agree, distinct, replaces, standing
+from .packed_activity import PackedActivity
 
-MOST: dict[FactKind, int] = {"attribute": 200, "purchase": 5000, "rating": 5000}
-"""The kinds that a record holds, in its order. Past these counts, the oldest go."""
+MOST: dict[FactKind, int] = {
+    "attribute": 200,
+    "view": 200,
+    "cart": 200,
+    "purchase": 5000,
+    "return": 1000,
+    "dislike": 1000,
+    "rating": 5000,
+}
+"""Past its kind's count, the oldest goes."""
 
 Change = Fact | Tombstone
 
@@ -36,28 +47,41 @@ Respell = Callable[[list[Change]], list[Change]]
 """Gives each product in one customer's facts a single spelling."""
 
 _HOUR_MS = 3_600_000
+_REPLACING = "attribute", "rating"
+"""The kinds of which a name has only one."""
+_in_time = itemgetter(0, 1, 2, 3, 6, 7)
 
 
-class Record(Remembered, array_like=True, gc=False):
-    times: list[int] = msgspec.field(default_factory=list)
-    offsets: list[int] = msgspec.field(default_factory=list)
-    """These two follow the attributes, and then the history."""
+class Record(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    attributes: dict[str, Any] = {}
+    activity: PackedActivity = msgspec.field(default_factory=lambda: PackedActivity("", ""))
+    times: list[int] = []
+    offsets: list[int] = []
+    """These two follow the attributes, and then the activity."""
     tombstone: Tombstone | None = None
-    sources: list[int | None] = msgspec.field(default_factory=list)
-    source_positions: list[int] = msgspec.field(default_factory=list)
+    sources: list[int | None] = []
+    source_positions: list[int] = []
     """Each fact's, among `sources`."""
+    keys: list[int] = []
+    """Of the activity. Empty if no entry has one."""
 
     def facts(self) -> Iterator[Fact]:
-        history = self.history.entries()
-        parts = chain(
-            zip(repeat("attribute"), self.attributes, self.attributes.values()),
-            ((kind_of(rating), product, rating) for product, rating in history),
+        products, codes, orders, ratings = self.activity.columns()
+        kinds = [
+            "rating" if rating else KINDS[at] for at, rating in zip(codes, ratings, strict=True)
+        ]
+        before = len(self.attributes)
+        columns = (
+            self.times,
+            self.offsets,
+            ["attribute"] * before + kinds,
+            [*self.attributes, *products],
+            [*self.attributes.values(), *(rating or None for rating in ratings)],
+            [self.sources[at] for at in self.source_positions] or [None] * len(self.times),
+            [""] * before + orders,
+            [0] * before + (self.keys or [0] * len(kinds)),
         )
-        sources = [self.sources[at] for at in self.source_positions] or [None] * len(self.times)
-        for time, offset, part, source in zip(
-            self.times, self.offsets, parts, sources, strict=True
-        ):
-            yield Fact(time, offset, *part, source)  # type: ignore[arg-type]
+        return map(Fact._make, zip(*columns, strict=True))
 
     def changes(self) -> list[Change]:
         return [*self.facts(), *filter(None, [self.tombstone])]
@@ -69,6 +93,30 @@ _decode = msgspec.msgpack.Decoder(Record).decode
 
 def decode(stored: bytes | None) -> Record:
     return _decode(stored) if stored else Record()
+
+
+def activity_in(*records: Record) -> Activity:
+    """Of one customer, the oldest first. Raises ValueError for a damaged record."""
+    if not (filled := [record for record in records if record.activity.ratings]):
+        return Activity()
+    columns: list[list[Any]] = [[], [], [], [], [], []]
+    for record in filled:
+        first = len(record.attributes)
+        parts: list[Any] = [
+            *record.activity.columns(),
+            record.times[first:],
+            record.offsets[first:],
+        ]
+        for column, part in zip(columns, parts, strict=True):
+            column += part
+    products, kinds, orders, ratings, times, offsets = columns
+    if not len(products) == len(times) == len(offsets):
+        raise ValueError("its products and times differ in number")
+    if len(products) > 1 and (len(filled) > 1 or not filled[0].activity.kinds):
+        in_order = itemgetter(*np.lexsort((offsets, times)).tolist())
+        products, kinds, orders, ratings, times = (list(in_order(each)) for each in columns[:5])
+    seconds = [time / 1000 or math.nan for time in times]
+    return Activity(products, kinds, seconds, orders, ratings)
 
 
 def settled(changes: Iterable[Change], revives: bool = False) -> tuple[Record, int]:
@@ -86,32 +134,45 @@ def settled(changes: Iterable[Change], revives: bool = False) -> tuple[Record, i
             facts.append(change)
         else:
             tombstone = change.joined(tombstone)
-    latest: dict[FactKind, dict[str, Fact]] = {kind: {} for kind in MOST}
+    by_kind: dict[FactKind, list[Fact]] = defaultdict(list)
     for fact in facts:
-        if not (tombstone and tombstone.is_past(fact)):
-            named = latest[fact.kind]
-            named[fact.name] = standing(named[fact.name], fact) if fact.name in named else fact
-    kept, excess = [], 0
-    for kind, most in MOST.items():
-        alive = [f for f in latest[kind].values() if not (tombstone and tombstone.outdates(f))]
-        if revives and any(not fact.is_loaded for fact in alive):
-            alive += [f for f in latest[kind].values() if f.source == UNDATED and f not in alive]
-        alive = sorted(_in_one_case(alive) if kind == "attribute" else alive)
-        kept.append(alive[-most:])
-        excess += len(alive) - len(kept[-1])
-    attributes, *history = kept
-    facts = list(chain(*kept))
+        by_kind[fact.kind].append(fact)
+    kept, excess = dict[FactKind, list[Fact]](), 0
+    for kind, given in by_kind.items():
+        if kind in _REPLACING:
+            alive = _standing(given, tombstone, revives)
+        else:
+            alive = distinct(fact for fact in given if not (tombstone and tombstone.voids(fact)))
+        alive = sorted(_in_one_case(alive) if kind == "attribute" else alive, key=_in_time)
+        kept[kind] = alive[-MOST[kind] :]
+        excess += len(alive) - len(kept[kind])
+    attributes = kept.pop("attribute", [])
+    activity = sorted((fact for some in kept.values() for fact in some), key=_in_time)
+    facts, keys = attributes + activity, [fact.key for fact in activity]
     sources = {source: at for at, source in enumerate(dict.fromkeys(f.source for f in facts))}
     record = Record(
         {fact.name: fact.value for fact in attributes},
-        PackedHistory.of((fact.name, fact.value) for fact in chain(*history)),
+        PackedActivity.of(activity),
         [fact.time for fact in facts],
         [fact.offset for fact in facts],
         tombstone,
         list(sources),
         [sources[fact.source] for fact in facts],
+        keys if any(keys) else [],
     )
     return record, excess
+
+
+def _standing(facts: list[Fact], tombstone: Tombstone | None, revives: bool) -> list[Fact]:
+    """Of one kind, one for each name."""
+    named: dict[str, Fact] = {}
+    for fact in facts:
+        if not (tombstone and tombstone.is_past(fact)):
+            named[fact.name] = standing(named[fact.name], fact) if fact.name in named else fact
+    alive = [fact for fact in named.values() if not (tombstone and tombstone.outdates(fact))]
+    if revives and any(not fact.is_loaded for fact in alive):
+        alive += [fact for fact in named.values() if fact.source == UNDATED and fact not in alive]
+    return alive
 
 
 def _in_one_case(attributes: list[Fact]) -> list[Fact]:
@@ -135,22 +196,24 @@ class RecordStore(ABC):
         """Counts the records that `changed`, and those whose tombstone `voided` a new fact; the
         facts `over_the_cap`; and the values `left_alone` by a table that says otherwise.
         """
-        counts, waiting = Counter[str](), list(changes)
+        return sum(self.add_each(changes, respell).values(), Counter())
+
+    def add_each(self, changes: Changes, respell: Respell = list) -> dict[str, Counter[str]]:
+        """Gives the counts by id."""
+        outcomes, waiting = dict[str, Counter[str]](), list(changes)
         with translated_errors(self._client):
             while waiting:
-                writes, outcomes = [], dict[str, dict[str, int]]()
+                writes = []
                 for name, old in zip(waiting, self._read(waiting), strict=True):
                     held = changes_in(old)
                     both = respell([*held, *changes[name]])
                     record, excess = settled(both, self._revives)
-                    outcomes[name] = _overruled(both[len(held) :], record, bool(held))
+                    outcomes[name] = Counter(_overruled(both[len(held) :], record, bool(held)))
                     if (new := encode(record)) != old:
                         writes.append((name, old or b"", new))
-                    outcomes[name] |= {"changed": new != old, "over_the_cap": excess}
+                    outcomes[name].update(changed=int(new != old), over_the_cap=excess)
                 waiting = self._write(writes) if writes else []
-                for name in outcomes.keys() - set(waiting):
-                    counts.update(outcomes[name])
-        return counts
+        return outcomes
 
     @abstractmethod
     def _read(self, names: Sequence[str]) -> Sequence[bytes | None]: ...
@@ -178,7 +241,7 @@ def changes_in(stored: bytes | None) -> list[Change]:
 
 def _overruled(added: Sequence[Change], record: Record, was_stored: bool) -> dict[str, int]:
     facts, tombstone = [fact for fact in added if isinstance(fact, Fact)], record.tombstone
-    loaded = [fact for fact in facts if fact.is_loaded] if was_stored else []
+    loaded = [fact for fact in facts if was_stored and fact.kind in _REPLACING and fact.is_loaded]
     stands = (
         {(fact.kind, fact.name): fact for fact in record.facts()} if loaded or tombstone else {}
     )

@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
+from needrate.common.kinds import Meaning
 from needrate.events.decoding.interaction_decoder import (
     EXAMPLE,
     OWN_SHAPE_HEADER,
@@ -19,15 +20,21 @@ from needrate.events.decoding.shared_topic import SharedTopic
 from needrate.events.ids import customer_text, key_text
 from needrate.events.interactions import Interaction
 from needrate.events.types import Rejection
+from needrate.models.document import Ratings
 
 from .kafka.fetched import CLOCK_MS, Unreadable, milliseconds
 
 Source = TypeVar("Source")
 Readings = list[tuple[int, Reading]]
-"""Each after its record's offset. A record with a rating and a value gives two."""
+"""Each after its record's offset. A record may give several."""
 
 NOT_A_RATING = Rejection("NotARating", "it is for the workers, which read the same topic")
 _POSTED = SharedTopic(FieldMapping(), has_purchases=True)
+
+
+def labels_of(ratings: Ratings) -> tuple[str, ...]:
+    """The ratings that customers can give. Returns only stand in for those."""
+    return () if ratings.of_returns else ratings.labels
 
 
 def is_void(made_ms: int, forgotten_ms: int | None, now: int) -> bool:
@@ -57,12 +64,13 @@ class InteractionReader:
     def __init__(
         self,
         labels: Sequence[str],
+        means: Mapping[str, Meaning],
         mapping: FieldMapping,
         shared: SharedTopic | None,
         check: MappingCheck,
     ) -> None:
         self._mapping, self._shared, self._check = mapping, shared, check
-        self._decoder, self.scale = InteractionDecoder(labels), ScaleWatch(labels)
+        self._decoder, self.scale = InteractionDecoder(labels, means), ScaleWatch(labels)
 
     def read_all(self, records: Mapping[Source, Iterable[Any]]) -> dict[Source, Readings]:
         """By partition, what the stream's next records say."""
@@ -101,7 +109,7 @@ class InteractionReader:
             return [event]
         if customer := customer_of(event.customer_id, key, key_ids, mapping, self._check):
             time = milliseconds(record.timestamp)
-            return self._decoder.decode(event, customer, time, record.offset)
+            return self._decoder.decode(event, customer, time, record.offset, mapping)
         if key and mapping.key_paths and not key_ids:
             return [Rejection("NoCustomer", mapping.misfit(key))]
         hint = mapping.hint(EXAMPLE)

@@ -1,41 +1,50 @@
 """From bytes to interactions, or to the reason why not."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
+from needrate.common.kinds import KINDS, Meaning, meaning_of
 from needrate.common.lookup import Lookup
-from needrate.common.values import Id, as_number, is_null, to_text
-from needrate.events.interactions import Interaction, kind_of
-from needrate.events.types import Rejection, to_json
+from needrate.common.values import Id, is_null, to_text
+from needrate.events.interactions import TRADES, Interaction, merged
+from needrate.events.types import Rejection
 
 from .limits import checked
 from .mapping import FieldMapping
+from .order_lines import ABSENT, InvalidPart, Line, amount, any_text, read_lines, sharing
 from .paths import KeyIds
 from .scale_watch import none_of
 
-EXAMPLE = 'a rating looks like {"customer_id": "c-42", "product": "x", "rating": RATING}'
+EXAMPLE = (
+    'feedback looks like {"customer_id": "c-42", "product": "x", "rating": RATING}, or has'
+    ' "kind": "view" in place of the rating'
+)
 OWN_SHAPE_HEADER = ("needrate_shape", b"own")
 """Marks an event that `POST /feedback` wrote, to which --field and --only don't apply."""
+IGNORED_KIND = Rejection("IgnoredKind", "its kind counts for nothing")
 
-_LARGEST_VALUE = 1e15
-_ABSENT = None, ""
-
+_UNMAPPED = FieldMapping()
+_MOST_WORDS = 1000
 
 Reading = Interaction | Rejection
 
 
 class RawEvent(Struct, gc=False):
-    """`rating` and `value` are checked apart, so that a bad one does not cost the other."""
+    """The rating is checked apart from the rest, so that a bad one does not cost the other."""
 
     rating: Any = None
     value: Any = None
     customer_id: Id | None = None
     product: Id | None = None
     event_id: Any = None
+    kind: Any = None
+    order: Any = None
+    products: Any = None
 
 
 _decode = msgspec.json.Decoder(RawEvent).decode
@@ -47,52 +56,94 @@ def raw_event(
     hint = mapping.hint(EXAMPLE)
     decode = partial(mapping.decode, kind=RawEvent, key_ids=key_ids) if mapping else _decode
     event = checked(content, decode, hint)
-    if isinstance(event, RawEvent) and event.rating in _ABSENT and event.value in _ABSENT:
-        return Rejection("InvalidEvent", f"it has no `rating`, and no `value`; {hint}")
+    if isinstance(event, RawEvent) and all(
+        part in ABSENT for part in (event.rating, event.value, event.kind, event.order)
+    ):
+        return Rejection("InvalidEvent", f"it has no `rating`, `value`, `kind` or `order`; {hint}")
     return event
 
 
 class InteractionDecoder:
-    def __init__(self, labels: Sequence[str]) -> None:
+    def __init__(self, labels: Sequence[str], means: Mapping[str, Meaning] | None = None) -> None:
+        """With no `labels`, a rating shows only that its product was bought."""
         self._labels, self._levels = labels, Lookup(labels)
+        self._meaning_of = lru_cache(_MOST_WORDS)(partial(meaning_of, means=means))
 
     def decode(
-        self, event: RawEvent, customer: str, time: int = 0, offset: int = 0
+        self,
+        event: RawEvent,
+        customer: str,
+        time: int = 0,
+        offset: int = 0,
+        mapping: FieldMapping = _UNMAPPED,
     ) -> list[Reading]:
-        """One for its rating, and then one for its value."""
-        product, event_id = to_text(event.product), _text(event.event_id)
-
-        def interaction(rating: str | None, value: float | None) -> Interaction:
-            return Interaction(
-                customer,
-                product,
-                kind_of(rating, value),
-                time,
-                offset,
-                rating,
-                value,
-                event_id="" if is_null(event_id) else event_id,
-            )
-
+        """One for its rating, and then one for each product that the rest of it is about."""
+        event_id = any_text(event.event_id)
+        rating = Interaction(customer, to_text(event.product), "rating", time, offset)
+        rating.event_id = "" if is_null(event_id) else event_id
         readings = list[Reading]()
         if isinstance(event.rating, dict | list):
-            readings.append(Rejection("InvalidEvent", none_of(_text(event.rating), self._labels)))
-        elif event.rating not in _ABSENT:
+            problem = none_of(any_text(event.rating), self._labels or ["the ratings"])
+            readings.append(Rejection("InvalidEvent", problem))
+        elif event.rating not in ABSENT:
             level = self._levels[event.rating]
             label = self._labels[level] if level >= 0 else to_text(event.rating)
-            readings.append(interaction(label, None))
-        if event.value not in _ABSENT:
-            value = _value(event.value)
-            readings.append(value if isinstance(value, Rejection) else interaction(None, value))
-        return readings
+            kind = "rating" if self._labels else "purchase"
+            readings.append(replace(rating, kind=kind, rating=label))
+        try:
+            if (meaning := self._meaning(event, mapping)) == "ignore":
+                return readings or [IGNORED_KIND]
+            if meaning:
+                readings += _actions(event, replace(rating, kind=meaning), mapping)
+        except InvalidPart as error:
+            readings.append(Rejection("InvalidEvent", str(error)))
+        if self._labels or len(readings) == 1:
+            return readings
+        done = [read for read in readings if isinstance(read, Interaction)]
+        return [*merged(done), *(read for read in readings if isinstance(read, Rejection))]
+
+    def _meaning(self, event: RawEvent, mapping: FieldMapping) -> Meaning | None:
+        """None for a mere rating. That needs no `kind`, so one that is unknown is passed over."""
+        is_rated, is_paid = event.rating not in ABSENT, event.value not in ABSENT
+        word = any_text(event.kind)[:100]
+        meaning = self._meaning_of(word) if word else None
+        if word and not (meaning or is_rated or (is_paid and not mapping.claims("kind"))):
+            raise InvalidPart(
+                f'the kind "{word}" is not known; choose from {", ".join(KINDS)}, or train with'
+                " --kind-means WORD=KIND"
+            )
+        if is_rated and not is_paid:
+            return None if meaning == "purchase" and event.order in ABSENT else meaning
+        return meaning or "purchase"
 
 
-def _value(given: object) -> float | Rejection:
-    if abs(value := as_number(given)) < _LARGEST_VALUE:
-        return value
-    message = f'the value "{_text(given):.100}" is not a number, such as 9.5'
-    return Rejection("InvalidEvent", message)
+def _actions(event: RawEvent, action: Interaction, mapping: FieldMapping) -> list[Interaction]:
+    """`action` has all that the event's products share."""
+    if isinstance(event.order, dict | list | bool):
+        raise InvalidPart("`order` must be the order's id, as text or a number")
+    order = "" if is_null(order := to_text(event.order)) else order
+    lines = _lines(event, action.product, mapping)
+    if action.kind not in TRADES:
+        if not lines[0].product:
+            raise InvalidPart(f"a {action.kind} needs a `product`, or `products`")
+        return merged(replace(action, product=line.product) for line in lines)
+
+    def trade(line: Line) -> Interaction:
+        value = line.value
+        if action.kind == "return" or line.is_returned or (value or 0) < 0:
+            value = value and -abs(value)
+            return replace(action, product=line.product, kind="return", value=value, order=order)
+        return replace(action, product=line.product, value=value, order=order)
+
+    return merged(map(trade, sharing(amount(event.value, "value"), lines)))
 
 
-def _text(given: object) -> str:
-    return to_json(given).decode() if isinstance(given, dict | list) else to_text(given)
+def _lines(event: RawEvent, product: str, mapping: FieldMapping) -> list[Line]:
+    """A `product` wins over `products`, unless --field names those."""
+    if event.products not in ABSENT and (not product or "products" in mapping.fields):
+        try:
+            return read_lines(event.products) or [Line(product)]
+        except InvalidPart:
+            if mapping.claims("products"):
+                raise
+    return [Line(product)]

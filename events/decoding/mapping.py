@@ -12,9 +12,10 @@ from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import msgspec
 
-from needrate.common.values import canonical, fold
+from needrate.common.values import Id, canonical, fold
 from needrate.events.ids import NO_CUSTOMER, customer_text
 from needrate.events.types import Rejection
+from needrate.recommend.activity import Entry
 
 from .paths import WHOLE_EVENT, KeyIds, at, framing_of_key, is_key_path, likely_path, shown
 
@@ -39,11 +40,22 @@ FIELDS = (
     "rank_by",
     "rating",
     "value",
+    "kind",
+    "order",
 )
+AMBIGUOUS: dict[str, Any] = {
+    "activity": list[Id | Entry],
+    "repeats": bool,
+    "rank_by": Literal["score", "satisfaction"],
+    "kind": Id,
+    "order": Id,
+}
+"""The fields whose names a team's messages may use for something else, each with its type."""
 COLUMN = "profile."
 """Starts the name of a field that is one column of the profile."""
 SKIPPED = Rejection("Skipped", "--only leaves this event out")
 
+_COLUMNS_IF_FLAT = "repeats", "rank_by"
 _NO_TEXT = frozenset({""})
 _AVRO_TYPES = frozenset({"string", "int", "long", "float", "double", "boolean"})
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
@@ -84,7 +96,17 @@ class FieldMapping:
     def key_paths(self) -> list[str]:
         return list(filter(is_key_path, self.fields.get(self.ID, ())))
 
+    @cached_property
+    def is_flat(self) -> bool:
+        return WHOLE_EVENT in self.fields.get("profile", ())
+
+    def claims(self, name: str) -> bool:
+        """Whether what is found for a field is surely meant for needrate."""
+        return name in self.fields or not self
+
     def paths(self, name: str) -> tuple[str, ...]:
+        if self.is_flat and name in _COLUMNS_IF_FLAT and name not in self.fields:
+            return ()
         return *self.fields.get(name, ()), name
 
     def whole_paths(self, name: str) -> set[str]:
@@ -114,6 +136,8 @@ class FieldMapping:
                     later if value is None or (type(value) is str and value in empty) else value
                     for value, later in zip(column, first or repeat(None), strict=False)
                 ]
+        if first and name in AMBIGUOUS and not self.claims(name):
+            return [value if _is_of_type(value, AMBIGUOUS[name]) else None for value in first]
         return first
 
     def column_values(self, values_at: ValuesAt) -> dict[str, Column]:
@@ -256,6 +280,13 @@ def with_columns(profile: Mapping[str, Any], found: Mapping[str, Any]) -> dict[s
 
 def either(column: Column, otherwise: Column) -> Column:
     return [b if a is None else a for a, b in zip(column, otherwise, strict=True)]
+
+
+def _is_of_type(value: object, kind: Any) -> bool:
+    try:
+        return value is not None and msgspec.convert(value, kind) is not None
+    except msgspec.ValidationError:
+        return False
 
 
 def _values_in(message: object) -> ValuesAt:

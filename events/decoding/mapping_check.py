@@ -12,8 +12,10 @@ from .paths import KEY_FORMS, at, framing_of_key, is_key_path, likely_path, path
 
 log = logging.getLogger(__name__)
 
-PROFILE_FIELDS = frozenset(FIELDS) - {"rating", "value"}
-RATING_FIELDS = frozenset({"event_id", "customer_id", "product", "rating", "value"})
+PROFILE_FIELDS = frozenset(FIELDS) - {"rating", "value", "kind", "order"}
+FEEDBACK_FIELDS = frozenset(
+    {"event_id", "customer_id", "product", "products", "rating", "value", "kind", "order"}
+)
 
 ENOUGH_EVENTS = 200
 """A stream never ends, so its paths are judged by this many events."""

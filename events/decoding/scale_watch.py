@@ -52,9 +52,9 @@ class ScaleWatch:
 
     def checked(self, interaction: Interaction) -> Interaction | Rejection:
         """Rejects a stray."""
-        if interaction.rating is None or interaction.rating in self._on_scale:
+        if interaction.kind != "rating" or interaction.rating in self._on_scale:
             return interaction
-        return Rejection("UnknownRating", none_of(interaction.rating, self.labels))
+        return Rejection("UnknownRating", none_of(interaction.rating or "", self.labels))
 
     def see(self, interactions: Sequence[Interaction]) -> dict[int, Rejection]:
         """By position, those of the stream's next ratings that are not to be used, fit or not."""

@@ -1,16 +1,29 @@
-"""Tells ratings and purchases from profile events, on a topic that carries both."""
+"""Tells feedback from profile events, on a topic that carries both."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from needrate.common.values import fold
+from needrate.common.kinds import KINDS, meaning_of
+from needrate.common.values import fold, to_text
 from needrate.events.types import Rejection
 
 from .limits import checked
 from .mapping import FieldMapping
 
-SKIPPED_RATING = Rejection("Skipped", "this is a rating, not a profile event")
+SKIPPED_RATING = Rejection("Skipped", "this is feedback, not a profile event")
+
+_TELLING = (
+    "rating",
+    "value",
+    "kind",
+    "order",
+    "profile",
+    "history",
+    "activity",
+    "product",
+    "products",
+)
 
 
 @dataclass(frozen=True)
@@ -25,16 +38,25 @@ class SharedTopic:
         return cls(mapping, set(map(fold, mapping.paths("value"))).isdisjoint(map(fold, columns)))
 
     def is_rating(self, message: dict[str, Any]) -> bool:
-        """Ratings and purchases have a `rating` or a `value`, and no `profile` object, though
+        """Feedback has a `rating`, `value`, `kind` or `order`, and no `profile` object, though
         `--field profile=.` makes the whole of any message its profile.
         """
-        picked = self.mapping.pick(message, ("profile", "history", "rating", "value"))
+        mapping = self.mapping
+        picked = mapping.pick(message, _TELLING)
         profile = picked.get("profile")
         if isinstance(profile, dict) and profile is not message:
             return False
-        could_be_visit = profile is message or self.mapping.columns or "history" in picked
-        is_purchase = "value" in picked and (self.has_purchases or not could_be_visit)
-        return "rating" in picked or is_purchase
+        has_past = "history" in picked or "activity" in picked
+        could_be_visit = profile is message or mapping.columns or has_past
+        if "rating" in picked or ("value" in picked and (self.has_purchases or not could_be_visit)):
+            return True
+        if any(name in picked and name in mapping.fields for name in ("kind", "order")):
+            return True
+        if could_be_visit or not ("product" in picked or "products" in picked):
+            return False
+        if mapping:
+            return meaning_of(to_text(picked.get("kind"))) in KINDS
+        return "kind" in picked or "order" in picked
 
     def holds_rating(self, content: bytes) -> bool:
         message = checked(content, self.mapping.message, "")

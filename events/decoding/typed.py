@@ -175,16 +175,22 @@ class MappedDecoder:
         for position in mapping.skipped(values_at, len(events)):
             events[position] = messages[position] and SKIPPED
         if self._refuses_ratings:
-            for position, rating in enumerate(mapping.values("rating", values_at) or ()):
-                if rating is not None:
-                    events[position] = None
+            for name in self._signs_of_feedback():
+                for position, sign in enumerate(mapping.values(name, values_at) or ()):
+                    if sign is not None:
+                        events[position] = None
         return events
+
+    def _signs_of_feedback(self) -> list[str]:
+        """What else has a profile is a visit, whatever fields it has."""
+        return ["rating", *(name for name in ("kind", "order") if name in self._mapping.fields)]
 
     def _can_be_struct(self, path: str) -> bool:
         """A struct can't stand in for an object that is itself copied or compared."""
         mapping = self._mapping
         others = [*mapping.copy, *mapping.only]
-        others += [other for name in (*_FIELD_TYPES, "rating") for other in mapping.paths(name)]
+        names = *_FIELD_TYPES, *self._signs_of_feedback()
+        others += chain.from_iterable(map(mapping.paths, names))
         others += chain.from_iterable(mapping.columns.values())
         return not any(
             other == WHOLE_EVENT or f"{path}.".startswith(f"{other}.") for other in others

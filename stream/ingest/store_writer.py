@@ -29,7 +29,9 @@ class StoreWriter:
     def __init__(self, registry: Registry, settings: MonitorSettings) -> None:
         assert settings.remembering
         self._registry, self._settings, self._updates = registry, settings, settings.remembering
-        self._customers = CustomerStore(registry, self._updates.expiry)
+        self._customers = CustomerStore(
+            registry, self._updates.expiry, most_visitors=settings.most_visitors
+        )
         self._products = ProductStore(registry)
         self._digest = ""
         self._readers: dict[str, FeedbackChanges | UpdateChanges] = {}
@@ -60,7 +62,9 @@ class StoreWriter:
                 for customer, given in changes.facts.items()
                 if any(isinstance(change, Tombstone) for change in given)
             ]
-        changes.counts["over_the_cap"] = written["over_the_cap"]
+        changes.counts.update(
+            {name: written[name] for name in ("over_the_cap", "visitors_dropped")}
+        )
         if changes.problem and time.monotonic() > self._quiet_until.get(source.topic, 0):
             self._quiet_until[source.topic] = time.monotonic() + _SECONDS_BETWEEN_WARNINGS
             log.warning("The record at %s:%d:%d is not stored: %s", *source, *changes.problem)

@@ -5,8 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec.structs import replace
+
 from needrate.common.stock import is_about_stock
 from needrate.common.values import is_null
+from needrate.events.decoding.interaction_decoder import IGNORED_KIND
 from needrate.events.decoding.limits import checked
 from needrate.events.decoding.mapping import SKIPPED, UpdateMapping
 from needrate.events.decoding.mapping_check import MappingCheck, MappingLog
@@ -14,20 +17,23 @@ from needrate.events.decoding.paths import read_key
 from needrate.events.types import Rejection
 from needrate.models.document import Document
 from needrate.store.attribute_reader import LONGEST_ID, AttributeReader, BadAttribute, is_storable
-from needrate.store.facts import Fact, Tombstone
-from needrate.store.records import MOST, Change
+from needrate.store.facts import Fact, Tombstone, facts_of
+from needrate.store.records import Change
 from needrate.store.spellings import Spellings
 from needrate.stream.interaction_reader import (
     NOT_A_RATING,
     InteractionReader,
     Readings,
     customer_of,
+    labels_of,
 )
 from needrate.stream.kafka.fetched import CLOCK_MS, Gap, Unreadable, milliseconds
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.monitor.monitor_settings import MonitorSettings
 
 from .debezium import changed_columns, is_deletion, path_of_row, with_numbers
+
+_TOO_LONG = f"{LONGEST_ID:,} characters"
 
 
 @dataclass
@@ -66,9 +72,8 @@ class FeedbackChanges:
         self._products = products
         # The monitor's counting reads the same records, and reports what the mapping misses.
         check = MappingCheck(settings.mapping, ())
-        self._reader = InteractionReader(
-            document.ratings.labels, settings.mapping, settings.shared(), check
-        )
+        labels, means = labels_of(document.ratings), document.log_columns.kind_means
+        self._reader = InteractionReader(labels, means, settings.mapping, settings.shared(), check)
         self._readings: dict[int, Readings] = {}
 
     def look(self, by_source: Mapping[int, list[Any]]) -> None:
@@ -84,17 +89,20 @@ class FeedbackChanges:
         changes = Changes(source)
         changes.readable(records)
         for offset, event in self._readings[source]:
-            if isinstance(event, Rejection):
+            if event is IGNORED_KIND:
+                changes.counts["ignored"] += 1
+            elif isinstance(event, Rejection):
                 if event is not SKIPPED and event is not NOT_A_RATING:
                     changes.reject(offset, event.message)
             elif not is_storable(event.product):
                 changes.counts["no_product"] += 1
+            elif not all(map(is_storable, filter(None, (event.order, event.rating)))):
+                changes.reject(offset, f"its order or rating has a NUL, or over {_TOO_LONG}")
             else:
+                dated = replace(event, time=changes.time_of(event.time))
+                changes.facts[event.customer] += facts_of(dated, source, event.event_id)
                 changes.counts[f"{event.kind}s"] += 1
-                if event.kind in MOST:
-                    fact = Fact.of(event, source)._replace(time=changes.time_of(event.time))
-                    changes.facts[event.customer].append(fact)
-                    changes.counts["new_products"] += self._products.find(event.product) is None
+                changes.counts["new_products"] += self._products.find(event.product) is None
         return changes
 
 
@@ -178,5 +186,5 @@ class UpdateChanges:
             misfit = mapping.misfit(key) if key and mapping.key_paths else self._hint
             raise BadAttribute(f"it has no id, which should be its key; {misfit}")
         if len(name) > LONGEST_ID:
-            raise BadAttribute(f"its id has over {LONGEST_ID:,} characters")
+            raise BadAttribute(f"its id has over {_TOO_LONG}")
         return name

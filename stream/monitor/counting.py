@@ -2,8 +2,10 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, groupby
+from operator import attrgetter
 from typing import Annotated, Any
 
 import msgspec
@@ -11,9 +13,10 @@ from aiokafka import TopicPartition
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from needrate.events.decoding.interaction_decoder import IGNORED_KIND, Reading
 from needrate.events.decoding.limits import framing_hint
 from needrate.events.decoding.mapping import SKIPPED
-from needrate.events.interactions import Interaction
+from needrate.events.interactions import TRADES, Interaction, total_value
 from needrate.events.types import Rejection, to_json
 from needrate.models.document import Ratings
 from needrate.rollout.attribution import DEGRADED, Served, key_of
@@ -31,7 +34,7 @@ _NO_TIME = 10**13
 
 class _Prediction(Struct, gc=False):
     product: str | None
-    probabilities: Annotated[dict[str, Annotated[float, Meta(ge=0, le=1)]], Meta(min_length=1)]
+    probabilities: dict[str, Annotated[float, Meta(ge=0, le=1)]]
     decision: str | None
 
 
@@ -97,7 +100,7 @@ class FetchedEvents:
         self._scope, self._fetches = scope, fetches
         self.rejections: list[tuple[str, Rejection]] = []
         self.usable = 0
-        """Ratings and purchases."""
+        """Ratings, orders, views and the like."""
         self.early = 0
         """New ratings that join nothing, since their product was served only afterwards."""
         self.by_customer: dict[str, list[_Timed]] = defaultdict(list)
@@ -110,6 +113,8 @@ class FetchedEvents:
         self._outcomes: list[tuple[str, int, Interaction | Counter[str]]] = []
         """Each record of the feedback topic, after its partition's offset field and its offset."""
         self._ends: dict[str, int] = {}
+        self._active: set[str] = set()
+        """All who rated or bought."""
         for position, fetched in enumerate(fetches):
             if position in feedback:
                 self._ends[fetched.offset_field] = fetched.offsets.stop
@@ -124,6 +129,7 @@ class FetchedEvents:
         update = Update(watermark - window_ms, counted["forgets"])
         update.maxima = {each.offset_field: each.offsets.stop for each in self._fetches}
         update.maxima["watermark"] = watermark
+        update.staying |= self._active
         for (field, name), offsets in self._offsets.items():
             update.additions[name] += sum(map(counted[field].__le__, offsets))
 
@@ -137,6 +143,8 @@ class FetchedEvents:
             for _, event, made in self.by_customer[customer_id]
             if is_void(made if isinstance(made, int) else visit_ms(made), forgotten_ms, now)
         }
+        if counted["visitors dropped"]:  # They have no record to show that they were counted.
+            void |= self._read_before(counted)
         new_ratings = self._account(snapshot, update, expired_ms, void)
         satisfied = set(map(key_of, self._scope.ratings.satisfied))
         enrolled: list[str] = []  # Most have rated nothing, and are quicker counted together.
@@ -160,8 +168,22 @@ class FetchedEvents:
             if latest_ms >= 0:
                 new = to_json(customer).decode()
                 update.records.append((customer_id, old, new, str(min(latest_ms, now))))
+                if not old:
+                    update.newcomers[customer_id] = int(min(first_visit_ms, latest_ms, now))
         update.additions.update(f"{arm}:customers" for arm in enrolled if arm != DEGRADED)
         return update
+
+    def _read_before(self, counted: Mapping[str, int]) -> set[int]:
+        """The ids of the prediction events that the counts already hold."""
+        records = {
+            id(record)
+            for fetched in self._fetches
+            if fetched.offsets.start < (end := counted[fetched.offset_field])
+            for record in fetched.records
+            if record.offset < end
+        }
+        timed = chain.from_iterable(self.by_customer.values() if records else ())
+        return {id(event) for _, event, record in timed if id(record) in records}
 
     def _account(
         self, snapshot: Snapshot, update: Update, expired_ms: int, void: set[int]
@@ -182,7 +204,7 @@ class FetchedEvents:
                 continue
             if fingerprint:
                 known.add(fingerprint)
-            if event.value is not None:
+            if event.kind in TRADES:
                 update.outcomes["purchases"] += 1
             elif event.time < expired_ms:
                 update.outcomes["too late"] += 1
@@ -197,21 +219,27 @@ class FetchedEvents:
         for gap in fetched.records:
             if isinstance(gap, Gap):
                 self._outcomes.append((name, gap.offset, Counter(lost=gap.lost)))
-        for offset, event in readings:
+        for offset, event in _by_order(readings):
             if isinstance(event, Rejection):
-                outcome = "skipped" if event is SKIPPED or event is NOT_A_RATING else "malformed"
+                outcome = (
+                    "skipped" if event in (SKIPPED, NOT_A_RATING, IGNORED_KIND) else "malformed"
+                )
                 self._outcomes.append((name, offset, Counter([outcome])))
                 self._offsets[name, outcome].append(offset)
                 if outcome == "malformed":
                     self.rejections.append(("{}:{}:{}".format(*fetched.source, offset), event))
                 continue
             self.usable += 1
+            if event.kind != "rating" and event.kind not in TRADES:
+                self._outcomes.append((name, offset, Counter([f"{event.kind}s"])))
+                continue
+            self._active.add(event.customer)
             if not (made_ms := event.time):  # A replay must find a purchase under the same time.
                 event = replace(event, time=now_ms() if event.kind == "rating" else _NO_TIME)
             self._outcomes.append((name, offset, event))
             if fingerprint := event.fingerprint:
                 self.sent[fingerprint] = min(event.time, self.sent.get(fingerprint, event.time))
-            if self._scope.rollout or event.kind == "rating":
+            if event.kind == "rating" or (self._scope.rollout and event.value is not None):
                 self.by_customer[event.customer].append((event.time, event, made_ms))
 
     def _add_predictions(self, fetched: Fetched) -> None:
@@ -251,6 +279,21 @@ class FetchedEvents:
             if is_counted and event.customer_id:
                 answered[event.arm].append(offset)
                 self.by_customer[event.customer_id].append((time, event, record))
+
+
+def _by_order(readings: Readings) -> Iterator[tuple[int, Reading]]:
+    """With each order as one purchase, whose value is that of all its lines."""
+    for (offset, is_trade), group in groupby(readings, _order_of):
+        if is_trade:
+            lines = [read for _, read in group if isinstance(read, Interaction)]
+            first = min(lines, key=attrgetter("product", "kind"))
+            yield offset, replace(first, value=total_value(lines))
+        else:
+            yield from group
+
+
+def _order_of(reading: tuple[int, Reading]) -> tuple[int, bool]:
+    return reading[0], reading[1].kind in TRADES
 
 
 def _rated(rating: Interaction) -> Rated:

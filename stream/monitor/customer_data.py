@@ -1,5 +1,6 @@
 """All that Redis holds about one customer. `customer show --json` prints this."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -9,9 +10,12 @@ from pydantic import BaseModel
 from needrate.registry.registry import Registry
 from needrate.rollout.customer_record import Customer
 from needrate.store.customers import CustomerStore
+from needrate.store.facts import Fact
 from needrate.stream.kafka.fetched import milliseconds
 
 from .tally import Tally
+
+_KINDS = "attribute", "rating", "purchase", "return", "dislike", "cart", "view"
 
 
 class Entry(BaseModel):
@@ -19,6 +23,10 @@ class Entry(BaseModel):
     """Of an attribute or a product."""
     value: Any
     time: datetime
+
+
+class Action(Entry):
+    order: str | None = None
 
 
 class Counted(BaseModel):
@@ -34,24 +42,31 @@ class CustomerData(BaseModel):
     customer_id: str
     attributes: list[Entry]
     ratings: list[Entry]
-    purchases: list[Entry]
+    purchases: list[Action]
+    returns: list[Action]
+    dislikes: list[Action]
+    carts: list[Action]
+    views: list[Action]
     expires: datetime | None
     forgotten: datetime | None
     monitor: dict[str, Counted]
 
     @property
     def is_empty(self) -> bool:
-        return not (self.attributes or self.ratings or self.purchases or self.monitor)
+        return not (self.monitor or any(self.stored.values()))
+
+    @property
+    def stored(self) -> dict[str, Sequence[Entry]]:
+        return {f"{kind}s": getattr(self, f"{kind}s") for kind in _KINDS}
 
 
 def customer_data(registry: Registry, customer: str) -> CustomerData:
     store = CustomerStore(registry)
-    facts, left = list(store.record(customer).facts()), store.expires_in(customer)
+    facts, left = store.facts(customer), store.expires_in(customer)
     forgotten_ms = store.forgotten([customer]).get(customer)
-    attributes, ratings, purchases = (
-        [_entry(fact.name, fact.value, fact.time) for fact in facts if fact.kind == kind]
-        for kind in ("attribute", "rating", "purchase")
-    )
+    stored: dict[str, Any] = {
+        f"{kind}s": [_of_fact(fact) for fact in facts if fact.kind == kind] for kind in _KINDS
+    }
     scopes = {"live": registry.keys.live, "rollout": registry.keys.rollout}
     records = {
         scope: Tally(registry, keys).read([customer]).records[customer]
@@ -59,9 +74,7 @@ def customer_data(registry: Registry, customer: str) -> CustomerData:
     }
     return CustomerData(
         customer_id=customer,
-        attributes=attributes,
-        ratings=ratings,
-        purchases=purchases,
+        **stored,
         expires=(datetime.now(UTC) + left).replace(microsecond=0) if left else None,
         forgotten=_time(forgotten_ms) if forgotten_ms else None,
         monitor={scope: _counted(record) for scope, record in records.items() if record},
@@ -85,6 +98,10 @@ def _counted(record: str) -> Counted:
         ],
         purchases=[_entry("value", bought.value, bought.time) for bought in customer.purchases],
     )
+
+
+def _of_fact(fact: Fact) -> Entry:
+    return Action(name=fact.name, value=fact.value, time=_time(fact.time), order=fact.order or None)
 
 
 def _entry(name: str, value: object, time_ms: int) -> Entry:

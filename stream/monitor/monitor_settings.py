@@ -7,6 +7,7 @@ from datetime import timedelta
 from needrate.events.decoding.mapping import FieldMapping, UpdateMapping
 from needrate.events.decoding.shared_topic import SharedTopic
 from needrate.store.customers import DEFAULT_EXPIRY
+from needrate.store.visitors import DEFAULT_MOST_VISITORS
 from needrate.stream.kafka.kafka_settings import Topics, UpdateTopics
 
 
@@ -25,6 +26,7 @@ class MonitorSettings:
     mapping: FieldMapping = field(default_factory=FieldMapping)
     remembering: Remembering | None = None
     take_over: bool = False
+    most_visitors: int = DEFAULT_MOST_VISITORS
 
     def shared(self, columns: Iterable[str] = ()) -> SharedTopic | None:
         """For a model with these columns, if the feedback topic is the input topic."""

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from needrate.common.errors import NeedrateError
 from needrate.common.troubles import Kind
 from needrate.models.document import Quality
-from needrate.registry.documents import Rollout, State
+from needrate.registry.documents import Rollout, State, Version
 from needrate.registry.redis_client import translated_errors
 from needrate.registry.registry import Registry
 from needrate.rollout.counts import ArmMetrics, Counts
@@ -19,6 +19,7 @@ from needrate.rollout.statistics import Interval
 from needrate.rollout.verdict import STAGES, Measure, Outcome, decide, notable_failures
 from needrate.store.progress import Progress
 from needrate.stream.health.heartbeats import Process, running, write_refusal
+from needrate.stream.interaction_reader import labels_of
 
 from .tally import Tally
 
@@ -31,6 +32,9 @@ _OUTCOMES = (
     "skipped",
     "lost",
     "repeated",
+    "views",
+    "carts",
+    "dislikes",
 )
 _ALWAYS_SHOWN = 4
 
@@ -42,6 +46,8 @@ class Uncounted(BaseModel):
     malformed_ratings: int
     skipped_ratings: int
     """Events that --only left out, and those that are not ratings on a topic with both kinds."""
+    dropped_visitors: int = 0
+    """Past --max-visitors. What they rate or buy later is counted for no arm."""
 
     @staticmethod
     def of(counts: Counts) -> "Uncounted":
@@ -49,6 +55,7 @@ class Uncounted(BaseModel):
             anonymous_share=counts.ratio("anonymous", "events"),
             malformed_ratings=counts["malformed"],
             skipped_ratings=counts["skipped"],
+            dropped_visitors=counts["visitors dropped"],
         )
 
 
@@ -56,6 +63,7 @@ class LiveStatus(Uncounted):
     version: int
     figures: ArmMetrics
     held_back: Quality | None
+    has_ratings: bool = True
 
 
 class RolloutStatus(Uncounted):
@@ -130,7 +138,7 @@ class Status(BaseModel):
 def status(registry: Registry, rollout_id: str | None = None) -> Status:
     """With the latest rollout, or else the one with this id."""
     live, deployment = registry.find(None), registry.deployment()
-    has_satisfaction = bool(live.ratings.satisfied)
+    has_satisfaction = _has_satisfaction(live)
     counts = Tally(registry, registry.keys.live).read().counts
     listed = rollouts(registry, most=0 if rollout_id else 1)
     found = [rollout for rollout in listed if rollout_id in (None, rollout.id)]
@@ -153,6 +161,7 @@ def status(registry: Registry, rollout_id: str | None = None) -> Status:
             version=live.version,
             figures=counts.figures("live", has_satisfaction),
             held_back=live.held_back,
+            has_ratings=bool(labels_of(live.ratings)),
         ),
         rollout=found[0] if found else None,
         processes=processes,
@@ -160,6 +169,10 @@ def status(registry: Registry, rollout_id: str | None = None) -> Status:
         ratings=outcomes,
         troubles=[*_troubles(registry, processes, needs_monitor), *failing],
     )
+
+
+def _has_satisfaction(version: Version) -> bool:
+    return bool(labels_of(version.ratings) and version.ratings.satisfied)
 
 
 def rating_outcomes(registry: Registry) -> dict[str, int]:
@@ -192,7 +205,7 @@ def _troubles(registry: Registry, processes: list[Process], needs_monitor: bool)
 
 def rollouts(registry: Registry, most: int = 0) -> list[RolloutStatus]:
     """The latest first. 0 gives all."""
-    has_satisfaction = bool(registry.find(None).ratings.satisfied)
+    has_satisfaction = _has_satisfaction(registry.find(None))
     deployment = registry.deployment()
     if not deployment or not deployment.rollout:
         return []

@@ -1,5 +1,6 @@
 """The monitor's state in Redis: a record for each customer, and the sums of their counts."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -11,14 +12,15 @@ from needrate.registry.redis_client import translated_errors
 from needrate.registry.registry import Registry
 from needrate.rollout.counts import Counts
 from needrate.rollout.statistics import Interval
-from needrate.store.customers import digest_of, tombstone_of
+from needrate.store.customers import digest_of, tombstone_of, visitors_key
+from needrate.store.visitors import VISIT_MS
 
 # Compare-and-set: it writes only if no record is missing and each is as it was read. So the sums
 # hold every customer exactly once, through crashes, replays and a second monitor.
 _WRITE = """
-local counts, customers, last_seen, ratings, event_ids = unpack(KEYS)
-local scope_id, records, additions, maxima, horizon, forgets, seen, outcomes, sent =
-  unpack(cmsgpack.unpack(ARGV[1]))
+local counts, customers, last_seen, ratings, event_ids, visitors = unpack(KEYS)
+local scope_id, records, additions, maxima, horizon, forgets, seen, outcomes, sent,
+  newcomers, staying, visit_ms, most_visitors = unpack(cmsgpack.unpack(ARGV[1]))
 if redis.call('HGET', counts, 'subject') ~= scope_id
     or tonumber(redis.call('HGET', counts, 'forgets') or 0) ~= forgets
     or redis.call('HLEN', customers) ~= tonumber(redis.call('HGET', counts, 'stored') or 0) then
@@ -36,9 +38,15 @@ end
 -- This write is refused if Redis is full, and nothing has been written before it.
 redis.call('HSET', counts, 'subject', scope_id)
 for name, amount in pairs(outcomes) do redis.call('HINCRBY', ratings, name, amount) end
+for customer, time in pairs(newcomers) do redis.call('ZADD', visitors, time, customer) end
+for _, customer in ipairs(staying) do redis.call('ZREM', visitors, customer) end
 for _, record in ipairs(records) do
   redis.call('HSET', customers, record[1], record[3])
   redis.call('ZADD', last_seen, 'GT', record[4], record[1])
+  local first_seen = redis.call('ZSCORE', visitors, record[1])
+  if first_seen and record[4] - first_seen > visit_ms then
+    redis.call('ZREM', visitors, record[1])
+  end
 end
 for _, event in ipairs(sent) do redis.call('ZADD', event_ids, 'LT', event[2], event[1]) end
 redis.call('ZREMRANGEBYSCORE', event_ids, '-inf', horizon)
@@ -49,9 +57,15 @@ for name, value in pairs(maxima) do
   end
 end
 local expired = redis.call('ZRANGEBYSCORE', last_seen, '-inf', horizon, 'LIMIT', 0, #records + 1000)
-for _, customer in ipairs(expired) do
-  redis.call('HDEL', customers, customer)
+local function drop(customer)
   redis.call('ZREM', last_seen, customer)
+  redis.call('ZREM', visitors, customer)
+  return redis.call('HDEL', customers, customer)
+end
+for _, customer in ipairs(expired) do drop(customer) end
+local excess = math.min(redis.call('ZCARD', visitors) - most_visitors, #records + 1000)
+for _, customer in ipairs(excess > 0 and redis.call('ZRANGE', visitors, 0, excess - 1) or {}) do
+  redis.call('HINCRBY', counts, 'visitors dropped', drop(customer))
 end
 redis.call('HSET', counts, 'stored', redis.call('HLEN', customers))
 return 1
@@ -96,6 +110,11 @@ class Update:
     """To be added to those."""
     sent: list[tuple[str, str, bool]] = field(default_factory=list)
     """Each event's fingerprint and earliest time, and whether the snapshot lacked it."""
+    newcomers: dict[str, int] = field(default_factory=dict)
+    """When those who have a new record were first seen. Each is a visitor until they come back."""
+    staying: set[str] = field(default_factory=set)
+    """Those who are no mere visitors, since they have rated or bought, or are in the store."""
+    most_visitors: int = sys.maxsize
 
 
 class IntervalPoint(msgspec.Struct):
@@ -150,11 +169,12 @@ class Tally:
             return {name: str(number) for name, number in numbers.items()}  # Lua has only floats.
 
         keys = [self._keys.counts, self._keys.customers, self._keys.last_seen]
-        keys += self._ratings, self._event_ids
+        keys += self._ratings, self._event_ids, visitors_key(self._keys)
         numbers = as_text(update.additions), as_text(update.maxima), f"({update.horizon_ms}"
         ratings = as_text(update.seen), as_text(update.outcomes)
+        visitors = as_text(update.newcomers), update.staying, VISIT_MS, update.most_visitors
         packed = msgspec.msgpack.encode(
-            (scope_id, update.records, *numbers, update.forgets, *ratings, update.sent)
+            (scope_id, update.records, *numbers, update.forgets, *ratings, update.sent, *visitors)
         )
         with translated_errors(self._client):
             return bool(self._client.eval(_WRITE, len(keys), *keys, packed))

@@ -2,14 +2,16 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
 from needrate.common.errors import NeedrateError
+from needrate.common.kinds import Meaning
 from needrate.common.troubles import NOTICE_SECONDS
-from needrate.events.decoding.mapping_check import RATING_FIELDS, MappingLog
+from needrate.events.decoding.mapping_check import FEEDBACK_FIELDS, MappingLog
 from needrate.events.decoding.scale_watch import OTHER_SCALE
 from needrate.registry.documents import Deployment, Version
+from needrate.registry.redis_client import RedisUnavailable
 from needrate.registry.registry import Registry
 from needrate.registry.rollouts import Rollouts
 from needrate.registry.transaction import Transaction
@@ -18,7 +20,7 @@ from needrate.rollout.verdict import FEWEST_FAILURES, Outcome, Step, decide, nex
 from needrate.store.customers import CustomerStore
 from needrate.stream.health.heartbeats import Process, clock, running
 from needrate.stream.health.probes import Health
-from needrate.stream.interaction_reader import InteractionReader, Readings
+from needrate.stream.interaction_reader import InteractionReader, Readings, labels_of
 from needrate.stream.kafka.fetched import Gap
 from needrate.stream.kafka.producer import now_ms
 
@@ -49,9 +51,11 @@ class Tracker:
         self._last_verdict: tuple[str, Outcome] | None = None
         self._quiet_until = 0.0
         self.joins = JoinWatch(self._health.troubles, settings.topics.output_topic)
-        self._check = MappingLog(settings.mapping, RATING_FIELDS)
+        self._check = MappingLog(settings.mapping, FEEDBACK_FIELDS)
         self._reader: InteractionReader | None = None
-        self._reader_is_for: tuple[object, object] | None = None
+        self._reader_is_for: tuple[object, ...] | None = None
+        self._means: Mapping[str, Meaning] = {}
+        self._means_are_for = ""
         self._off_scale = self._health.troubles.new("rejects", "Ratings fit the scale again")
         self._due: tuple[tuple[str, str, float], int] | None = None
         """The rollout's next step forward, and since when by Redis's clock it has been due."""
@@ -76,13 +80,14 @@ class Tracker:
             update = events.update(snapshot, self._window_ms, now_ms())
             lost = sum(self._missing(snapshot.outcomes, got) for got in fetches)
             update.outcomes["lost"] += lost
+            update.most_visitors = self._settings.most_visitors
+            if self._customers:
+                update.staying |= self._customers.keep(events.visitors)
             if tally.write(scope.id, update):
                 if lost:
                     self._report_loss(f"Redis went back to an older copy, without {lost:,} ratings")
                 self._report(events, sum(len(fetched.records) for fetched in fetches))
                 self.joins.see_ratings(update.outcomes["joined"], events.early)
-                if self._customers:
-                    self._customers.keep(events.visitors)
                 break
         for fetched in fetches:
             if fetched.source.topic == self._settings.topics.feedback_topic:
@@ -130,9 +135,9 @@ class Tracker:
     def _read_feedback(self, fetches: Sequence[Fetched], live: Version) -> dict[int, Readings]:
         topics, mapping = self._settings.topics, self._settings.mapping
         shared = self._settings.shared(live.columns)
-        is_for = live.ratings.labels, shared
+        is_for = (labels := labels_of(live.ratings)), (means := self._kind_means(live)), shared
         if not self._reader or self._reader_is_for != is_for:
-            self._reader = InteractionReader(live.ratings.labels, mapping, shared, self._check)
+            self._reader = InteractionReader(labels, means, mapping, shared, self._check)
             self._reader_is_for = is_for
         feedback = self._reader.read_all(
             {
@@ -146,6 +151,18 @@ class Tracker:
         else:
             self._off_scale.end()
         return feedback
+
+    def _kind_means(self, live: Version) -> Mapping[str, Meaning]:
+        """A version that can't be loaded must not stop the counting."""
+        if self._means_are_for != live.digest:
+            try:
+                self._means = self._registry.load(live).document.log_columns.kind_means
+            except RedisUnavailable:
+                raise
+            except NeedrateError as error:
+                log.error("%s; its own words for kinds are not known", error)
+            self._means_are_for = live.digest
+        return self._means
 
     def _scope(self, deployment: Deployment, version: Version) -> tuple[Scope, Tally]:
         registry, live, ratings = self._registry, deployment.live, version.ratings

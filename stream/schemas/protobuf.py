@@ -105,10 +105,10 @@ def _first_to_fit(classes: list[Any], content: bytes) -> Any:
 
 
 def _drop_unset(message: Any, fields: dict[str, Any], own_paths: OwnPaths) -> None:
-    """A zero is no customer, product or `top`. It may be a rating, but not in a purchase."""
+    """A zero is no customer, product or `top`. It is a rating only with no value or kind."""
     unset = {path for paths in own_paths.values() for path in paths if _is_unset(message, path)}
-    paid = (at(fields, path) for path in own_paths.get("value", set()) - unset)
-    if all(amount is None for amount in paid):
+    others = own_paths.get("value", set()) | own_paths.get("kind", set())
+    if all(at(fields, path) is None for path in others - unset):
         unset -= own_paths.get("rating", set())
     for path in unset - own_paths.get("value", set()):
         outer, _, name = path.rpartition(".")

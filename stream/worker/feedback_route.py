@@ -1,14 +1,15 @@
-"""`POST /feedback`: ratings and purchases, for a site that has no Kafka client."""
+"""`POST /feedback`: what customers did, for a site that has no Kafka client."""
 
 import asyncio
 from collections.abc import Callable
-from itertools import chain
+from typing import NamedTuple
 
 from aiohttp import web
 from aiokafka.errors import KafkaError
 
 from needrate.common.errors import NeedrateError
 from needrate.events.decoding.interaction_decoder import (
+    IGNORED_KIND,
     OWN_SHAPE_HEADER,
     InteractionDecoder,
     Reading,
@@ -23,6 +24,7 @@ from needrate.events.types import Rejection
 from needrate.scoring.batch import Deployed
 from needrate.store.attribute_reader import LONGEST_ID
 from needrate.stream.http.access import Refused
+from needrate.stream.interaction_reader import labels_of
 from needrate.stream.kafka.connection import explain
 from needrate.stream.kafka.producer import Producer, new_record
 from needrate.stream.kafka.topics import prepare_topics
@@ -38,9 +40,14 @@ _NO_CUSTOMER = Rejection(
 )
 _SAFE_TO_RESEND = "Kafka may not have these events; sending them again is safe"
 _UNSAFE_TO_RESEND = (
-    "Kafka may or may not have these events. Give every purchase an `event_id`: one without it"
-    " can't be told from a second purchase if it is sent again"
+    "Kafka may or may not have these events. Give every purchase and view an `event_id`: one"
+    " without it can't be told from a second one if it is sent again"
 )
+
+
+class _Posted(NamedTuple):
+    customer: str
+    readings: list[Reading]
 
 
 class FeedbackRequests:
@@ -61,7 +68,9 @@ class FeedbackRequests:
             contents, is_list = await events_of(request)
             events = self._checked(contents, is_list)
             await self._write(contents, events)
-            response = web.json_response({"accepted": len(events)})
+            ignored = sum(event.readings == [IGNORED_KIND] for event in events)
+            counts = {"accepted": len(events)} | ({"ignored": ignored} if ignored else {})
+            response = web.json_response(counts)
         except Refused as error:
             response = error.response
         self._metrics.feedback.labels(response.status).inc()
@@ -70,13 +79,13 @@ class FeedbackRequests:
     async def close(self) -> None:
         await self._producer.close()
 
-    def _checked(self, contents: list[bytes], is_list: bool) -> list[list[Interaction]]:
-        """Each event's interactions. One bad event refuses them all."""
+    def _checked(self, contents: list[bytes], is_list: bool) -> list[_Posted]:
+        """One bad event refuses them all."""
         if (deployed := self._deployed()) is None:
             raise no_model()
-        if (labels := deployed.model.document.ratings.labels) != self._scale.labels:
+        if (labels := labels_of(deployed.model.document.ratings)) != self._scale.labels:
             self._scale = ScaleWatch(labels)
-        decoder = InteractionDecoder(labels)
+        decoder = InteractionDecoder(labels, deployed.model.document.log_columns.kind_means)
         events = [_decoded(content, decoder) for content in contents]
         on_other_scale = self._watch_scale(events)
         for number, event in enumerate(events):
@@ -84,14 +93,14 @@ class FeedbackRequests:
                 raise refused(rejection, number, is_list)
         for number, rejection in sorted(on_other_scale.items()):
             raise refused(rejection, number, is_list)
-        return [[read for read in event if isinstance(read, Interaction)] for event in events]
+        return events
 
-    def _watch_scale(self, events: list[list[Reading]]) -> dict[int, Rejection]:
+    def _watch_scale(self, events: list[_Posted]) -> dict[int, Rejection]:
         """A refused stray never reaches Kafka, so only the worker can notice another scale."""
         ratings = {
             number: read
             for number, event in enumerate(events)
-            for read in event
+            for read in event.readings
             if isinstance(read, Interaction) and read.kind == "rating"
         }
         numbers, rejections = list(ratings), self._scale.see(list(ratings.values()))
@@ -101,18 +110,16 @@ class FeedbackRequests:
             self._off_scale.end()
         return {numbers[position]: rejection for position, rejection in rejections.items()}
 
-    def _fault(self, event: list[Reading]) -> Rejection | None:
-        customer = ""
-        for read in event:
+    def _fault(self, event: _Posted) -> Rejection | None:
+        for read in event.readings:
             checked = self._scale.checked(read) if isinstance(read, Interaction) else read
-            if isinstance(checked, Rejection):
+            if isinstance(checked, Rejection) and checked is not IGNORED_KIND:
                 return checked
-            customer = checked.customer
-        return None if 0 < len(customer) <= LONGEST_ID else _NO_CUSTOMER
+        return None if 0 < len(event.customer) <= LONGEST_ID else _NO_CUSTOMER
 
-    async def _write(self, contents: list[bytes], events: list[list[Interaction]]) -> None:
+    async def _write(self, contents: list[bytes], events: list[_Posted]) -> None:
         records = [
-            new_record(event[0].customer.encode(), content, TEXT_KEY_HEADER, OWN_SHAPE_HEADER)
+            new_record(event.customer.encode(), content, TEXT_KEY_HEADER, OWN_SHAPE_HEADER)
             for content, event in zip(contents, events, strict=True)
         ]
         try:
@@ -121,7 +128,12 @@ class FeedbackRequests:
                 await self._producer.write(self._topics.feedback_topic, records, _WAIT_SECONDS)
         except (KafkaError, TimeoutError, NeedrateError) as error:
             cause = explain(error, self._kafka, "Write")
-            is_safe = all(each.event_id or each.kind == "rating" for each in chain(*events))
+            is_safe = all(
+                read.event_id or read.kind == "rating"
+                for event in events
+                for read in event.readings
+                if isinstance(read, Interaction)
+            )
             advice = _SAFE_TO_RESEND if is_safe else _UNSAFE_TO_RESEND
             raise Refused(503, "NotWritten", f"{cause}. {advice}") from None
 
@@ -134,7 +146,8 @@ class FeedbackRequests:
                 self._has_topic = True
 
 
-def _decoded(content: bytes, decoder: InteractionDecoder) -> list[Reading]:
+def _decoded(content: bytes, decoder: InteractionDecoder) -> _Posted:
     if isinstance(event := raw_event(content, _UNMAPPED), Rejection):
-        return [event]
-    return decoder.decode(event, customer_text(event.customer_id) or "")
+        return _Posted("", [event])
+    customer = customer_text(event.customer_id) or ""
+    return _Posted(customer, decoder.decode(event, customer))

@@ -12,6 +12,7 @@ from needrate.events.decoding.mapping_check import MappingCheck
 from needrate.scoring.batch import Deployed, Message, Recall
 from needrate.scoring.pipeline import Pipeline
 from needrate.stream.http.access import Refused
+from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.record_format import Headers, ProducerRecord, encode_headers
 
 from .answer_records import TRACE_HEADERS, enriched_records, prediction_records, shadow_records
@@ -86,6 +87,7 @@ class Requests:
 
     async def _answer(self, request: web.Request) -> web.Response:
         contents, is_list = await events_of(request)
+        arrived_ms = now_ms()
         if (deployed := self._deployed()) is None:
             raise no_model()
         self._check.see(contents)
@@ -96,7 +98,8 @@ class Requests:
             if name in request.headers
         ]
         messages = [
-            Message(content, self._place, next(self._numbers), None, traces) for content in contents
+            Message(content, self._place, next(self._numbers), None, traces, timestamp=arrived_ms)
+            for content in contents
         ]
         predictions: list[ProducerRecord] = []
         shadows: list[ProducerRecord] = []
@@ -111,12 +114,8 @@ class Requests:
             if sum(len(record.value or b"") for record in predictions) > _MOST_ANSWER_BYTES:
                 raise Refused(413, "AnswerTooLarge", "the answer is over 16 MiB; send fewer events")
         topics, headers = self._topics, encode_headers(traces)
-        profiles = [
-            ProducerRecord(message.key, message.content, headers, prediction.timestamp_ms)
-            for message, prediction in zip(messages, predictions, strict=True)
-            if not message.degraded
-        ]
         whole = [message for message in messages if not message.degraded]
+        profiles = [ProducerRecord(each.key, each.content, headers, arrived_ms) for each in whole]
         self._writes.add(
             {
                 topics.http_profiles: profiles,

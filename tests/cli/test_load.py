@@ -1,17 +1,19 @@
 import json
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from needrate.cli import needrate
+from needrate.common.kinds import KINDS
 from needrate.models import NeedrateError
 from needrate.store.customers import CustomerStore
 from needrate.store.facts import Fact, Tombstone
 from needrate.store.products import ProductStore
 from needrate.stream.kafka.producer import now_ms
 from needrate.tables.writer import write_table
-from support import books
+from support import books, grocer
 from support.store import history, on_sale, stored
 
 RATINGS = """Customer;Book;Stars;Time
@@ -49,7 +51,7 @@ def test_three_tables_are_loaded_once_and_all_that_is_odd_is_counted(run, regist
     said = run("load", *tables)
     for line in (
         'rows off the model\'s scale are left out, such as "0": 1',
-        "rows with no id are left out: 1",
+        "rows with no customer are guests', and are left out: 1",
         "rows with no rating are stored as purchases: 1",
     ):
         assert line in said
@@ -205,3 +207,42 @@ def test_a_bad_table_is_named_and_nothing_is_written(run, registry, tmp_path, na
     with pytest.raises(NeedrateError, match=f"{name}.*{message}"):
         run("load", "r.csv", "--customer-table=c.csv", "--product-table=p.csv", "--partial")
     assert stored(registry) == ({}, {}, {})
+
+
+ORDERS = """who,sku,event,invoice,units,when
+17850.0,tea1,purchase,536365.0,2,2025-03-02
+,tea2,purchase,536365.0,1,2025-03-02
+17850.0,tea1,Looked,,,2025-03-01
+17850.0,tea1,purchase,536399.0,-2,2025-03-03
+17850.0,tea1,purchase,,1,2025-03-04
+17850.0,tea1,purchase,,1,2025-03-04
+17850.0,tea3,view_cart,,,2025-03-04
+,jam1,purchase,536400.0,1,2025-03-05
+"""
+
+
+def test_orders_and_views_are_loaded_in_order_and_a_later_export_doubles_nothing(run, registry):
+    registry.publish(grocer.model(), force=True)
+    Path("orders.csv").write_text(ORDERS)
+    Path("views.csv").write_text("who,sku,when\n17850,jam2,2025-03-06\ncookie,jam2,2025-03-06\n")
+    said = run("load", "orders.csv", "views.csv")
+    assert "guests', and are left out: 1" in said and "kept only briefly: 1" in said
+    before = stored(registry)
+    assert run("load", "orders.csv", "views.csv").count("; 0 of them changed") == 2
+    assert stored(registry) == before
+
+    header, *rows = ORDERS.splitlines()
+    Path("orders.csv").write_text("\n".join([header, "17850,tea1,buy,,1,2025-03-07", *rows]))
+    run("load", "orders.csv", "--as-of=1m")
+    activity = CustomerStore(registry).recall(["17850"])["17850"].activity
+    kinds = [KINDS[kind] for kind in activity.kinds]
+    assert list(zip(kinds, activity.products, activity.orders, strict=True)) == [
+        ("view", "tea1", ""),
+        ("purchase", "tea1", "536365"),
+        ("purchase", "tea2", "536365"),
+        ("return", "tea1", "536399"),
+        *[("purchase", "tea1", "")] * 2,
+        ("view", "jam2", ""),
+        ("purchase", "tea1", ""),
+    ]
+    assert activity.times[0] == datetime(2025, 3, 1, tzinfo=UTC).timestamp()

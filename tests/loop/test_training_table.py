@@ -6,6 +6,7 @@ from functools import cache
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from needrate.events.decoding.mapping import FieldMapping
 from needrate.events.interactions import Interaction
 from needrate.events.types import ProfileEvent
 from needrate.loop.table_builder import TableBuilder
@@ -118,3 +119,12 @@ def test_one_customer_with_twenty_thousand_events_takes_seconds_not_minutes():
     trained, start = model(), time.process_time()
     assert len(collected(trained, visits, ratings).rows) == 10_000
     assert time.process_time() - start < 10
+
+
+def test_a_flat_visits_columns_may_have_the_names_of_fields_that_it_does_not_use():
+    mapping = FieldMapping({"profile": ["."], "order": ["invoice"]})
+    table = TableBuilder(model(), [Interaction("c", "everyday", "rating", 2, 0, "Good")], mapping)
+    columns = {"activity": "running", "kind": "member", "order": "asc"}
+    table.add_visit("c", (1, 0), ProfileEvent(columns | {"top": 3, "invoice": 7}))
+    (row,) = table.build().rows
+    assert columns.items() <= row.items() and row.keys().isdisjoint({"top", "invoice"})

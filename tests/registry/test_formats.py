@@ -63,13 +63,31 @@ def test_cache_format_1(tmp_path):
     assert cache.load() is None
 
 
-def test_the_stores_records_in_layout_1(registry):
-    for key, value in json.loads((SAMPLES / "redis-1-store.json").read_text()).items():
+def restore_records(registry, sample):
+    for key, value in json.loads((SAMPLES / sample).read_text()).items():
         key = key.replace("NAME", registry.name)
         if isinstance(value, str):
             registry.client.set(key, bytes.fromhex(value))
         else:
             registry.client.hset(key, mapping={n: bytes.fromhex(one) for n, one in value.items()})
+
+
+def test_the_stores_records_with_activity(registry):
+    restore_records(registry, "redis-1-activity.json")
+    assert CustomerStore(registry).facts("c-42") == [
+        Fact(1000, 1, "attribute", "age", 34, 9),
+        Fact(2000, 0, "purchase", "b2", None, 0, key=77),
+        Fact(4000, 4, "purchase", "b2", None, 7, "o-1"),
+        Fact(5000, 5, "rating", "b2", "5", 7),
+        Fact(6000, 6, "return", "b2", None, 7, "o-1"),
+        Fact(8000, 8, "dislike", "b4", None, 7),
+        Fact(3000, 3, "cart", "b2", None, 7),
+        Fact(7000, 7, "view", "b3", None, 7, key=12),
+    ]
+
+
+def test_the_stores_records_in_layout_1(registry):
+    restore_records(registry, "redis-1-store.json")
     customers = CustomerStore(registry)
     assert list(customers.record("c-42").facts()) == [
         Fact(1000, 1, "attribute", "age", 34),

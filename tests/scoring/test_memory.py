@@ -2,18 +2,30 @@ import json
 
 import pytest
 
+from needrate.common.kinds import KINDS
 from needrate.events.decoding.mapping import FieldMapping
-from needrate.recommend.query import Options, PackedHistory
+from needrate.events.types import ProfileEvent
+from needrate.recommend.activity import Activity, Entry
+from needrate.recommend.query import Options
 from needrate.scoring.batch import Deployed, Message
 from needrate.scoring.pipeline import Pipeline
-from needrate.scoring.remembered import Remembered
+from needrate.scoring.remembered import Remembered, fill_in
 from support import catalogues
 
 MODEL = catalogues.model(with_history=True)
 STORED = {
     "7": Remembered(
         {"use": "play", "age": 25},
-        PackedHistory.of([("p2", None), ("p3", None), ("p1", "5"), ("p2", "1")]),
+        Activity.of(
+            [
+                Entry("p2", "buy"),
+                Entry("p3", "buy"),
+                "p4",
+                Entry("p1", rating="5"),
+                Entry("p2", rating="1"),
+            ],
+            {},
+        ),
     ),
     "new": Remembered(),
 }
@@ -77,3 +89,32 @@ def test_repeats_keep_rated_and_bought_products_in_and_exclude_still_works():
         for more, options in [({}, {}), ({"exclude": best[:1]}, {"options": Options(repeats=True)})]
     ]
     assert shown == [set(), {best[1]}]
+
+
+def joined(stored, given, **options):
+    event = ProfileEvent({}, activity=Activity.of(given, {}), history=options.pop("history", None))
+    fill_in(event, Remembered({}, Activity.of(stored, {})), MODEL.catalogue.lookup, **options)
+    columns = event.activity.products, event.activity.kinds, event.activity.ratings
+    return [f"{rating or KINDS[kind]} {name}" for name, kind, rating in zip(*columns, strict=True)]
+
+
+def test_the_events_activity_follows_the_stored_and_what_both_have_counts_once():
+    stored = [
+        Entry("p1", "view", 1000),
+        Entry("p2", "purchase", 2000, "o-1"),
+        Entry("p2", "return", 3000, "o-1"),
+        Entry("p3", "view", 4000),
+    ]
+    whole = ["view p1", "purchase p2", "return p2", "view p3"]
+    assert joined(stored, stored[1:2]) == joined(stored, stored[1:]) == whole
+    assert joined(stored, ["P1", "p1"]) == [*whole[1:], "view P1", "view p1"]
+    assert joined(stored, [Entry("p3", time=4002)]) == whole
+    others = [Entry("p3", time=9000), Entry("p2", order="o-2")]
+    assert joined(stored, others) == [*whole, "view p3", "purchase p2"]
+
+
+def test_the_events_ratings_win_and_a_model_without_a_scale_sees_purchases():
+    stored = [Entry("p1", "purchase"), Entry("p1", rating="5"), Entry("p2", rating="4")]
+    assert joined(stored, [], history={"P1": 1, "p2": None}) == ["purchase p1", "4 p2"]
+    assert joined(stored, [Entry("p2", rating=1)]) == ["purchase p1", "5 p1", "1 p2"]
+    assert joined(stored, [], has_scale=False) == ["purchase p1", "purchase p2"]

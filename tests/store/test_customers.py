@@ -5,7 +5,7 @@ from needrate.store.customers import CustomerStore
 from needrate.store.facts import Fact
 from needrate.store.products import ProductStore
 from support.pipeline import wait_for
-from support.store import history, holds
+from support.store import history, holds, stored
 
 
 def rating(time, product="p1"):
@@ -21,7 +21,7 @@ def test_writers_that_share_a_record_lose_nothing(registry):
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(write, range(80)))
-    assert len(customers.recall(["{c}"])["{c}"].history) == 80
+    assert len(customers.recall(["{c}"])["{c}"].activity) == 80
     assert len(products.records(["p"])["p"].attributes) == 80
 
 
@@ -29,7 +29,7 @@ def test_a_silent_customer_expires_and_a_visit_puts_that_off(registry):
     brief, usual = CustomerStore(registry, timedelta(seconds=2)), CustomerStore(registry)
     brief.add({"visits": rating(1), "silent": rating(1)})
     usual.keep(["visits", "stranger"])
-    wait_for(lambda: not usual.record("silent").history)
+    wait_for(lambda: not usual.record("silent").activity)
     assert usual.expires_in("visits").days == 399
     assert usual.expires_in("stranger") is None
 
@@ -50,4 +50,34 @@ def test_a_damaged_record_costs_only_its_customer_and_the_next_update_mends_it(r
     registry.client.set(store._key("a"), b"\xc1")
     assert store.recall(["a", "b", "new"]).keys() == {"b", "new"}
     store.add({"a": rating(2)})
-    assert store.record("a").history and "damaged" in caplog.text
+    assert store.record("a").activity and "damaged" in caplog.text
+
+
+def view(minute, product="p1"):
+    return [Fact(60_000 * minute, minute, "view", product, None, 7)]
+
+
+def test_views_and_purchases_are_recalled_in_one_order_and_forgotten_together(registry):
+    store, bought = CustomerStore(registry), view(2, "bought")[0]._replace(kind="purchase")
+    store.add({"c": [*view(3, "last"), bought, *view(1, "first")]})
+    assert store.recall(["c"])["c"].activity.products == ["first", "bought", "last"]
+    store.forget("c", now_ms=100)
+    store.add({"c": view(3, "last")})
+    assert store.facts("c") == [] and not holds(registry.client, "first")
+
+
+def test_only_the_latest_visitors_are_kept_and_whoever_buys_or_comes_back_stays(registry):
+    store = CustomerStore(registry, most_visitors=5)
+    store.add({"rater": rating(1), "buyer": view(1), "returning": view(1), "lingering": view(1)})
+    store.add({"rater": view(2), "returning": view(62), "lingering": view(60)})
+    store.add({"buyer": [Fact(9, 9, "purchase", "p1", None, 7)]})
+    cookies = {f"cookie-{minute}": view(minute) for minute in range(100, 150)}
+    assert store.add(cookies)["visitors_dropped"] == 46
+    before = stored(registry)
+    store.add(cookies)
+    assert stored(registry) == before
+    everyone = ["rater", "buyer", "returning", "lingering", *cookies]
+    days = {name: store.expires_in(name).days for name in everyone if store.expires_in(name)}
+    assert days == dict.fromkeys(everyone[:3], 399) | dict.fromkeys(everyone[-5:], 6)
+    keys = registry.client.keys(registry.keys.customer_prefix + "*")
+    assert sorted(registry.client.ttl(key) > 8 * 86_400 for key in keys) == [False] * 6 + [True] * 6

@@ -5,6 +5,7 @@ import json
 from needrate.scoring.batch import Deployed
 from needrate.store.catalogue_follower import with_stored_products
 from needrate.store.progress import Progress
+from needrate.store.records import Record, activity_in
 from needrate.tables.reader import read_table
 from support import books
 from support.pipeline import fetch, wait_for
@@ -67,5 +68,12 @@ def collected(path, without=("customer_id", "rated_at")):
     return rows
 
 
-def history(record):
-    return dict(record.history.entries())
+def history(stored):
+    """Of a record or a remembered customer: by product, its rating or None."""
+    activity = activity_in(stored) if isinstance(stored, Record) else stored.activity
+    rated = {
+        name: rating
+        for name, rating in zip(activity.products, activity.ratings, strict=True)
+        if rating
+    }
+    return dict.fromkeys(activity.products) | rated

@@ -127,7 +127,7 @@ def test_a_forgotten_customer_stays_so_through_a_wipe_a_replay_and_an_old_export
     monitor(shop)
     counted(shop.registry, ratings=3)
     assert history(customers.record("stays")) == {"b1": "5"}
-    assert not customers.record("c1-7").history and not holds(shop.registry.client, "c1-7")
+    assert not customers.record("c1-7").activity and not holds(shop.registry.client, "c1-7")
     update(shop, shop.feedback, "c1-7", {"product": "b2", "rating": 4})
     wait_for(lambda: history(customers.record("c1-7")) == {"b2": "4"})
 

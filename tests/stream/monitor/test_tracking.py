@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import timedelta
 from itertools import count, cycle
 from types import SimpleNamespace
@@ -312,3 +313,26 @@ def test_a_visit_from_before_forgetting_leaves_no_id_however_late_it_is_scored(f
     feed.count(scored, undated, feed.rated("Good", ["gone-7"], hours_ago=-1))
     assert feed.registry.client.hkeys(feed.registry.keys.live.customers) == [b"back-7"]
     assert not holds(feed.registry.client, "gone-7")
+
+
+def test_the_oldest_visitors_are_dropped_and_their_views_leave_nothing(feed):
+    registry, settings = feed.registry, replace(SETTINGS, most_visitors=3)
+    feed.tracker = Tracker(registry, settings, feed.health)
+    buying = {"customer_id": "buyer", "order": 1, "products": ["A", "B"]}
+    views = [{"customer_id": n, "product": "A", "kind": "view", "event_id": n} for n in range(9)]
+    fetches = [
+        feed.served("live", ["rater", "buyer", "returning"], hours_ago=5),
+        feed.rated("good", ["rater"], hours_ago=5),
+        feed.fetched(TOPICS.feedback_topic, [buying, *views], hours_ago=5),
+        feed.served("live", ["returning"], hours_ago=3),
+        feed.served("live", some("early", 10), hours_ago=2),
+        feed.served("live", some("late", 3)),
+    ]
+    for _ in ("once", "again"):
+        current = feed.count(*fetches)
+        assert (current.live.figures.customers, current.live.dropped_visitors) == (16, 10)
+        assert [current.ratings[name] for name in ("views", "purchases", "joined")] == [9, 1, 1]
+        kept = {name.decode() for name in registry.client.hkeys(registry.keys.live.customers)}
+        assert kept == {"rater", "buyer", "returning", *some("late", 3)}
+    assert not registry.client.exists(registry.keys.event_ids)
+    assert not holds(registry.client, "early7")
