@@ -1,9 +1,11 @@
 """Time and memory of `needrate train`: python -m benchmarks.training DATA_FOLDER."""
 
+import os
 import sys
 import tempfile
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import click
@@ -27,17 +29,32 @@ def measure(name: str, table: pd.DataFrame, *options: str) -> float:
         return timed(name, source, Path(folder, "model.json"), *options)
 
 
-def timed(name: str, source: Path, model: Path, *options: str) -> float:
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: int
+
+
+def run_train(source: Path, model: Path, *options: str) -> Run:
     command = [sys.executable, "-m", "needrate.cli", "train", source, "-o", model, *options]
     began, peak, log = time.perf_counter(), 0, model.with_suffix(".log")
+    before = os.times()
     with log.open("w") as output:
         process = psutil.Popen(command, stdout=output, stderr=output)
         while process.poll() is None:
             peak = max(peak, resident_bytes(process))
             time.sleep(0.1)
-    seconds = time.perf_counter() - began
+    seconds, after = time.perf_counter() - began, os.times()
     if process.returncode:
         raise click.ClickException(log.read_text())
+    cpu = after.children_user + after.children_system
+    return Run(seconds, cpu - before.children_user - before.children_system, peak)
+
+
+def timed(name: str, source: Path, model: Path, *options: str) -> float:
+    run = run_train(source, model, *options)
+    seconds, peak = run.seconds, run.peak_bytes
     document = Model.load(model).document
     quality = document.training.held_back
     click.echo(

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Collection
-from typing import Literal
+from typing import Literal, Self
 
 from needrate.common.errors import NeedrateError
 
-from .table import Table
+from .table import Table, holds_any
 
 Mark = Literal["point", "comma"]
 
 _SPACERS = " '’\u00a0\u202f"
+_LONG_COLUMN, _SAMPLE_CELLS = 100_000, 5000
 
 
 def _number(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -29,11 +30,23 @@ _REWRITES: dict[Mark, dict[int, str | None]] = {
 class _Numerals:
     """A column's distinct cells that are numbers, under each decimal mark."""
 
+    @classmethod
+    def of(cls, cells: list[str]) -> Self:
+        """A sample stands for a long column that has nothing to rewrite, such as one of times."""
+        if len(cells) > _LONG_COLUMN:
+            sample = cls(cells[:: len(cells) // _SAMPLE_CELLS])
+            is_text = 10 * len(sample.under["point"] | sample.under["comma"]) < sample.count - 100
+            marks = f",−{_SPACERS}" + "." * (sample.proven != {"point"})
+            if is_text or not holds_any(cells, marks):
+                return sample
+        return cls(cells)
+
     def __init__(self, cells: list[str]) -> None:
         distinct = set(cells)
         self.under = {mark: set(filter(_NUMBERS[mark].fullmatch, distinct)) for mark in _NUMBERS}
         point, comma = self.under["point"], self.under["comma"]
-        self.mostly_numbers = 2 * len(point | comma) >= len(distinct - {""})
+        self.count = len(distinct) - ("" in distinct)
+        self.mostly_numbers = 2 * len(point | comma) >= self.count
         self.proof: dict[Mark, set[str]] = {"point": point - comma, "comma": comma - point}
         self.proven = {mark for mark, cells in self.proof.items() if cells}
         self.ambiguous = sorted(cell for cell in point & comma if "," in cell or "." in cell)
@@ -44,7 +57,7 @@ def with_decimal_points(table: Table, stated: Mark | None, exact: Collection[str
 
     The `exact` columns hold no amounts, so they are neither rewritten nor asked.
     """
-    numerals = {name: _Numerals(c) for name, c in table.columns.items() if name not in exact}
+    numerals = {name: _Numerals.of(c) for name, c in table.columns.items() if name not in exact}
     numerals = {name: found for name, found in numerals.items() if found.mostly_numbers}
     elsewhere = {stated} if stated else set().union(*(n.proven for n in numerals.values()))
     for name, found in numerals.items():

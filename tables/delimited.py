@@ -3,8 +3,7 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from bs4 import UnicodeDammit
@@ -21,7 +20,7 @@ _SEPARATORS = "\t;|,"
 def read_delimited(content: bytes, source: str) -> Table:
     content = _in_utf8(content, source)
     start = content[: csv.field_size_limit()].decode(errors="ignore")
-    return table_from_grid(source, _lines(content, _separator(start), source))
+    return table_from_grid(source, _lines(content, _separator(start), source), _tidy)
 
 
 def _in_utf8(content: bytes, source: str) -> bytes:
@@ -61,11 +60,10 @@ def _separator(text: str) -> str:
 def _lines(content: bytes, separator: str, source: str) -> Iterator[Line]:
     stream = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
     rows = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True)
-    tidy = cache(_tidy)  # So that a long table tidies and holds each distinct cell once.
     start = 1
     try:
         for row in rows:
-            yield start, list(map(tidy, row))
+            yield start, row
             start = rows.line_num + 1
     except csv.Error as error:
         raise NeedrateError(
@@ -73,6 +71,8 @@ def _lines(content: bytes, separator: str, source: str) -> Iterator[Line]:
         ) from None
 
 
-def _tidy(cell: str) -> str:
-    cell = cell.strip()
-    return cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell
+def _tidy(cells: Sequence[str]) -> list[str]:
+    bare = list(map(str.strip, cells))
+    if "'" not in "".join(bare):
+        return bare
+    return [cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell for cell in bare]

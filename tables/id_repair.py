@@ -7,7 +7,7 @@ from decimal import Decimal
 from needrate.common.errors import NeedrateError
 from needrate.common.values import Names, fold
 
-from .table import Table
+from .table import Table, holds_any
 
 _NAMES_A_CODE = re.compile(
     r"(?:.*[\W_])?(?:id|sku|zip|(?:zip|post|postal|bar)?code|(?:ean|isbn|upc|gtin)[\W_]?\d{0,2})"
@@ -51,6 +51,8 @@ def exact_columns(names: Collection[str], ids: Iterable[str]) -> set[str]:
 def with_exact_ids(table: Table, ids: Collection[str]) -> Table:
     named, exact = id_columns(table.columns, ids), exact_columns(table.columns, ids)
     for name, cells in table.columns.items():
+        if not holds_any(cells, "='.,+" if name in exact else "="):
+            continue
         distinct = set(cells)
         found = list(filter(None, map(_pattern(name in exact).fullmatch, distinct)))
         if name in named:

@@ -1,7 +1,8 @@
 """Numbers the ids in a column, and matches them to another table's. An id is exact text."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import count
 from typing import Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from needrate.common.arrays import Integers
 from needrate.common.errors import NeedrateError
 from needrate.common.lookup import UNKNOWN
-from needrate.common.values import canonical, is_null
+from needrate.common.values import NULLS, canonical, is_null
 
 from .table import Table
 
@@ -23,10 +24,11 @@ class Ids:
 
     @classmethod
     def of(cls, cells: list[str], keep_nulls: bool = False) -> Self:
-        distinct = dict.fromkeys(cells, UNKNOWN)
-        ids = [cell for cell in distinct if cell and (keep_nulls or not is_null(cell))]
-        distinct.update(zip(ids, range(len(ids)), strict=True))
-        return cls(ids, np.fromiter(map(distinct.__getitem__, cells), np.intp, len(cells)))
+        numbers: dict[str, int] = defaultdict(count().__next__)
+        gaps = [""] if keep_nulls else ["", *NULLS]
+        numbers.update(dict.fromkeys(gaps, UNKNOWN))
+        rows = np.fromiter(map(numbers.__getitem__, cells), np.intp, len(cells))
+        return cls(list(numbers)[len(gaps) :], rows)
 
     @classmethod
     def of_column(cls, table: Table, name: str | None) -> Self:
@@ -58,7 +60,7 @@ def one_row_each(table: Table, key: str, may_quote: bool = True) -> tuple[Table,
     if not first:
         raise NeedrateError(f'{table.source}: "{key}" has no ids; fill it in, or name another')
     counts = {"repeat another": repeats, "have no id": keep.count(False) - repeats}
-    notes = [f"rows that {why} are left out: {count:,}" for why, count in counts.items() if count]
+    notes = [f"rows that {why} are left out: {n:,}" for why, n in counts.items() if n]
     return table.where(keep), notes
 
 

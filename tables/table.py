@@ -18,6 +18,8 @@ EXPLORED, PROPENSITY, SHOWN_AT = PROPENSITY_COLUMNS = "explored", "propensity", 
 ORIGIN = "(table)"
 """The column that says which of several stacked tables each row came from."""
 
+_CELLS_AT_ONCE = 10_000
+
 cell_items = msgspec.json.Decoder(list[str]).decode
 """Undoes `list_cell`."""
 
@@ -120,6 +122,14 @@ def column_named(given: str, names: Collection[str], source: str) -> str:
     if name := Names(names).find(given):
         return name
     raise NeedrateError(f'{source} has no column "{given}"; {suggest(given, names)}')
+
+
+def holds_any(cells: list[str], marks: str) -> bool:
+    """Whether a cell has one of these characters. It is far quicker than looking at each."""
+    texts = (
+        "".join(cells[at : at + _CELLS_AT_ONCE]) for at in range(0, len(cells), _CELLS_AT_ONCE)
+    )
+    return any(mark in text for text in texts for mark in marks)
 
 
 def masked(cell: str) -> str:

@@ -1,8 +1,10 @@
-"""Reads when each rating was given, however the table spells its times."""
+"""Reads when each row happened, however the table spells its times."""
 
+import math
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import compress
 
 import numpy as np
 from dateutil import parser
@@ -17,20 +19,56 @@ from .table import Table
 SPREADSHEET_DAYS = range(32_874, 55_154)  # The years 1990 to 2050.
 
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d\d|\d{4})\b")
+_DATE_AND_CLOCK = re.compile(
+    r"(\d\d?[-/.]\d\d?[-/.]\d{4}) ([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?"
+)
+_ROWS_AT_ONCE = 20_000
+_UNIX_EPOCH = datetime(1970, 1, 1)
 _SPREADSHEET_EPOCH = 25_569
 _NO_DATE = datetime(1, 1, 1)
 
 
 def times_of(table: Table, column: str) -> Floats:
     """Unix seconds, and minus infinity for a row with no time, which so counts as the oldest."""
-    distinct = Ids.of(table.columns[column])
-    seconds = _from_numbers(as_numbers(distinct.ids))
-    texts = {at: distinct.ids[at] for at in np.flatnonzero(np.isnan(seconds)).tolist()}
-    place = f'{table.source}, column "{column}"'
-    day_first = _is_day_first(list(texts.values()), place)
-    for at, text in texts.items():
-        seconds[at] = _from_text(text, day_first, place)
-    return np.append(seconds, -np.inf)[distinct.rows]
+    cells, place = table.columns[column], f'{table.source}, column "{column}"'
+    seconds, numbers = np.empty(len(cells)), np.full(len(cells), np.nan)
+    # In parts, since nearly every cell of a long log may differ.
+    for start in range(0, len(cells), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        distinct = Ids.of(cells[rows])
+        read = np.array([*map(_from_iso, distinct.ids), -np.inf])
+        seconds[rows] = read[distinct.rows]
+        if np.isnan(read).any():
+            numbers[rows] = np.append(as_numbers(distinct.ids), np.nan)[distinct.rows]
+    is_number = ~np.isnan(numbers)
+    seconds[is_number] = _from_numbers(numbers[is_number])
+    is_other = np.isnan(seconds)
+    others = Ids.of(list(compress(cells, is_other.tolist())) if is_other.any() else [])
+    day_first, days = _is_day_first(others.ids, place), dict[str, float]()
+    read = np.array([_from_date_and_clock(text, day_first, place, days) for text in others.ids])
+    seconds[is_other] = read[others.rows]
+    return seconds
+
+
+def _from_iso(text: str) -> float:
+    """NaN unless it is written as 2031-03-01, perhaps with a time."""
+    if text[4:5] != "-" or text.startswith("0001"):
+        return math.nan
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        return math.nan
+    return time.timestamp() if time.tzinfo else (time - _UNIX_EPOCH).total_seconds()
+
+
+def _from_date_and_clock(text: str, day_first: bool, place: str, days: dict[str, float]) -> float:
+    """The general parser is slow, so for 3/1/2031 9:30 it reads each of the `days` once."""
+    if not (found := _DATE_AND_CLOCK.fullmatch(text)):
+        return _from_text(text, day_first, place)
+    day, hours, minutes, seconds = found.groups("0")
+    if day not in days:
+        days[day] = _from_text(day, day_first, place)
+    return days[day] + 3600 * int(hours) + 60 * int(minutes) + int(seconds)
 
 
 def _from_numbers(numbers: Floats) -> Floats:

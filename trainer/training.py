@@ -1,6 +1,7 @@
 """Trains a model on a table, and measures it on rows that were held back."""
 
 import os
+import pickle
 import threading
 import time
 from collections.abc import Callable
@@ -49,6 +50,7 @@ def train(
     bins = int(np.clip(_RANGES_IN_ALL // sum(len(part.columns) for part in given), *_RANGES_EACH))
     prepared = prepare(tables, settings, settings.bins if settings.method == "paper" else bins)
     del tables, given  # A long table's text takes more memory than its examples do.
+    prepared = _copied(prepared)
     for line in prepared.notes:
         progress(line)
     if len(prepared.examples):
@@ -66,6 +68,12 @@ def train(
     model = Model(document)
     check_size(len(model.to_json()), "the model")
     return model
+
+
+def _copied(prepared: Prepared) -> Prepared:
+    """Ids that lie among a table's freed cells would keep all that memory from the system."""
+    log, packed = prepared.log, pickle.dumps(replace(prepared, log=None))
+    return replace(pickle.loads(packed), log=log)
 
 
 def _with_satisfaction(

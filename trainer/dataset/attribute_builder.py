@@ -14,7 +14,7 @@ from needrate.tables.grid import is_unnamed
 
 from .catalogue_builder import Catalogue, fixed_values
 from .cells import shares_of
-from .columns import InferredColumn, as_lists, infer_column, tidied
+from .columns import as_lists, infer_column, tidied
 from .people import People
 from .privacy import FEWEST_SHARERS, TOO_FEW, Sharers, even_number, without_rare_values
 from .sources import Column
@@ -24,7 +24,7 @@ _FEW_PRODUCTS = 50
 _LONGEST_TITLE = 100
 _MOST_CHANGING = 0.2
 """Over a long log, this share of the products may move to another category or the like."""
-_TITLE = "the product's title, which is shown and not learned from"
+_TITLE = "the product's title"
 _FOR_WHERE = "fixed for each product, so `where` can test it"
 
 
@@ -61,8 +61,11 @@ class AttributeBuilder:
 
     def add(self, column: Column, is_tags: bool) -> None:
         name, catalogue, sharers = column.name, self._catalogue, self._sharers(column)
+        if catalogue and not is_tags and self._takes_text(catalogue, column):
+            return
         inferred = infer_column(name, column.used_cells(), self._bins, is_tags, sharers)
-        if catalogue and not is_tags and self._takes_text(catalogue, column, inferred):
+        if inferred.is_text and column.owner == "product":
+            self._notes.append(f'"{name}", of each product: {inferred.note}')
             return
         attributes, note, warning = inferred.attributes, inferred.note, ""
         if not attributes:
@@ -121,19 +124,18 @@ class AttributeBuilder:
                 catalogue.columns[column.name] = tidied(cells, attributes[0].separator)
         self.levels.append(levels)
 
-    def _takes_text(self, catalogue: Catalogue, column: Column, inferred: InferredColumn) -> bool:
-        """Whether it is a product's title or free text."""
+    def _takes_text(self, catalogue: Catalogue, column: Column) -> bool:
+        """Whether it is a product's title, or a description in a log."""
         name = column.name
         if column.owner == "rating" and self._usual:
             return self._takes_usual_text(catalogue, column, self._usual)
         if column.owner != "product":
             return column.owner == "rating" and self._takes_titles(catalogue, column)
-        note = inferred.note
-        if names_titles(name.removeprefix(f"{catalogue.column}.")) and _are_distinct(column.cells):
-            note = "left out: it is a second title" if catalogue.titles else _TITLE
-            catalogue.titles = catalogue.titles or catalogue.columns.pop(name)
-        elif not inferred.is_text:
+        bare = name.removeprefix(f"{catalogue.column}.")
+        if not (names_titles(bare) and _are_distinct(column.cells)):
             return False
+        note = "left out: it is a second title" if catalogue.titles else _TITLE
+        catalogue.titles = catalogue.titles or catalogue.columns.pop(name)
         self._notes.append(f'"{name}", of each product: {note}')
         return True
 
