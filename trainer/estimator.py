@@ -16,15 +16,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from needrate.common.arrays import Floats
 from needrate.common.errors import NeedrateError
+from needrate.common.kinds import Meaning
 from needrate.common.lookup import UNKNOWN, Lookup
 from needrate.common.values import Names, to_text
 from needrate.models.document import Method
 from needrate.tables.frames import is_frame, plain, table_from_frame
 from needrate.tables.reader import read_table
-from needrate.tables.table import Table
+from needrate.tables.table import ORIGIN, Table
 
 from .dataset.scale import MAX_RATINGS
-from .dataset.sources import Tables
+from .dataset.sources import Tables, stacked
 from .evaluation.cases import Cases
 from .settings import Settings
 from .training import train
@@ -40,6 +41,10 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     leaves the model without figures from held-back rows. `product_table` and `customer_table` are
     frames, lists of dicts or paths, and `predict` joins them too. With history, it predicts for a
     customer from their rows in `fit`.
+
+    With `product`, and `customer` or `order`, `fit` needs no `y`. `X` then holds orders or views,
+    and may be a list of frames, or a dict such as `{"orders": …, "views": …}` whose keys count as
+    file names. `rating` names their column of ratings, if they have one.
     """
 
     def __init__(
@@ -63,6 +68,13 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         product_table: Any = None,
         customer_table: Any = None,
         no_history: bool = False,
+        rating: str | None = None,
+        kind: str | None = None,
+        kind_means: Mapping[str, Meaning] | None = None,
+        order: str | None = None,
+        quantity: str | None = None,
+        value: str | None = None,
+        price: str | None = None,
     ) -> None:
         self.method = method
         self.max_experts = max_experts
@@ -82,60 +94,99 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.product_table = product_table
         self.customer_table = customer_table
         self.no_history = no_history
+        self.rating = rating
+        self.kind = kind
+        self.kind_means = kind_means
+        self.order = order
+        self.quantity = quantity
+        self.value = value
+        self.price = price
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Rows with no rating are left out."""
-        table = self._named_table(X) or _numbered_table(_as_array(X))
-        self._has_names = _has_names(X)
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """A row with no rating is a purchase if there are ids to learn choices from, and is
+        otherwise left out.
+        """
+        if y is None and not (self.rating or (self.product and (self.customer or self.order))):
+            raise NeedrateError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None; to learn"
+                " from orders and views alone, set `product`, and `customer` or `order`"
+            )
+        if y is not None and self.rating:
+            raise NeedrateError("give the ratings as y or name their column as `rating`, not both")
+        several = self._stacked(X)
+        table = several or self._named_table(X) or _numbered_table(_as_array(X))
+        self._has_names = bool(several) or _has_names(X)
+        rating, labels, whole = self.rating and table.name_of(self.rating), None, table
+        if y is not None:
+            rating, labels, cells = self._rating_column(table, y)
+            whole = replace(table, columns=table.columns | {rating: cells})
+
+        chosen = self.get_params(deep=False) | {"rating": rating}
+        chosen["kind_means"] = self.kind_means or {}
+        measure = chosen.pop("measure")
+        del chosen["product_table"], chosen["customer_table"]
+        for name in ("ignore", "ask", "satisfied", "tags", "scale"):
+            chosen[name] = list(map(to_text, np.atleast_1d(np.array(chosen[name], object))))
+        products, customers = map(self._side_table, ("product_table", "customer_table"))
+        tables = Tables(whole, products, customers)
+        self.model_ = train(tables, Settings.checked(**chosen), measure=measure)
+        document = self.model_.document
+        rating = document.ratings.column
+        # A model holds nobody's ratings, so the estimator keeps them as its customers' histories.
+        kept = [*document.id_columns, rating] if rating and document.history else []
+        earlier = {name: whole.columns[name] for name in map(whole.name_of, kept)}
+        self._tables = replace(tables, ratings=Table("the training rows", earlier))
+
+        self._columns = [name for name in table.columns if name not in (rating, ORIGIN)]
+        self.n_features_in_ = len(self._columns)
+        for name in "feature_names_in_", "classes_":
+            self.__dict__.pop(name, None)
+        if is_frame(X) and all(isinstance(name, str) for name in _names(X)):
+            self.feature_names_in_ = np.array([n for n in _names(X) if n != rating], object)
+        if rating:
+            self._find_classes(whole.columns[rating], labels)
+        return self
+
+    def _rating_column(self, table: Table, y: Any) -> tuple[str, Any, list[str]]:
+        """A name that the table lacks, and the labels as given and as text."""
         rating = str(getattr(y, "name", None) or "rating").strip()
         while Names(table.columns).find(rating) or rating in table.columns:
             rating += "_"
         labels, cells = _labels(y)
         check_consistent_length(range(len(table)), labels)
-        distinct = set(cells) - {""}
-        if len(distinct) < 2:
+        distinct = set(cells)
+        may_be_few = "" in distinct and self.product and (self.customer or self.order)
+        if len(distinct - {""}) < 2 and not may_be_few:
             raise NeedrateError("y holds one class or none; training needs two or more ratings")
-        if len(distinct) > MAX_RATINGS and not len(self.scale):
+        if len(distinct - {""}) > MAX_RATINGS and not len(self.scale):
             check_classification_targets(labels)
+        return rating, labels, cells
 
-        chosen = self.get_params(deep=False)
-        measure = chosen.pop("measure")
-        del chosen["product_table"], chosen["customer_table"]
-        for name in ("ignore", "ask", "satisfied", "tags", "scale"):
-            chosen[name] = list(map(to_text, np.atleast_1d(np.array(chosen[name], object))))
-        settings = Settings.checked(rating=rating, **chosen)
-        self._tables = Tables(
-            replace(table, columns=table.columns | {rating: cells}),
-            self._side_table("product_table"),
-            self._side_table("customer_table"),
-        )
-        self.model_ = train(self._tables, settings, measure=measure)
-        # A model holds nobody's ratings, so the estimator keeps them as its customers' histories.
-        kept = [*map(table.name_of, self._ids()), rating] if self.model_.document.history else []
-        earlier = {name: self._tables.ratings.columns[name] for name in kept}
-        self._tables = replace(self._tables, ratings=Table("the training rows", earlier))
-
+    def _find_classes(self, cells: list[str], labels: Any) -> None:
+        """With the types that `labels` have. Those of a column are numbers if they all can be."""
         ratings = self.model_.document.ratings.labels
         rows = dict(
             zip(Lookup(ratings).codes(cells).tolist()[::-1], range(len(cells))[::-1], strict=True)
         )
-        if rows.keys() >= set(range(len(ratings))):
+        if labels is None:
+            numbers = self.model_.document.ratings.numbers()
+            as_given = np.array(ratings) if numbers is None else numbers
+        elif rows.keys() >= set(range(len(ratings))):
             as_given = labels[[rows[level] for level in range(len(ratings))]]
         else:  # The scale has a rating that nobody gave.
             as_given = np.array(self.scale)
         mixed = as_given.dtype == object and len(set(map(type, as_given))) > 1
         self._order = np.arange(len(ratings)) if mixed else np.argsort(as_given)
         self.classes_ = as_given[self._order]
-        self._columns = list(table.columns)
-        self.n_features_in_ = len(self._columns)
-        self.__dict__.pop("feature_names_in_", None)
-        if is_frame(X) and all(isinstance(name, str) for name in _names(X)):
-            self.feature_names_in_ = np.array(_names(X), object)
-        return self
 
     def predict_proba(self, X: Any) -> Floats:
         """Shape (rows, classes). Where the model abstains, these are the base rates."""
         check_is_fitted(self)
+        if not self.model_.document.ratings.column:
+            raise NeedrateError(
+                "this model has no ratings to predict; for a customer's list, use"
+                " model_.predict([{}], activity=[…])"
+            )
         table = self._named_table(X) or self._positioned(_as_array(X))
         if is_frame(X) and not self._has_names and table.columns.keys().isdisjoint(self._columns):
             warnings.warn(
@@ -167,6 +218,16 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         weights = None if sample_weight is None else np.asarray(sample_weight)[rated]
         return float(accuracy_score(given[rated], predicted[rated], sample_weight=weights))
 
+    def _stacked(self, X: Any) -> Table | None:
+        """None unless `X` holds several tables."""
+        if isinstance(X, list | tuple) and X and all(map(is_frame, X)):
+            X = {f"X[{at}]": frame for at, frame in enumerate(X)}
+        if not (isinstance(X, Mapping) and len(X) and all(map(_has_names, X.values()))):
+            return None
+        ids = self._ids()
+        tables = [table_from_frame(str(name), frame, ids) for name, frame in X.items()]
+        return stacked(tables, self.rating, ids if self.product and len(ids) > 1 else ())
+
     def _named_table(self, X: Any, source: str = "X") -> Table | None:
         return table_from_frame(source, X, self._ids()) if _has_names(X) else None
 
@@ -180,7 +241,7 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return table
 
     def _ids(self) -> list[str]:
-        return list(filter(None, [self.product, self.customer]))
+        return list(filter(None, [self.product, self.customer, self.order]))
 
     def _positioned(self, array: Any) -> Table:
         if array.shape[1] != self.n_features_in_:

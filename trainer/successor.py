@@ -7,6 +7,7 @@ import numpy as np
 
 from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.errors import NeedrateError
+from needrate.common.lookup import UNKNOWN
 from needrate.models import Model
 from needrate.tables.numbering import Ids
 from needrate.tables.table import PROPENSITY_COLUMNS, Table
@@ -41,7 +42,10 @@ class Retrainer:
     def __init__(
         self, live: Model, tables: Tables, unused: tuple[str, ...], say: Callable[[str], None]
     ) -> None:
-        """The ratings are in order, the oldest first. `unused` columns are not learned from."""
+        """The rows are in order, the oldest first, and the unseen ones are all rated.
+
+        `unused` columns are not learned from.
+        """
         self._live, self._tables, self._say = live, tables, say
         self._unused, self._settings = {*unused, *PROPENSITY_COLUMNS}, settings_of(live)
         ratings = tables.ratings
@@ -49,6 +53,7 @@ class Retrainer:
         self._propensities = propensities_in(ratings)
         self._groups = [Ids.of(ratings.columns[ratings.name_of(name)]).rows for name in columns]
         self._groups.append(ratings_in(ratings, live))
+        self._rated = np.flatnonzero(self._groups[-1] != UNKNOWN)
 
     def attempt(self, unseen: int) -> Attempt:
         """`unseen` says how many of the latest ratings came after the live model was trained."""
@@ -60,7 +65,7 @@ class Retrainer:
             if half_life
             else "Tastes have not clearly moved, so all ratings count alike"
         )
-        model = self._trained(end, half_life)
+        model = self._trained(end, half_life, is_final=True)
         new, old = (self._outcomes(tested, end, held) for tested in (model, self._live))
         assert model.document.training
         training = model.document.training.model_copy(update={"held_back": new.quality()})
@@ -72,32 +77,45 @@ class Retrainer:
         )
 
     def _half_life(self, end: int, held: int) -> int | None:
-        self._say(f"Training on {end:,} ratings, to see whether recent ones should count for more")
+        count = int(self._rated.searchsorted(end))
+        self._say(
+            f"Training on {count:,} ratings, to see whether recent ones should count for more"
+        )
         even = self._outcomes(self._trained(end, None), end, held)
         leads = {
             half_life: self._lead(
                 self._outcomes(self._trained(end, half_life), end, held), even, end
             )
             for half_life in sorted(
-                {max(int(end * share), _SHORTEST_HALF_LIFE) for share in _HALF_LIVES}
+                {max(int(count * share), _SHORTEST_HALF_LIFE) for share in _HALF_LIVES}
             )
         }
         best = max(leads, key=leads.__getitem__)
         return best if leads[best] > _STANDARD_ERRORS else None
 
-    def _trained(self, end: int, half_life: int | None) -> Model:
-        """Older ratings count for less by being thinned out, which works with every method."""
-        kept = np.ones(end, bool)
+    def _trained(self, end: int, half_life: int | None, is_final: bool = False) -> Model:
+        """Older ratings count for less by being thinned out, which works with every method.
+
+        In a log, such a row loses its rating and stays a purchase.
+        """
+        rated, thinned = self._rated[self._rated < end], np.zeros(end, bool)
         if half_life:
-            kept = np.random.default_rng(0).random(end) < 0.5 ** (np.arange(end)[::-1] / half_life)
-            kept |= _latest_of_each(self._groups[0][:end], _ALWAYS_KEPT)
-            kept |= _latest_of_each(self._groups[-1][:end], 1)
-        rows = self._rows(np.flatnonzero(kept))
+            ages = np.arange(len(rated))[::-1]
+            kept = np.random.default_rng(0).random(len(rated)) < 0.5 ** (ages / half_life)
+            kept |= _latest_of_each(self._groups[0][rated], _ALWAYS_KEPT)
+            kept |= _latest_of_each(self._groups[-1][rated], 1)
+            thinned[rated[~kept]] = True
+        has_log = self._settings.has_log
+        rows = self._rows(np.arange(end) if has_log else np.flatnonzero(~thinned))
         used = {name: cells for name, cells in rows.columns.items() if name not in self._unused}
+        if has_log:
+            name = rows.name_of(self._live.document.ratings.column)
+            used[name] = np.where(thinned, "", np.array(used[name], object)).tolist()
         return train(
             replace(self._tables, ratings=replace(rows, columns=used), is_excerpt=bool(half_life)),
             self._settings,
             measure=False,
+            choices=is_final,
         )
 
     def _outcomes(self, model: Model, start: int, count: int) -> Outcomes:
@@ -130,6 +148,11 @@ class Retrainer:
 def settings_of(model: Model) -> Settings:
     if not (training := model.document.training):
         raise NeedrateError("the live version does not say how it was trained; train one by hand")
+    if not model.document.ratings.column:
+        raise NeedrateError(
+            "the live version has no ratings, and retrain compares models by their ratings; run"
+            " `needrate train` on a new export instead, and publish that"
+        )
     return Settings.checked(**training.settings)
 
 

@@ -43,8 +43,12 @@ def train(
     settings: Settings,
     progress: Progress = lambda _: None,
     measure: bool = True,
+    choices: bool = True,
 ) -> Model:
-    """With `measure`, a second model is trained without some rows, and evaluated on those."""
+    """With `measure`, a second model is trained without some rows, and evaluated on those.
+
+    Without `choices`, only satisfaction is learned, even from a log.
+    """
     tables = tables if isinstance(tables, Tables) else Tables(tables)
     given = filter(None, (tables.ratings, tables.products, tables.customers))
     bins = int(np.clip(_RANGES_IN_ALL // sum(len(part.columns) for part in given), *_RANGES_EACH))
@@ -62,7 +66,7 @@ def train(
         )
         document = assemble(Learned([]), prepared.examples, prepared, settings)
         document = document.model_copy(update={"training": training})
-    if prepared.log is not None:
+    if choices and prepared.log is not None:
         with threadpool_limits(1):
             document = with_choices(document, prepared, progress)
     model = Model(document)
@@ -72,8 +76,8 @@ def train(
 
 def _copied(prepared: Prepared) -> Prepared:
     """Ids that lie among a table's freed cells would keep all that memory from the system."""
-    log, packed = prepared.log, pickle.dumps(replace(prepared, log=None))
-    return replace(pickle.loads(packed), log=log)
+    copy: Prepared = pickle.loads(pickle.dumps(replace(prepared, log=None)))
+    return replace(copy, log=prepared.log)
 
 
 def _with_satisfaction(

@@ -66,8 +66,7 @@ class KnownLog:
         by_column = document.attributes_by_column
         joined = Tables(lines.table, None, tables.customers, tables.is_excerpt)
         sources = Sources(joined, None, roles.get("customer"), roles.values(), by_column, True)
-        orders = Ids.of_column(lines.table, roles.get("order"))
-        log, ids = log_of(lines, sources.customers, orders, products)
+        log, ids = log_of(lines, sources.customers, products)
         of_products = {catalogue.column, *catalogue.columns}
         log = with_profiles(log, sources, products, by_column, of_products)
         return cls(log, ids, [*notes, *sources.notes])

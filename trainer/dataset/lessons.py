@@ -76,6 +76,8 @@ class Lessons:
     scale: Ratings
     rows: Integers
     ratings: Integers
+    customers: Integers
+    """A number for each row's customer, or for a guest's order, or UNKNOWN."""
 
     @classmethod
     def of(
@@ -94,7 +96,10 @@ class Lessons:
         stands = standing(times, customers, products, on_ratings)
         if log:
             stands = without_floods(customers, products, stands, on_ratings)
-        rated = rated[stands]
+        rated, customers = rated[stands], customers[stands]
+        orders = lines.orders.rows[rated]
+        is_guest = (customers == UNKNOWN) & (orders != UNKNOWN)
+        customers = np.where(is_guest, len(sources.customers.ids) + orders, customers)
         ratings = lines.ratings[rated].astype(np.intp)
         if log and len(rated) < _RATINGS_THAT_BEAT_RETURNS and (returns := returns_in(log)):
             if len(rated):
@@ -102,10 +107,10 @@ class Lessons:
             notes += returns.notes
             rows = np.flatnonzero(sources.products.rows != UNKNOWN)[returns.rows]
             scale = Ratings(labels=RETURN_LABELS, satisfied=RETURN_LABELS[1:])
-            return cls(scale, rows, returns.ratings.astype(np.intp))
+            return cls(scale, rows, returns.ratings, log.customers[returns.rows].astype(np.intp))
         if len(rated):
             notes += on_ratings + notes_on_rare(scale.labels, ratings)
-            return cls(scale, rated, ratings)
+            return cls(scale, rated, ratings, customers)
         lack = "there are no ratings and no returns"
         if log and (log.kinds >= RETURN).any():
             lack = (
@@ -113,7 +118,7 @@ class Lessons:
                 f" {FEWEST_RETURNERS} customers and as many products that were kept"
             )
         notes.append(f"{lack}, {_NO_SATISFACTION}")
-        return cls(Ratings(), rated, ratings)
+        return cls(Ratings(), rated, ratings, customers)
 
     def settled(self, log: Log) -> Log:
         """Without the ratings that the model has no scale for."""

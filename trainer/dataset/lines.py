@@ -1,16 +1,18 @@
 """Chooses the rows that count, and reads their kinds, ratings and times."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from needrate.common.arrays import Flags, Floats
+from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.kinds import PURCHASE, Meaning
 from needrate.common.lookup import UNKNOWN
 from needrate.tables.log_rows import LEFT_OUT, LogRows
+from needrate.tables.numbering import Ids
 from needrate.tables.table import ORIGIN, Table
 from needrate.tables.times import times_of
 
@@ -23,6 +25,7 @@ class Lines:
     """A table, and what its columns with a role say of each row."""
 
     table: Table
+    roles: Roles
     kinds: NDArray[np.int8]
     ratings: NDArray[np.int8]
     times: Floats | None
@@ -33,7 +36,7 @@ class Lines:
         times = times_of(table, roles["time"]) if "time" in roles else None
         columns = {name: cells for name, cells in table.columns.items() if name != ORIGIN}
         kinds = np.full(len(table), PURCHASE, np.int8)
-        return cls(replace(table, columns=columns), kinds, ratings, times)
+        return cls(replace(table, columns=columns), roles, kinds, ratings, times)
 
     @classmethod
     def of_log(
@@ -60,11 +63,23 @@ class Lines:
     def counts(self) -> Flags:
         return self.kinds > LEFT_OUT
 
+    @cached_property
+    def orders(self) -> Ids:
+        return Ids.of_column(self.table, self.roles.get("order"))
+
+    def cells(self, names: Collection[str], rows: Integers) -> dict[str, list[str]]:
+        """Of those columns that the table has, in some rows, which rise."""
+        columns = {name: cells for name, cells in self.table.columns.items() if name in names}
+        if len(rows) == len(self.table):
+            return columns
+        return Table("", columns).take(rows.tolist()).columns
+
     def where(self, kept: Flags) -> Self:
         if kept.all():
             return self
         return type(self)(
             self.table.where(kept.tolist()),
+            self.roles,
             self.kinds[kept],
             self.ratings[kept],
             None if self.times is None else self.times[kept],

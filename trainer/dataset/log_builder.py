@@ -20,13 +20,11 @@ from .sources import Sources
 _MOST_KEYS = 1 << 62
 
 
-def log_of(
-    lines: Lines, customers: Ids, orders: Ids, products: Integers
-) -> tuple[Log, list[str | None]]:
+def log_of(lines: Lines, customers: Ids, products: Integers) -> tuple[Log, list[str | None]]:
     """Of the rows that have a product, as yet without profiles. And each customer's id, which is
     None for a guest.
     """
-    rows = _listed(products)
+    rows, orders = _listed(products), lines.orders
     who, order_numbers = customers.rows[rows], orders.rows[rows]
     who, order_numbers = _with_orders_settled(who, order_numbers, len(orders.ids))
     # A guest's key comes after the customers': their order's number, or else one for the row.

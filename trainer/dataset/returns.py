@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from needrate.common.arrays import Integers
 from needrate.common.kinds import DISLIKE, PURCHASE, RETURN
@@ -14,7 +13,7 @@ from .log import Log
 
 FEWEST_RETURNS, FEWEST_RETURNERS = 50, 10
 
-_MOST_EXAMPLES = 100_000
+_MOST_EXAMPLES = 300_000
 _MOST_ROWS = 1_000_000
 
 
@@ -24,7 +23,7 @@ class Returns:
 
     rows: Integers
     """In the log, rising: the row of the first purchase, or else of the dislike."""
-    ratings: NDArray[np.int8]
+    ratings: Integers
     notes: list[str]
 
 
@@ -60,7 +59,7 @@ def returns_in(log: Log) -> Returns | None:
         f"satisfaction is learned from what {len(np.unique(customers[chosen])):,} customers kept:"
         f" of {len(chosen):,} products that they had, they returned or disliked {len(regretted):,}"
     )
-    ratings = np.where(is_regretted[chosen], RETURNED, KEPT).astype(np.int8)
+    ratings = np.where(is_regretted[chosen], RETURNED, KEPT)
     return Returns(rows[chosen], ratings, notes)
 
 
