@@ -109,7 +109,7 @@ def _named_kinds(
             fate = "are left out" if meaning == "ignore" else f"are {meaning or 'purchase'}s"
             example = shlex.quote(f"{PurePath(source).name}=view")
             advice = "" if meaning else f"; if they are not, say so as in --kind-means {example}"
-            notes.append(f"{source}: {int(rows.sum()):,} rows name no kind, and {fate}{advice}")
+            notes.append(f"{source}: rows that name no kind {fate}: {rows.sum():,}{advice}")
     return kinds
 
 

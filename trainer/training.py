@@ -32,6 +32,8 @@ from .settings import Settings
 Progress = Callable[[str], None]
 
 _FEWEST_CUSTOMERS = 10
+_IDLE_SECONDS = 10
+"""Then the process that measured ends, and leaves its memory to the learning of choices."""
 _CELLS_WORTH_A_PROCESS = 20_000
 # The search's time grows with the number of ranges, so a wide table gets fewer for each column.
 _RANGES_IN_ALL = 4096
@@ -58,7 +60,9 @@ def train(
     for line in prepared.notes:
         progress(line)
     if len(prepared.examples):
-        document = _with_satisfaction(prepared, settings, progress, measure)
+        # Nearly everything is kept, so figures on returns would say little for twice the time.
+        measure_ratings = measure and not prepared.scale.of_returns
+        document = _with_satisfaction(prepared, settings, progress, measure_ratings)
     else:
         assert prepared.log
         training = Training(
@@ -90,6 +94,7 @@ def _with_satisfaction(
         min(jobs, cpu_count()),
         return_as="generator",
         max_nbytes=None,
+        idle_worker_timeout=_IDLE_SECONDS,
         initializer=_end_with,
         initargs=(os.getpid(),),
     )([delayed(_measure)(replace(prepared, log=None), settings, plan)] if measure else [])
@@ -106,11 +111,10 @@ def _with_satisfaction(
         )
         progress(notes[-1])
     if measure:
-        rows = "purchases" if prepared.scale.of_returns else "ratings"
         part = (
-            f"the latest fifth of the {rows}"
+            "the latest fifth of the ratings"
             if settings.time
-            else f"a fifth of the {rows if plan else 'customers'}"
+            else f"a fifth of the {'ratings' if plan else 'customers'}"
         )
         progress(f"Evaluating: training again without {part}, to test on them")
     ((held_back, groups),) = list(measuring) or [(None, None)]

@@ -123,3 +123,20 @@ def test_it_takes_a_shops_three_tables_as_train_does():
     assert classifier.model_.digest == model.digest
     assert classifier.classes_.tolist() == list("123456")
     assert classifier.predict_proba(frame).shape == (600, 6)
+
+
+def test_frames_of_orders_views_and_reviews_need_no_y():
+    orders = pd.DataFrame({"who": [7.0, 7.0, None], "item": ["a", "b", "a"], "no": [1, 1, 2]})
+    views = pl.DataFrame({"who": [7, 8], "item": ["c", "c"]})
+    classifier = RatingClassifier(product="item", customer="who", order="no", measure=False)
+    notes = classifier.fit({"orders": orders, "views": views}).model_.document.training.notes
+    assert "views: rows that name no kind are views: 2" in notes
+    assert '"who": the customer; 2 of them' in notes
+    with pytest.raises(ValueError, match=r"no ratings to predict.*model_\.predict"):
+        classifier.fit(orders).predict(orders)
+
+    reviews = [{"who": 7, "item": "a", "stars": 5}, {"who": 8, "item": "b", "stars": 4}]
+    classifier.set_params(rating="stars", kind_means={"X[1]": "view"})
+    classifier.fit([orders, views, pd.DataFrame(reviews)])
+    assert classifier.classes_.tolist() == [4, 5]
+    assert classifier.predict_proba(orders).shape == (3, 2)

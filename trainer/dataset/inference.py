@@ -14,7 +14,7 @@ from needrate.trainer.settings import Settings
 
 from .attribute_builder import AttributeBuilder
 from .catalogue_builder import Catalogue
-from .floods import without_floods
+from .floods import is_flood
 from .lines import Lines, Roles
 from .log_builder import mixed
 from .people import People
@@ -83,7 +83,7 @@ def _sampled(lines: Lines, sources: Sources, taught: Integers) -> Integers:
     if len(unrated) > _MOST_UNRATED:
         unrated = unrated[mixed(unrated) < (_MOST_UNRATED << 32) // len(unrated)]
     ids = sources.customers.rows[unrated], sources.products.rows[unrated]
-    return np.union1d(taught, unrated[without_floods(*ids, np.ones(len(unrated), bool), [])])
+    return np.union1d(taught, unrated[~is_flood(*ids, notes=[])])
 
 
 def _usual(sources: Sources, catalogue: Catalogue, name: str) -> list[str]:

@@ -15,7 +15,7 @@ from needrate.tables.numbering import Ids
 from needrate.trainer.settings import Settings
 
 from .charges import charge_rows
-from .floods import without_floods
+from .floods import is_flood
 from .lines import Lines, Roles
 from .log import Log
 from .ratings import notes_on_rare, ratings_on, standing
@@ -95,7 +95,7 @@ class Lessons:
         times = None if lines.times is None else lines.times[rated]
         stands = standing(times, customers, products, on_ratings)
         if log:
-            stands = without_floods(customers, products, stands, on_ratings)
+            stands &= ~is_flood(customers, products, on_ratings)
         rated, customers = rated[stands], customers[stands]
         orders = lines.orders.rows[rated]
         is_guest = (customers == UNKNOWN) & (orders != UNKNOWN)

@@ -8,7 +8,7 @@ from needrate.common.arrays import Integers
 from needrate.common.kinds import DISLIKE, PURCHASE, RETURN
 from needrate.recommend.actions import KEPT, RETURNED
 
-from .floods import without_floods
+from .floods import is_flood
 from .log import Log
 
 FEWEST_RETURNS, FEWEST_RETURNERS = 50, 10
@@ -48,7 +48,7 @@ def returns_in(log: Log) -> Returns | None:
     if not (is_example & is_regretted & is_guest).any():
         is_example &= ~is_guest
     notes: list[str] = []
-    chosen = np.flatnonzero(without_floods(customers, products, is_example, notes))
+    chosen = np.flatnonzero(is_example & ~is_flood(customers, products, notes))
     chosen = chosen[_of_first_drawn(log, rows[chosen], _MOST_EXAMPLES)]
     regretted = chosen[is_regretted[chosen]]
     if min(len(regretted), len(chosen) - len(regretted)) < FEWEST_RETURNS:
