@@ -82,6 +82,21 @@ class LogRows:
         return cls(kinds, None if values is None else np.abs(values), prices, notes)
 
 
+def unused_words(table: Table, kind: str | None, means: Mapping[str, Meaning]) -> list[str]:
+    """Those of `means` that change nothing here, as a misspelled one would."""
+    words = set(table.columns[kind]) if kind and means else ()
+    sources = set(table.columns.get(ORIGIN, [table.source])) if means else ()
+
+    def is_used(given: str) -> bool:
+        # Any two meanings will do, to see whether the answer follows them.
+        first, second = ({given: meaning} for meaning in KINDS[:2])
+        return any(meaning_of(word, first) != meaning_of(word, second) for word in words) or any(
+            _meaning_of_table(name, first) != _meaning_of_table(name, second) for name in sources
+        )
+
+    return [given for given in means if not is_used(given)]
+
+
 def _is_filled(table: Table, column: str | None) -> Flags:
     return Ids.of(table.columns[column]).rows != UNKNOWN if column else np.zeros(len(table), bool)
 

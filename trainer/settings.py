@@ -65,7 +65,7 @@ class Settings(Frozen):
         needs = "--product, with --customer or --order"
         needs += ", and no --no-history" * self.no_history
         if self.rating is None and not self.has_log:
-            raise ValueError(f"training needs --rating, or to learn from orders and views, {needs}")
+            raise ValueError(f"give --rating to learn from ratings; orders and views need {needs}")
         for name in (*LOG_ROLES, "kind_means"):
             if getattr(self, name) and not self.has_log:
                 raise ValueError(f"--{name.replace('_', '-')} needs {needs}")

@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 from needrate.models import NeedrateError
+from needrate.tables.decimal_marks import with_decimal_points
 from needrate.tables.reader import read_table
 from needrate.tables.table import Table
 
@@ -95,3 +96,24 @@ def test_stacked_tables_match_columns_by_name_and_leave_gaps():
     stacked = Table.stack([first, second])
     assert stacked.columns == {"X": ["1", "3"], "Y": ["2", ""], "z": ["", "4"]}
     assert "b: lacks Y; those cells are unknown" in stacked.notes
+
+
+def test_rows_far_down_a_file_are_tidied_and_checked_as_the_first_are(tmp_path):
+    rows = ["id,n,note"] + [f"a{n},{n},x" for n in range(1000)]
+    rows[300], rows[500], rows[700], rows[900] = " , ,", "id,n,note", " b ,'=1,", "c,2"
+    (path := tmp_path / "long.csv").write_text("\n".join([*rows, "Total,9,"]))
+    table = read_table(path)
+    assert (len(table), table.columns["id"][-1]) == (998, "a999")
+    assert [table.to_dicts()[at] for at in (697, 897)] == [
+        {"id": "b", "n": "=1"},
+        {"id": "c", "n": "2"},
+    ]
+    path.write_text("\n".join([*rows, "d,1,x,y"]))
+    with pytest.raises(NeedrateError, match="line 1002: 4 cells"):
+        read_table(path)
+
+
+def test_one_thousands_mark_is_found_in_a_column_so_long_that_it_is_sampled():
+    cells = [f"{n}.5" for n in range(110_000)]
+    cells[7] = "1,234.5"
+    assert with_decimal_points(Table("t", {"n": cells}), None).columns["n"][7] == "1234.5"

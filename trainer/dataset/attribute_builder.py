@@ -145,7 +145,8 @@ class AttributeBuilder:
         """An export of orders repeats each product's title, with stray notes among them."""
         if not (named := names_product_text(column.name)):
             return False
-        if not self._values_by_product(catalogue, column, (), bool(named["of_product"]))[0]:
+        values, _ = self._values_by_product(catalogue, column, (), bool(named["of_product"]))
+        if len(set(values.values())) < 2:
             return False
         texts = usual(column.name)
         lengths = [len(text) for text in texts if text]
@@ -207,7 +208,9 @@ class AttributeBuilder:
         )
 
     def _fix(self, catalogue: Catalogue, name: str, values: dict[int, str]) -> None:
-        catalogue.columns[name] = self._usual(name) if self._usual else catalogue.as_column(values)
+        """A sample with only one value does not show that the log's others are the products'."""
+        usual = self._usual if len(set(values.values())) > 1 else None
+        catalogue.columns[name] = usual(name) if usual else catalogue.as_column(values)
 
     def _values_by_product(
         self,

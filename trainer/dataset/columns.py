@@ -34,9 +34,7 @@ _WITH_UNIT = re.compile(r"[-+]?[$€£¥₹] ?[-+]?[\d.,]+|[-+]?[\d.,]+ ?(?:[$�
 # Up to this many distinct values, a column is taken for a list of options.
 _FEW = 20
 # Future events have dates that training never saw, so a date itself predicts nothing.
-_DERIVE = (
-    "name it with --time if it is when ratings were given, or add a column such as the weekday"
-)
+_DERIVE = "name it with --time if it is when each row happened, or add a column such as the weekday"
 _UNIX_UNITS = (1e9, 1e12, 1e15, 1e18)
 _NO_QUANTITY = re.compile(r"0[0-9]{3,}|[0-9]{16,}")
 

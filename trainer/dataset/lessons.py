@@ -11,6 +11,7 @@ from needrate.common.kinds import RETURN
 from needrate.common.lookup import UNKNOWN
 from needrate.models.attributes import Category
 from needrate.models.document import RETURN_LABELS, Ratings
+from needrate.tables.log_rows import unused_words
 from needrate.tables.numbering import Ids
 from needrate.trainer.settings import Settings
 
@@ -48,7 +49,11 @@ def read_lines(
         lines = Lines.of_ratings(table, roles, ratings)
         return lines.where(lines.is_rated), scale
 
-    lines = Lines.of_log(table, roles, ratings, settings.kind_means, notes)
+    lines = Lines.of_log(table, roles, ratings, means := settings.kind_means, notes)
+    notes += [
+        f"warning: no row's kind and no table is named in --kind-means {word}={means[word]}"
+        for word in unused_words(table, roles.get("kind"), means)
+    ]
     products = Ids.of(table.columns[roles["product"]])
     kept = lines.counts & ~charge_rows(lines, roles["product"], products, tables.products, notes)
     is_nameless = kept & (products.rows == UNKNOWN) & ~lines.is_rated

@@ -80,6 +80,10 @@ def test_orders_views_and_reviews_come_as_tables_with_different_columns():
     ]
     whole = stacked(tables, "stars", ["item", "who", "no"])
     result = prepared(whole, order="no", quantity="n", rating="stars", scale=("1", "5"))
+    slip = prepared(whole, kind_means={"views": "cart", "veiws.csv": "view"}).notes
+    assert [note for note in slip if "warning" in note] == [
+        "warning: no row's kind and no table is named in --kind-means veiws.csv=view"
+    ]
     assert lines(result)[2:6] == ["0 y return", "1 x view", "1 y view", "0 x purchase"]
     assert result.log.ratings.tolist() == [-1] * 5 + [1, 0, -1, -1]
     assert result.examples.ratings.tolist() == [1, 0]
@@ -208,7 +212,7 @@ def test_a_trained_model_reads_another_table_as_it_read_its_own():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"product": "item"}, "needs --rating, or .* --customer or --order"),
+        ({"product": "item"}, "give --rating .* --customer or --order"),
         (IDS | {"no_history": True}, "and no --no-history"),
         ({"rating": "stars", "kind": "kind"}, "--kind needs --product"),
         (IDS | {"satisfied": ["5"]}, "--satisfied applies only with --rating"),
