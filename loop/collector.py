@@ -13,7 +13,7 @@ from aiokafka import TopicPartition
 
 from needrate.common.troubles import Troubles
 from needrate.events.decoding.decoder import ProfileDecoder
-from needrate.events.decoding.interaction_decoder import IGNORED_KIND
+from needrate.events.decoding.interaction_decoder import IGNORED_KIND, OWN_SHAPE_HEADER
 from needrate.events.decoding.mapping import FIELDS, SKIPPED, FieldMapping
 from needrate.events.decoding.mapping_check import MappingCheck
 from needrate.events.decoding.paths import TEXT_KEY_HEADER, KeyIds, read_key
@@ -247,7 +247,12 @@ class Collector:
                             self._note_unread("Visits", record.problem)
                     # A flat rating passes for a profile.
                     if self._shared and topic == self._topics.feedback_topic:
-                        records = [r for r in records if not self._shared.holds_rating(r.value)]
+                        records = [
+                            record
+                            for record in records
+                            if OWN_SHAPE_HEADER not in record.headers
+                            and not self._shared.holds_rating(record.value)
+                        ]
                     else:
                         self.check.see(record.value for record in records)
                     for customer, record, event in self._visits(decoder, topic, records):

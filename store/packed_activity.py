@@ -26,9 +26,7 @@ class PackedActivity(Struct, array_like=True, omit_defaults=True, gc=False):
     """Empty if no entry has one."""
 
     def __post_init__(self) -> None:
-        count = len(self)
-        optional = len(self.kinds), self.orders.count(SEPARATOR)
-        if self.products.count(SEPARATOR) != count or not {0, count}.issuperset(optional):
+        if self.products.count(SEPARATOR) != len(self):
             raise ValueError("its products and ratings differ in number")
 
     @classmethod
@@ -48,7 +46,10 @@ class PackedActivity(Struct, array_like=True, omit_defaults=True, gc=False):
         """The products, kinds, orders and ratings."""
         count = len(ratings := _split(self.ratings))
         kinds = list(self.kinds) or [PURCHASE] * count
-        return _split(self.products), kinds, _split(self.orders) or [""] * count, ratings
+        orders = _split(self.orders) if self.orders else [""] * count
+        if not count == len(kinds) == len(orders):
+            raise ValueError("its products, kinds and orders differ in number")
+        return _split(self.products), kinds, orders, ratings
 
 
 def _joined(texts: list[str]) -> str:
@@ -56,4 +57,5 @@ def _joined(texts: list[str]) -> str:
 
 
 def _split(joined: str) -> list[str]:
-    return joined.split(SEPARATOR)[:-1]
+    (texts := joined.split(SEPARATOR)).pop()
+    return texts

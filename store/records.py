@@ -8,6 +8,7 @@ import math
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from operator import itemgetter
 from time import time_ns
 from typing import Any
@@ -83,6 +84,14 @@ class Record(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
         )
         return map(Fact._make, zip(*columns, strict=True))
 
+    def columns(self) -> tuple[list[str], list[int], list[float], list[str], list[str]]:
+        """Those of an `Activity`, in the stored order."""
+        products, kinds, orders, ratings = self.activity.columns()
+        seconds = [time / 1000 or math.nan for time in self.times[len(self.attributes) :]]
+        if len(seconds) != len(products):
+            raise ValueError("its products and times differ in number")
+        return products, kinds, seconds, orders, ratings
+
     def changes(self) -> list[Change]:
         return [*self.facts(), *filter(None, [self.tombstone])]
 
@@ -97,26 +106,20 @@ def decode(stored: bytes | None) -> Record:
 
 def activity_in(*records: Record) -> Activity:
     """Of one customer, the oldest first. Raises ValueError for a damaged record."""
-    if not (filled := [record for record in records if record.activity.ratings]):
-        return Activity()
-    columns: list[list[Any]] = [[], [], [], [], [], []]
-    for record in filled:
-        first = len(record.attributes)
-        parts: list[Any] = [
-            *record.activity.columns(),
-            record.times[first:],
-            record.offsets[first:],
-        ]
-        for column, part in zip(columns, parts, strict=True):
-            column += part
-    products, kinds, orders, ratings, times, offsets = columns
-    if not len(products) == len(times) == len(offsets):
-        raise ValueError("its products and times differ in number")
-    if len(products) > 1 and (len(filled) > 1 or not filled[0].activity.kinds):
+    filled = [record for record in records if record.activity.ratings]
+    if len(filled) == 1 and filled[0].activity.kinds:
+        return Activity(*filled[0].columns())
+    columns: list[Any] = [
+        list(chain(*parts)) for parts in zip(*map(Record.columns, filled), strict=True)
+    ]
+    if columns and len(columns[0]) > 1:
+        times, offsets = (
+            [number for each in filled for number in getattr(each, name)[len(each.attributes) :]]
+            for name in ("times", "offsets")
+        )
         in_order = itemgetter(*np.lexsort((offsets, times)).tolist())
-        products, kinds, orders, ratings, times = (list(in_order(each)) for each in columns[:5])
-    seconds = [time / 1000 or math.nan for time in times]
-    return Activity(products, kinds, seconds, orders, ratings)
+        columns = [list(in_order(column)) for column in columns]
+    return Activity(*columns)
 
 
 def settled(changes: Iterable[Change], revives: bool = False) -> tuple[Record, int]:

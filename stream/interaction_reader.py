@@ -29,7 +29,7 @@ Readings = list[tuple[int, Reading]]
 """Each after its record's offset. A record may give several."""
 
 NOT_A_RATING = Rejection("NotARating", "it is for the workers, which read the same topic")
-_POSTED = SharedTopic(FieldMapping(), has_purchases=True)
+_POSTED = FieldMapping()
 
 
 def labels_of(ratings: Ratings) -> tuple[str, ...]:
@@ -100,8 +100,8 @@ class InteractionReader:
         if record.value is None:
             return [NOT_A_RATING]
         mapping, shared, key = self._mapping, self._shared, record.key
-        if mapping and OWN_SHAPE_HEADER in record.headers:
-            mapping, shared = _POSTED.mapping, shared and _POSTED
+        if (mapping or shared) and OWN_SHAPE_HEADER in record.headers:
+            mapping, shared = _POSTED, None
         if shared and not shared.holds_rating(record.value):
             return [NOT_A_RATING]
         key_ids = read_key(mapping.key_paths, key, record.headers) if mapping.key_paths else {}

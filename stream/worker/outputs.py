@@ -10,6 +10,7 @@ from aiokafka import TopicPartition
 from msgspec.structs import replace
 
 from needrate.common.troubles import NOTICE_SECONDS
+from needrate.events.decoding.interaction_decoder import OWN_SHAPE_HEADER
 from needrate.events.decoding.limits import NEEDS_REGISTRY
 from needrate.events.decoding.mapping import SKIPPED
 from needrate.events.decoding.mapping_check import (
@@ -105,6 +106,9 @@ class RecordScorer:
                 records[source], record_ids(source, records[source]), strict=True
             )
         ]
+        for message in messages if self._topics.input_has_ratings else ():
+            if OWN_SHAPE_HEADER in message.headers:
+                message.rejection = SKIPPED_RATING
         originals = {
             place: {
                 record.offset: record.original

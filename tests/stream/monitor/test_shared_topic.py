@@ -7,8 +7,8 @@ import pytest
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.monitor.status import status
 from support import paper
-from support.pipeline import wait_for
-from support.store import collected
+from support.pipeline import metrics, wait_for
+from support.store import collected, post
 
 SEGMENT = "--only=type=identify --only=type=track --field=profile=traits --field=rating=track.stars"
 
@@ -54,3 +54,16 @@ def test_the_monitor_and_collect_tell_ratings_from_profiles(
         "Ratings left out: 1 purchases, which have no rating",
     ]
     assert collected(table) == [{"Age": "M", "Rating": "Good"}]
+
+
+def test_workers_skip_views_and_orders_whether_mapped_or_posted(pipeline):
+    options = "--feedback-topic", pipeline.input, "--field=profile=.", "--field=kind=event"
+    pipeline.registry.publish(paper.model())
+    pipeline.start(*options, command="monitor", wait_for=None)
+    worker = pipeline.start(*options)
+    events = {"Age": "M", "order": "asc", "product": "a"}, {"event": "view_item", "product": "a"}
+    pipeline.produce(json.dumps({"customer_id": "c"} | event).encode() for event in events)
+    assert post(worker, "/feedback", {"customer_id": "c", "order": 7, "products": ["a"]})[0] == 200
+    assert len(pipeline.drained(3)) == 1 and metrics(worker)["skipped_events_total feedback"] == 2
+    outcomes = "views", "purchases", "skipped"
+    wait_for(lambda: [status(pipeline.registry).ratings[name] for name in outcomes] == [1, 1, 1])
