@@ -79,7 +79,7 @@ def retrain(
 
     def read() -> "Tables":
         document = registry.load(registry.find(None)).document
-        roles = document.ratings.column, document.id_columns
+        roles = document.ratings.column, [*document.id_columns, document.log_columns.order]
         return read_tables(tables, product_table, customer_table, decimal, *roles)
 
     for path in filter(None, (*tables, product_table, customer_table)):

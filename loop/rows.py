@@ -109,6 +109,8 @@ class RowWriter:
         self._taken = set(
             map(fold, [*self._model_columns, *catalogue.columns, *PROPENSITY_COLUMNS, FINGERPRINT])
         )
+        log = document.log_columns  # Training would take these for what the customer did.
+        self._taken.update(map(fold, filter(None, [log.kind, log.order, log.quantity, log.value])))
         for name, paths in mapping.fields.items():  # In a flat event, these are not attributes.
             if not name.startswith(COLUMN) and "." in mapping.paths("profile"):
                 self._taken.update(

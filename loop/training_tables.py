@@ -7,10 +7,11 @@ from itertools import islice
 import numpy as np
 
 from needrate.common.errors import NeedrateError
+from needrate.common.lookup import UNKNOWN
 from needrate.common.values import Names, canonical
 from needrate.models import Model
 from needrate.store.customers import CustomerStore
-from needrate.tables.numbering import loose
+from needrate.tables.numbering import Ids, loose
 from needrate.tables.table import Table
 from needrate.tables.times import times_of
 from needrate.trainer.dataset.sources import Tables
@@ -33,12 +34,14 @@ def merged(live: Model, tables: Tables, collected: Table, time: str) -> tuple[Ta
             for table in (collected, exported)
         )
         is_kept = ~np.fromiter(map(set(collected_pairs).__contains__, pairs), bool, len(exported))
+        ratings = exported.columns[exported.name_of(live.document.ratings.column)]
+        is_kept |= Ids.of(ratings).rows == UNKNOWN  # Views and purchases stay.
     # A table with no times may be sorted by anything, such as the rating.
     order = np.random.default_rng(0).permutation(np.flatnonzero(is_kept))
     if column := Names(exported.columns).find(time):
         order = order[np.argsort(times_of(exported, column)[order], kind="stable")]
-    ratings = Table.stack([exported.take(order.tolist()), collected])
-    return replace(tables, ratings=ratings), len(exported) - len(order)
+    whole = Table.stack([exported.take(order.tolist()), collected])
+    return replace(tables, ratings=whole), len(exported) - len(order)
 
 
 def _check_columns(live: Model, tables: Tables) -> None:

@@ -10,12 +10,14 @@ from needrate.events.decoding.mapping import FieldMapping
 from needrate.events.interactions import Interaction
 from needrate.events.types import ProfileEvent
 from needrate.loop.table_builder import TableBuilder
+from needrate.loop.training_tables import merged
 from needrate.rollout.counts import UNIT
 from needrate.rollout.customer_record import Customer, Rated, Served
 from needrate.sandbox import laptops
+from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
-from support import paper
+from support import books, paper
 
 PRODUCTS = ["everyday", "featherweight", "powerhouse"]
 
@@ -128,3 +130,12 @@ def test_a_flat_visits_columns_may_have_the_names_of_fields_that_it_does_not_use
     table.add_visit("c", (1, 0), ProfileEvent(columns | {"top": 3, "invoice": 7}))
     (row,) = table.build().rows
     assert columns.items() <= row.items() and row.keys().isdisjoint({"top", "invoice"})
+
+
+def test_a_collected_rating_replaces_the_exported_one_and_no_purchase():
+    pair = {"customer": "c", "book": "b1"}
+    exported = books.table([pair | {"stars": "", "time": "1"}, pair | {"stars": "2", "time": "2"}])
+    tables = Tables(exported, books.TABLES["products"], books.TABLES["customers"])
+    collected = books.table([pair | {"stars": "5", "time": "3"}])
+    whole, doubles = merged(books.model(), tables, collected, "time")
+    assert (whole.ratings.columns["stars"], doubles) == (["", "5"], 1)
