@@ -132,10 +132,17 @@ class PredictionWriter:
             self._questions[scores.ask_next].tolist(),
             *self._reasons(lists.reasons),
         )
-        if lists.because is None:
-            return [*parts, repeat(b'],"because":[]}')]
-        causes = self._causes(lists, lists.because)
-        return [*parts, repeat(b'],"because":['), *causes, repeat(b"]}")]
+        parts.append(repeat(b'],"because":['))
+        if lists.because is not None:
+            parts += self._causes(lists, lists.because)
+        if (chosen := lists.chosen) is None:
+            return [*parts, repeat(b'],"interest":null,"score":null,"why":[]}')]
+        rows = zip(chosen.interests.tolist(), _numbers(chosen.scores), chosen.whys, strict=True)
+        ends = [
+            b'],"interest":%.6g,"score":%b,"why":%b}' % (interest, score, to_json(why))
+            for interest, score, why in rows
+        ]
+        return [*parts, ends]
 
     def _starts(self, lists: Lists) -> Parts:
         entries = lists.entries

@@ -8,6 +8,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from needrate.common.values import Id
 from needrate.recommend.activity import Entry
 from needrate.recommend.objective import Decision
+from needrate.recommend.why import Why
 from needrate.rollout.assignment import Arm
 
 MAX_EVENT_BYTES = 256 * 1024
@@ -85,6 +86,9 @@ class Prediction(Struct, gc=False):
     ask_next: str | None
     reasons: list[Reason]
     because: list[Cause]
+    interest: float | None = None
+    score: float | None = None
+    why: list[Why] | None = None
     available: bool | UnsetType = UNSET
     explored: bool | UnsetType = UNSET
     propensity: float | UnsetType = UNSET

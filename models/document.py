@@ -1,6 +1,6 @@
 """What a model file holds: all that scoring needs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, cached_property
 from itertools import groupby, starmap
 from typing import Any, Literal, Self
@@ -12,10 +12,11 @@ from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.kinds import Meaning
 from needrate.common.lookup import Lookup
 from needrate.common.values import as_numbers
-from needrate.recommend.catalogue import Catalogue
+from needrate.recommend.catalogue import TITLE, Catalogue
 
 from .attributes import Attribute, Frozen, Share, Tag
 from .blocks import TEXTS_IN_BLOCK, Array, Numbers, Texts
+from .choices.choices import Choices
 from .experts.expert import Condition, Expert, describe, levels_meeting
 from .experts.matching import Clause, Precondition
 from .factors.parameters import History
@@ -134,12 +135,25 @@ class Figures(Frozen):
     coverage: float | None = None
 
 
+class ListQuality(Frozen):
+    """How well top tens held what customers chose next."""
+
+    lists: int
+    ndcg: dict[str, float]
+    """By who made the lists: the model first, and then the baselines."""
+    errors: dict[str, float]
+    """By baseline, the standard error of the model's lead over it."""
+    regret: float | None = None
+    """Of the listed products that were then rated or returned, the share that disappointed."""
+
+
 class Training(Frozen):
     """How the model was made. Scoring does not read it, and the digest does not cover it."""
 
     rows: int
     settings: dict[str, JsonValue]
     notes: tuple[str, ...] = ()
+    lists: ListQuality | None = None
     held_back: Quality | None = None
     by_group: dict[str, dict[str, Figures]] | None = None
     """For each group of held-back rows, the model's figures and the baselines'."""
@@ -161,6 +175,7 @@ class Document(Frozen):
     """With `fitted`: each rating's score before any expert speaks."""
     experts: tuple[Expert, ...] = Field(max_length=MAX_EXPERTS)
     history: History | None = None
+    choices: Choices | None = None
 
     @cached_property
     def attributes_by_name(self) -> dict[str, Attribute]:
@@ -196,15 +211,21 @@ class Document(Frozen):
 
     @cached_property
     def preconditions(self) -> list[Precondition]:
-        positions = {attribute.name: at for at, attribute in enumerate(self.attributes)}
-
-        @cache
-        def clause(name: str, condition: Condition) -> Clause:
-            if name not in positions:
-                raise ValueError(f'"{name}" is used, but is not among the attributes')
-            return positions[name], levels_meeting(self.attributes[positions[name]], condition)
-
+        clause = cache(self._clause)
         return [tuple(sorted(starmap(clause, expert.when.items()))) for expert in self.experts]
+
+    def precondition(self, when: Mapping[str, Condition]) -> Precondition:
+        return tuple(sorted(starmap(self._clause, when.items())))
+
+    def describe(self, when: Mapping[str, Condition]) -> str:
+        clauses = self.precondition(when)
+        return " and ".join(describe(self.attributes[at], levels, 10) for at, levels in clauses)
+
+    def _clause(self, name: str, condition: Condition) -> Clause:
+        if name not in self.attributes_by_name:
+            raise ValueError(f'"{name}" is used, but is not among the attributes')
+        position = list(self.attributes_by_name).index(name)
+        return position, levels_meeting(self.attributes[position], condition)
 
     def catalogue(self) -> Catalogue:
         products, overall = self.products, np.array(self.ratings.base_rates)
@@ -251,6 +272,8 @@ class Document(Frozen):
             self.history.check(
                 self.attributes_by_name, len(self.products.ids), len(self.ratings.labels)
             )
+        if self.choices:
+            self._check_choices(self.choices)
         if len({expert.id for expert in self.experts}) < len(self.preconditions):
             raise ValueError("two experts share an id")
         return self
@@ -280,6 +303,16 @@ class Document(Frozen):
                 raise ValueError(
                     "a fitted model needs a catch-all score a rating, and no zero share"
                 )
+
+    def _check_choices(self, choices: Choices) -> None:
+        if not (products := self.products):
+            raise ValueError("choices need a table of products")
+        choices.check(len(products.ids))
+        for expert in choices.experts:
+            self.precondition(expert.when)
+        columns = {*products.columns, *[TITLE] * bool(products.titles)}
+        if choices.vocabulary and not choices.vocabulary.readings.keys() <= columns:
+            raise ValueError("the choices read a column that the catalogue lacks")
 
     def _check_names(self) -> None:
         if len(self.attributes_by_name) < len(self.attributes):

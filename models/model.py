@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
-from typing import Any, NotRequired, Self, TypedDict
+from typing import Any, Literal, NotRequired, Self, TypedDict
 
 import msgspec
 
@@ -17,6 +17,7 @@ from needrate.recommend.objective import Scale
 from needrate.recommend.query import DEFAULT_REASONS, DEFAULT_TOP, Options
 from needrate.recommend.recommender import SLICE_SECONDS, Recommender
 
+from .choices.chooser import Chooser
 from .experts.expert import Expert
 from .experts.expert_scorer import ExpertScorer, FittedScorer
 from .experts.fusion_paper import EvidentialReasoning
@@ -69,6 +70,9 @@ class Model(ModelFile):
         history: Mapping[Any, object] | Sequence[Mapping[Any, object] | None] | None = None,
         exclude: Collection[object] | None = None,
         where: Mapping[str, object] | None = None,
+        activity: Any = None,
+        repeats: bool | None = None,
+        rank_by: Literal["score", "satisfaction"] | None = None,
     ) -> list[dict[str, Any]]:
         """For each profile, the `unknown` and `predictions` fields of a prediction event.
 
@@ -76,15 +80,17 @@ class Model(ModelFile):
         else the one in the profile's product column. With neither, the best `top` of `products`,
         or of all products, are ranked. `reasons=None` gives every reason.
 
-        `history`, `exclude` and `where` are as in a profile event. `history` may also be a list,
-        with one for each profile.
+        The other arguments are as in a profile event. `history` and `activity` may also be lists,
+        with one for each profile. `activity` may be a frame.
         """
         if top < 1 or (reasons or 0) < 0:
             raise NeedrateError(
                 f"top must be 1 or more and reasons 0 or more; got {top}, {reasons}"
             )
         asked = {"product": product, "products": products, "exclude": exclude, "where": where}
-        events = profile_events(profiles, history, top=top, **asked)
+        asked |= {"top": top, "repeats": repeats, "rank_by": rank_by}
+        means = self.document.log_columns.kind_means
+        events = profile_events(profiles, history, activity, means, **asked)
         recommender, options, answers = self.recommender, Options(reasons), []
         for event in events:
             recommender.check(event)
@@ -102,7 +108,7 @@ class Model(ModelFile):
         scale = Scale(
             ratings.labels, ratings.numbers(), ratings.satisfying(), threshold, ratings.of_returns
         )
-        return Recommender(scale, self.catalogue, self._featurizer, self._scorer)
+        return Recommender(scale, self.catalogue, self._featurizer, self._scorer, self._chooser)
 
     @cached_property
     def writer(self) -> PredictionWriter:
@@ -125,8 +131,9 @@ class Model(ModelFile):
         featurizer = self._featurizer.updated(catalogue, changed)
         scorer = self._scorer.updated(featurizer, changed)
         model.catalogue, model._featurizer, model._scorer = catalogue, featurizer, scorer
+        model._chooser = chooser = self._chooser and self._chooser.updated(catalogue, changed)
         listed = catalogue.lookup.codes(list(listings))
-        model.recommender = self.recommender.updated(catalogue, featurizer, scorer, listed)
+        model.recommender = self.recommender.updated(catalogue, featurizer, scorer, chooser, listed)
         return model.prepared()
 
     def to_json(self) -> bytes:
@@ -151,6 +158,11 @@ class Model(ModelFile):
     @cached_property
     def _featurizer(self) -> Featurizer:
         return Featurizer(self.document, self.catalogue)
+
+    @cached_property
+    def _chooser(self) -> Chooser | None:
+        choices = self.document.choices
+        return Chooser(self.document, choices, self.catalogue) if choices else None
 
     @cached_property
     def _scorer(self) -> ExpertScorer[Any] | FactorScorer | UnratedScorer:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from datetime import date
 from decimal import Decimal
 from typing import Any
 
@@ -9,22 +10,63 @@ import msgspec
 import numpy as np
 
 from needrate.common.errors import NeedrateError
+from needrate.common.kinds import Meaning
 from needrate.common.profiles import Profile
 from needrate.common.values import to_text
 from needrate.events.types import ProfileEvent
+from needrate.recommend.activity import Activity
 from needrate.tables.frames import is_frame, plain, plain_columns
 
 _HISTORY = 'history takes a dict such as {"PRODUCT": 5}, or a list with one for each profile'
+_ACTIVITY = (
+    'activity takes a list such as ["VIEWED", {"product": "BOUGHT", "kind": "purchase"}], or a'
+    " list with one of those for each profile"
+)
+_RANKING = 'repeats takes True or False, and rank_by "score" or "satisfaction"'
 _FILTERS = 'exclude takes a list of products, and where a dict such as {"price": {"max": 20}}'
 
 
-def profile_events(profiles: Any, history: Any, **asked: Any) -> list[ProfileEvent[Profile]]:
+def profile_events(
+    profiles: Any, history: Any, activity: Any, means: Mapping[str, Meaning], **asked: Any
+) -> list[ProfileEvent[Profile]]:
     """`asked` has the fields that all the events share."""
     rows, asked = _as_dicts(profiles), _as_json(asked)
+    histories, activities = _histories(history, len(rows)), _activities(activity, len(rows), means)
     return [
-        ProfileEvent(profile, history=ratings, **asked)
-        for profile, ratings in zip(rows, _histories(history, len(rows)), strict=True)
+        ProfileEvent(profile, history=ratings, activity=done, **asked)
+        for profile, ratings, done in zip(rows, histories, activities, strict=True)
     ]
+
+
+def _activities(activity: Any, count: int, means: Mapping[str, Meaning]) -> list[Any]:
+    if activity is None or isinstance(activity, Activity):
+        return [activity] * count
+    if isinstance(activity, str | bytes | Mapping) or not isinstance(activity, Iterable):
+        raise NeedrateError(_ACTIVITY)
+    entries = _as_dicts(activity) if is_frame(activity) else list(activity)
+    if entries and all(each is None or is_frame(each) or type(each) is list for each in entries):
+        if len(entries) != count:
+            raise NeedrateError(_ACTIVITY)
+        return [_activities(each, 1, means)[0] for each in entries]
+    fields = {"profile": {}, "activity": list(map(_entry, entries))}
+    try:
+        event = msgspec.convert(fields, ProfileEvent[Any])
+    except msgspec.ValidationError as error:
+        raise NeedrateError(f"{error}; {_ACTIVITY}") from None
+    return [Activity.of(event.activity or (), means)] * count
+
+
+def _entry(entry: object) -> object:
+    if not isinstance(entry, Mapping):
+        return _scalar(entry)
+    return {str(name): _scalar(value) for name, value in entry.items()}
+
+
+def _scalar(value: object) -> object:
+    if type(value) is str:
+        return value
+    value = plain(value)
+    return to_text(value) if isinstance(value, Decimal | date) else value
 
 
 def _as_json(asked: dict[str, Any]) -> dict[str, Any]:
@@ -36,6 +78,7 @@ def _as_json(asked: dict[str, Any]) -> dict[str, Any]:
         products = [plain(product) for product in products]
     if isinstance(exclude, Iterable) and not isinstance(exclude, str | bytes | Mapping):
         exclude = [_plain(product) for product in exclude]
+    _checked(_RANKING, repeats=asked["repeats"], rank_by=asked["rank_by"])
     return asked | {"products": products} | _checked(_FILTERS, exclude=exclude, where=_plain(where))
 
 

@@ -38,6 +38,13 @@ class Actions:
     ratings: Integers
     """A position on the scale, or UNKNOWN."""
 
+    @classmethod
+    def of_histories(cls, histories: Histories) -> Self:
+        """As purchases with no time and no order."""
+        unknown = np.full(len(histories.products), UNKNOWN)
+        kinds, times = np.full(len(unknown), PURCHASE), np.full(len(unknown), np.nan)
+        return cls(histories.counts, histories.products, kinds, times, unknown, histories.ratings)
+
     @cached_property
     def owners(self) -> Integers:
         return np.arange(len(self.counts)).repeat(self.counts)
@@ -59,6 +66,8 @@ class Actions:
 
     def histories(self, of_returns: bool) -> tuple[Histories, Histories]:
         """Each product's latest rating, and the products that the customers have or rejected."""
+        if not len(self.products):
+            return (nothing := Histories.none(len(self.counts))), nothing
         ratings = self.ratings
         if of_returns:
             is_regretted = (self.kinds == RETURN) | (self.kinds == DISLIKE)
@@ -121,8 +130,11 @@ def read_actions(
     queries: Sequence[Query], products: Lookup, ratings: Lookup, ignored: Ignored
 ) -> Actions:
     """A history counts as purchases that came before the activity. What is unknown is counted."""
-    _, past = read_histories([query.history for query in queries], products, ratings, ignored)
-    given: list[Activity] = [query.activity or Activity() for query in queries]
+    past = read_histories([query.history for query in queries], products, ratings, ignored)
+    given = [query.activity for query in queries]
+    if given.count(None) == len(given):
+        return Actions.of_histories(past)
+    given = [Activity() if activity is None else activity for activity in given]
     for position, activity in enumerate(given):
         if activity.ignored_kinds or len(activity) > MAX_HISTORY:
             ignored[position]["activity_kind"] += activity.ignored_kinds

@@ -17,7 +17,7 @@ from needrate.common.values import Names, to_text
 from .catalogue import Catalogue, id_of
 from .filters import Filter, Named, Offer
 from .interface import Features
-from .query import DEFAULT_TOP, Histories, Ignored, InvalidQuery, Query
+from .query import DEFAULT_TOP, Ignored, InvalidQuery, Query
 from .retrieval import Ranking, spare
 
 Other = tuple[int, str | None, Offer]
@@ -97,18 +97,15 @@ class CandidateFinder:
         return named, codes
 
     def find(
-        self, queries: Sequence[Query], owned: Histories, ignored: Ignored
+        self, queries: Sequence[Query], left_out: Sequence[Integers], ignored: Ignored
     ) -> tuple[Integers, dict[int, Candidates]]:
         """The code of each query's one product, and by position, the candidates of the others."""
         named, codes = self.named(queries)
         is_filtered = np.array([bool(query.where or query.exclude) for query in queries], bool)
         if not (positions := np.flatnonzero((codes < 0) | is_filtered).tolist()):
             return codes, {}
-        ends = [0, *owned.counts.cumsum().tolist()]
         return codes, {
-            at: self._find(
-                at, queries[at], named[at], owned.products[ends[at] : ends[at + 1]], ignored[at]
-            )
+            at: self._find(at, queries[at], named[at], left_out[at], ignored[at])
             for at in positions
         }
 

@@ -11,9 +11,9 @@ from typing import Any, Protocol, Self
 import numpy as np
 from msgspec import Struct
 
-from needrate.common.arrays import Flags, Integers
+from needrate.common.arrays import Integers
 from needrate.common.errors import NeedrateError
-from needrate.common.lookup import UNSEEN, Lookup
+from needrate.common.lookup import UNKNOWN, UNSEEN, Lookup
 from needrate.common.ragged import ragged
 
 DEFAULT_TOP = 10
@@ -129,10 +129,10 @@ def read_histories(
     products: Lookup,
     ratings: Lookup,
     ignored: Ignored,
-) -> tuple[Histories, Histories]:
-    """The usable ratings, and all the known products, rated or not. The rest is counted."""
+) -> Histories:
+    """The known products, with UNKNOWN where they have no usable rating. The rest is counted."""
     if given.count(None) == len(given):
-        return (empty := Histories.none(len(given))), empty
+        return Histories.none(len(given))
     entries: list[Any] = []
     for position, history in enumerate(given):
         if isinstance(history, dict) and (excess := len(history) - MAX_HISTORY) > 0:
@@ -152,13 +152,8 @@ def read_histories(
     for cause, flags in ("history_product", ~is_listed), ("history_rating", is_listed & is_odd):
         for position, count in Counter(owners[flags].tolist()).items():
             ignored[position][cause] += count
-
-    def only(kept: Flags) -> Histories:
-        return Histories(
-            np.bincount(owners[kept], minlength=len(entries)), positions[kept], levels[kept]
-        )
-
-    return only(is_listed & (levels >= 0)), only(is_listed)
+    counts = np.bincount(owners[is_listed], minlength=len(entries))
+    return Histories(counts, positions[is_listed], np.maximum(levels[is_listed], UNKNOWN))
 
 
 def _joined(parts: Iterable[Iterable[object]]) -> list[object]:

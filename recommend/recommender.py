@@ -12,15 +12,16 @@ from needrate.common.lookup import UNKNOWN, Lookup
 from needrate.common.ragged import ragged
 from needrate.common.values import to_text
 
-from .actions import read_actions
+from .actions import Actions, read_actions
 from .candidates import CandidateFinder, Candidates, Entries
 from .catalogue import Catalogue
+from .choosing import Chooser, Choosing, Chosen
 from .explaining import Because, Reasons, because, reasons
 from .exploring import MOST_DRAWN, Exploration
 from .filters import Filter
 from .interface import Features, Scorer
 from .objective import Objective, Scale
-from .query import DEFAULT_TOP, Histories, Ignored, Options, Query
+from .query import DEFAULT_TOP, Histories, Ignored, InvalidQuery, Options, Query
 from .reranking import reranked
 from .retrieval import Ranking
 from .scores import Inputs, Scores
@@ -48,8 +49,22 @@ class Lists:
     """None unless the lists explore. Then the entries' `chances` are their propensities."""
     reasons: Reasons
     because: Because | None
+    chosen: Chosen | None
+    """None for a model without choices."""
     inputs: Inputs
     ignored: Ignored
+
+
+@dataclass(frozen=True)
+class _Customers:
+    """What is worked out about a batch's customers, before any product."""
+
+    tastes: Any
+    """The scorer's."""
+    choosing: Choosing | None
+    by_score: Flags
+    """The others' lists go by satisfaction."""
+    left_out: Sequence[Integers]
 
 
 class Recommender:
@@ -61,48 +76,68 @@ class Recommender:
         catalogue: Catalogue,
         features: Features,
         scorer: Scorer[Any],
+        chooser: Chooser | None = None,
         objective: Objective | None = None,
         where: Filter | None = None,
     ) -> None:
         self.scale, self._ratings = scale, Lookup(scale.labels)
-        self._catalogue, self._features, self._scorer = catalogue, features, scorer
+        self._catalogue, self._features = catalogue, features
+        self._scorer, self._chooser = scorer, chooser
         self.objective = objective or Objective(scale, catalogue.ids)
         self._filter = where or Filter(catalogue, features)
         self._finder = CandidateFinder(catalogue, features, self._filter)
         self._retriever = scorer.retriever(self.objective)
 
     def updated(
-        self, catalogue: Catalogue, features: Features, scorer: Scorer[Any], listed: Integers
+        self,
+        catalogue: Catalogue,
+        features: Features,
+        scorer: Scorer[Any],
+        chooser: Chooser | None,
+        listed: Integers,
     ) -> Self:
         """For a catalogue that may differ at these positions."""
         objective = self.objective if len(catalogue) == len(self._catalogue) else None
         where = self._filter.updated(catalogue, listed)
-        return type(self)(self.scale, catalogue, features, scorer, objective, where)
+        return type(self)(self.scale, catalogue, features, scorer, chooser, objective, where)
 
     def check(self, query: Query) -> None:
-        """Raises InvalidQuery unless its `products` and `where` can be answered."""
+        """Raises InvalidQuery unless its `products`, `where` and `rank_by` can be answered."""
+        if query.rank_by == "satisfaction" and not self.scale.labels:
+            raise InvalidQuery(
+                '`$.rank_by` is "satisfaction", but the model had no ratings or returns to learn'
+                " that from; leave it out"
+            )
         self._finder.check(query)
 
-    def recommend(self, queries: Sequence[Query], options: Options) -> Lists:
+    def recommend(
+        self, queries: Sequence[Query], options: Options, nows: Floats | None = None
+    ) -> Lists:
+        """`nows` has each query's time in Unix seconds, or NaN if it has none."""
         ignored = defaultdict[int, Counter[str]](Counter)
         codes = self._features.codes([query.profile for query in queries])
         levels = np.maximum(codes, UNKNOWN)
         actions = read_actions(queries, self._catalogue.lookup, self._ratings, ignored)
-        rated, owned = actions.histories(self.scale.of_returns)
-        customers = self._scorer.customers(levels, rated)
+        by_score = np.zeros(len(queries), bool)
+        if self._chooser:
+            by_score[:] = [query.rank_by != "satisfaction" for query in queries]
+        default = options.repeats or None
+        repeats = [default if query.repeats is None else query.repeats for query in queries]
+        customers = self._customers(levels, actions, nows, repeats, by_score)
         exploration = Exploration(queries, options.explore) if options.explore else None
 
-        owned = Histories.none(len(queries)) if options.repeats else owned
-        named, found = self._finder.find(queries, owned, ignored)
+        named, found = self._finder.find(queries, customers.left_out, ignored)
         self._retrieve(customers, found, exploration)
         entries, offered = self._finder.entries(levels, named, found)
         inputs = self._features.inputs(codes, named, entries.queries, entries.products, offered)
-        scores = self._scorer.score(customers, entries.queries, entries.products, offered)
-        entries, scores, explored = self._choose(entries, scores, len(queries), found, exploration)
+        scores = self._scorer.score(customers.tastes, entries.queries, entries.products, offered)
+        if choosing := customers.choosing:
+            choosing.describe(found)
+        entries, scores, explored = self._choose(customers, entries, scores, found, exploration)
 
         scale, probabilities, influences = self.scale, scores.probabilities, None
         if options.reasons != 0:
-            influences = self._scorer.influences(customers, entries.queries, scores)
+            influences = self._scorer.influences(customers.tastes, entries.queries, scores)
         return Lists(
             entries=entries,
             scores=scores,
@@ -113,6 +148,7 @@ class Recommender:
             explored=explored,
             reasons=reasons(scores.necessary, self._scorer.strengths, options.reasons),
             because=because(influences, scores.effects, options.reasons) if influences else None,
+            chosen=choosing.chosen(entries, probabilities, options.reasons) if choosing else None,
             inputs=inputs,
             ignored={at: +counts for at, counts in ignored.items() if counts.total()},
         )
@@ -126,24 +162,33 @@ class Recommender:
         offered: Integers | None = None,
     ) -> Scores:
         """For customers who are already arrays. The last three are by row, as in `Scorer.score`."""
-        customers = self._scorer.customers(levels, histories)
-        return self._scorer.score(customers, owners, products, offered)
+        tastes = self._scorer.customers(levels, histories)
+        return self._scorer.score(tastes, owners, products, offered)
 
     def rank(
-        self, levels: Integers, histories: Histories, top: int, allowed: Flags | None = None
+        self,
+        levels: Integers,
+        actions: Actions,
+        top: int,
+        allowed: Flags | None = None,
+        nows: Floats | None = None,
     ) -> list[Integers]:
         """The products that `recommend` would list, for customers who are already arrays."""
-        rankings = Ranking.each(histories, top, allowed)
-        found = {ranking.customer: Candidates(top, ranking=ranking) for ranking in rankings}
-        customers = self._scorer.customers(levels, histories)
+        count = len(levels)
+        by_score = np.full(count, self._chooser is not None)
+        customers = self._customers(levels, actions, nows, [None] * count, by_score)
+        found = {
+            at: Candidates(top, ranking=Ranking(at, top, left_out, allowed))
+            for at, left_out in enumerate(customers.left_out)
+        }
         self._retrieve(customers, found, None)
-        entries, _ = self._finder.entries(levels, np.full(len(levels), UNKNOWN), found)
-        scores = self._scorer.score(customers, entries.queries, entries.products, None)
-        entries, _, _ = self._choose(entries, scores, len(levels), found, None)
-        return np.split(entries.products, entries.queries.searchsorted(np.arange(1, len(levels))))
+        entries, _ = self._finder.entries(levels, np.full(count, UNKNOWN), found)
+        scores = self._scorer.score(customers.tastes, entries.queries, entries.products, None)
+        entries, _, _ = self._choose(customers, entries, scores, found, None)
+        return np.split(entries.products, entries.queries.searchsorted(np.arange(1, count)))
 
     def seconds(self, queries: Sequence[Query], options: Options) -> Floats:
-        """Roughly how long each query will take, from its numbers of products and past ratings."""
+        """Roughly how long each query will take, from its numbers of products and past actions."""
         named, codes = self._finder.named(queries)
         seconds = np.full(len(queries), row := self._scorer.row_seconds + _NAME_SECONDS)
         tops = np.ones(len(queries))
@@ -152,38 +197,73 @@ class Recommender:
                 query = queries[at]
                 tops[at] = top = query.top or DEFAULT_TOP
                 seconds[at] = (len(query.products or ()) + top) * row + self._retriever.seconds(top)
-        if (given := [query.history for query in queries]).count(None) < len(queries):
-            lengths = np.array([len(history or ()) for history in given])
-            seconds += _PAST_RATING_SECONDS * lengths * (2 + tops)
+        lengths = np.array([len(each.history or ()) + len(each.activity or ()) for each in queries])
+        seconds += _PAST_RATING_SECONDS * lengths * (2 + tops)
+        if self._chooser:
+            seconds += self._chooser.seconds(lengths)
         seconds += _QUERY_SECONDS + options.explore * MOST_DRAWN * self._scorer.row_seconds
         return seconds
 
+    def _customers(
+        self,
+        levels: Integers,
+        actions: Actions,
+        nows: Floats | None,
+        repeats: Sequence[bool | None],
+        by_score: Flags,
+    ) -> _Customers:
+        rated, owned = actions.histories(self.scale.of_returns)
+        left_out, choosing = [owned.products[:0]] * len(levels), None
+        ends = owned.counts.cumsum()
+        for at in np.flatnonzero(owned.counts).tolist():
+            if not repeats[at]:
+                left_out[at] = owned.products[ends[at] - owned.counts[at] : ends[at]]
+        if self._chooser:
+            nows = np.full(len(levels), np.nan) if nows is None else nows
+            interests = self._chooser.interests(levels, actions, nows, repeats)
+            choosing = Choosing(self._chooser, interests, self.scale, self._catalogue, nows)
+            for at in np.flatnonzero(by_score).tolist():
+                left_out[at] = interests[at].left_out
+        return _Customers(self._scorer.customers(levels, rated), choosing, by_score, left_out)
+
     def _retrieve(
-        self, customers: Any, found: Mapping[int, Candidates], exploration: Exploration | None
+        self,
+        customers: _Customers,
+        found: Mapping[int, Candidates],
+        exploration: Exploration | None,
     ) -> None:
-        if not (rankings := [some.ranking for some in found.values() if some.ranking]):
-            return
+        def probabilities(owners: Integers, products: Integers) -> Floats:
+            return self._scorer.score(customers.tastes, owners, products, None).probabilities
+
+        rankings = [some.ranking for some in found.values() if some.ranking]
         if exploration:  # One more shows whether there is anything to explore.
             rankings = [replace(ranking, top=ranking.top + 1) for ranking in rankings]
-        shortlists = self._retriever.shortlists(customers, rankings)
-        for ranking, shortlist in zip(rankings, shortlists, strict=True):
+        by_score = [ranking for ranking in rankings if customers.by_score[ranking.customer]]
+        others = [ranking for ranking in rankings if not customers.by_score[ranking.customer]]
+        shortlists = self._retriever.shortlists(customers.tastes, others) if others else []
+        if by_score and customers.choosing:
+            shortlists += customers.choosing.shortlists(self.objective, by_score, probabilities)
+        for ranking, shortlist in zip(others + by_score, shortlists, strict=True):
             found[ranking.customer].listed = shortlist
         if exploration:
             exploration.draw(found, len(self._catalogue))
 
     def _choose(
         self,
+        customers: _Customers,
         entries: Entries,
         scores: Scores,
-        count: int,
         found: Mapping[int, Candidates],
         exploration: Exploration | None,
     ) -> tuple[Entries, Scores, Flags | None]:
-        """The rows that each of `count` queries gets, in order, and which of them explore."""
+        """The rows that each query gets, in order, and which of them explore."""
         if np.diff(entries.queries).all() and not exploration:
             return entries, scores, None
-        values = self.objective.values(scores.probabilities)
-        order = reranked(self.objective, entries, values)
+        values = satisfaction = self.objective.values(scores.probabilities)
+        if customers.choosing:
+            by_choice = customers.choosing.scores(entries, scores.probabilities)
+            values = np.where(customers.by_score[entries.queries], by_choice, satisfaction)
+        order, count = reranked(self.objective, entries, values), len(customers.by_score)
         counts, tops = np.bincount(entries.queries[order], minlength=count), np.ones(count, np.intp)
         tops[list(found)] = [candidates.top for candidates in found.values()]
         if not exploration:
@@ -191,5 +271,7 @@ class Recommender:
             return entries.take(shown), scores.take(shown), None
         ranked, rarity = np.split(order, counts.cumsum()[:-1]), self._catalogue.attribute_shares
         uncertainty = np.maximum(scores.ignorance, rarity[entries.products])
-        shown, chances, explored = exploration.choose(entries, ranked, tops, values, uncertainty)
+        shown, chances, explored = exploration.choose(
+            entries, ranked, tops, satisfaction, uncertainty
+        )
         return entries.take(shown)._replace(chances=chances), scores.take(shown), explored

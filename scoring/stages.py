@@ -68,7 +68,7 @@ def enrich(batch: Batch, options: Options, text_keys: bool, recall: Recall | Non
     if recall:
         _remember(batch, recall)
     for message in batch.accepted():
-        if message.event.where or message.event.products:
+        if message.event.where or message.event.products or message.event.rank_by:
             message.rejection = _invalid(message.event, batch.deployed)
     messages = batch.accepted()
     events = [message.event for message in messages]
@@ -115,7 +115,9 @@ def _enrol(messages: list[Message], rollout: RunningRollout) -> None:
         message.arm = arm
         if rollout.share is None and arm == "control":
             message.shadow = replace(message, arm="shadow", shadow=None)
-        if message.event.where and (message.shadow or arm == "candidate"):
+        if (message.event.where or message.event.rank_by) and (
+            message.shadow or arm == "candidate"
+        ):
             whose = f"for the candidate, version {rollout.candidate.version}, "
             rejection = _invalid(message.event, rollout.candidate, whose)
             (message.shadow or message).rejection = rejection
@@ -125,7 +127,10 @@ def answer(batch: Batch, options: Options) -> Lists:
     """Gives each message its prediction event."""
     messages, model = batch.messages, batch.deployed.model
     events = [message.event for message in messages]
-    lists = model.recommender.recommend(events, options)
+    nows = None
+    if model.document.choices:
+        nows = np.array([message.timestamp / 1000 or np.nan for message in messages])
+    lists = model.recommender.recommend(events, options, nows)
     by_arm = {arm: _source(batch.deployed, arm) for arm in get_args(Arm)}
     sources = [by_arm[message.arm] for message in messages]
     outputs = model.writer.write(lists, events, sources, [message.degraded for message in messages])

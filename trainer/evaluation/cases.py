@@ -13,6 +13,7 @@ from needrate.common.ragged import ragged
 from needrate.common.values import Names, canonical
 from needrate.models import Model
 from needrate.models.document import Document
+from needrate.recommend.actions import Actions
 from needrate.recommend.query import MAX_HISTORY, Histories
 from needrate.recommend.scores import Scores
 from needrate.tables.numbering import Ids
@@ -23,7 +24,7 @@ MOST_EARLIER = 200
 """Where each row has a history of its own, that keeps only the latest ratings."""
 
 _RATINGS_AT_ONCE = 50_000
-_LISTS_AT_ONCE = 2000
+_LISTS_AT_ONCE = 50
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class Cases:
             rows = slice(start, start + _LISTS_AT_ONCE)
             levels = np.where(of_product, UNKNOWN, self.levels[rows])
             histories = self.histories.take(self.slots[rows])
-            lists += model.recommender.rank(levels, histories, top, among)
+            lists += model.recommender.rank(levels, Actions.of_histories(histories), top, among)
         return lists
 
     def probabilities(self, model: Model) -> Floats:

@@ -1,0 +1,106 @@
+"""The `choices` part of a model file. It holds products and groups, and no customer.
+
+Weights go by name, and one that is left out is 0.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+
+from needrate.common.arrays import Floats
+from needrate.models.attributes import Frozen
+from needrate.models.blocks import Numbers
+from needrate.models.experts.expert import Condition
+
+from .past import RECENCIES, ROLES
+from .terms import Vocabulary
+from .traits import CONTEXTS, GAINS, OWN, SALES, TRAITS
+
+Weights = dict[str, float]
+
+
+class Channel(Frozen):
+    """One way to add up a customer's past. It adds weight × asinh(gain × sum) to a score."""
+
+    weight: float
+    recencies: Weights
+    gains: Weights = Field(default_factory=dict)
+    """Their weighted sum is the logarithm of the gain."""
+    words: float = 0
+    """What a product's cosine with a past one adds to its strength as that one's neighbour."""
+    itself: float = 0
+    """A product's strength as its own neighbour."""
+
+
+class Neighbours(Frozen):
+    counts: Numbers
+    """By product."""
+    products: Numbers
+    """Each product's together."""
+    strengths: Numbers
+    """Shape (neighbours, channels)."""
+
+
+class ChoiceExpert(Frozen):
+    """A group of visits, and how much more often it chooses some products than everyone does."""
+
+    when: dict[str, Condition] = Field(min_length=1)
+    customers: int
+    products: Numbers
+    lifts: Numbers
+    """Logarithms."""
+
+
+class Choices(Frozen):
+    satisfaction_power: NonNegativeFloat
+    end: float | None = None
+    """When the training tables end, in Unix seconds."""
+    gaps: tuple[PositiveFloat, PositiveFloat] = (1, 1)
+    """The usual seconds between two looks, and between two orders."""
+    longest: int = Field(1, ge=1)
+    """A past with more products counts as being this long."""
+    roles: Weights
+    popularity: dict[str, Weights]
+    """By context, the weight of each trait."""
+    own: Weights = Field(default_factory=dict)
+    channels: tuple[Channel, ...] = Field(min_length=1)
+    expert_weights: Weights = Field(default_factory=dict)
+    """By context."""
+    experts: tuple[ChoiceExpert, ...] = ()
+    sales: dict[str, Numbers]
+    neighbours: Neighbours
+    vocabulary: Vocabulary | None = None
+
+    def check(self, products: int) -> None:
+        """Raises ValueError unless it fits the rest of its model."""
+        named: list[tuple[Iterable[str], Sequence[str]]] = [
+            (self.roles, ROLES),
+            (self.own, OWN),
+            (self.sales, SALES),
+            ([*self.popularity, *self.expert_weights], CONTEXTS),
+            *((weights, TRAITS) for weights in self.popularity.values()),
+            *((channel.recencies, RECENCIES) for channel in self.channels),
+            *((channel.gains, GAINS) for channel in self.channels),
+        ]
+        for given, names in named:
+            if unknown := set(given).difference(names):
+                raise ValueError(f'the choices have "{min(unknown)}", which means nothing there')
+        neighbours = self.neighbours
+        columns = [neighbours.counts, *self.sales.values()]
+        if any(column.shape != (products,) or column.min() < 0 for column in columns):
+            raise ValueError("the choices need counts of 0 or more, one for each product")
+        rows = [(neighbours.products, neighbours.strengths, len(self.channels))]
+        rows += [(expert.products, expert.lifts, 1) for expert in self.experts]
+        if neighbours.counts.sum() != len(neighbours.products) or any(
+            values.size != len(listed) * width or ((listed < 0) | (listed >= products)).any()
+            for listed, values, width in rows
+        ):
+            raise ValueError("the choices' neighbours and experts do not fit the catalogue")
+        words = self.vocabulary
+        if words and not len(words.terms) == words.rarities.size == words.effects.size / 2:
+            raise ValueError("the choices need a rarity and two effects for each term")
+
+
+def vector(weights: Mapping[str, float], names: Sequence[str]) -> Floats:
+    return np.array([weights.get(name, 0.0) for name in names])

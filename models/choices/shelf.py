@@ -1,0 +1,82 @@
+"""What choices know of some products before any customer: their terms, traits and gains."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+
+from needrate.common.arrays import Floats, Integers
+from needrate.recommend.catalogue import Catalogue
+
+from .choices import Choices, vector
+from .terms import Terms, Vocabulary
+from .traits import CONTEXTS, GAINS, PRODUCT_GAINS, SALES, TRAITS, gain_traits, traits_of
+
+NO_WORDS = Vocabulary(
+    readings={}, terms=(), rarities=np.zeros(0), effects=np.zeros(0), intercepts=(0, 0)
+)
+
+_BYTES_CACHED = 32 << 20
+
+
+def cells_of(
+    catalogue: Catalogue, columns: Mapping[str, object], positions: Sequence[int]
+) -> dict[str, Sequence[str]]:
+    return {name: catalogue.cells(name, positions) for name in columns}
+
+
+class Shelf:
+    def __init__(self, choices: Choices, terms: Terms, is_catalogue: bool = True) -> None:
+        """The first products of a catalogue are those that training counted the sales of."""
+        self._choices, self.terms = choices, terms
+        _ = terms.index  # So that no list waits for it.
+        self.sales = {name: np.zeros(len(terms.counts)) for name in SALES}
+        for name, counted in choices.sales.items() if is_catalogue else ():
+            self.sales[name][: len(counted)] = counted
+        self.traits = traits_of(self.sales, terms.prospects())
+        by_channel = [vector(channel.gains, GAINS)[PRODUCT_GAINS] for channel in choices.channels]
+        self.gains = np.exp(_weighted(gain_traits(self.traits), by_channel))
+        """Shape (products, channels)."""
+        by_context = [vector(choices.popularity.get(name, {}), TRAITS) for name in CONTEXTS]
+        self._by_context = _weighted(self.traits, by_context).T.copy()
+        self.popularity = lru_cache(_BYTES_CACHED // (8 * len(self) + 1) + 1)(self._popularity)
+
+    @classmethod
+    def of(cls, choices: Choices, catalogue: Catalogue) -> Self:
+        vocabulary, count = choices.vocabulary or NO_WORDS, len(catalogue)
+        cells = cells_of(catalogue, vocabulary.readings, range(count))
+        return cls(choices, vocabulary.read(cells, count))
+
+    def updated(self, catalogue: Catalogue, changed: Integers) -> Self:
+        """For a catalogue that differs at these positions."""
+        vocabulary = self.terms.vocabulary
+        cells = cells_of(catalogue, vocabulary.readings, changed.tolist())
+        rows = np.arange(len(catalogue))
+        rows[changed] = len(self) + np.arange(len(changed))
+        terms = self.terms.joined(vocabulary.read(cells, len(changed)))
+        return type(self)(self._choices, terms.take(rows))
+
+    def described(self, cells: Sequence[Mapping[str, str]]) -> Self:
+        """A shelf of products that the catalogue lacks."""
+        vocabulary = self.terms.vocabulary
+        columns = {name: [row.get(name, "") for row in cells] for name in vocabulary.readings}
+        return type(self)(self._choices, vocabulary.read(columns, len(cells)), is_catalogue=False)
+
+    def __len__(self) -> int:
+        return len(self.traits)
+
+    def _popularity(self, length: float) -> Floats:
+        """The part of each score that is the same for all whose past has this length."""
+        always, by_length, no_past = self._by_context
+        popularity: Floats = always + (length * by_length if length else no_past)
+        return popularity
+
+
+def _weighted(columns: Floats, weights: Sequence[Floats]) -> Floats:
+    """A matrix product in one order, so that no product's figures depend on the others."""
+    sums = np.zeros((len(weights), len(columns)))
+    for total, by_column in zip(sums, weights, strict=True):
+        for column, weight in zip(columns.T, by_column, strict=True):
+            total += weight * column
+    return sums.T.copy()
