@@ -1,6 +1,6 @@
 """Many customers' histories and activity as arrays, with returns and reviews settled.
 
-Serving and training both come through `settled`, so an entry means the same to both.
+Serving and training both come through `settlement`, so an entry means the same to both.
 """
 
 from collections import Counter
@@ -15,6 +15,7 @@ import numpy as np
 from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.kinds import DISLIKE, PURCHASE, RETURN
 from needrate.common.lookup import UNKNOWN, UNSEEN, Lookup
+from needrate.common.ragged import ragged
 
 from .activity import Activity
 from .query import MAX_HISTORY, Histories, Ignored, Query, read_histories
@@ -49,10 +50,16 @@ class Actions:
     def owners(self) -> Integers:
         return np.arange(len(self.counts)).repeat(self.counts)
 
-    def where(self, kept: Flags) -> Self:
+    def take(self, counts: Integers, rows: Integers | Flags) -> Self:
         columns = self.products, self.kinds, self.times, self.orders, self.ratings
-        counts = np.bincount(self.owners[kept], minlength=len(self.counts))
-        return type(self)(counts, *(column[kept] for column in columns))  # type: ignore[arg-type]
+        return type(self)(counts, *(column[rows] for column in columns))  # type: ignore[arg-type]
+
+    def where(self, kept: Flags) -> Self:
+        return self.take(np.bincount(self.owners[kept], minlength=len(self.counts)), kept)
+
+    def of_customers(self, positions: Integers) -> Self:
+        starts, counts = (self.counts.cumsum() - self.counts)[positions], self.counts[positions]
+        return self.take(counts, ragged(starts, counts)[1])
 
     @cached_property
     def pairs(self) -> Integers:
@@ -90,16 +97,17 @@ class Actions:
         np.maximum.at(last, self.pairs[among], np.flatnonzero(among))
         return np.sort(last[last >= 0])
 
-    def settled(self, from_history: Flags | bool = False) -> Self:
+    def settlement(self, from_history: Flags | bool = False) -> tuple[Self, Flags]:
         """With each review on the purchase that it is about, and each return in place of its own.
 
-        A review is a purchase that has a rating and no order, or an entry `from_history`.
+        The flags say which actions are still needed. A review is a purchase that has a rating
+        and no order, or an entry `from_history`.
         """
         is_rated, is_purchase = self.ratings >= 0, self.kinds == PURCHASE
         is_return, ratings, kinds = self.kinds == RETURN, self.ratings, self.kinds
         is_review = is_purchase & (from_history | (is_rated & (self.orders == UNKNOWN)))
         if not (is_review.any() or is_rated.any() or is_return.any()):
-            return self
+            return self, ~is_review
         if is_rated.any():
             latest, by_pair = self._latest(is_rated), np.full(len(kinds), UNKNOWN, ratings.dtype)
             by_pair[self.pairs[latest]] = ratings[latest]
@@ -110,7 +118,7 @@ class Actions:
             is_purchase &= ~is_spare
             kinds = np.where(self._cancelled(is_purchase, is_return), RETURN, kinds)
             is_spare |= is_return & self.of_pair(kinds != self.kinds)
-        return replace(self, kinds=kinds, ratings=ratings).where(~is_spare)
+        return replace(self, kinds=kinds, ratings=ratings), ~is_spare
 
     def _cancelled(self, is_purchase: Flags, is_return: Flags) -> Flags:
         """Each return cancels the latest purchase before it that still stands."""
@@ -156,11 +164,12 @@ def read_actions(
     owners = np.append(np.arange(len(given)).repeat(past.counts), owners)
     rows = np.flatnonzero(np.append(np.ones(count, bool), is_listed))
     rows = rows[owners[rows].argsort(kind="stable")]
-    return Actions(
+    actions, kept = Actions(
         counts=np.bincount(owners[rows], minlength=len(given)),
         products=np.append(past.products, positions)[rows],
         kinds=np.array([PURCHASE] * count + column("kinds"), np.intp)[rows],
         times=np.append(np.full(count, np.nan), column("times"))[rows],
         orders=np.array([UNKNOWN] * count + orders, np.intp)[rows],
         ratings=np.maximum(np.append(past.ratings, levels), UNKNOWN)[rows],
-    ).settled(from_history=rows < count)
+    ).settlement(from_history=rows < count)
+    return actions.where(kept)

@@ -1,6 +1,6 @@
 """What choices know of some products before any customer: their terms, traits and gains."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Self
 
@@ -21,7 +21,7 @@ _BYTES_CACHED = 32 << 20
 
 
 def cells_of(
-    catalogue: Catalogue, columns: Mapping[str, object], positions: Sequence[int]
+    catalogue: Catalogue, columns: Iterable[str], positions: Sequence[int]
 ) -> dict[str, Sequence[str]]:
     return {name: catalogue.cells(name, positions) for name in columns}
 

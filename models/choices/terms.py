@@ -111,6 +111,12 @@ class Terms:
         weights: Floats = rarities / np.maximum(lengths, 1e-9)[self.owners]
         return weights
 
+    @property
+    def shares(self) -> Floats:
+        """As `weights`, but the same for a common term and a rare one."""
+        shares: Floats = self.counts[self.owners] ** -0.5
+        return shares
+
     def take(self, products: Integers) -> Self:
         _, places = ragged(self.starts[products], self.counts[products])
         return type(self)(self.vocabulary, self.counts[products], self.terms[places])
@@ -121,7 +127,7 @@ class Terms:
 
     def prospects(self) -> Floats:
         """Shape (products, 2): the customers and the trend that their terms suggest."""
-        effects = self.vocabulary.effects.reshape(-1, 2)[self.terms].T
+        effects = self.vocabulary.effects.reshape(-1, 2)[self.terms].T * self.shares
         sums = [np.bincount(self.owners, each, len(self.counts)) for each in effects]
         prospects: Floats = np.array(sums, np.float64).T + self.vocabulary.intercepts
         return prospects

@@ -130,7 +130,7 @@ def test_a_bug_that_one_event_triggers_costs_only_that_event(monkeypatch, decode
     monkeypatch.setattr(
         model.recommender,
         "recommend",
-        lambda all_, options: recommend([q for q in all_ if 1 / q.profile["n"]], options),
+        lambda all_, *more: recommend([q for q in all_ if 1 / q.profile["n"]], *more),
     )
     results = scored(*({"profile": {"n": n}} for n in range(-3, 4)), model=model)
     assert [isinstance(result, Rejection) for result in results] == [n == 0 for n in range(-3, 4)]

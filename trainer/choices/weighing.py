@@ -1,0 +1,191 @@
+"""Fits the weights of the evidence, by the likelihood of the held-back choices.
+
+They start from weights that suit most shops, and are drawn back toward those. So a small log
+changes them little, and an empty one not at all.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.optimize import minimize
+
+from needrate.common.arrays import Floats
+from needrate.models.choices.choices import vector
+from needrate.models.choices.past import RECENCIES, REGRETS
+from needrate.models.choices.traits import CONTEXTS, GAINS, OWN, TRAITS, gain_traits
+
+from .rivals import Rivals, Singles
+
+USUAL_ROLES = np.array([0.3, 0.6, 1, 0.3, -0.5, 1.2, 0.4])
+"""By role: what it counts for until training has seen enough of it."""
+
+_PENALTY = 3
+_CHANNELS: Sequence[tuple[Sequence[str], str, float]] = (
+    (("regression", "regression on the best", "factors"), "ever", 0),
+    (("words", "near words"), "many steps", 0),
+    (("itself",), "many steps", 0),
+    (("next", "previous", "same order", "cosine"), "few steps", 0),
+    (("walk", "recent walk", "cosine", "factors", "same order", "near words"), "ever", 1.5),
+    (("walk", "cosine", "next", "regression", "words"), "last step", 1),
+)
+"""Where each starts: its main sources, its main recency, and the logarithm of its gain."""
+_USUAL_TRAITS = {"customers": 0.4, "trend": 0.3, "expected customers if new": 0.3, "new": -0.5}
+_USUAL_OWN = {"bought: once": 0.5, "bought: ever": 0.3}
+
+
+class Weights(NamedTuple):
+    roles: Floats
+    recencies: Floats
+    sources: Floats
+    gains: Floats
+    """These three have a column for each channel."""
+    channels: Floats
+    linear: Floats
+    """Of the traits and the experts in each context, then OWN, and last, of having been hidden."""
+
+    @classmethod
+    def usual(
+        cls, sources: Sequence[str], roles: list[int], recencies: int, sees_own: bool
+    ) -> Self:
+        mains, fastest, gains = zip(*_CHANNELS, strict=True)
+        by_source = np.array([[name in main for main in mains] for name in sources]) + 0.1
+        by_source[-1] *= sees_own
+        by_recency = np.array([[name == main for main in fastest] for name in RECENCIES]) + 0.1
+        by_recency = by_recency[:recencies]
+        by_gain = np.zeros((len(GAINS), len(gains)))
+        by_gain[0], by_gain[1], by_gain[2] = np.add(gains, 1), -0.5, -0.15
+        by_context = np.zeros((len(CONTEXTS), len(TRAITS) + 1))
+        by_context[0, :-1], by_context[-1, -1] = vector(_USUAL_TRAITS, TRAITS), 1
+        return cls(
+            roles=USUAL_ROLES[roles] / USUAL_ROLES[roles[0]],
+            recencies=by_recency / by_recency.sum(axis=0),
+            sources=2 * by_source / np.maximum(by_source.sum(axis=0), 2),
+            gains=by_gain,
+            channels=np.full(len(gains), 0.5),
+            linear=np.concatenate([by_context.ravel(), vector(_USUAL_OWN, OWN) * sees_own, [0]]),
+        )
+
+    def flat(self) -> Floats:
+        return np.concatenate([part.ravel() for part in self])
+
+    def refilled(self, flat: Any) -> Self:
+        parts = np.split(flat, np.cumsum([part.size for part in self])[:-1])
+        return self._make(new.reshape(old.shape) for new, old in zip(parts, self, strict=True))
+
+    @property
+    def by_context(self) -> Floats:
+        """Shape (CONTEXTS, TRAITS and then the experts)."""
+        return self.linear[: -len(OWN) - 1].reshape(len(CONTEXTS), -1)
+
+    @property
+    def own(self) -> Floats:
+        return self.linear[-len(OWN) - 1 : -1]
+
+
+@dataclass(frozen=True)
+class _Whitened:
+    """Columns that are alike slow the search, so it runs on ones that are not."""
+
+    columns: Singles
+    to_weights: Floats
+    """From the search's numbers to changes in the weights."""
+
+    @classmethod
+    def of(cls, columns: Singles, covariance: Floats) -> Self:
+        sizes, directions = np.linalg.eigh(covariance + 0.05 * np.eye(len(covariance)))
+        return cls(columns, directions / np.sqrt(sizes) @ directions.T)
+
+
+class Likelihood:
+    def __init__(self, rivals: Rivals, traits: Floats, lifts: Floats, is_hidden: Floats) -> None:
+        """The last three are by row."""
+        self._starts = np.flatnonzero(np.diff(rivals.questions, prepend=-1))
+        self._counts = np.diff(self._starts, append=len(rivals.questions))
+        self.questions, self._offsets = rivals.questions[self._starts], rivals.offsets
+        wanted = np.add.reduceat(rivals.is_wanted, self._starts, dtype=np.float32)
+        # A large order says more than a small one, but its lines are not independent.
+        self._sizes = np.sqrt(wanted) / np.sqrt(wanted).mean()
+        self._targets = rivals.is_wanted / wanted.repeat(self._counts)
+        self._sums = rivals.sums.reshape(len(rivals.sums), -1)
+
+        lengths, ones = rivals.lengths[:, None], np.ones((len(traits), 1), np.float32)
+        plain = np.column_stack([traits, lifts]).astype(np.float32)
+        linear = [plain, plain * lengths, plain * (lengths == 0), rivals.own, is_hidden]
+        columns = np.column_stack(linear).astype(np.float32)
+        means = np.add.reduceat(columns, self._starts) / self._counts[:, None]
+        columns -= means.astype(np.float32).repeat(self._counts, axis=0)
+        self._linear = _Whitened.of(columns, columns.T @ columns / len(columns))
+        columns = np.column_stack([ones, lengths, gain_traits(plain), rivals.is_seen])
+        wanted_rows = columns[rivals.is_wanted]
+        self._gains = _Whitened.of(columns, wanted_rows.T @ wanted_rows / len(wanted_rows))
+
+    def fitted(
+        self, usual: Weights, roles: list[int], start: Weights, counts: Floats, rounds: int
+    ) -> Weights:
+        """`counts` says how much each question counts."""
+
+        def weights_at(point: Floats) -> Weights:
+            steps = usual.refilled(point)
+            gains, linear = (
+                self._gains.to_weights @ steps.gains,
+                self._linear.to_weights @ steps.linear,
+            )
+            return steps._replace(gains=usual.gains + gains, linear=usual.linear + linear)
+
+        def point_of(weights: Weights) -> Floats:
+            gains = np.linalg.solve(self._gains.to_weights, weights.gains - usual.gains)
+            linear = np.linalg.solve(self._linear.to_weights, weights.linear - usual.linear)
+            return weights._replace(gains=gains, linear=linear).flat()
+
+        def cost(point: Floats) -> tuple[float, Floats]:
+            loss, slopes = self.loss(weights_at(point), counts)
+            gains, linear = (
+                self._gains.to_weights @ slopes.gains,
+                self._linear.to_weights @ slopes.linear,
+            )
+            away = point - centre
+            slope = slopes._replace(gains=gains, linear=linear).flat() + _PENALTY * away
+            return loss + _PENALTY / 2 * float(away @ away), slope
+
+        centre = point_of(usual)
+        least = usual.refilled(np.full(len(centre), -np.inf))
+        least.recencies[:] = least.sources[:] = 0
+        least.roles[:] = [-1 if role in REGRETS else 0 for role in roles]
+        bounds = [(bound, None) for bound in least.flat()]
+        bounds[0] = usual.roles[0], usual.roles[0]
+        options = {"maxiter": rounds, "maxcor": 20, "ftol": 1e-6}
+        found = minimize(cost, point_of(start), jac=True, bounds=bounds, options=options)
+        return weights_at(found.x)
+
+    def loss(self, weights: Weights, counts: Floats) -> tuple[float, Weights]:
+        """And its slope in each weight."""
+        roles, recencies, sources, by_gain, channels, linear = (w.astype("f4") for w in weights)
+        cells = np.einsum("sc,k,tc->sktc", sources, roles, recencies)
+        gains = np.exp((self._gains.columns @ by_gain).clip(-12, 12))
+        sums = (self._sums @ cells.reshape(-1, len(channels))) * gains
+        roots = np.sqrt(1 + sums * sums)
+        effects = np.copysign(np.log(np.abs(sums) + roots), sums)  # arcsinh, but much faster.
+        logits = effects @ channels + self._linear.columns @ linear
+
+        drawn = logits + self._offsets
+        tops = np.maximum.reduceat(drawn, self._starts)
+        odds = np.exp(drawn - tops.repeat(self._counts))
+        totals, sizes = np.add.reduceat(odds, self._starts), (self._sizes * counts).astype("f4")
+        targets = self._targets * sizes.repeat(self._counts)
+        loss = (sizes * (np.log(totals) + tops)).sum(dtype=float) - (targets * logits).sum(
+            dtype=float
+        )
+
+        errors = odds * (sizes / totals).repeat(self._counts) - targets
+        by_sum = errors[:, None] * channels / roots
+        by_cell = ((by_sum * gains).T @ self._sums).T.reshape(cells.shape)
+        return float(loss), Weights(
+            roles=np.einsum("sktc,sc,tc->k", by_cell, sources, recencies),
+            recencies=np.einsum("sktc,sc,k->tc", by_cell, sources, roles),
+            sources=np.einsum("sktc,k,tc->sc", by_cell, roles, recencies),
+            gains=self._gains.columns.T @ (by_sum * sums),
+            channels=errors @ effects,
+            linear=errors @ self._linear.columns,
+        )
