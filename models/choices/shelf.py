@@ -13,7 +13,7 @@ from .choices import Choices, vector
 from .terms import Terms, Vocabulary
 from .traits import CONTEXTS, GAINS, PRODUCT_GAINS, SALES, TRAITS, gain_traits, traits_of
 
-NO_WORDS = Vocabulary(
+_NO_WORDS = Vocabulary(
     readings={}, terms=(), rarities=np.zeros(0), effects=np.zeros(0), intercepts=(0, 0)
 )
 
@@ -44,7 +44,7 @@ class Shelf:
 
     @classmethod
     def of(cls, choices: Choices, catalogue: Catalogue) -> Self:
-        vocabulary, count = choices.vocabulary or NO_WORDS, len(catalogue)
+        vocabulary, count = choices.vocabulary or _NO_WORDS, len(catalogue)
         cells = cells_of(catalogue, vocabulary.readings, range(count))
         return cls(choices, vocabulary.read(cells, count))
 

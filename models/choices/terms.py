@@ -114,7 +114,7 @@ class Terms:
     @property
     def shares(self) -> Floats:
         """As `weights`, but the same for a common term and a rare one."""
-        shares: Floats = self.counts[self.owners] ** -0.5
+        shares: Floats = 1 / np.sqrt(self.counts[self.owners])
         return shares
 
     def take(self, products: Integers) -> Self:

@@ -43,6 +43,9 @@ def test_a_prediction_event_has_every_field():
                     "ask_next": None,
                     "reasons": [reason | {"weight": 0.5291}],
                     "because": [],
+                    "interest": None,
+                    "score": None,
+                    "why": [],
                 }
             ],
         }

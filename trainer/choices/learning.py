@@ -66,7 +66,8 @@ def with_choices(model: Document, prepared: Prepared, progress: Callable[[str], 
     notes: list[str] = []
     timeline = Timeline.of(prepared.log, model.ratings.satisfying(), notes)
     progress(f"Learning choices from {len(timeline.roles):,} rows")
-    levels = replace(prepared.examples, levels=prepared.log.levels).levels_under(model.attributes)
+    profiles: Any = prepared.log.levels
+    levels = replace(prepared.examples, levels=profiles).levels_under(model.attributes)
     choices, lists = _Learner(model, timeline, levels).learn()
     notes += _notes(choices, timeline)
     for note in notes:
@@ -155,9 +156,9 @@ class _Learner:
             rivals.own[:, [not name.endswith(_UNTIMED_OWN) for name in OWN]] = 0
         lifts = self._lifts(counted.experts, questions, rivals)
         products = rivals.products
-        likelihood = Likelihood(rivals, evidence.traits[products], lifts, is_hidden[products] * 1.0)
+        likelihood = Likelihood(rivals, evidence.traits[products], lifts, is_hidden[products])
         is_tested = questions.draws < _TESTED_SHARE
-        counts, lists = 1.0 - is_tested[likelihood.questions], None
+        counts, lists = np.where(is_tested[likelihood.questions], 0.0, 1.0), None
         weights = likelihood.fitted(usual, self._roles, usual, counts, _ROUNDS[0])
         if is_tested.sum() >= _FEWEST_TESTED:
             # Satisfaction was learned from these very choices, so it takes no part in the test.

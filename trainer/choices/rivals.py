@@ -71,8 +71,8 @@ class Sampler:
         self._longest, self._has_repeats = longest, evidence.has_repeats
         sales = evidence.sales
         parts = sales["customers"], sales["trend"], sales["trend"], np.ones(len(evidence.traits))
-        self._popular = sum(part / (part.sum() or 1) for part in parts).astype(np.float32)
-        self._popular /= self._popular.sum()
+        shares = np.sum([part / (part.sum() or 1) for part in parts], axis=0)
+        self._popular: Singles = (shares / shares.sum()).astype(np.float32)
         self._slots = np.full(len(self._popular), UNKNOWN, np.int32)
 
     def rivals(
@@ -116,7 +116,8 @@ class Sampler:
             shares[past.products] += weights / weights.sum()
             is_out = past.has([DISLIKE] if self._has_repeats else [*PURCHASES, *REGRETS])
             shares[past.products[is_out]] = 0
-        return np.minimum(shares * np.float32(_RIVALS / (shares.sum() or 1)), 1)
+        shares *= _RIVALS / (shares.sum() or 1)
+        return shares.clip(max=1)
 
     def _evidence_on(self, sample: Integers, past: Past, own: Floats) -> tuple[Any, Any, Flags]:
         evidence, slots, ways = self._evidence, self._slots, len(self._roles) * self._recencies

@@ -40,7 +40,7 @@ def sources_of(
     timeline: Timeline, picks: Picks, terms: Terms, span: float | None
 ) -> dict[str, Sparse]:
     """Each is scaled so that a product's nearest neighbour has about 1."""
-    customers = np.bincount(picks.products, picks.weights, len(terms.counts))
+    customers = np.bincount(picks.products, picks.weights, len(terms.counts)).astype(np.float64)
     quotas = quotas_of(customers, _MOST_NEIGHBOURS, _MOST_CELLS)
     sources = {}
     for name, source in _unscaled(timeline, picks, terms, span, quotas):
@@ -59,7 +59,10 @@ def _unscaled(
     chosen = matrix(picks.weights)
     yield "regression", _regression(chosen, quotas)
     if 0 < picks.is_best.mean() < 0.9:
-        yield "regression on the best", _regression(matrix(picks.is_best * 1.0), quotas)
+        yield (
+            "regression on the best",
+            _regression(matrix(picks.is_best.astype(np.float64)), quotas),
+        )
     yield "factors", _factors(chosen, quotas)
     yield "walk", _walk(chosen, chosen, quotas)
     yield "cosine", _walk(chosen, chosen, quotas, 0.5, 0.5, 0.5)

@@ -11,8 +11,8 @@ from sklearn.linear_model import Ridge
 from needrate.common.arrays import Floats
 from needrate.common.values import as_numbers
 from needrate.models.attributes import Attribute, Number, Tag
-from needrate.models.choices.shelf import NO_WORDS, cells_of
-from needrate.models.choices.terms import Reading, Terms, terms_in
+from needrate.models.choices.shelf import cells_of
+from needrate.models.choices.terms import Reading, Terms, Vocabulary, terms_in
 from needrate.recommend.catalogue import TITLE, Catalogue
 
 _MOST_TERMS = 200_000
@@ -36,8 +36,13 @@ def terms_of(catalogue: Catalogue, attributes: Mapping[str, Sequence[Attribute]]
     kept = sorted(sorted(shared, key=lambda term: (-counts[term], term))[:_MOST_TERMS])
     sharers = np.array([counts[term] for term in kept])
     rarities = (1 + np.log((1 + len(catalogue)) / (1 + sharers))) * (sharers <= _MOST_SHARERS)
-    fields = {"readings": readings, "terms": tuple(kept), "rarities": rarities.round(2)}
-    vocabulary = NO_WORDS.model_copy(update=fields | {"effects": np.zeros((len(kept), 2))})
+    vocabulary = Vocabulary(
+        readings=readings,
+        terms=tuple(kept),
+        rarities=rarities.round(2),
+        effects=np.zeros((len(kept), 2)),
+        intercepts=(0, 0),
+    )
     return vocabulary.read(cells, len(catalogue))
 
 

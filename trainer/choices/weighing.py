@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.optimize import minimize
 
-from needrate.common.arrays import Floats
+from needrate.common.arrays import Flags, Floats
 from needrate.models.choices.choices import vector
 from needrate.models.choices.past import RECENCIES, REGRETS
 from needrate.models.choices.traits import CONTEXTS, GAINS, OWN, TRAITS, gain_traits
@@ -72,7 +72,7 @@ class Weights(NamedTuple):
 
     def refilled(self, flat: Any) -> Self:
         parts = np.split(flat, np.cumsum([part.size for part in self])[:-1])
-        return self._make(new.reshape(old.shape) for new, old in zip(parts, self, strict=True))
+        return type(self)(*(new.reshape(old.shape) for new, old in zip(parts, self, strict=True)))
 
     @property
     def by_context(self) -> Floats:
@@ -99,7 +99,7 @@ class _Whitened:
 
 
 class Likelihood:
-    def __init__(self, rivals: Rivals, traits: Floats, lifts: Floats, is_hidden: Floats) -> None:
+    def __init__(self, rivals: Rivals, traits: Floats, lifts: Floats, is_hidden: Flags) -> None:
         """The last three are by row."""
         self._starts = np.flatnonzero(np.diff(rivals.questions, prepend=-1))
         self._counts = np.diff(self._starts, append=len(rivals.questions))
@@ -110,14 +110,14 @@ class Likelihood:
         self._targets = rivals.is_wanted / wanted.repeat(self._counts)
         self._sums = rivals.sums.reshape(len(rivals.sums), -1)
 
-        lengths, ones = rivals.lengths[:, None], np.ones((len(traits), 1), np.float32)
+        lengths, by_question = rivals.lengths[:, None], [np.ones(len(traits)), rivals.lengths]
         plain = np.column_stack([traits, lifts]).astype(np.float32)
         linear = [plain, plain * lengths, plain * (lengths == 0), rivals.own, is_hidden]
         columns = np.column_stack(linear).astype(np.float32)
         means = np.add.reduceat(columns, self._starts) / self._counts[:, None]
         columns -= means.astype(np.float32).repeat(self._counts, axis=0)
         self._linear = _Whitened.of(columns, columns.T @ columns / len(columns))
-        columns = np.column_stack([ones, lengths, gain_traits(plain), rivals.is_seen])
+        columns = np.column_stack([*by_question, gain_traits(traits), rivals.is_seen]).astype("f4")
         wanted_rows = columns[rivals.is_wanted]
         self._gains = _Whitened.of(columns, wanted_rows.T @ wanted_rows / len(wanted_rows))
 
@@ -135,8 +135,8 @@ class Likelihood:
             return steps._replace(gains=usual.gains + gains, linear=usual.linear + linear)
 
         def point_of(weights: Weights) -> Floats:
-            gains = np.linalg.solve(self._gains.to_weights, weights.gains - usual.gains)
-            linear = np.linalg.solve(self._linear.to_weights, weights.linear - usual.linear)
+            gains: Any = np.linalg.solve(self._gains.to_weights, weights.gains - usual.gains)
+            linear: Any = np.linalg.solve(self._linear.to_weights, weights.linear - usual.linear)
             return weights._replace(gains=gains, linear=linear).flat()
 
         def cost(point: Floats) -> tuple[float, Floats]:
