@@ -5,7 +5,7 @@ MODEL is small.json from benchmarks.scaling, which has 10,000 synthetic products
 
 import http.client
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import count, islice
 from pathlib import Path
@@ -31,6 +31,7 @@ RATINGS = 30
 REQUESTS_A_SECOND = 200
 BACKLOG = 600_000
 TRIES = 20
+PATIENCE_SECONDS = 5
 
 _FEEDBACK = {"a rating": {"rating": 1}, "a purchase": {"value": 9}}
 
@@ -113,6 +114,25 @@ def report_delays(rig: Rig, workers: list[Child], products: str) -> None:
         click.echo(f"{kind} shows after {np.median(took):.2f} s, and at worst {max(took):.2f} s")
 
 
+def report_view_delays(workers: list[Child], products: Sequence[str]) -> None:
+    """From before a view is posted, until every worker gives its customer another list."""
+    took = []
+    for number in range(TRIES):
+        customer = {"customer_id": f"c-{number + 2}"}
+        before = listed(workers[0], **customer)
+        began = time.perf_counter()
+        view = {"kind": "view", "product": products[number]}
+        post(workers[0], "/feedback", customer | view)
+        while time.perf_counter() < began + PATIENCE_SECONDS:
+            if all(listed(worker, **customer) != before for worker in workers):
+                took.append(time.perf_counter() - began)
+                break
+            time.sleep(0.005)
+    click.echo(f"Of {TRIES} views, {len(took)} changed the top ten")
+    if took:
+        click.echo(f"a view shows after {np.median(took):.2f} s, and at worst {max(took):.2f} s")
+
+
 def report_requests(rig: Rig, customers: int) -> None:
     source, target, feedback, products = (rig.topic() for _ in range(4))
     with ExitStack() as stack:
@@ -130,6 +150,7 @@ def report_requests(rig: Rig, customers: int) -> None:
             took = uvloop.run(timed_requests(port_of(workers[0]), bodies, REQUESTS_A_SECOND))
             middle, tail = np.percentile(took, (50, 99))
             click.echo(f"A top ten: median {middle:.1f} ms, 99th percentile {tail:.1f} ms")
+        report_view_delays(workers, rig.model.catalogue.ids)
         report_delays(rig, workers, products)
 
 

@@ -1,6 +1,7 @@
 """Every program, with a model that orders and views have taught, on real servers."""
 
 import json
+import string
 from urllib.parse import urlencode
 
 import pytest
@@ -32,6 +33,14 @@ def test_feedback_of_every_kind_is_stored_counted_and_kept(pipeline):
         assert code == 200 and answer.keys().isdisjoint({"degraded"}), answer
         return {prediction["product"] for prediction in answer["predictions"]}
 
+    def aisle_shown_first():
+        (best,) = post(worker, "/predict", {"customer_id": "guest", "top": 1})[1]["predictions"]
+        return best["product"].rstrip(string.digits)
+
+    other = next(aisle for aisle in grocer.AISLES if aisle != aisle_shown_first())
+    post(worker, "/feedback", {"customer_id": "guest", "product": f"{other}0", "kind": "view"})
+    wait_for(lambda: aisle_shown_first() == other)
+
     everything = listed()
     feedback = [
         {"kind": "looked", "product": "jam1"},
@@ -48,24 +57,27 @@ def test_feedback_of_every_kind_is_stored_counted_and_kept(pipeline):
     (table := pipeline.folder / "more.csv").write_text("customer_id,sku,kind\nc,tea4,dislike\n")
     assert pipeline.run("send", "--feedback", table, "--field=product=sku").returncode == 0
 
-    counted(registry, views=1, purchases=5, returns=1, dislikes=1, ignored=1)
+    counted(registry, views=2, purchases=5, returns=1, dislikes=1, ignored=1)
     assert everything - listed() == {"tea1", "tea2", "tea3", "tea4"}
     held = customer_data(registry, "c")
     assert [(bought.name, bought.order) for bought in held.purchases] == [
         ("tea1", "o-1"),
         ("tea2", "o-1"),
     ]
-    expected = {"purchases": 3, "repeated": 1, "views": 1, "dislikes": 1, "skipped": 1}
+    expected = {"purchases": 3, "repeated": 1, "views": 2, "dislikes": 1, "skipped": 1}
     wait_for(lambda: {k: n for k, n in rating_outcomes(registry).items() if n} == expected)
-    wait_for(lambda: [*filter(None, (a.value for a in status(registry).rollout.arms.values()))])
-    assert sum(arm.value or 0 for arm in status(registry).rollout.arms.values()) == pytest.approx(
-        20, abs=0.01
-    )
+
+    def spent():
+        return sum(
+            (arm.value or 0) * arm.customers for arm in status(registry).rollout.arms.values()
+        )
+
+    wait_for(lambda: spent() == pytest.approx(20, abs=0.01))
 
     assert "it predicts no ratings" in fetch(dashboard, "/")[1]
     page = fetch(dashboard, "/answer", urlencode({"customer_id": "c"}).encode())[1]
-    assert "jam1: viewed" in page and "tea2: returned" in page
-    assert "views: 1" in pipeline.run("rollout", "status", name).stdout
+    assert "jam1: viewed" in page and "tea2: returned" in page and "Because you bought" in page
+    assert "views: 2" in pipeline.run("rollout", "status", name).stdout
     assert "order o-1" in pipeline.run("customer", "show", name, "c").stdout
     assert "predicts no ratings" in pipeline.run("collect", name, "-o", table).stderr
     folder = pipeline.folder / "data"
