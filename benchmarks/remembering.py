@@ -115,22 +115,26 @@ def report_delays(rig: Rig, workers: list[Child], products: str) -> None:
 
 
 def report_view_delays(workers: list[Child], products: Sequence[str]) -> None:
-    """From before a view is posted, until every worker gives its customer another list."""
-    took = []
+    """From before a view is posted, until every worker's list for its customer has other scores."""
+
+    def scores(worker: Child, customer: str) -> dict[str, float]:
+        answer = post(worker, "/predict", {"customer_id": customer})
+        return {shown["product"]: shown["score"] for shown in answer["predictions"]}
+
+    took, reordered = [], 0
     for number in range(TRIES):
-        customer = {"customer_id": f"c-{number + 2}"}
-        before = listed(workers[0], **customer)
+        before = scores(workers[0], customer := f"c-{number + 2}")
+        view = {"customer_id": customer, "kind": "view", "product": products[number]}
         began = time.perf_counter()
-        view = {"kind": "view", "product": products[number]}
-        post(workers[0], "/feedback", customer | view)
+        post(workers[0], "/feedback", view)
         while time.perf_counter() < began + PATIENCE_SECONDS:
-            if all(listed(worker, **customer) != before for worker in workers):
-                took.append(time.perf_counter() - began)
+            if all(scores(worker, customer) != before for worker in workers):
                 break
             time.sleep(0.005)
-    click.echo(f"Of {TRIES} views, {len(took)} changed the top ten")
-    if took:
-        click.echo(f"a view shows after {np.median(took):.2f} s, and at worst {max(took):.2f} s")
+        took.append(time.perf_counter() - began)
+        reordered += list(scores(workers[0], customer)) != list(before)
+    click.echo(f"a view shows after {np.median(took):.2f} s, and at worst {max(took):.2f} s")
+    click.echo(f"{reordered} of {TRIES} views changed the products or their order")
 
 
 def report_requests(rig: Rig, customers: int) -> None:
