@@ -1,7 +1,7 @@
 """For each question: the wanted products, a sample of their rivals, and the evidence on all.
 
-A rival that is drawn with probability p stands for 1 / p products, so a softmax over the sample
-estimates the one over the catalogue.
+A product that is drawn with probability p stands for 1 / p products. So the weights that best pick
+each wanted product from among the drawn ones also best pick it from the catalogue.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -50,6 +50,7 @@ class Rivals:
     questions: Integers
     products: Integers
     is_wanted: Flags
+    is_drawn: Flags
     offsets: Singles
     """The logarithm of how many products it stands for."""
     sums: Singles
@@ -91,16 +92,11 @@ class Sampler:
                 continue
             # One random start and even strides give each product its own chance of being drawn.
             drawn = np.diff((chances.cumsum(dtype=float) + random.random()).astype(int), prepend=0)
-            drawn[targets] = 1
-            sample = np.flatnonzero(drawn)
-            is_wanted = np.isin(sample, targets, kind="sort")
-            offsets = np.where(is_wanted, 0, -np.log(chances[sample]))
-            if len(targets) > _MOST_WANTED:
-                offsets[is_wanted] = np.log(len(targets) / _MOST_WANTED)
-                kept = ~np.isin(sample, random.permutation(targets)[_MOST_WANTED:], kind="sort")
-                sample, is_wanted, offsets = sample[kept], is_wanted[kept], offsets[kept]
+            targets = random.permutation(targets)[:_MOST_WANTED]
+            sample = np.union1d(np.flatnonzero(drawn), targets)
+            flags = np.isin(sample, targets, kind="sort"), drawn[sample] > 0
             sums, own, is_seen = self._evidence_on(sample, question, owns[at])
-            each = np.full(len(sample), first + at), sample, is_wanted, offsets.astype("f4")
+            each = np.full(len(sample), first + at), sample, *flags, -np.log(chances[sample])
             yield Rivals(*each, sums, own, is_seen, np.full(len(sample), lengths[at], "f4"))
 
     def _chances(self, past: Past) -> Singles:

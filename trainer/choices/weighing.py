@@ -106,18 +106,21 @@ class Likelihood:
         self.questions, self._offsets = rivals.questions[self._starts], rivals.offsets
         wanted = np.add.reduceat(rivals.is_wanted, self._starts, dtype=np.float32)
         # A large order says more than a small one, but its lines are not independent.
-        self._sizes = np.sqrt(wanted) / np.sqrt(wanted).mean()
-        self._targets = rivals.is_wanted / wanted.repeat(self._counts)
+        shares = 1 / np.sqrt(wanted) / np.sqrt(wanted).mean()
+        self._wanted, self._is_drawn = np.flatnonzero(rivals.is_wanted), rivals.is_drawn
+        self._asked = np.arange(len(wanted)).repeat(self._counts)[self._wanted]
+        self._shares = shares[self._asked]
         self._sums = rivals.sums.reshape(len(rivals.sums), -1)
 
-        lengths, by_question = rivals.lengths[:, None], [np.ones(len(traits)), rivals.lengths]
+        lengths = rivals.lengths[:, None]
         plain = np.column_stack([traits, lifts]).astype(np.float32)
         linear = [plain, plain * lengths, plain * (lengths == 0), rivals.own, is_hidden]
         columns = np.column_stack(linear).astype(np.float32)
         means = np.add.reduceat(columns, self._starts) / self._counts[:, None]
         columns -= means.astype(np.float32).repeat(self._counts, axis=0)
         self._linear = _Whitened.of(columns, columns.T @ columns / len(columns))
-        columns = np.column_stack([*by_question, gain_traits(traits), rivals.is_seen]).astype("f4")
+        gains: list[Any] = [np.ones(len(traits)), lengths, gain_traits(traits), rivals.is_seen]
+        columns = np.column_stack(gains).astype(np.float32)
         wanted_rows = columns[rivals.is_wanted]
         self._gains = _Whitened.of(columns, wanted_rows.T @ wanted_rows / len(wanted_rows))
 
@@ -169,16 +172,20 @@ class Likelihood:
         effects = np.copysign(np.log(np.abs(sums) + roots), sums)  # arcsinh, but much faster.
         logits = effects @ channels + self._linear.columns @ linear
 
-        drawn = logits + self._offsets
-        tops = np.maximum.reduceat(drawn, self._starts)
-        odds = np.exp(drawn - tops.repeat(self._counts))
-        totals, sizes = np.add.reduceat(odds, self._starts), (self._sizes * counts).astype("f4")
-        targets = self._targets * sizes.repeat(self._counts)
-        loss = (sizes * (np.log(totals) + tops)).sum(dtype=float) - (targets * logits).sum(
-            dtype=float
+        logits += self._offsets
+        logits -= np.maximum.reduceat(logits, self._starts).repeat(self._counts)
+        odds, wanted, asked = np.exp(logits.clip(min=-40)), self._wanted, self._asked
+        undrawn = odds[wanted] * ~self._is_drawn[wanted]
+        odds *= self._is_drawn
+        totals, shares = (
+            np.add.reduceat(odds, self._starts)[asked] + undrawn,
+            self._shares * counts[asked],
         )
+        loss = shares @ (np.log(totals) - logits[wanted])
 
-        errors = odds * (sizes / totals).repeat(self._counts) - targets
+        by_question = np.bincount(asked, shares / totals, len(counts)).astype("f4")
+        errors = odds * by_question.repeat(self._counts)
+        errors[wanted] += shares * (undrawn / totals - 1)
         by_sum = errors[:, None] * channels / roots
         by_cell = ((by_sum * gains).T @ self._sums).T.reshape(cells.shape)
         return float(loss), Weights(
