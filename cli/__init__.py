@@ -11,7 +11,8 @@ from needrate.common.errors import NeedrateError, install_hint
 
 _COMMANDS = {
     "train_command": "train",
-    "model_commands": "show predict evaluate export schema",
+    "model_commands": "show predict export schema",
+    "evaluate_command": "evaluate",
     "version_commands": "publish versions activate rollback prune",
     "stream_commands": "serve replay send tail",
     "rollout_commands": "rollout monitor collect dashboard",

@@ -5,15 +5,19 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import click
+import numpy as np
 
 from needrate.common.errors import NeedrateError, suggest
 from needrate.common.values import fold
 from needrate.models import Model
-from needrate.models.document import Document, Figures, Quality
+from needrate.models.choices.choices import Choices
+from needrate.models.choices.chooser import LEAST_REPEAT_RATE
+from needrate.models.document import Document, Figures, ListQuality, Quality
 from needrate.recommend.catalogue import Catalogue
 
 _BAR_WIDTH = 8
 _NEIGHBOURS = 10
+_EXAMPLES = 3
 _MOST_SUGGESTED = 20_000
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -42,8 +46,14 @@ def aligned(rows: Sequence[Sequence[object]], left: int = 1) -> Iterator[str]:
 
 def summary(document: Document) -> Iterator[str]:
     ratings, training = document.ratings, document.training
+    if document.choices:
+        yield from _choice_lines(document, document.choices)
+    if not ratings.labels:
+        yield "No ratings or returns to learn satisfaction from, so lists go by interest alone"
+        return
     rows = f" from {training.rows:,} rows" if training else ""
-    yield f'{len(document.experts):,} experts on "{ratings.column}"{rows} ({document.method})'
+    subject = "returns" if ratings.of_returns else f'"{ratings.column}"'
+    yield f"{len(document.experts):,} experts on {subject}{rows} ({document.method})"
     if document.history:
         yield "With history: products' reputations, and customers' tastes from their ratings"
     if ratings.satisfied:
@@ -63,6 +73,27 @@ def summary(document: Document) -> Iterator[str]:
         yield from group_lines(training.by_group or {})
     elif training:
         yield "Not evaluated: holding back test rows needs ten customers or more"
+
+
+def _choice_lines(document: Document, choices: Choices) -> Iterator[str]:
+    training, products = document.training, len(choices.neighbours.counts)
+    rows = f", from {training.log_rows:,} rows" if training and training.log_rows else ""
+    repeated = int((choices.sales.get("repeat rate", np.zeros(0)) >= LEAST_REPEAT_RATE).sum())
+    yield f"Choices among {products:,} products{rows}; customers come back to {repeated:,} of them"
+    if training and training.lists:
+        yield from list_lines(training.lists, f"{'latest' if choices.end else 'held-back'} choices")
+    elif training:
+        yield "Lists are not measured: that needs about a hundred customers"
+
+
+def list_lines(lists: ListQuality, what: str) -> Iterator[str]:
+    yield f"NDCG@10 of {lists.lists:,} top tens on the {what} (0 to 1, higher is better):"
+    width = max(map(len, lists.ndcg))
+    for name, ndcg in lists.ndcg.items():
+        lead = f"  ({lists.lead(name)})" if name in lists.errors else ""
+        yield f"  {name:{width}}  {ndcg:.3f}{lead}"
+    if lists.regret is not None:
+        yield f"  regret: {lists.regret:.0%} of the listed products that were chosen disappointed"
 
 
 def quality_lines(quality: Quality, what: str) -> Iterator[str]:
@@ -86,6 +117,8 @@ def group_lines(groups: Mapping[str, Mapping[str, Figures]]) -> Iterator[str]:
             cells = ("-" if figure is None else f"{figure:.3f}" for figure in figures)
             rows.append((*cells, f"  {name}"))
     if groups:
+        if all(row[3] in ("", "-") for row in rows[1:]):
+            rows = [(*row[:3], row[-1]) for row in rows]
         width = max(len(str(row[-1])) for row in rows)
         yield from aligned([(str(row[-1]).ljust(width), *row[:-1]) for row in rows], left=0)
 
@@ -107,7 +140,9 @@ def _position(catalogue: Catalogue, product: str) -> int:
 def neighbour_lines(model: Model, product: str) -> Iterator[str]:
     catalogue = model.catalogue
     if model.document.history is None:
-        raise NeedrateError("this model has no history; train one with --customer and --product")
+        raise NeedrateError(
+            "this model has no history; train one with --customer, --product and --rating"
+        )
     position = _position(catalogue, product)
     nearest = [pair for pair in model.neighbours(position, _NEIGHBOURS) if pair[1] >= 0.05]
     if not nearest:
@@ -127,8 +162,29 @@ def neighbour_lines(model: Model, product: str) -> Iterator[str]:
     yield from aligned([header, *rows], left=len(header) - 2)
 
 
+def _choice_expert_lines(model: Model, choices: Choices) -> Iterator[str]:
+    if choices.experts:
+        yield "Groups that choose differently, and what each chooses most unusually often:"
+        for expert in choices.experts:
+            best = expert.products[np.argsort(-expert.lifts, kind="stable")[:_EXAMPLES]]
+            titles = "; ".join(model.catalogue.title(at) for at in best.tolist())
+            when = model.document.describe(expert.when)
+            yield f"  {when} ({expert.customers:,} customers): {titles}"
+        yield ""
+    if (words := choices.vocabulary) and (effects := words.effects.reshape(-1, 2)[:, 0]).any():
+        order = np.argsort(-effects, kind="stable").tolist()
+        for verb, terms in ("well", order[:_NEIGHBOURS]), ("poorly", order[::-1][:_NEIGHBOURS]):
+            listed = "; ".join(words.terms[at] for at in terms)
+            yield f"A new product is expected to sell {verb} with: {listed}"
+        yield ""
+
+
 def expert_lines(model: Model) -> Iterator[str]:
     document = model.document
+    if document.choices:
+        yield from _choice_expert_lines(model, document.choices)
+    if not document.ratings.labels:
+        return
     total = f"{document.training.rows:,}" if document.training else ""
     everyone = (f"{rate:.0%}" for rate in document.ratings.base_rates)
     rows: list[Sequence[object]] = [

@@ -77,7 +77,8 @@ def versions(name: str, as_json: bool) -> None:
     roles = {live: "live"}
     if deployment and deployment.unfinished:
         roles[deployment.unfinished.candidate.version] = "candidate"
-    header = ("version", "digest", "published (UTC)", "method", "experts", "rows", "accuracy", "")
+    header = ("version", "digest", "published (UTC)", "method", "experts", "rows", "accuracy")
+    has_lists = any(version.lists for version in stored)
     rows = [
         (
             version.version,
@@ -87,11 +88,12 @@ def versions(name: str, as_json: bool) -> None:
             version.experts,
             version.rows or "",
             f"{version.held_back.accuracy:.3f}" if version.held_back else "",
+            *[f"{version.lists.ours:.3f}" if version.lists else ""] * has_lists,
             roles.get(version.version, ""),
         )
         for version in stored
     ]
-    click.echo("\n".join(aligned([header, *rows])) + "\n")
+    click.echo("\n".join(aligned([(*header, *["NDCG@10"] * has_lists, ""), *rows])) + "\n")
     print_lines(
         f"{change.time:%F %T}  {change.action} {change.version}: {change.cause}"
         + (f" (by {change.by})" if change.by else "")

@@ -24,6 +24,7 @@ from .factors.parameters import History
 MAX_EXPERTS = 50_000
 MAX_CATALOGUE = 1_000_000
 
+MODEL, BESTSELLERS = "needrate", "bestsellers"
 RETURN_LABELS = ("returned", "kept")
 
 Method = Literal["fitted", "paper"]
@@ -146,6 +147,21 @@ class ListQuality(Frozen):
     regret: float | None = None
     """Of the listed products that were then rated or returned, the share that disappointed."""
 
+    @property
+    def ours(self) -> float:
+        return self.ndcg[MODEL]
+
+    def lead(self, baseline: str) -> str:
+        """In words. Within two standard errors, the lists are too few to tell."""
+        theirs = self.ndcg[baseline]
+        if abs(self.ours - theirs) <= 2 * self.errors[baseline]:
+            return "no clear difference"
+        if self.ours < theirs:
+            return f"{MODEL} is {1 - self.ours / theirs:.0%} worse"
+        if self.ours < 2 * theirs:
+            return f"{MODEL} is {self.ours / theirs - 1:.0%} better"
+        return f"{MODEL} is " + (f"{self.ours / theirs:.1f} times as good" if theirs else "better")
+
 
 class Training(Frozen):
     """How the model was made. Scoring does not read it, and the digest does not cover it."""
@@ -153,6 +169,8 @@ class Training(Frozen):
     rows: int
     settings: dict[str, JsonValue]
     notes: tuple[str, ...] = ()
+    log_rows: int | None = None
+    """Those that choices were learned from."""
     lists: ListQuality | None = None
     held_back: Quality | None = None
     by_group: dict[str, dict[str, Figures]] | None = None

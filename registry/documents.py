@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from needrate.common.errors import NeedrateError
 from needrate.models import Model
-from needrate.models.document import Quality, Ratings
+from needrate.models.document import ListQuality, Quality, Ratings
 from needrate.rollout.verdict import Measure
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
@@ -101,6 +101,8 @@ class Version(Pointer, frozen=True):
     held_back: Quality | None
     ratings: Ratings
     columns: tuple[str, ...]
+    log_rows: int | None = None
+    lists: ListQuality | None = None
 
     @classmethod
     def of(cls, model: Model, number: int) -> Self:
@@ -112,6 +114,8 @@ class Version(Pointer, frozen=True):
             experts=len(document.experts),
             rows=training.rows if training else None,
             held_back=training.held_back if training else None,
+            log_rows=training.log_rows if training else None,
+            lists=training.lists if training else None,
             ratings=document.ratings,
             columns=tuple(document.attributes_by_column),
         )

@@ -6,7 +6,7 @@ from needrate.common.errors import NeedrateError
 from needrate.common.lookup import Lookup
 from needrate.common.values import canonical
 from needrate.models.attributes import Category, Tag
-from needrate.models.document import Document
+from needrate.models.document import BESTSELLERS, Document
 
 from .documents import Rollout, Version
 
@@ -33,10 +33,34 @@ def objections(new: Version, live: Version, rollout: Rollout | None) -> Iterator
             f"it did worse than the base rates on held-back rows (log-loss {held.log_loss:.3f}"
             f" against {held.base_log_loss:.3f})"
         )
-    if new.rows and live.rows and 2 * new.rows < live.rows:
-        yield f"it has under half the live version's rows ({new.rows:,} against {live.rows:,})"
+    yield from _of_lists(new, live)
+    for ours, theirs in (new.log_rows, live.log_rows), (new.rows, live.rows):
+        if ours and theirs and 2 * ours < theirs:
+            yield f"it has under half the live version's rows ({ours:,} against {theirs:,})"
+            break
     if rollout:
         yield f"a rollout of version {rollout.candidate.version} is {rollout.state}"
+
+
+def _of_lists(new: Version, live: Version) -> Iterator[str]:
+    """Each version was measured on its own latest choices, so bestsellers are the yardstick."""
+    if live.log_rows and not new.log_rows:
+        yield "it has no choices, so its lists would go by satisfaction alone"
+    if not new.lists:
+        return
+    at_best = new.lists.ours + 2 * new.lists.errors[BESTSELLERS]
+    if at_best < (plain := new.lists.ndcg[BESTSELLERS]):
+        yield (
+            f"its lists did worse than bestsellers on held-back choices (NDCG@10"
+            f" {new.lists.ours:.3f} against {plain:.3f})"
+        )
+    elif before := live.lists:
+        lead = before.ours - before.ndcg[BESTSELLERS]
+        if 2 * (at_best - plain) < lead - 2 * before.errors[BESTSELLERS]:
+            yield (
+                "its lists lead bestsellers by under half as much as the live version's did"
+                f" (NDCG@10 {new.lists.ours - plain:+.3f} against {lead:+.3f})"
+            )
 
 
 def nothing_in_common(new: Document, live: Document) -> Iterator[str]:

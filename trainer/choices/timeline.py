@@ -79,7 +79,7 @@ def _floods(log: Log, notes: list[str]) -> Flags:
     floods: Flags = counts > (most := max(_FLOOD_FACTOR * usual, _NEVER_A_FLOOD))
     if floods.any():
         notes.append(
-            f"ids with over {most:,} rows, far more than other customers, teach no choices:"
+            f"ids with over {most:,} rows, far more than other customers, are left out of choices:"
             f" {floods.sum():,}, with {counts[floods].sum():,} rows"
         )
     return floods

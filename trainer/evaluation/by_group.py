@@ -5,17 +5,16 @@ from scipy.stats import rankdata
 
 from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.lookup import UNKNOWN
-from needrate.models.document import Figures
+from needrate.models.document import MODEL, Figures
 from needrate.recommend.retrieval import Ranking, highest
 
 from .cases import Cases
+from .list_quality import TOP, ndcg
 from .outcomes import Outcomes, log_loss
 
-TOP = 10
-MODEL, MEAN, POPULARITY = "needrate", "product mean", "popularity"
+MEAN, POPULARITY = "product mean", "popularity"
 
 _MOST_RANKED = 1000
-_GAINS = 1 / np.log2(np.arange(TOP) + 2)
 
 
 def by_group(outcomes: Outcomes) -> dict[str, dict[str, Figures]]:
@@ -51,17 +50,13 @@ def _figures(outcomes: Outcomes, among: Flags | None) -> dict[str, Figures]:
         errors = None
         if probabilities is not None and numbers is not None:
             errors = probabilities @ numbers - numbers[outcomes.ratings]
-        gains = [
-            _GAINS[: len(top)] @ np.isin(top, wanted) / _GAINS[: len(wanted)].sum()
-            for top, wanted in zip(lists, relevant, strict=True)
-        ]
         found = {
             "rmse": None if errors is None else np.sqrt((errors**2).mean()),
             "log_loss": None
             if probabilities is None
             else log_loss(probabilities, outcomes.ratings),
             "auc": auc(cases.customers, scores, is_satisfied),
-            "ndcg": np.mean(gains) if gains else None,
+            "ndcg": ndcg(lists, relevant).mean() if lists else None,
             "coverage": len(np.unique(np.concatenate(lists))) / candidates if lists else None,
         }
         rounded = {name: round(float(it), 4) for name, it in found.items() if it is not None}

@@ -8,12 +8,12 @@ from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.kinds import PURCHASE
 from needrate.models import Model
 from needrate.models.choices.chooser import LEAST_REPEAT_RATE
-from needrate.models.document import ListQuality
+from needrate.models.document import BESTSELLERS, MODEL, ListQuality
 from needrate.recommend.actions import Actions
 from needrate.trainer.choices.questions import Questions
 
 TOP = 10
-MODEL, BESTSELLERS, OWN = "needrate", "bestsellers", "their own most bought"
+OWN = "their own most bought"
 
 _GAINS = 1 / np.log2(np.arange(TOP) + 2)
 _AT_ONCE = 50
