@@ -55,7 +55,8 @@ def summary(document: Document) -> Iterator[str]:
     subject = "returns" if ratings.of_returns else f'"{ratings.column}"'
     yield f"{len(document.experts):,} experts on {subject}{rows} ({document.method})"
     if document.history:
-        yield "With history: products' reputations, and customers' tastes from their ratings"
+        source = "returns" if ratings.of_returns else "ratings"
+        yield f"With history: products' reputations, and customers' tastes from their {source}"
     if ratings.satisfied:
         satisfied = " or ".join(ratings.satisfied)
         yield f"Recommends when {satisfied} is at least {document.recommend_at:.0%} likely"
@@ -71,7 +72,7 @@ def summary(document: Document) -> Iterator[str]:
     if training and training.held_back:
         yield from quality_lines(training.held_back, "held-back rows")
         yield from group_lines(training.by_group or {})
-    elif training:
+    elif training and not ratings.of_returns:
         yield "Not evaluated: holding back test rows needs ten customers or more"
 
 

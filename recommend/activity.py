@@ -80,6 +80,11 @@ def _seconds(time: float | str | None, at: int) -> float:
             f'`$.activity[{at}].time` is "{time!s:.100}"; give Unix seconds, or a time such as'
             " 2031-03-01T09:30Z"
         )
-    while seconds >= _SECONDS_FOR_EVER:  # JavaScript counts milliseconds, and GA4 microseconds.
-        seconds /= 1000
-    return seconds
+    return unix_seconds(seconds)
+
+
+def unix_seconds(time: float) -> float:
+    """JavaScript and Kafka count milliseconds, and GA4 microseconds."""
+    while time >= _SECONDS_FOR_EVER:
+        time /= 1000
+    return time

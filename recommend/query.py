@@ -9,7 +9,6 @@ from operator import iadd
 from typing import Any, Protocol, Self
 
 import numpy as np
-from msgspec import Struct
 
 from needrate.common.arrays import Integers
 from needrate.common.errors import NeedrateError
@@ -19,7 +18,6 @@ from needrate.common.ragged import ragged
 DEFAULT_TOP = 10
 DEFAULT_REASONS = 3
 MAX_HISTORY = 10_000
-SEPARATOR = "\0"
 
 _AT_ONCE = 64  # So that their ids are still in the processor's cache when they are looked up.
 
@@ -52,7 +50,7 @@ class Query(Protocol):
     products: list[Any] | None
     top: int | None
     history: Any
-    """Ratings by product, as a dict or a PackedHistory."""
+    """Ratings by product."""
     activity: Any
     """An Activity."""
     repeats: bool | None
@@ -60,41 +58,6 @@ class Query(Protocol):
     exclude: list[Any] | None
     where: Any
     """Conditions by column."""
-
-
-class PackedHistory(Struct, array_like=True, gc=False):
-    """A history as two texts, which are read several times as fast as an object's entries.
-
-    Each product and each rating ends in SEPARATOR. A purchase has an empty rating.
-
-    >>> PackedHistory.of([("kiss", None), ("alibi", "5")]).entries()
-    [('kiss', None), ('alibi', '5')]
-    """
-
-    products: str = ""
-    ratings: str = ""
-
-    def __post_init__(self) -> None:
-        if self.products.count(SEPARATOR) != len(self):
-            raise ValueError("its products and ratings differ in number")
-
-    @classmethod
-    def of(cls, entries: Iterable[tuple[str, str | None]]) -> Self:
-        pairs = [(product + SEPARATOR, (rating or "") + SEPARATOR) for product, rating in entries]
-        return cls(*map("".join, zip(*pairs, strict=True)))
-
-    def __len__(self) -> int:
-        return self.ratings.count(SEPARATOR)
-
-    def keys(self) -> list[str]:
-        return self.products.split(SEPARATOR)[:-1]
-
-    def values(self) -> list[str]:
-        return self.ratings.split(SEPARATOR)[:-1]
-
-    def entries(self) -> list[tuple[str, str | None]]:
-        pairs = zip(self.keys(), self.values(), strict=True)
-        return [(name, rating or None) for name, rating in pairs]
 
 
 @dataclass(frozen=True)
@@ -125,7 +88,7 @@ class Histories:
 
 
 def read_histories(
-    given: Sequence[Mapping[str, object] | PackedHistory | None],
+    given: Sequence[Mapping[str, object] | None],
     products: Lookup,
     ratings: Lookup,
     ignored: Ignored,

@@ -36,6 +36,7 @@ class CountKeys:
         self.counts = prefix + "counts"
         self.customers = prefix + "customers"
         self.last_seen = prefix + "last-seen"
+        self.visitors = prefix + "last-seen:visitors"
         self.intervals = prefix + "trail"
 
 

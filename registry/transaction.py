@@ -185,11 +185,11 @@ class Transaction:
         )
         keys = self._keys.rollout
         self.write("HDEL", keys.counts, "subject")
-        self._delete(keys.customers, keys.last_seen)
+        self._delete(keys.customers, keys.last_seen, keys.visitors)
         self.record(_STOPS[state], rollout.candidate.version, cause, rollout.id)
 
     def reset_counts(self, keys: CountKeys, scope_id: str) -> None:
-        self._delete(keys.counts, keys.customers, keys.last_seen, keys.intervals)
+        self._delete(keys.counts, keys.customers, keys.last_seen, keys.visitors, keys.intervals)
         self.write("HSET", keys.counts, "subject", scope_id)
 
     def _delete(self, *keys: str) -> None:

@@ -21,7 +21,7 @@ class Remembered(Struct, gc=False):
     """A rating is a purchase that has no order."""
 
 
-def fill_in(event: Any, remembered: Remembered, products: Lookup, has_scale: bool = True) -> None:
+def fill_in(event: Any, remembered: Remembered, products: Lookup, has_scale: bool) -> None:
     """What the event says wins. Events share what is remembered, so nothing may change it."""
     attributes, profile = remembered.attributes, event.profile
     if attributes and profile:

@@ -14,7 +14,7 @@ from needrate.events.decoding.mapping import with_columns
 from needrate.events.decoding.paths import read_key
 from needrate.events.ids import NO_CUSTOMER, id_text, key_text
 from needrate.events.types import EnrichedEvent, Rejection, to_json
-from needrate.recommend.activity import Activity
+from needrate.recommend.activity import Activity, unix_seconds
 from needrate.recommend.catalogue import Catalogue, id_of
 from needrate.recommend.query import InvalidQuery, Options
 from needrate.recommend.recommender import Lists
@@ -91,6 +91,8 @@ def _read_activity(message: Message, deployed: Deployed) -> None:
 
 def _remember(batch: Batch, recall: Recall) -> None:
     messages, products = batch.accepted(), batch.deployed.model.catalogue.lookup
+    ratings = batch.deployed.model.document.ratings
+    has_scale = bool(ratings.labels) and not ratings.of_returns
     found = recall(list({message.event.customer_id for message in messages} - {None}))
     for message in messages:
         event = message.event
@@ -98,7 +100,7 @@ def _remember(batch: Batch, recall: Recall) -> None:
             message.rejection = _NOBODY
         remembered = found.get(event.customer_id, _NOT_FOUND)
         message.degraded = remembered is _NOT_FOUND and bool(event.customer_id)
-        fill_in(event, remembered, products)
+        fill_in(event, remembered, products, has_scale)
 
 
 def _invalid(event: Any, deployed: Deployed, whose: str = "") -> Rejection | None:
@@ -129,7 +131,7 @@ def answer(batch: Batch, options: Options) -> Lists:
     events = [message.event for message in messages]
     nows = None
     if model.document.choices:
-        nows = np.array([message.timestamp / 1000 or np.nan for message in messages])
+        nows = np.array([unix_seconds(max(each.timestamp, 0)) or np.nan for each in messages])
     lists = model.recommender.recommend(events, options, nows)
     by_arm = {arm: _source(batch.deployed, arm) for arm in get_args(Arm)}
     sources = [by_arm[message.arm] for message in messages]

@@ -13,7 +13,6 @@ from typing import Any
 
 import msgspec
 
-from needrate.registry.documents import CountKeys
 from needrate.registry.redis_client import for_any_key, translated_errors
 from needrate.registry.registry import Registry
 from needrate.scoring.remembered import Remembered
@@ -113,11 +112,6 @@ class Tombstones:
 
 def digest_of(customer: str) -> str:
     return hashlib.blake2b(customer.encode(errors="surrogatepass"), digest_size=16).hexdigest()
-
-
-def visitors_key(counted: CountKeys) -> str:
-    """Of those whom the monitor has seen on one visit only."""
-    return f"{counted.last_seen}:visitors"
 
 
 class _ByDigest(RecordStore):
@@ -281,7 +275,7 @@ class CustomerStore:
     def _delete_counted(self, customer: str) -> None:
         keys = list[str]()
         for counted in self._keys.live, self._keys.rollout:
-            keys += counted.counts, counted.customers, counted.last_seen, visitors_key(counted)
+            keys += counted.counts, counted.customers, counted.last_seen, counted.visitors
         with translated_errors(self._client):
             self._client.eval(_DELETE_COUNTED, len(keys), *keys, customer)
 

@@ -25,6 +25,8 @@ class Channel(Frozen):
 
     weight: float
     recencies: Weights
+    roles: Weights | None = None
+    """In place of the model's."""
     gains: Weights = Field(default_factory=dict)
     """Their weighted sum is the logarithm of the gain."""
     words: float = 0
@@ -81,6 +83,7 @@ class Choices(Frozen):
             ([*self.popularity, *self.expert_weights], CONTEXTS),
             *((weights, TRAITS) for weights in self.popularity.values()),
             *((channel.recencies, RECENCIES) for channel in self.channels),
+            *((channel.roles or (), ROLES) for channel in self.channels),
             *((channel.gains, GAINS) for channel in self.channels),
         ]
         for given, names in named:

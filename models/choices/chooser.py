@@ -42,7 +42,8 @@ class Chooser:
         ).T
         self.gains = np.array([vector(channel.gains, GAINS) for channel in channels]).T
         recencies = np.array([vector(channel.recencies, RECENCIES) for channel in channels]).T
-        self.by_role_and_recency = vector(choices.roles, ROLES)[:, None, None] * recencies
+        roles = np.array([vector(each.roles or choices.roles, ROLES) for each in channels]).T
+        self.by_role_and_recency = roles[:, None] * recencies
         self.own = vector(choices.own, OWN)
         self.expert_weights = vector(choices.expert_weights, CONTEXTS)
         self.whens = [document.describe(expert.when) for expert in choices.experts]

@@ -12,7 +12,7 @@ from needrate.registry.redis_client import translated_errors
 from needrate.registry.registry import Registry
 from needrate.rollout.counts import Counts
 from needrate.rollout.statistics import Interval
-from needrate.store.customers import digest_of, tombstone_of, visitors_key
+from needrate.store.customers import digest_of, tombstone_of
 from needrate.store.visitors import VISIT_MS
 
 # Compare-and-set: it writes only if no record is missing and each is as it was read. So the sums
@@ -169,7 +169,7 @@ class Tally:
             return {name: str(number) for name, number in numbers.items()}  # Lua has only floats.
 
         keys = [self._keys.counts, self._keys.customers, self._keys.last_seen]
-        keys += self._ratings, self._event_ids, visitors_key(self._keys)
+        keys += self._ratings, self._event_ids, self._keys.visitors
         numbers = as_text(update.additions), as_text(update.maxima), f"({update.horizon_ms}"
         ratings = as_text(update.seen), as_text(update.outcomes)
         visitors = as_text(update.newcomers), update.staying, VISIT_MS, update.most_visitors

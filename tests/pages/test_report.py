@@ -7,6 +7,7 @@ from needrate.pages.report import evaluation_report
 from needrate.sandbox import laptops
 from needrate.tables.table import Table
 from needrate.trainer.dataset.sources import Tables
+from needrate.trainer.evaluation.findings import Findings
 from needrate.trainer.evaluation.outcomes import Outcomes
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
@@ -26,7 +27,8 @@ def outcomes():
 
 @pytest.fixture(scope="module")
 def page(outcomes):
-    return BeautifulSoup(evaluation_report(outcomes, {}, MARKUP, MARKUP), "html.parser")
+    page = evaluation_report(outcomes.model, Findings([], outcomes=outcomes), MARKUP, MARKUP)
+    return BeautifulSoup(page, "html.parser")
 
 
 def test_it_loads_nothing_and_shows_a_tables_text_as_text(page):
@@ -52,7 +54,8 @@ def test_abstaining_on_the_least_confident_rows_raises_accuracy(outcomes):
 
 @pytest.mark.xdist_group("browsers")
 def test_it_has_its_warnings_fits_the_screen_and_is_whole_in_print(outcomes, browser, tmp_path):
-    page = evaluation_report(outcomes, {}, "model.json", "test.csv", ["test.csv lacks Age"])
+    found = Findings(["test.csv lacks Age"], outcomes=outcomes)
+    page = evaluation_report(outcomes.model, found, "model.json", "test.csv")
     (path := tmp_path / "report.html").write_text(page)
     browser.get(path.as_uri())
     assert "lacks Age" in text(browser, "#warnings")

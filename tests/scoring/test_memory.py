@@ -91,9 +91,9 @@ def test_repeats_keep_rated_and_bought_products_in_and_exclude_still_works():
     assert shown == [set(), {best[1]}]
 
 
-def joined(stored, given, **options):
-    event = ProfileEvent({}, activity=Activity.of(given, {}), history=options.pop("history", None))
-    fill_in(event, Remembered({}, Activity.of(stored, {})), MODEL.catalogue.lookup, **options)
+def joined(stored, given, history=None, has_scale=True):
+    event = ProfileEvent({}, activity=Activity.of(given, {}), history=history)
+    fill_in(event, Remembered({}, Activity.of(stored, {})), MODEL.catalogue.lookup, has_scale)
     columns = event.activity.products, event.activity.kinds, event.activity.ratings
     return [f"{rating or KINDS[kind]} {name}" for name, kind, rating in zip(*columns, strict=True)]
 

@@ -214,13 +214,11 @@ class _Learner:
         evidence, sales = counted.evidence, counted.evidence.sales
         roles = USUAL_ROLES / USUAL_ROLES[self._roles[0]]
         roles[self._roles] = weights.roles
-        channels = zip(
-            weights.channels,
-            weights.recencies.T,
-            weights.gains.T,
-            *weights.sources[-2:],
-            strict=True,
-        )
+        if has_no_looks := min(self._roles) >= PURCHASE:
+            weights = weights.with_visit_channel([*evidence.names, "words", "itself"])
+        channels = [_channel(weights, at) for at in range(len(weights.channels))]
+        if has_no_looks:
+            channels[-1] = channels[-1].model_copy(update={"roles": {"view": 1, "cart": 2}})
         return Choices(
             satisfaction_power=SATISFACTION_POWER,
             end=counted.end,
@@ -232,16 +230,7 @@ class _Learner:
                 for context, row in zip(CONTEXTS, weights.by_context, strict=True)
             },
             own=_named(OWN, weights.own),
-            channels=tuple(
-                Channel(
-                    weight=round(weight, 4),
-                    recencies=_named(RECENCIES, recencies),
-                    gains=_named(GAINS, gains),
-                    words=round(words, 4),
-                    itself=round(itself, 4),
-                )
-                for weight, recencies, gains, words, itself in channels
-            ),
+            channels=tuple(channels),
             expert_weights=_named(CONTEXTS, weights.by_context[:, -1]),
             experts=counted.experts,
             sales={name: _stored(counts, "f4") for name, counts in sales.items() if counts.any()},
@@ -256,6 +245,17 @@ def _hidden(terms: Terms) -> Flags:
     if count < _FEWEST_TO_HIDE or not len(terms.terms):
         return np.zeros(count, bool)
     return np.random.default_rng(0).random(count) < _HIDDEN_SHARE
+
+
+def _channel(weights: Weights, at: int) -> Channel:
+    words, itself = weights.sources[-2:, at].round(4).tolist()
+    return Channel(
+        weight=round(weights.channels[at], 4),
+        recencies=_named(RECENCIES, weights.recencies[:, at]),
+        gains=_named(GAINS, weights.gains[:, at]),
+        words=words,
+        itself=itself,
+    )
 
 
 def _neighbours(evidence: Evidence, weights: Weights) -> Neighbours:

@@ -13,6 +13,7 @@ from needrate.models.choices.past import roles_of, steps_of
 from needrate.recommend.actions import Actions
 from needrate.trainer.dataset.log import Log
 
+_USUAL_GAP = 86_400
 _NEVER_A_FLOOD = 1000
 _FLOOD_FACTOR = 3
 _BUSY_SHARE = 0.002
@@ -67,8 +68,8 @@ class Timeline:
         actions, medians = self.actions, []
         for rows in actions.kinds < PURCHASE, actions.kinds == PURCHASE:
             gaps = np.diff(actions.times[rows])[np.diff(actions.owners[rows]) == 0]
-            medians += [float(np.median(gaps[gaps > 0]))] if (gaps > 0).any() else []
-        return (medians[0], medians[-1]) if medians else (86_400, 86_400)
+            medians.append(float(np.median(gaps[gaps > 0])) if (gaps > 0).any() else _USUAL_GAP)
+        return medians[0], medians[1]
 
 
 def _floods(log: Log, notes: list[str]) -> Flags:

@@ -31,6 +31,7 @@ _CHANNELS: Sequence[tuple[Sequence[str], str, float]] = (
     (("walk", "cosine", "next", "regression", "words"), "last step", 1),
 )
 """Where each starts: its main sources, its main recency, and the logarithm of its gain."""
+_VISIT_SOURCES = {"cosine": 0.4, "same order": 0.3, "next": 0.2, "near words": 0.3, "words": 0.1}
 _USUAL_TRAITS = {"customers": 0.4, "trend": 0.3, "expected customers if new": 0.3, "new": -0.5}
 _USUAL_OWN = {"bought: once": 0.5, "bought: ever": 0.3}
 
@@ -65,6 +66,17 @@ class Weights(NamedTuple):
             gains=by_gain,
             channels=np.full(len(gains), 0.5),
             linear=np.concatenate([by_context.ravel(), vector(_USUAL_OWN, OWN) * sees_own, [0]]),
+        )
+
+    def with_visit_channel(self, sources: Sequence[str]) -> Self:
+        """One more, last, that follows the latest looks. It is for a log that had none to fit."""
+        recencies = np.pad(self.recencies, ((0, len(RECENCIES) - len(self.recencies)), (0, 0)))
+        by_source = vector(_VISIT_SOURCES, sources)
+        return self._replace(
+            recencies=np.column_stack([recencies, vector({"recently": 1}, RECENCIES)]),
+            sources=np.column_stack([self.sources, by_source / by_source.sum()]),
+            gains=np.column_stack([self.gains, vector({"always": 2}, GAINS)]),
+            channels=np.append(self.channels, 1),
         )
 
     def flat(self) -> Floats:

@@ -30,7 +30,7 @@ def test_feedback_of_every_kind_is_stored_counted_and_kept(pipeline):
 
     def listed():
         code, answer = post(worker, "/predict", {"customer_id": "c", "top": 100, "repeats": False})
-        assert code == 200 and answer.keys().isdisjoint({"degraded"}), answer
+        assert code == 200 and answer.keys().isdisjoint({"degraded", "ignored"}), answer
         return {prediction["product"] for prediction in answer["predictions"]}
 
     def aisle_shown_first():
