@@ -131,8 +131,8 @@ class Model(ModelFile):
         featurizer = self._featurizer.updated(catalogue, changed)
         scorer = self._scorer.updated(featurizer, changed)
         model.catalogue, model._featurizer, model._scorer = catalogue, featurizer, scorer
-        model._chooser = chooser = self._chooser and self._chooser.updated(catalogue, changed)
         listed = catalogue.lookup.codes(list(listings))
+        model._chooser = chooser = self._chooser and self._chooser.updated(catalogue, listed)
         model.recommender = self.recommender.updated(catalogue, featurizer, scorer, chooser, listed)
         return model.prepared()
 

@@ -64,32 +64,49 @@ class Actions:
     @cached_property
     def pairs(self) -> Integers:
         """By action, a small number that it shares with all of its customer and product."""
-        keys = self.owners * (int(self.products.max(initial=0)) + 1) + self.products
-        return np.unique(keys, return_inverse=True)[1]
+        return np.unique(self._keys(), return_inverse=True)[1]
+
+    @cached_property
+    def has_repeats(self) -> bool:
+        """Whether any two actions are of one pair. That is quicker to tell than `pairs`."""
+        return len(self.products) > 1 and not np.diff(np.sort(self._keys())).all()
+
+    def _keys(self) -> Integers:
+        return self.owners * (int(self.products.max(initial=0)) + 1) + self.products
 
     def of_pair(self, flags: Flags) -> Flags:
         """By action, whether any with its customer and product is flagged."""
         return np.asarray(np.bincount(self.pairs, flags)[self.pairs] > 0)
 
-    def histories(self, of_returns: bool) -> tuple[Histories, Histories]:
-        """Each product's latest rating, and the products that the customers have or rejected."""
+    def latest_times(self) -> Floats:
+        """By customer. It is NaN for one whose actions have no time."""
+        latest = np.full(len(self.counts), np.nan)
+        np.fmax.at(latest, self.owners, self.times)
+        return latest
+
+    def rated(self, of_returns: bool) -> Histories:
+        """Each product's latest rating."""
         if not len(self.products):
-            return (nothing := Histories.none(len(self.counts))), nothing
+            return Histories.none(len(self.counts))
         ratings = self.ratings
         if of_returns:
             is_regretted = (self.kinds == RETURN) | (self.kinds == DISLIKE)
-            ratings = np.where(self.kinds == PURCHASE, KEPT, ratings)
+            ratings = np.where((self.kinds == PURCHASE) & (ratings == UNKNOWN), KEPT, ratings)
             ratings = np.where(self.of_pair(is_regretted), RETURNED, ratings)
-        rated, owned = self._latest(ratings >= 0), self._latest(self.kinds >= PURCHASE)
-        first, second = (
-            Histories(
-                np.bincount(self.owners[rows], minlength=len(self.counts)),
-                self.products[rows],
-                ratings[rows],
-            )
-            for rows in (rated, owned)
-        )
-        return first, second
+        rows = self._latest(ratings >= 0) if self.has_repeats else ratings >= 0
+        counts = np.bincount(self.owners[rows], minlength=len(self.counts))
+        return Histories(counts, self.products[rows], ratings[rows])
+
+    def left_out(self, customer: int, repeats: bool | None) -> Integers:
+        """Of a ranking by satisfaction: what they disliked, and else what they bought too."""
+        rows = slice(*self._bounds[customer : customer + 2])
+        kinds = self.kinds[rows]
+        products: Integers = self.products[rows][kinds == DISLIKE if repeats else kinds >= PURCHASE]
+        return products
+
+    @cached_property
+    def _bounds(self) -> list[int]:
+        return [0, *self.counts.cumsum().tolist()]
 
     def _latest(self, among: Flags) -> Integers:
         """Of each pair, its last flagged row, in the rows' order."""
@@ -107,7 +124,7 @@ class Actions:
         is_return, ratings, kinds = self.kinds == RETURN, self.ratings, self.kinds
         is_review = is_purchase & (from_history | (is_rated & (self.orders == UNKNOWN)))
         if not (is_review.any() or is_rated.any() or is_return.any()):
-            return self, ~is_review
+            return self, np.ones(len(kinds), bool)
         if is_rated.any():
             latest, by_pair = self._latest(is_rated), np.full(len(kinds), UNKNOWN, ratings.dtype)
             by_pair[self.pairs[latest]] = ratings[latest]
@@ -137,11 +154,15 @@ class Actions:
 def read_actions(
     queries: Sequence[Query], products: Lookup, ratings: Lookup, ignored: Ignored
 ) -> Actions:
-    """A history counts as purchases that came before the activity. What is unknown is counted."""
+    """A history counts as purchases that came before the activity. What is unknown is counted.
+
+    Entries that have a time are put in its order, and the others keep their places.
+    """
     past = read_histories([query.history for query in queries], products, ratings, ignored)
     given = [query.activity for query in queries]
-    if given.count(None) == len(given):
-        return Actions.of_histories(past)
+    # A history repeats a product only by spelling it in two ways.
+    if given.count(None) == len(given) and not (bought := Actions.of_histories(past)).has_repeats:
+        return bought
     given = [Activity() if activity is None else activity for activity in given]
     for position, activity in enumerate(given):
         if activity.ignored_kinds or len(activity) > MAX_HISTORY:
@@ -164,11 +185,14 @@ def read_actions(
     owners = np.append(np.arange(len(given)).repeat(past.counts), owners)
     rows = np.flatnonzero(np.append(np.ones(count, bool), is_listed))
     rows = rows[owners[rows].argsort(kind="stable")]
+    times = np.append(np.full(count, np.nan), column("times"))
+    timed = rows[is_timed := ~np.isnan(times[rows])]
+    rows[is_timed] = timed[np.lexsort((times[timed], owners[timed]))]
     actions, kept = Actions(
         counts=np.bincount(owners[rows], minlength=len(given)),
         products=np.append(past.products, positions)[rows],
         kinds=np.array([PURCHASE] * count + column("kinds"), np.intp)[rows],
-        times=np.append(np.full(count, np.nan), column("times"))[rows],
+        times=times[rows],
         orders=np.array([UNKNOWN] * count + orders, np.intp)[rows],
         ratings=np.maximum(np.append(past.ratings, levels), UNKNOWN)[rows],
     ).settlement(from_history=rows < count)

@@ -47,9 +47,10 @@ class Activity(Struct, gc=False):
         activity, meanings = cls(), dict[str, Meaning | None]()
         for at, given in enumerate(entries):
             entry = given if isinstance(given, Entry) else Entry(given)
-            order = to_text(entry.order)
-            kind = PURCHASE if order or to_text(entry.rating) else VIEW
-            if word := entry.kind:
+            order = "" if entry.order is None else to_text(entry.order)
+            if not (word := entry.kind):
+                kind = PURCHASE if order or to_text(entry.rating) else VIEW
+            else:
                 if word not in meanings:
                     meanings[word] = meaning_of(word, means)
                 if (meaning := meanings[word]) is None:
@@ -85,6 +86,6 @@ def _seconds(time: float | str | None, at: int) -> float:
 
 def unix_seconds(time: float) -> float:
     """JavaScript and Kafka count milliseconds, and GA4 microseconds."""
-    while time >= _SECONDS_FOR_EVER:
+    while abs(time) >= _SECONDS_FOR_EVER:
         time /= 1000
     return time

@@ -1,7 +1,7 @@
 """Filter: which products each query may get."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any, NamedTuple
@@ -22,6 +22,9 @@ from .retrieval import Ranking, spare
 
 Other = tuple[int, str | None, Offer]
 """Like `Named`, but a model with no products scores one with no id."""
+
+LeftOut = Callable[[int], Integers]
+"""From a query's position, to the products that its customer must not be shown."""
 
 _NO_PRODUCTS = np.zeros(0, np.intp)
 
@@ -97,7 +100,7 @@ class CandidateFinder:
         return named, codes
 
     def find(
-        self, queries: Sequence[Query], left_out: Sequence[Integers], ignored: Ignored
+        self, queries: Sequence[Query], left_out: LeftOut, ignored: Ignored
     ) -> tuple[Integers, dict[int, Candidates]]:
         """The code of each query's one product, and by position, the candidates of the others."""
         named, codes = self.named(queries)
@@ -105,8 +108,7 @@ class CandidateFinder:
         if not (positions := np.flatnonzero((codes < 0) | is_filtered).tolist()):
             return codes, {}
         return codes, {
-            at: self._find(at, queries[at], named[at], left_out[at], ignored[at])
-            for at in positions
+            at: self._find(at, queries[at], named[at], left_out, ignored[at]) for at in positions
         }
 
     def entries(
@@ -147,7 +149,7 @@ class CandidateFinder:
         return Entries(queries, products, names, known, available, unfit, barred, chances), offered
 
     def _find(
-        self, position: int, query: Query, named: object, owned: Integers, ignored: Counter[str]
+        self, position: int, query: Query, named: object, left_out: LeftOut, ignored: Counter[str]
     ) -> Candidates:
         top = query.top or DEFAULT_TOP
         if (names := _names(query, named)) is not None:
@@ -163,11 +165,12 @@ class CandidateFinder:
             return Candidates(top, others=[(UNKNOWN, None, {})])
         if (available := self._catalogue.available) is not None:
             allowed = available[:-1] if allowed is None else allowed & available[:-1]
+        closed = left_out(position)
         if query.exclude:
             excluded = self._catalogue.lookup.codes(query.exclude)
             ignored["exclude_product"] += int((excluded < 0).sum())
-            owned = np.concatenate([owned, excluded[excluded >= 0]])
-        return Candidates(top, ranking=Ranking(position, top, owned, allowed))
+            closed = np.concatenate([closed, excluded[excluded >= 0]])
+        return Candidates(top, ranking=Ranking(position, top, closed, allowed))
 
     def _distinct(self, products: Sequence[object]) -> list[Named]:
         names = [id_of(product, self._catalogue.column) for product in products]

@@ -1,6 +1,6 @@
 """Ranking by score: the chance of being chosen, times that of then satisfying."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Protocol
@@ -20,6 +20,9 @@ from .why import Explainer, Logits, Standings, Why
 MOST_SCORED = 1000
 """Of a catalogue, satisfaction is worked out for at most this many of the most interesting."""
 
+Cells = Mapping[str, str]
+"""What a query says of a product, by column."""
+
 
 class Interest(Protocol):
     """One customer's."""
@@ -30,7 +33,8 @@ class Interest(Protocol):
     """The products that they have or rejected, which a ranking of the catalogue must not hold."""
 
     def logits(self, products: Integers) -> Logits: ...
-    def logits_of_unlisted(self, cells: Sequence[Mapping[str, str]]) -> Logits: ...
+    def logs_of_unlisted(self, cells: Sequence[Cells]) -> Floats: ...
+    def logits_of_unlisted(self, cells: Sequence[Cells]) -> Logits: ...
 
 
 class Chooser(Protocol):
@@ -41,7 +45,7 @@ class Chooser(Protocol):
         self, levels: Integers, actions: Actions, nows: Floats, repeats: Sequence[bool | None]
     ) -> Sequence[Interest]: ...
 
-    def seconds(self, actions: Floats) -> Floats:
+    def seconds(self, actions: Integers) -> Floats:
         """Roughly how long it takes for customers with this many actions each."""
 
 
@@ -65,10 +69,10 @@ class Choosing:
         catalogue: Catalogue,
         nows: Floats,
     ) -> None:
-        self._chooser, self._interests, self._nows = chooser, interests, nows
+        self._chooser, self.interests, self._nows = chooser, interests, nows
         self._scale, self._catalogue = scale, catalogue
-        self._unlisted: dict[tuple[int, str | None], tuple[Logits, int]] = {}
-        """By query and id, its logits and its row in them."""
+        self._unlisted: dict[tuple[int, str | None], tuple[Cells, float]] = {}
+        """By query and id, its cells and the logarithm of its interest."""
 
     def shortlists(
         self,
@@ -81,7 +85,7 @@ class Choosing:
         """
 
         def most_interesting(ranking: Ranking, count: int) -> Integers:
-            logs = self._interests[ranking.customer].logs.round(4)
+            logs = self.interests[ranking.customer].logs.round(4)
             return highest(objective, logs, ranking, count)
 
         def scores(rankings: Sequence[Ranking], lists: Sequence[Integers]) -> list[Floats]:
@@ -98,7 +102,7 @@ class Choosing:
         for ranking, scored, found in zip(rankings, lists, values, strict=True):
             more = scored[:0]
             if len(scored) == spare(ranking.top):
-                logs, least = self._interests[ranking.customer].logs, np.sort(found)[-ranking.top]
+                logs, least = self.interests[ranking.customer].logs, np.sort(found)[-ranking.top]
                 if logs[scored].min() + 1 / STEPS >= least:
                     more = most_interesting(ranking, MOST_SCORED)
                     more = np.setdiff1d(more[logs[more] + 1 / STEPS >= least], scored)
@@ -114,43 +118,48 @@ class Choosing:
         for query, candidates in found.items():
             if unlisted := [other for other in candidates.others if other[0] == UNKNOWN]:
                 cells = [self._catalogue.reader.cells(offer) for _, _, offer in unlisted]
-                logits = self._interests[query].logits_of_unlisted(cells)
-                for row, (_, name, _) in enumerate(unlisted):
-                    self._unlisted[query, name] = logits, row
+                logs = self.interests[query].logs_of_unlisted(cells).tolist()
+                for (_, name, _), row, log in zip(unlisted, cells, logs, strict=True):
+                    self._unlisted[query, name] = row, log
 
     def scores(self, entries: Entries, probabilities: Floats) -> Floats:
         return self._scores(self._logs_of(entries), probabilities)
 
     def chosen(self, entries: Entries, probabilities: Floats, reasons: int | None) -> Chosen:
-        logs, whys = self._logs_of(entries), list[list[Why]]()
-        if reasons == 0:
-            whys = [[] for _ in logs]
-        else:
+        logs = self._logs_of(entries)
+        whys: list[list[Why]] = [[] for _ in logs]
+        if reasons != 0:
             standings = self._chooser.standings
             explainer = Explainer(self._catalogue, self._scale.labels, standings, reasons)
             satisfactions = self._satisfactions(probabilities)
-            for query, start, end in _runs(entries.queries):
-                products, now = entries.products[start:end], float(self._nows[query])
-                logits, listed = self._interests[query].logits(products[products != UNKNOWN]), 0
-                for row, product in enumerate(products.tolist(), start):
-                    if product == UNKNOWN:
-                        place = self._unlisted[query, entries.names[row]]
-                    else:
-                        place, listed = (logits, listed), listed + 1
-                    whys.append(explainer.why(*place, product, now, satisfactions[row]))
+            for rows, logits in self._logits(entries):
+                products, now = entries.products[rows], float(self._nows[entries.queries[rows[0]]])
+                explained = explainer.whys(logits, products, now, [satisfactions[r] for r in rows])
+                for row, why in zip(rows, explained, strict=True):
+                    whys[row] = why
         return Chosen(np.exp(logs), self._scores(logs, probabilities), whys)
+
+    def _logits(self, entries: Entries) -> Iterator[tuple[list[int], Logits]]:
+        """Each list's rows of listed products with their logits, and then its other rows."""
+        is_unlisted = (entries.products == UNKNOWN).tolist()
+        for query, start, end in _runs(entries.queries):
+            interest = self.interests[query]
+            if rows := [row for row in range(start, end) if not is_unlisted[row]]:
+                yield rows, interest.logits(entries.products[rows])
+            if rows := [row for row in range(start, end) if is_unlisted[row]]:
+                cells = [self._unlisted[query, name][0] for name in entries.names[rows]]
+                yield rows, interest.logits_of_unlisted(cells)
 
     def _logs(self, queries: Integers, products: Integers) -> Floats:
         logs = np.empty(len(queries))
         for query, start, end in _runs(queries):
-            logs[start:end] = self._interests[query].logs[products[start:end]]
+            logs[start:end] = self.interests[query].logs[products[start:end]]
         return logs
 
     def _logs_of(self, entries: Entries) -> Floats:
         logs = self._logs(entries.queries, entries.products)
         for row in np.flatnonzero(entries.products == UNKNOWN).tolist():
-            logits, at = self._unlisted[int(entries.queries[row]), entries.names[row]]
-            logs[row] = logits.logs[at]
+            _, logs[row] = self._unlisted[int(entries.queries[row]), entries.names[row]]
         return logs
 
     def _effects_of_satisfaction(self, probabilities: Floats) -> Floats:
@@ -168,7 +177,8 @@ class Choosing:
         if not self._scale.satisfying.any():
             return [None] * len(probabilities)
         outcome = "keep it" if self._scale.of_returns else "be satisfied"
-        shares = self._scale.satisfaction(probabilities).tolist()
+        # Nothing is certain, so the words never round to 0% or 100%.
+        shares = self._scale.satisfaction(probabilities).clip(0.01, 0.99).tolist()
         effects = self._effects_of_satisfaction(probabilities).tolist()
         return [
             Why("satisfaction", f"You are {share:.0%} likely to {outcome}", effect)

@@ -32,6 +32,7 @@ SLICE_SECONDS = 0.06
 _QUERY_SECONDS = 1e-5
 _NAME_SECONDS = 2e-6
 _PAST_RATING_SECONDS = 4e-7
+_REASON_SECONDS = 3e-6
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,16 @@ class _Customers:
 
     tastes: Any
     """The scorer's."""
-    choosing: Choosing | None
+    actions: Actions
+    repeats: Sequence[bool | None]
     by_score: Flags
     """The others' lists go by satisfaction."""
-    left_out: Sequence[Integers]
+    choosing: Choosing | None
+
+    def left_out(self, customer: int) -> Integers:
+        if self.choosing and self.by_score[customer]:
+            return self.choosing.interests[customer].left_out
+        return self.actions.left_out(customer, self.repeats[customer])
 
 
 class Recommender:
@@ -121,8 +128,9 @@ class Recommender:
         by_score = np.zeros(len(queries), bool)
         if self._chooser:
             by_score[:] = [query.rank_by != "satisfaction" for query in queries]
-        default = options.repeats or None
-        repeats = [default if query.repeats is None else query.repeats for query in queries]
+        repeats = [query.repeats for query in queries]
+        if options.repeats:
+            repeats = [given is not False for given in repeats]
         customers = self._customers(levels, actions, nows, repeats, by_score)
         exploration = Exploration(queries, options.explore) if options.explore else None
 
@@ -178,8 +186,8 @@ class Recommender:
         by_score = np.full(count, self._chooser is not None)
         customers = self._customers(levels, actions, nows, [None] * count, by_score)
         found = {
-            at: Candidates(top, ranking=Ranking(at, top, left_out, allowed))
-            for at, left_out in enumerate(customers.left_out)
+            at: Candidates(top, ranking=Ranking(at, top, customers.left_out(at), allowed))
+            for at in range(count)
         }
         self._retrieve(customers, found, None)
         entries, _ = self._finder.entries(levels, np.full(count, UNKNOWN), found)
@@ -197,10 +205,14 @@ class Recommender:
                 query = queries[at]
                 tops[at] = top = query.top or DEFAULT_TOP
                 seconds[at] = (len(query.products or ()) + top) * row + self._retriever.seconds(top)
-        lengths = np.array([len(each.history or ()) + len(each.activity or ()) for each in queries])
+        lengths = _lengths([query.history for query in queries])
+        lengths += _lengths([query.activity for query in queries])
         seconds += _PAST_RATING_SECONDS * lengths * (2 + tops)
         if self._chooser:
-            seconds += self._chooser.seconds(lengths)
+            named_in_why = np.minimum(
+                lengths, np.inf if options.reasons is None else options.reasons
+            )
+            seconds += self._chooser.seconds(lengths) + _REASON_SECONDS * tops * (4 + named_in_why)
         seconds += _QUERY_SECONDS + options.explore * MOST_DRAWN * self._scorer.row_seconds
         return seconds
 
@@ -212,19 +224,15 @@ class Recommender:
         repeats: Sequence[bool | None],
         by_score: Flags,
     ) -> _Customers:
-        rated, owned = actions.histories(self.scale.of_returns)
-        left_out, choosing = [owned.products[:0]] * len(levels), None
-        ends = owned.counts.cumsum()
-        for at in np.flatnonzero(owned.counts).tolist():
-            if not repeats[at]:
-                left_out[at] = owned.products[ends[at] - owned.counts[at] : ends[at]]
+        tastes, choosing = (
+            self._scorer.customers(levels, actions.rated(self.scale.of_returns)),
+            None,
+        )
         if self._chooser:
-            nows = np.full(len(levels), np.nan) if nows is None else nows
+            nows = np.fmax(actions.latest_times(), np.nan if nows is None else nows)
             interests = self._chooser.interests(levels, actions, nows, repeats)
             choosing = Choosing(self._chooser, interests, self.scale, self._catalogue, nows)
-            for at in np.flatnonzero(by_score).tolist():
-                left_out[at] = interests[at].left_out
-        return _Customers(self._scorer.customers(levels, rated), choosing, by_score, left_out)
+        return _Customers(tastes, actions, repeats, by_score, choosing)
 
     def _retrieve(
         self,
@@ -235,7 +243,8 @@ class Recommender:
         def probabilities(owners: Integers, products: Integers) -> Floats:
             return self._scorer.score(customers.tastes, owners, products, None).probabilities
 
-        rankings = [some.ranking for some in found.values() if some.ranking]
+        if not (rankings := [some.ranking for some in found.values() if some.ranking]):
+            return
         if exploration:  # One more shows whether there is anything to explore.
             rankings = [replace(ranking, top=ranking.top + 1) for ranking in rankings]
         by_score = [ranking for ranking in rankings if customers.by_score[ranking.customer]]
@@ -275,3 +284,9 @@ class Recommender:
             entries, ranked, tops, satisfaction, uncertainty
         )
         return entries.take(shown)._replace(chances=chances), scores.take(shown), explored
+
+
+def _lengths(pasts: list[Any]) -> Integers:
+    if pasts.count(None) == len(pasts):
+        return np.zeros(len(pasts), np.intp)
+    return np.array([0 if past is None else len(past) for past in pasts])

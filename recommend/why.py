@@ -1,9 +1,10 @@
 """Explain a score: its parts in words, with one that a shopper may be shown first."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cache, partial
 from typing import Literal
 
 import numpy as np
@@ -18,6 +19,7 @@ _POPULAR_SHARE = 0.1
 _FEWEST_CUSTOMERS = 3
 _LEAST_PERSONAL = 0.1
 """A past or an expert that adds less than this is not why a product is in the list."""
+_LEAST_SHOWN = 5e-5
 
 
 class Why(Struct, gc=False, omit_defaults=True):
@@ -69,8 +71,9 @@ class Logits:
     by_past: Floats
     """Shape (products, past products)."""
     whens: Sequence[str]
-    by_expert: Floats
+    lifts: Floats
     """Shape (products, necessary experts)."""
+    expert_weight: float
     popularity: Floats
     """Beside the average product's."""
 
@@ -91,7 +94,7 @@ class Standings:
     def text(self, product: int, now: float) -> str:
         if not 0 <= product < len(self._customers) or not self._customers[product]:
             return "Something new to try"
-        if self._end and self._this_week[product] >= self._popular_this_week:
+        if self._end is not None and self._this_week[product] >= self._popular_this_week:
             return "Popular lately" if now > self._end + _WEEK else "Popular this week"
         is_bought = self._is_bought[product]
         if self._customers[product] >= self._popular:
@@ -107,44 +110,55 @@ class Explainer:
     most: int | None
     """How many past products are named."""
 
-    def why(
-        self, logits: Logits, row: int, product: int, now: float, satisfaction: Why | None
-    ) -> list[Why]:
-        """For one row of `logits`."""
-        effects, by_expert = logits.by_past[row], logits.by_expert[row]
-        citable = np.flatnonzero((logits.deeds != Deed.REGRETTED) & (effects >= 5e-5))
-        named = citable[np.argsort(-effects[citable], kind="stable")[: self.most]].tolist()
-        personal = [self._of_past(logits, at, product, float(effects[at])) for at in named]
-        if len(named) < len(effects):
-            rest = float(effects.sum() - effects[named].sum())
-            personal.append(Why("other activity", "The rest of your activity", rest))
-        experts = []
-        if by_expert.any():
-            text = "Less popular with customers like you"
-            if by_expert.sum() > 0:
-                text = f"Popular with customers like you ({logits.whens[by_expert.argmax()]})"
-            experts.append(Why("experts", text, float(by_expert.sum())))
-        standing = self.standings.text(product, now)
-        popularity = [Why("popularity", standing, float(logits.popularity[row]))]
+    def whys(
+        self, logits: Logits, products: Integers, now: float, satisfactions: Sequence[Why | None]
+    ) -> Iterator[list[Why]]:
+        """For each row of `logits`."""
+        may_name = (logits.deeds != Deed.REGRETTED) & (logits.by_past >= _LEAST_SHOWN)
+        effects = np.where(may_name, logits.by_past, 0)
+        strongest = (-effects).argsort(axis=1, kind="stable")[:, : self.most]
+        effects = np.take_along_axis(effects, strongest, axis=1)
+        pasts, lifts = logits.by_past.sum(axis=1).tolist(), logits.lifts.sum(axis=1).tolist()
+        cause = cache(partial(self._cause, logits))
+        for row, product in enumerate(products.tolist()):
+            named = []
+            for at, effect in zip(strongest[row].tolist(), effects[row].tolist(), strict=True):
+                if effect:
+                    earlier, because, again, rating = cause(at)
+                    name = self.catalogue.ids[earlier]
+                    if earlier == product:
+                        named.append(Why("again", again, effect, name, rating))
+                    else:
+                        named.append(Why("activity", because, effect, name, rating))
+            personal, rest = named, pasts[row] - math.fsum(part.effect for part in named)
+            if abs(rest) >= _LEAST_SHOWN:
+                personal = [*named, Why("other activity", "The rest of your activity", rest)]
+            experts, by_experts = [], logits.expert_weight * lifts[row]
+            if abs(by_experts) >= _LEAST_SHOWN:
+                text = "Less popular with customers like you"
+                if lifts[row] > 0:
+                    when = logits.whens[logits.lifts[row].argmax()]
+                    text = f"Popular with customers like you ({when})"
+                experts.append(Why("experts", text, by_experts))
+            standing = self.standings.text(product, now)
+            popularity = [Why("popularity", standing, float(logits.popularity[row]))]
 
-        if named and effects.sum() >= max(_LEAST_PERSONAL, by_expert.sum()):
-            parts = personal + experts + popularity
-        elif by_expert.sum() >= _LEAST_PERSONAL:
-            parts = experts + personal + popularity
-        else:
-            parts = popularity + personal + experts
-        baseline = float(logits.logs[row]) - math.fsum(part.effect for part in parts)
-        parts += [satisfaction] if satisfaction else []
-        parts.append(Why("baseline", "An average product's share of your interest", baseline))
-        for part in parts:
-            part.effect = round(part.effect, 4) + 0.0
-        return parts
+            if named and pasts[row] >= max(_LEAST_PERSONAL, by_experts):
+                parts = personal + experts + popularity
+            elif by_experts >= _LEAST_PERSONAL and lifts[row] > 0:
+                parts = experts + personal + popularity
+            else:
+                parts = popularity + personal + experts
+            baseline = float(logits.logs[row] - logits.popularity[row]) - pasts[row] - by_experts
+            if satisfaction := satisfactions[row]:
+                parts.append(satisfaction)
+            parts.append(Why("baseline", "An average product's share of your interest", baseline))
+            for part in parts:
+                part.effect = round(part.effect * 1e4) / 1e4
+            yield parts
 
-    def _of_past(self, logits: Logits, at: int, product: int, effect: float) -> Why:
-        earlier, deed = int(logits.past[at]), int(logits.deeds[at])
-        name = self.catalogue.ids[earlier]
+    def _cause(self, logits: Logits, at: int) -> tuple[int, str, str, str | None]:
+        """A past product, its texts in another's `why` and in its own, and its good rating."""
+        product, deed = int(logits.past[at]), int(logits.deeds[at])
         rating = self.labels[logits.ratings[at]] if deed == Deed.LIKED else None
-        if earlier == product:
-            return Why("again", _AGAIN[deed], effect, name, rating)
-        text = _BECAUSE[deed].format(self.catalogue.title(earlier))
-        return Why("activity", text, effect, name, rating)
+        return product, _BECAUSE[deed].format(self.catalogue.title(product)), _AGAIN[deed], rating

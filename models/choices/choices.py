@@ -93,16 +93,37 @@ class Choices(Frozen):
         columns = [neighbours.counts, *self.sales.values()]
         if any(column.shape != (products,) or column.min() < 0 for column in columns):
             raise ValueError("the choices need counts of 0 or more, one for each product")
-        rows = [(neighbours.products, neighbours.strengths, len(self.channels))]
-        rows += [(expert.products, expert.lifts, 1) for expert in self.experts]
-        if neighbours.counts.sum() != len(neighbours.products) or any(
-            values.size != len(listed) * width or ((listed < 0) | (listed >= products)).any()
-            for listed, values, width in rows
+        wholes = [neighbours.counts, neighbours.products, *(e.products for e in self.experts)]
+        if any(each.ndim != 1 or (each.size and each.dtype.kind != "i") for each in wholes):
+            raise ValueError("the choices need lists of whole numbers for products and counts")
+        if any(((listed < 0) | (listed >= products)).any() for listed in wholes[1:]):
+            raise ValueError(f"the choices need products from 0 to {products - 1}")
+        count = len(neighbours.products)
+        if neighbours.counts.sum() != count or not _fits(
+            neighbours.strengths, count, len(self.channels)
         ):
-            raise ValueError("the choices' neighbours and experts do not fit the catalogue")
-        words = self.vocabulary
-        if words and not len(words.terms) == words.rarities.size == words.effects.size / 2:
-            raise ValueError("the choices need a rarity and two effects for each term")
+            raise ValueError(
+                "the choices need as many neighbours as they count, each with a strength for each"
+                " channel"
+            )
+        for expert in self.experts:
+            if not expert.lifts.shape == expert.products.shape == np.unique(expert.products).shape:
+                raise ValueError(
+                    "an expert on choices needs distinct products, and a lift for each"
+                )
+        if words := self.vocabulary:
+            count = len(set(words.terms))
+            if not (len(words.terms),) == (count,) == words.rarities.shape or not _fits(
+                words.effects, count, 2
+            ):
+                raise ValueError(
+                    "the choices need distinct terms, each with a rarity and two effects"
+                )
+
+
+def _fits(table: Floats, rows: int, columns: int) -> bool:
+    """JSON can't say how wide a table with no rows is."""
+    return table.shape == (rows, columns) or table.size == rows == 0
 
 
 def vector(weights: Mapping[str, float], names: Sequence[str]) -> Floats:

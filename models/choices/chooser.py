@@ -4,7 +4,7 @@ A product's logit is its popularity, plus what the necessary experts, the custom
 with it and each channel add. Interest is the softmax of the logits.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import cached_property
 from typing import Self
@@ -12,21 +12,30 @@ from typing import Self
 import numpy as np
 
 from needrate.common.arrays import Flags, Floats, Integers
-from needrate.common.kinds import CART, DISLIKE, VIEW
-from needrate.common.ragged import ragged
+from needrate.common.kinds import CART, DISLIKE
 from needrate.models.document import Document
 from needrate.models.experts.matching import Matcher
 from needrate.recommend.actions import Actions
 from needrate.recommend.catalogue import Catalogue
+from needrate.recommend.choosing import Cells
 from needrate.recommend.why import Deed, Logits, Standings
 
 from .choices import Choices, vector
-from .past import GOOD_RATING, PURCHASES, RECENCIES, REGRETS, ROLES, Past
+from .past import GOOD_RATING, POOR_RATING, PURCHASES, RECENCIES, REGRETS, ROLES, Past
 from .shelf import Shelf
+from .terms import Terms
 from .traits import CONTEXTS, GAINS, OWN, length_of, own_features
 
 LEAST_REPEAT_RATE = 0.05
 """A product is bought again if this share of its buyers come back to it."""
+
+_DEEDS = (
+    ([CART], Deed.CARTED),
+    (PURCHASES, Deed.BOUGHT),
+    ([GOOD_RATING], Deed.LIKED),
+    (REGRETS, Deed.REGRETTED),
+)
+"""The more telling come later."""
 
 
 class Chooser:
@@ -35,32 +44,37 @@ class Chooser:
         self.shelf = Shelf.of(choices, catalogue)
         channels, neighbours = choices.channels, choices.neighbours
         self.neighbours = neighbours.products.astype(np.int32)
-        self.strengths = neighbours.strengths.astype(np.float32).reshape(-1, len(channels))
+        by_channel = neighbours.strengths.reshape(-1, len(channels)).T
+        self.strengths = by_channel.astype(np.float32, order="C")
+        """Shape (channels, neighbours)."""
         self.starts = np.append(0, neighbours.counts.cumsum()).astype(np.intp)
         self.weights, self.words, self.itself = np.array(
             [(channel.weight, channel.words, channel.itself) for channel in channels]
-        ).T
-        self.gains = np.array([vector(channel.gains, GAINS) for channel in channels]).T
+        ).T[:, :, None]
+        """Shape (channels, 1), as is each of the GAINS."""
+        self.gains = np.array([vector(channel.gains, GAINS) for channel in channels]).T[:, :, None]
         recencies = np.array([vector(channel.recencies, RECENCIES) for channel in channels]).T
         roles = np.array([vector(each.roles or choices.roles, ROLES) for each in channels]).T
         self.by_role_and_recency = roles[:, None] * recencies
         self.own = vector(choices.own, OWN)
         self.expert_weights = vector(choices.expert_weights, CONTEXTS)
+        self.lifts = [
+            (expert.products.astype(np.intp), expert.lifts.astype(np.float64))
+            for expert in choices.experts
+        ]
         self.whens = [document.describe(expert.when) for expert in choices.experts]
         preconditions = [document.precondition(expert.when) for expert in choices.experts]
         self._matcher = Matcher(document.attributes, preconditions) if preconditions else None
         self._satisfying = document.ratings.satisfying()
         self.standings = Standings(self.shelf.sales, choices.end)
 
-    def updated(self, catalogue: Catalogue, changed: Integers) -> Self:
-        """A copy for a catalogue that differs at these positions."""
-        if not len(changed):
-            return self
+    def updated(self, catalogue: Catalogue, listed: Integers) -> Self:
+        """A copy for a catalogue that may differ at these positions."""
         chooser: Self = copy(self)
-        chooser.shelf = self.shelf.updated(catalogue, changed)
+        chooser.shelf = self.shelf.updated(catalogue, listed)
         return chooser
 
-    def seconds(self, actions: Floats) -> Floats:
+    def seconds(self, actions: Integers) -> Floats:
         return 5e-4 + 2e-5 * actions + 1e-8 * len(self.shelf)
 
     def interests(
@@ -81,14 +95,13 @@ class Interest:
     def __init__(
         self, chooser: Chooser, past: Past, experts: Integers, repeats: bool | None
     ) -> None:
-        self._chooser, self._past, self._experts = chooser, past, experts
+        self._chooser, self._past, self._experts = chooser, past, experts.tolist()
         self._length = length = float(length_of(len(past), chooser.choices.longest))
-        self._expert_weight = chooser.expert_weights @ (1, length, not length)
-        logits = chooser.shelf.popularity(length).copy()
+        self._expert_weight = float(chooser.expert_weights @ (1, length, not length))
+        logits = chooser.shelf.popularity(length)
         self._average = logits.mean()
-        for at in experts.tolist():
-            expert = chooser.choices.experts[at]
-            logits[expert.products] += self._expert_weight * expert.lifts.astype(np.float64)
+        for products, lifts in map(chooser.lifts.__getitem__, self._experts):
+            logits[products] += self._expert_weight * lifts
         self.left_out = past.products
         if len(past):
             self._add_past(logits)
@@ -108,104 +121,131 @@ class Interest:
         is_bought, is_regretted = past.has(PURCHASES), past.has(REGRETS)
         if repeats is not None:
             return is_bought | is_regretted
-        is_used_up = self._chooser.shelf.sales["repeat rate"][past.products] >= LEAST_REPEAT_RATE
-        return np.where(is_bought, ~is_used_up | past.has(REGRETS[1:]), is_regretted)
+        is_bought_again = (
+            self._chooser.shelf.sales["repeat rate"][past.products] >= LEAST_REPEAT_RATE
+        )
+        is_rejected = past.has([DISLIKE, POOR_RATING])  # One return of two orders is not.
+        return np.where(is_bought, ~is_bought_again | is_rejected, is_regretted)
 
     def _add_past(self, logits: Floats) -> None:
         chooser, past, shelf = self._chooser, self._past, self._chooser.shelf
-        weights = np.einsum("prt,rtc->pc", past.damped(), chooser.by_role_and_recency)
+        weights = np.einsum("prt,rtc->cp", past.damped(), chooser.by_role_and_recency)
         self._weights = weights * np.exp(chooser.gains[0] + self._length * chooser.gains[1])
-        """Shape (past products, channels)."""
-        # A product that came after training has no neighbours.
-        starts, ends = (chooser.starts.take(past.products + end, mode="clip") for end in (0, 1))
-        self._rows, self._places = ragged(starts, ends - starts)
+        """Shape (channels, past products)."""
         self._terms = terms = shelf.terms.take(past.products)
         has_terms = np.bincount(terms.owners, terms.weights, len(past)) > 0
-        self._itself = chooser.itself - np.outer(has_terms, chooser.words)
+        self._itself = chooser.itself - has_terms * chooser.words
+        """Less what a product's cosine with itself adds."""
+        # A product that came after training has no neighbours.
+        starts, ends = (chooser.starts.take(past.products + end, mode="clip") for end in (0, 1))
+        runs, counts = list(map(slice, starts.tolist(), ends.tolist())), ends - starts
+        self._neighbours = np.concatenate([chooser.neighbours[run] for run in runs], dtype=np.intp)
+        self._ends, self._shifts = counts.cumsum(), ends - counts.cumsum()
+        """By past product: where its `_neighbours` end, and how much later the chooser's do."""
 
-        distinct, which = np.unique(terms.terms, return_inverse=True)
-        by_term = np.zeros((len(distinct), len(chooser.words)))
-        np.add.at(by_term, which, self._weights[terms.owners] * terms.weights[:, None])
-        matches, alike, shares = shelf.terms.having(distinct)
-        reached = np.concatenate([chooser.neighbours[self._places], alike, past.products])
+        alike, by_words = self._by_words(shelf.terms)
         is_reached = np.zeros(len(shelf), bool)
-        is_reached[reached] = True
+        is_reached[self._neighbours] = is_reached[alike] = is_reached[past.products] = True
         products, slots = np.flatnonzero(is_reached), np.empty(len(shelf), np.intp)
         slots[products] = np.arange(len(products))
-        parts = np.concatenate(
-            [
-                self._weights.take(self._rows, 0) * chooser.strengths.take(self._places, 0),
-                (by_term * chooser.words).take(matches, 0) * shares[:, None],
-                self._weights * self._itself,
-            ]
-        )
-        cells = slots[reached]
-        sums = np.array([np.bincount(cells, part, len(products)) for part in parts.T]).T
-        sums *= shelf.gains.take(products, 0)
-        sums[slots[past.products]] *= np.exp(chooser.gains[-1])
-        logits[products] += (np.arcsinh(sums) * chooser.weights).sum(axis=1)
+        near, alike, seen = map(slots.take, (self._neighbours, alike, past.products))
+        strengths = np.concatenate([chooser.strengths[:, run] for run in runs], axis=1)
+        sums = np.zeros((len(weights), len(products)))
+        for channel, parts in enumerate(by_words):
+            sums[channel] = np.bincount(alike, parts, len(products))
+            parts = self._weights[channel].repeat(counts)
+            parts *= strengths[channel]
+            sums[channel] += np.bincount(near, parts, len(products))
+        sums[:, seen] += self._weights * self._itself
+        sums[:, seen] *= np.exp(chooser.gains[-1])
+        sums *= shelf.gains.take(products, axis=1)
+        logits[products] += (np.arcsinh(sums, out=sums) * chooser.weights).sum(axis=0)
 
         lengths, intervals = np.full(len(past), self._length), shelf.sales["interval"]
-        own = own_features(past, lengths, shelf.traits[past.products], intervals[past.products])
-        self._own = (own * chooser.own).sum(axis=1)
-        logits[past.products] += self._own
+        features = own_features(
+            past, lengths, shelf.traits[past.products], intervals[past.products]
+        )
+        self._by_own_past = (features * chooser.own).sum(axis=1)
+        logits[past.products] += self._by_own_past
+
+    def _by_words(self, terms: Terms) -> tuple[Integers, Iterator[Floats]]:
+        """A product of `terms` for each term that it shares with the past, and what that adds to
+        each channel's sum. The channels come in turn, since there may be millions of matches.
+        """
+        past = self._terms
+        distinct, which = np.unique(past.terms, return_inverse=True)
+        matches, products, shares = terms.having(distinct)
+        by_channel = (self._weights * self._chooser.words)[:, past.owners] * past.weights
+        return products, (np.bincount(which, parts).take(matches) * shares for parts in by_channel)
 
     def logits(self, products: Integers) -> Logits:
         """The parts of the `logs` of these products, which must be distinct."""
         chooser, past, shelf = self._chooser, self._past, self._chooser.shelf
         by_past = np.zeros((len(products), 0))
         if len(past):
-            cosines = shelf.terms.take(products).cosines(self._terms)
-            strengths = cosines[:, :, None] * chooser.words
-            slots = np.full(len(shelf), -1, np.int32)
-            slots[products] = np.arange(len(products))
-            found = np.flatnonzero((reached := slots[chooser.neighbours[self._places]]) >= 0)
-            strengths[reached[found], self._rows[found]] += chooser.strengths[self._places[found]]
-            seen, rows = np.nonzero(products[:, None] == past.products)
-            strengths[seen, rows] += self._itself[rows]
-            gains = shelf.gains[products]
-            gains[seen] *= np.exp(chooser.gains[-1])
+            strengths = shelf.terms.take(products).cosines(self._terms) * chooser.words[:, None]
+            is_asked, order = np.zeros(len(shelf), bool), products.argsort()
+            is_asked[products] = True
+            found = np.flatnonzero(is_asked.take(self._neighbours))
+            rows = order[products.searchsorted(self._neighbours[found], sorter=order)]
+            earlier = self._ends.searchsorted(found, "right")
+            listed = chooser.strengths[:, found + self._shifts[earlier]].astype(np.float64)
+            np.add.at(strengths, (slice(None), rows, earlier), listed)  # type: ignore[arg-type]
+            seen, earlier = np.nonzero(products[:, None] == past.products)
+            strengths[:, seen, earlier] += self._itself[:, earlier]
+            gains = shelf.gains[:, products]
+            gains[:, seen] *= np.exp(chooser.gains[-1])
             by_past = self._shared_out(strengths, gains)
-            by_past[seen, rows] += self._own[rows]
-        by_expert = np.zeros((len(products), len(self._experts)))
-        for column, at in zip(by_expert.T, self._experts.tolist(), strict=True):
-            expert = chooser.choices.experts[at]
-            rows, places = np.nonzero(products[:, None] == expert.products)
-            column[rows] = self._expert_weight * expert.lifts[places].astype(np.float64)
-        popularity = shelf.popularity(self._length)[products] - self._average
-        return self._logits(self.logs[products], by_past, by_expert, popularity)
+            by_past[seen, earlier] += self._by_own_past[earlier]
+        lifts = np.zeros((len(products), len(self._experts)))
+        for column, at in zip(lifts.T, self._experts, strict=True):
+            lifted, values = chooser.lifts[at]
+            rows, places = np.nonzero(products[:, None] == lifted)
+            column[rows] = values[places]
+        popularity = shelf.popularity(self._length, products)
+        return self._logits(self.logs[products], by_past, lifts, popularity)
 
-    def logits_of_unlisted(self, cells: Sequence[Mapping[str, str]]) -> Logits:
+    def logs_of_unlisted(self, cells: Sequence[Cells]) -> Floats:
         """For products that the catalogue lacks, as if each alone were added to it."""
+        return self._logs_of(self._chooser.shelf.described(cells))
+
+    def logits_of_unlisted(self, cells: Sequence[Cells]) -> Logits:
         shelf, by_past = self._chooser.shelf.described(cells), np.zeros((len(cells), 0))
         if len(self._past):
-            strengths = shelf.terms.cosines(self._terms)[:, :, None] * self._chooser.words
+            strengths = shelf.terms.cosines(self._terms) * self._chooser.words[:, None]
             by_past = self._shared_out(strengths, shelf.gains)
-        logits = (popularity := shelf.popularity(self._length)) + by_past.sum(axis=1)
-        by_expert = np.zeros((len(cells), len(self._experts)))
-        logs = logits - np.logaddexp(logits, self._total)
-        return self._logits(logs, by_past, by_expert, popularity - self._average)
+        lifts = np.zeros((len(cells), len(self._experts)))
+        return self._logits(self._logs_of(shelf), by_past, lifts, shelf.popularity(self._length))
+
+    def _logs_of(self, unlisted: Shelf) -> Floats:
+        logits = unlisted.popularity(self._length)
+        if len(self._past):
+            alike, by_words = self._by_words(unlisted.terms)
+            sums = np.array([np.bincount(alike, parts, len(unlisted)) for parts in by_words])
+            logits += (np.arcsinh(sums * unlisted.gains) * self._chooser.weights).sum(axis=0)
+        logs: Floats = logits - np.logaddexp(logits, self._total)
+        return logs
 
     def _shared_out(self, strengths: Floats, gains: Floats) -> Floats:
         """Each channel's effect goes to the past products by their parts in its sum.
 
-        From shape (products, past products, channels), to (products, past products).
+        From shape (channels, products, past products), which it overwrites, to the last two.
         """
-        parts = strengths * self._weights * gains[:, None]
-        sums = parts.sum(axis=1)
+        strengths *= self._weights[:, None]
+        sums = strengths.sum(axis=2) * gains
         slopes = np.divide(np.arcsinh(sums), sums, out=np.ones_like(sums), where=sums != 0)
-        effects: Floats = (parts * (slopes * self._chooser.weights)[:, None]).sum(axis=2)
+        strengths *= (slopes * gains * self._chooser.weights)[:, :, None]
+        effects: Floats = strengths.sum(axis=0)
         return effects
 
-    def _logits(
-        self, logs: Floats, by_past: Floats, by_expert: Floats, popularity: Floats
-    ) -> Logits:
-        whens = [self._chooser.whens[at] for at in self._experts.tolist()]
-        past = self._past.products, self._deeds, self._past.ratings
-        return Logits(logs, *past, by_past, whens, by_expert, popularity)
+    def _logits(self, logs: Floats, by_past: Floats, lifts: Floats, popularity: Floats) -> Logits:
+        past = self._past.products, self._deeds, self._past.ratings, by_past
+        experts = [self._chooser.whens[at] for at in self._experts], lifts, self._expert_weight
+        return Logits(logs, *past, *experts, popularity - self._average)
 
     @cached_property
     def _deeds(self) -> Integers:
-        roles = [REGRETS, [GOOD_RATING], PURCHASES, [CART], [VIEW]]
-        deeds = [Deed.REGRETTED, Deed.LIKED, Deed.BOUGHT, Deed.CARTED, Deed.VIEWED]
-        return np.select(list(map(self._past.has, roles)), deeds)
+        deeds = np.full(len(self._past), Deed.VIEWED.value)
+        for roles, deed in _DEEDS:
+            deeds[self._past.has(roles)] = deed
+        return deeds

@@ -25,6 +25,9 @@ _LONGEST_ABSENCE = 20
 
 
 def roles_of(actions: Actions, satisfying: Flags) -> Integers:
+    """Where no rating is known to satisfy, none is known to be poor either."""
+    if not satisfying.any():
+        return actions.kinds
     is_rated = (actions.kinds == PURCHASE) & (actions.ratings != UNKNOWN)
     by_rating = np.append(np.where(satisfying, GOOD_RATING, POOR_RATING), PURCHASE)
     return np.where(is_rated, by_rating[actions.ratings], actions.kinds)
@@ -67,8 +70,7 @@ class Past:
             back[rows] = numbers[owners[rows].searchsorted(owners[rows], "right") - 1] - numbers
             sizes[rows] = np.bincount(numbers)[numbers]
 
-        latest = np.full(len(nows), np.nan)
-        np.fmax.at(latest, owners, actions.times)
+        latest = actions.latest_times()
         absences = np.nan_to_num(nows - latest).clip(0, _LONGEST_ABSENCE * gaps.max())
         gap = np.where(is_look, gaps[0], gaps[1])
         ages = (latest + absences)[owners] - actions.times

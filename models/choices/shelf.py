@@ -1,7 +1,6 @@
 """What choices know of some products before any customer: their terms, traits and gains."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -16,8 +15,6 @@ from .traits import CONTEXTS, GAINS, PRODUCT_GAINS, SALES, TRAITS, gain_traits, 
 _NO_WORDS = Vocabulary(
     readings={}, terms=(), rarities=np.zeros(0), effects=np.zeros(0), intercepts=(0, 0)
 )
-
-_BYTES_CACHED = 32 << 20
 
 
 def cells_of(
@@ -37,10 +34,9 @@ class Shelf:
         self.traits = traits_of(self.sales, terms.prospects())
         by_channel = [vector(channel.gains, GAINS)[PRODUCT_GAINS] for channel in choices.channels]
         self.gains = np.exp(_weighted(gain_traits(self.traits), by_channel))
-        """Shape (products, channels)."""
+        """Shape (channels, products)."""
         by_context = [vector(choices.popularity.get(name, {}), TRAITS) for name in CONTEXTS]
-        self._by_context = _weighted(self.traits, by_context).T.copy()
-        self.popularity = lru_cache(_BYTES_CACHED // (8 * len(self) + 1) + 1)(self._popularity)
+        self._by_context = _weighted(self.traits, by_context)
 
     @classmethod
     def of(cls, choices: Choices, catalogue: Catalogue) -> Self:
@@ -48,14 +44,16 @@ class Shelf:
         cells = cells_of(catalogue, vocabulary.readings, range(count))
         return cls(choices, vocabulary.read(cells, count))
 
-    def updated(self, catalogue: Catalogue, changed: Integers) -> Self:
-        """For a catalogue that differs at these positions."""
+    def updated(self, catalogue: Catalogue, listed: Integers) -> Self:
+        """For a catalogue that may differ at these positions."""
         vocabulary = self.terms.vocabulary
-        cells = cells_of(catalogue, vocabulary.readings, changed.tolist())
+        cells = cells_of(catalogue, vocabulary.readings, listed.tolist())
+        today = vocabulary.read(cells, len(listed))
+        if len(catalogue) == len(self) and today.equals(self.terms.take(listed)):
+            return self
         rows = np.arange(len(catalogue))
-        rows[changed] = len(self) + np.arange(len(changed))
-        terms = self.terms.joined(vocabulary.read(cells, len(changed)))
-        return type(self)(self._choices, terms.take(rows))
+        rows[listed] = len(self) + np.arange(len(listed))
+        return type(self)(self._choices, self.terms.joined(today).take(rows))
 
     def described(self, cells: Sequence[Mapping[str, str]]) -> Self:
         """A shelf of products that the catalogue lacks."""
@@ -66,17 +64,21 @@ class Shelf:
     def __len__(self) -> int:
         return len(self.traits)
 
-    def _popularity(self, length: float) -> Floats:
-        """The part of each score that is the same for all whose past has this length."""
-        always, by_length, no_past = self._by_context
-        popularity: Floats = always + (length * by_length if length else no_past)
+    def popularity(self, length: float, products: Integers | slice = slice(None)) -> Floats:
+        """The part of each logit that is the same for all whose past has this length."""
+        always, by_length, no_past = self._by_context[:, products]
+        popularity: Floats = length * by_length if length else no_past.copy()
+        popularity += always
         return popularity
 
 
 def _weighted(columns: Floats, weights: Sequence[Floats]) -> Floats:
-    """A matrix product in one order, so that no product's figures depend on the others."""
+    """A matrix product in one order, so that no product's figures depend on the others.
+
+    Shape (weights, rows).
+    """
     sums = np.zeros((len(weights), len(columns)))
     for total, by_column in zip(sums, weights, strict=True):
         for column, weight in zip(columns.T, by_column, strict=True):
             total += weight * column
-    return sums.T.copy()
+    return sums

@@ -125,6 +125,11 @@ class Terms:
         counts, terms = np.append(self.counts, others.counts), np.append(self.terms, others.terms)
         return type(self)(self.vocabulary, counts, terms)
 
+    def equals(self, others: Self) -> bool:
+        return np.array_equal(self.counts, others.counts) and np.array_equal(
+            self.terms, others.terms
+        )
+
     def prospects(self) -> Floats:
         """Shape (products, 2): the customers and the trend that their terms suggest."""
         effects = self.vocabulary.effects.reshape(-1, 2)[self.terms].T * self.shares
