@@ -44,8 +44,11 @@ def schema(document: Document | None, kind: str | None) -> dict[str, Any]:
         [KINDS[kind]] if kind else KINDS.values()
     )
     if profile := definitions.get("ProfileEvent"):
-        with_history = {"required": ["history"], "properties": {"history": {"type": "object"}}}
-        profile |= {"if": with_history, "else": {"required": profile.pop("required")}}
+        pasts = [
+            {"required": [name], "properties": {name: {"type": shape}}}
+            for name, shape in (("history", "object"), ("activity", "array"))
+        ]
+        profile |= {"if": {"anyOf": pasts}, "else": {"required": profile.pop("required")}}
     if document and (profile := definitions.get("ProfileEvent")):
         fields = profile["properties"]
         fields["profile"]["properties"] = {

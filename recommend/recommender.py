@@ -23,7 +23,7 @@ from .interface import Features, Scorer
 from .objective import Objective, Scale
 from .query import DEFAULT_TOP, Histories, Ignored, InvalidQuery, Options, Query
 from .reranking import reranked
-from .retrieval import Ranking
+from .retrieval import Ranking, spare
 from .scores import Inputs, Scores
 
 SLICE_SECONDS = 0.06
@@ -204,7 +204,9 @@ class Recommender:
             if self._catalogue and not to_text(named[at]):
                 query = queries[at]
                 tops[at] = top = query.top or DEFAULT_TOP
-                seconds[at] = (len(query.products or ()) + top) * row + self._retriever.seconds(top)
+                by_score = self._chooser and query.rank_by != "satisfaction"
+                shortlist = spare(top) * row if by_score else self._retriever.seconds(top)
+                seconds[at] = (len(query.products or ()) + top) * row + shortlist
         lengths = _lengths([query.history for query in queries])
         lengths += _lengths([query.activity for query in queries])
         seconds += _PAST_RATING_SECONDS * lengths * (2 + tops)

@@ -48,6 +48,7 @@ class Chooser:
         self.strengths = by_channel.astype(np.float32, order="C")
         """Shape (channels, neighbours)."""
         self.starts = np.append(0, neighbours.counts.cumsum()).astype(np.intp)
+        self._most_neighbours = int(neighbours.counts.max())
         self.weights, self.words, self.itself = np.array(
             [(channel.weight, channel.words, channel.itself) for channel in channels]
         ).T[:, :, None]
@@ -75,7 +76,12 @@ class Chooser:
         return chooser
 
     def seconds(self, actions: Integers) -> Floats:
-        return 5e-4 + 2e-5 * actions + 1e-8 * len(self.shelf)
+        shelf, terms = self.shelf, self.shelf.terms
+        links = np.minimum(actions * self._most_neighbours, len(self.neighbours))
+        links = links + np.minimum(actions * terms.mean_matches, len(terms.terms))
+        by_product = 1.2e-8 * len(shelf) + 1.2e-7 * np.minimum(links, len(shelf))
+        seconds: Floats = 3e-4 + 8e-6 * actions + 6e-8 * links + by_product
+        return seconds
 
     def interests(
         self, levels: Integers, actions: Actions, nows: Floats, repeats: Sequence[bool | None]

@@ -27,7 +27,7 @@ class Shelf:
     def __init__(self, choices: Choices, terms: Terms, is_catalogue: bool = True) -> None:
         """The first products of a catalogue are those that training counted the sales of."""
         self._choices, self.terms = choices, terms
-        _ = terms.index  # So that no list waits for it.
+        _ = terms.index, terms.mean_matches  # So that no list waits for them.
         self.sales = {name: np.zeros(len(terms.counts)) for name in SALES}
         for name, counted in choices.sales.items() if is_catalogue else ():
             self.sales[name][: len(counted)] = counted

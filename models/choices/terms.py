@@ -144,6 +144,11 @@ class Terms:
         places = places[self.terms[places].argsort(kind="stable")]
         return self.terms[places], self.owners[places], self.weights[places]
 
+    @cached_property
+    def mean_matches(self) -> float:
+        """How many `having` gives for the terms of an average product."""
+        return float((np.bincount(self.index[0]) ** 2).sum() / max(len(self.counts), 1))
+
     def having(self, terms: Integers) -> tuple[Integers, Integers, Floats]:
         """For each match: the position in `terms`, the product, and the term's weight there."""
         known, products, weights = self.index

@@ -1,13 +1,19 @@
 """Activity as users send it, to a model with choices."""
 
+import json
 import re
 import tracemalloc
+from io import BytesIO
 from pathlib import Path
 
+import fastavro
+import jsonschema
 import pandas as pd
 import pytest
 
+from needrate.events.avro_schema import avro_schema
 from needrate.models import Model
+from needrate.models.json_schema import schema
 from needrate.recommend.query import Options
 from support import choosers
 from support.choosers import DAY, END
@@ -81,6 +87,30 @@ def test_a_customer_who_has_everything_gets_an_empty_list_but_can_ask_about_one(
     bought = [{"product": name, "order": 1} for name in DOCUMENT.products.ids]
     assert listed(bought, repeats=False) == []
     assert listed(bought, repeats=False, product="p1")[0]["interest"] == 1
+
+
+def test_a_review_takes_the_place_of_the_same_product_in_the_history():
+    review = [{"product": "p1", "rating": 5}]
+    assert listed(review, history={"p1": 1}) == listed(review) != listed(review * 2)
+
+
+def test_without_satisfied_ratings_no_rating_is_poor():
+    model = Model(choosers.document(4, scale="no satisfied"))
+    rated, bought = [{"product": "p1", "rating": 1}], [{"product": "p1", "kind": "purchase"}]
+    assert listed(rated, model) == listed(bought, model)
+
+
+@pytest.mark.parametrize("scale", ["stars", "none"])
+def test_an_event_with_activity_and_its_answer_fit_the_schemas(scale):
+    document, event = choosers.document(4, scale=scale), {"activity": [*ACTIVITY, "p4", 7]}
+    (answer,) = scored(event, model=Model(document))
+    for kind, given in ("profile", event), ("prediction", answer):
+        jsonschema.validate(given, json.loads(json.dumps(schema(document, kind))))
+    fastavro.schemaless_writer(body := BytesIO(), avro_schema(), answer)
+    read = fastavro.schemaless_reader(BytesIO(body.getvalue()), avro_schema())
+    for got, wanted in zip(read["predictions"], answer["predictions"], strict=True):
+        assert (got["interest"], got["score"]) == (wanted["interest"], wanted["score"])
+        assert got["why"] == [{"product": None, "rating": None} | why for why in wanted["why"]]
 
 
 def test_a_dislike_is_left_out_even_with_repeats_and_no_choices():

@@ -112,11 +112,11 @@ def _choices(draw, products, words, experts):
         for listed in [some_products()]
     ]
     return Choices(
-        satisfaction_power=2,
+        satisfaction_power=draw.choice([2, 30]),  # At 30, lists reach far down in interest.
         end=draw.choice([END, END, None]),
         gaps=(600, 2 * DAY),
         longest=draw.choice([3, 50]),
-        roles=weights(ROLES, -0.4, 1.2),
+        roles={role: draw.uniform(-0.4, 1.2) for role in ROLES},
         popularity={context: weights(TRAITS) for context in CONTEXTS},
         own=weights(OWN),
         channels=channels,
