@@ -35,7 +35,7 @@ def sandbox() -> None:
     help="How long to stream visits, and so to keep the dashboard up.",
 )
 def demo(seconds: float) -> None:
-    """Run a synthetic bookshop on local servers: a visitor's list, its changes, and a rollout."""
+    """Run a synthetic shop on local servers: a visitor's list, its changes, and a rollout."""
     try:
         from needrate.sandbox.demo import run_demo
     except ModuleNotFoundError as error:
@@ -50,21 +50,27 @@ def demo(seconds: float) -> None:
 @click.option(
     "--seed", type=click.IntRange(min=0), default=0, help="Another gives other customers."
 )
+@click.option("--orders", is_flag=True, help="Instead, print a coffee shop's orders.")
 @click.option(
     "--shop",
     metavar="FOLDER",
     type=FILE,
     help="Instead, write a bookshop's ratings.csv, products.csv and customers.csv here.",
 )
-def sample(rows: int, seed: int, shop: Path | None) -> None:
+def sample(rows: int, seed: int, orders: bool, shop: Path | None) -> None:
     """Print a table of synthetic laptop ratings, as CSV, to try the other commands on."""
-    from needrate.sandbox import laptops
+    from needrate.sandbox import coffee_shop, laptops
 
+    if orders and shop:
+        raise click.UsageError("--orders and --shop are different shops; give one of them")
     if shop:
         _write_shop(shop, rows, seed)
         return
-    customers = [f"c{seed}-{number}" for number in range(rows)]
-    columns = {"Customer": customers} | laptops.ratings(rows, seed).columns
+    if orders:
+        columns = coffee_shop.orders(rows, seed).columns
+    else:
+        customers = [f"c{seed}-{number}" for number in range(rows)]
+        columns = {"Customer": customers} | laptops.ratings(rows, seed).columns
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerows([columns, *zip(*columns.values(), strict=True)])
 

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, aclosing
+from functools import partial
 from itertools import cycle, islice
 from typing import Any
 
@@ -29,27 +30,27 @@ from needrate.stream.kafka.kafka_settings import (
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.monitor.status import status
 from needrate.tables.table import Table
-from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
 
-from . import bookshop
+from . import coffee_shop
 from .processes import Child, scratch_folder
 from .servers import Servers, sandbox
 
-NAME = "books"
+NAME = "coffee"
 
-_SETTINGS = Settings(
-    rating="stars",
-    product="book",
-    customer="customer",
-    time="time",
-    tags=("genres",),
-    scale=tuple("12345"),
-    max_experts=8,
-)
-_RATINGS, _EXPORTED, _AT_FIRST = 8000, 5000, 1500
-_VISITOR = "c0-7"
+_COLUMNS: dict[str, Any] = {
+    "product": "sku",
+    "customer": "customer",
+    "order": "order",
+    "quantity": "quantity",
+    "time": "date",
+}
+_ON_ORDERS = Settings(**_COLUMNS)
+_WITH_REVIEWS = Settings(**_COLUMNS, rating="stars", scale=tuple("12345"), max_experts=8)
+_ORDER_LINES = 3000
+_FIRST_REVIEWS, _MORE_REVIEWS = 30, 700
+_VISITOR, _WANTED = "v-1", "espresso-machine"
 _VISITS_AT_ONCE = 60
 _PAUSE_SECONDS = 0.1
 _PATIENCE_SECONDS = 90
@@ -93,75 +94,86 @@ class _Shop:
 
     def __init__(self, servers: Servers, say: Say) -> None:
         self._kafka, self._registry = Kafka(servers=servers.kafka), Registry(servers.redis, NAME)
-        self._say, self._tables = say, bookshop.tables(_RATINGS, seed=0)
+        self._say, self._orders = say, coffee_shop.orders(_ORDER_LINES, seed=0)
+        self._reviews = coffee_shop.reviews(self._orders).to_dicts()
 
     def open(self) -> None:
-        self._registry.publish(model := self._trained(_AT_FIRST))
-        loader, now = Loader(self._registry, model.document, "customer", self._say), now_ms()
-        loader.add_products(Export(self._tables["products"], now))
-        loader.add_customers(Export(self._tables["customers"], now))
-        loader.add_ratings(Export(self._first(_EXPORTED), now))
-        loader.write()
+        self._say(f"\nTraining on {_ORDER_LINES:,} order lines of a synthetic coffee shop")
+        self._registry.publish(model := train(self._orders, _ON_ORDERS, measure=False))
+        self._load(model, self._orders)
 
     async def trade(self, seconds: float) -> None:
         async with aclosing(tail(self._kafka, OUTPUT_TOPIC, "earliest")) as self._arrivals:
             async with asyncio.timeout(_PATIENCE_SECONDS):
                 await self._serve_a_visitor()
-            version = self._registry.publish(self._trained(_EXPORTED), activate=False)
+            version = self._learn_from_reviews()
             async with asyncio.timeout(_PATIENCE_SECONDS):
                 await self._roll_out(version)
-            customers, began = cycle(self._tables["customers"].columns["customer"]), time.time()
+            customers, began = cycle(row["customer"] for row in self._reviews), time.time()
             self._say(f"\nSynthetic visits go on for {seconds:g} s.")
             while time.time() < began + seconds:
                 visits = [{"customer_id": who} for who in islice(customers, _VISITS_AT_ONCE)]
                 await asyncio.wait_for(self._answers(visits), _PATIENCE_SECONDS)
                 await asyncio.sleep(_PAUSE_SECONDS)
 
-    def _first(self, count: int) -> Table:
-        return self._tables["ratings"].take(range(count))
-
-    def _trained(self, ratings: int) -> Model:
-        self._say(f"\nTraining on {ratings:,} ratings of a synthetic bookshop")
-        tables = Tables(self._first(ratings), self._tables["products"], self._tables["customers"])
-        return train(tables, _SETTINGS, measure=False)
+    def _load(self, model: Model, table: Table) -> None:
+        loader = Loader(self._registry, model.document, "customer", lambda _: None)
+        loader.add_ratings(Export(table, now_ms()))
+        loader.write()
 
     async def _serve_a_visitor(self) -> None:
-        self._say(f'\nA page view carries only an id: {{"customer_id": "{_VISITOR}"}}')
-        best = await self._show_list()
-        self._say(f"\nThey read {best.title}, and rate it 1.")
-        await send(
-            self._kafka, FEEDBACK_TOPIC, [[to_json(FeedbackEvent(1, _VISITOR, best.product))]]
+        self._say(
+            f'\nA new visitor\'s page view carries only an id: {{"customer_id": "{_VISITOR}"}}'
         )
-        best = await self._show_list(without=best.product)
+        await self._show_list()
+        for kind, verb, reason in ("view", "view", "viewed"), ("purchase", "buy", "bought"):
+            self._say(f"\nThey {verb} the Espresso Machine.")
+            done = FeedbackEvent(customer_id=_VISITOR, product=_WANTED, kind=kind)
+            await send(self._kafka, FEEDBACK_TOPIC, [[to_json(done)]])
+            best = await self._show_list(partial(_begins_with_reason, f"Because you {reason}"))
         self._say(f"\n{best.title} sells out.")
         update = {"product": best.product, "available": False}
         await send(self._kafka, PRODUCT_TOPIC, [[to_json(update)]])
-        await self._show_list(without=best.product)
+        await self._show_list(lambda answer: answer.predictions[0].product != best.product)
 
-    async def _show_list(self, without: str | None = None) -> Prediction:
-        """Gives the best book."""
+    async def _show_list(
+        self, is_current: Callable[[PredictionEvent], bool] = lambda _: True
+    ) -> Prediction:
+        """Gives the best product."""
         while True:
             (answer,) = await self._answers([{"customer_id": _VISITOR, "top": 3}])
-            if all(book.product != without for book in answer.predictions):
+            if is_current(answer):
                 break
         self._say(f"Their list, by version {answer.version}:")
-        for book in answer.predictions:
-            self._say(f"  {book.expected:.2f} stars  {book.title}")
-            for cause in book.because:
-                if cause.cause in ("rating", "reputation"):
-                    self._say(f"      {cause.effect:+.2f}  {cause.text}")
+        for listed in answer.predictions:
+            stars = "" if listed.expected is None else f"{listed.expected:.1f} stars  "
+            self._say(f"  {listed.title:<20}{stars}{_first_reason(listed)}")
         return answer.predictions[0]
 
+    def _learn_from_reviews(self) -> int:
+        """Gives the version of the candidate."""
+        self._say("\nThe shop starts to ask for reviews, so that it can learn what pleases.")
+        first = self._registry.publish(self._trained(_FIRST_REVIEWS), force=True)
+        self._say(f"Version {first} is the first to predict stars, so it goes live with --force.")
+        model = self._trained(_MORE_REVIEWS)
+        self._load(model, Table.from_dicts("reviews", self._reviews[:_MORE_REVIEWS]))
+        return self._registry.publish(model, activate=False)
+
+    def _trained(self, reviews: int) -> Model:
+        self._say(f"Training on the orders and {reviews:,} synthetic reviews")
+        rows = [*self._orders.to_dicts(), *self._reviews[:reviews]]
+        return train(Table.from_dicts("orders and reviews", rows), _WITH_REVIEWS, measure=False)
+
     async def _roll_out(self, version: int) -> None:
-        """Customers look at a book and then rate it, until the monitor has decided."""
+        """Customers look at a product and then rate it, until the monitor has decided."""
         self._say(f"Trying it in shadow: `needrate rollout start {NAME} {version} --shadow --auto`")
         Rollouts(self._registry).start(version, share=None, auto=True)
-        later, told = cycle(self._tables["ratings"].to_dicts()[_EXPORTED:]), {"better"}
+        later, told = cycle(self._reviews[_MORE_REVIEWS:]), {"better"}
         while True:
             rows = list(islice(later, _VISITS_AT_ONCE))
-            visits = [{"customer_id": row["customer"], "product": row["book"]} for row in rows]
+            visits = [{"customer_id": row["customer"], "product": row["sku"]} for row in rows]
             await self._answers(visits)
-            ratings = [FeedbackEvent(row["stars"], row["customer"], row["book"]) for row in rows]
+            ratings = [FeedbackEvent(row["stars"], row["customer"], row["sku"]) for row in rows]
             await send(self._kafka, FEEDBACK_TOPIC, [list(map(to_json, ratings))])
             await asyncio.sleep(_PAUSE_SECONDS)
             rollout = status(self._registry).rollout
@@ -174,9 +186,7 @@ class _Shop:
                 told.add(rollout.verdict)
                 self._say(f"{rated} {rollout.explanation}")
         live = self._registry.find(None).version
-        while (await self._answers([{"customer_id": _VISITOR}]))[0].version != live:
-            await asyncio.sleep(_PAUSE_SECONDS)
-        await self._show_list()
+        await self._show_list(lambda answer: answer.version == live)
 
     async def _answers(self, visits: Sequence[dict[str, Any]]) -> list[PredictionEvent]:
         await send(self._kafka, INPUT_TOPIC, [list(map(to_json, visits))])
@@ -184,3 +194,12 @@ class _Shop:
         while len(values) < len(visits):
             values += await anext(self._arrivals)
         return [msgspec.json.decode(value, type=PredictionEvent) for value in values]
+
+
+def _first_reason(listed: Prediction) -> str:
+    assert listed.why
+    return listed.why[0].text
+
+
+def _begins_with_reason(words: str, answer: PredictionEvent) -> bool:
+    return _first_reason(answer.predictions[0]).startswith(words)

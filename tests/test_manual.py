@@ -47,6 +47,27 @@ def test_the_personal_prediction_worked_by_hand_is_what_the_scorer_gives():
     assert f"`ignorance` is {got['ignorance']}." in page
 
 
+def rows_under(page, heading):
+    text = (ROOT / page).read_text().replace("\N{MINUS SIGN}", "-")
+    lines = text.partition(heading)[2].split("\n\n")[0].splitlines()[2:]
+    return [[cell.strip(" `") for cell in line.split("|")[1:-1]] for line in lines]
+
+
+def test_the_list_worked_by_hand_is_what_the_scorer_gives():
+    model = Model.from_json(blocks("docs/choices.md", "json")[0].encode(), "choices.md")
+    activity = [{"product": "beans", "kind": "purchase"}, "grinder"]
+    listed = model.predict([{}], activity=activity)[0]["predictions"]
+    rows = rows_under("docs/choices.md", "| logit | interest | score |")
+    assert [(row[0], float(row[-2]), float(row[-1])) for row in rows] == [
+        (got["product"], round(got["interest"], 4), round(got["score"], 4)) for got in listed
+    ]
+    *effects, (_, _, total) = rows_under("docs/choices.md", "| text | from | effect |")
+    assert [(text, float(effect)) for text, _, effect in effects] == [
+        (cause["text"], cause["effect"]) for cause in listed[1]["why"]
+    ]
+    assert float(total) == round(listed[1]["score"], 4)
+
+
 def run_commands(page, folder, env=()):
     """All but those that set the scene, which the tests do in their own way."""
     scene = ("make ", "pip ", "needrate sandbox")
@@ -78,12 +99,12 @@ def test_the_readme_runs(tmp_path):
     run_commands("README.md", tmp_path)
     # Trained figures may differ between machines, so the lists need only be alike.
     for listing in run_python("README.md", tmp_path), blocks("README.md", "text")[0]:
-        books = re.findall(r"^The .*: (\S+) stars\n((?:  .*\n)+)", listing, re.MULTILINE)
-        assert len(books) == 2
-        for expected, because in books:
-            effects = [float(line.split()[0]) for line in because.splitlines()]
-            assert sum(effects) == pytest.approx(float(expected), abs=0.035)
-            assert re.match(r"  \+\S+  you rated The Last Alibi 5\n", because)
+        products = re.findall(r"^\w.*: (\S+)\n((?:  .*\n)+)", listing, re.MULTILINE)
+        assert len(products) == 2
+        for score, why in products:
+            effects = [float(line.split()[0]) for line in why.splitlines()]
+            assert sum(effects) == pytest.approx(float(score), abs=0.03)
+            assert re.match(r"  \+\S+  (Because you bought [EI]|You bought this before)", why)
 
 
 def test_the_python_on_training_runs(tmp_path):
@@ -96,6 +117,7 @@ def test_the_tutorial_runs_to_a_promotion(pipeline, servers, tmp_path):
     env = pipeline.env | {"NEEDRATE_PRODUCT_TOPIC": "product-updates"}
     output = run_commands("docs/tutorial.md", tmp_path, env)
     assert '"customer_id":"c0-7","model":"books"' in output and "you rated" in output
+    assert '"why":[{"cause":"activity","text":"Because you ' in output
     deployment = Registry(servers.redis, "books").deployment()
     assert (deployment.live.version, deployment.rollout.state) == (2, "promoted")
 

@@ -19,11 +19,13 @@ def listens(port):
 def test_the_demo_changes_a_visitors_list_judges_a_rollout_and_cleans_up(tmp_path):
     done = run("demo", "--seconds", 1, env={"TMPDIR": str(tmp_path)})
     assert done.returncode == 0, done.stderr
-    for change in r"They read (.*), and rate it 1\.", r"(.*) sells out\.":
-        found = re.search(change, done.stdout)
-        assert f"stars  {found[1]}\n" in done.stdout[: found.start()]
-        assert f"stars  {found[1]}\n" not in done.stdout[found.end() :]
-    assert re.search("version 1.*has promoted it.*by version 2", done.stdout, re.DOTALL)
+    lists = re.findall(r"Their list, by version (\d):\n((?:  .*\n){3})", done.stdout)
+    versions, (new, viewed, bought, sold_out, reviewed) = zip(*lists, strict=True)
+    assert versions == ("1", "1", "1", "1", "3") and "has promoted it" in done.stdout
+    assert "Because" not in new and "Because you viewed Espresso Machine" in viewed
+    assert bought.count("Because you bought Espresso Machine") == reviewed.count(" stars ") == 3
+    gone = re.search(r"(.*) sells out\.", done.stdout)[1]
+    assert gone in bought and gone not in sold_out + reviewed
     assert re.search("Its password is [0-9a-f]{32}", done.stdout)
     assert not list(tmp_path.iterdir())
 

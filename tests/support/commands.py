@@ -11,6 +11,7 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
         *(f"needrate.cli.{group}_commands" for group in ("model", "rollout", "store", "stream")),
+        *(f"needrate.cli.{name}_command" for name in ("train", "evaluate")),
         "needrate.trainer.training",
     ]
 )
