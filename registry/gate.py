@@ -26,7 +26,8 @@ class Gated(NeedrateError):
 
 
 def objections(new: Version, live: Version, rollout: Rollout | None) -> Iterator[str]:
-    yield from rating_differences(new, live)
+    if live.ratings.column:  # A shop's first returns or reviews are no fault.
+        yield from rating_differences(new, live)
     yield from _differences("columns", new.columns, live.columns)
     if (held := new.held_back) and held.log_loss > _CLEARLY_WORSE * held.base_log_loss:
         yield (
@@ -34,7 +35,8 @@ def objections(new: Version, live: Version, rollout: Rollout | None) -> Iterator
             f" against {held.base_log_loss:.3f})"
         )
     yield from _of_lists(new, live)
-    for ours, theirs in (new.log_rows, live.log_rows), (new.rows, live.rows):
+    rated = (new.rows, live.rows) if live.ratings.column else (None, None)
+    for ours, theirs in (new.log_rows, live.log_rows), rated:
         if ours and theirs and 2 * ours < theirs:
             yield f"it has under half the live version's rows ({ours:,} against {theirs:,})"
             break

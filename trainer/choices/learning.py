@@ -218,7 +218,7 @@ class _Learner:
             weights = weights.with_visit_channel([*evidence.names, "words", "itself"])
         channels = [_channel(weights, at) for at in range(len(weights.channels))]
         if has_no_looks:
-            channels[-1] = channels[-1].model_copy(update={"roles": {"view": 1, "cart": 2}})
+            channels[-1] = channels[-1].model_copy(update={"roles": {"view": 1.0, "cart": 2.0}})
         return Choices(
             satisfaction_power=SATISFACTION_POWER,
             end=counted.end,
@@ -270,6 +270,9 @@ def _neighbours(evidence: Evidence, weights: Weights) -> Neighbours:
         np.ascontiguousarray(worth, np.float32),
         quotas_of(evidence.sales["customers"], _MOST_NEIGHBOURS, _MOST_CELLS),
     )
+    # A strength is good to about 1%, and further digits would only make the file larger.
+    fractions, exponents = np.frexp(strengths)
+    strengths = np.ldexp(np.rint(fractions * 64) / 64, exponents) * (np.abs(strengths) > 1e-4)
     counts = np.diff(starts).astype(np.int32)
     return Neighbours(counts=counts, products=products, strengths=_stored(strengths, "f2"))
 

@@ -9,7 +9,7 @@ import numpy as np
 from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.kinds import CART, PURCHASE, VIEW
 from needrate.common.lookup import UNKNOWN
-from needrate.models.choices.past import GOOD_RATING, REGRETS
+from needrate.models.choices.past import GOOD_RATING, PURCHASES, REGRETS
 from needrate.recommend.actions import Actions
 
 from .timeline import Timeline
@@ -75,12 +75,14 @@ class Questions:
         )
 
 
-def wanted_in(timeline: Timeline) -> Flags:
+def wanted_in(timeline: Timeline, enough: int = _ENOUGH_CHOICES) -> Flags:
     """By action: the purchases that stood. Where those are few, carts count too, and then views."""
     roles = timeline.roles
-    is_wanted = (roles == PURCHASE) | (roles == GOOD_RATING)
-    for kind in CART, VIEW:
-        if len(np.unique(timeline.steps[is_wanted])) < _ENOUGH_CHOICES:
+    is_wanted = roles == GOOD_RATING
+    if 2 * (roles >= GOOD_RATING).sum() <= np.isin(roles, PURCHASES).sum():
+        is_wanted |= roles == PURCHASE
+    for kind in PURCHASE, CART, VIEW:
+        if len(np.unique(timeline.steps[is_wanted])) < enough:
             is_wanted |= roles == kind
     return np.asarray(is_wanted)
 

@@ -21,7 +21,7 @@ Sparse = Any
 _MOST_NEIGHBOURS = 200
 _MOST_CELLS = 3_000_000
 _MOST_REGRESSED = 5000
-_PENALTY = 300
+_PENALTY, _PENALTY_BY_CUSTOMER = 100, 1 / 3
 _MOST_FACTORED = 15_000
 _FACTORS = 128
 _NEXT_STEPS = np.array([0, 1, 1 / 2, 1 / 3, 1 / 4, 1 / 5], np.float32)
@@ -99,13 +99,18 @@ def _of_steps(
 
 
 def _regression(chosen: Sparse, quotas: Integers) -> Sparse:
-    """EASE (Steck, 2019): each of the most chosen products, regressed on all the others."""
+    """EASE (Steck, 2019): each of the most chosen products, regressed on all the others.
+
+    A commoner product has a larger penalty, as dropout would give it (Steck, 2020).
+    """
     common = _commonest(chosen, _MOST_REGRESSED)
     if len(common) < 2:
         return _of_dense(np.zeros, common[:0], quotas)
-    columns = chosen[:, common]
+    sizes = np.maximum(_sums(columns := chosen[:, common], 1), 1)
+    # One who chooses everything says less about what goes with what.
+    columns = _scaled(columns, (sizes / np.average(sizes, weights=sizes)) ** -0.2, 1)
     gram = (columns.T @ columns).toarray(order="F")
-    gram[np.diag_indices_from(gram)] += _PENALTY
+    np.fill_diagonal(gram, gram.diagonal() * (1 + _PENALTY_BY_CUSTOMER) + _PENALTY)
     factor, _ = linalg.lapack.spotrf(gram, overwrite_a=True)
     upper, _ = linalg.lapack.spotri(factor, overwrite_c=True)
     diagonal = upper.diagonal().copy()

@@ -34,19 +34,21 @@ class Timeline:
 
     @classmethod
     def of(cls, log: Log, satisfying: Flags, notes: list[str]) -> Self:
-        rows = np.flatnonzero(~_floods(log, notes)[log.customers])
+        floods = _floods(log, notes)
+        rows, draws = np.flatnonzero(~floods[log.customers]), np.sort(log.draws[~floods])
         times, end = _times(log, rows)
         columns = log.customers, log.products, log.kinds, log.orders, log.ratings
         customers, products, kinds, orders, ratings = (column[rows] for column in columns)
         # Nothing may follow from the rows' own order, which an export is free to choose.
+        customers = np.lexsort((log.draws, floods)).argsort().astype(np.int32)[customers]
         keys = products, kinds, orders, kinds >= RETURN, np.nan_to_num(times, nan=-np.inf)
         order = np.lexsort((*keys, customers))
-        counts = np.bincount(customers, minlength=len(log.draws))
+        counts = np.bincount(customers, minlength=len(draws))
         in_order = (column[order] for column in (products, kinds, times, orders, ratings))
         actions, kept = Actions(counts, *in_order).settlement()  # type: ignore[arg-type]
         actions, profiles = actions.where(kept), log.profiles[rows[order[kept]]]
         roles = roles_of(actions, satisfying).astype(np.int8)
-        return cls(actions, roles, profiles, log.draws, end)  # type: ignore[arg-type]
+        return cls(actions, roles, profiles, draws, end)  # type: ignore[arg-type]
 
     def where(self, kept: Flags) -> Self:
         actions, roles, profiles = self.actions.where(kept), self.roles[kept], self.profiles[kept]

@@ -76,7 +76,7 @@ class Weights(NamedTuple):
             recencies=np.column_stack([recencies, vector({"recently": 1}, RECENCIES)]),
             sources=np.column_stack([self.sources, by_source / by_source.sum()]),
             gains=np.column_stack([self.gains, vector({"always": 2}, GAINS)]),
-            channels=np.append(self.channels, 1),
+            channels=np.append(self.channels, 1.5),
         )
 
     def flat(self) -> Floats:

@@ -29,7 +29,8 @@ def lists_on(
         log = _joined(tested, past)
     timeline = Timeline.of(log, model.document.ratings.satisfying(), notes)
     is_tested = timeline.profiles < len(tested.log.levels)
-    is_wanted = wanted_in(timeline) & is_tested
+    is_wanted = is_tested.copy()
+    is_wanted[is_tested] = wanted_in(timeline.where(is_tested), enough=1)
     if timeline.end is not None and not np.isnan(timeline.actions.times[is_tested]).all():
         asked = next_steps(timeline, is_wanted, is_tested, 0)
     else:
