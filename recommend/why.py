@@ -17,6 +17,7 @@ from .catalogue import Catalogue
 _WEEK = 7 * 86_400
 _POPULAR_SHARE = 0.1
 _FEWEST_CUSTOMERS = 3
+_LONGEST_TITLE = 70
 _LEAST_PERSONAL = 0.1
 """A past or an expert that adds less than this is not why a product is in the list."""
 _LEAST_SHOWN = 5e-5
@@ -121,13 +122,13 @@ class Explainer:
         pasts, lifts = logits.by_past.sum(axis=1).tolist(), logits.lifts.sum(axis=1).tolist()
         cause = cache(partial(self._cause, logits))
         for row, product in enumerate(products.tolist()):
-            named = []
+            named: list[Why] = []
             for at, effect in zip(strongest[row].tolist(), effects[row].tolist(), strict=True):
                 if effect:
                     earlier, because, again, rating = cause(at)
                     name = self.catalogue.ids[earlier]
                     if earlier == product:
-                        named.append(Why("again", again, effect, name, rating))
+                        named.insert(0, Why("again", again, effect, name, rating))
                     else:
                         named.append(Why("activity", because, effect, name, rating))
             personal, rest = named, pasts[row] - math.fsum(part.effect for part in named)
@@ -161,4 +162,6 @@ class Explainer:
         """A past product, its texts in another's `why` and in its own, and its good rating."""
         product, deed = int(logits.past[at]), int(logits.deeds[at])
         rating = self.labels[logits.ratings[at]] if deed == Deed.LIKED else None
-        return product, _BECAUSE[deed].format(self.catalogue.title(product)), _AGAIN[deed], rating
+        if len(title := self.catalogue.title(product)) > _LONGEST_TITLE:
+            title = title[:_LONGEST_TITLE].rsplit(" ", 1)[0].rstrip(" ,;:|-–") + "…"
+        return product, _BECAUSE[deed].format(title), _AGAIN[deed], rating

@@ -91,7 +91,7 @@ class Chooser:
         if self._matcher:
             pairs = self._matcher.necessary(levels)
             experts = np.split(pairs.experts, pairs.rows.searchsorted(np.arange(1, len(levels))))
-        each = zip(pasts.split(len(levels)), experts, repeats, strict=True)
+        each = zip(pasts.split(len(levels)), experts, nows.tolist(), repeats, strict=True)
         return [Interest(self, *customer) for customer in each]
 
 
@@ -99,12 +99,13 @@ class Interest:
     """One customer's."""
 
     def __init__(
-        self, chooser: Chooser, past: Past, experts: Integers, repeats: bool | None
+        self, chooser: Chooser, past: Past, experts: Integers, now: float, repeats: bool | None
     ) -> None:
         self._chooser, self._past, self._experts = chooser, past, experts.tolist()
         self._length = length = float(length_of(len(past), chooser.choices.longest))
-        self._expert_weight = float(chooser.expert_weights @ (1, length, not length))
-        logits = chooser.shelf.popularity(length)
+        self._contexts = np.array([1, length, not length, now < (chooser.choices.end or -np.inf)])
+        self._expert_weight = float(chooser.expert_weights @ self._contexts)
+        logits = chooser.shelf.popularity(self._contexts)
         self._average = logits.mean()
         for products, lifts in map(chooser.lifts.__getitem__, self._experts):
             logits[products] += self._expert_weight * lifts
@@ -208,7 +209,7 @@ class Interest:
             lifted, values = chooser.lifts[at]
             rows, places = np.nonzero(products[:, None] == lifted)
             column[rows] = values[places]
-        popularity = shelf.popularity(self._length, products)
+        popularity = shelf.popularity(self._contexts, products)
         return self._logits(self.logs[products], by_past, lifts, popularity)
 
     def logs_of_unlisted(self, cells: Sequence[Cells]) -> Floats:
@@ -221,10 +222,10 @@ class Interest:
             strengths = shelf.terms.cosines(self._terms) * self._chooser.words[:, None]
             by_past = self._shared_out(strengths, shelf.gains)
         lifts = np.zeros((len(cells), len(self._experts)))
-        return self._logits(self._logs_of(shelf), by_past, lifts, shelf.popularity(self._length))
+        return self._logits(self._logs_of(shelf), by_past, lifts, shelf.popularity(self._contexts))
 
     def _logs_of(self, unlisted: Shelf) -> Floats:
-        logits = unlisted.popularity(self._length)
+        logits = unlisted.popularity(self._contexts)
         if len(self._past):
             alike, by_words = self._by_words(unlisted.terms)
             sums = np.array([np.bincount(alike, parts, len(unlisted)) for parts in by_words])

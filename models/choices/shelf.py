@@ -64,11 +64,13 @@ class Shelf:
     def __len__(self) -> int:
         return len(self.traits)
 
-    def popularity(self, length: float, products: Integers | slice = slice(None)) -> Floats:
-        """The part of each logit that is the same for all whose past has this length."""
-        always, by_length, no_past = self._by_context[:, products]
-        popularity: Floats = length * by_length if length else no_past.copy()
-        popularity += always
+    def popularity(self, contexts: Floats, products: Integers | slice = slice(None)) -> Floats:
+        """The part of each logit that is the same for all with these values of CONTEXTS."""
+        always, *others = self._by_context[:, products]
+        popularity: Floats = always.copy()
+        for value, by_product in zip(contexts[1:], others, strict=True):
+            if value:
+                popularity += value * by_product
         return popularity
 
 

@@ -38,7 +38,8 @@ TRAITS = (
     "expected customers if rare",
     "expected trend if rare",
 )
-CONTEXTS = ("always", "length", "no past")
+CONTEXTS = ("always", "length", "no past", "earlier")
+"""The last is for a time before the tables end, when today's trends were still to come."""
 GAINS = ("always", "length", "customers", "new", "trend", "seen")
 PRODUCT_GAINS = slice(2, 5)
 _OWN_TRAITS = ("customers", "trend", "repeat rate")

@@ -71,7 +71,7 @@ def test_the_same_activity_in_another_form_gives_the_same_list(activity):
     assert listed(activity) == listed(ACTIVITY) != listed(None)
 
 
-@pytest.mark.parametrize("shift", [-2 * END, 30 * END])
+@pytest.mark.parametrize("shift", [END, 30 * END])
 def test_only_the_gaps_between_times_move_scores(shift):
     moved = listed(retimed(lambda time: time + shift), reasons=0)
     assert moved == listed(ACTIVITY, reasons=0)

@@ -202,6 +202,9 @@ class Customer:
         self.past = {action.product: self.products[action.product] for action in self.actions}
         doublings = min(len(self.past), self.choices.longest).bit_length()
         self.contexts = {"always": 1, "length": 0.35 * doublings, "no past": not self.past}
+        times = [now, *(action.time for action in self.actions)]
+        latest = max((time for time in times if time is not None), default=math.inf)
+        self.contexts["earlier"] = latest < (self.choices.end or -math.inf)
         self.weights = {
             name: [self.weight(name, channel) for channel in self.choices.channels]
             for name in self.past

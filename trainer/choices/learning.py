@@ -36,7 +36,7 @@ from needrate.trainer.evaluation.list_quality import list_quality
 
 from . import kernels
 from .choice_experts import choice_experts
-from .questions import Question, Questions, hold_back, wanted_in
+from .questions import EARLIEST_DATE, Question, Questions, hold_back, wanted_in
 from .rivals import Evidence, Rivals, Sampler
 from .sales import Picks, sales_of
 from .similarities import as_arrays, quotas_of, sources_of
@@ -44,7 +44,7 @@ from .timeline import Timeline
 from .vocabulary_builder import terms_of, with_effects
 from .weighing import USUAL_ROLES, Likelihood, Weights
 
-SATISFACTION_POWER = 2
+SATISFACTION_POWER = 1.5
 """Above 1, since a disappointment costs a shop more than a sale that it missed."""
 
 _TESTED_SHARE = 0.2
@@ -144,7 +144,7 @@ class _Learner:
         if with_experts:
             draws = timeline.draws.astype(np.intp)
             experts = choice_experts(picks, draws, self._model.attributes, self._levels)
-        return _Counted(evidence, experts, end)
+        return _Counted(evidence, experts, end if end and end > EARLIEST_DATE else None)
 
     def _usual(self, evidence: Evidence) -> Weights:
         sees_own = evidence.has_repeats or min(self._roles) < PURCHASE
@@ -155,7 +155,10 @@ class _Learner:
         self, counted: _Counted, questions: Questions, is_hidden: Flags
     ) -> tuple[Weights | None, ListQuality | None, bool]:
         """And the quality of lists, and whether the experts help."""
-        evidence, usual = counted.evidence, self._usual(counted.evidence)
+        evidence, usual, dated = counted.evidence, self._usual(counted.evidence), questions
+        # An event from a file has no time of its own, so half are asked without theirs.
+        is_undated = (questions.draws * 1000 % 1 < 0.5) & (questions.pasts.counts > 0)
+        questions = replace(questions, times=np.where(is_undated, np.nan, questions.times))
         if not (parts := list(self._rivals(evidence, questions))):
             return None, None, False
         rivals = Rivals.joined(parts)
@@ -164,7 +167,10 @@ class _Learner:
             rivals.own[:, [not name.endswith(_UNTIMED_OWN) for name in OWN]] = 0
         lifts = self._lifts(counted.experts, questions, rivals)
         products = rivals.products
-        likelihood = Likelihood(rivals, evidence.traits[products], lifts, is_hidden[products])
+        times = np.fmax(questions.times, questions.pasts.latest_times())
+        is_earlier = times[rivals.questions] < (counted.end or -np.inf)
+        traits = evidence.traits[products]
+        likelihood = Likelihood(rivals, traits, lifts, is_hidden[products], is_earlier)
         is_tested = questions.draws < _TESTED_SHARE
         counts, lists = np.where(is_tested[likelihood.questions], 0.0, 1.0), None
         weights = likelihood.fitted(usual, self._roles, usual, counts, _ROUNDS[0])
@@ -172,7 +178,7 @@ class _Learner:
             # Satisfaction was learned from these very choices, so it takes no part in the test.
             choices = self._choices(counted, weights).model_copy(update={"satisfaction_power": 0})
             model = Model(self._model.model_copy(update={"choices": choices}))
-            tested = questions.take(np.flatnonzero(is_tested)[:_MOST_TESTED])
+            tested = dated.take(np.flatnonzero(is_tested)[:_MOST_TESTED])
             lists = list_quality(model, tested, self._levels, ~is_hidden)
         counts = np.ones(len(counts))
         weights = likelihood.fitted(usual, self._roles, weights, counts, _ROUNDS[1])
@@ -191,9 +197,7 @@ class _Learner:
         satisfying, gaps = self._model.ratings.satisfying(), np.array(self._gaps)
         for first in range(0, len(questions), _AT_ONCE):
             some = questions.take(np.arange(first, min(first + _AT_ONCE, len(questions))))
-            # An event from a file has no time of its own, so half are asked without theirs.
-            nows = np.where(some.draws * 1000 % 1 < 0.5, some.times, np.nan)
-            past = Past.of(some.pasts, nows, gaps, satisfying)
+            past = Past.of(some.pasts, some.times, gaps, satisfying)
             past = replace(past, products=past.products.astype(np.intp))
             yield from sampler.rivals(first, past, some.wanted, some.draws)
 

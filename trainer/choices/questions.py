@@ -15,17 +15,18 @@ from needrate.recommend.actions import Actions
 from .timeline import Timeline
 
 MOST_QUESTIONS = 8000
+EARLIEST_DATE = 1e8
+"""Smaller times only give each customer's order."""
 
 _LONGEST_PAST = 2000
 _ENOUGH_CHOICES = 500
 _ENOUGH_QUESTIONS = 1500
+_ENOUGH_NEW = 300
 _MOST_OF_ONE_CUSTOMER = 20
 _NEW_SHARE = 0.1
 _HELD_SHARE = 0.15
 _LONGEST_PERIOD = 30 * 86_400
 _VISIT = 3600
-_EARLIEST_DATE = 1e8
-"""Smaller times only give each customer's order."""
 
 
 class Question(NamedTuple):
@@ -94,7 +95,7 @@ def hold_back(timeline: Timeline, is_wanted: Flags) -> tuple[list[Question], Fla
         asked, is_held = _at_random(timeline, is_wanted), np.zeros(len(is_wanted), bool)
     else:
         times = timeline.actions.times
-        if end > _EARLIEST_DATE:
+        if end > EARLIEST_DATE:
             start = end - min(timeline.span / 10, _LONGEST_PERIOD)
             end = max(start, float(np.nanquantile(times, 1 - _HELD_SHARE)))
         asked = next_steps(timeline, is_wanted, is_held := times > end, _ENOUGH_QUESTIONS)
@@ -105,7 +106,7 @@ def hold_back(timeline: Timeline, is_wanted: Flags) -> tuple[list[Question], Fla
 
 
 def next_steps(timeline: Timeline, is_wanted: Flags, is_late: Flags, enough: int) -> list[Question]:
-    """The steps that are late. If those are not `enough`, some other customers' last ones too."""
+    """The steps that are late. If those are not `enough`, some earlier first and last ones too."""
     actions, steps = timeline.actions, timeline.steps
     starts = steps.searchsorted(np.unique(steps[is_wanted]))
     owners, firsts = actions.owners[starts], actions.counts.cumsum() - actions.counts
@@ -114,11 +115,13 @@ def next_steps(timeline: Timeline, is_wanted: Flags, is_late: Flags, enough: int
     is_chosen = is_late[starts] & (from_last < _MOST_OF_ONE_CUSTOMER)
     if (is_chosen & ~is_new).sum() < enough:
         # Some must keep their last step, or no evidence would show what comes next.
-        is_chosen |= (from_last == 0) & (draws < np.where(is_new, 2 * _HELD_SHARE, 2 / 3))
-        draws = draws - is_late[starts]
+        is_chosen |= (from_last == 0) & ~is_new & (draws < 2 / 3)
+    if (is_chosen & is_new).sum() < min(enough, _ENOUGH_NEW):
+        is_chosen |= is_new & (draws < _HELD_SHARE)
+    draws = draws - is_late[starts]
     by_draw = np.flatnonzero(is_chosen)[draws[is_chosen].argsort()]
     known, new = by_draw[~is_new[by_draw]][:MOST_QUESTIONS], by_draw[is_new[by_draw]]
-    new = new[: max(int(_NEW_SHARE * len(known)), _ENOUGH_QUESTIONS - len(known), 300)]
+    new = new[: max(int(_NEW_SHARE * len(known)), _ENOUGH_QUESTIONS - len(known), _ENOUGH_NEW)]
     asked = []
     for at in np.append(known, new).tolist():
         start, end = starts[at], steps.searchsorted(steps[starts[at]], "right")

@@ -33,6 +33,7 @@ _CHANNELS: Sequence[tuple[Sequence[str], str, float]] = (
 """Where each starts: its main sources, its main recency, and the logarithm of its gain."""
 _VISIT_SOURCES = {"cosine": 0.4, "same order": 0.3, "next": 0.2, "near words": 0.3, "words": 0.1}
 _USUAL_TRAITS = {"customers": 0.4, "trend": 0.3, "expected customers if new": 0.3, "new": -0.5}
+_DATED = {name for name in TRAITS if "trend" in name} | {"youth", "customers", "new"}
 _USUAL_OWN = {"bought: once": 0.5, "bought: ever": 0.3}
 
 
@@ -58,7 +59,8 @@ class Weights(NamedTuple):
         by_gain = np.zeros((len(GAINS), len(gains)))
         by_gain[0], by_gain[1], by_gain[2] = np.add(gains, 1), -0.5, -0.15
         by_context = np.zeros((len(CONTEXTS), len(TRAITS) + 1))
-        by_context[0, :-1], by_context[-1, -1] = vector(_USUAL_TRAITS, TRAITS), 1
+        by_context[0, :-1] = vector(_USUAL_TRAITS, TRAITS)
+        by_context[CONTEXTS.index("no past"), -1] = 1
         return cls(
             roles=USUAL_ROLES[roles] / USUAL_ROLES[roles[0]],
             recencies=by_recency / by_recency.sum(axis=0),
@@ -111,8 +113,10 @@ class _Whitened:
 
 
 class Likelihood:
-    def __init__(self, rivals: Rivals, traits: Floats, lifts: Floats, is_hidden: Flags) -> None:
-        """The last three are by row."""
+    def __init__(
+        self, rivals: Rivals, traits: Floats, lifts: Floats, is_hidden: Flags, is_earlier: Flags
+    ) -> None:
+        """The last four are by row."""
         self._starts = np.flatnonzero(np.diff(rivals.questions, prepend=-1))
         self._counts = np.diff(self._starts, append=len(rivals.questions))
         self.questions, self._offsets = rivals.questions[self._starts], rivals.offsets
@@ -126,7 +130,8 @@ class Likelihood:
 
         lengths = rivals.lengths[:, None]
         plain = np.column_stack([traits, lifts]).astype(np.float32)
-        linear = [plain, plain * lengths, plain * (lengths == 0), rivals.own, is_hidden]
+        earlier = plain * np.outer(is_earlier, [*(name in _DATED for name in TRAITS), False])
+        linear = [plain, plain * lengths, plain * (lengths == 0), earlier, rivals.own, is_hidden]
         columns = np.column_stack(linear).astype(np.float32)
         means = np.add.reduceat(columns, self._starts) / self._counts[:, None]
         columns -= means.astype(np.float32).repeat(self._counts, axis=0)

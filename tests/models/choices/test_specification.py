@@ -156,7 +156,8 @@ def test_why_adds_up_and_says_only_what_is_true(seed):
         strongest = sorted(map(logit.past.get, may_name), reverse=True)[:reasons]
         named = [why["product"] for why in whys if "product" in why]
         assert set(named) <= set(may_name)
-        assert list(map(logit.past.get, named)) == pytest.approx(strongest)
+        assert sorted(map(logit.past.get, named), reverse=True) == pytest.approx(strongest)
+        assert "again" not in [part["cause"] for part in whys if "product" in part][1:]
         lifted = [e for e in customer.necessary() if customer.lift(e, name) > 0]
         popular = {f"Popular with customers like you ({document.describe(e.when)})" for e in lifted}
         for why in whys:

@@ -30,7 +30,7 @@ def orders():
             has_printer = visit == 1 and draw.random() < 0.3
             basket += ["printer"] * has_printer
             basket += ["torch", "battery"] * (visit == 0 and draw.random() < 0.15)
-            basket += ["lantern"] * (visit == 2 and day > 262)
+            basket += ["lantern"] * (day > 255 and draw.random() < 0.6)
             basket += ["skis"] * (visit == 0 and country == "Norway")
             shared = {"who": f"c{customer}", "order": f"{customer}-{visit}", "country": country}
             yield from (shared | {"sku": sku, "when": START + day * DAY} for sku in basket)
@@ -137,7 +137,7 @@ def test_an_id_under_the_flood_limit_counts_about_once():
     ]
     model = shop_of([*orders(), *pushed])
     assert "pottery54" not in listed(bought("chess1"), model, top=30)
-    assert listed([], model, top=1).keys() == listed([], top=1).keys()
+    assert not listed([], model, top=20).keys() & set(pair)
 
 
 def test_a_saved_model_gives_the_same_lists():

@@ -40,7 +40,9 @@ def parts():
     questions = replace(questions, times=np.full(len(questions), np.nan))
     rivals = Rivals.joined(list(learner._rivals(counted.evidence, questions)))
     nothing = np.zeros(len(rivals.products))
-    likelihood = Likelihood(rivals, counted.evidence.traits[rivals.products], nothing, nothing > 0)
+    likelihood = Likelihood(
+        rivals, counted.evidence.traits[rivals.products], nothing, *[nothing > 0] * 2
+    )
     usual = learner._usual(counted.evidence)
     weights = usual.refilled(usual.flat() + np.random.default_rng(0).random(len(usual.flat())) / 9)
     weights.gains[0] -= 4  # Far up its curve, asinh would hide a wrong slope.
