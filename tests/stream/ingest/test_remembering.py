@@ -5,6 +5,7 @@ import random
 import signal
 from dataclasses import replace
 
+from needrate.models import Model
 from needrate.registry.rollouts import Rollouts
 from needrate.sandbox.servers import RedisServer
 from needrate.store.customers import CustomerStore, digest_of
@@ -22,8 +23,13 @@ from support.store import counted, history, holds, post, stored, update
 CUSTOMER = "c1-7"
 
 
-def load(pipeline):
-    pipeline.registry.publish(books.model())
+def model_without_choices():
+    """For tests that compare answers from different moments, since interest moves with time."""
+    return Model(books.model().document.model_copy(update={"choices": None}))
+
+
+def load(pipeline, model=None):
+    pipeline.registry.publish(model or books.model())
     for name, table in books.TABLES.items():
         write_table(pipeline.folder / f"{name}.csv", list(table.columns), table.to_dicts())
     tables = "ratings.csv", "--customer-table=customers.csv", "--product-table=products.csv"
@@ -45,15 +51,34 @@ def listed(worker, **event):
     return [one["product"] for one in answer(worker, **event)["predictions"]]
 
 
+def without_interest(answered):
+    """The part of a list that does not depend on when anything was done, or asked."""
+    return [got | dict.fromkeys(("interest", "score", "why")) for got in answered["predictions"]]
+
+
 def test_an_id_is_enough_and_lists_follow_ratings_purchases_and_the_catalogue(pipeline):
     load(pipeline)
     monitor(pipeline)
     workers = pipeline.start("--remember"), pipeline.start("--remember", "--group=another")
     worker, people = workers[0], books.TABLES["customers"].to_dicts()
-    pasts = books.histories(books.TABLES["ratings"].to_dicts())
-    wanted = books.model().predict(people, history=[pasts.get(one["customer"]) for one in people])
-    _, answers = post(worker, "/predict", [{"customer_id": one["customer"]} for one in people])
-    assert [one["predictions"] for one in answers] == [one["predictions"] for one in wanted]
+    ratings = books.TABLES["ratings"].to_dicts()
+    histories = books.histories(ratings)
+    pasts = [histories.get(person["customer"]) for person in people]
+    wanted = books.model().predict(people, history=pasts, rank_by="satisfaction")
+    ids = [{"customer_id": person["customer"], "rank_by": "satisfaction"} for person in people]
+    _, answers = post(worker, "/predict", ids)
+    assert list(map(without_interest, answers)) == list(map(without_interest, wanted))
+
+    # Interest depends on the time, so both events go in one request.
+    (profile,) = (person for person in people if person["customer"] == CUSTOMER)
+    activity = [
+        {"product": row["book"], "rating": row["stars"], "time": row["time"]}
+        for row in ratings
+        if row["customer"] == CUSTOMER
+    ]
+    events = [{"customer_id": CUSTOMER}, {"profile": profile, "activity": activity}]
+    _, (remembered, told) = post(worker, "/predict", events)
+    assert remembered["predictions"] == told["predictions"]
 
     rated, bought, *_ = listed(worker)
     feedback = [{"product": rated, "rating": 1}, {"product": bought, "value": 9.5}]
@@ -165,12 +190,12 @@ def test_with_redis_slow_or_away_the_stream_waits_and_only_requests_degrade(serv
         RedisServer(tmp_path / "redis") as redis,
         Pipeline(replace(servers, redis=redis.url), tmp_path) as pipeline,
     ):
-        load(pipeline)
-        other = books.model().document.model_copy(update={"recommend_at": 0.6})
-        pipeline.registry.publish(type(books.model())(other), activate=False)
+        load(pipeline, model := model_without_choices())
+        other = Model(model.document.model_copy(update={"recommend_at": 0.6}))
+        pipeline.registry.publish(other, activate=False)
         Rollouts(pipeline.registry).start(2, None)
         given = {"profile": {"age": 30}}
-        sold_out, *rest = books.model().predict([given["profile"]], top=11)[0]["predictions"]
+        sold_out, *rest = model.predict([given["profile"]], top=11)[0]["predictions"]
         gone = Fact(now_ms(), 0, "attribute", "available", False)
         ProductStore(pipeline.registry).add({sold_out["product"]: [gone]})
         worker = pipeline.start("--remember", "--redis-wait=1")
@@ -210,7 +235,7 @@ def test_with_redis_slow_or_away_the_stream_waits_and_only_requests_degrade(serv
 
 
 def test_a_damaged_customer_is_a_dead_letter_until_they_are_loaded_again(pipeline):
-    load(pipeline)
+    load(pipeline, model_without_choices())
     worker = pipeline.start("--remember")
     personal = answer(worker)["predictions"]
     key = pipeline.registry.keys.customer_prefix + digest_of(CUSTOMER)
@@ -223,7 +248,7 @@ def test_a_damaged_customer_is_a_dead_letter_until_they_are_loaded_again(pipelin
     (letter,) = pipeline.read(pipeline.dead_letters)
     assert cause(letter) == "DamagedCustomer" and "needrate load" in str(letter.headers)
     assert "scored: 0; still" in pipeline.run("replay", pipeline.name, "--remember").stdout
-    load(pipeline)
+    load(pipeline, model_without_choices())
     assert "scored: 1; still" in pipeline.run("replay", pipeline.name, "--remember").stdout
     assert streamed(pipeline, "damaged")["predictions"] == personal
 
