@@ -153,8 +153,8 @@ class _Shop:
     def _learn_from_reviews(self) -> int:
         """Gives the version of the candidate."""
         self._say("\nThe shop starts to ask for reviews, so that it can learn what pleases.")
-        first = self._registry.publish(self._trained(_FIRST_REVIEWS), force=True)
-        self._say(f"Version {first} is the first to predict stars, so it goes live with --force.")
+        first = self._registry.publish(self._trained(_FIRST_REVIEWS))
+        self._say(f"Version {first} is the first to predict stars, and goes live.")
         model = self._trained(_MORE_REVIEWS)
         self._load(model, Table.from_dicts("reviews", self._reviews[:_MORE_REVIEWS]))
         return self._registry.publish(model, activate=False)

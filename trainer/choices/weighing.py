@@ -21,6 +21,10 @@ from .rivals import Rivals, Singles
 USUAL_ROLES = np.array([0.3, 0.6, 1, 0.3, -0.5, 1.2, 0.4])
 """By role: what it counts for until training has seen enough of it."""
 
+DATED = {name for name in TRAITS if "trend" in name} | {"youth", "customers"}
+"""The traits that have other weights at an earlier time."""
+
+_UNSERVED = len(TRAITS) + 1
 _PENALTY = 3
 _CHANNELS: Sequence[tuple[Sequence[str], str, float]] = (
     (("regression", "regression on the best", "factors"), "ever", 0),
@@ -33,7 +37,6 @@ _CHANNELS: Sequence[tuple[Sequence[str], str, float]] = (
 """Where each starts: its main sources, its main recency, and the logarithm of its gain."""
 _VISIT_SOURCES = {"cosine": 0.4, "same order": 0.3, "next": 0.2, "near words": 0.3, "words": 0.1}
 _USUAL_TRAITS = {"customers": 0.4, "trend": 0.3, "expected customers if new": 0.3, "new": -0.5}
-_DATED = {name for name in TRAITS if "trend" in name} | {"youth", "customers", "new"}
 _USUAL_OWN = {"bought: once": 0.5, "bought: ever": 0.3}
 
 
@@ -45,7 +48,7 @@ class Weights(NamedTuple):
     """These three have a column for each channel."""
     channels: Floats
     linear: Floats
-    """Of the traits and the experts in each context, then OWN, and last, of having been hidden."""
+    """Of the traits and the experts in each context, then OWN, and last, some for the fit alone."""
 
     @classmethod
     def usual(
@@ -67,7 +70,9 @@ class Weights(NamedTuple):
             sources=2 * by_source / np.maximum(by_source.sum(axis=0), 2),
             gains=by_gain,
             channels=np.full(len(gains), 0.5),
-            linear=np.concatenate([by_context.ravel(), vector(_USUAL_OWN, OWN) * sees_own, [0]]),
+            linear=np.concatenate(
+                [by_context.ravel(), vector(_USUAL_OWN, OWN) * sees_own, by_context[0]]
+            ),
         )
 
     def with_visit_channel(self, sources: Sequence[str]) -> Self:
@@ -78,7 +83,7 @@ class Weights(NamedTuple):
             recencies=np.column_stack([recencies, vector({"recently": 1}, RECENCIES)]),
             sources=np.column_stack([self.sources, by_source / by_source.sum()]),
             gains=np.column_stack([self.gains, vector({"always": 2}, GAINS)]),
-            channels=np.append(self.channels, 1.5),
+            channels=np.append(self.channels, max(1.5, 0.75 * self.channels.sum())),
         )
 
     def flat(self) -> Floats:
@@ -91,11 +96,11 @@ class Weights(NamedTuple):
     @property
     def by_context(self) -> Floats:
         """Shape (CONTEXTS, TRAITS and then the experts)."""
-        return self.linear[: -len(OWN) - 1].reshape(len(CONTEXTS), -1)
+        return self.linear[: -len(OWN) - _UNSERVED].reshape(len(CONTEXTS), -1)
 
     @property
     def own(self) -> Floats:
-        return self.linear[-len(OWN) - 1 : -1]
+        return self.linear[-len(OWN) - _UNSERVED : -_UNSERVED]
 
 
 @dataclass(frozen=True)
@@ -130,8 +135,13 @@ class Likelihood:
 
         lengths = rivals.lengths[:, None]
         plain = np.column_stack([traits, lifts]).astype(np.float32)
-        earlier = plain * np.outer(is_earlier, [*(name in _DATED for name in TRAITS), False])
-        linear = [plain, plain * lengths, plain * (lengths == 0), earlier, rivals.own, is_hidden]
+        # A new visitor of long ago says how far experts hold, but not what sells now.
+        is_bygone = (lengths == 0) & is_earlier[:, None]
+        bygone = plain[:, :-1] * is_bygone
+        plain[:, :-1] -= bygone
+        earlier = plain * np.outer(is_earlier, [*(name in DATED for name in TRAITS), False])
+        contexts = [plain, plain * lengths, plain * (lengths == 0), earlier]
+        linear = [*contexts, rivals.own, bygone, is_hidden]
         columns = np.column_stack(linear).astype(np.float32)
         means = np.add.reduceat(columns, self._starts) / self._counts[:, None]
         columns -= means.astype(np.float32).repeat(self._counts, axis=0)

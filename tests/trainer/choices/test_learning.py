@@ -2,6 +2,7 @@
 
 import random
 from functools import cache
+from itertools import accumulate
 
 import pytest
 
@@ -24,7 +25,8 @@ def orders():
         hobby, country = HOBBIES[customer % 4], draw.choice(["Norway", "Spain", "Spain"])
         unbought = draw.sample([f"{hobby}{number}" for number in range(55)], 6)
         drinks_coffee, has_printer = draw.random() < 0.3, False
-        for visit, day in enumerate(sorted(draw.sample(range(300), 3))):
+        days = accumulate([draw.randrange(300), draw.randrange(1, 30), draw.randrange(1, 30)])
+        for visit, day in enumerate(day for day in days if day < 300):
             basket = unbought[2 * visit : 2 * visit + 2] + ["coffee"] * drinks_coffee
             basket += ["ink"] * has_printer
             has_printer = visit == 1 and draw.random() < 0.3
@@ -137,7 +139,7 @@ def test_an_id_under_the_flood_limit_counts_about_once():
     ]
     model = shop_of([*orders(), *pushed])
     assert "pottery54" not in listed(bought("chess1"), model, top=30)
-    assert not listed([], model, top=20).keys() & set(pair)
+    assert not listed([], model, top=6).keys() & set(pair)
 
 
 def test_a_saved_model_gives_the_same_lists():

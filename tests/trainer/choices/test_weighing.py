@@ -37,7 +37,7 @@ def parts():
     counted = learner._counted(timeline, timeline.end, with_experts=False)
     asked, _, _ = hold_back(timeline, is_wanted := wanted_in(timeline))
     questions = Questions.of(timeline, asked, is_wanted)
-    questions = replace(questions, times=np.full(len(questions), np.nan))
+    questions = replace(questions, times=np.full(len(questions), timeline.end + 60))
     rivals = Rivals.joined(list(learner._rivals(counted.evidence, questions)))
     nothing = np.zeros(len(rivals.products))
     likelihood = Likelihood(
