@@ -120,6 +120,7 @@ class Explainer:
         strongest = (-effects).argsort(axis=1, kind="stable")[:, : self.most]
         effects = np.take_along_axis(effects, strongest, axis=1)
         pasts, lifts = logits.by_past.sum(axis=1).tolist(), logits.lifts.sum(axis=1).tolist()
+        regrets = logits.by_past[:, logits.deeds == Deed.REGRETTED].sum(axis=1).tolist()
         cause = cache(partial(self._cause, logits))
         for row, product in enumerate(products.tolist()):
             named: list[Why] = []
@@ -144,7 +145,9 @@ class Explainer:
             standing = self.standings.text(product, now)
             popularity = [Why("popularity", standing, float(logits.popularity[row]))]
 
-            if named and pasts[row] >= max(_LEAST_PERSONAL, by_experts):
+            # Where what they regret does most, naming another product would mislead.
+            least = max(_LEAST_PERSONAL, by_experts, 2 * regrets[row])
+            if named and pasts[row] >= least:
                 parts = personal + experts + popularity
             elif by_experts >= _LEAST_PERSONAL and lifts[row] > 0:
                 parts = experts + personal + popularity

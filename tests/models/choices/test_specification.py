@@ -167,7 +167,8 @@ def test_why_adds_up_and_says_only_what_is_true(seed):
                 assert why["text"] in claim(customer, name, now)
             elif why["cause"] == "other activity":
                 assert why["effect"]
-        if named and sum(logit.past.values()) >= max(0.1, logit.experts):
+        regretted = sum(effect for n, effect in logit.past.items() if customer.did(n, REGRETS))
+        if named and sum(logit.past.values()) >= max(0.1, logit.experts, 2 * regretted):
             assert whys[0]["product"] == named[0]
         elif logit.experts >= 0.1 and sum(customer.lift(e, name) for e in customer.necessary()) > 0:
             assert whys[0]["text"] in popular
