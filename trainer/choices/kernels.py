@@ -16,7 +16,10 @@ Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
 
 def _compiled(function: Kernel) -> Kernel:
-    return cast(Kernel, numba.njit(cache=True, nogil=True)(function))
+    try:
+        return cast(Kernel, numba.njit(cache=True, nogil=True)(function))
+    except RuntimeError:  # No folder can be written, as in a read-only container.
+        return cast(Kernel, numba.njit(nogil=True)(function))
 
 
 @_compiled

@@ -25,6 +25,7 @@ _ENOUGH_NEW = 300
 _MOST_OF_ONE_CUSTOMER = 20
 _NEW_SHARE = 0.1
 _HELD_SHARE = 0.15
+_WHOLE_SHARE = 0.3
 _LONGEST_PERIOD = 30 * 86_400
 _VISIT = 3600
 
@@ -168,6 +169,9 @@ def _within_order(timeline: Timeline, question: Question) -> Question:
     """Where few customers come back, half of an order must stand in for their past."""
     rows = question.later
     if len(question.past) or timeline.actions.orders[rows[:1]].tolist() in ([], [UNKNOWN]):
+        return question
+    # Some stay whole, or nothing would teach what a new visitor chooses.
+    if _draws(timeline, rows[:1], 1, salt=1)[0] < _WHOLE_SHARE:
         return question
     shuffled = rows[_draws(timeline, rows, timeline.actions.products[rows]).argsort()]
     return Question(np.sort(shuffled[: len(rows) // 2]), np.sort(shuffled[len(rows) // 2 :]))

@@ -39,6 +39,11 @@ class Evidence:
     traits: Floats
 
     @property
+    def all_names(self) -> list[str]:
+        """With the two sources that are worked out for each past, and not stored."""
+        return [*self.names, "words", "itself"]
+
+    @property
     def has_repeats(self) -> bool:
         return bool((self.sales["repeat rate"] >= LEAST_REPEAT_RATE).any())
 
@@ -119,7 +124,7 @@ class Sampler:
         evidence, slots, ways = self._evidence, self._slots, len(self._roles) * self._recencies
         weights = past.damped()[:, self._roles, : self._recencies].reshape(len(past), ways)
         weights = np.ascontiguousarray(weights, np.float32)
-        sums = np.zeros((len(sample), len(evidence.names) + 2, ways), np.float32)
+        sums = np.zeros((len(sample), len(evidence.all_names), ways), np.float32)
         slots[sample] = np.arange(len(sample))
         kernels.gather(evidence.sources, past.products, weights, slots, sums)
         rows = np.flatnonzero(slots[past.products] >= 0)

@@ -1,4 +1,4 @@
-"""A log in each customer's order, with returns and reviews settled, and no id that floods it."""
+"""A log in each customer's order, with returns and reviews settled."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,11 +14,7 @@ from needrate.recommend.actions import Actions
 from needrate.trainer.dataset.log import Log
 
 _USUAL_GAP = 86_400
-_NEVER_A_FLOOD = 1000
-_FLOOD_FACTOR = 3
-_BUSY_SHARE = 0.002
-_FEWEST_BUSY = 3
-"""An id floods the log if it has several times the rows of the busiest customers but a few."""
+_CLOCKS_THAT_AGREE = 3
 
 
 @dataclass(frozen=True)
@@ -33,20 +29,18 @@ class Timeline:
     """None if no times tell the actions apart."""
 
     @classmethod
-    def of(cls, log: Log, satisfying: Flags, notes: list[str]) -> Self:
-        floods = _floods(log, notes)
-        rows, draws = np.flatnonzero(~floods[log.customers]), np.sort(log.draws[~floods])
-        times, end = _times(log, rows)
-        columns = log.customers, log.products, log.kinds, log.orders, log.ratings
-        customers, products, kinds, orders, ratings = (column[rows] for column in columns)
+    def of(cls, log: Log, satisfying: Flags) -> Self:
+        times, end = _times(log)
+        products, kinds, orders, ratings = log.products, log.kinds, log.orders, log.ratings
         # Nothing may follow from the rows' own order, which an export is free to choose.
-        customers = np.lexsort((log.draws, floods)).argsort().astype(np.int32)[customers]
+        customers = log.draws.argsort(kind="stable").argsort().astype(np.int32)[log.customers]
+        draws = np.sort(log.draws)
         keys = products, kinds, orders, kinds >= RETURN, np.nan_to_num(times, nan=-np.inf)
         order = np.lexsort((*keys, customers))
         counts = np.bincount(customers, minlength=len(draws))
         in_order = (column[order] for column in (products, kinds, times, orders, ratings))
         actions, kept = Actions(counts, *in_order).settlement()  # type: ignore[arg-type]
-        actions, profiles = actions.where(kept), log.profiles[rows[order[kept]]]
+        actions, profiles = actions.where(kept), log.profiles[order[kept]]
         roles = roles_of(actions, satisfying).astype(np.int8)
         return cls(actions, roles, profiles, draws, end)  # type: ignore[arg-type]
 
@@ -74,28 +68,14 @@ class Timeline:
         return medians[0], medians[1]
 
 
-def _floods(log: Log, notes: list[str]) -> Flags:
-    """By customer."""
-    counts = np.bincount(log.customers, minlength=len(log.draws))
-    busy = max(int(_BUSY_SHARE * len(counts)), _FEWEST_BUSY)
-    usual = np.sort(counts)[-busy] if len(counts) > busy else np.inf
-    floods: Flags = counts > (most := max(_FLOOD_FACTOR * usual, _NEVER_A_FLOOD))
-    if floods.any():
-        notes.append(
-            f"ids with over {most:,} rows, far more than other customers, are left out of choices:"
-            f" {floods.sum():,}, with {counts[floods].sum():,} rows"
-        )
-    return floods
-
-
-def _times(log: Log, rows: Integers) -> tuple[Floats, float | None]:
+def _times(log: Log) -> tuple[Floats, float | None]:
     """With NaN for none. A few wrong clocks must not move the end, so it takes several ids."""
-    if log.times is not None and np.isfinite(times := log.times[rows]).any():
+    if log.times is not None and np.isfinite(times := log.times).any():
         latest = np.full(len(log.draws), -np.inf)
-        np.maximum.at(latest, log.customers[rows], times)
+        np.maximum.at(latest, log.customers, times)
         latest = np.sort(latest[np.isfinite(latest)])
-        end = float(latest[-min(_FEWEST_BUSY, len(latest) // 50 + 1)])
+        end = float(latest[-min(_CLOCKS_THAT_AGREE, len(latest) // 50 + 1)])
         times = np.where(np.isfinite(times), np.minimum(times, end), np.nan)
         if np.nanmin(times) < end:
             return times, end
-    return np.full(len(rows), np.nan), None
+    return np.full(len(log), np.nan), None

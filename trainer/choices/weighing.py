@@ -86,6 +86,13 @@ class Weights(NamedTuple):
             channels=np.append(self.channels, max(1.5, 0.75 * self.channels.sum())),
         )
 
+    def with_bygone_visitors(self, share: float) -> Self:
+        """So far, a new visitor's traits weigh as they did for the new visitors of long ago."""
+        mixed = self._replace(linear=self.linear.copy())
+        always, no_past = (mixed.by_context[CONTEXTS.index(n), :-1] for n in ("always", "no past"))
+        no_past += share * (self.linear[-_UNSERVED:-1] - always - no_past)
+        return mixed
+
     def flat(self) -> Floats:
         return np.concatenate([part.ravel() for part in self])
 

@@ -4,33 +4,44 @@ import numpy as np
 
 from needrate.common.arrays import Flags, Integers
 from needrate.common.lookup import UNKNOWN
+from needrate.tables.numbering import Ids
 
-_TIMES_THE_BUSIEST = 5
-_FEWEST_IN_ALL = 1000
-_FEWEST_OF_ONE_PRODUCT = 20
+from .lines import Lines
+from .log_builder import owners_of
+
+_USUAL_ROWS = 1000
+_USUAL_RATINGS_OF_ONE_PRODUCT = 20
+_FACTOR = 3
+_BUSY_SHARE = 0.002
+_FEWEST_BUSY = 3
 
 
-def is_flood(customers: Integers, products: Integers, notes: list[str]) -> Flags:
-    """By row, whether its customer has far more than others, in all or of one product."""
-    rows, flooded = np.flatnonzero(customers != UNKNOWN), np.zeros(len(customers), bool)
-    if not len(rows):
-        return flooded
-    who, span = np.unique(customers[rows], return_inverse=True)[1], int(products.max()) + 2
-    pairs, repeats = np.unique(who * span + products[rows] + 1, return_counts=True)
-    most_repeats = np.zeros(who.max() + 1, np.intp)
-    np.maximum.at(most_repeats, pairs // span, repeats * (pairs % span > 0))
-    floods = _stand_out(np.bincount(who), _FEWEST_IN_ALL)
-    floods |= _stand_out(most_repeats, _FEWEST_OF_ONE_PRODUCT)
-    flooded[rows] = floods[who]
-    if floods.any():
+def flood_rows(lines: Lines, products: Integers, kept: Flags, notes: list[str]) -> Flags:
+    """Those of the `kept` whose id has far more rows than others, or ratings of one product."""
+    customers = Ids.of_column(lines.table, lines.roles.get("customer"))
+    owners, _ = owners_of(customers, lines.orders, kept)
+    counts, products = np.bincount(owners), products[kept]
+    # Guests have few rows each, so a share of them would make every regular customer stand out.
+    busy = max(int(_BUSY_SHARE * np.count_nonzero(counts[: len(customers.ids)])), _FEWEST_BUSY)
+    is_flood = np.zeros(len(counts), bool)
+    if np.count_nonzero(counts) > busy:
+        rated = lines.is_rated[kept] & (products != UNKNOWN)
+        repeats = _most_repeats(owners[rated], products[rated], len(counts))
+        for sizes, usual in (counts, _USUAL_ROWS), (repeats, _USUAL_RATINGS_OF_ONE_PRODUCT):
+            is_flood |= sizes > max(_FACTOR * np.sort(sizes)[-busy], usual)
+    flooded = np.zeros(len(kept), bool)
+    flooded[kept] = is_flood[owners]
+    if flooded.any():
         notes.append(
-            f"customers with far more rows than others, who teach no satisfaction:"
-            f" {floods.sum():,}, with {flooded.sum():,} rows. If such an id stands for all"
-            " guests, empty its cells"
+            f"ids with far more rows than other customers are left out: {is_flood.sum():,}, with"
+            f" {flooded.sum():,} rows. If such an id stands for all guests, empty its cells"
         )
     return flooded
 
 
-def _stand_out(counts: Integers, fewest: int) -> Flags:
-    busiest = np.quantile(counts, 0.99, method="lower")
-    return np.asarray((counts >= fewest) & (counts > _TIMES_THE_BUSIEST * busiest))
+def _most_repeats(owners: Integers, products: Integers, count: int) -> Integers:
+    """By owner, the most rows that they have of one product."""
+    span, most = int(products.max(initial=0)) + 1, np.zeros(count, np.intp)
+    pairs, repeats = np.unique(owners.astype(np.intp) * span + products, return_counts=True)
+    np.maximum.at(most, pairs // span, repeats)
+    return most

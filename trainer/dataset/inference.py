@@ -14,7 +14,6 @@ from needrate.trainer.settings import Settings
 
 from .attribute_builder import AttributeBuilder
 from .catalogue_builder import Catalogue
-from .floods import is_flood
 from .lines import Lines, Roles
 from .log_builder import mixed
 from .people import People
@@ -50,7 +49,7 @@ class Inferred:
         notes: list[str],
     ) -> Self:
         """The `catalogue` gains the columns that turn out to describe products."""
-        rows, roles = _sampled(lines, sources, taught), lines.roles
+        rows, roles = _sampled(lines, taught), lines.roles
         sample, usual = sources.take(rows), None
         if catalogue and sources.has_unrated:
             usual = partial(_usual, sources, catalogue)
@@ -76,14 +75,13 @@ class Inferred:
         return by_column
 
 
-def _sampled(lines: Lines, sources: Sources, taught: Integers) -> Integers:
+def _sampled(lines: Lines, taught: Integers) -> Integers:
     unrated = np.flatnonzero(~lines.is_rated)
     if not len(unrated):
         return taught
     if len(unrated) > _MOST_UNRATED:
         unrated = unrated[mixed(unrated) < (_MOST_UNRATED << 32) // len(unrated)]
-    ids = sources.customers.rows[unrated], sources.products.rows[unrated]
-    return np.union1d(taught, unrated[~is_flood(*ids, notes=[])])
+    return np.union1d(taught, unrated)
 
 
 def _usual(sources: Sources, catalogue: Catalogue, name: str) -> list[str]:

@@ -16,7 +16,7 @@ from needrate.tables.numbering import Ids
 from needrate.trainer.settings import Settings
 
 from .charges import charge_rows
-from .floods import is_flood
+from .floods import flood_rows
 from .lines import Lines, Roles
 from .log import Log
 from .ratings import notes_on_rare, ratings_on, standing
@@ -61,7 +61,7 @@ def read_lines(
         notes.append(f"rows with no product are left out: {is_nameless.sum():,}")
     if not (kept := kept & ~is_nameless).any():
         raise NeedrateError(f"{table.source} has no row to learn from ({'; '.join(notes)})")
-    return lines.where(kept), scale
+    return lines.where(kept & ~flood_rows(lines, products.rows, kept, notes)), scale
 
 
 def _satisfied(scale: Category, settings: Settings) -> tuple[str, ...]:
@@ -99,8 +99,6 @@ class Lessons:
         customers, products = sources.customers.rows[rated], sources.products.rows[rated]
         times = None if lines.times is None else lines.times[rated]
         stands = standing(times, customers, products, on_ratings)
-        if log:
-            stands &= ~is_flood(customers, products, on_ratings)
         rated, customers = rated[stands], customers[stands]
         orders = lines.orders.rows[rated]
         is_guest = (customers == UNKNOWN) & (orders != UNKNOWN)
@@ -109,7 +107,7 @@ class Lessons:
         if log and len(rated) < _RATINGS_THAT_BEAT_RETURNS and (returns := returns_in(log)):
             if len(rated):
                 notes.append(f"the {len(rated)} ratings are not used, since returns say more")
-            notes += returns.notes
+            notes.append(returns.note)
             rows = np.flatnonzero(sources.products.rows != UNKNOWN)[returns.rows]
             scale = Ratings(labels=RETURN_LABELS, satisfied=RETURN_LABELS[1:])
             return cls(scale, rows, returns.ratings, log.customers[returns.rows].astype(np.intp))

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from needrate.common.arrays import Integers
+from needrate.common.arrays import Flags, Integers
 from needrate.common.lookup import UNKNOWN
 from needrate.common.values import Names
 from needrate.models.attributes import Attribute
@@ -25,13 +25,8 @@ def log_of(lines: Lines, customers: Ids, products: Integers) -> tuple[Log, list[
     None for a guest.
     """
     rows, orders = _listed(products), lines.orders
-    who, order_numbers = customers.rows[rows], orders.rows[rows]
-    who, order_numbers = _with_orders_settled(who, order_numbers, len(orders.ids))
-    # A guest's key comes after the customers': their order's number, or else one for the row.
+    keys, order_numbers = owners_of(customers, orders, rows)
     named, ordered = len(customers.ids), len(customers.ids) + len(orders.ids)
-    keys = np.where(who == UNKNOWN, named + orders.rows[rows], who)
-    alone = np.flatnonzero((who == UNKNOWN) & (order_numbers == UNKNOWN))
-    keys[alone] = ordered + np.arange(len(alone))
     is_used = np.bincount(keys) > 0
     used = np.flatnonzero(is_used)
     ids = [customers.ids[at] for at in used[used < named].tolist()]
@@ -45,10 +40,24 @@ def log_of(lines: Lines, customers: Ids, products: Integers) -> tuple[Log, list[
         times=None if lines.times is None else lines.times[rows],
         profiles=np.zeros(len(keys), np.int32),
         levels=np.zeros((1, 0), np.int16),
-        draws=np.append(_draws([*ids, *guests]), mixed(np.arange(len(alone)))),
+        draws=np.append(_draws([*ids, *guests]), mixed(used[used >= ordered] - ordered)),
         is_guest=used >= named,
     )
     return log, [*ids, *[None] * (len(used) - len(ids))]
+
+
+def owners_of(
+    customers: Ids, orders: Ids, rows: Integers | Flags | slice
+) -> tuple[Integers, Integers]:
+    """For each of the `rows`, a number for who did it, and one for its order.
+
+    A guest's number comes after the customers': one for their order, or else one for the row.
+    """
+    who, numbers = _with_orders_settled(customers.rows[rows], orders.rows[rows], len(orders.ids))
+    owners = np.where(who == UNKNOWN, len(customers.ids) + orders.rows[rows], who)
+    alone = np.flatnonzero((who == UNKNOWN) & (numbers == UNKNOWN))
+    owners[alone] = len(customers.ids) + len(orders.ids) + np.arange(len(alone))
+    return owners, numbers
 
 
 def _listed(products: Integers) -> Integers | slice:

@@ -8,7 +8,6 @@ from needrate.common.arrays import Integers
 from needrate.common.kinds import DISLIKE, PURCHASE, RETURN
 from needrate.recommend.actions import KEPT, RETURNED
 
-from .floods import is_flood
 from .log import Log
 
 FEWEST_RETURNS, FEWEST_RETURNERS = 50, 10
@@ -24,7 +23,7 @@ class Returns:
     rows: Integers
     """In the log, rising: the row of the first purchase, or else of the dislike."""
     ratings: Integers
-    notes: list[str]
+    note: str
 
 
 def returns_in(log: Log) -> Returns | None:
@@ -47,20 +46,19 @@ def returns_in(log: Log) -> Returns | None:
     # Where a return has a number of its own, nothing shows what a guest did not keep.
     if not (is_example & is_regretted & is_guest).any():
         is_example &= ~is_guest
-    notes: list[str] = []
-    chosen = np.flatnonzero(is_example & ~is_flood(customers, products, notes))
+    chosen = np.flatnonzero(is_example)
     chosen = chosen[_of_first_drawn(log, rows[chosen], _MOST_EXAMPLES)]
     regretted = chosen[is_regretted[chosen]]
     if min(len(regretted), len(chosen) - len(regretted)) < FEWEST_RETURNS:
         return None
     if len(np.unique(customers[regretted])) < FEWEST_RETURNERS:
         return None
-    notes.append(
+    note = (
         f"satisfaction is learned from what {len(np.unique(customers[chosen])):,} customers kept:"
         f" of {len(chosen):,} products that they had, they returned or disliked {len(regretted):,}"
     )
     ratings = np.where(is_regretted[chosen], RETURNED, KEPT)
-    return Returns(rows[chosen], ratings, notes)
+    return Returns(rows[chosen], ratings, note)
 
 
 def _of_first_drawn(log: Log, rows: Integers, most: int) -> Integers:

@@ -27,7 +27,7 @@ def lists_on(
     if earlier:
         past = KnownLog.of(model, replace(tables, ratings=earlier, is_excerpt=True))
         log = _joined(tested, past)
-    timeline = Timeline.of(log, model.document.ratings.satisfying(), notes)
+    timeline = Timeline.of(log, model.document.ratings.satisfying())
     is_tested = timeline.profiles < len(tested.log.levels)
     is_wanted = is_tested.copy()
     is_wanted[is_tested] = wanted_in(timeline.where(is_tested), enough=1)

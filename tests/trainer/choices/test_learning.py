@@ -4,10 +4,12 @@ import random
 from functools import cache
 from itertools import accumulate
 
+import numba
 import pytest
 
 from needrate.models import Model
 from needrate.tables.table import Table
+from needrate.trainer.choices import kernels
 from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
@@ -119,9 +121,8 @@ def test_neither_the_order_of_rows_nor_a_flooding_id_changes_a_list():
         rows.append({"who": "bot", "order": f"x{number // 4}", "sku": sku, "when": late})
     draw.shuffle(rows)
     flooded = shop_of(rows)
-    assert any(
-        "left out of choices: 1, with 10,000" in note for note in flooded.document.training.notes
-    )
+    (note,) = (note for note in flooded.document.training.notes if "far more" in note)
+    assert "left out: 1, with 10,000 rows" in note
     for past in [], bought("chess1"), bought("garden3", "coffee"), ["pottery2"]:
         assert list(listed(past, flooded)) == list(listed(past))
 
@@ -152,6 +153,41 @@ def test_guests_alone_teach_what_goes_together():
     rows = [{"order": row["order"], "sku": row["sku"]} for row in orders()]
     model = trained(rows, product="sku", order="order")
     assert listed(bought("torch"), model, top=1) == {"battery": "Because you bought torch"}
+
+
+def small_shop():
+    """In each hobby, the first product has about a seventh of the sales. No customer is new
+    in the last weeks.
+    """
+    draw = random.Random(0)
+    for customer in range(400):
+        day = draw.randrange(200)
+        for visit in range(draw.randint(1, 4)):
+            day += draw.randint(1, 20)
+            shared = {"who": customer, "order": f"{customer}-{visit}", "when": START + day * DAY}
+            numbers = {int(40 * draw.random() ** 2) for _ in range(3)}
+            yield from (shared | {"sku": f"{HOBBIES[customer % 4]}{n}"} for n in sorted(numbers))
+
+
+@pytest.mark.parametrize("times", [{}, {"time": None, "ignore": ("when",)}], ids=["times", "none"])
+def test_in_a_small_shop_a_new_visitor_gets_the_bestsellers(times):
+    model = trained(list(small_shop()), **ROLES | times)
+    (answer,) = model.predict([{}], products=[f"{hobby}0" for hobby in HOBBIES])
+    assert sum(each["interest"] for each in answer["predictions"]) > 0.1
+
+
+def test_the_note_on_roles_gives_no_weight_that_was_not_fitted():
+    rows = [row | {"kind": "purchase"} for row in small_shop()]
+    rows += [row | {"kind": "view", "order": ""} for row in rows[::3]]
+    rows += [row | {"kind": "cart", "order": ""} for row in rows[:5]]
+    *_, note = trained(rows, kind="kind", **ROLES).document.training.notes
+    assert "counts 1, a view" in note
+    assert "cart" not in note
+
+
+def test_a_loop_is_compiled_although_no_cache_can_be_written(monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_LOCATOR_CLASSES", "IPythonCacheLocator")
+    assert kernels._compiled(lambda number: number + 1)(1) == 2
 
 
 def test_without_times_a_view_counts_by_what_it_foretold():

@@ -8,6 +8,8 @@ import pytest
 from needrate.models import Model
 from needrate.tables.table import Table
 from needrate.trainer.choices import learning
+from needrate.trainer.choices.choices_builder import choices_of
+from needrate.trainer.choices.habits import Habits
 from needrate.trainer.choices.questions import Questions, hold_back, wanted_in
 from needrate.trainer.choices.rivals import Rivals
 from needrate.trainer.choices.timeline import Timeline
@@ -32,8 +34,9 @@ def parts():
         train(tables, settings, choices=False).document,
         prepare(tables, settings, 16).log,
     )
-    timeline = Timeline.of(log, document.ratings.satisfying(), [])
-    learner = learning._Learner(document, timeline, log.levels)
+    timeline = Timeline.of(log, document.ratings.satisfying())
+    habits = Habits.of(timeline)
+    learner = learning._Learner(document, timeline, habits, log.levels)
     counted = learner._counted(timeline, timeline.end, with_experts=False)
     asked, _, _ = hold_back(timeline, is_wanted := wanted_in(timeline))
     questions = Questions.of(timeline, asked, is_wanted)
@@ -46,7 +49,7 @@ def parts():
     usual = learner._usual(counted.evidence)
     weights = usual.refilled(usual.flat() + np.random.default_rng(0).random(len(usual.flat())) / 9)
     weights.gains[0] -= 4  # Far up its curve, asinh would hide a wrong slope.
-    model = Model(document.model_copy(update={"choices": learner._choices(counted, weights)}))
+    model = Model(document.model_copy(update={"choices": choices_of(counted, weights, habits)}))
     return likelihood, weights, rivals, questions, model
 
 

@@ -197,6 +197,28 @@ def test_one_id_with_ten_thousand_rows_changes_little_for_others(teacher, times,
         assert changes.max() < 0.005
 
 
+def test_a_flood_leaves_no_product_of_its_own_even_in_a_small_shop():
+    rows = [row | {"no": ""} for row in purchases(30)]
+    flood = [{"who": "", "item": f"x{at}", "no": "7"} for at in range(2000)]
+    for named in [], [flood[0] | {"who": "bot"}]:
+        result = prepared(rows + named + flood, order="no")
+        assert lines(result) == lines(prepared(rows, order="no"))
+        assert not any(name.startswith("x") for name in result.catalogue.ids)
+
+
+def test_many_guests_do_not_make_a_flood_of_every_regular_customer():
+    rows = [{"who": f"c{at % 5}", "item": f"p{at % 31}"} for at in range(5500)]
+    rows += [{"who": "", "item": f"p{at % 31}"} for at in range(4000)]
+    assert len(prepared(rows).log) == len(rows)
+
+
+def test_many_ratings_of_one_product_are_a_flood_and_many_purchases_are_not():
+    rows = [row | {"stars": 1 + at % 5} for at, row in enumerate(purchases())]
+    for stars, kept in (1, 0), ("", 50):
+        added = [{"who": "fan", "item": "p1", "stars": stars}] * 50
+        assert len(prepared(rows + added, rating="stars").log) == len(rows) + kept
+
+
 def test_a_trained_model_reads_another_table_as_it_read_its_own():
     rows = [row | {"did": "saw", "no": ""} for row in purchases()]
     model = trained(rows, kind="did", kind_means={"saw": "view"}, order="no", time="at")

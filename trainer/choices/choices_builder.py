@@ -1,0 +1,105 @@
+"""Writes the counted evidence and its fitted weights as a model's `Choices`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from needrate.common.arrays import Floats
+from needrate.common.kinds import PURCHASE
+from needrate.models.blocks import MOST_ROWS_WRITTEN_OUT
+from needrate.models.choices.choices import Channel, ChoiceExpert, Choices, Neighbours
+from needrate.models.choices.past import RECENCIES, ROLES
+from needrate.models.choices.traits import CONTEXTS, GAINS, OWN, PRODUCT_GAINS, TRAITS, gain_traits
+
+from . import kernels
+from .habits import Habits
+from .rivals import Evidence
+from .similarities import quotas_of
+from .weighing import USUAL_ROLES, Weights
+
+SATISFACTION_POWER = 1.5
+"""Above 1, since a disappointment costs a shop more than a sale that it missed."""
+
+_MOST_NEIGHBOURS = 300
+_MOST_CELLS = 3_000_000
+
+
+@dataclass(frozen=True)
+class Counted:
+    evidence: Evidence
+    experts: tuple[ChoiceExpert, ...]
+    end: float | None
+
+
+def choices_of(counted: Counted, weights: Weights, habits: Habits) -> Choices:
+    evidence, sales = counted.evidence, counted.evidence.sales
+    roles = USUAL_ROLES / USUAL_ROLES[habits.roles[0]]
+    roles[habits.roles] = weights.roles
+    if has_no_looks := min(habits.roles) >= PURCHASE:
+        weights = weights.with_visit_channel(evidence.all_names)
+    channels = [_channel(weights, at) for at in range(len(weights.channels))]
+    if has_no_looks:
+        channels[-1] = channels[-1].model_copy(update={"roles": {"view": 1.0, "cart": 2.0}})
+    return Choices(
+        satisfaction_power=SATISFACTION_POWER,
+        end=counted.end,
+        gaps=habits.gaps,
+        longest=habits.longest,
+        roles=_named(ROLES, roles),
+        popularity={
+            context: _named(TRAITS, row[:-1])
+            for context, row in zip(CONTEXTS, weights.by_context, strict=True)
+        },
+        own=_named(OWN, weights.own),
+        channels=tuple(channels),
+        expert_weights=_named(CONTEXTS, weights.by_context[:, -1]),
+        experts=counted.experts,
+        sales={name: _stored(counts, "f4") for name, counts in sales.items() if counts.any()},
+        neighbours=_neighbours(evidence, weights),
+        vocabulary=evidence.terms.vocabulary if len(evidence.terms.terms) else None,
+    )
+
+
+def _channel(weights: Weights, at: int) -> Channel:
+    words, itself = weights.sources[-2:, at].round(4).tolist()
+    return Channel(
+        weight=round(weights.channels[at], 4),
+        recencies=_named(RECENCIES, weights.recencies[:, at]),
+        gains=_named(GAINS, weights.gains[:, at]),
+        words=words,
+        itself=itself,
+    )
+
+
+def _neighbours(evidence: Evidence, weights: Weights) -> Neighbours:
+    """The sources as the channels weigh them, with the cells that can move a list most."""
+    gains = np.exp(weights.gains[0] + gain_traits(evidence.traits) @ weights.gains[PRODUCT_GAINS])
+    popularity = evidence.traits @ weights.by_context[0, :-1]
+    reach = np.abs(weights.channels) * weights.recencies.sum(axis=0)
+    worth = np.sqrt(gains * np.exp(popularity - popularity.max())[:, None]) * reach
+    starts, products, strengths = kernels.merged(
+        evidence.sources,
+        np.ascontiguousarray(weights.sources[:-2], np.float32),
+        np.ascontiguousarray(worth, np.float32),
+        quotas_of(evidence.sales["customers"], _MOST_NEIGHBOURS, _MOST_CELLS),
+    )
+    # A strength is good to about 1%, and further digits would only make the file larger.
+    fractions, exponents = np.frexp(strengths)
+    strengths = np.ldexp(np.rint(fractions * 64) / 64, exponents) * (np.abs(strengths) > 1e-4)
+    counts = np.diff(starts).astype(np.int32)
+    return Neighbours(counts=counts, products=products, strengths=_stored(strengths, "f2"))
+
+
+def _stored(numbers: Any, kind: str) -> NDArray[Any]:
+    """So that a short table is easy to read, and a long one is small."""
+    if len(numbers) <= MOST_ROWS_WRITTEN_OUT:
+        return np.asarray(numbers, np.float64).round(4) + 0.0
+    return np.asarray(numbers, kind)
+
+
+def _named(names: Sequence[str], weights: Floats) -> dict[str, float]:
+    pairs = zip(names, weights.astype(np.float64).round(4).tolist(), strict=False)
+    return {name: weight for name, weight in pairs if weight}
