@@ -20,6 +20,7 @@ from needrate.recommend.explaining import Because, Reasons
 from needrate.recommend.objective import DECISIONS, STEPS, in_steps
 from needrate.recommend.recommender import Lists
 from needrate.recommend.scores import EXPERTS, LIMIT, NOTHING, PROFILE, REPUTATION
+from needrate.recommend.why import PINNED
 
 from .types import to_json
 
@@ -34,6 +35,7 @@ def _encoded(values: Iterable[object], template: bytes = b"%b") -> NDArray[Any]:
 _FIGURES = _encoded(number / STEPS for number in range(STEPS + 1))
 _WEIGHTS = np.array([*(figure + b"}" for figure in _FIGURES), b""], object)
 _DECISIONS = _encoded([*DECISIONS, None], b',"decision":%b')
+_WITHOUT_CHOICES = _encoded([[], [PINNED]], b'],"interest":null,"score":null,"why":%b}')
 
 
 class _Products(dict[int, bytes]):
@@ -136,7 +138,7 @@ class PredictionWriter:
         if lists.because is not None:
             parts += self._causes(lists, lists.because)
         if (chosen := lists.chosen) is None:
-            return [*parts, repeat(b'],"interest":null,"score":null,"why":[]}')]
+            return [*parts, _WITHOUT_CHOICES[lists.entries.pinned.view(np.int8)].tolist()]
         rows = zip(chosen.interests.tolist(), _numbers(chosen.scores), chosen.whys, strict=True)
         ends = [
             b'],"interest":%.6g,"score":%b,"why":%b}' % (interest, score, to_json(why))

@@ -8,6 +8,8 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from needrate.common.values import Id
 from needrate.recommend.activity import Entry
 from needrate.recommend.objective import Decision
+from needrate.recommend.query import ListKind
+from needrate.recommend.rules import MAX_OFFSET, Rules
 from needrate.recommend.why import Why
 from needrate.rollout.assignment import Arm
 
@@ -16,6 +18,7 @@ MAX_PREDICTION_BYTES = 512 * 1024
 MAX_DEPTH = 32
 MAX_PRODUCTS = 10_000
 MAX_TOP = 100
+MAX_ANCHORS = 200
 
 Profile = TypeVar("Profile")
 EmptyList = Annotated[list[Any], Meta(max_length=0)]
@@ -36,6 +39,11 @@ class ProfileEvent(Struct, Generic[Profile], gc=False):
     activity: list[Id | Entry] | None = None
     repeats: bool | None = None
     rank_by: Literal["score", "satisfaction"] | None = None
+    list_kind: ListKind | None = msgspec.field(default=None, name="list")
+    anchors: Annotated[list[Id], Meta(max_length=MAX_ANCHORS)] | None = None
+    offset: Annotated[int, Meta(ge=0, le=MAX_OFFSET)] | None = None
+    rules: Rules | None = None
+    passed_over: dict[str, Annotated[int, Meta(ge=0, le=10**6)]] | None = None
 
 
 class MappedEvent(ProfileEvent[Profile], gc=False):

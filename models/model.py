@@ -14,10 +14,11 @@ from needrate.common.ragged import slices
 from needrate.events.encoder import PredictionWriter
 from needrate.recommend.catalogue import Catalogue, Listing
 from needrate.recommend.objective import Scale
-from needrate.recommend.query import DEFAULT_REASONS, DEFAULT_TOP, Options
+from needrate.recommend.query import DEFAULT_REASONS, DEFAULT_TOP, ListKind, Options
 from needrate.recommend.recommender import SLICE_SECONDS, Recommender
 
 from .choices.chooser import Chooser
+from .choices.shelf import Shelf
 from .experts.expert import Expert
 from .experts.expert_scorer import ExpertScorer, FittedScorer
 from .experts.fusion_paper import EvidentialReasoning
@@ -73,6 +74,11 @@ class Model(ModelFile):
         activity: Any = None,
         repeats: bool | None = None,
         rank_by: Literal["score", "satisfaction"] | None = None,
+        list: ListKind | None = None,
+        anchors: Collection[object] | None = None,
+        offset: int | None = None,
+        rules: Mapping[str, object] | None = None,
+        passed_over: Mapping[Any, int] | None = None,
     ) -> list[dict[str, Any]]:
         """For each profile, the `unknown` and `predictions` fields of a prediction event.
 
@@ -89,6 +95,8 @@ class Model(ModelFile):
             )
         asked = {"product": product, "products": products, "exclude": exclude, "where": where}
         asked |= {"top": top, "repeats": repeats, "rank_by": rank_by}
+        asked |= {"list": list, "anchors": anchors, "offset": offset, "rules": rules}
+        asked["passed_over"] = passed_over
         means = self.document.log_columns.kind_means
         events = profile_events(profiles, history, activity, means, **asked)
         recommender, options, answers = self.recommender, Options(reasons), []
@@ -161,8 +169,9 @@ class Model(ModelFile):
 
     @cached_property
     def _chooser(self) -> Chooser | None:
-        choices = self.document.choices
-        return Chooser(self.document, choices, self.catalogue) if choices else None
+        if not (choices := self.document.choices):
+            return None
+        return Chooser(self.document, choices, Shelf.of(choices, self.catalogue))
 
     @cached_property
     def _scorer(self) -> ExpertScorer[Any] | FactorScorer | UnratedScorer:

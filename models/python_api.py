@@ -15,6 +15,7 @@ from needrate.common.profiles import Profile
 from needrate.common.values import to_text
 from needrate.events.types import ProfileEvent
 from needrate.recommend.activity import Activity
+from needrate.recommend.query import LIST_KINDS
 from needrate.tables.frames import is_frame, plain, plain_columns
 
 _HISTORY = 'history takes a dict such as {"PRODUCT": 5}, or a list with one for each profile'
@@ -23,6 +24,10 @@ _ACTIVITY = (
     " list with one of those for each profile"
 )
 _RANKING = 'repeats takes True or False, and rank_by "score" or "satisfaction"'
+_LISTS = (
+    f"list takes one of {', '.join(LIST_KINDS)}; anchors a list of products; offset a number; and"
+    " rules a dict of boost, pin, at_most, variety and rotate"
+)
 _FILTERS = 'exclude takes a list of products, and where a dict such as {"price": {"max": 20}}'
 
 
@@ -48,11 +53,7 @@ def _activities(activity: Any, count: int, means: Mapping[str, Meaning]) -> list
         if len(entries) != count:
             raise NeedrateError(_ACTIVITY)
         return [_activities(each, 1, means)[0] for each in entries]
-    fields = {"profile": {}, "activity": list(map(_entry, entries))}
-    try:
-        event = msgspec.convert(fields, ProfileEvent[Any])
-    except msgspec.ValidationError as error:
-        raise NeedrateError(f"{error}; {_ACTIVITY}") from None
+    event = _converted(_ACTIVITY, {"activity": list(map(_entry, entries))})
     return [Activity.of(event.activity or (), means)] * count
 
 
@@ -79,6 +80,12 @@ def _as_json(asked: dict[str, Any]) -> dict[str, Any]:
     if isinstance(exclude, Iterable) and not isinstance(exclude, str | bytes | Mapping):
         exclude = [_plain(product) for product in exclude]
     _checked(_RANKING, repeats=asked["repeats"], rank_by=asked["rank_by"])
+    kind, anchors = asked.pop("list"), asked["anchors"]
+    if isinstance(anchors, Iterable) and not isinstance(anchors, str | bytes | Mapping):
+        anchors = [_plain(product) for product in anchors]
+    given = {name: _plain(asked[name]) for name in ("offset", "rules", "passed_over")}
+    event = _converted(_LISTS, given | {"list": kind, "anchors": anchors})
+    asked |= {name: getattr(event, name) for name in (*given, "list_kind", "anchors")}
     return asked | {"products": products} | _checked(_FILTERS, exclude=exclude, where=_plain(where))
 
 
@@ -109,11 +116,15 @@ def _plain(value: object) -> object:
 
 
 def _checked(advice: str, **fields: object) -> dict[str, object]:
+    _converted(advice, fields)
+    return fields
+
+
+def _converted(advice: str, fields: Mapping[str, object]) -> ProfileEvent[Any]:
     try:
-        msgspec.convert({"profile": {}, **fields}, ProfileEvent[Any])
+        return msgspec.convert({"profile": {}, **fields}, ProfileEvent[Any])
     except msgspec.ValidationError as error:
         raise NeedrateError(f"{error}; {advice}") from None
-    return fields
 
 
 def _as_dicts(profiles: Any) -> list[Profile]:

@@ -1,1 +1,1 @@
-"""Makes lists: filter, retrieve, score, rerank, explore, explain. `recommender.py` runs them."""
+"""Makes lists: filter, retrieve, score, arrange, explore, explain. `recommender.py` runs them."""

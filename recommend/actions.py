@@ -46,6 +46,12 @@ class Actions:
         kinds, times = np.full(len(unknown), PURCHASE), np.full(len(unknown), np.nan)
         return cls(histories.counts, histories.products, kinds, times, unknown, histories.ratings)
 
+    @classmethod
+    def of_order(cls, products: Integers) -> Self:
+        """One customer's purchases."""
+        past = Histories(np.array([len(products)]), products, np.full(len(products), UNKNOWN))
+        return replace(cls.of_histories(past), orders=np.zeros(len(products), np.intp))
+
     @cached_property
     def owners(self) -> Integers:
         return np.arange(len(self.counts)).repeat(self.counts)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -45,6 +45,11 @@ class Candidates:
     """For exploring, the last of `listed` are drawn at random: how many, and what share of all."""
     is_barred: bool = False
 
+    def named(self, ids: Sequence[str]) -> list[Named]:
+        """In the order of their rows."""
+        listed: list[Named] = [(at, ids[at], {}) for at in self.listed.tolist()]
+        return listed + [(at, name or "", offer) for at, name, offer in self.others]
+
 
 class Entries(NamedTuple):
     """Arrays with a row for each query and product, in the queries' order."""
@@ -63,6 +68,10 @@ class Entries(NamedTuple):
     """Whether it is the query's one `product`, which its `where` or `exclude` rules out."""
     chances: Floats
     """The probability that the row is here at all, which is 1 unless the lists explore."""
+    boosts: Floats
+    sinkings: Floats
+    """What boosts and rotation add to its score."""
+    pinned: Flags
 
     def take(self, rows: Integers) -> "Entries":
         return Entries._make(array[rows] for array in self)
@@ -73,16 +82,21 @@ class CandidateFinder:
         self._catalogue, self._features, self._filter = catalogue, features, where
         self._names = np.array([*catalogue.ids, None], object)
 
-    def check(self, query: Query) -> None:
+    def check(self, query: Query) -> list[Named] | None:
+        """Gives the products that it names, or None for a ranking of the whole catalogue."""
         for position, product in enumerate(query.products or ()):
             if isinstance(product, dict) and not id_of(product, self._catalogue.column):
                 raise InvalidQuery(
                     f'`$.products[{position}]` has no id; write it as {{"id": "x", "price": 9.5}}'
                 )
-        if query.where:
-            (named,), _ = self.named([query])
-            if (names := _names(query, named)) != []:
-                self._filter.check(query.where, self._distinct(names or ()))
+        (named,), _ = self.named([query])
+        if (names := _names(query, named)) is None:
+            self._filter.check(query.where or {}, ())
+            return None
+        products = self._distinct(names) if query.where or query.rules else []
+        if products:
+            self._filter.check(query.where or {}, products)
+        return products
 
     def named(self, queries: Sequence[Query]) -> tuple[Sequence[object], Integers]:
         """The one product that each query names, if any, and its code."""
@@ -104,7 +118,9 @@ class CandidateFinder:
     ) -> tuple[Integers, dict[int, Candidates]]:
         """The code of each query's one product, and by position, the candidates of the others."""
         named, codes = self.named(queries)
-        is_filtered = np.array([bool(query.where or query.exclude) for query in queries], bool)
+        is_filtered = np.array(
+            [bool(query.where or query.exclude or query.rules) for query in queries], bool
+        )
         if not (positions := np.flatnonzero((codes < 0) | is_filtered).tolist()):
             return codes, {}
         return codes, {
@@ -146,7 +162,9 @@ class CandidateFinder:
             known[rows] |= self._features.describes(described)
             known[rows] |= [any(is_column(str(name)) for name in offer) for offer in offers]
         unfit = catalogue.unfit(known, available)
-        return Entries(queries, products, names, known, available, unfit, barred, chances), offered
+        columns = queries, products, names, known, available, unfit, barred, chances
+        boosts, sinkings = np.zeros((2, len(queries)))
+        return Entries(*columns, boosts, sinkings, np.zeros_like(barred)), offered
 
     def _find(
         self, position: int, query: Query, named: object, left_out: LeftOut, ignored: Counter[str]
@@ -159,7 +177,12 @@ class CandidateFinder:
                 candidates = self._among(position, products, top)
                 candidates.is_barred = not passes.all()
                 return candidates
-            return self._among(position, list(compress(products, passes)), top)
+            products = list(compress(products, passes))
+            # Rules may reach any of them, so then all are scored.
+            is_ruled = query.rules or query.offset
+            return replace(
+                self._among(position, products, len(products) if is_ruled else top), top=top
+            )
         allowed = self._filter.of_catalogue(query.where, ignored) if query.where else None
         if not self._catalogue:
             return Candidates(top, others=[(UNKNOWN, None, {})])

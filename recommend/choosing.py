@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,14 +14,23 @@ from .actions import Actions
 from .candidates import Candidates, Entries
 from .catalogue import Catalogue
 from .objective import STEPS, Objective, Scale
+from .query import ListKind
 from .retrieval import Ranking, highest, spare
-from .why import Explainer, Logits, Standings, Why
+from .why import Explainer, Logits, Standings, Why, with_rules
 
 MOST_SCORED = 1000
-"""Of a catalogue, satisfaction is worked out for at most this many of the most interesting."""
+"""Satisfaction is worked out for at most this many more products than a shortlist holds."""
 
 Cells = Mapping[str, str]
 """What a query says of a product, by column."""
+
+
+class Request(NamedTuple):
+    """What a query asks, as far as that changes interest."""
+
+    repeats: bool | None = None
+    kind: ListKind = "for_you"
+    anchors: Integers = np.zeros(0, np.intp)
 
 
 class Interest(Protocol):
@@ -42,8 +51,10 @@ class Chooser(Protocol):
     standings: Standings
 
     def interests(
-        self, levels: Integers, actions: Actions, nows: Floats, repeats: Sequence[bool | None]
+        self, levels: Integers, actions: Actions, nows: Floats, requests: Sequence[Request]
     ) -> Sequence[Interest]: ...
+
+    def likeness(self, product: int, others: Integers) -> Floats: ...
 
     def seconds(self, actions: Integers) -> Floats:
         """Roughly how long it takes for customers with this many actions each."""
@@ -85,15 +96,10 @@ class Choosing:
         """
 
         def most_interesting(ranking: Ranking, count: int) -> Integers:
-            logs = self.interests[ranking.customer].logs.round(4)
-            return highest(objective, logs, ranking, count)
+            return highest(objective, self._bounds(ranking).round(4), ranking, count)
 
         def scores(rankings: Sequence[Ranking], lists: Sequence[Integers]) -> list[Floats]:
-            counts = list(map(len, lists))
-            queries = np.repeat([ranking.customer for ranking in rankings], counts)
-            products = np.concatenate(lists)
-            every = self._scores(self._logs(queries, products), probabilities(queries, products))
-            return np.split(every, np.cumsum(counts)[:-1])
+            return self.scores_of(rankings, lists, probabilities)
 
         if not self._scale.satisfying.any():
             return [most_interesting(ranking, ranking.top) for ranking in rankings]
@@ -102,9 +108,9 @@ class Choosing:
         for ranking, scored, found in zip(rankings, lists, values, strict=True):
             more = scored[:0]
             if len(scored) == spare(ranking.top):
-                logs, least = self.interests[ranking.customer].logs, np.sort(found)[-ranking.top]
+                logs, least = self._bounds(ranking), np.sort(found)[-ranking.top]
                 if logs[scored].min() + 1 / STEPS >= least:
-                    more = most_interesting(ranking, MOST_SCORED)
+                    more = most_interesting(ranking, MOST_SCORED + spare(ranking.top))
                     more = np.setdiff1d(more[logs[more] + 1 / STEPS >= least], scored)
             rivals.append(more)
         if any(map(len, rivals)):
@@ -112,6 +118,25 @@ class Choosing:
             lists = list(map(np.append, lists, rivals))
         tops = (ranking.top for ranking in rankings)
         return list(map(objective.best, values, lists, tops))
+
+    def scores_of(
+        self,
+        rankings: Sequence[Ranking],
+        lists: Sequence[Integers],
+        probabilities: Callable[[Integers, Integers], Floats],
+    ) -> list[Floats]:
+        """Of some products of the catalogue, for each ranking."""
+        counts, logs = list(map(len, lists)), []
+        for ranking, products in zip(rankings, lists, strict=True):
+            shifts = 0 if ranking.shifts is None else ranking.shifts[products]
+            logs.append(self.interests[ranking.customer].logs[products] + shifts)
+        queries = np.repeat([ranking.customer for ranking in rankings], counts)
+        every = self._scores(np.concatenate(logs), probabilities(queries, np.concatenate(lists)))
+        return np.split(every, np.cumsum(counts)[:-1])
+
+    def _bounds(self, ranking: Ranking) -> Floats:
+        logs = self.interests[ranking.customer].logs
+        return logs if ranking.shifts is None else logs + ranking.shifts
 
     def describe(self, found: Mapping[int, Candidates]) -> None:
         """Works out the interest in the products that the catalogue lacks."""
@@ -123,7 +148,9 @@ class Choosing:
                     self._unlisted[query, name] = row, log
 
     def scores(self, entries: Entries, probabilities: Floats) -> Floats:
-        return self._scores(self._logs_of(entries), probabilities)
+        return self._scores(
+            self._logs_of(entries) + (entries.boosts + entries.sinkings), probabilities
+        )
 
     def chosen(self, entries: Entries, probabilities: Floats, reasons: int | None) -> Chosen:
         logs = self._logs_of(entries)
@@ -136,8 +163,10 @@ class Choosing:
                 products, now = entries.products[rows], float(self._nows[entries.queries[rows[0]]])
                 explained = explainer.whys(logits, products, now, [satisfactions[r] for r in rows])
                 for row, why in zip(rows, explained, strict=True):
-                    whys[row] = why
-        return Chosen(np.exp(logs), self._scores(logs, probabilities), whys)
+                    whys[row] = with_rules(
+                        why, entries.pinned[row], entries.boosts[row], entries.sinkings[row]
+                    )
+        return Chosen(np.exp(logs), self.scores(entries, probabilities), whys)
 
     def _logits(self, entries: Entries) -> Iterator[tuple[list[int], Logits]]:
         """Each list's rows of listed products with their logits, and then its other rows."""

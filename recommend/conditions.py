@@ -3,7 +3,7 @@
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -22,6 +22,8 @@ from .query import InvalidQuery
 
 BOUNDS = {"min": operator.ge, "max": operator.le, "above": operator.gt, "below": operator.lt}
 
+NOT, ALL = "not", "all"
+
 _BOUNDS_ELSEWHERE = {"gte": "min", "lte": "max", "gt": "above", "lt": "below"}
 
 
@@ -38,6 +40,28 @@ Condition = Range | list[object]
 class InvalidCondition(InvalidQuery):
     def __init__(self, column: str, problem: str) -> None:
         super().__init__(f"`$.where.{column:.100}` {problem}")
+
+    def at(self, place: str) -> InvalidQuery:
+        return InvalidQuery(str(self).replace("$.where", f"$.{place}", 1))
+
+
+def read_conditions(column: str, given: object) -> list[tuple[Condition, bool]]:
+    """Each with whether a product must meet it, or must not.
+
+    >>> read_conditions("tags", {"all": ["oak", "gift"], "not": "sale"})
+    [(['oak'], True), (['gift'], True), (['sale'], False)]
+    """
+    if not isinstance(given, Mapping) or given.keys().isdisjoint([NOT, ALL]):
+        return [(read_condition(column, given), True)]
+    conditions: list[tuple[Condition, bool]] = []
+    if (every := given.get(ALL)) is not None:
+        values = every if isinstance(every, list) else [every]
+        conditions += [(read_condition(column, [value]), True) for value in values]
+    if (unwanted := given.get(NOT)) is not None:
+        conditions.append((read_condition(column, unwanted), False))
+    if bounds := {name: bound for name, bound in given.items() if name not in (NOT, ALL)}:
+        conditions.append((read_condition(column, bounds), True))
+    return conditions
 
 
 def read_condition(column: str, given: object) -> Condition:
@@ -71,8 +95,9 @@ def _read_range(column: str, given: Mapping[object, object]) -> Range:
     for name in map(str, given):
         if name not in BOUNDS:
             meant = _BOUNDS_ELSEWHERE.get(name.casefold().lstrip("$_"), name[:100])
+            advice = suggest(meant, [*BOUNDS, NOT, ALL])
             raise InvalidCondition(
-                column, f'has "{name:.100}", which is no bound of a range; {suggest(meant, BOUNDS)}'
+                column, f'has "{name:.100}", which is no bound of a range; {advice}'
             )
     bounds = {str(name): bound for name, bound in given.items() if bound is not None}
     if not bounds:
@@ -104,7 +129,7 @@ class ColumnIndex:
         self._is_flag = True
         self._distinct: dict[str, int] = {}
         self._numbers = self._times = np.zeros(0)
-        self._cells_with: dict[object, list[int]] = {}
+        self._cells_with: dict[Hashable, list[int]] = {}
         self._rows = self._numbered(cells)
 
     def updated(self, count: int, changed: Integers, cells: Sequence[str]) -> Self:
@@ -127,6 +152,19 @@ class ColumnIndex:
         by_row: Flags = meets.take(self._rows)
         return by_row
 
+    def having(self, keys: Sequence[Hashable]) -> Flags:
+        """By row, whether it has any of these."""
+        has = np.zeros(len(self._distinct), bool)
+        has[[cell for key in keys for cell in self._cells_with.get(key, ())]] = True
+        by_row: Flags = has.take(self._rows)
+        return by_row
+
+    def values(self, text: str) -> list[str]:
+        """A cell's tags, or else the cell."""
+        if self._separator or written_list(text) is not None:
+            return tags_in(text, self._separator or "|") or []
+        return [text] if text else []
+
     def is_measured_by(self, condition: Range) -> bool:
         return not np.isnan(self._amounts(condition)).all()
 
@@ -134,7 +172,7 @@ class ColumnIndex:
         text = to_text(value)
         if text in self._distinct and _is_code(text) and not self._separator:
             return [self._distinct[text]]
-        keys = self._keys(text)
+        keys = self.keys(text)
         if (self._is_flag or isinstance(value, bool)) and (key := canonical(text)) in FLAGS:
             keys += [word for word, truth in FLAGS.items() if truth == FLAGS[key]]
         return [cell for key in keys for cell in self._cells_with.get(key, ())]
@@ -148,7 +186,7 @@ class ColumnIndex:
             added = {cell: position for position, cell in enumerate(new, len(self._distinct))}
             cells_with = defaultdict(list)
             for cell, position in added.items():
-                for key in self._keys(cell):
+                for key in self.keys(cell):
                     cells_with[key].append(position)
             self._distinct = self._distinct | added
             self._numbers = np.append(self._numbers, as_numbers(new))
@@ -161,7 +199,8 @@ class ColumnIndex:
             }
         return np.array([self._distinct[cell] for cell in cells], np.int32)
 
-    def _keys(self, text: str) -> list[object]:
+    def keys(self, text: str) -> list[Hashable]:
+        """One for each of a cell's values, which is the same for all its spellings."""
         if self._separator or written_list(text) is not None:
             return list(map(canonical, tags_in(text, self._separator or "|") or ()))
         if self._codes is not None and (code := self._codes[text]) >= 0:

@@ -23,8 +23,10 @@ class Exploration:
 
     def __init__(self, queries: Sequence[Query], share: float) -> None:
         self._share, self._seeds = share, dict[int, int]()
+        # A product from beyond one page would come again on another.
+        self._paged = {at for at, query in enumerate(queries) if query.offset is not None}
         for at, query in enumerate(queries):
-            if query.product is None:
+            if query.product is None and at not in self._paged:
                 ids = msgspec.json.encode((query.customer_id, query.event_id))
                 digest = hashlib.blake2b(ids, digest_size=16).digest()
                 if int.from_bytes(digest[:8]) < share * 2**64:
@@ -49,30 +51,28 @@ class Exploration:
         tops: Integers,
         values: Floats,
         uncertainty: Floats,
-    ) -> tuple[Integers, Floats, Flags]:
-        """From each query's rows in order: those shown, their propensities, and which explore.
+    ) -> tuple[list[list[int]], Floats, Flags]:
+        """From each query's rows in order, those shown. By row, its propensity and if it explores.
 
         The product comes from beyond the list, whose last then makes way. If the list has all that
         there are, only their order changes.
         """
-        is_fit, shown, propensities, explored = ~entries.unfit, list[int](), list[float](), []
+        is_fit, lists = ~entries.unfit, []
+        propensities, is_explored = np.ones(len(is_fit)), np.zeros(len(is_fit), bool)
         for at, (rows, top) in enumerate(zip(ranked, tops.tolist(), strict=True)):
             listed, beyond = rows[:top].tolist(), rows[top:][is_fit[rows[top:]]]
-            chances = [1.0] * len(listed)
             others = beyond if len(beyond) else rows[1:][is_fit[rows[1:]]]
-            if at in self._seeds and len(others):
+            if listed and at in self._seeds and len(others):
                 weights = _weights(values[others], uncertainty[others])
                 pick = np.random.default_rng([self._seeds[at], 1]).choice(len(others), p=weights)
                 listed = [first := others[pick], *(row for row in listed if row != first)][:top]
                 if len(beyond):
-                    chances[0] = self._share * weights[pick] * entries.chances[first]
-                explored.append(len(shown))
-            elif len(beyond):
-                chances[-1] = 1 - self._share
-            shown += listed
-            propensities += chances
-        is_explored = np.isin(np.arange(len(shown)), explored)
-        return np.array(shown, np.intp), np.array(propensities), is_explored
+                    propensities[first] = self._share * weights[pick] * entries.chances[first]
+                is_explored[first] = True
+            elif listed and len(beyond) and at not in self._paged:
+                propensities[listed[-1]] = 1 - self._share
+            lists.append(listed)
+        return lists, propensities, is_explored
 
 
 def _weights(values: Floats, uncertainty: Floats) -> Floats:

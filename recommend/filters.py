@@ -1,9 +1,10 @@
 """An event's `where`: which products have these values, tags or ranges."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from needrate.common.profiles import flattened
 from needrate.common.values import fold
 
 from .catalogue import TITLE, Catalogue, cell_of
-from .conditions import ColumnIndex, Condition, InvalidCondition, Range, read_condition
+from .conditions import ColumnIndex, Condition, InvalidCondition, Range, read_conditions
 from .interface import Features
 
 Offer = Mapping[str, object]
@@ -29,6 +30,7 @@ _MOST_SUGGESTED = 500
 @dataclass(frozen=True)
 class _Test:
     condition: Condition
+    is_wanted: bool
     of_catalogue: ColumnIndex | None
     of_offers: ColumnIndex
     is_offered: Flags
@@ -56,15 +58,44 @@ class Filter:
         }
         return where
 
-    def check(self, where: Mapping[str, object], named: Sequence[Named]) -> None:
-        list(self._tests(where, named))
+    def check(
+        self, where: Mapping[str, object], named: Sequence[Named], place: str = "where"
+    ) -> None:
+        try:
+            list(self._tests(where, named))
+        except InvalidCondition as error:
+            raise error.at(place) from None
+
+    def values_of(self, name: str, products: Sequence[int]) -> list[str]:
+        """All that these products have in a column."""
+        if not self._catalogue.has(column := self._column_of(name)):
+            raise InvalidCondition(name, self._no_such_column(name, set()))
+        cells, index = self._catalogue.cells(column, products), self._index(column)
+        return list(dict.fromkeys(value for cell in cells for value in index.values(cell)))
+
+    def keys_of(self, name: str, named: Sequence[Named]) -> list[list[Hashable]]:
+        """By product, what stands for each of its values in a column."""
+        column, catalogue = self._column_of(name), self._catalogue
+        is_listed = catalogue.has(column)
+        index = self._index(column) if is_listed else self._new_index(column, [])
+        keys = cache(lambda cell: list(dict.fromkeys(index.keys(cell))))
+        cells = (
+            self._offered_cells(at, product, offer).get(column)
+            or (catalogue.cells(column, [at])[0] if is_listed and at != UNKNOWN else "")
+            for at, product, offer in named
+        )
+        return list(map(keys, cells))
+
+    def having(self, name: str, keys: Sequence[Hashable]) -> Flags:
+        """By product of the catalogue, whether it has any of these `keys_of`."""
+        return self._index(self._column_of(name)).having(keys)
 
     def of_catalogue(self, where: Mapping[str, object], ignored: Counter[str]) -> Flags:
         """By product, whether it meets every condition."""
         allowed = np.ones(len(self._catalogue), bool)
         for test in self._tests(where, ()):
             assert test.of_catalogue
-            allowed &= test.of_catalogue.meeting(test.condition)
+            allowed &= test.of_catalogue.meeting(test.condition) == test.is_wanted
             ignored["where_value"] += _count_absent(test)
         return allowed
 
@@ -79,7 +110,7 @@ class Filter:
             if test.of_catalogue:
                 as_listed = ~test.is_offered & (positions != UNKNOWN)
                 meets[as_listed] = test.of_catalogue.meeting(test.condition)[positions[as_listed]]
-            allowed &= meets
+            allowed &= meets == test.is_wanted
             ignored["where_value"] += _count_absent(test)
         return allowed
 
@@ -93,22 +124,18 @@ class Filter:
                 raise InvalidCondition(name, self._no_such_column(name, offered))
             if given is None:
                 continue
-            condition = read_condition(name, given)
             cells = [offer.get(column, "") for offer in offers]
-            test = _Test(
-                condition,
-                self._index(column) if catalogue.has(column) else None,
-                self._new_index(column, cells),
-                np.array(list(map(bool, cells)), bool),
-            )
-            if isinstance(condition, Range) and not any(
-                index.is_measured_by(condition) for index in _indexes_of(test)
-            ):
-                kind = "date such as 2031-03-01" if condition.of_dates else "number"
-                raise InvalidCondition(
-                    name, f"is a range, but no product has a {kind} there; give a value or a list"
-                )
-            yield test
+            listed = self._index(column) if catalogue.has(column) else None
+            indexes = listed, self._new_index(column, cells), np.array(list(map(bool, cells)), bool)
+            for condition, is_wanted in read_conditions(name, given):
+                test = _Test(condition, is_wanted, *indexes)
+                if isinstance(condition, Range) and not any(
+                    index.is_measured_by(condition) for index in _indexes_of(test)
+                ):
+                    kind = "date such as 2031-03-01" if condition.of_dates else "number"
+                    problem = f"is a range, but no product has a {kind} there"
+                    raise InvalidCondition(name, f"{problem}; give a value or a list")
+                yield test
 
     def _offered_cells(self, position: int, name: str, offer: Offer) -> dict[str, str]:
         if position != UNKNOWN and not offer:

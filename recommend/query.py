@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import islice
 from operator import iadd
-from typing import Any, Protocol, Self
+from typing import Any, Literal, Protocol, Self, get_args
 
 import numpy as np
 
@@ -15,6 +15,10 @@ from needrate.common.errors import NeedrateError
 from needrate.common.lookup import UNKNOWN, UNSEEN, Lookup
 from needrate.common.ragged import ragged
 
+ListKind = Literal["for_you", "similar", "together", "again", "trending", "bestsellers"]
+
+LIST_KINDS = get_args(ListKind)
+ANCHORED = "similar", "together"
 DEFAULT_TOP = 10
 DEFAULT_REASONS = 3
 MAX_HISTORY = 10_000
@@ -55,6 +59,13 @@ class Query(Protocol):
     """An Activity."""
     repeats: bool | None
     rank_by: Any
+    list_kind: Any
+    """One of LIST_KINDS, or None for the first."""
+    anchors: list[Any] | None
+    offset: int | None
+    rules: Any
+    passed_over: dict[str, int] | None
+    """By product, how often the customer was shown it and did nothing."""
     exclude: list[Any] | None
     where: Any
     """Conditions by column."""

@@ -31,6 +31,8 @@ class Ranking:
     top: int
     excluded: Integers
     allowed: Flags | None = None
+    shifts: Floats | None = None
+    """By product, what rules add to its score."""
 
     @classmethod
     def each(cls, histories: Histories, top: int, allowed: Flags | None) -> list[Self]:

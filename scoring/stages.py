@@ -2,6 +2,7 @@
 
 from functools import cache
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any, get_args
 
 import numpy as np
@@ -23,6 +24,8 @@ from needrate.rollout.assignment import Arm, arms
 from .batch import SHORT_DIGEST, Batch, Deployed, Message, Recall, RunningRollout
 from .remembered import Remembered, fill_in
 
+_ASKED = attrgetter("where", "products", "rank_by", "list_kind", "rules")
+"""The fields that a model may be unable to answer."""
 _NOT_FOUND = Remembered()
 _NOBODY = Rejection(
     "InvalidEvent",
@@ -68,7 +71,7 @@ def enrich(batch: Batch, options: Options, text_keys: bool, recall: Recall | Non
     if recall:
         _remember(batch, recall)
     for message in batch.accepted():
-        if message.event.where or message.event.products or message.event.rank_by:
+        if any(_ASKED(message.event)):
             message.rejection = _invalid(message.event, batch.deployed)
     messages = batch.accepted()
     events = [message.event for message in messages]
@@ -96,7 +99,8 @@ def _remember(batch: Batch, recall: Recall) -> None:
     found = recall(list({message.event.customer_id for message in messages} - {None}))
     for message in messages:
         event = message.event
-        if not event.customer_id and event.profile is event.history is event.activity is None:
+        is_empty = event.profile is event.history is event.activity is None
+        if is_empty and not (event.customer_id or event.list_kind or event.anchors):
             message.rejection = _NOBODY
         remembered = found.get(event.customer_id, _NOT_FOUND)
         message.degraded = remembered is _NOT_FOUND and bool(event.customer_id)
@@ -117,9 +121,7 @@ def _enrol(messages: list[Message], rollout: RunningRollout) -> None:
         message.arm = arm
         if rollout.share is None and arm == "control":
             message.shadow = replace(message, arm="shadow", shadow=None)
-        if (message.event.where or message.event.rank_by) and (
-            message.shadow or arm == "candidate"
-        ):
+        if (message.shadow or arm == "candidate") and any(_ASKED(message.event)):
             whose = f"for the candidate, version {rollout.candidate.version}, "
             rejection = _invalid(message.event, rollout.candidate, whose)
             (message.shadow or message).rejection = rejection

@@ -16,9 +16,10 @@ from needrate.events.types import (
     Rejection,
     to_json,
 )
+from needrate.recommend.query import LIST_KINDS
 
 from .limits import checked
-from .mapping import SKIPPED, FieldMapping
+from .mapping import SKIPPED, STAND_INS, FieldMapping
 from .paths import KeyIds
 from .shared_topic import SKIPPED_RATING, SharedTopic
 from .typed import Decoded, MappedDecoder, NativeDecoder
@@ -29,6 +30,14 @@ _EVENTS_BETWEEN_LESSONS = 100
 _SHAPES = {
     "history": '{"PRODUCT": 5, "BOUGHT": null}',
     "activity": '["VIEWED", {"product": "BOUGHT", "kind": "purchase"}]',
+    "repeats": "true or false",
+    "rank_by": '"score" or "satisfaction"',
+    "list": f"one of {', '.join(LIST_KINDS)}",
+    "anchors": '["PRODUCT", …]',
+    "rules": (
+        '{"boost": [{"where": {…}, "by": 2}], "pin": [{"product": "b3", "at": 1}],'
+        ' "at_most": {"category": 2}, "variety": 0.3, "rotate": {"after": 3, "by": 0.5}}'
+    ),
     "exclude": '["PRODUCT", …]',
     "where": '{"colour": "red", "price": {"max": 20}}',
 }
@@ -40,12 +49,12 @@ _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def _decode_event(content: bytes) -> Decoded:
-    """A history or activity can stand in for the profile."""
+    """Some fields can stand in for the profile."""
     try:
         return _decode_whole(content)
     except msgspec.ValidationError:
         fields = _decode_fields(content)
-        past = {bytes(fields.get(name, b"null")) for name in ("history", "activity")}
+        past = {bytes(fields.get(name, b"null")) for name in STAND_INS}
         if "profile" in fields or past == {b"null"}:
             raise
     return _decode_whole(to_json(fields | {"profile": {}}))
@@ -55,7 +64,7 @@ def _explained(problem: str) -> str:
     """Says how one of `_SHAPES` should look, and advises no empty list."""
     problem = problem.replace("`array` of length <= 0", "`object`, got `array`")
     problem = problem.replace("object | array", "object")
-    field = re.search(r" - at `\$\.(history|activity|exclude|where)[^`]*`", problem)
+    field = re.search(rf" - at `\$\.({'|'.join(_SHAPES)})[^`]*`", problem)
     return f"{problem[: field.end()]}; write it as {_SHAPES[field[1]]}" if field else problem
 
 

@@ -16,6 +16,8 @@ from needrate.common.values import Id, canonical, fold
 from needrate.events.ids import NO_CUSTOMER, customer_text
 from needrate.events.types import Rejection
 from needrate.recommend.activity import Entry
+from needrate.recommend.query import ListKind
+from needrate.recommend.rules import Rules
 
 from .paths import WHOLE_EVENT, KeyIds, at, framing_of_key, is_key_path, likely_path, shown
 
@@ -38,6 +40,11 @@ FIELDS = (
     "activity",
     "repeats",
     "rank_by",
+    "list",
+    "anchors",
+    "offset",
+    "rules",
+    "passed_over",
     "rating",
     "value",
     "kind",
@@ -47,6 +54,10 @@ AMBIGUOUS: dict[str, Any] = {
     "activity": list[Id | Entry],
     "repeats": bool,
     "rank_by": Literal["score", "satisfaction"],
+    "list": ListKind,
+    "anchors": list[Id],
+    "rules": Rules,
+    "passed_over": dict[str, int],
     "kind": Id,
     "order": Id,
 }
@@ -55,7 +66,10 @@ COLUMN = "profile."
 """Starts the name of a field that is one column of the profile."""
 SKIPPED = Rejection("Skipped", "--only leaves this event out")
 
-_COLUMNS_IF_FLAT = "repeats", "rank_by"
+STAND_INS = "history", "activity", "list", "anchors"
+"""An event with one of these needs no profile."""
+
+_COLUMNS_IF_FLAT = "repeats", "rank_by", "list", "anchors"
 _NO_TEXT = frozenset({""})
 _AVRO_TYPES = frozenset({"string", "int", "long", "float", "double", "boolean"})
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
@@ -106,6 +120,8 @@ class FieldMapping:
 
     def paths(self, name: str) -> tuple[str, ...]:
         if self.is_flat and name in _COLUMNS_IF_FLAT and name not in self.fields:
+            return ()
+        if name == "offset" and not self.claims(name):  # A team's own is likelier to be Kafka's.
             return ()
         return *self.fields.get(name, ()), name
 
@@ -196,7 +212,7 @@ class FieldMapping:
         picked = self.pick(message, FIELDS, key_ids)
         if self.columns:
             picked["profile"] = self._profile(picked.get("profile"), message)
-        if "history" in picked or "activity" in picked:  # It can stand in for the profile.
+        if not picked.keys().isdisjoint(STAND_INS):
             picked.setdefault("profile", {})
         if self.copy:
             picked["copied"] = {path: at(message, path) for path in self.copy}

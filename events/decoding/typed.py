@@ -27,7 +27,7 @@ Decoded = ProfileEvent[Any] | Rejection
 _MOST_NAMES = 256
 _MOST_VALUES = 64
 _LONGEST_TEXT = 200
-_FIELD_TYPES = {field.name: field.type for field in msgspec.structs.fields(ProfileEvent)[1:]}
+_FIELD_TYPES = {each.encode_name: each.type for each in msgspec.structs.fields(ProfileEvent)[1:]}
 
 
 class _Vocabulary:
@@ -168,8 +168,9 @@ class MappedDecoder:
         )
         for name, column in columns.items():
             refused += _invalid(column or [], _FIELD_TYPES[name])
-        # Only the plain way makes structs of an activity's entries.
-        refused += [at for at, entries in enumerate(columns["activity"] or ()) if entries]
+        # Only the plain way makes structs of an activity's entries, and of rules.
+        for name in "activity", "rules":
+            refused += [at for at, given in enumerate(columns[name] or ()) if given is not None]
         for position in refused:
             events[position] = None
         for position in mapping.skipped(values_at, len(events)):

@@ -4,6 +4,7 @@ Weights go by name, and one that is left out is 0.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
@@ -44,6 +45,16 @@ class Neighbours(Frozen):
     """Shape (neighbours, channels)."""
 
 
+class Mix(Frozen):
+    """The weights and the neighbours of a kind of list that goes by its anchors."""
+
+    popularity: dict[str, Weights]
+    channels: tuple[Channel, ...] = Field(min_length=1)
+    neighbours: Neighbours
+    is_often: Numbers
+    """By neighbour, 1 if customers often had the two in one order. It may be empty."""
+
+
 class ChoiceExpert(Frozen):
     """A group of visits, and how much more often it chooses some products than everyone does."""
 
@@ -73,9 +84,20 @@ class Choices(Frozen):
     sales: dict[str, Numbers]
     neighbours: Neighbours
     vocabulary: Vocabulary | None = None
+    lists: dict[Literal["similar", "together"], Mix] = Field(default_factory=dict)
+
+    def of_anchors(self, mix: Mix) -> Self:
+        """These choices as they weigh anchors, which count as the purchases of one order."""
+        shared = {"popularity", "channels", "neighbours"}
+        fields = {"roles": {"purchase": 1.0}, "own": {}, "experts": (), "end": None, "lists": {}}
+        return self.model_copy(update=fields | {name: getattr(mix, name) for name in shared})
 
     def check(self, products: int) -> None:
         """Raises ValueError unless it fits the rest of its model."""
+        for mix in self.lists.values():
+            self.of_anchors(mix).check(products)
+            if mix.is_often.shape not in ((0,), mix.neighbours.products.shape):
+                raise ValueError("a kind of list needs `is_often` for all its neighbours, or none")
         named: list[tuple[Iterable[str], Sequence[str]]] = [
             (self.roles, ROLES),
             (self.own, OWN),

@@ -6,6 +6,7 @@ with it and each channel add. Interest is the softmax of the logits.
 
 from collections.abc import Iterator, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
@@ -17,10 +18,12 @@ from needrate.models.document import Document
 from needrate.models.experts.matching import Matcher
 from needrate.recommend.actions import Actions
 from needrate.recommend.catalogue import Catalogue
-from needrate.recommend.choosing import Cells
+from needrate.recommend.choosing import Cells, Request
+from needrate.recommend.query import ANCHORED
 from needrate.recommend.why import Deed, Logits, Standings
 
 from .choices import Choices, vector
+from .leads import PERSONAL_SHARES, BySales, Lead
 from .past import GOOD_RATING, POOR_RATING, PURCHASES, RECENCIES, REGRETS, ROLES, Past
 from .shelf import Shelf
 from .terms import Terms
@@ -29,6 +32,7 @@ from .traits import CONTEXTS, GAINS, OWN, length_of, own_features
 LEAST_REPEAT_RATE = 0.05
 """A product is bought again if this share of its buyers come back to it."""
 
+_LEAST_DUE = 0.05
 _DEEDS = (
     ([CART], Deed.CARTED),
     (PURCHASES, Deed.BOUGHT),
@@ -39,9 +43,14 @@ _DEEDS = (
 
 
 class Chooser:
-    def __init__(self, document: Document, choices: Choices, catalogue: Catalogue) -> None:
+    def __init__(self, document: Document, choices: Choices, shelf: Shelf) -> None:
         self.choices, self.satisfaction_power = choices, choices.satisfaction_power
-        self.shelf = Shelf.of(choices, catalogue)
+        self.shelf = shelf
+        of_anchors = {kind: choices.of_anchors(mix) for kind, mix in choices.lists.items()}
+        self._anchored: dict[str, Chooser] = {
+            kind: Chooser(document, each, shelf.weighed_by(each))
+            for kind, each in of_anchors.items()
+        }
         channels, neighbours = choices.channels, choices.neighbours
         self.neighbours = neighbours.products.astype(np.int32)
         by_channel = neighbours.strengths.reshape(-1, len(channels)).T
@@ -73,6 +82,10 @@ class Chooser:
         """A copy for a catalogue that may differ at these positions."""
         chooser: Self = copy(self)
         chooser.shelf = self.shelf.updated(catalogue, listed)
+        if chooser.shelf is not self.shelf:
+            chooser._anchored = {kind: copy(each) for kind, each in self._anchored.items()}
+            for each in chooser._anchored.values():
+                each.shelf = chooser.shelf.weighed_by(each.choices)
         return chooser
 
     def seconds(self, actions: Integers) -> Floats:
@@ -84,35 +97,77 @@ class Chooser:
         return seconds
 
     def interests(
-        self, levels: Integers, actions: Actions, nows: Floats, repeats: Sequence[bool | None]
+        self, levels: Integers, actions: Actions, nows: Floats, requests: Sequence[Request]
     ) -> list["Interest"]:
         pasts = Past.of(actions, nows, np.array(self.choices.gaps), self._satisfying)
         experts = [np.zeros(0, np.intp)] * len(levels)
         if self._matcher:
             pairs = self._matcher.necessary(levels)
             experts = np.split(pairs.experts, pairs.rows.searchsorted(np.arange(1, len(levels))))
-        each = zip(pasts.split(len(levels)), experts, nows.tolist(), repeats, strict=True)
-        return [Interest(self, *customer) for customer in each]
+        each = zip(pasts.split(len(levels)), experts, nows.tolist(), requests, strict=True)
+        return [Interest(self, *customer, self._lead(customer[-1])) for customer in each]
+
+    def likeness(self, product: int, others: Integers) -> Floats:
+        """By their terms, or by being near neighbours. An UNKNOWN product is like none."""
+        terms, similar = self.shelf.terms, self._anchored.get("similar", self)
+        likeness = terms.take(others).cosines(terms.take(np.array([product])))[:, 0]
+        run = similar.run_of(product)
+        if len(near := similar.neighbours[run]):
+            strengths, order = similar.strengths[:, run].mean(axis=0), near.argsort()
+            places = order.take(near.searchsorted(others, sorter=order), mode="clip")
+            likeness = np.maximum(likeness, strengths[places] * (near[places] == others))
+        return np.where(others < 0, 0, likeness.clip(0, 1))
+
+    def run_of(self, product: int) -> slice:
+        """Its neighbours' places. A product that came after training has none."""
+        return slice(*self.starts.take([product, product + 1], mode="clip"))
+
+    def is_often(self, products: Integers, anchors: Integers) -> Flags | None:
+        """Shape (products, anchors): whether they often shared an order."""
+        if not (mix := self.choices.lists.get("together")) or not len(mix.is_often):
+            return None
+        runs = map(self._anchored["together"].run_of, anchors.tolist())
+        often = (mix.neighbours.products[run][mix.is_often[run] > 0] for run in runs)
+        return np.array([np.isin(products, each) for each in often], bool).T
+
+    def _lead(self, request: Request) -> Lead | None:
+        if request.kind not in PERSONAL_SHARES:
+            return None
+        if request.kind not in ANCHORED:
+            return BySales.of(self.shelf, is_trending=request.kind == "trending")
+        basket, now = Actions.of_order(request.anchors), np.full(1, np.nan)
+        past = Past.of(basket, now, np.array(self.choices.gaps), self._satisfying)
+        chooser = self._anchored.get(request.kind, self)
+        return Interest(chooser, past, request.anchors[:0], np.nan, Request(repeats=False), None)
 
 
 class Interest:
     """One customer's."""
 
     def __init__(
-        self, chooser: Chooser, past: Past, experts: Integers, now: float, repeats: bool | None
+        self,
+        chooser: Chooser,
+        past: Past,
+        experts: Integers,
+        now: float,
+        request: Request,
+        lead: Lead | None,
     ) -> None:
+        """A `lead` takes the place of popularity."""
         self._chooser, self._past, self._experts = chooser, past, experts.tolist()
+        self._kind, self._lead = request.kind, lead
         self._length = length = float(length_of(len(past), chooser.choices.longest))
         self._contexts = np.array([1, length, not length, now < (chooser.choices.end or -np.inf)])
-        self._expert_weight = float(chooser.expert_weights @ self._contexts)
-        logits = chooser.shelf.popularity(self._contexts)
+        self._share = PERSONAL_SHARES.get(request.kind, 1)
+        self._channel_weights = self._share * chooser.weights
+        self._expert_weight = self._share * float(chooser.expert_weights @ self._contexts)
+        logits = lead.logs.copy() if lead else chooser.shelf.popularity(self._contexts)
         self._average = logits.mean()
         for products, lifts in map(chooser.lifts.__getitem__, self._experts):
             logits[products] += self._expert_weight * lifts
-        self.left_out = past.products
         if len(past):
             self._add_past(logits)
-            self.left_out = past.products[self._is_left_out(repeats)]
+        self.left_out = self._left_out(request)
         kept, logits[self.left_out] = logits[self.left_out], -np.inf
         top = logits.max()
         self._total = top + np.log(np.exp(logits - top).sum()) if top > -np.inf else top
@@ -120,6 +175,16 @@ class Interest:
         logits[self.left_out] = kept - np.logaddexp(kept, self._total)
         self.logs = logits
         """By product. One that is left out has the interest that it would if it alone were not."""
+
+    def _left_out(self, request: Request) -> Integers:
+        past, left_out = self._past, self._past.products
+        if request.kind == "again":
+            is_left_out = np.ones(len(self._chooser.shelf), bool)
+            is_left_out[past.products] = ~past.has(PURCHASES) | self._is_left_out(None)
+            left_out = np.flatnonzero(is_left_out)
+        elif len(past):
+            left_out = past.products[self._is_left_out(request.repeats)]
+        return np.union1d(left_out, request.anchors) if len(request.anchors) else left_out
 
     def _is_left_out(self, repeats: bool | None) -> Flags:
         past = self._past
@@ -166,13 +231,16 @@ class Interest:
         sums[:, seen] += self._weights * self._itself
         sums[:, seen] *= np.exp(chooser.gains[-1])
         sums *= shelf.gains.take(products, axis=1)
-        logits[products] += (np.arcsinh(sums, out=sums) * chooser.weights).sum(axis=0)
+        logits[products] += (np.arcsinh(sums, out=sums) * self._channel_weights).sum(axis=0)
 
         lengths, intervals = np.full(len(past), self._length), shelf.sales["interval"]
         features = own_features(
             past, lengths, shelf.traits[past.products], intervals[past.products]
         )
-        self._by_own_past = (features * chooser.own).sum(axis=1)
+        self._by_own_past = self._share * (features * chooser.own).sum(axis=1)
+        if self._kind == "again":  # What was bought since it was last due must wait.
+            waited = (past.ages + 1) / (intervals[past.products] + 1)
+            self._by_own_past += np.log(waited.clip(_LEAST_DUE, 1))
         logits[past.products] += self._by_own_past
 
     def _by_words(self, terms: Terms) -> tuple[Integers, Iterator[Floats]]:
@@ -210,11 +278,16 @@ class Interest:
             rows, places = np.nonzero(products[:, None] == lifted)
             column[rows] = values[places]
         popularity = shelf.popularity(self._contexts, products)
-        return self._logits(self.logs[products], by_past, lifts, popularity)
+        logits = self._logits(self.logs[products], by_past, lifts, popularity)
+        if not self._lead:
+            return logits
+        lead = self._lead.logits(products)
+        is_often = chooser.is_often(products, lead.past) if self._kind == "together" else None
+        return replace(logits, popularity=lead.popularity, anchors=lead, is_often=is_often)
 
     def logs_of_unlisted(self, cells: Sequence[Cells]) -> Floats:
         """For products that the catalogue lacks, as if each alone were added to it."""
-        return self._logs_of(self._chooser.shelf.described(cells))
+        return self._logs_of(self._chooser.shelf.described(cells), cells)
 
     def logits_of_unlisted(self, cells: Sequence[Cells]) -> Logits:
         shelf, by_past = self._chooser.shelf.described(cells), np.zeros((len(cells), 0))
@@ -222,14 +295,20 @@ class Interest:
             strengths = shelf.terms.cosines(self._terms) * self._chooser.words[:, None]
             by_past = self._shared_out(strengths, shelf.gains)
         lifts = np.zeros((len(cells), len(self._experts)))
-        return self._logits(self._logs_of(shelf), by_past, lifts, shelf.popularity(self._contexts))
+        popularity = shelf.popularity(self._contexts)
+        logits = self._logits(self._logs_of(shelf, cells), by_past, lifts, popularity)
+        if not self._lead:
+            return logits
+        lead = self._lead.logits_of_unlisted(cells)
+        return replace(logits, popularity=lead.popularity, anchors=lead)
 
-    def _logs_of(self, unlisted: Shelf) -> Floats:
-        logits = unlisted.popularity(self._contexts)
+    def _logs_of(self, unlisted: Shelf, cells: Sequence[Cells]) -> Floats:
+        lead = self._lead
+        logits = lead.logs_of_unlisted(cells) if lead else unlisted.popularity(self._contexts)
         if len(self._past):
             alike, by_words = self._by_words(unlisted.terms)
             sums = np.array([np.bincount(alike, parts, len(unlisted)) for parts in by_words])
-            logits += (np.arcsinh(sums * unlisted.gains) * self._chooser.weights).sum(axis=0)
+            logits += (np.arcsinh(sums * unlisted.gains) * self._channel_weights).sum(axis=0)
         logs: Floats = logits - np.logaddexp(logits, self._total)
         return logs
 
@@ -241,14 +320,14 @@ class Interest:
         strengths *= self._weights[:, None]
         sums = strengths.sum(axis=2) * gains
         slopes = np.divide(np.arcsinh(sums), sums, out=np.ones_like(sums), where=sums != 0)
-        strengths *= (slopes * gains * self._chooser.weights)[:, :, None]
+        strengths *= (slopes * gains * self._channel_weights)[:, :, None]
         effects: Floats = strengths.sum(axis=0)
         return effects
 
     def _logits(self, logs: Floats, by_past: Floats, lifts: Floats, popularity: Floats) -> Logits:
         past = self._past.products, self._deeds, self._past.ratings, by_past
         experts = [self._chooser.whens[at] for at in self._experts], lifts, self._expert_weight
-        return Logits(logs, *past, *experts, popularity - self._average)
+        return Logits(logs, *past, *experts, popularity - self._average, self._kind)
 
     @cached_property
     def _deeds(self) -> Integers:

@@ -1,6 +1,7 @@
 """What choices know of some products before any customer: their terms, traits and gains."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from typing import Self
 
 import numpy as np
@@ -32,6 +33,14 @@ class Shelf:
         for name, counted in choices.sales.items() if is_catalogue else ():
             self.sales[name][: len(counted)] = counted
         self.traits = traits_of(self.sales, terms.prospects())
+        self._weigh(choices)
+
+    def weighed_by(self, choices: Choices) -> Self:
+        shelf: Self = copy(self)
+        shelf._weigh(choices)
+        return shelf
+
+    def _weigh(self, choices: Choices) -> None:
         by_channel = [vector(channel.gains, GAINS)[PRODUCT_GAINS] for channel in choices.channels]
         self.gains = np.exp(_weighted(gain_traits(self.traits), by_channel))
         """Shape (channels, products)."""

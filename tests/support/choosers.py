@@ -4,7 +4,7 @@ from random import Random
 
 import numpy as np
 
-from needrate.models.choices.choices import Channel, ChoiceExpert, Choices, Neighbours
+from needrate.models.choices.choices import Channel, ChoiceExpert, Choices, Mix, Neighbours
 from needrate.models.choices.past import RECENCIES, ROLES
 from needrate.models.choices.terms import Reading, Vocabulary
 from needrate.models.choices.traits import CONTEXTS, GAINS, OWN, SALES, TRAITS
@@ -111,6 +111,10 @@ def _choices(draw, products, words, experts):
         for when in _WHENS
         for listed in [some_products()]
     ]
+    is_often = (neighbours.products % 2).astype(np.int32)
+    shared = {"channels": channels[::-1], "neighbours": neighbours}
+    together = Mix(popularity={"always": {"customers": 0.7}}, is_often=is_often, **shared)
+    similar = Mix(popularity={}, is_often=is_often[:0], **shared)
     return Choices(
         satisfaction_power=draw.choice([2, 30]),  # At 30, lists reach far down in interest.
         end=draw.choice([END, END, None]),
@@ -125,6 +129,7 @@ def _choices(draw, products, words, experts):
         sales=sales | {"customers": customers},
         neighbours=neighbours,
         vocabulary=vocabulary if words else None,
+        lists={"together": together, "similar": similar} if experts else {},
     )
 
 

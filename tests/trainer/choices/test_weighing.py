@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from needrate.models import Model
+from needrate.recommend.choosing import Request
 from needrate.tables.table import Table
 from needrate.trainer.choices import learning
 from needrate.trainer.choices.choices_builder import choices_of
@@ -57,7 +58,7 @@ def test_the_loss_is_that_of_the_served_interest(parts):
     likelihood, weights, rivals, questions, model = parts
     levels = np.full((len(questions), len(model.document.attributes)), -1)
     interests = model._chooser.interests(
-        levels, questions.pasts, questions.times, [True] * len(levels)
+        levels, questions.pasts, questions.times, [Request(True)] * len(levels)
     )
     for at, question in list(enumerate(likelihood.questions))[::9]:
         rows = rivals.questions == question
