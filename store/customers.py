@@ -170,9 +170,9 @@ class CustomerStore:
     def add(self, changes: Changes, respell: Respell = list) -> Counter[str]:
         """Counts as `RecordStore.add` does, and the `visitors` and `visitors_dropped`."""
         lasting, browsing = dict[str, list[Change]](), dict[str, list[Change]]()
-        for customer, given in changes.items():
-            digest = digest_of(customer)
-            for change in given:
+        ids = {digest_of(customer): customer for customer in changes}
+        for digest, customer in ids.items():
+            for change in changes[customer]:
                 if isinstance(change, Tombstone):
                     self.tombstones.add({digest: change})
                     self._delete_counted(customer)
@@ -185,14 +185,16 @@ class CustomerStore:
         for digest, tombstone in self.tombstones.read(list(lasting | browsing)).items():
             for part in lasting, browsing:
                 part.get(digest, []).append(tombstone)
-        outcomes = self._records.add_each(lasting, respell)
+        outcomes = self._records.add_each(lasting, respell, ids)
         for digest, more in self._browsing.add_each(browsing, respell).items():
             both = outcomes[digest] = outcomes.get(digest, Counter()) + more
             both["changed"], both["voided"] = min(both["changed"], 1), min(both["voided"], 1)
         with translated_errors(self._client):
-            return sum(outcomes.values(), self._set_expiries(lasting.keys(), browsing.keys()))
+            return sum(outcomes.values(), self._set_expiries(lasting.keys(), browsing.keys(), ids))
 
-    def _set_expiries(self, written: Set[str], browsed: Set[str]) -> Counter[str]:
+    def _set_expiries(
+        self, written: Set[str], browsed: Set[str], ids: Mapping[str, str]
+    ) -> Counter[str]:
         """Browsing is written with a visitor's expiry. A customer is whoever has another record."""
         customers = {*written, *self._records.prolong(browsed - written, self._expiry)}
         others, visitors, returning = list(browsed - customers), dict[str, int](), list[str]()
@@ -205,7 +207,8 @@ class CustomerStore:
                 visitors[digest] = times[-1]
         with self._shards.pipeline(transaction=False) as writes:
             for digest in returning:
-                writes.set(self._records.key(digest), encode(Record()), px=self._expiry, nx=True)
+                empty = encode(Record(customer_id=ids[digest]))
+                writes.set(self._records.key(digest), empty, px=self._expiry, nx=True)
             writes.execute()
         staying = self._browsing.prolong([*customers, *returning], self._expiry)
         dropped = self._visitors.update(visitors, staying)

@@ -65,6 +65,8 @@ class Record(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     """Each fact's, among `sources`."""
     keys: list[int] = []
     """Of the activity. Empty if no entry has one."""
+    customer_id: str = ""
+    """Since its key has only a hash. Empty if it holds no fact: they may have been forgotten."""
 
     def facts(self) -> Iterator[Fact]:
         products, codes, orders, ratings = self.activity.columns()
@@ -201,8 +203,10 @@ class RecordStore(ABC):
         """
         return sum(self.add_each(changes, respell).values(), Counter())
 
-    def add_each(self, changes: Changes, respell: Respell = list) -> dict[str, Counter[str]]:
-        """Gives the counts by id."""
+    def add_each(
+        self, changes: Changes, respell: Respell = list, ids: Mapping[str, str] | None = None
+    ) -> dict[str, Counter[str]]:
+        """Gives the counts by name. `ids` has the customer's id for each name."""
         outcomes, waiting = dict[str, Counter[str]](), list(changes)
         with translated_errors(self._client):
             while waiting:
@@ -211,6 +215,8 @@ class RecordStore(ABC):
                     held = changes_in(old)
                     both = respell([*held, *changes[name]])
                     record, excess = settled(both, self._revives)
+                    if record.times:
+                        record.customer_id = ids[name] if ids else _customer_id_in(old)
                     outcomes[name] = Counter(_overruled(both[len(held) :], record, bool(held)))
                     if (new := encode(record)) != old:
                         writes.append((name, old or b"", new))
@@ -240,6 +246,13 @@ def changes_in(stored: bytes | None) -> list[Change]:
         else change
         for change in changes
     ]
+
+
+def _customer_id_in(stored: bytes | None) -> str:
+    try:
+        return decode(stored).customer_id
+    except ValueError:
+        return ""
 
 
 def _overruled(added: Sequence[Change], record: Record, was_stored: bool) -> dict[str, int]:
