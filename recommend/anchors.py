@@ -10,7 +10,7 @@ from needrate.common.arrays import Integers
 from needrate.common.values import as_number
 
 from .catalogue import Catalogue
-from .conditions import BOUNDS
+from .conditions import AND, BOUNDS
 from .filters import Filter
 from .query import InvalidQuery, Query
 
@@ -56,7 +56,7 @@ def anchored(query: Query, catalogue: Catalogue, where: Filter) -> Query:
 def _has_anchor(given: object) -> bool:
     if isinstance(given, Mapping):
         return any(map(_has_anchor, given.values()))
-    return ANCHOR in given if isinstance(given, list) else given == ANCHOR
+    return any(map(_has_anchor, given)) if isinstance(given, list) else given == ANCHOR
 
 
 def _resolved(given: object, values: list[str], key: str = "") -> object:
@@ -66,6 +66,8 @@ def _resolved(given: object, values: list[str], key: str = "") -> object:
         return {name: inner for name, inner in parts.items() if inner is not None} or None
     if not _has_anchor(given):
         return given
+    if key == AND and isinstance(given, list):
+        return [inner for part in given if (inner := _resolved(part, values)) is not None] or None
     if key in BOUNDS:
         # Dates sort as text. With several anchors, the loosest bound holds.
         ordered = sorted(values, key=lambda value: (np.nan_to_num(as_number(value)), value))

@@ -22,7 +22,7 @@ from .query import InvalidQuery
 
 BOUNDS = {"min": operator.ge, "max": operator.le, "above": operator.gt, "below": operator.lt}
 
-NOT, ALL = "not", "all"
+NOT, ALL, AND = "not", "all", "and"
 
 _BOUNDS_ELSEWHERE = {"gte": "min", "lte": "max", "gt": "above", "lt": "below"}
 
@@ -51,15 +51,18 @@ def read_conditions(column: str, given: object) -> list[tuple[Condition, bool]]:
     >>> read_conditions("tags", {"all": ["oak", "gift"], "not": "sale"})
     [(['oak'], True), (['gift'], True), (['sale'], False)]
     """
-    if not isinstance(given, Mapping) or given.keys().isdisjoint([NOT, ALL]):
+    if not isinstance(given, Mapping) or given.keys().isdisjoint([NOT, ALL, AND]):
         return [(read_condition(column, given), True)]
     conditions: list[tuple[Condition, bool]] = []
     if (every := given.get(ALL)) is not None:
         values = every if isinstance(every, list) else [every]
         conditions += [(read_condition(column, [value]), True) for value in values]
+    if (parts := given.get(AND)) is not None:
+        for part in parts if isinstance(parts, list) else [parts]:
+            conditions += read_conditions(column, part)
     if (unwanted := given.get(NOT)) is not None:
         conditions.append((read_condition(column, unwanted), False))
-    if bounds := {name: bound for name, bound in given.items() if name not in (NOT, ALL)}:
+    if bounds := {name: bound for name, bound in given.items() if name not in (NOT, ALL, AND)}:
         conditions.append((read_condition(column, bounds), True))
     return conditions
 
