@@ -215,4 +215,5 @@ def open_model(reference: str) -> Deployed:
         raise NeedrateError(f'"{reference}" names no version; write {name}@live or {name}@3')
     registry = open_registry(name)
     pointer = registry.find(None if version == "live" else int(version))
-    return Deployed(name, pointer.version, registry.load(pointer))
+    model, placements = registry.load(pointer), registry.placements.live()
+    return Deployed(name, pointer.version, model, placements=placements)

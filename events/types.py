@@ -44,6 +44,7 @@ class ProfileEvent(Struct, Generic[Profile], gc=False):
     offset: Annotated[int, Meta(ge=0, le=MAX_OFFSET)] | None = None
     rules: Rules | None = None
     passed_over: dict[str, Annotated[int, Meta(ge=0, le=10**6)]] | None = None
+    placement: str | None = None
 
 
 class MappedEvent(ProfileEvent[Profile], gc=False):
@@ -115,6 +116,9 @@ class PredictionEvent(Struct, gc=False):
     context: dict[str, Any] | UnsetType = UNSET
     ignored: dict[str, int] | UnsetType = UNSET
     degraded: bool | UnsetType = UNSET
+    placement: str | UnsetType = UNSET
+    rules_version: int | UnsetType = UNSET
+    rotates: bool | UnsetType = UNSET
 
 
 class EnrichedEvent(Struct, gc=False):

@@ -57,6 +57,8 @@ class Keys:
         self.deployment = prefix + "deployment"
         self.history = prefix + "history"
         self.changes = prefix + "changes"
+        self.rules = prefix + "rules"
+        self.rules_versions = prefix + "rules-versions"
         self.processes = prefix + "processes"
         self.rollout = CountKeys(prefix + "rollout:")
         self.live = CountKeys(prefix + "live:")

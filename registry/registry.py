@@ -14,6 +14,7 @@ from needrate.models.file import check_size
 
 from .documents import NAMES_KEY, Change, Deployment, Keys, PastRollout, Pointer, Version
 from .gate import Gated, nothing_in_common, objections
+from .placement_versions import PlacementVersions
 from .redis_client import (
     RedisRefused,
     RedisUnavailable,
@@ -35,6 +36,10 @@ class Registry:
         self.address = address_of(self.client)
         self.actor = f"{_user()}@{socket.gethostname()}"
         """Whom the history names for this process's changes."""
+
+    @property
+    def placements(self) -> PlacementVersions:
+        return PlacementVersions(self)
 
     def names(self) -> list[str]:
         """Of all the models in this Redis."""

@@ -1,11 +1,12 @@
 """The batch that flows through the stages: its messages, and the model that answers them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec import Struct
 
+from needrate.events.placements import Placements
 from needrate.events.types import Rejection
 from needrate.models import Model
 from needrate.rollout.assignment import Arm
@@ -23,6 +24,7 @@ class Deployed:
     version: int | None
     model: Model
     rollout: "RunningRollout | None" = None
+    placements: Placements = field(default_factory=Placements)
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,9 @@ class Message(Struct, gc=False):
     event: Any = None
     """From decode: its ProfileEvent."""
     arm: Arm = "live"
-    """From enrich, like the next three."""
+    """From enrich, like the next four."""
+    is_closed: bool = False
+    """Its time is outside its placement's dates."""
     degraded: bool = False
     """What is stored of its customer could not be read."""
     shadow: "Message | None" = None

@@ -118,7 +118,7 @@ def _by_model(whole: Batch) -> list[Batch]:
             Batch([message for message in valid if message.arm != "candidate"], live),
             Batch(
                 [message for message in tried if not message.rejection],
-                replace(rollout.candidate, rollout=rollout),
+                replace(rollout.candidate, rollout=rollout, placements=live.placements),
             ),
         ]
     return [batch for batch in batches if batch.messages]

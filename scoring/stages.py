@@ -1,5 +1,7 @@
 """The three stages that every message goes through: decode, enrich and answer."""
 
+import time
+from collections import Counter
 from functools import cache
 from itertools import pairwise
 from operator import attrgetter
@@ -14,6 +16,7 @@ from needrate.events.decoding.decoder import ProfileDecoder
 from needrate.events.decoding.mapping import with_columns
 from needrate.events.decoding.paths import read_key
 from needrate.events.ids import NO_CUSTOMER, id_text, key_text
+from needrate.events.placements import CLOSED
 from needrate.events.types import EnrichedEvent, Rejection, to_json
 from needrate.recommend.activity import Activity, unix_seconds
 from needrate.recommend.catalogue import Catalogue, id_of
@@ -68,6 +71,8 @@ def enrich(batch: Batch, options: Options, text_keys: bool, recall: Recall | Non
             event.customer_id = key_text(message.key) if text_keys else None
         if type(event.activity) is list:
             _read_activity(message, batch.deployed)
+        if event.placement is not None:
+            _place(message, batch.deployed)
     if recall:
         _remember(batch, recall)
     for message in batch.accepted():
@@ -92,6 +97,17 @@ def _read_activity(message: Message, deployed: Deployed) -> None:
         message.rejection = Rejection("InvalidEvent", str(error))
 
 
+def _seconds_of(message: Message) -> float:
+    return unix_seconds(max(message.timestamp, 0)) or time.time()
+
+
+def _place(message: Message, deployed: Deployed) -> None:
+    try:
+        message.is_closed = not deployed.placements.apply(message.event, _seconds_of(message))
+    except InvalidQuery as error:
+        message.rejection = Rejection("InvalidEvent", str(error))
+
+
 def _remember(batch: Batch, recall: Recall) -> None:
     messages, products = batch.accepted(), batch.deployed.model.catalogue.lookup
     ratings = batch.deployed.model.document.ratings
@@ -100,7 +116,8 @@ def _remember(batch: Batch, recall: Recall) -> None:
     for message in messages:
         event = message.event
         is_empty = event.profile is event.history is event.activity is None
-        if is_empty and not (event.customer_id or event.list_kind or event.anchors):
+        names_list = event.list_kind or event.anchors or event.placement
+        if is_empty and not (event.customer_id or names_list):
             message.rejection = _NOBODY
         remembered = found.get(event.customer_id, _NOT_FOUND)
         message.degraded = remembered is _NOT_FOUND and bool(event.customer_id)
@@ -111,6 +128,8 @@ def _invalid(event: Any, deployed: Deployed, whose: str = "") -> Rejection | Non
     try:
         deployed.model.recommender.check(event)
     except InvalidQuery as error:
+        if event.placement:
+            whose += f'with the placement "{event.placement}", '
         return Rejection("InvalidEvent", f"{whose}{error}")
     return None
 
@@ -137,6 +156,11 @@ def answer(batch: Batch, options: Options) -> Lists:
     lists = model.recommender.recommend(events, options, nows)
     by_arm = {arm: _source(batch.deployed, arm) for arm in get_args(Arm)}
     sources = [by_arm[message.arm] for message in messages]
+    for at, message in enumerate(messages):
+        if message.event.placement:
+            sources[at] += _placed(message.event, batch.deployed)
+        if message.is_closed:
+            lists.ignored[at] = Counter([CLOSED])
     outputs = model.writer.write(lists, events, sources, [message.degraded for message in messages])
     for message, output in zip(messages, outputs, strict=True):
         message.output = output
@@ -152,6 +176,13 @@ def _source(deployed: Deployed, arm: Arm) -> bytes:
         "arm": arm,
         "rollout": deployed.rollout.id if deployed.rollout and arm != "live" else None,
     }
+    return b"," + to_json(fields)[1:-1]
+
+
+def _placed(event: Any, deployed: Deployed) -> bytes:
+    fields: dict[str, object] = {"placement": event.placement}
+    if version := deployed.placements.version:
+        fields["rules_version"] = version
     return b"," + to_json(fields)[1:-1]
 
 

@@ -45,6 +45,7 @@ FIELDS = (
     "offset",
     "rules",
     "passed_over",
+    "placement",
     "rating",
     "value",
     "kind",
@@ -66,7 +67,7 @@ COLUMN = "profile."
 """Starts the name of a field that is one column of the profile."""
 SKIPPED = Rejection("Skipped", "--only leaves this event out")
 
-STAND_INS = "history", "activity", "list", "anchors"
+STAND_INS = "history", "activity", "list", "anchors", "placement"
 """An event with one of these needs no profile."""
 
 _COLUMNS_IF_FLAT = "repeats", "rank_by", "list", "anchors"
@@ -121,7 +122,8 @@ class FieldMapping:
     def paths(self, name: str) -> tuple[str, ...]:
         if self.is_flat and name in _COLUMNS_IF_FLAT and name not in self.fields:
             return ()
-        if name == "offset" and not self.claims(name):  # A team's own is likelier to be Kafka's.
+        # A team's own are likelier to be Kafka's offset, and a slot of their own naming.
+        if name in ("offset", "placement") and not self.claims(name):
             return ()
         return *self.fields.get(name, ()), name
 

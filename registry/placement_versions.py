@@ -1,0 +1,131 @@
+"""The stored versions of a name's placements, and which of them is live."""
+
+import hashlib
+from collections.abc import Callable
+from datetime import datetime
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import BaseModel, Field
+
+from needrate.common.errors import NeedrateError
+from needrate.events.placements import Placements
+
+from .documents import Pointer, now
+from .redis_client import translated_errors
+
+if TYPE_CHECKING:
+    from .registry import Registry
+
+VERSIONS_KEPT = 100
+
+# A request that is sent again finds its own change, and does not make a second.
+_SWAP = """
+local current = redis.call('GET', KEYS[1]) or ''
+if current == ARGV[2] then return 1 end
+if current ~= ARGV[1] then return 0 end
+if ARGV[4] ~= '' then redis.call('HSET', KEYS[2], ARGV[4], ARGV[5]) end
+redis.call('SET', KEYS[1], ARGV[2])
+if ARGV[6] ~= '' then redis.call('HDEL', KEYS[2], ARGV[6]) end
+redis.pcall('PUBLISH', ARGV[3], '')
+return 1
+"""
+
+
+class RulesVersion(Pointer, frozen=True):
+    stored: datetime = Field(default_factory=now)
+    by: str
+    placements: tuple[str, ...]
+    text: str
+
+
+class LiveRules(BaseModel, frozen=True):
+    live: Pointer
+    last_version: int
+    earlier: tuple[int, ...]
+    """The versions that rollbacks will return to, the next one last."""
+    action: Literal["set", "rollback"]
+    time: datetime = Field(default_factory=now)
+    by: str
+
+
+class PlacementVersions:
+    def __init__(self, registry: "Registry") -> None:
+        self._registry, self._client, self._keys = registry, registry.client, registry.keys
+
+    def state(self) -> LiveRules | None:
+        with translated_errors(self._client):
+            stored = self._client.get(self._keys.rules)
+            return LiveRules.model_validate_json(stored) if stored else None
+
+    def live(self) -> Placements:
+        """Empty if none were ever stored."""
+        return self.load(state.live.version) if (state := self.state()) else Placements()
+
+    def load(self, version: int) -> Placements:
+        source = f'rules version {version} of "{self._registry.name}"'
+        return Placements.parse(self._find(version).text, source, version)
+
+    def versions(self) -> list[RulesVersion]:
+        """Oldest first."""
+        with translated_errors(self._client):
+            stored = self._client.hvals(self._keys.rules_versions)
+            return sorted(map(RulesVersion.model_validate_json, stored), key=lambda v: v.version)
+
+    def store(self, placements: Placements) -> int:
+        """Makes them live, as a new version unless they are live already."""
+        digest, by = hashlib.sha256(placements.text.encode()).hexdigest(), self._registry.actor
+
+        def change(state: LiveRules | None) -> tuple[LiveRules, RulesVersion | None]:
+            if state and state.live.digest == digest:
+                return state, None
+            number = state.last_version + 1 if state else 1
+            earlier = (*state.earlier, state.live.version) if state else ()
+            kept = tuple(version for version in earlier if version > number - VERSIONS_KEPT)
+            live, names = Pointer(version=number, digest=digest), tuple(placements.by_name)
+            return (
+                LiveRules(live=live, last_version=number, earlier=kept, action="set", by=by),
+                RulesVersion(**dict(live), by=by, placements=names, text=placements.text),
+            )
+
+        return self._atomically(change)
+
+    def rollback(self) -> int:
+        """Returns to the version that was live before, and gives its number."""
+
+        def change(state: LiveRules | None) -> tuple[LiveRules, None]:
+            if not state or not state.earlier:
+                name = self._registry.name
+                raise NeedrateError(f'"{name}" has no earlier rules; see `needrate rules versions`')
+            return LiveRules(
+                live=Pointer(**dict(self._find(state.earlier[-1]))),
+                last_version=state.last_version,
+                earlier=state.earlier[:-1],
+                action="rollback",
+                by=self._registry.actor,
+            ), None
+
+        return self._atomically(change)
+
+    def _find(self, version: int) -> RulesVersion:
+        with translated_errors(self._client):
+            if stored := self._client.hget(self._keys.rules_versions, version):
+                return RulesVersion.model_validate_json(stored)
+        name = self._registry.name
+        raise NeedrateError(
+            f'"{name}" has no rules version {version}; see `needrate rules versions {name}`'
+        )
+
+    def _atomically(
+        self, change: Callable[[LiveRules | None], tuple[LiveRules, RulesVersion | None]]
+    ) -> int:
+        keys = self._keys
+        with translated_errors(self._client):
+            while True:
+                seen = self._client.get(keys.rules) or b""
+                state, new = change(LiveRules.model_validate_json(seen) if seen else None)
+                added: tuple[object, ...] = "", "", ""
+                if new:
+                    added = new.version, new.model_dump_json(), new.version - VERSIONS_KEPT
+                swap = seen, state.model_dump_json(), keys.changes, *added
+                if self._client.eval(_SWAP, 2, keys.rules, keys.rules_versions, *swap):
+                    return state.live.version
