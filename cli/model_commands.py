@@ -75,7 +75,7 @@ def predict(
             elif message.rejection:
                 rejected = True
                 print_lines([f"needrate: {message.origin}: {message.rejection.message}"], err=True)
-        lines = [message.output + b"\n" for message in part if not message.rejection]
+        lines = [message.answer + b"\n" for message in part if not message.rejection]
         click.echo(b"".join(lines), nl=False)
     if skipped:
         click.echo(f"Events skipped by --only: {skipped:,}", err=True)

@@ -5,7 +5,7 @@ time. So every possible part is encoded once, and a prediction is its parts join
 the result to `PredictionEvent`.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from itertools import compress, islice, pairwise, repeat
 from typing import Any
@@ -78,7 +78,12 @@ class PredictionWriter:
         self._later_reasons = np.array([*(b"," + reason for reason in reasons), b""], object)
 
     def write(
-        self, lists: Lists, events: Sequence[Any], sources: Parts, degraded: Sequence[bool] = ()
+        self,
+        lists: Lists,
+        events: Sequence[Any],
+        sources: Parts,
+        degraded: Sequence[bool] = (),
+        misspelt: Mapping[int, Sequence[str]] | None = None,
     ) -> list[bytes]:
         """`sources` has for each event the fields that say who answered, each after a comma."""
         rows, queries = self._predictions(lists), lists.entries.queries
@@ -88,10 +93,13 @@ class PredictionWriter:
         ends: Parts = repeat(b"]}")
         if getattr(events[0], "copied", None):
             ends = [b'],"context":%b}' % to_json(event.copied) for event in events]
-        if lists.ignored or any(degraded):
+        ignored = {at: dict(counts) for at, counts in lists.ignored.items()}
+        for at, names in (misspelt or {}).items():
+            ignored[at] = dict.fromkeys(names, 1) | ignored.get(at, {})
+        if ignored or any(degraded):
             ends = list(islice(ends, len(events)))
-            for at, counts in lists.ignored.items():
-                ends[at] = b'%b,"ignored":%b}' % (ends[at][:-1], to_json(dict(counts)))
+            for at, counts in ignored.items():
+                ends[at] = b'%b,"ignored":%b}' % (ends[at][:-1], to_json(counts))
             for at in compress(range(len(events)), degraded):
                 ends[at] = ends[at][:-1] + b',"degraded":true}'
         parts = [

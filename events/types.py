@@ -45,6 +45,7 @@ class ProfileEvent(Struct, Generic[Profile], gc=False):
     rules: Rules | None = None
     passed_over: dict[str, Annotated[int, Meta(ge=0, le=10**6)]] | None = None
     placement: str | None = None
+    slim: bool | None = None
 
 
 class MappedEvent(ProfileEvent[Profile], gc=False):

@@ -12,6 +12,8 @@ from needrate.common.errors import NeedrateError
 from needrate.common.profiles import Profile
 from needrate.common.ragged import slices
 from needrate.events.encoder import PredictionWriter
+from needrate.events.slim import slim_prediction
+from needrate.events.types import Prediction
 from needrate.recommend.catalogue import Catalogue, Listing
 from needrate.recommend.objective import Scale
 from needrate.recommend.query import DEFAULT_REASONS, DEFAULT_TOP, ListKind, Options
@@ -79,6 +81,7 @@ class Model(ModelFile):
         offset: int | None = None,
         rules: Mapping[str, object] | None = None,
         passed_over: Mapping[Any, int] | None = None,
+        slim: bool = False,
     ) -> list[dict[str, Any]]:
         """For each profile, the `unknown` and `predictions` fields of a prediction event.
 
@@ -104,7 +107,11 @@ class Model(ModelFile):
             recommender.check(event)
         for part in slices(events, recommender.seconds(events, options), lambda: SLICE_SECONDS):
             answers += self.writer.write(recommender.recommend(part, options), part, repeat(b""))
-        return [dict(_decode_answer(answer)) for answer in answers]
+        decoded: Any = [_decode_answer(answer) for answer in answers]
+        for answer in decoded if slim else ():
+            whole = (msgspec.convert(each, Prediction) for each in answer["predictions"])
+            answer["predictions"] = [msgspec.to_builtins(slim_prediction(each)) for each in whole]
+        return [dict(answer) for answer in decoded]
 
     @cached_property
     def catalogue(self) -> Catalogue:

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from needrate.events.placements import Placements
+from needrate.events.slim import slimmed
 from needrate.events.types import Rejection
 from needrate.models import Model
 from needrate.rollout.assignment import Arm
@@ -56,6 +57,8 @@ class Message(Struct, gc=False):
 
     event: Any = None
     """From decode: its ProfileEvent."""
+    misspelt: Sequence[str] = ()
+    """From decode: its fields that are nearly known ones."""
     arm: Arm = "live"
     """From enrich, like the next four."""
     is_closed: bool = False
@@ -78,6 +81,11 @@ class Message(Struct, gc=False):
     @property
     def origin(self) -> str:
         return f"{self.place}:{self.number}"
+
+    @property
+    def answer(self) -> bytes:
+        """For whoever asked. A topic gets the whole `output`, which the monitor needs."""
+        return slimmed(self.output) if self.event.slim else self.output
 
 
 @dataclass

@@ -44,7 +44,10 @@ def decode(batch: Batch, decoder: ProfileDecoder) -> None:
         key_ids = [read_key(paths, message.key, message.headers) for message in messages]
         for message, ids in zip(messages, key_ids, strict=True):
             message.key_misfits = bool(message.key) and not ids
-    events = decoder.decode_all([message.content for message in messages], key_ids)
+    contents = [message.content for message in messages]
+    events = decoder.decode_all(contents, key_ids)
+    for at, names in decoder.misspelt(contents, events).items():
+        messages[at].misspelt = names
     for message, event in zip(messages, events, strict=True):
         if type(event) is Rejection:
             message.rejection = event
@@ -161,7 +164,9 @@ def answer(batch: Batch, options: Options) -> Lists:
             sources[at] += _placed(message.event, batch.deployed)
         if message.is_closed:
             lists.ignored[at] = Counter([CLOSED])
-    outputs = model.writer.write(lists, events, sources, [message.degraded for message in messages])
+    degraded = [message.degraded for message in messages]
+    misspelt = {at: message.misspelt for at, message in enumerate(messages) if message.misspelt}
+    outputs = model.writer.write(lists, events, sources, degraded, misspelt)
     for message, output in zip(messages, outputs, strict=True):
         message.output = output
     return lists

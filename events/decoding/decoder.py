@@ -1,7 +1,7 @@
 """From bytes to profile events, or to the reason why not."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
@@ -20,9 +20,10 @@ from needrate.recommend.query import LIST_KINDS
 
 from .limits import checked
 from .mapping import SKIPPED, STAND_INS, FieldMapping
+from .misspellings import Misspellings
 from .paths import KeyIds
 from .shared_topic import SKIPPED_RATING, SharedTopic
-from .typed import Decoded, MappedDecoder, NativeDecoder
+from .typed import Decoded, MappedDecoder, NativeDecoder, strict_event
 
 _EVENTS_WORTH_TYPES = 16
 _EVENTS_BETWEEN_LESSONS = 100
@@ -31,6 +32,7 @@ _SHAPES = {
     "history": '{"PRODUCT": 5, "BOUGHT": null}',
     "activity": '["VIEWED", {"product": "BOUGHT", "kind": "purchase"}]',
     "repeats": "true or false",
+    "slim": "true or false",
     "rank_by": '"score" or "satisfaction"',
     "list": f"one of {', '.join(LIST_KINDS)}",
     "anchors": '["PRODUCT", …]',
@@ -86,20 +88,39 @@ class ProfileDecoder:
         """
         self.mapping, self._is_plain = mapping, is_plain or not needs_profile
         self._kind: type[ProfileEvent[Any]] = _MAPPED if needs_profile else MappedIdEvent
-        self._decode: Callable[[bytes], Decoded] = _decode_event if needs_profile else _decode_id
+        self._needs_profile = needs_profile
+        self._decode_any: Callable[[bytes], Decoded] = (
+            _decode_event if needs_profile else _decode_id
+        )
         self._shared, self._is_mapped = shared, bool(mapping or shared)
         self._typed = MappedDecoder(mapping, bool(shared)) if self._is_mapped else NativeDecoder()
         self._hint = mapping.hint(
             'an event looks like {"profile": {…}}, unless --field says otherwise'
         )
-        self._unlearned = 0
+        self._unlearned, self._misspellings = 0, Misspellings(mapping)
+        self._expect(())
 
     def decode(self, content: bytes, key_ids: KeyIds | None = None) -> Decoded:
-        decode = partial(self._decode_mapped, key_ids) if self._is_mapped else self._decode
+        decode = partial(self._decode_mapped, key_ids) if self._is_mapped else self._decode_own
         event = checked(content, decode, self._hint)
         if type(event) is Rejection and event.kind == "InvalidEvent":
             return Rejection(event.kind, _explained(event.message))
         return event
+
+    def _expect(self, names: Collection[str]) -> None:
+        """An event with no other unknown fields than these needs no search for misspelt ones."""
+        self._expected = len(names)
+        if ordinary := strict_event(Object, names, self._needs_profile):
+            self._ordinary = ordinary
+            self._decode_ordinary: Callable[[bytes], Decoded] = msgspec.json.Decoder(
+                ordinary
+            ).decode
+
+    def _decode_own(self, content: bytes) -> Decoded:
+        try:
+            return self._decode_ordinary(content)
+        except msgspec.ValidationError:
+            return self._decode_any(content)
 
     def _decode_mapped(self, key_ids: KeyIds | None, content: bytes) -> Decoded:
         if not self.mapping.admits(message := self.mapping.message(content)):
@@ -107,6 +128,22 @@ class ProfileDecoder:
         if self._shared and self._shared.is_rating(message):
             return SKIPPED_RATING
         return self.mapping.convert(message, self._kind, key_ids)
+
+    def misspelt(self, contents: Sequence[bytes], events: list[Decoded]) -> dict[int, list[str]]:
+        """By position, the fields that are nearly known ones. `events` are from `decode_all`."""
+        first = next((event for event in events if isinstance(event, ProfileEvent)), None)
+        is_typed = first and isinstance(first.profile, msgspec.Struct)
+        if is_typed and not self._misspellings.may_be_among(self._typed.names):
+            return {}
+        find, passed = self._misspellings.in_event, (self._ordinary, Rejection)
+        found = {
+            at: names
+            for at, event in enumerate(events)
+            if type(event) not in passed and (names := find(contents[at]))
+        }
+        if len(self._misspellings.harmless) > self._expected:
+            self._expect(self._misspellings.harmless)
+        return found
 
     def decode_all(
         self, contents: Sequence[bytes], key_ids: Sequence[KeyIds] = ()

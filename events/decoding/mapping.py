@@ -46,6 +46,7 @@ FIELDS = (
     "rules",
     "passed_over",
     "placement",
+    "slim",
     "rating",
     "value",
     "kind",
@@ -59,6 +60,7 @@ AMBIGUOUS: dict[str, Any] = {
     "anchors": list[Id],
     "rules": Rules,
     "passed_over": dict[str, int],
+    "slim": bool,
     "kind": Id,
     "order": Id,
 }
@@ -70,7 +72,7 @@ SKIPPED = Rejection("Skipped", "--only leaves this event out")
 STAND_INS = "history", "activity", "list", "anchors", "placement"
 """An event with one of these needs no profile."""
 
-_COLUMNS_IF_FLAT = "repeats", "rank_by", "list", "anchors"
+_COLUMNS_IF_FLAT = "slim", "repeats", "rank_by", "list", "anchors"
 _NO_TEXT = frozenset({""})
 _AVRO_TYPES = frozenset({"string", "int", "long", "float", "double", "boolean"})
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode

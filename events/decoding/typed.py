@@ -5,7 +5,7 @@ Each decoder gives an event exactly what the plain decoder would, or else refuse
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain, repeat
@@ -13,7 +13,7 @@ from operator import attrgetter
 from typing import Any, Literal
 
 import msgspec
-from msgspec import UNSET
+from msgspec import UNSET, Raw
 
 from needrate.common.values import fold
 from needrate.events.types import MappedEvent, ProfileEvent, Rejection
@@ -70,6 +70,19 @@ def _struct_of(kinds: Mapping[str, Any]) -> type | None:
         return None
 
 
+def strict_event(profile: Any, names: Collection[str], needs_profile: bool = True) -> type | None:
+    """An event's type that passes over these other fields and refuses any more, if one can."""
+    given = {f"other_{number}": name for number, name in enumerate(names)}
+    first = ("profile", profile) if needs_profile else ("profile", profile | None, None)
+    fields: list[Any] = [first, *((field, Raw, Raw()) for field in given)]
+    try:
+        return msgspec.defstruct(
+            "Event", fields, bases=(ProfileEvent,), rename=given, forbid_unknown_fields=True
+        )
+    except ValueError:
+        return None
+
+
 def _listed(known: set[str], values: list[object]) -> set[str] | None:
     try:
         texts = known | {value for value in set(values) if isinstance(value, str)}
@@ -90,12 +103,19 @@ class NativeDecoder:
     def __init__(self) -> None:
         self._vocabulary = _Vocabulary()
         self._decode: Callable[[bytes], Any] | None = None
+        self.names: Collection[str] = ()
+        """Beside needrate's own, the only fields that an event may have."""
 
     def learn(self, contents: Sequence[bytes]) -> None:
-        profile: Any = self._vocabulary.learn(
-            _inside(_objects(contents, FieldMapping()), "profile")
-        )
-        self._decode = profile and msgspec.json.Decoder(ProfileEvent[profile]).decode
+        events = _objects(contents, FieldMapping())
+        profile = self._vocabulary.learn(_inside(events, "profile"))
+        names = set(chain.from_iterable(events)).difference(_FIELD_TYPES, ["profile"])
+        if len(names.union(self.names)) <= _MOST_NAMES:
+            names.update(self.names)
+        is_brief = len(names) <= _MOST_NAMES and all(len(name) <= _LONGEST_TEXT for name in names)
+        event = strict_event(profile, names) if profile and is_brief else None
+        self._decode = msgspec.json.Decoder(event).decode if event else None
+        self.names = names if event else ()
 
     def decode_all(self, contents: Sequence[bytes], _: Sequence[KeyIds]) -> list[Decoded | None]:
         return _decode_each(contents, self._decode)
@@ -117,6 +137,11 @@ class MappedDecoder:
         self._widened: Any = None
         """The profile's type with the mapping's columns added."""
         self._decode: Callable[[bytes], Any] | None = None
+
+    @property
+    def names(self) -> Collection[str]:
+        """The only fields that a message may have."""
+        return self._structs[0].__struct_encode_fields__ if self._decode else ()
 
     def learn(self, contents: Sequence[bytes]) -> None:
         levels = [_objects(contents, self._mapping)]

@@ -85,6 +85,8 @@ class Metrics:
             self._abstentions.inc(int(abstentions))
         for cause, count in sum(lists.ignored.values(), collections.Counter[str]()).items():
             self._ignored.labels(cause).inc(count)
+        if misspelt := sum([len(message.misspelt) for message in batch.messages]):
+            self._ignored.labels("misspelt_field").inc(misspelt)
         if inputs.unknown.any():
             unknown, unseen = inputs.unknown.sum(axis=0), inputs.unseen.sum(axis=0)
             columns = model.document.attributes_by_column

@@ -124,7 +124,7 @@ class Requests:
                 topics.enriched: enriched_records(whole, self._metrics),
             }
         )
-        body = b",".join([message.output for message in messages])
+        body = b",".join([message.answer for message in messages])
         return web.Response(
             body=b"[%b]" % body if is_list else body, content_type="application/json"
         )
