@@ -36,6 +36,7 @@ class Counted:
 
 def choices_of(counted: Counted, weights: Weights, habits: Habits) -> Choices:
     evidence, sales = counted.evidence, counted.evidence.sales
+    weights = _with_sold_first(evidence, weights)
     roles = USUAL_ROLES / USUAL_ROLES[habits.roles[0]]
     roles[habits.roles] = weights.roles
     if has_no_looks := min(habits.roles) >= PURCHASE:
@@ -61,6 +62,20 @@ def choices_of(counted: Counted, weights: Weights, habits: Habits) -> Choices:
         neighbours=_neighbours(evidence, weights),
         vocabulary=evidence.terms.vocabulary if len(evidence.terms.terms) else None,
     )
+
+
+def _with_sold_first(evidence: Evidence, weights: Weights) -> Weights:
+    """For a visitor with no past, no unsold product comes before the most popular tenth.
+
+    The fit thinks too well of them: in its catalogue, many are there only because they sold later.
+    """
+    weights = weights._replace(linear=weights.linear.copy())
+    always, no_past = weights.by_context[[0, CONTEXTS.index("no past")], :-1]
+    popularity, is_sold = evidence.traits @ (always + no_past), evidence.sales["customers"] > 0
+    if is_sold.any() and not is_sold.all():
+        excess = popularity[~is_sold].max() - np.quantile(popularity[is_sold], 0.9)
+        weights.by_context[CONTEXTS.index("no past"), TRAITS.index("new")] -= max(excess, 0)
+    return weights
 
 
 def _channel(weights: Weights, at: int) -> Channel:

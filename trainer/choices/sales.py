@@ -94,11 +94,14 @@ def sales_of(picks: Picks, products: int, span: float | None) -> dict[str, Float
         glad = total(~picks.is_regretted) + _PRIOR_CUSTOMERS * (1 - picks.is_regretted.mean())
         sales["good share"] = glad / (total(np.ones(len(picks.ages))) + _PRIOR_CUSTOMERS)
     if span:
-        sales |= {name: total(picks.decayed(span * share)) for name, share in HALF_LIVES.items()}
+        for name, share in HALF_LIVES.items():  # Nor does one customer make a trend.
+            weights, latest = picks.decayed(span * share), np.zeros(products)
+            np.maximum.at(latest, picks.products, weights)
+            sales[name] = np.maximum(total(weights) - latest, 0)
         sales["this week"] = total(picks.weights * (picks.ages <= _WEEK))
         oldest = np.zeros(products)
         np.maximum.at(oldest, picks.products, picks.ages + picks.repeats * picks.intervals)
-        sales["youth"] = np.exp(-20 * oldest / span) * (counts > 0)
+        sales["youth"] = np.exp(-20 * oldest / span) * (counts > 1)
         if (is_timed := picks.intervals > 0).any():
             logs = np.log1p(picks.intervals)
             sums = total(logs) + 2 * logs[is_timed].mean()

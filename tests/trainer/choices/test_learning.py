@@ -234,3 +234,12 @@ def test_the_smallest_logs_train_and_answer(lines, time):
     model = trained(rows, customer="who", product="sku", kind="kind", time=time)
     (answer,) = model.predict([{}], activity=["x"])
     assert sum(each["interest"] for each in answer["predictions"]) == pytest.approx(1, abs=1e-4)
+
+
+def test_one_late_order_makes_no_trend_and_a_new_visitor_gets_products_that_have_sold():
+    unsold = [f"{hobby}{number}" for hobby in HOBBIES for number in range(55, 60)]
+    late = [{"who": "x", "order": "x", "sku": sku, "when": START + 299 * DAY} for sku in unsold[:5]]
+    model = shop_of([*orders(), *late])
+    assert not model.document.choices.sales["trend"][model.catalogue.lookup.codes(unsold)].any()
+    first = list(listed([], model, top=20))
+    assert not set(first[:7]) & set(unsold[:5]) and not set(first) & set(unsold[5:])
