@@ -45,7 +45,7 @@ class _LazyGroup(click.Group):
 )
 @click.version_option(package_name="needrate", prog_name="needrate")
 def needrate() -> None:
-    """Predict how each visitor would rate a product after using it, and say why.
+    """Learn from a shop's orders, views and ratings what to recommend, and say why.
 
     MODEL is a file, or NAME@VERSION or NAME@live in the registry. NEEDRATE_KAFKA (host:port) and
     NEEDRATE_REDIS (a URL) name the servers; `needrate sandbox` starts local ones.

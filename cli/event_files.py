@@ -8,7 +8,7 @@ from typing import Any
 
 from needrate.common.errors import NeedrateError
 from needrate.common.files import ending, read_unpacked
-from needrate.common.kinds import meaning_of
+from needrate.common.kinds import OTHER_NAMES_FOR_KIND, meaning_of
 from needrate.common.values import Names
 from needrate.events.decoding.limits import checked
 from needrate.events.decoding.mapping import Column, FieldMapping, with_columns
@@ -103,6 +103,14 @@ def _from_table(
         named = mapping.fields.get(field, ())
         if paths := [path for path in named if path not in mapping.key_paths or find(path)]:
             columns[field] = paths  # A row has no key.
+    if ratings and columns.keys() & {"kind", "order"}:
+        columns |= {field: [field] for field in ("price", "quantity") if find(field)}
+    if ratings and columns.keys().isdisjoint(["rating", "value", "kind"]):
+        for name in filter(None, map(find, OTHER_NAMES_FOR_KIND)):
+            if set(map(meaning_of, set(table.columns[name]))) - {None, "purchase"}:
+                raise NeedrateError(
+                    f'{table.source}: "{name}" says what customers did; add --field kind={name}'
+                )
     for needed in (["customer_id"], ["rating", "value", "kind", "order"]) if ratings else ():
         if columns.keys().isdisjoint(needed):
             field = needed[0]

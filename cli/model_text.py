@@ -49,7 +49,7 @@ def summary(document: Document) -> Iterator[str]:
     if document.choices:
         yield from _choice_lines(document, document.choices)
     if not ratings.labels:
-        yield "No ratings or returns to learn satisfaction from, so lists go by interest alone"
+        yield "Satisfaction was not learned from ratings or returns, so lists go by interest alone"
         return
     rows = f" from {training.rows:,} rows" if training else ""
     subject = "returns" if ratings.of_returns else f'"{ratings.column}"'
@@ -59,7 +59,11 @@ def summary(document: Document) -> Iterator[str]:
         yield f"With history: products' reputations, and customers' tastes from their {source}"
     if ratings.satisfied:
         satisfied = " or ".join(ratings.satisfied)
-        yield f"Recommends when {satisfied} is at least {document.recommend_at:.0%} likely"
+        likely = f"at least {document.recommend_at:.0%} likely"
+        if ratings.of_returns:
+            yield f"Recommends a product that the customer is {likely} to keep"
+        else:
+            yield f"Recommends when {satisfied} is {likely}"
         settings = training.settings if training else {}
         is_by_order = settings.get("scale") and not settings.get("satisfied")
         if is_by_order and ratings.labels[-1] not in ratings.satisfied:

@@ -138,12 +138,12 @@ def _live_lines(name: str, live: LiveStatus) -> Iterator[str]:
 
 def _uncounted(counts: Uncounted) -> str:
     rarer = {
-        "skipped by --only or as not ratings": counts.skipped_ratings,
+        "skipped by --only or as not feedback": counts.skipped_ratings,
         "visitors dropped past --max-visitors": counts.dropped_visitors,
     }
     return (
         f"Events with no customer id: {_figure(counts.anonymous_share, '.1%')};"
-        f" malformed ratings: {counts.malformed_ratings:,}"
+        f" malformed feedback: {counts.malformed_ratings:,}"
     ) + "".join(f"; {words}: {count:,}" for words, count in rarer.items() if count)
 
 

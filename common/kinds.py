@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Mapping
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 Kind = Literal["view", "cart", "purchase", "return", "dislike"]
 Meaning = Kind | Literal["ignore"]
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 VIEW, CART, PURCHASE, RETURN, DISLIKE = range(len(KINDS))
+
+OTHER_NAMES_FOR_KIND = "type", "event", "action"
 
 _WORDS: dict[Meaning, str] = {
     "view": "viewed, click, view_item, select_item, Product Viewed, Product Clicked",
@@ -50,3 +52,22 @@ def meaning_of(word: str, means: Mapping[str, Meaning] | None = None) -> Meaning
     letters = _letters(word)
     own_words = (meaning for given, meaning in (means or {}).items() if _letters(given) == letters)
     return next(own_words, None) or _MEANINGS.get(letters)
+
+
+def misplaced_kind(
+    entry: Any, assumed: Kind, means: Mapping[str, Meaning] | None, is_negative: bool
+) -> str | None:
+    """For an entry with no `kind`, what is wrong if it says under another name what was done.
+
+    A `type` that is no word for a kind may be the product's.
+    """
+    agreeing = (assumed, "return") if is_negative else (assumed,)
+    for name in OTHER_NAMES_FOR_KIND:
+        if (word := getattr(entry, name)) and isinstance(word, str):
+            meaning = meaning_of(word, means)
+            if meaning not in agreeing and (meaning or name != "type"):
+                return (
+                    f'has "{name}": "{word:.100}" and no `kind`, so it would be read as a'
+                    f" {agreeing[-1]}; give what the customer did as `kind`"
+                )
+    return None

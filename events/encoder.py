@@ -147,9 +147,11 @@ class PredictionWriter:
     def _starts(self, lists: Lists) -> Parts:
         entries = lists.entries
         starts = list(map(self._products.__getitem__, entries.products.tolist()))
-        for row in np.flatnonzero(entries.products == UNKNOWN).tolist():
+        for row in np.flatnonzero(
+            (entries.products == UNKNOWN) | entries.titles.astype(bool)
+        ).tolist():
             known = bool(entries.known[row]) if self._has_products else None
-            starts[row] = _product(entries.names[row], None, known)
+            starts[row] = _product(entries.names[row], entries.titles[row], known)
         for row in np.flatnonzero(~entries.available).tolist():
             starts[row] += b',"available":false'
         if lists.explored is None:

@@ -5,7 +5,7 @@ The store's records, the monitor's records and the rows of a table only encode a
 
 import hashlib
 from collections.abc import Iterable
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -105,6 +105,10 @@ class FeedbackEvent(Struct, gc=False):
     kind: _Kind = None
     order: _Order = None
     products: list[Id | OrderLine] | None = None
+    price: Annotated[Any, Meta(description="Of one unit. Read only with no `value`.")] = None
+    quantity: Annotated[
+        Any, Meta(description="A negative one makes a return. Read only with no `value`.")
+    ] = None
 
 
 class PurchaseEvent(Struct, gc=False):

@@ -81,6 +81,8 @@ class ProductTable(Frozen):
     column: str
     ids: Texts
     titles: Texts = ()
+    title_column: str = ""
+    """What training's tables called the titles. Events and updates may call them so too."""
     columns: dict[str, Texts] = Field(default_factory=dict)
     """Each product's value as text, which is empty if it is unknown."""
     rating_counts: Numbers
@@ -269,6 +271,7 @@ class Document(Frozen):
             popularity,
             {name: cells for name, cells in columns if name not in scored},
             products.is_complete,
+            products.title_column,
         )
 
     def descriptions(self, most_values: int = 10) -> list[str]:

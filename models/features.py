@@ -60,6 +60,8 @@ class Featurizer:
         self._askable = np.array([name in askable for name in columns])
         # With nothing to know of customers, a whole range is no reason to abstain.
         self._may_abstain = not (catalogue.is_complete and self.of_product.all())
+        # Most products are kept by anyone, so only a close call is worth a question.
+        self._may_abstain &= not document.ratings.of_returns
 
     def updated(self, catalogue: Catalogue, changed: Integers) -> Self:
         """A copy for a catalogue that differs at these positions."""

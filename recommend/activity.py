@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
-from needrate.common.kinds import KINDS, PURCHASE, VIEW, Meaning, meaning_of
+from needrate.common.kinds import KINDS, PURCHASE, RETURN, VIEW, Meaning, meaning_of, misplaced_kind
 from needrate.common.values import Id, as_number, to_text
 
 from .conditions import as_time
@@ -14,10 +14,12 @@ from .query import InvalidQuery
 
 _SECONDS_FOR_EVER = 1e11
 
+_NotTheKind = Annotated[Any, Meta(description="Refused if it stands in for a missing `kind`.")]
+
 
 class Entry(Struct, gc=False):
     """One thing that the customer did. With no `kind` it is a view, or a purchase if it has an
-    `order` or a `rating`.
+    `order` or a `rating`. A negative `quantity` makes it a return.
     """
 
     product: Id
@@ -25,6 +27,10 @@ class Entry(Struct, gc=False):
     time: float | str | None = None
     order: Id | None = None
     rating: Id | bool | None = None
+    quantity: float | str | None = None
+    type: _NotTheKind = None
+    event: _NotTheKind = None
+    action: _NotTheKind = None
 
 
 class Activity(Struct, gc=False):
@@ -43,13 +49,18 @@ class Activity(Struct, gc=False):
 
     @classmethod
     def of(cls, entries: Sequence[Entry | Id], means: Mapping[str, Meaning]) -> Self:
-        """Raises InvalidQuery for a kind or a time that can't be read."""
+        """Raises InvalidQuery for a kind, a time or a quantity that can't be read."""
         activity, meanings = cls(), dict[str, Meaning | None]()
         for at, given in enumerate(entries):
             entry = given if isinstance(given, Entry) else Entry(given)
             order = "" if entry.order is None else to_text(entry.order)
+            is_returned = entry.quantity is not None and _is_negative(entry.quantity, at)
             if not (word := entry.kind):
-                kind = PURCHASE if order or to_text(entry.rating) else VIEW
+                kind = PURCHASE if order or is_returned or to_text(entry.rating) else VIEW
+                if (entry.type or entry.event or entry.action) and (
+                    problem := misplaced_kind(entry, KINDS[kind], means, is_returned)
+                ):
+                    raise InvalidQuery(f"`$.activity[{at}]` {problem}")
             else:
                 if word not in meanings:
                     meanings[word] = meaning_of(word, means)
@@ -62,7 +73,7 @@ class Activity(Struct, gc=False):
                     continue
                 kind = KINDS.index(meaning)
             activity.products.append(entry.product)
-            activity.kinds.append(kind)
+            activity.kinds.append(RETURN if is_returned and kind == PURCHASE else kind)
             activity.times.append(_seconds(entry.time, at))
             activity.orders.append(order)
             activity.ratings.append(entry.rating)
@@ -70,6 +81,12 @@ class Activity(Struct, gc=False):
 
     def __len__(self) -> int:
         return len(self.products)
+
+
+def _is_negative(quantity: float | str, at: int) -> bool:
+    if math.isnan(number := as_number(quantity)) and to_text(quantity):
+        raise InvalidQuery(f'`$.activity[{at}].quantity` is "{quantity!s:.100}"; give a number')
+    return number < 0
 
 
 def _seconds(time: float | str | None, at: int) -> float:

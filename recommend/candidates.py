@@ -14,7 +14,7 @@ from needrate.common.lookup import UNKNOWN, Lookup
 from needrate.common.stock import is_on_offer
 from needrate.common.values import Names, to_text
 
-from .catalogue import Catalogue, id_of
+from .catalogue import TITLE, Catalogue, cell_of, id_of
 from .filters import Filter, Named, Offer
 from .interface import Features
 from .query import DEFAULT_TOP, Ignored, InvalidQuery, Query
@@ -54,6 +54,8 @@ class Entries(NamedTuple):
     products: Integers
     """A position in the catalogue, or UNKNOWN."""
     names: NDArray[Any]
+    titles: NDArray[Any]
+    """What the query calls a product that has no title in the catalogue, or else None."""
     known: Flags
     """Whether the catalogue lists the product, or the query describes it."""
     available: Flags
@@ -134,10 +136,14 @@ class CandidateFinder:
         products[rows] = [product for product, _, _ in others.values()]
         names, known, on_sale = self._names[products], products != UNKNOWN, catalogue.available
         available = np.ones(len(products), bool) if on_sale is None else on_sale[products]
+        titles = np.empty(len(products), object)
         if others:
             names[~known] = [name for product, name, _ in others.values() if product == UNKNOWN]
             offers, described = [offer for _, _, offer in others.values()], levels[queries[rows]]
             if any(offers):
+                titles[rows] = [
+                    self._title(product, offer) for product, _, offer in others.values()
+                ]
                 available[rows] = list(map(is_on_offer, offers, available[rows].tolist()))
                 offered = np.full((len(products), levels.shape[1]), UNKNOWN)
                 offered[rows] = np.maximum(self._features.codes(offers), UNKNOWN)
@@ -145,8 +151,18 @@ class CandidateFinder:
             is_column = Names([*catalogue.columns, *catalogue.details]).find
             known[rows] |= self._features.describes(described)
             known[rows] |= [any(is_column(str(name)) for name in offer) for offer in offers]
+            if catalogue.title_column:
+                known[rows] |= titles[rows].astype(bool)
         unfit = catalogue.unfit(known, available)
-        return Entries(queries, products, names, known, available, unfit, barred, chances), offered
+        arrays = queries, products, names, titles, known, available, unfit, barred, chances
+        return Entries(*arrays), offered
+
+    def _title(self, position: int, offer: Offer) -> str | None:
+        catalogue = self._catalogue
+        if position != UNKNOWN and catalogue.titles and catalogue.titles[position]:
+            return None
+        is_title = (name for name in offer if catalogue.reader.column_of(str(name)) == TITLE)
+        return next(filter(None, (cell_of(offer[name]) for name in is_title)), None)
 
     def _find(
         self, position: int, query: Query, named: object, left_out: LeftOut, ignored: Counter[str]

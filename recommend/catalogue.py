@@ -45,8 +45,11 @@ def cell_of(value: object) -> str:
 
 
 class ListingReader:
-    def __init__(self, id_column: str | None, columns: Iterable[str]) -> None:
-        self._prefix, self._find = f"{id_column}.", Names(columns).find
+    def __init__(
+        self, id_column: str | None, columns: Iterable[str], title_column: str = ""
+    ) -> None:
+        self._prefix, self._title_column = f"{id_column}.", title_column
+        self._find = Names([*columns, *filter(None, [title_column])]).find
         self.column_of = lru_cache(1 << 10)(self._column_of)
 
     def cells(self, attributes: Mapping[str, object], title: str = "") -> dict[str, str]:
@@ -69,6 +72,8 @@ class ListingReader:
     def _column_of(self, name: str) -> str | None:
         """Training puts the prefix on a name that another table has too."""
         column = self._find(name) or self._find(self._prefix + name)
+        if column == self._title_column:
+            return TITLE
         return column or (TITLE if names_titles(name.removeprefix(self._prefix)) else None)
 
 
@@ -92,6 +97,8 @@ class Catalogue:
     """The other columns, as they were in training. Only `where` reads them."""
     is_complete: bool = False
     """Whether it is the shop's whole range, so that any other id is likely to be a mistake."""
+    title_column: str = ""
+    """What training's tables called the titles."""
     available: Flags | None = None
     """By product, and last for an unlisted one. None until the shop has said anything."""
     trained: "Catalogue | None" = None
@@ -120,7 +127,7 @@ class Catalogue:
 
     @cached_property
     def reader(self) -> ListingReader:
-        return ListingReader(self.column, [*self.columns, *self.details])
+        return ListingReader(self.column, [*self.columns, *self.details], self.title_column)
 
     def has(self, column: str) -> bool:
         names = _cells(self), self.details, self.stored_columns

@@ -146,9 +146,9 @@ class Filter:
         if not catalogue:
             return "is no column of any product, as the model has none; train it with --product"
         others = sorted(catalogue.stored_columns | offered)[:_MOST_SUGGESTED]
-        titles = [TITLE] * bool(catalogue.titles)
+        titles = [catalogue.title_column or "title"] * bool(catalogue.titles)
         columns = [*catalogue.columns, *catalogue.details, self._id_column, *titles, *others]
-        nearest = suggest(name[:100], (column or "title" for column in columns))
+        nearest = suggest(name[:100], columns)
         return (
             f"is no column of the products; {nearest}"
             f"{'' if nearest.endswith('?') else '.'} To add a column, train with a --product-table"

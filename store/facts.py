@@ -15,6 +15,9 @@ FactKind = Literal["attribute"] | InteractionKind
 UNDATED = 0
 """The source of facts from a table with no --as-of."""
 
+IN_ROWS = 1
+"""The offset of an attribute that came with a customer's orders. A customer table's have 0."""
+
 _DAY_MS = 86_400_000
 
 
@@ -50,6 +53,11 @@ class Fact(NamedTuple):
             return self.source <= UNDATED
         is_cell = isinstance(self.value, str | list | None)
         return self.kind == "attribute" and self.offset == 0 and is_cell
+
+    @property
+    def is_from_rows(self) -> bool:
+        """Whether it is an attribute that a table of orders gave. Any other wins over it."""
+        return self.offset == IN_ROWS and self.kind == "attribute" and self.is_loaded
 
 
 def facts_of(done: Interaction, source: int, identity: str = "") -> Iterator[Fact]:
@@ -146,6 +154,8 @@ def standing(held: Fact, new: Fact) -> Fact:
     >>> standing(ahead, ahead._replace(time=5, offset=2, value=0)).value
     0
     """
+    if held.is_from_rows or new.is_from_rows:
+        return new if replaces(new, held) else held
     if held.source == new.source and new.source is not None and not new.is_loaded:
         if held.offset == new.offset:
             return held
@@ -167,6 +177,8 @@ def agree(first: Fact, second: Fact) -> bool:
 
 def replaces(new: Fact, held: Fact) -> bool:
     """Also for facts about different things, if one must be taken for the later."""
+    if new.is_from_rows or held.is_from_rows:
+        return held.is_from_rows and (not new.is_from_rows or new.time >= held.time)
     if new.is_loaded and held.is_loaded:
         has_only_the_exports_time = held.source == UNDATED and new.source == -new.time
         if new.kind != "attribute" and new.time != held.time and not has_only_the_exports_time:

@@ -1,6 +1,6 @@
 """Fills the store from a shop's exported tables."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -17,6 +17,7 @@ from needrate.events.decoding.scale_watch import sign_of_another_scale
 from needrate.events.interactions import Interaction
 from needrate.models.document import MAX_CATALOGUE, Document
 from needrate.registry.registry import Registry
+from needrate.tables.charges import charge_rows
 from needrate.tables.grid import is_unnamed
 from needrate.tables.log_rows import LEFT_OUT, LogRows
 from needrate.tables.numbering import Ids, match_ids, one_row_each
@@ -26,10 +27,11 @@ from needrate.tables.times import times_of
 from .attribute_reader import LONGEST_ID, LONGEST_VALUE, AttributeReader, BadAttribute, is_storable
 from .completeness import DATES, Completeness, Part
 from .customers import DEFAULT_EXPIRY, CustomerStore
-from .facts import Fact, facts_of, table_source
+from .facts import IN_ROWS, Fact, facts_of, table_source
 from .products import IN_TABLE, ProductStore, is_withdrawn, listing_of
 from .records import Record, settled
 from .spellings import Spellings
+from .steady_columns import latest_rows
 from .visitors import DEFAULT_MOST_VISITORS
 
 _RECORDS_AT_ONCE = 1000
@@ -156,7 +158,8 @@ class Loader:
     def add_ratings(self, export: Export) -> None:
         """Or orders, or views. After the other two, whose spellings of ids it takes."""
         table, document = export.table, self._document
-        orders, products = self._orders_in(table), self._products_in(table)
+        product = self._id_column(table, self._product_column(), "product")
+        orders, products = self._orders_in(table), Ids.of(table.columns[product])
         customers = _on_every_line(self._customers_in(table), orders)
         roles = document.log_columns.model_dump(exclude={"order"})
         log = LogRows.of(table, **roles, customer=self._customer, rating=document.ratings.column)
@@ -164,6 +167,12 @@ class Loader:
         is_action, is_guest = log.kinds != LEFT_OUT, customers.rows == UNKNOWN
         is_named = is_action & ~is_guest & (products.rows != UNKNOWN)
         levels = self._levels(table, is_named)
+        known, on_charges = list(self._spellings), list[str]()
+        is_rated = levels != UNKNOWN
+        is_charge = charge_rows(table, product, products, log.kinds, is_rated, known, on_charges)
+        self._say_all(table, on_charges)
+        is_action, is_named = is_action & ~is_charge, is_named & ~is_charge
+        self._note_spellings(table, [products.ids[at] for at in np.unique(products.rows[is_named])])
         is_unrated = is_named & (levels == UNKNOWN) & (log.kinds == PURCHASE)
         for rows, what in (
             (is_action & is_guest, "no customer are guests', and are left out"),
@@ -184,6 +193,8 @@ class Loader:
         # Nothing is later than its export, whatever time zone its time was in.
         times = np.rint(1000 * seconds).clip(0, export.time_ms).astype(np.intp)
         order_ids = [*orders.ids, ""]
+        owners = np.where(is_named, customers.rows, UNKNOWN)
+        attributes = self._attributes_in(export, owners, orders.rows, seconds)
 
         def record(rows: Integers) -> tuple[str, list[Fact]]:
             customer = customers.ids[customers.rows[rows[0]]]
@@ -198,10 +209,37 @@ class Loader:
                 # A later export has the same rows in other places.
                 seen[alike := (product, kind, stated)] += 1
                 facts += facts_of(done, export.source, f"{stated}:{seen[alike]}")
+            if log.kinds[rows].max() >= PURCHASE:  # An attribute would make a visitor a customer.
+                facts += attributes[customers.rows[rows[0]]]
             return customer, facts
 
         what = f"histories, of {len(kept):,} rows"
         self._checked.append(_Checked("ratings", what, len(groups), map(record, groups), export))
+
+    def _attributes_in(
+        self, export: Export, customers: Integers, orders: Integers, seconds: Floats
+    ) -> Mapping[int, list[Fact]]:
+        """By customer, from the model's columns that stay the same for one."""
+        table, facts = export.table, defaultdict[int, list[Fact]](list)
+        reader = AttributeReader(self._document, of_products=False)
+        # Loading a table again must change nothing, so the time of loading won't do.
+        times = np.where(np.isfinite(seconds) | export.is_dated, 1000 * seconds, 0)
+        times = np.rint(times).clip(0, export.time_ms).astype(np.intp)
+        for name, cells in table.columns.items():
+            if reader.name_of(name) not in reader.columns:
+                continue
+            if (rows := latest_rows(cells, customers, orders, seconds)) is None:
+                self._say(f'{table.source}: "{name}" varies for a customer, so it is not stored')
+                continue
+            self._say(
+                f'{table.source}: "{name}" is stored for those who bought, by its latest cell'
+            )
+            for row in rows.tolist():
+                facts[customers[row]] += [
+                    Fact(int(times[row]), IN_ROWS, "attribute", *named, export.source)
+                    for named in reader.read({name: cells[row]}).items()
+                ]
+        return facts
 
     def _levels(self, table: Table, is_named: Flags) -> Integers:
         """Each row's place on the scale: UNKNOWN if it has no rating, and UNSEEN if it is off."""
@@ -328,13 +366,11 @@ class Loader:
         self._note(table, "customers that are stored in another table's spelling", list(respelled))
         return Ids([respelled.get(name, name) for name in given.ids], given.rows)
 
-    def _products_in(self, table: Table) -> Ids:
-        given = Ids.of(table.columns[self._id_column(table, self._product_column(), "product")])
-        found = {product: self._spellings.find(product) for product in given.ids}
+    def _note_spellings(self, table: Table, products: Sequence[str]) -> None:
+        found = {product: self._spellings.find(product) for product in products}
         respelled = [product for product, known in found.items() if known not in (None, product)]
         self._note(table, "products that are stored in another spelling", respelled)
         self._note(table, "products that are new", [name for name in found if not found[name]])
-        return given
 
     def _orders_in(self, table: Table) -> Ids:
         trained_on = self._document.log_columns.order

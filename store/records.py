@@ -255,6 +255,6 @@ def _overruled(added: Sequence[Change], record: Record, was_stored: bool) -> dic
         "left_alone": sum(
             held.source != fact.source and not agree(held, fact)
             for fact in loaded
-            if (held := stands.get((fact.kind, fact.name)))
+            if (held := stands.get((fact.kind, fact.name))) and not fact.is_from_rows
         ),
     }

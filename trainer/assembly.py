@@ -92,6 +92,7 @@ def _products(examples: Examples, catalogue: Catalogue) -> ProductTable:
         column=catalogue.column,
         ids=tuple(catalogue.ids),
         titles=tuple(catalogue.titles),
+        title_column=catalogue.title_column,
         columns={name: tuple(cells) for name, cells in catalogue.columns.items()},
         rating_counts=counts,
     )

@@ -1,5 +1,6 @@
 """From bytes to interactions, or to the reason why not."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
@@ -8,15 +9,15 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from needrate.common.kinds import KINDS, Meaning, meaning_of
+from needrate.common.kinds import KINDS, Meaning, meaning_of, misplaced_kind
 from needrate.common.lookup import Lookup
-from needrate.common.values import Id, is_null, to_text
+from needrate.common.values import Id, as_number, is_null, to_text
 from needrate.events.interactions import TRADES, Interaction, merged
 from needrate.events.types import Rejection
 
 from .limits import checked
 from .mapping import FieldMapping
-from .order_lines import ABSENT, InvalidPart, Line, amount, any_text, read_lines, sharing
+from .order_lines import ABSENT, InvalidPart, Line, amount, any_text, line_of, read_lines, sharing
 from .paths import KeyIds
 from .scale_watch import none_of
 
@@ -45,6 +46,11 @@ class RawEvent(Struct, gc=False):
     kind: Any = None
     order: Any = None
     products: Any = None
+    price: Any = None
+    quantity: Any = None
+    type: Any = None
+    event: Any = None
+    action: Any = None
 
 
 _decode = msgspec.json.Decoder(RawEvent).decode
@@ -54,7 +60,7 @@ def raw_event(
     content: bytes, mapping: FieldMapping, key_ids: KeyIds | None = None
 ) -> RawEvent | Rejection:
     hint = mapping.hint(EXAMPLE)
-    decode = partial(mapping.decode, kind=RawEvent, key_ids=key_ids) if mapping else _decode
+    decode = partial(_decode_mapped, mapping, key_ids) if mapping else _decode
     event = checked(content, decode, hint)
     if isinstance(event, RawEvent) and all(
         part in ABSENT for part in (event.rating, event.value, event.kind, event.order)
@@ -63,10 +69,23 @@ def raw_event(
     return event
 
 
+def _decode_mapped(
+    mapping: FieldMapping, key_ids: KeyIds | None, content: bytes
+) -> RawEvent | Rejection:
+    """A team's `price` or `quantity` is passed over unless it is a number."""
+    event = mapping.decode(content, RawEvent, key_ids)
+    has_amounts = b'"price"' in content or b'"quantity"' in content
+    if has_amounts and isinstance(event, RawEvent) and event.value in ABSENT:
+        message = mapping.message(content)
+        numbers = (as_number(any_text(message.get(name))) for name in ("price", "quantity"))
+        event.price, event.quantity = (None if math.isnan(each) else each for each in numbers)
+    return event
+
+
 class InteractionDecoder:
     def __init__(self, labels: Sequence[str], means: Mapping[str, Meaning] | None = None) -> None:
         """With no `labels`, a rating shows only that its product was bought."""
-        self._labels, self._levels = labels, Lookup(labels)
+        self._labels, self._levels, self._means = labels, Lookup(labels), means
         self._meaning_of = lru_cache(_MOST_WORDS)(partial(meaning_of, means=means))
 
     def decode(
@@ -112,6 +131,10 @@ class InteractionDecoder:
                 f'the kind "{word}" is not known; choose from {", ".join(KINDS)}, or train with'
                 " --kind-means WORD=KIND"
             )
+        if not (word or is_rated or is_paid):
+            is_negative = as_number(any_text(event.quantity)) < 0
+            if problem := misplaced_kind(event, "purchase", self._means, is_negative):
+                raise InvalidPart(f"it {problem}")
         if is_rated and not is_paid:
             return None if meaning == "purchase" and event.order in ABSENT else meaning
         return meaning or "purchase"
@@ -127,6 +150,15 @@ def _actions(event: RawEvent, action: Interaction, mapping: FieldMapping) -> lis
         if not lines[0].product:
             raise InvalidPart(f"a {action.kind} needs a `product`, or `products`")
         return merged(replace(action, product=line.product) for line in lines)
+
+    if event.value in ABSENT:  # A `value` says by its own sign whether it was a refund.
+        stated = line_of(action.product, None, event.price, event.quantity)
+        if lines == [Line(action.product)]:
+            lines = [stated]
+        elif stated.is_returned and action.kind != "return":
+            raise InvalidPart(
+                'give a negative `quantity` in each of `products`, or "kind": "return"'
+            )
 
     def trade(line: Line) -> Interaction:
         value = line.value

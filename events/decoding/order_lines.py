@@ -58,10 +58,14 @@ def read_lines(products: object) -> list[Line]:
 
 def _line(item: _Item) -> Line:
     names = map(to_text, (item.product, item.product_id, item.item_id, item.id, item.sku))
-    value, quantity = amount(item.value, "value"), amount(item.quantity, "quantity")
-    if value is None and (price := amount(item.price, "price")) is not None:
-        value = price * (1 if quantity is None else quantity)
-    return Line(next(filter(None, names), ""), value, (quantity or 0) < 0)
+    return line_of(next(filter(None, names), ""), item.value, item.price, item.quantity)
+
+
+def line_of(product: str, value: object, price: object, quantity: object) -> Line:
+    total, count = amount(value, "value"), amount(quantity, "quantity")
+    if total is None and (each := amount(price, "price")) is not None:
+        total = each * (1 if count is None else count)
+    return Line(product, total, (count or 0) < 0)
 
 
 def sharing(total: float | None, lines: list[Line]) -> list[Line]:

@@ -12,7 +12,10 @@ from needrate.store.customers import CustomerStore
 from needrate.store.facts import Fact, Tombstone
 from needrate.store.products import ProductStore
 from needrate.stream.kafka.producer import now_ms
+from needrate.tables.table import Table
 from needrate.tables.writer import write_table
+from needrate.trainer.settings import Settings
+from needrate.trainer.training import train
 from support import books, grocer
 from support.store import history, on_sale, stored
 
@@ -246,3 +249,37 @@ def test_orders_and_views_are_loaded_in_order_and_a_later_export_doubles_nothing
         ("purchase", "tea1", ""),
     ]
     assert activity.times[0] == datetime(2025, 3, 1, tzinfo=UTC).timestamp()
+
+
+def test_orders_give_what_stays_the_same_for_a_customer_and_no_charges(run, registry):
+    rows = [
+        {"who": f"c{n}", "sku": f"p{(n + k) % 9}", "when": 1_750_000_000 + k}
+        | {"country": ("UK", "France")[n % 2], "device": ("phone", "laptop")[k % 2]}
+        for n in range(30)
+        for k in range(4)
+    ]
+    settings = Settings(customer="who", product="sku", time="when")
+    table = Table.from_dicts("orders", rows)
+    registry.publish(train(table, settings, measure=False, choices=False), force=True)
+
+    def load(*more):
+        rows[:0] = more
+        write_table(Path("orders.csv"), list(table.columns), Table.from_dicts("", rows).to_dicts())
+        return run("load", "orders.csv")
+
+    def countries():
+        held = CustomerStore(registry).recall(["c0", "c1", "c2", "c3"])
+        return [customer.attributes["country"] for customer in held.values()]
+
+    said = load(rows[0] | {"sku": "Postage"})
+    assert "charges, and no products, are left out: 1" in said and "that are new" not in said
+    held = CustomerStore(registry).recall(["c0"])["c0"]
+    assert (held.attributes, len(held.activity)) == ({"country": "UK"}, 4)
+    assert "; 0 of them changed" in load()
+
+    Path("c.csv").write_text("who,country\nc1,France\n")
+    run("load", "--customer-table=c.csv", "--as-of=2020-01-01")
+    CustomerStore(registry).add({"c2": [Fact(5, 1, "attribute", "country", "Peru", 7)]})
+    moved = {"sku": "p1", "when": 1_760_000_000, "country": "Spain"}
+    load(*(moved | {"who": who} for who in ("c0", "c1", "c2")))
+    assert countries() == ["Spain", "France", "Peru", "France"]

@@ -97,3 +97,27 @@ def test_to_a_model_without_a_scale_a_rating_is_one_purchase():
     for value in None, 9:
         (done,) = decoded(labels=(), rating=4, value=value)
         assert (done.kind, done.rating, done.value) == ("purchase", "4", value)
+
+
+@pytest.mark.parametrize("fields", [None, {"customer_id": ["user"]}])
+@pytest.mark.parametrize(
+    ("event", "expected"),
+    [
+        ({"order": "C1", "quantity": -1}, ("return", "B3", None)),
+        ({"order": "C1", "quantity": "-2", "price": 4}, ("return", "B3", -8)),
+        ({"kind": "purchase", "quantity": 2, "price": 4}, ("purchase", "B3", 8)),
+        ({"kind": "cart", "quantity": -1, "price": "free"}, ("cart", "B3", None)),
+        ({"value": 9, "quantity": -1, "price": "free", "type": "return"}, ("purchase", "B3", 9)),
+        ({"rating": 5, "order": 1, "quantity": -1, "type": "return"}, ("rating", "B3", None)),
+        ({"order": 1, "type": "book", "event": "Order Completed"}, ("purchase", "B3", None)),
+        ({"order": 1, "product": None, "products": ["a"], "quantity": -1}, "InvalidEvent"),
+    ],
+)
+def test_price_and_quantity_count_where_there_is_no_value(fields, event, expected):
+    assert briefly(fields=fields, **event) == [expected]
+
+
+@pytest.mark.parametrize("name", ["type", "event", "action"])
+def test_a_kind_under_another_name_is_refused(name):
+    (refused,) = decoded(order="C1", **{name: "return"})
+    assert f'"{name}": "return" and no `kind`' in refused.message

@@ -139,3 +139,13 @@ def test_many_unknown_products_beside_a_long_past_take_little_memory():
     tracemalloc.stop()
     assert len(got) == 10
     assert peak < 1500 * len(names) * 4
+
+
+def test_a_negative_quantity_is_a_return_and_a_kind_under_another_name_is_refused():
+    returned = {"product": "p2", "time": END - 600, "quantity": -1, "type": "book"}
+    assert listed([*ACTIVITY[:2], returned, ACTIVITY[3]]) == listed(ACTIVITY)
+    for name in "type", "event", "action":
+        with pytest.raises(
+            ValueError, match=rf'activity.0.` has "{name}": "dislike" and no `kind`'
+        ):
+            listed([{"product": "p1", name: "dislike"}])

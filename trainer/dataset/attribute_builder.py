@@ -11,6 +11,7 @@ from needrate.common.values import fold
 from needrate.models.attributes import Attribute, Tag
 from needrate.recommend.catalogue import names_titles
 from needrate.tables.grid import is_unnamed
+from needrate.tables.usual import names_product_text
 
 from .catalogue_builder import Catalogue, fixed_values
 from .cells import shares_of
@@ -18,7 +19,6 @@ from .columns import as_lists, infer_column, tidied
 from .people import People
 from .privacy import FEWEST_SHARERS, TOO_FEW, Sharers, even_number, without_rare_values
 from .sources import Column
-from .usual import names_product_text
 
 _FEW_PRODUCTS = 50
 _LONGEST_TITLE = 100
@@ -135,7 +135,8 @@ class AttributeBuilder:
         if not (names_titles(bare) and _are_distinct(column.cells)):
             return False
         note = "left out: it is a second title" if catalogue.titles else _TITLE
-        catalogue.titles = catalogue.titles or catalogue.columns.pop(name)
+        if not catalogue.titles:
+            catalogue.titles, catalogue.title_column = catalogue.columns.pop(name), name
         self._notes.append(f'"{name}", of each product: {note}')
         return True
 
@@ -152,7 +153,7 @@ class AttributeBuilder:
         lengths = [len(text) for text in texts if text]
         is_short = names_titles(column.name) or sum(lengths) <= _LONGEST_TITLE * len(lengths)
         if is_title := is_short and not catalogue.titles:
-            catalogue.titles = texts
+            catalogue.titles, catalogue.title_column = texts, column.name
         else:
             catalogue.columns[column.name] = texts
         what = "title" if is_title else "description"
@@ -168,7 +169,7 @@ class AttributeBuilder:
         titles, changing = self._values_by_product(catalogue, column, (), is_declared)
         if changing > 0.1 * len(titles) or not _are_distinct(list(titles.values())):
             return False
-        catalogue.titles = catalogue.as_column(titles)
+        catalogue.titles, catalogue.title_column = catalogue.as_column(titles), column.name
         self._notes.append(f'"{column.name}": {_TITLE}')
         return True
 

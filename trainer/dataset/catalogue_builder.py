@@ -35,6 +35,7 @@ class Catalogue:
     """By rating, its product's position, or UNKNOWN."""
     columns: dict[str, list[str]] = field(default_factory=dict)
     titles: list[str] = field(default_factory=list)
+    title_column: str = ""
 
     def as_column(self, values: Mapping[int, str]) -> list[str]:
         return [values.get(position, "") for position in range(len(self.ids))]

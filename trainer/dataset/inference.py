@@ -10,6 +10,7 @@ from needrate.common.arrays import Integers
 from needrate.common.errors import NeedrateError
 from needrate.models.attributes import Attribute
 from needrate.tables.table import EXPLORED, PROPENSITY, PROPENSITY_COLUMNS, column_named
+from needrate.tables.usual import commonest_cells
 from needrate.trainer.settings import Settings
 
 from .attribute_builder import AttributeBuilder
@@ -18,7 +19,6 @@ from .lines import Lines, Roles
 from .log_builder import mixed
 from .people import People
 from .sources import Sources
-from .usual import commonest_cells
 
 _MOST_UNRATED = 100_000
 _ROLE_NOTES = {
@@ -62,7 +62,7 @@ class Inferred:
         built = AttributeBuilder(of_sample, people, bins, notes, usual)
         ignored = _add_columns(built, sample, roles, settings, unread, notes)
         if catalogue and of_sample:
-            catalogue.titles = of_sample.titles
+            catalogue.titles, catalogue.title_column = of_sample.titles, of_sample.title_column
             notes += catalogue.drop_oversized([each.column for each in built.attributes])
         levels = np.concatenate(built.levels).take(rows.searchsorted(taught), axis=1)
         return cls(tuple(built.attributes), levels.T, ignored | unread)

@@ -9,13 +9,14 @@ from needrate.common.arrays import Integers
 from needrate.common.errors import NeedrateError
 from needrate.common.kinds import RETURN
 from needrate.common.lookup import UNKNOWN
+from needrate.common.values import Names
 from needrate.models.attributes import Category
 from needrate.models.document import RETURN_LABELS, Ratings
+from needrate.tables.charges import charge_rows
 from needrate.tables.log_rows import unused_words
 from needrate.tables.numbering import Ids
 from needrate.trainer.settings import Settings
 
-from .charges import charge_rows
 from .floods import flood_rows
 from .lines import Lines, Roles
 from .log import Log
@@ -54,8 +55,11 @@ def read_lines(
         f"warning: no row's kind and no table is named in --kind-means {word}={means[word]}"
         for word in unused_words(table, roles.get("kind"), means)
     ]
-    products = Ids.of(table.columns[roles["product"]])
-    kept = lines.counts & ~charge_rows(lines, roles["product"], products, tables.products, notes)
+    products = Ids.of(table.columns[product := roles["product"]])
+    described = tables.products.columns if tables.products else {}
+    listed = described.get(Names(described).find(product) or "", [])
+    is_charge = charge_rows(table, product, products, lines.kinds, lines.is_rated, listed, notes)
+    kept = lines.counts & ~is_charge
     is_nameless = kept & (products.rows == UNKNOWN) & ~lines.is_rated
     if is_nameless.any():
         notes.append(f"rows with no product are left out: {is_nameless.sum():,}")
@@ -117,8 +121,9 @@ class Lessons:
         lack = "there are no ratings and no returns"
         if log and (log.kinds >= RETURN).any():
             lack = (
-                f"satisfaction needs ratings, or {FEWEST_RETURNS} returns or dislikes by"
-                f" {FEWEST_RETURNERS} customers and as many products that were kept"
+                f"satisfaction needs ratings, or {FEWEST_RETURNS} products that were kept and as"
+                f" many that {FEWEST_RETURNERS} or more customers returned or disliked (a product"
+                " counts once for a customer, and a return only if their purchase is here too)"
             )
         notes.append(f"{lack}, {_NO_SATISFACTION}")
         return cls(Ratings(), rated, ratings, customers)

@@ -10,10 +10,12 @@ from needrate.common.lookup import UNKNOWN
 from needrate.common.values import Names
 from needrate.models.document import Ratings
 from needrate.tables.table import Table, column_named
+from needrate.tables.usual import usual_prices
 from needrate.trainer.settings import ROLES, Settings
 
 from .catalogue_builder import Catalogue, catalogue_of
 from .examples import Examples
+from .forgotten import forgotten_options
 from .id_notes import notes_on_ids
 from .inference import Inferred
 from .lessons import Lessons, read_lines
@@ -22,7 +24,6 @@ from .log import Log
 from .log_builder import log_of, with_profiles
 from .ratings import originals_of
 from .sources import Column, Sources, Tables
-from .usual import usual_prices
 
 # Where most rows are distinct, a copy is more likely a recurring case than an export's mistake.
 _MOSTLY = 0.8
@@ -45,6 +46,8 @@ class Prepared:
 
 def prepare(tables: Tables, settings: Settings, bins: int) -> Prepared:
     roles, notes = _roles(tables.ratings, settings), list(tables.ratings.notes)
+    if settings.has_log:
+        notes += forgotten_options(tables.ratings, roles, settings)
     lines, scale = read_lines(tables, roles, settings, notes)
     sources = Sources(
         replace(tables, ratings=lines.table),

@@ -3,9 +3,10 @@ import pytest
 
 from needrate.common.kinds import KINDS
 from needrate.models import Model, NeedrateError
+from needrate.recommend.catalogue import Listing
+from needrate.tables.charges import is_charge
 from needrate.tables.table import Table
 from needrate.trainer.dataset import inference
-from needrate.trainer.dataset.charges import is_charge
 from needrate.trainer.dataset.known_log import KnownLog
 from needrate.trainer.dataset.preparation import prepare
 from needrate.trainer.dataset.sources import Tables, stacked
@@ -81,7 +82,7 @@ def test_orders_views_and_reviews_come_as_tables_with_different_columns():
     whole = stacked(tables, "stars", ["item", "who", "no"])
     result = prepared(whole, order="no", quantity="n", rating="stars", scale=("1", "5"))
     slip = prepared(whole, kind_means={"views": "cart", "veiws.csv": "view"}).notes
-    assert [note for note in slip if "warning" in note] == [
+    assert [note for note in slip if "warning: no" in note] == [
         "warning: no row's kind and no table is named in --kind-means veiws.csv=view"
     ]
     assert lines(result)[2:6] == ["0 y return", "1 x view", "1 y view", "0 x purchase"]
@@ -244,3 +245,58 @@ def test_a_trained_model_reads_another_table_as_it_read_its_own():
 def test_settings_that_do_not_fit_together_are_refused(settings, message):
     with pytest.raises(NeedrateError, match=message):
         Settings.checked(**settings)
+
+
+def test_a_title_may_go_by_its_columns_name():
+    rows = [row | {"Description": f"Mug {row['item']}"} for row in purchases()]
+    model = Model.from_json(trained(rows).to_json(), "saved")
+    for name in "description", "title":
+        offers = ["p1", {"id": "new", name: "Teapot"}]
+        (answer,) = model.predict([{}], products=offers, where={"Description": "Teapot"})
+        assert [(each["title"], each["known"]) for each in answer["predictions"]] == [
+            ("Teapot", True)
+        ]
+        catalogue, _ = model.catalogue.updated({"new": Listing({name: "Teapot"})})
+        assert catalogue.titles[-1] == "Teapot"
+    (answer,) = model.predict([{}], where={"Description": "Mug p3"})
+    assert [each["product"] for each in answer["predictions"]] == ["p3"]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "option"),
+    [
+        ("stars", ["1", "5", ""], "rating"),
+        ("Qty", ["2", "-1"], "quantity"),
+        ("Line total", ["2.5", "-1"], "value"),
+        ("InvoiceDate", ["12/1/2031 8:26", "12/13/2031 9:00"], "time"),
+        ("timestamp", ["1750000000", "1750000001"], "time"),
+        ("status", ["returned", "", ""], "kind"),
+    ],
+)
+def test_a_forgotten_option_is_named(name, cells, option):
+    rows = [row | {name: cells[at % len(cells)]} for at, row in enumerate(purchases())]
+
+    def hints(**settings):
+        return [note for note in prepared(rows, **settings).notes if "add --" in note]
+
+    (hint,) = hints()
+    assert hint.startswith(f'warning: "{name}"') and f"add --{option} " in hint
+    assert hints(**{option: name}) == hints(ignore=[name]) == []
+
+
+def test_a_forgotten_column_of_several_kinds_is_refused_unless_there_are_ratings():
+    rows = [
+        row | {"event": ("view_item", "purchase")[at % 2], "mark": at % 5}
+        for at, row in enumerate(purchases())
+    ]
+    with pytest.raises(NeedrateError, match="add --kind event, or else --ignore event"):
+        prepared(rows)
+    assert len(prepared(rows, ignore=["event"]).log) == len(rows)
+    assert any("add --kind event" in note for note in prepared(rows, rating="mark").notes)
+
+
+def test_returns_teach_a_model_that_decides_for_a_stranger():
+    model = trained(with_returns(purchases()), kind="kind")
+    assert model.document.ratings.of_returns and "town" in model.document.attributes_by_column
+    (kept,) = model.predict([{}], product="p9")[0]["predictions"]
+    assert (kept["decision"], kept["ask_next"]) == ("recommend", None)

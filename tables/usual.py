@@ -7,7 +7,8 @@ import numpy as np
 from needrate.common.arrays import Floats, Integers
 from needrate.common.lookup import UNKNOWN
 from needrate.common.values import fold, to_text
-from needrate.tables.numbering import Ids
+
+from .numbering import Ids
 
 _NAMES_TEXT = re.compile(
     r"(?P<of_product>(product|(line[\W_]?)?item|article)[\W_]?)?(title|name|desc(ription)?)"

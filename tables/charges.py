@@ -1,17 +1,19 @@
 """Finds the lines of an export that are no products, such as postage, fees and discounts."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from needrate.common.arrays import Flags
 from needrate.common.kinds import PURCHASE
 from needrate.common.lookup import UNKNOWN
-from needrate.common.values import Names, fold
-from needrate.tables.numbering import Ids, match_ids
-from needrate.tables.table import Table
+from needrate.common.values import fold
 
-from .lines import Lines
+from .log_rows import LEFT_OUT
+from .numbering import Ids, match_ids
+from .table import Table
 from .usual import commonest_cells, names_product_text
 
 _CHARGE = re.compile(
@@ -46,25 +48,32 @@ def is_charge(title: str) -> bool:
 
 
 def charge_rows(
-    lines: Lines, column: str, products: Ids, listed: Table | None, notes: list[str]
+    table: Table,
+    column: str,
+    products: Ids,
+    kinds: NDArray[np.int8],
+    is_rated: Flags,
+    listed: Sequence[str],
+    notes: list[str],
 ) -> Flags:
-    """What was rated or viewed, or is `listed` in the product table, is a product."""
+    """What was rated or viewed, or is among the `listed` ids, is a product."""
+    counts = kinds != LEFT_OUT
     # A bare "name" may be the customer's.
-    texts = (name for name in lines.table.columns if fold(name) != "name" and name != column)
+    texts = (name for name in table.columns if fold(name) != "name" and name != column)
     titles = [""] * len(products.ids)
     if described := next(filter(names_product_text, texts), None):
-        counted = np.where(lines.counts, products.rows, UNKNOWN)
-        titles = commonest_cells(lines.table.columns[described], counted, len(titles))
+        counted = np.where(counts, products.rows, UNKNOWN)
+        titles = commonest_cells(table.columns[described], counted, len(titles))
     may_be = np.zeros(len(titles) + 1, bool)
-    may_be[products.rows[lines.counts]] = True
-    may_be[products.rows[lines.is_rated | (lines.counts & (lines.kinds < PURCHASE))]] = False
+    may_be[products.rows[counts]] = True
+    may_be[products.rows[is_rated | (counts & (kinds < PURCHASE))]] = False
     found = [
         at for at, name in enumerate(products.ids) if may_be[at] and is_charge(titles[at] or name)
     ]
-    if found and listed and (key := Names(listed.columns).find(column)):
-        rows = match_ids([products.ids[at] for at in found], listed.columns[key])[0]
+    if found and listed:
+        rows = match_ids([products.ids[at] for at in found], list(listed))[0]
         found = [at for at, row in zip(found, rows, strict=True) if row == UNKNOWN]
-    is_left_out = np.isin(products.rows, found) & lines.counts
+    is_left_out: Flags = np.isin(products.rows, found) & counts
     if is_left_out.any():
         names = [f'"{products.ids[at]}"' + f" ({titles[at]})" * bool(titles[at]) for at in found]
         more = f" and {len(found) - _MOST_LISTED:,} more" * (len(found) > _MOST_LISTED)
