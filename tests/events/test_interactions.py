@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from needrate.cli.event_files import read_events
 from needrate.events.decoding.interaction_decoder import InteractionDecoder, raw_event
 from needrate.events.decoding.mapping import FieldMapping
 from needrate.events.interactions import Interaction
@@ -121,3 +122,12 @@ def test_price_and_quantity_count_where_there_is_no_value(fields, event, expecte
 def test_a_kind_under_another_name_is_refused(name):
     (refused,) = decoded(order="C1", **{name: "return"})
     assert f'"{name}": "return" and no `kind`' in refused.message
+
+
+def test_a_table_of_feedback_gives_its_quantities_and_must_name_its_kinds(tmp_path):
+    (path := tmp_path / "orders.csv").write_text("customer_id,product,order,quantity\nc,B3,1,-1\n")
+    ((message,),), _ = read_events(path, None, FieldMapping(), ratings=True)
+    assert briefly(**json.loads(message.content)) == [("return", "B3", None)]
+    path.write_text("customer_id,product,order,type\nc,B3,1,return\n")
+    with pytest.raises(ValueError, match="add --field kind=type"):
+        read_events(path, None, FieldMapping(), ratings=True)
