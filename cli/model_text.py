@@ -11,7 +11,6 @@ from needrate.common.errors import NeedrateError, suggest
 from needrate.common.values import fold
 from needrate.models import Model
 from needrate.models.choices.choices import Choices
-from needrate.models.choices.chooser import LEAST_REPEAT_RATE
 from needrate.models.document import Document, Figures, ListQuality, Quality
 from needrate.recommend.catalogue import Catalogue
 
@@ -83,7 +82,7 @@ def summary(document: Document) -> Iterator[str]:
 def _choice_lines(document: Document, choices: Choices) -> Iterator[str]:
     training, products = document.training, len(choices.neighbours.counts)
     rows = f", from {training.log_rows:,} rows" if training and training.log_rows else ""
-    repeated = int((choices.sales.get("repeat rate", np.zeros(0)) >= LEAST_REPEAT_RATE).sum())
+    repeated = choices.bought_again()
     yield f"Choices among {products:,} products{rows}; customers come back to {repeated:,} of them"
     if training and training.lists:
         yield from list_lines(training.lists, f"{'latest' if choices.end else 'held-back'} choices")

@@ -157,7 +157,7 @@ class ListQuality(Frozen):
         """In words. Within two standard errors, the lists are too few to tell."""
         theirs = self.ndcg[baseline]
         if abs(self.ours - theirs) <= 2 * self.errors[baseline]:
-            return "no clear difference"
+            return "too few lists to tell apart"
         if self.ours < theirs:
             return f"{MODEL} is {1 - self.ours / theirs:.0%} worse"
         if self.ours < 2 * theirs:

@@ -12,6 +12,7 @@ from .documents import Rollout, Version
 
 _CLEARLY_WORSE = 1.05
 _LEAST_SHARED = 0.1
+_FEWEST_BOUGHT_AGAIN = 10
 
 
 class Gated(NeedrateError):
@@ -74,6 +75,18 @@ def nothing_in_common(new: Document, live: Document) -> Iterator[str]:
         if shared < _LEAST_SHARED * min(len(values), len(others)):
             example = f'"{values[0]:.50}" against "{others[0]:.50}"'
             yield f"it has {shared or 'no'} {what} in common with the live version ({example})"
+
+
+def losses(new: Document, live: Document) -> Iterator[str]:
+    """What an export with an emptied column, or without its minus signs, would cost."""
+    if live.products and live.products.titles and new.products and not new.products.titles:
+        yield "its products have no titles, and the live version's have"
+    if live.ratings.of_returns and not new.ratings.labels:
+        yield "it has too few returns to learn satisfaction from, and the live version had enough"
+    if new.choices and live.choices:
+        ours, theirs = new.choices.bought_again(), live.choices.bought_again()
+        if 10 * ours + _FEWEST_BOUGHT_AGAIN < theirs:
+            yield f"customers come back to {ours:,} of its products, against {theirs:,}"
 
 
 def _values(document: Document) -> dict[str, tuple[str, Sequence[str]]]:

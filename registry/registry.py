@@ -13,7 +13,7 @@ from needrate.models import Model
 from needrate.models.file import check_size
 
 from .documents import NAMES_KEY, Change, Deployment, Keys, PastRollout, Pointer, Version
-from .gate import Gated, nothing_in_common, objections
+from .gate import Gated, losses, nothing_in_common, objections
 from .redis_client import (
     RedisRefused,
     RedisUnavailable,
@@ -126,7 +126,7 @@ class Registry:
             problems = []
             if current:
                 problems = list(objections(version, self.find(None), current.unfinished))
-                problems += self._nothing_in_common(model, current.live)
+                problems += self._by_contents(model, current.live)
             if force or not problems:
                 forced = problems and f"an operator forced it, though {problems[0]}"
                 transaction.make_live(version.pointer, forced or cause)
@@ -140,9 +140,10 @@ class Registry:
             raise Gated(self.name, number, problems)
         return number
 
-    def _nothing_in_common(self, model: Model, live: Pointer) -> list[str]:
+    def _by_contents(self, model: Model, live: Pointer) -> list[str]:
         try:
-            return list(nothing_in_common(model.document, self.load(live).document))
+            documents = model.document, self.load(live).document
+            return [*nothing_in_common(*documents), *losses(*documents)]
         except (RedisUnavailable, RedisRefused):
             raise
         except NeedrateError:  # A damaged live version must not block its replacement.

@@ -19,6 +19,9 @@ from .traits import CONTEXTS, GAINS, OWN, SALES, TRAITS
 
 Weights = dict[str, float]
 
+LEAST_REPEAT_RATE = 0.05
+"""A product is bought again if this share of its buyers come back to it."""
+
 
 class Channel(Frozen):
     """One way to add up a customer's past. It adds weight × asinh(gain × sum) to a score."""
@@ -73,6 +76,10 @@ class Choices(Frozen):
     sales: dict[str, Numbers]
     neighbours: Neighbours
     vocabulary: Vocabulary | None = None
+
+    def bought_again(self) -> int:
+        """How many products customers come back to."""
+        return int(np.sum(self.sales.get("repeat rate", np.zeros(0)) >= LEAST_REPEAT_RATE))
 
     def check(self, products: int) -> None:
         """Raises ValueError unless it fits the rest of its model."""

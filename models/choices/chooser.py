@@ -20,14 +20,11 @@ from needrate.recommend.catalogue import Catalogue
 from needrate.recommend.choosing import Cells
 from needrate.recommend.why import Deed, Logits, Standings
 
-from .choices import Choices, vector
+from .choices import LEAST_REPEAT_RATE, Choices, vector
 from .past import GOOD_RATING, POOR_RATING, PURCHASES, RECENCIES, REGRETS, ROLES, Past
 from .shelf import Shelf
 from .terms import Terms
 from .traits import CONTEXTS, GAINS, OWN, length_of, own_features
-
-LEAST_REPEAT_RATE = 0.05
-"""A product is bought again if this share of its buyers come back to it."""
 
 _DEEDS = (
     ([CART], Deed.CARTED),

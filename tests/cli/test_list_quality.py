@@ -5,7 +5,7 @@ from bs4 import BeautifulSoup
 
 from needrate.models.document import ListQuality
 from needrate.registry.documents import Version
-from needrate.registry.gate import objections
+from needrate.registry.gate import losses, objections
 from needrate.tables.writer import write_table
 from support import grocer
 from support.pipeline import run
@@ -64,3 +64,18 @@ def test_the_gate_passes_lists_that_are_a_little_worse_and_a_shops_first_returns
     assert not list(objections(version(0.18), version(0.3), None))
     with_returns, without = (Version.of(grocer.model(returns=some), 1) for some in (True, False))
     assert not list(objections(with_returns, without, None))
+
+
+def test_the_gate_stops_an_export_that_lost_its_titles_returns_or_customers():
+    new, live = grocer.model().document, grocer.model(returns=True).document
+    assert not list(losses(live, new))
+    titled = live.products.model_copy(update={"titles": live.products.ids})
+    of_guests = new.choices.model_copy(update={"sales": {}})
+    found = losses(
+        new.model_copy(update={"choices": of_guests}), live.model_copy(update={"products": titled})
+    )
+    assert [text[:22] for text in found] == [
+        "its products have no t",
+        "it has too few returns",
+        "customers come back to",
+    ]

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.kinds import DISLIKE
 from needrate.common.lookup import UNKNOWN
-from needrate.models.choices.chooser import LEAST_REPEAT_RATE
+from needrate.models.choices.choices import LEAST_REPEAT_RATE
 from needrate.models.choices.past import PURCHASES, RECENCIES, REGRETS, Past
 from needrate.models.choices.terms import Terms
 from needrate.models.choices.traits import OWN, length_of, own_features

@@ -139,7 +139,7 @@ def _histories_in(table: Table, model: Model, wanted: Ids, notes: list[str]) -> 
     positions, ratings = _positions(model, products), ratings_in(table, model)
     if unusable := int(((positions == UNKNOWN) | (ratings == UNKNOWN)).sum()):
         notes.append(
-            f"{table.source}: rows with an unknown product or rating are passed over: {unusable:,}"
+            f"{table.source}: rows with no known product or rating add no rating: {unusable:,}"
         )
     return histories_of(np.arange(len(wanted.ids) + 1), slots[customers.rows], positions, ratings)
 

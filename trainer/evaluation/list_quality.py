@@ -7,7 +7,7 @@ import numpy as np
 from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.kinds import PURCHASE
 from needrate.models import Model
-from needrate.models.choices.chooser import LEAST_REPEAT_RATE
+from needrate.models.choices.choices import LEAST_REPEAT_RATE
 from needrate.models.document import BESTSELLERS, MODEL, ListQuality
 from needrate.recommend.actions import Actions
 from needrate.trainer.choices.questions import Questions
