@@ -11,7 +11,6 @@ from needrate.common.errors import NeedrateError, suggest
 from needrate.common.values import fold
 from needrate.models import Model
 from needrate.models.choices.choices import Choices
-from needrate.models.choices.chooser import LEAST_REPEAT_RATE
 from needrate.models.document import Document, Figures, ListQuality, Quality
 from needrate.recommend.catalogue import Catalogue
 
@@ -49,7 +48,7 @@ def summary(document: Document) -> Iterator[str]:
     if document.choices:
         yield from _choice_lines(document, document.choices)
     if not ratings.labels:
-        yield "No ratings or returns to learn satisfaction from, so lists go by interest alone"
+        yield "Satisfaction was not learned from ratings or returns, so lists go by interest alone"
         return
     rows = f" from {training.rows:,} rows" if training else ""
     subject = "returns" if ratings.of_returns else f'"{ratings.column}"'
@@ -59,7 +58,11 @@ def summary(document: Document) -> Iterator[str]:
         yield f"With history: products' reputations, and customers' tastes from their {source}"
     if ratings.satisfied:
         satisfied = " or ".join(ratings.satisfied)
-        yield f"Recommends when {satisfied} is at least {document.recommend_at:.0%} likely"
+        likely = f"at least {document.recommend_at:.0%} likely"
+        if ratings.of_returns:
+            yield f"Recommends a product that the customer is {likely} to keep"
+        else:
+            yield f"Recommends when {satisfied} is {likely}"
         settings = training.settings if training else {}
         is_by_order = settings.get("scale") and not settings.get("satisfied")
         if is_by_order and ratings.labels[-1] not in ratings.satisfied:
@@ -79,7 +82,7 @@ def summary(document: Document) -> Iterator[str]:
 def _choice_lines(document: Document, choices: Choices) -> Iterator[str]:
     training, products = document.training, len(choices.neighbours.counts)
     rows = f", from {training.log_rows:,} rows" if training and training.log_rows else ""
-    repeated = int((choices.sales.get("repeat rate", np.zeros(0)) >= LEAST_REPEAT_RATE).sum())
+    repeated = choices.bought_again()
     yield f"Choices among {products:,} products{rows}; customers come back to {repeated:,} of them"
     if training and training.lists:
         yield from list_lines(training.lists, f"{'latest' if choices.end else 'held-back'} choices")

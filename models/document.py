@@ -81,6 +81,8 @@ class ProductTable(Frozen):
     column: str
     ids: Texts
     titles: Texts = ()
+    title_column: str = ""
+    """What training's tables called the titles. Events and updates may call them so too."""
     columns: dict[str, Texts] = Field(default_factory=dict)
     """Each product's value as text, which is empty if it is unknown."""
     rating_counts: Numbers
@@ -155,7 +157,7 @@ class ListQuality(Frozen):
         """In words. Within two standard errors, the lists are too few to tell."""
         theirs = self.ndcg[baseline]
         if abs(self.ours - theirs) <= 2 * self.errors[baseline]:
-            return "no clear difference"
+            return "too few lists to tell apart"
         if self.ours < theirs:
             return f"{MODEL} is {1 - self.ours / theirs:.0%} worse"
         if self.ours < 2 * theirs:
@@ -269,6 +271,7 @@ class Document(Frozen):
             popularity,
             {name: cells for name, cells in columns if name not in scored},
             products.is_complete,
+            products.title_column,
         )
 
     def descriptions(self, most_values: int = 10) -> list[str]:

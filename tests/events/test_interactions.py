@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from needrate.cli.event_files import read_events
 from needrate.events.decoding.interaction_decoder import InteractionDecoder, raw_event
 from needrate.events.decoding.mapping import FieldMapping
 from needrate.events.interactions import Interaction
@@ -97,3 +98,36 @@ def test_to_a_model_without_a_scale_a_rating_is_one_purchase():
     for value in None, 9:
         (done,) = decoded(labels=(), rating=4, value=value)
         assert (done.kind, done.rating, done.value) == ("purchase", "4", value)
+
+
+@pytest.mark.parametrize("fields", [None, {"customer_id": ["user"]}])
+@pytest.mark.parametrize(
+    ("event", "expected"),
+    [
+        ({"order": "C1", "quantity": -1}, ("return", "B3", None)),
+        ({"order": "C1", "quantity": "-2", "price": 4}, ("return", "B3", -8)),
+        ({"kind": "purchase", "quantity": 2, "price": 4}, ("purchase", "B3", 8)),
+        ({"kind": "cart", "quantity": -1, "price": "free"}, ("cart", "B3", None)),
+        ({"value": 9, "quantity": -1, "price": "free", "type": "return"}, ("purchase", "B3", 9)),
+        ({"rating": 5, "order": 1, "quantity": -1, "type": "return"}, ("rating", "B3", None)),
+        ({"order": 1, "type": "book", "event": "Order Completed"}, ("purchase", "B3", None)),
+        ({"order": 1, "product": None, "products": ["a"], "quantity": -1}, "InvalidEvent"),
+    ],
+)
+def test_price_and_quantity_count_where_there_is_no_value(fields, event, expected):
+    assert briefly(fields=fields, **event) == [expected]
+
+
+@pytest.mark.parametrize("name", ["type", "event", "action"])
+def test_a_kind_under_another_name_is_refused(name):
+    (refused,) = decoded(order="C1", **{name: "return"})
+    assert f'"{name}": "return" and no `kind`' in refused.message
+
+
+def test_a_table_of_feedback_gives_its_quantities_and_must_name_its_kinds(tmp_path):
+    (path := tmp_path / "orders.csv").write_text("customer_id,product,order,quantity\nc,B3,1,-1\n")
+    ((message,),), _ = read_events(path, None, FieldMapping(), ratings=True)
+    assert briefly(**json.loads(message.content)) == [("return", "B3", None)]
+    path.write_text("customer_id,product,order,type\nc,B3,1,return\n")
+    with pytest.raises(ValueError, match="add --field kind=type"):
+        read_events(path, None, FieldMapping(), ratings=True)
