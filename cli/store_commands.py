@@ -172,12 +172,16 @@ def show(name: str, customer_id: str, as_json: bool) -> None:
 def forget(
     name: str, customer_id: str, customer_topic: str | None, feedback_topic: str | None
 ) -> None:
-    """Remove a customer from the store and the monitor's records, and leave a tombstone."""
+    """Remove a customer and their cookies from the store and the monitor, and leave tombstones."""
     (registry := open_registry(name)).existing_versions()
     was_empty = customer_data(registry, customer_id).is_empty
-    CustomerStore(registry).forget(customer_id, now_ms())
+    store = CustomerStore(registry)
+    ids = store.links.ids_of(customer_id)
+    store.forget(customer_id, now_ms())
     done = "Nothing was held about" if was_empty else "Forgot"
     print_lines([f'{done} "{customer_id}" in Redis.'])
+    if others := [f'"{other}"' for other in ids if other != customer_id]:
+        print_lines([f"That covers the ids that they logged in with: {', '.join(others)}."])
     if not _has_kafka():
         risk = "so a replay after a wipe of Redis would bring them back"
         click.echo(f"needrate: {Kafka.PREFIX} is not set, {risk}; set it, and try again", err=True)
@@ -187,7 +191,7 @@ def forget(
         customer_topic or read.get("customers", CUSTOMER_TOPIC),
         feedback_topic or read.get("ratings", FEEDBACK_TOPIC),
     )
-    asyncio.run(forget_in_kafka(kafka_settings(), registry, customer_id, *topics))
+    asyncio.run(forget_in_kafka(kafka_settings(), registry, ids, *topics))
     print_lines(["Kafka has their tombstone. Their events up to now will not be stored again."])
 
 
@@ -197,6 +201,8 @@ def _lines(held: CustomerData) -> Iterator[str]:
     else:
         expiry = f", kept until {held.expires:%F} if they stay silent" if held.expires else ""
         yield f'Customer "{held.customer_id}"{expiry}. Times are UTC.'
+    if held.cookies:
+        yield "They have logged in with " + ", ".join(f'"{name}"' for name in held.cookies) + "."
     if held.forgotten:
         yield f"They were forgotten at {held.forgotten:%F %T} UTC."
     parts = {name.capitalize(): entries for name, entries in held.stored.items()}

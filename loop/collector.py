@@ -20,6 +20,7 @@ from needrate.events.decoding.paths import TEXT_KEY_HEADER, KeyIds, read_key
 from needrate.events.decoding.scale_watch import OTHER_SCALE
 from needrate.events.decoding.shared_topic import SharedTopic
 from needrate.events.interactions import Interaction
+from needrate.events.logins import Login
 from needrate.events.types import EnrichedEvent, ProfileEvent, Rejection
 from needrate.models import Model
 from needrate.registry.registry import Registry
@@ -48,7 +49,7 @@ from .table_builder import Collected, TableBuilder
 T = TypeVar("T")
 
 _LOOK_BACK = 500
-_NOT_COLLECTED = frozenset({"view", "cart", "dislike", IGNORED_KIND.kind})
+_NOT_COLLECTED = frozenset({"view", "cart", "dislike", Login.kind, IGNORED_KIND.kind})
 _REASONS = {
     OTHER_SCALE: "from a sender that uses another scale",
     "NoCustomer": "with no customer id",

@@ -17,6 +17,7 @@ from msgspec.structs import astuple
 
 from .attribution import (
     CLOCK_SKEW_MS,
+    DEGRADED,
     ByArm,
     Served,
     Visits,
@@ -87,6 +88,25 @@ class Customer(Struct, array_like=True, gc=False):
         at = bisect_left(self.purchases, bought)
         if self.purchases[at : at + 1] != [bought]:
             self.purchases.insert(at, bought)
+
+    def absorb(self, guest: "Customer") -> None:
+        """The record that they had before they logged in."""
+        for arm, products in guest.served.items():
+            self.served.setdefault(arm, {})
+            for product, visits in products.items():
+                for served in visits:
+                    self.serve(arm, product, served)
+        for product, rated in guest.ratings.items():
+            self.rate(product, rated)
+        for bought in guest.purchases:
+            self.buy(bought)
+        self.unjoined += guest.unjoined
+
+    def first_visit_ms(self) -> float:
+        """Among those that count in an arm."""
+        counted = (self.served[arm] for arm in self.served if arm != DEGRADED)
+        times = (visits[0].time for products in counted for visits in products.values())
+        return min(times, default=math.inf)
 
     def trim(self) -> None:
         """Drops repeats, and what is past the caps. Call it after `serve`, `rate` and `buy`."""

@@ -59,6 +59,8 @@ class Message(Struct, gc=False):
     """From decode: its ProfileEvent."""
     misspelt: Sequence[str] = ()
     """From decode: its fields that are nearly known ones."""
+    arm_id: str = ""
+    """From enrich, if its customer has logged in: the id whose hash gives their arm."""
     arm: Arm = "live"
     """From enrich, like the next four."""
     is_closed: bool = False

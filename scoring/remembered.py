@@ -19,6 +19,8 @@ class Remembered(Struct, gc=False):
     attributes: dict[str, Any] = {}
     activity: Activity = field(default_factory=Activity)
     """A rating is a purchase that has no order."""
+    arm_id: str = ""
+    """Of one who has logged in, the id whose hash gives their arm."""
 
 
 def fill_in(event: Any, remembered: Remembered, products: Lookup, has_scale: bool) -> None:

@@ -124,6 +124,7 @@ def _remember(batch: Batch, recall: Recall) -> None:
             message.rejection = _NOBODY
         remembered = found.get(event.customer_id, _NOT_FOUND)
         message.degraded = remembered is _NOT_FOUND and bool(event.customer_id)
+        message.arm_id = remembered.arm_id
         fill_in(event, remembered, products, has_scale)
 
 
@@ -138,7 +139,7 @@ def _invalid(event: Any, deployed: Deployed, whose: str = "") -> Rejection | Non
 
 
 def _enrol(messages: list[Message], rollout: RunningRollout) -> None:
-    customers = [message.event.customer_id for message in messages]
+    customers = [message.arm_id or message.event.customer_id for message in messages]
     for message, arm in zip(messages, arms(rollout.seed, rollout.share, customers), strict=True):
         message.arm = arm
         if rollout.share is None and arm == "control":

@@ -4,6 +4,9 @@ import heapq
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
+import msgspec
+from msgspec.structs import replace
+
 from needrate.common.kinds import Meaning
 from needrate.events.decoding.interaction_decoder import (
     EXAMPLE,
@@ -12,6 +15,7 @@ from needrate.events.decoding.interaction_decoder import (
     Reading,
     raw_event,
 )
+from needrate.events.decoding.limits import checked
 from needrate.events.decoding.mapping import FieldMapping
 from needrate.events.decoding.mapping_check import MappingCheck
 from needrate.events.decoding.paths import KeyIds, read_key
@@ -19,17 +23,21 @@ from needrate.events.decoding.scale_watch import ScaleWatch
 from needrate.events.decoding.shared_topic import SharedTopic
 from needrate.events.ids import customer_text, key_text
 from needrate.events.interactions import Interaction
+from needrate.events.logins import EXAMPLE as LOGIN_EXAMPLE
+from needrate.events.logins import IdentifyEvent, Login, is_login
 from needrate.events.types import Rejection
 from needrate.models.document import Ratings
+from needrate.store.attribute_reader import LONGEST_ID
 
 from .kafka.fetched import CLOCK_MS, Unreadable, milliseconds
 
 Source = TypeVar("Source")
-Readings = list[tuple[int, Reading]]
+Readings = list[tuple[int, Reading | Login]]
 """Each after its record's offset. A record may give several."""
 
 NOT_A_RATING = Rejection("NotARating", "it is for the workers, which read the same topic")
 _POSTED = FieldMapping()
+_decode_login = msgspec.json.Decoder(IdentifyEvent).decode
 
 
 def labels_of(ratings: Ratings) -> tuple[str, ...]:
@@ -56,6 +64,10 @@ def customer_of(
         check.see_text_key(key)
         return key_text(key)
     return customer
+
+
+def login_in(content: bytes) -> Login | Rejection:
+    return checked(content, lambda text: Login.of(_decode_login(text), LONGEST_ID), LOGIN_EXAMPLE)
 
 
 class InteractionReader:
@@ -94,7 +106,7 @@ class InteractionReader:
             for source, part in decoded.items()
         }
 
-    def _decode(self, record: Any) -> list[Reading]:
+    def _decode(self, record: Any) -> Sequence[Reading | Login]:
         if isinstance(record, Unreadable):
             return [Rejection("UnreadableRecord", record.problem)]
         if record.value is None:
@@ -102,6 +114,14 @@ class InteractionReader:
         mapping, shared, key = self._mapping, self._shared, record.key
         if (mapping or shared) and OWN_SHAPE_HEADER in record.headers:
             mapping, shared = _POSTED, None
+        if b'"previous_id"' in record.value:
+            message = checked(record.value, _POSTED.message, "")
+            if isinstance(message, dict) and is_login(message, bool(mapping or shared)):
+                if isinstance(login := login_in(record.value), Login):
+                    login = replace(
+                        login, time=milliseconds(record.timestamp), offset=record.offset
+                    )
+                return [login]
         if shared and not shared.holds_rating(record.value):
             return [NOT_A_RATING]
         key_ids = read_key(mapping.key_paths, key, record.headers) if mapping.key_paths else {}

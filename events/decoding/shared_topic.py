@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from needrate.common.kinds import KINDS, meaning_of
 from needrate.common.values import fold, to_text
+from needrate.events.logins import is_login
 from needrate.events.types import Rejection
 
 from .limits import checked
@@ -39,8 +40,10 @@ class SharedTopic:
 
     def is_rating(self, message: dict[str, Any]) -> bool:
         """Feedback has a `rating`, `value`, `kind` or `order`, and no `profile` object, though
-        `--field profile=.` makes the whole of any message its profile.
+        `--field profile=.` makes the whole of any message its profile. A login is feedback too.
         """
+        if is_login(message, among_others=True):
+            return True
         mapping = self.mapping
         picked = mapping.pick(message, _TELLING)
         profile = picked.get("profile")

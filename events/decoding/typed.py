@@ -209,7 +209,8 @@ class MappedDecoder:
 
     def _signs_of_feedback(self) -> list[str]:
         """What else has a profile is a visit, whatever fields it has."""
-        return ["rating", *(name for name in ("kind", "order") if name in self._mapping.fields)]
+        mapped = (name for name in ("kind", "order") if name in self._mapping.fields)
+        return ["rating", "previous_id", *mapped]
 
     def _can_be_struct(self, path: str) -> bool:
         """A struct can't stand in for an object that is itself copied or compared."""

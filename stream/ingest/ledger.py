@@ -5,7 +5,7 @@ That is who was forgotten, by a hash of their id, and which tables had been load
 
 import asyncio
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import cast
 
@@ -101,9 +101,9 @@ async def restore(kafka: Kafka, registry: Registry) -> Entries:
 
 
 async def forget_in_kafka(
-    kafka: Kafka, registry: Registry, customer: str, customer_topic: str, feedback_topic: str
+    kafka: Kafka, registry: Registry, ids: Sequence[str], customer_topic: str, feedback_topic: str
 ) -> None:
-    """So that no replay brings a customer back:
+    """So that no replay brings a customer back, under any of their `ids`:
 
     1. Note how far both topics reach: all of that came before, whatever its timestamps say.
     2. Write that to Redis, and to the ledger.
@@ -114,15 +114,16 @@ async def forget_in_kafka(
     partitions = [TopicPartition(name, n) for name in found for n in range(found[name].partitions)]
     async with opened(Consumer(kafka), kafka) as consumer:
         offsets = await consumer.end_offsets(partitions) if partitions else {}
-    ends = (
+    ends = [
         (partition_source(offset_field(at, found[at.topic].id)), end) for at, end in offsets.items()
-    )
-    tombstone = CustomerStore(registry).forget(customer, now_ms(), ends)
+    ]
+    tombstones = {name: CustomerStore(registry).forget(name, now_ms(), ends) for name in ids}
     ledger = Ledger(kafka, registry.name)
     await ledger.prepare()
-    await ledger.write({digest_of(customer): tombstone}, {})
+    await ledger.write({digest_of(name): last for name, last in tombstones.items()}, {})
     if found[customer_topic].partitions or found[customer_topic].is_hidden:
-        record = new_record(customer.encode(), None, TEXT_KEY_HEADER)
-        record.timestamp_ms = tombstone.time
+        records = [new_record(name.encode(), None, TEXT_KEY_HEADER) for name in tombstones]
+        for record, tombstone in zip(records, tombstones.values(), strict=True):
+            record.timestamp_ms = tombstone.time
         async with Producer(kafka) as producer:
-            await producer.write(customer_topic, [record])
+            await producer.write(customer_topic, records)

@@ -18,11 +18,15 @@ from needrate.store.spellings import Spellings
 from needrate.stream.kafka.fetched import Records
 from needrate.stream.monitor.monitor_settings import MonitorSettings
 
-from .updates import FeedbackChanges, UpdateChanges
+from .updates import Changes, FeedbackChanges, UpdateChanges
 
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_WARNINGS = 10
+_TWO_CUSTOMERS = (
+    "its `previous_id` is a customer, or its `customer_id` is a cookie; two customers never merge,"
+    " so give each guest a new id, and send that as `previous_id`"
+)
 
 
 class StoreWriter:
@@ -56,12 +60,15 @@ class StoreWriter:
         if source.topic == self._updates.topics.product_topic:
             written = self._products.add(changes.facts)
         else:
-            written = self._customers.add(changes.facts, self._spellings.respelled)
             forgotten = [
-                digest_of(customer)
+                digest_of(linked)
                 for customer, given in changes.facts.items()
                 if any(isinstance(change, Tombstone) for change in given)
+                for linked in self._customers.links.ids_of(customer)
             ]
+            cookies = self._link(changes)
+            written = self._customers.add(changes.facts, self._spellings.respelled)
+            written += self._customers.merge(cookies, self._spellings.respelled)
         changes.counts.update(
             {name: written[name] for name in ("over_the_cap", "visitors_dropped")}
         )
@@ -69,6 +76,17 @@ class StoreWriter:
             self._quiet_until[source.topic] = time.monotonic() + _SECONDS_BETWEEN_WARNINGS
             log.warning("The record at %s:%d:%d is not stored: %s", *source, *changes.problem)
         return +changes.counts, self._customers.tombstones.read(forgotten)
+
+    def _link(self, changes: Changes) -> set[str]:
+        """Gives the cookies to merge. It comes first, since a login says whose the facts are."""
+        cookies = set()
+        for login in changes.logins:
+            changes.counts[outcome := self._customers.link(login, changes.source)] += 1
+            if outcome == "logins":
+                cookies.add(login.cookie)
+            elif outcome == "refused_logins":
+                changes.problem = changes.problem or (login.offset, _TWO_CUSTOMERS)
+        return cookies
 
     def follow_model(self) -> None:
         deployment = self._registry.deployment()

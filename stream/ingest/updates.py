@@ -14,6 +14,7 @@ from needrate.events.decoding.limits import checked
 from needrate.events.decoding.mapping import SKIPPED, UpdateMapping
 from needrate.events.decoding.mapping_check import MappingCheck, MappingLog
 from needrate.events.decoding.paths import read_key
+from needrate.events.logins import Login
 from needrate.events.types import Rejection
 from needrate.models.document import Document
 from needrate.store.attribute_reader import LONGEST_ID, AttributeReader, BadAttribute, is_storable
@@ -42,6 +43,7 @@ class Changes:
 
     source: int
     facts: dict[str, list[Change]] = field(default_factory=lambda: defaultdict(list))
+    logins: list[Login] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     problem: tuple[int, str] | None = None
     """The offset of the first record that can't be used, and why."""
@@ -91,6 +93,8 @@ class FeedbackChanges:
         for offset, event in self._readings[source]:
             if event is IGNORED_KIND:
                 changes.counts["ignored"] += 1
+            elif isinstance(event, Login):
+                changes.logins.append(event)
             elif isinstance(event, Rejection):
                 if event is not SKIPPED and event is not NOT_A_RATING:
                     changes.reject(offset, event.message)

@@ -17,8 +17,10 @@ from needrate.events.decoding.interaction_decoder import IGNORED_KIND, Reading
 from needrate.events.decoding.limits import framing_hint
 from needrate.events.decoding.mapping import SKIPPED
 from needrate.events.interactions import TRADES, Interaction, total_value
+from needrate.events.logins import Login
 from needrate.events.types import Rejection, to_json
 from needrate.models.document import Ratings
+from needrate.rollout.assignment import arms
 from needrate.rollout.attribution import DEGRADED, Served, key_of
 from needrate.rollout.customer_record import Bought, Customer, Rated
 from needrate.scoring.batch import SHORT_DIGEST
@@ -26,6 +28,7 @@ from needrate.stream.interaction_reader import NOT_A_RATING, Readings, is_void
 from needrate.stream.kafka.fetched import Gap, Unreadable, offset_field, visit_ms
 from needrate.stream.kafka.producer import now_ms
 
+from .identities import Identities
 from .tally import Snapshot, Update
 
 _NO_TIME = 10**13
@@ -67,6 +70,9 @@ class Scope:
     """By arm."""
     ratings: Ratings
     since_ms: int = 0
+    seed: str = ""
+    share: float | None = None
+    """These two are a split's."""
 
     @property
     def id(self) -> str:
@@ -108,6 +114,9 @@ class FetchedEvents:
         """By fingerprint, the earliest time of each rating and purchase that has an id."""
         self.visitors: set[str] = set()
         """All who were served, whether they are counted or not."""
+        self.logins: list[tuple[str, Login]] = []
+        """Each after its partition's offset field."""
+        self._identities = Identities()
         self._offsets: dict[tuple[str, str], list[int]] = defaultdict(list)
         """By partition's offset field and by counter, the offsets of the records to count."""
         self._outcomes: list[tuple[str, int, Interaction | Counter[str]]] = []
@@ -121,6 +130,20 @@ class FetchedEvents:
                 self._add_feedback(fetched, feedback[position])
             else:
                 self._add_predictions(fetched)
+
+    def follow(self, identities: Identities) -> None:
+        """Gives the events of each cookie to the customer whom it has logged in as."""
+        self._identities = identities
+        for name in identities.links.keys() & self.by_customer.keys():
+            for timed in self.by_customer.pop(name):
+                self.by_customer[identities.counted_as(name, timed[0])].append(timed)
+        self._active.update(filter(identities.arm_id, identities.links))
+
+    @property
+    def customers(self) -> list[str]:
+        """Those whose records `update` needs."""
+        logins = (login for _, login in self._identities.first_logins)
+        return list({*self.by_customer, *chain(*((each.customer, each.cookie) for each in logins))})
 
     def update(self, snapshot: Snapshot, window_ms: int, now: int) -> Update:
         """Given the same events again, this changes nothing."""
@@ -140,7 +163,7 @@ class FetchedEvents:
         void = {
             id(event)
             for customer_id, forgotten_ms in snapshot.forgotten_ms.items()
-            for _, event, made in self.by_customer[customer_id]
+            for _, event, made in self.by_customer.get(customer_id, ())
             if is_void(made if isinstance(made, int) else visit_ms(made), forgotten_ms, now)
         }
         if counted["visitors dropped"]:  # They have no record to show that they were counted.
@@ -148,15 +171,25 @@ class FetchedEvents:
         new_ratings = self._account(snapshot, update, expired_ms, void)
         satisfied = set(map(key_of, self._scope.ratings.satisfied))
         enrolled: list[str] = []  # Most have rated nothing, and are quicker counted together.
-        for customer_id, events in self.by_customer.items():
-            old = snapshot.records[customer_id]
+        guests, other_arms = self._guests(snapshot), self._other_arms()
+        for customer_id in self.by_customer.keys() | guests.keys():
+            old, events = snapshot.records[customer_id], self.by_customer.get(customer_id, ())
             customer = _decode_customer(old) if old else Customer(exact_ids=True)
             if old:
                 update.additions.subtract(customer.counts(satisfied, window_ms))
             usable = [
                 timed for timed in events if timed[0] >= expired_ms and id(timed[1]) not in void
             ]
+            if login := guests.get(customer_id):
+                guest = _decode_customer(as_guest := snapshot.records[login.cookie])
+                update.additions.subtract(guest.counts(satisfied, window_ms))
+                update.records.append((login.cookie, as_guest, "", "0"))
+                customer.absorb(guest)
             first_visit_ms, latest_ms = _record(customer, usable, first_sent)
+            if login:  # Every rating that waits may now have its prediction.
+                first_visit_ms, latest_ms = 0, max(latest_ms, login.time or now)
+            for arm in other_arms.get(customer_id, ()):
+                customer.served.pop(arm, None)
             if customer.unjoined or customer_id in new_ratings:
                 ratings = new_ratings.get(customer_id, [])
                 update.outcomes.update(customer.account(ratings, first_visit_ms, window_ms))
@@ -172,6 +205,29 @@ class FetchedEvents:
                     update.newcomers[customer_id] = int(min(first_visit_ms, latest_ms, now))
         update.additions.update(f"{arm}:customers" for arm in enrolled if arm != DEGRADED)
         return update
+
+    def _guests(self, snapshot: Snapshot) -> dict[str, Login]:
+        """By customer, the new logins whose cookies have a record, which becomes the customer's.
+
+        A cookie that has events of its own is shared by now, so its record is not one person's.
+        """
+        return {
+            login.customer: login
+            for field, login in self._identities.first_logins
+            if login.offset >= snapshot.counts[field]
+            and snapshot.records[login.cookie]
+            and login.cookie not in self.by_customer
+        }
+
+    def _other_arms(self) -> dict[str, set[str]]:
+        """By customer who has logged in. A page that outran their login may be in one of these."""
+        scope, identities = self._scope, self._identities
+        customers = list(filter(identities.arm_id, identities.links)) if scope.share else []
+        theirs = arms(scope.seed, scope.share, list(map(identities.arm_id, customers)))
+        return {
+            customer: scope.digests.keys() - {arm}
+            for customer, arm in zip(customers, theirs, strict=True)
+        }
 
     def _read_before(self, counted: Mapping[str, int]) -> set[int]:
         """The ids of the prediction events that the counts already hold."""
@@ -211,7 +267,8 @@ class FetchedEvents:
             elif id(event) in void:
                 update.outcomes["no prediction"] += 1
             else:
-                new[event.customer].append((event.product, _rated(event)))
+                customer = self._identities.counted_as(event.customer, event.time)
+                new[customer].append((event.product, _rated(event)))
         return new
 
     def _add_feedback(self, fetched: Fetched, readings: Readings) -> None:
@@ -230,6 +287,10 @@ class FetchedEvents:
                     self.rejections.append(("{}:{}:{}".format(*fetched.source, offset), event))
                 continue
             self.usable += 1
+            if isinstance(event, Login):
+                self.logins.append((name, event))
+                self._outcomes.append((name, offset, Counter(["skipped"])))
+                continue
             if event.kind != "rating" and event.kind not in TRADES:
                 self._outcomes.append((name, offset, Counter([f"{event.kind}s"])))
                 continue
@@ -281,7 +342,7 @@ class FetchedEvents:
                 self.by_customer[event.customer_id].append((time, event, record))
 
 
-def _by_order(readings: Readings) -> Iterator[tuple[int, Reading]]:
+def _by_order(readings: Readings) -> Iterator[tuple[int, Reading | Login]]:
     """With each order as one purchase, whose value is that of all its lines."""
     for (offset, is_trade), group in groupby(readings, _order_of):
         if is_trade:
@@ -292,7 +353,7 @@ def _by_order(readings: Readings) -> Iterator[tuple[int, Reading]]:
             yield from group
 
 
-def _order_of(reading: tuple[int, Reading]) -> tuple[int, bool]:
+def _order_of(reading: tuple[int, Reading | Login]) -> tuple[int, bool]:
     return reading[0], reading[1].kind in TRADES
 
 

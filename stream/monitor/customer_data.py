@@ -40,6 +40,8 @@ class Counted(BaseModel):
 
 class CustomerData(BaseModel):
     customer_id: str
+    cookies: list[str]
+    """The ids that they had before they logged in."""
     attributes: list[Entry]
     ratings: list[Entry]
     purchases: list[Action]
@@ -53,15 +55,17 @@ class CustomerData(BaseModel):
 
     @property
     def is_empty(self) -> bool:
-        return not (self.monitor or any(self.stored.values()))
+        return not (self.cookies or self.monitor or any(self.stored.values()))
 
     @property
     def stored(self) -> dict[str, Sequence[Entry]]:
         return {f"{kind}s": getattr(self, f"{kind}s") for kind in _KINDS}
 
 
-def customer_data(registry: Registry, customer: str) -> CustomerData:
+def customer_data(registry: Registry, name: str) -> CustomerData:
+    """`name` is their id, or a cookie that stands for them."""
     store = CustomerStore(registry)
+    customer, *cookies = store.links.ids_of(name)
     facts, left = store.facts(customer), store.expires_in(customer)
     forgotten_ms = store.forgotten([customer]).get(customer)
     stored: dict[str, Any] = {
@@ -69,11 +73,13 @@ def customer_data(registry: Registry, customer: str) -> CustomerData:
     }
     scopes = {"live": registry.keys.live, "rollout": registry.keys.rollout}
     records = {
-        scope: Tally(registry, keys).read([customer]).records[customer]
+        scope if held_as == customer else f"{scope} ({held_as})": record
         for scope, keys in scopes.items()
+        for held_as, record in Tally(registry, keys).read([customer, *cookies]).records.items()
     }
     return CustomerData(
         customer_id=customer,
+        cookies=cookies,
         **stored,
         expires=(datetime.now(UTC) + left).replace(microsecond=0) if left else None,
         forgotten=_time(forgotten_ms) if forgotten_ms else None,

@@ -63,6 +63,9 @@ local function drop(customer)
   return redis.call('HDEL', customers, customer)
 end
 for _, customer in ipairs(expired) do drop(customer) end
+for _, record in ipairs(records) do
+  if record[3] == '' then drop(record[1]) end
+end
 local excess = math.min(redis.call('ZCARD', visitors) - most_visitors, #records + 1000)
 for _, customer in ipairs(excess > 0 and redis.call('ZRANGE', visitors, 0, excess - 1) or {}) do
   redis.call('HINCRBY', counts, 'visitors dropped', drop(customer))
@@ -100,7 +103,10 @@ class Update:
     forgets: int
     """How many customers had been forgotten at the snapshot."""
     records: list[tuple[str, str, str, str]] = field(default_factory=list)
-    """Each customer's id, old record, new record, and when they were last seen."""
+    """Each customer's id, old record, new record, and when they were last seen.
+
+    An empty new record deletes the old one.
+    """
     additions: Counts = field(default_factory=Counts)
     maxima: dict[str, int] = field(default_factory=dict)
     """Offsets and the watermark, which only ever rise."""

@@ -25,6 +25,7 @@ from needrate.stream.kafka.fetched import Gap
 from needrate.stream.kafka.producer import now_ms
 
 from .counting import Fetched, FetchedEvents, Scope
+from .identities import Identities
 from .joins import JoinWatch
 from .monitor_settings import MonitorSettings
 from .status import with_reports
@@ -72,7 +73,9 @@ class Tracker:
             if read_for != live.digest:  # Else the reader would take a retry for more ratings.
                 read_for, feedback = live.digest, self._read_feedback(fetches, live)
             events = FetchedEvents(scope, fetches, feedback)
-            snapshot = tally.read(list(events.by_customer), list(events.sent))
+            if self._customers:
+                events.follow(Identities.read(self._customers, events.by_customer, events.logins))
+            snapshot = tally.read(events.customers, list(events.sent))
             has_gap = scope.rollout and any(self._missing(snapshot.counts, got) for got in fetches)
             if snapshot.scope_id != scope.id or has_gap:
                 self._handle_lost_counts(scope)
@@ -170,7 +173,9 @@ class Tracker:
             tried = "shadow" if rollout.share is None else "candidate"
             digests = {"control": live.digest, tried: rollout.candidate.digest}
             since_ms = int(rollout.started.timestamp() * 1000)
-            scope = Scope(registry.name, rollout.id, digests, ratings, since_ms)
+            scope = Scope(
+                registry.name, rollout.id, digests, ratings, since_ms, rollout.seed, rollout.share
+            )
             return scope, Tally(registry, registry.keys.rollout)
         scope = Scope(registry.name, None, {"live": live.digest}, ratings)
         return scope, Tally(registry, registry.keys.live)

@@ -1,4 +1,4 @@
-"""`POST /feedback`: what customers did, for a site that has no Kafka client."""
+"""`POST /feedback` and `POST /identify`: what customers did, for a site with no Kafka client."""
 
 import asyncio
 from collections.abc import Callable
@@ -20,11 +20,12 @@ from needrate.events.decoding.paths import TEXT_KEY_HEADER
 from needrate.events.decoding.scale_watch import ScaleWatch
 from needrate.events.ids import customer_text
 from needrate.events.interactions import Interaction
-from needrate.events.types import Rejection
+from needrate.events.logins import IdentifyEvent
+from needrate.events.types import Rejection, to_json
 from needrate.scoring.batch import Deployed
 from needrate.store.attribute_reader import LONGEST_ID
 from needrate.stream.http.access import Refused
-from needrate.stream.interaction_reader import labels_of
+from needrate.stream.interaction_reader import labels_of, login_in
 from needrate.stream.kafka.connection import explain
 from needrate.stream.kafka.producer import Producer, new_record
 from needrate.stream.kafka.topics import prepare_topics
@@ -71,6 +72,23 @@ class FeedbackRequests:
             ignored = sum(event.readings == [IGNORED_KIND] for event in events)
             counts = {"accepted": len(events)} | ({"ignored": ignored} if ignored else {})
             response = web.json_response(counts)
+        except Refused as error:
+            response = error.response
+        self._metrics.feedback.labels(response.status).inc()
+        return response
+
+    async def identify(self, request: web.Request) -> web.Response:
+        """A login has its cookie's key, so it stays in order with that cookie's views."""
+        try:
+            contents, is_list = await events_of(request)
+            events, keys = [], []
+            for number, login in enumerate(map(login_in, contents)):
+                if isinstance(login, Rejection):
+                    raise refused(login, number, is_list)
+                events.append(to_json(IdentifyEvent(login.customer, login.cookie)))
+                keys.append(_Posted(login.cookie, []))
+            await self._write(events, keys)
+            response = web.json_response({"accepted": len(events)})
         except Refused as error:
             response = error.response
         self._metrics.feedback.labels(response.status).inc()

@@ -226,6 +226,8 @@ class Worker:
         feedback = self._only_with_token(self._feedback.take, self._metrics.feedback)
         app.router.add_post("/predict", self._timed(predict))
         app.router.add_post("/feedback", self._timed(feedback))
+        identify = self._only_with_token(self._feedback.identify, self._metrics.feedback)
+        app.router.add_post("/identify", self._timed(identify))
         self._health.add_routes(
             app,
             self._unready,

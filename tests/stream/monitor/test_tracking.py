@@ -4,7 +4,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import timedelta
-from itertools import count, cycle
+from itertools import chain, count, cycle, permutations
 from types import SimpleNamespace
 
 import pytest
@@ -12,14 +12,16 @@ from aiokafka import TopicPartition
 
 from needrate.registry.documents import Schedule
 from needrate.registry.rollouts import Rollouts
+from needrate.rollout.assignment import arms
 from needrate.store.customers import CustomerStore
 from needrate.stream.health.heartbeats import Process
 from needrate.stream.health.probes import Health
 from needrate.stream.kafka.kafka_settings import Topics
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.monitor.counting import Fetched
-from needrate.stream.monitor.monitor_settings import MonitorSettings
+from needrate.stream.monitor.monitor_settings import MonitorSettings, Remembering
 from needrate.stream.monitor.status import status
+from needrate.stream.monitor.tally import Tally
 from needrate.stream.monitor.tracking import LOST, Tracker
 from support import paper
 from support.pipeline import run, wait_for
@@ -336,3 +338,58 @@ def test_the_oldest_visitors_are_dropped_and_their_views_leave_nothing(feed):
         assert kept == {"rater", "buyer", "returning", *some("late", 3)}
     assert not registry.client.exists(registry.keys.event_ids)
     assert not holds(registry.client, "early7")
+
+
+def with_logins(feed):
+    """Starts a split. Gives ids that hash to each arm, and a way to read some of the counts."""
+    feed.tracker = Tracker(feed.registry, replace(SETTINGS, remembering=Remembering()))
+    feed.start()
+    names, seed = some("id-", 40), feed.registry.deployment().running.seed
+    by_arm = {"control": [], "candidate": []}
+    for name, arm in zip(names, arms(seed, 0.5, names), strict=True):
+        by_arm[arm].append(name)
+
+    def counts(name):
+        held = Tally(feed.registry, feed.registry.keys.rollout).read().counts
+        return held[f"control:{name}"], held[f"candidate:{name}"]
+
+    return by_arm["control"], by_arm["candidate"], counts
+
+
+def logged_in(feed, customer, cookie, hours_ago):
+    login = {"customer_id": customer, "previous_id": cookie}
+    return feed.fetched(TOPICS.feedback_topic, [login], hours_ago)
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_a_first_login_is_one_customer_in_the_cookies_arm_whatever_is_read_first(feed, order):
+    (cookie, *_), (customer, *_), counts = with_logins(feed)
+    as_guest, login = feed.served("control", [cookie], 4), logged_in(feed, customer, cookie, 3)
+    too_quick = feed.served("candidate", [customer], 2)
+    rated = replace(
+        feed.rated("Good", [customer], 1), source=TopicPartition(TOPICS.feedback_topic, 1)
+    )
+    fetches = [[[as_guest, too_quick], [login], [rated]][at] for at in order]
+    for _ in range(2):
+        now = feed.count(*chain(*fetches))
+        assert counts("customers") == counts("raters") == (1, 0)
+        assert (now.ratings["joined"], now.ratings.get("no prediction", 0)) == (1, 0)
+    CustomerStore(feed.registry).forget(cookie, now_ms())
+    feed.count(*chain(*fetches))
+    assert feed.registry.client.hlen(feed.registry.keys.rollout.customers) == 0
+    assert counts("customers") == (1, 0)
+
+
+def test_a_customer_who_is_in_the_rollout_keeps_their_arm_on_a_second_device(feed):
+    (customer, *_), (cookie, *_), counts = with_logins(feed)
+    fetches = [
+        feed.served("control", [customer], 5),
+        feed.served("candidate", [cookie], 4),
+        logged_in(feed, customer, cookie, 3),
+        feed.served("control", [cookie], 2),
+        feed.rated("Good", [cookie], 1),
+    ]
+    for _ in range(2):
+        feed.count(*fetches)
+        assert (counts("customers"), counts("raters")) == ((1, 1), (1, 0))
+    assert CustomerStore(feed.registry).recall([cookie])[cookie].arm_id == customer

@@ -1,0 +1,48 @@
+"""Whose record an event goes to, so that a guest who logs in counts as one customer in one arm."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from needrate.events.logins import Login
+from needrate.store.customers import CustomerStore
+from needrate.store.facts import partition_source
+from needrate.store.links import Account, Cookie, Link
+
+
+@dataclass(frozen=True)
+class Identities:
+    links: Mapping[str, Link] = field(default_factory=dict)
+    first_logins: list[tuple[str, Login]] = field(default_factory=list)
+    """Those that gave a customer their arm, each after its partition's offset field."""
+
+    @classmethod
+    def read(
+        cls, store: CustomerStore, ids: Iterable[str], logins: Iterable[tuple[str, Login]]
+    ) -> Self:
+        """It links the logins itself, since the store's own reader may be behind."""
+        merged = [
+            (offset_field, login)
+            for offset_field, login in logins
+            if store.link(login, partition_source(offset_field)) == "logins"
+        ]
+        links = store.links.read({*ids, *(login.customer for _, login in merged)})
+        owners = {link.customer for link in links.values() if isinstance(link, Cookie)}
+        identities = cls(links | store.links.read(owners - links.keys()))
+        identities.first_logins.extend(
+            (offset_field, login)
+            for offset_field, login in merged
+            if identities.arm_id(login.customer) == login.cookie
+        )
+        return identities
+
+    def counted_as(self, name: str, time: int) -> str:
+        link = self.links.get(name)
+        if isinstance(link, Cookie) and link.counted_from <= time and link.covers(time):
+            return link.customer or name
+        return name
+
+    def arm_id(self, customer: str) -> str:
+        """Empty for one who has not logged in."""
+        link = self.links.get(customer)
+        return link.arm_id if isinstance(link, Account) else ""
