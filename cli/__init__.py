@@ -14,6 +14,7 @@ _COMMANDS = {
     "model_commands": "show predict export schema",
     "evaluate_command": "evaluate",
     "version_commands": "publish versions activate rollback prune",
+    "rules_commands": "rules",
     "stream_commands": "serve replay send tail",
     "rollout_commands": "rollout monitor collect dashboard",
     "retrain_command": "retrain",

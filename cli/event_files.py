@@ -25,7 +25,8 @@ from needrate.tables.table import Table, cell_items
 _BATCH_EVENTS = 2000
 _READ_BYTES = 1 << 20
 _PROFILE_KEY = re.compile(
-    rb'"profile"\s*:|"(where|exclude|history)"\s*:\s*[{[]|"activity"\s*:\s*\['
+    rb'"profile"\s*:|"(where|exclude|history)"\s*:\s*[{[]|"(activity|anchors)"\s*:\s*\['
+    rb'|"placement"\s*:\s*"'
 )
 _VISIT_FIELDS = ("event_id", "customer_id")
 _FEEDBACK_FIELDS = ("customer_id", "product", "rating", "value", "event_id", "kind", "order")

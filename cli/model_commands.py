@@ -2,6 +2,8 @@
 
 import json
 import sys
+from dataclasses import replace
+from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
 
@@ -10,8 +12,10 @@ import click
 from needrate.events.avro_schema import avro_schema
 from needrate.events.decoding.mapping import SKIPPED, FieldMapping
 from needrate.events.decoding.mapping_check import PROFILE_FIELDS, MappingCheck
+from needrate.events.placements import Placements
 from needrate.models.json_schema import KINDS
 from needrate.recommend.query import Options
+from needrate.scoring.batch import Message
 from needrate.scoring.pipeline import Pipeline
 from needrate.tables.decimal_marks import Mark
 
@@ -48,11 +52,24 @@ def show(model: str, similar: str | None) -> None:
 @click.command()
 @click.argument("model")
 @click.argument("profiles", type=FILE)
+@click.option("--rules", metavar="FILE", type=FILE, help="Placements, in place of the stored ones.")
+@click.option(
+    "--at",
+    metavar="TIME",
+    type=click.DateTime(["%Y-%m-%d", "%Y-%m-%dT%H:%M:%S%z"]),
+    help="The events' time, such as a day of a sale.  [default: now]",
+)
 @reasons_option
 @decimal_option
 @mapping_options
 def predict(
-    model: str, profiles: Path, reasons: int | None, decimal: Mark | None, mapping: FieldMapping
+    model: str,
+    profiles: Path,
+    rules: Path | None,
+    at: datetime | None,
+    reasons: int | None,
+    decimal: Mark | None,
+    mapping: FieldMapping,
 ) -> None:
     """Print a prediction event for each profile, as JSON Lines.
 
@@ -61,10 +78,14 @@ def predict(
     from .event_files import read_events
 
     deployed = open_model(model)
+    if rules:
+        deployed = replace(deployed, placements=Placements.read(rules))
     attributes = list(deployed.model.document.attributes_by_column)
     batches, mapping = read_events(
         profiles, decimal, mapping, attributes, ids=deployed.model.document.id_columns
     )
+    if at:
+        batches = (_dated(messages, at) for messages in batches)
     pipeline, skipped, rejected = Pipeline(Options(reasons), mapping), 0, False
     check = MappingCheck(mapping, PROFILE_FIELDS)
     for part in chain.from_iterable(pipeline.run(messages, deployed) for messages in batches):
@@ -81,6 +102,12 @@ def predict(
         click.echo(f"Events skipped by --only: {skipped:,}", err=True)
     print_findings(check)
     sys.exit(int(rejected or check.skips_every_event))
+
+
+def _dated(messages: list[Message], at: datetime) -> list[Message]:
+    for message in messages:
+        message.timestamp = round(at.replace(tzinfo=at.tzinfo or UTC).timestamp() * 1000)
+    return messages
 
 
 @click.command()

@@ -11,6 +11,7 @@ from needrate.scoring.batch import SHORT_DIGEST
 
 from .arguments import Command, open_model, open_registry
 from .model_text import aligned, print_lines
+from .rules_commands import warn_of_misfits
 
 if TYPE_CHECKING:
     from needrate.registry.registry import Registry
@@ -40,6 +41,8 @@ def publish_model(registry: "Registry", model: Model, no_activate: bool, force: 
         click.echo(stopped.version)
         sys.exit(_GATED_STATUS)
     click.echo(f"{registry.name}@{version} is {'stored' if no_activate else 'live'}", err=True)
+    if not no_activate:
+        warn_of_misfits(registry)
     click.echo(version)
 
 
@@ -106,15 +109,18 @@ def versions(name: str, as_json: bool) -> None:
 @click.argument("version", type=int)
 def activate(name: str, version: int) -> None:
     """Make a stored version live."""
-    open_registry(name).activate(version)
+    (registry := open_registry(name)).activate(version)
     click.echo(f"{name}@{version} is live")
+    warn_of_misfits(registry)
 
 
 @click.command()
 @click.argument("name")
 def rollback(name: str) -> None:
     """Go back to the version that was live before, and abort any rollout. Repeat to go further."""
-    click.echo(f"{name}@{open_registry(name).rollback()} is live")
+    registry = open_registry(name)
+    click.echo(f"{name}@{registry.rollback()} is live")
+    warn_of_misfits(registry)
 
 
 @click.command()

@@ -1,11 +1,13 @@
 """Placements: the named lists of a shop's pages, and what an event that names one asks for."""
 
+import hashlib
 import math
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -74,8 +76,14 @@ class Layer(Struct, forbid_unknown_fields=True):
 class Placement(Layer):
     campaign: Annotated[list[Layer], Meta(max_length=50)] = []
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for at, campaign in enumerate(self.campaign):
+            if campaign.ends <= self.begins or self.ends <= campaign.begins:
+                raise ValueError(f"campaign[{at}] lies outside the placement's own dates")
 
-_KEYS = {
+
+_KEYS: dict[str, type[Struct]] = {
     "": Placement,
     "campaign": Layer,
     "rules": Rules,
@@ -92,6 +100,10 @@ class Placements:
     """The file, as it was written."""
     version: int | None = None
     """In the registry."""
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.text.encode()).hexdigest()
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -132,13 +144,13 @@ class Placements:
                 layer.underlay(event)
         return True
 
-    def layers(self, now: float) -> Iterator[tuple[str, Placement, Layer]]:
-        """Those that have not ended, each after its key in the file and its placement."""
+    def layers(self, now: float) -> Iterator[tuple[str, Layer]]:
+        """Those that have not ended, each after its key in the file."""
         for name, placement in self.by_name.items():
             keyed = {f"{name}.campaign[{at}]": each for at, each in enumerate(placement.campaign)}
             for key, layer in {name: placement, **keyed}.items():
                 if now < min(layer.ends, placement.ends):
-                    yield key, placement, layer
+                    yield key, layer
 
 
 def _placement(name: str, table: object) -> Placement:

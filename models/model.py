@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
+from os import PathLike
 from typing import Any, Literal, NotRequired, Self, TypedDict
 
 import msgspec
@@ -12,11 +13,12 @@ from needrate.common.errors import NeedrateError
 from needrate.common.profiles import Profile
 from needrate.common.ragged import slices
 from needrate.events.encoder import PredictionWriter
+from needrate.events.placements import CLOSED
 from needrate.events.slim import slim_prediction
 from needrate.events.types import Prediction
 from needrate.recommend.catalogue import Catalogue, Listing
 from needrate.recommend.objective import Scale
-from needrate.recommend.query import DEFAULT_REASONS, DEFAULT_TOP, ListKind, Options
+from needrate.recommend.query import DEFAULT_REASONS, ListKind, Options
 from needrate.recommend.recommender import SLICE_SECONDS, Recommender
 
 from .choices.chooser import Chooser
@@ -27,7 +29,7 @@ from .experts.fusion_paper import EvidentialReasoning
 from .factors.factor_scorer import FactorScorer
 from .features import Featurizer
 from .file import ModelFile
-from .python_api import profile_events
+from .python_api import place, profile_events
 from .unrated import UnratedScorer
 
 _MOST_VALUES_IN_REASON = 10
@@ -68,7 +70,7 @@ class Model(ModelFile):
         *,
         product: object = None,
         products: Sequence[object] | None = None,
-        top: int = DEFAULT_TOP,
+        top: int | None = None,
         reasons: int | None = DEFAULT_REASONS,
         history: Mapping[Any, object] | Sequence[Mapping[Any, object] | None] | None = None,
         exclude: Collection[object] | None = None,
@@ -82,6 +84,8 @@ class Model(ModelFile):
         rules: Mapping[str, object] | None = None,
         passed_over: Mapping[Any, int] | None = None,
         slim: bool = False,
+        placement: str | None = None,
+        placements: str | PathLike[str] | None = None,
     ) -> list[dict[str, Any]]:
         """For each profile, the `unknown` and `predictions` fields of a prediction event.
 
@@ -90,9 +94,10 @@ class Model(ModelFile):
         or of all products, are ranked. `reasons=None` gives every reason.
 
         The other arguments are as in a profile event. `history` and `activity` may also be lists,
-        with one for each profile. `activity` may be a frame.
+        with one for each profile. `activity` may be a frame. `placement` names one in the TOML
+        file `placements`, and its dates are judged by the clock.
         """
-        if top < 1 or (reasons or 0) < 0:
+        if (top is not None and top < 1) or (reasons or 0) < 0:
             raise NeedrateError(
                 f"top must be 1 or more and reasons 0 or more; got {top}, {reasons}"
             )
@@ -103,6 +108,7 @@ class Model(ModelFile):
         means = self.document.log_columns.kind_means
         events = profile_events(profiles, history, activity, means, **asked)
         recommender, options, answers = self.recommender, Options(reasons), []
+        is_open = place(events, placement, placements)
         for event in events:
             recommender.check(event)
         for part in slices(events, recommender.seconds(events, options), lambda: SLICE_SECONDS):
@@ -111,7 +117,8 @@ class Model(ModelFile):
         for answer in decoded if slim else ():
             whole = (msgspec.convert(each, Prediction) for each in answer["predictions"])
             answer["predictions"] = [msgspec.to_builtins(slim_prediction(each)) for each in whole]
-        return [dict(answer) for answer in decoded]
+        closed = {} if is_open else {"ignored": {CLOSED: 1}}
+        return [answer | closed for answer in decoded]
 
     @cached_property
     def catalogue(self) -> Catalogue:

@@ -1,9 +1,12 @@
 """Turns the arguments of `Model.predict` into profile events."""
 
 import math
+import time
 from collections.abc import Iterable, Mapping
 from datetime import date
 from decimal import Decimal
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -13,6 +16,7 @@ from needrate.common.errors import NeedrateError
 from needrate.common.kinds import Meaning
 from needrate.common.profiles import Profile
 from needrate.common.values import to_text
+from needrate.events.placements import Placements
 from needrate.events.types import ProfileEvent
 from needrate.recommend.activity import Activity
 from needrate.recommend.query import LIST_KINDS
@@ -41,6 +45,21 @@ def profile_events(
         ProfileEvent(profile, history=ratings, activity=done, **asked)
         for profile, ratings, done in zip(rows, histories, activities, strict=True)
     ]
+
+
+def place(events: list[Any], name: str | None, file: str | PathLike[str] | None) -> bool:
+    """Fills in what a placement says. False outside its dates."""
+    if name is None and file is None:
+        return True
+    if not isinstance(name, str) or not isinstance(file, str | PathLike):
+        raise NeedrateError(
+            'a placement takes its name and its file: placement="basket", placements="rules.toml"'
+        )
+    placements, now = Placements.read(Path(file)), time.time()
+    for event in events:
+        event.placement = name
+        placements.apply(event, now)
+    return placements.find(name).holds_at(now)
 
 
 def _activities(activity: Any, count: int, means: Mapping[str, Meaning]) -> list[Any]:

@@ -113,6 +113,10 @@ class Recommender:
         where = self._filter.updated(catalogue, listed)
         return type(self)(self.scale, catalogue, features, scorer, chooser, objective, where)
 
+    @property
+    def filter(self) -> Filter:
+        return self._filter
+
     def check(self, query: Query) -> None:
         """Raises InvalidQuery unless this model can answer it."""
         if query.rank_by == "satisfaction" and not self.scale.labels:

@@ -5,8 +5,11 @@ from collections.abc import Iterator, Sequence
 from needrate.common.errors import NeedrateError
 from needrate.common.lookup import Lookup
 from needrate.common.values import canonical
+from needrate.events.placements import Placements
+from needrate.models import Model
 from needrate.models.attributes import Category, Tag
 from needrate.models.document import BESTSELLERS, Document
+from needrate.models.placement_check import misfits
 
 from .documents import Rollout, Version
 
@@ -87,6 +90,13 @@ def losses(new: Document, live: Document) -> Iterator[str]:
         ours, theirs = new.choices.bought_again(), live.choices.bought_again()
         if 10 * ours + _FEWEST_BOUGHT_AGAIN < theirs:
             yield f"customers come back to {ours:,} of its products, against {theirs:,}"
+
+
+def broken_placements(placements: Placements, new: Model, live: Model) -> Iterator[str]:
+    """What fits neither is no fault of the new one: it may be a column of the store alone."""
+    if problems := misfits(placements, new):
+        for key in sorted(problems.keys() - misfits(placements, live).keys()):
+            yield f"a placement does not fit it ({problems[key]})"
 
 
 def _values(document: Document) -> dict[str, tuple[str, Sequence[str]]]:

@@ -1,6 +1,5 @@
 """The stored versions of a name's placements, and which of them is live."""
 
-import hashlib
 from collections.abc import Callable
 from datetime import datetime
 from typing import TYPE_CHECKING, Literal
@@ -61,6 +60,13 @@ class PlacementVersions:
         """Empty if none were ever stored."""
         return self.load(state.live.version) if (state := self.state()) else Placements()
 
+    def live_names(self) -> set[str]:
+        """Even of a version that can't be loaded."""
+        live = (state := self.state()) and state.live.version
+        return {
+            name for each in self.versions() if each.version == live for name in each.placements
+        }
+
     def load(self, version: int) -> Placements:
         source = f'rules version {version} of "{self._registry.name}"'
         return Placements.parse(self._find(version).text, source, version)
@@ -73,7 +79,7 @@ class PlacementVersions:
 
     def store(self, placements: Placements) -> int:
         """Makes them live, as a new version unless they are live already."""
-        digest, by = hashlib.sha256(placements.text.encode()).hexdigest(), self._registry.actor
+        digest, by = placements.digest, self._registry.actor
 
         def change(state: LiveRules | None) -> tuple[LiveRules, RulesVersion | None]:
             if state and state.live.digest == digest:

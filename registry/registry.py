@@ -13,7 +13,7 @@ from needrate.models import Model
 from needrate.models.file import check_size
 
 from .documents import NAMES_KEY, Change, Deployment, Keys, PastRollout, Pointer, Version
-from .gate import Gated, losses, nothing_in_common, objections
+from .gate import Gated, broken_placements, losses, nothing_in_common, objections
 from .placement_versions import PlacementVersions
 from .redis_client import (
     RedisRefused,
@@ -146,13 +146,16 @@ class Registry:
         return number
 
     def _by_contents(self, model: Model, live: Pointer) -> list[str]:
+        problems = list[str]()
         try:
-            documents = model.document, self.load(live).document
-            return [*nothing_in_common(*documents), *losses(*documents)]
+            documents = model.document, (served := self.load(live)).document
+            problems += [*nothing_in_common(*documents), *losses(*documents)]
+            problems += broken_placements(self.placements.live(), model, served)
         except (RedisUnavailable, RedisRefused):
             raise
         except NeedrateError:  # A damaged live version must not block its replacement.
-            return []
+            pass
+        return problems
 
     def _store(self, transaction: Transaction, model: Model, cause: str) -> Version:
         for stored in self.versions():

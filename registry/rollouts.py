@@ -7,7 +7,7 @@ from needrate.common.errors import NeedrateError
 from needrate.rollout.verdict import MEASURE_NAMES, Measure, Step
 
 from .documents import Rollout, Schedule, State, Version
-from .gate import rating_differences
+from .gate import broken_placements, rating_differences
 from .registry import Registry
 from .transaction import BY_HAND, Transaction
 
@@ -59,7 +59,14 @@ class Rollouts:
             transaction.begin_rollout(rollout, "start", cause)
             return rollout
 
-        self._registry.load(self._registry.find(version))  # Workers would refuse a damaged one.
+        registry = self._registry
+        model = registry.load(registry.find(version))  # Workers would refuse a damaged one.
+        if (placements := registry.placements.live()).by_name:
+            for problem in broken_placements(placements, model, registry.load(registry.find(None))):
+                raise NeedrateError(
+                    f"{name}@{version} can't be tried, because {problem}; change the placement"
+                    " with `needrate rules set`"
+                )
         return self._registry.atomically(change)
 
     def ramp(self, share: float) -> Rollout:

@@ -1,4 +1,4 @@
-"""Follows the live version of a model and its rollout, for as long as a worker runs."""
+"""Follows the live version of a model, its rollout and its placements, while a worker runs."""
 
 import asyncio
 import logging
@@ -17,6 +17,7 @@ from needrate.scoring.batch import Deployed, RunningRollout
 
 from .cache import Cache
 from .documents import Pointer, Rollout
+from .placement_follower import PlacementFollower
 from .redis_client import RedisRefused, RedisUnavailable, translated_errors
 from .registry import Registry
 from .rollouts import describe_share
@@ -51,6 +52,7 @@ class Watcher:
         self._unpublished = troubles.new("model", f'Redis has a live version of "{registry.name}"')
         self._refused = troubles.new("model")
         self._catalogue = catalogue
+        self._placements = PlacementFollower(registry, cache, troubles)
         self.deployed: Deployed | None = None
         self.redis_answers = False
         self._registry, self._cache, self._on_refusal = registry, cache, on_refusal
@@ -108,9 +110,10 @@ class Watcher:
     def _refresh(self) -> None:
         deployment = self._registry.deployment()
         self.redis_answers = True
+        self._placements.refresh()
         if self._catalogue:
             self._catalogue.refresh()
-            self._serve(self.deployed)
+        self._serve(self.deployed)
         self._trouble.end()
         if deployment is None:
             self._seen = None
@@ -145,9 +148,10 @@ class Watcher:
         log.info("Serving %s@%d (%.12s)%s", live.name, pointer.version, pointer.digest, beside)
 
     def _serve(self, deployed: Deployed | None) -> None:
-        self.deployed = (
-            self._catalogue.current(deployed) if self._catalogue and deployed else deployed
-        )
+        if deployed:
+            deployed = replace(deployed, placements=self._placements.current)
+            self.deployed = self._catalogue.current(deployed) if self._catalogue else deployed
+            self._placements.check(self.deployed)
 
     def _load(self, pointer: Pointer) -> Deployed | None:
         current = self.deployed

@@ -1,6 +1,7 @@
 """What is stored of a customer, and how it joins what their event says."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from needrate.events.decoding.mapping import with_columns
 from needrate.recommend.activity import Activity
 from needrate.rollout.attribution import CLOCK_SKEW_MS
 
+from .rotation import Showing
+
 
 class Remembered(Struct, gc=False):
     attributes: dict[str, Any] = {}
@@ -21,6 +24,8 @@ class Remembered(Struct, gc=False):
     """A rating is a purchase that has no order."""
     arm_id: str = ""
     """Of one who has logged in, the id whose hash gives their arm."""
+    showings: Sequence[Showing] = ()
+    """Only for an id that is `WithShowings`."""
 
 
 def fill_in(event: Any, remembered: Remembered, products: Lookup, has_scale: bool) -> None:

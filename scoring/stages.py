@@ -26,6 +26,7 @@ from needrate.rollout.assignment import Arm, arms
 
 from .batch import SHORT_DIGEST, Batch, Deployed, Message, Recall, RunningRollout
 from .remembered import Remembered, fill_in
+from .rotation import WithShowings, passed_over, rotates
 
 _ASKED = attrgetter("where", "products", "rank_by", "list_kind", "rules")
 """The fields that a model may be unable to answer."""
@@ -115,7 +116,9 @@ def _remember(batch: Batch, recall: Recall) -> None:
     messages, products = batch.accepted(), batch.deployed.model.catalogue.lookup
     ratings = batch.deployed.model.document.ratings
     has_scale = bool(ratings.labels) and not ratings.of_returns
-    found = recall(list({message.event.customer_id for message in messages} - {None}))
+    rotated = {each.event.customer_id for each in messages if rotates(each.event)}
+    others = {message.event.customer_id for message in messages} - rotated - {None}
+    found = recall([*others, *map(WithShowings, rotated)])
     for message in messages:
         event = message.event
         is_empty = event.profile is event.history is event.activity is None
@@ -125,6 +128,10 @@ def _remember(batch: Batch, recall: Recall) -> None:
         remembered = found.get(event.customer_id, _NOT_FOUND)
         message.degraded = remembered is _NOT_FOUND and bool(event.customer_id)
         message.arm_id = remembered.arm_id
+        if remembered.showings and rotates(event):
+            shown = remembered.showings, remembered.activity, products
+            counts = passed_over(event, _seconds_of(message), *shown)
+            event.passed_over = {**counts, **(event.passed_over or {})}
         fill_in(event, remembered, products, has_scale)
 
 
@@ -189,6 +196,8 @@ def _placed(event: Any, deployed: Deployed) -> bytes:
     fields: dict[str, object] = {"placement": event.placement}
     if version := deployed.placements.version:
         fields["rules_version"] = version
+    if rotates(event) and not event.offset and event.product is None:
+        fields["rotates"] = True
     return b"," + to_json(fields)[1:-1]
 
 
