@@ -66,6 +66,7 @@ def _kind_means(
 @click.option("--value", metavar="COL", help="The column of each line's total.")
 @click.option("--price", metavar="COL", help="The column of each unit's price.")
 @table_options
+@click.option("--parent", metavar="COL", help="The column that names what a variant belongs to.")
 @click.option("--tags", metavar="COL", multiple=True, help="A column of sets, such as a|b.")
 @click.option(
     "--scale",

@@ -85,6 +85,8 @@ class ProductTable(Frozen):
     """What training's tables called the titles. Events and updates may call them so too."""
     columns: dict[str, Texts] = Field(default_factory=dict)
     """Each product's value as text, which is empty if it is unknown."""
+    parent_column: str | None = None
+    """One of `columns`. Products with the same value there are variants of one."""
     rating_counts: Numbers
     """Shape (products, ratings)."""
     base_rates: tuple[tuple[Share, ...], ...] = ()
@@ -332,6 +334,8 @@ class Document(Frozen):
         for expert in choices.experts:
             self.precondition(expert.when)
         columns = {*products.columns, *[TITLE] * bool(products.titles)}
+        if products.parent_column and products.parent_column not in products.columns:
+            raise ValueError("the catalogue lacks its column of parents")
         if choices.vocabulary and not choices.vocabulary.readings.keys() <= columns:
             raise ValueError("the choices read a column that the catalogue lacks")
 

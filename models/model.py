@@ -22,7 +22,6 @@ from needrate.recommend.query import DEFAULT_REASONS, ListKind, Options
 from needrate.recommend.recommender import SLICE_SECONDS, Recommender
 
 from .choices.chooser import Chooser
-from .choices.shelf import Shelf
 from .experts.expert import Expert
 from .experts.expert_scorer import ExpertScorer, FittedScorer
 from .experts.fusion_paper import EvidentialReasoning
@@ -185,7 +184,7 @@ class Model(ModelFile):
     def _chooser(self) -> Chooser | None:
         if not (choices := self.document.choices):
             return None
-        return Chooser(self.document, choices, Shelf.of(choices, self.catalogue))
+        return Chooser.of(self.document, choices, self.catalogue)
 
     @cached_property
     def _scorer(self) -> ExpertScorer[Any] | FactorScorer | UnratedScorer:

@@ -15,18 +15,17 @@ from needrate.common.arrays import Floats, Integers
 from needrate.common.lookup import UNKNOWN, Lookup
 
 from .catalogue import Catalogue
+from .choosing import Chooser
 from .filters import Filter, Named
 from .objective import Objective
 from .query import DEFAULT_TOP, Query
 from .retrieval import Ranking
 from .rules import Rules
 
-Likeness = Callable[[int, Integers], Floats]
-"""From 0 to 1: how like a product each of some others is."""
 Best = Callable[[Ranking], tuple[Integers, Floats]]
 """The products that a ranking would list, in any order, and their values."""
-Group = tuple[str, Hashable]
-"""A column, and one of its values."""
+Group = tuple[str | None, Hashable]
+"""A column and one of its values, or None and the head of a family of variants."""
 
 _NO_RULES = Rules()
 _MOST_FOR_VARIETY = 2000
@@ -56,10 +55,11 @@ class Page:
 
 class Arrangement:
     def __init__(
-        self, query: Query, catalogue: Catalogue, where: Filter, likeness: Likeness | None
+        self, query: Query, catalogue: Catalogue, where: Filter, chooser: Chooser | None
     ) -> None:
         self._rules: Rules = query.rules or _NO_RULES
-        self._catalogue, self._filter, self._likeness = catalogue, where, likeness
+        self._catalogue, self._filter, self._chooser = catalogue, where, chooser
+        self._heads = chooser.heads if chooser else None
         self._offset, self._passed_over = query.offset or 0, query.passed_over or {}
         self._length = self._offset + (query.top or DEFAULT_TOP)
         self._caps = dict(self._rules.at_most)
@@ -101,7 +101,7 @@ class Arrangement:
         if len(pool):
             only_pins = np.isin(np.arange(len(is_open)), pool)
             pool, values = best(replace(ranking, top=len(pool), allowed=only_pins))
-        count = length * (3 if self._caps or self._rules.variety else 1)
+        count = length * (3 if self._caps or self._rules.variety or self._heads is not None else 1)
         while True:
             is_open[pool] = False
             found, worth = best(replace(ranking, top=count, allowed=is_open))
@@ -118,6 +118,10 @@ class Arrangement:
             for column in self._caps:
                 full = [value for name, value in picks.full if name == column]
                 is_open &= ~self._filter.having(column, full)
+            if self._heads is not None:
+                is_open &= ~np.isin(
+                    self._heads, [head for name, head in picks.full if name is None]
+                )
             count = min(2 * count, _MOST_FOR_VARIETY)
 
     def page(self, named: Sequence[Named], values: Floats, ignored: Counter[str]) -> Page:
@@ -148,12 +152,11 @@ class Arrangement:
 
         def take(row: int) -> None:
             counts.update(groups[row])
-            picks.full.update(each for each in groups[row] if counts[each] == self._caps[each[0]])
-            if variety and self._likeness and products[row] != UNKNOWN:
+            picks.full.update(each for each in groups[row] if counts[each] == self._most(each))
+            if variety and self._chooser and products[row] != UNKNOWN:
                 weight = _PENALTY * variety / max(1 - variety, 0.01)
-                np.maximum(
-                    penalties, weight * self._likeness(products[row], products), out=penalties
-                )
+                likeness = self._chooser.likeness(products[row], products)
+                np.maximum(penalties, weight * likeness, out=penalties)
 
         for place, row in self._pinned(named):
             if is_left[row] and values[row] > -math.inf and picks.full.isdisjoint(groups[row]):
@@ -172,6 +175,9 @@ class Arrangement:
             is_left[row] = False
         return picks
 
+    def _most(self, group: Group) -> int:
+        return 1 if group[0] is None else self._caps[group[0]]
+
     def _pinned(self, named: Sequence[Named]) -> list[tuple[int, int]]:
         """Each pin's place and row, if its product is here."""
         if not (pins := sorted(self._rules.pin, key=lambda pin: pin.at)):
@@ -184,10 +190,14 @@ class Arrangement:
         by_column: Mapping[str, list[list[Hashable]]] = {
             column: self._filter.keys_of(column, named) for column in self._caps
         }
-        return [
+        groups: list[list[Group]] = [
             [(column, key) for column, keys in by_column.items() for key in keys[row]]
             for row in range(len(named))
         ]
+        for each, (product, _, _) in zip(groups, named, strict=True):
+            if self._heads is not None and product != UNKNOWN:
+                each.append((None, int(self._heads[product])))
+        return groups
 
 
 def _unpinned(picks: Picks, length: int) -> int:

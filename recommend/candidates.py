@@ -80,7 +80,10 @@ class Entries(NamedTuple):
 
 
 class CandidateFinder:
-    def __init__(self, catalogue: Catalogue, features: Features, where: Filter) -> None:
+    def __init__(
+        self, catalogue: Catalogue, features: Features, where: Filter, has_variants: bool
+    ) -> None:
+        self._has_variants = has_variants
         self._catalogue, self._features, self._filter = catalogue, features, where
         self._names = np.array([*catalogue.ids, None], object)
 
@@ -194,7 +197,7 @@ class CandidateFinder:
                 return candidates
             products = list(compress(products, passes))
             # Rules may reach any of them, so then all are scored.
-            is_ruled = query.rules or query.offset
+            is_ruled = query.rules or query.offset or self._has_variants
             return replace(
                 self._among(position, products, len(products) if is_ruled else top), top=top
             )

@@ -49,6 +49,8 @@ class Interest(Protocol):
 class Chooser(Protocol):
     satisfaction_power: float
     standings: Standings
+    heads: Integers | None
+    """If products have variants: by product, the first of its family."""
 
     def interests(
         self, levels: Integers, actions: Actions, nows: Floats, requests: Sequence[Request]

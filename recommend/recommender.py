@@ -97,7 +97,8 @@ class Recommender:
         self._scorer, self._chooser = scorer, chooser
         self.objective = objective or Objective(scale, catalogue.ids)
         self._filter = where or Filter(catalogue, features)
-        self._finder = CandidateFinder(catalogue, features, self._filter)
+        self._has_variants = chooser is not None and chooser.heads is not None
+        self._finder = CandidateFinder(catalogue, features, self._filter, self._has_variants)
         self._retriever = scorer.retriever(self.objective)
 
     def updated(
@@ -165,7 +166,7 @@ class Recommender:
         ruled = {
             at: self._arrangement(query)
             for at in found
-            if (query := queries[at]).rules or query.offset
+            if (query := queries[at]).rules or query.offset or self._has_variants
         }
         self._retrieve(customers, found, ruled, exploration)
         entries, offered = self._finder.entries(levels, named, found)
@@ -269,8 +270,7 @@ class Recommender:
         return requests
 
     def _arrangement(self, query: Query) -> Arrangement:
-        likeness = self._chooser.likeness if self._chooser else None
-        return Arrangement(query, self._catalogue, self._filter, likeness)
+        return Arrangement(query, self._catalogue, self._filter, self._chooser)
 
     def _apply_rules(
         self,

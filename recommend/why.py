@@ -112,7 +112,11 @@ class Logits:
 class Standings:
     """Says no more of a product's popularity than is true."""
 
-    def __init__(self, sales: Mapping[str, Floats], end: float | None) -> None:
+    def __init__(
+        self, sales: Mapping[str, Floats], end: float | None, heads: Integers | None = None
+    ) -> None:
+        """With `heads`, a variant stands as its family does."""
+        self._heads = heads
         self._customers, self._this_week, self._end = sales["customers"], sales["this week"], end
         self._is_bought = sales["buyers"] > 0
         self._popular, self._popular_this_week = (
@@ -123,6 +127,8 @@ class Standings:
         )
 
     def text(self, product: int, now: float, kind: ListKind) -> str:
+        if self._heads is not None and product >= 0:
+            product = self._heads[product]
         if not 0 <= product < len(self._customers) or not self._customers[product]:
             return "Something new to try"
         is_bought, is_popular = self._is_bought[product], self._customers[product] >= self._popular

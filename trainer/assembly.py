@@ -94,6 +94,7 @@ def _products(examples: Examples, catalogue: Catalogue) -> ProductTable:
         titles=tuple(catalogue.titles),
         title_column=catalogue.title_column,
         columns={name: tuple(cells) for name, cells in catalogue.columns.items()},
+        parent_column=catalogue.parent_column,
         rating_counts=counts,
     )
 

@@ -72,6 +72,7 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         kind: str | None = None,
         kind_means: Mapping[str, Meaning] | None = None,
         order: str | None = None,
+        parent: str | None = None,
         quantity: str | None = None,
         value: str | None = None,
         price: str | None = None,
@@ -98,6 +99,7 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.kind = kind
         self.kind_means = kind_means
         self.order = order
+        self.parent = parent
         self.quantity = quantity
         self.value = value
         self.price = price

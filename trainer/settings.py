@@ -35,6 +35,7 @@ class Settings(Frozen):
     quantity: str | None = None
     value: str | None = None
     price: str | None = None
+    parent: str | None = None
     tags: tuple[str, ...] = ()
     scale: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
@@ -66,7 +67,7 @@ class Settings(Frozen):
         needs += ", and no --no-history" * self.no_history
         if self.rating is None and not self.has_log:
             raise ValueError(f"give --rating to learn from ratings; orders and views need {needs}")
-        for name in (*LOG_ROLES, "kind_means"):
+        for name in (*LOG_ROLES, "kind_means", "parent"):
             if getattr(self, name) and not self.has_log:
                 raise ValueError(f"--{name.replace('_', '-')} needs {needs}")
         for name in ("scale", "satisfied"):

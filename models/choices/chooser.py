@@ -16,6 +16,7 @@ from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.kinds import CART, DISLIKE
 from needrate.models.document import Document
 from needrate.models.experts.matching import Matcher
+from needrate.recommend import choosing
 from needrate.recommend.actions import Actions
 from needrate.recommend.catalogue import Catalogue
 from needrate.recommend.choosing import Cells, Request
@@ -28,6 +29,7 @@ from .past import GOOD_RATING, POOR_RATING, PURCHASES, RECENCIES, REGRETS, ROLES
 from .shelf import Shelf
 from .terms import Terms
 from .traits import CONTEXTS, GAINS, OWN, length_of, own_features
+from .variants import VariantInterest, Variants
 
 _LEAST_DUE = 0.05
 _DEEDS = (
@@ -73,13 +75,30 @@ class Chooser:
         preconditions = [document.precondition(expert.when) for expert in choices.experts]
         self._matcher = Matcher(document.attributes, preconditions) if preconditions else None
         self._satisfying = document.ratings.satisfying()
+        self._parent_column = document.products and document.products.parent_column
+        self._variants: Variants | None = None
+        self.heads: Integers | None = None
         self.standings = Standings(self.shelf.sales, choices.end)
+
+    @classmethod
+    def of(cls, document: Document, choices: Choices, catalogue: Catalogue) -> Self:
+        chooser = cls(document, choices, Shelf.of(choices, catalogue))
+        chooser._find_variants(catalogue)
+        return chooser
+
+    def _find_variants(self, catalogue: Catalogue) -> None:
+        if column := self._parent_column:
+            sales = self.shelf.sales
+            self._variants = Variants.of(catalogue, column, sales["variant"])
+            self.heads = self._variants.heads
+            self.standings = Standings(sales, self.choices.end, self.heads)
 
     def updated(self, catalogue: Catalogue, listed: Integers) -> Self:
         """A copy for a catalogue that may differ at these positions."""
         chooser: Self = copy(self)
         chooser.shelf = self.shelf.updated(catalogue, listed)
         if chooser.shelf is not self.shelf:
+            chooser._find_variants(catalogue)
             chooser._anchored = {kind: copy(each) for kind, each in self._anchored.items()}
             for each in chooser._anchored.values():
                 each.shelf = chooser.shelf.weighed_by(each.choices)
@@ -95,6 +114,21 @@ class Chooser:
 
     def interests(
         self, levels: Integers, actions: Actions, nows: Floats, requests: Sequence[Request]
+    ) -> Sequence[choosing.Interest]:
+        if not (variants := self._variants):
+            return self._interests(levels, actions, nows, requests)
+        pooled = [
+            each._replace(anchors=np.unique(variants.heads[each.anchors])) for each in requests
+        ]
+        families = self._interests(levels, variants.pooled(actions), nows, pooled)
+        pasts = np.split(actions.products, actions.counts.cumsum()[:-1])
+        return [
+            VariantInterest(variants, family, past, request.anchors)
+            for family, past, request in zip(families, pasts, requests, strict=True)
+        ]
+
+    def _interests(
+        self, levels: Integers, actions: Actions, nows: Floats, requests: Sequence[Request]
     ) -> list["Interest"]:
         pasts = Past.of(actions, nows, np.array(self.choices.gaps), self._satisfying)
         experts = [np.zeros(0, np.intp)] * len(levels)
@@ -106,6 +140,8 @@ class Chooser:
 
     def likeness(self, product: int, others: Integers) -> Floats:
         """By their terms, or by being near neighbours. An UNKNOWN product is like none."""
+        if self.heads is not None:
+            product, others = self.heads[product], np.where(others < 0, others, self.heads[others])
         terms, similar = self.shelf.terms, self._anchored.get("similar", self)
         likeness = terms.take(others).cosines(terms.take(np.array([product])))[:, 0]
         run = similar.run_of(product)
@@ -165,7 +201,10 @@ class Interest:
         if len(past):
             self._add_past(logits)
         self.left_out = self._left_out(request)
+        if chooser.heads is not None:  # A family counts once.
+            logits[chooser.heads != np.arange(len(logits))] = -np.inf
         kept, logits[self.left_out] = logits[self.left_out], -np.inf
+        kept = np.maximum(kept, -1e300)
         top = logits.max()
         self._total = top + np.log(np.exp(logits - top).sum()) if top > -np.inf else top
         logits -= self._total if top > -np.inf else 0

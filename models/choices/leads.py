@@ -38,7 +38,9 @@ class BySales:
         """By the first count that training had: a log with no times has no trend."""
         names = ("trend", "buyers", "customers")[not is_trending :]
         name = next((name for name in names if shelf.sales[name].any()), names[-1])
-        return cls(_SALES_POWER * shelf.traits[:, TRAITS.index(name)])
+        # Among those with no trend, all-time sales decide.
+        counts, customers = shelf.traits[:, [TRAITS.index(name), TRAITS.index("customers")]].T
+        return cls(_SALES_POWER * counts + 0.01 * customers)
 
     def logits(self, products: Integers) -> Logits:
         return self._logits(self.logs[products])

@@ -20,8 +20,12 @@ SALES = (
     "repeat rate",
     "good share",
     "interval",
+    "variant",
 )
-"""What training counts of each product. All are 0 for one that nobody has chosen."""
+"""What training counts of each product. All are 0 for one that nobody has chosen.
+
+With variants, the head has its family's counts, and `variant` is each one's own customers.
+"""
 TRAITS = (
     "customers",
     "customers squared",

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from needrate.common.arrays import Floats
 from needrate.common.kinds import PURCHASE
 from needrate.models.blocks import MOST_ROWS_WRITTEN_OUT
-from needrate.models.choices.choices import Channel, ChoiceExpert, Choices, Neighbours
+from needrate.models.choices.choices import Channel, ChoiceExpert, Choices, Mix, Neighbours
 from needrate.models.choices.past import RECENCIES, ROLES
 from needrate.models.choices.traits import CONTEXTS, GAINS, OWN, PRODUCT_GAINS, TRAITS, gain_traits
 
@@ -24,7 +24,8 @@ SATISFACTION_POWER = 1.5
 """Above 1, since a disappointment costs a shop more than a sale that it missed."""
 
 _MOST_NEIGHBOURS = 300
-_MOST_CELLS = 3_000_000
+_CELLS_FOR_EACH = 10_000
+"""In a larger catalogue, not every product gets all its neighbours."""
 
 
 @dataclass(frozen=True)
@@ -50,18 +51,29 @@ def choices_of(counted: Counted, weights: Weights, habits: Habits) -> Choices:
         gaps=habits.gaps,
         longest=habits.longest,
         roles=_named(ROLES, roles),
-        popularity={
-            context: _named(TRAITS, row[:-1])
-            for context, row in zip(CONTEXTS, weights.by_context, strict=True)
-        },
+        popularity=_popularity(weights),
         own=_named(OWN, weights.own),
         channels=tuple(channels),
         expert_weights=_named(CONTEXTS, weights.by_context[:, -1]),
         experts=counted.experts,
         sales={name: _stored(counts, "f4") for name, counts in sales.items() if counts.any()},
-        neighbours=_neighbours(evidence, weights),
+        neighbours=_neighbours(evidence, weights, _MOST_NEIGHBOURS),
         vocabulary=evidence.terms.vocabulary if len(evidence.terms.terms) else None,
     )
+
+
+def mix_of(evidence: Evidence, weights: Weights, most_neighbours: int) -> Mix:
+    return Mix(
+        popularity=_popularity(weights),
+        channels=tuple(_channel(weights, at) for at in range(len(weights.channels))),
+        neighbours=_neighbours(evidence, weights, most_neighbours),
+        is_often=np.zeros(0, np.int32),
+    )
+
+
+def _popularity(weights: Weights) -> dict[str, dict[str, float]]:
+    rows = zip(CONTEXTS, weights.by_context, strict=True)
+    return {context: _named(TRAITS, row[:-1]) for context, row in rows}
 
 
 def _with_sold_first(evidence: Evidence, weights: Weights) -> Weights:
@@ -89,7 +101,7 @@ def _channel(weights: Weights, at: int) -> Channel:
     )
 
 
-def _neighbours(evidence: Evidence, weights: Weights) -> Neighbours:
+def _neighbours(evidence: Evidence, weights: Weights, most: int) -> Neighbours:
     """The sources as the channels weigh them, with the cells that can move a list most."""
     gains = np.exp(weights.gains[0] + gain_traits(evidence.traits) @ weights.gains[PRODUCT_GAINS])
     popularity = evidence.traits @ weights.by_context[0, :-1]
@@ -99,7 +111,7 @@ def _neighbours(evidence: Evidence, weights: Weights) -> Neighbours:
         evidence.sources,
         np.ascontiguousarray(weights.sources[:-2], np.float32),
         np.ascontiguousarray(worth, np.float32),
-        quotas_of(evidence.sales["customers"], _MOST_NEIGHBOURS, _MOST_CELLS),
+        quotas_of(evidence.sales["customers"], most, most * _CELLS_FOR_EACH),
     )
     # A strength is good to about 1%, and further digits would only make the file larger.
     fractions, exponents = np.frexp(strengths)

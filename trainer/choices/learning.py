@@ -30,11 +30,12 @@ from needrate.trainer.evaluation.list_quality import list_quality
 from .choice_experts import choice_experts
 from .choices_builder import Counted, choices_of
 from .habits import Habits
+from .mixes import mixes_of, together_weights
 from .questions import EARLIEST_DATE, Question, Questions, hold_back, wanted_in
 from .rivals import Evidence, Rivals, Sampler
 from .sales import Picks, sales_of
 from .similarities import as_arrays, sources_of
-from .timeline import Timeline
+from .timeline import Timeline, pooled
 from .vocabulary_builder import terms_of, with_effects
 from .weighing import Likelihood, Weights
 
@@ -52,12 +53,21 @@ _UNTIMED_OWN = ("once", "ever", "length", "customers", "repeat rate", "returned"
 
 def with_choices(model: Document, prepared: Prepared, progress: Callable[[str], None]) -> Document:
     assert prepared.log and model.training
-    timeline = Timeline.of(prepared.log, model.ratings.satisfying())
+    log, heads = pooled(prepared.log, model)
+    timeline = Timeline.of(log, model.ratings.satisfying())
     progress(f"Learning choices from {len(timeline.roles):,} rows")
     profiles: Any = prepared.log.levels
     levels = replace(prepared.examples, levels=profiles).levels_under(model.attributes)
     habits = Habits.of(timeline)
-    choices, lists = _Learner(model, timeline, habits, levels).learn()
+    choices, lists = _Learner(
+        model, timeline, habits, levels, heads == np.arange(len(heads))
+    ).learn()
+    if log is not prepared.log:
+        keys = np.unique(
+            prepared.log.customers.astype(np.intp) * len(heads) + prepared.log.products
+        )
+        counts = np.bincount(keys % len(heads), minlength=len(heads)).astype(np.int32)
+        choices = choices.model_copy(update={"sales": choices.sales | {"variant": counts}})
     notes = _notes(choices, habits.roles)
     for note in notes:
         progress(note)
@@ -77,10 +87,11 @@ def with_choices(model: Document, prepared: Prepared, progress: Callable[[str], 
 
 class _Learner:
     def __init__(
-        self, model: Document, timeline: Timeline, habits: Habits, levels: Integers
+        self, model: Document, timeline: Timeline, habits: Habits, levels: Integers, is_head: Flags
     ) -> None:
         self._model, self._timeline, self._habits, self._levels = model, timeline, habits, levels
         self._terms = terms_of(model.catalogue(), model.attributes_by_column)
+        self._is_head = is_head
         self._span = None if timeline.end is None else timeline.span
 
     def learn(self) -> tuple[Choices, ListQuality | None]:
@@ -90,15 +101,18 @@ class _Learner:
         is_shown = ~is_hidden[timeline.actions.products]
         asked = [Question(past[is_shown[past]], later) for past, later in asked]
         questions = Questions.of(timeline, asked, is_wanted)
-        weights, lists, has_experts, names = None, None, False, None
+        weights, together, lists, has_experts, names = None, None, None, False, None
         if len(questions) and (rest := is_shown & ~is_held).any():
             counted = self._counted(timeline.where(rest), end, with_experts=True)
             is_hidden &= np.bincount(timeline.actions.products[~is_held], None, len(is_hidden)) > 0
             weights, lists, has_experts = self._weighed(counted, questions, is_hidden)
+            together = together_weights(timeline, is_held, counted.evidence, is_hidden, counted.end)
             names = counted.evidence.names
             del counted
         counted = self._counted(timeline, timeline.end, has_experts, names)
-        return choices_of(counted, weights or self._usual(counted.evidence), self._habits), lists
+        choices = choices_of(counted, weights or self._usual(counted.evidence), self._habits)
+        mixes = mixes_of(timeline, counted.evidence, together)
+        return choices.model_copy(update={"lists": mixes}), lists
 
     def _counted(
         self,
@@ -114,7 +128,8 @@ class _Learner:
         sources = sources_of(timeline, picks, terms, self._span)
         names, empty = names or list(sources), sparse.csr_array((count, count), dtype="f4")
         stacked = as_arrays(sparse.vstack([sources.pop(name, empty) for name in names]))
-        evidence = Evidence(names, stacked, terms, sales, traits_of(sales, terms.prospects()))
+        traits = traits_of(sales, terms.prospects())
+        evidence = Evidence(names, stacked, terms, sales, traits, self._is_head)
         experts: tuple[ChoiceExpert, ...] = ()
         if with_experts:
             draws = timeline.draws.astype(np.intp)
@@ -158,7 +173,7 @@ class _Learner:
             choices = choices.model_copy(update={"satisfaction_power": 0})
             model = Model(self._model.model_copy(update={"choices": choices}))
             tested = dated.take(np.flatnonzero(is_tested)[:_MOST_TESTED])
-            lists = list_quality(model, tested, self._levels, ~is_hidden)
+            lists = list_quality(model, tested, self._levels, self._is_head & ~is_hidden)
         counts = np.ones(len(counts))
         weights = likelihood.fitted(usual, self._habits.roles, weights, counts, _ROUNDS[1])
         without = weights._replace(linear=weights.linear.copy())
@@ -170,7 +185,9 @@ class _Learner:
 
     def _rivals(self, evidence: Evidence, questions: Questions) -> Iterable[Rivals]:
         habits = self._habits
-        sampler = Sampler(evidence, habits.roles, habits.recencies, habits.longest)
+        sampler = Sampler(
+            evidence, habits.roles, habits.recencies, habits.longest, evidence.has_repeats
+        )
         satisfying, gaps = self._model.ratings.satisfying(), np.array(habits.gaps)
         for first in range(0, len(questions), _AT_ONCE):
             some = questions.take(np.arange(first, min(first + _AT_ONCE, len(questions))))

@@ -22,6 +22,8 @@ _LONGEST_PAST = 2000
 _ENOUGH_CHOICES = 500
 _ENOUGH_QUESTIONS = 1500
 _ENOUGH_NEW = 300
+_MOST_BASKETS = 4000
+_ANCHORS = 1, 1, 2, 3, 3, 6
 _MOST_OF_ONE_CUSTOMER = 20
 _NEW_SHARE = 0.1
 _HELD_SHARE = 0.15
@@ -162,6 +164,22 @@ def _at_random(timeline: Timeline, is_wanted: Flags) -> list[Question]:
         elif lot > 1 - 3 * _NEW_SHARE / 2:  # Visitors with a short past must be served too.
             past = np.sort(random.permutation(past)[: random.integers(1, 6)])
         asked.append(Question(past, rows[is_held]))
+    return asked
+
+
+def baskets(timeline: Timeline, is_line: Flags, may_anchor: Flags) -> list[Question]:
+    """Of the orders that these rows make: a few products, and then the rest."""
+    actions, rows = timeline.actions, np.flatnonzero(is_line & (timeline.actions.orders != UNKNOWN))
+    steps, products = timeline.steps[rows], actions.products[rows]
+    rows = rows[np.unique(steps * (int(products.max(initial=0)) + 1) + products, True)[1]]
+    _, starts, counts = np.unique(timeline.steps[rows], return_index=True, return_counts=True)
+    starts, counts = starts[counts > 1], counts[counts > 1]
+    draws, asked = _draws(timeline, rows[starts], actions.products[rows[starts]] + counts), []
+    for at in draws.argsort()[:_MOST_BASKETS].tolist():
+        random = np.random.default_rng(int(draws[at] * 2**53))
+        lines = random.permutation(rows[starts[at] :][: counts[at]])
+        anchors = lines[may_anchor[lines]][: min(random.choice(_ANCHORS), len(lines) // 2)]
+        asked += [Question(np.sort(anchors), np.setdiff1d(lines, anchors))] * bool(len(anchors))
     return asked
 
 

@@ -37,6 +37,8 @@ class Evidence:
     terms: Terms
     sales: Mapping[str, Floats]
     traits: Floats
+    is_head: Flags
+    """By product, whether it stands for itself, and not for a variant of another."""
 
     @property
     def all_names(self) -> list[str]:
@@ -71,12 +73,14 @@ class Rivals:
 
 
 class Sampler:
-    def __init__(self, evidence: Evidence, roles: list[int], recencies: int, longest: int) -> None:
+    def __init__(
+        self, evidence: Evidence, roles: list[int], recencies: int, longest: int, repeats: bool
+    ) -> None:
         """Only these roles, and so many of the first recencies, are summed."""
         self._evidence, self._roles, self._recencies = evidence, roles, recencies
-        self._longest, self._has_repeats = longest, evidence.has_repeats
+        self._longest, self._has_repeats = longest, repeats
         sales = evidence.sales
-        parts = sales["customers"], sales["trend"], sales["trend"], np.ones(len(evidence.traits))
+        parts = sales["customers"], sales["trend"], sales["trend"], evidence.is_head
         shares = np.sum([part / (part.sum() or 1) for part in parts], axis=0)
         self._popular: Singles = (shares / shares.sum()).astype(np.float32)
         self._slots = np.full(len(self._popular), UNKNOWN, np.int32)
@@ -117,6 +121,7 @@ class Sampler:
             shares[past.products] += weights / weights.sum()
             is_out = past.has([DISLIKE] if self._has_repeats else [*PURCHASES, *REGRETS])
             shares[past.products[is_out]] = 0
+            shares *= self._evidence.is_head
         shares *= _RIVALS / (shares.sum() or 1)
         return shares.clip(max=1)
 

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import linalg, sparse
 from sklearn.utils.extmath import randomized_svd
 
-from needrate.common.arrays import Floats, Integers
-from needrate.common.kinds import DISLIKE, RETURN
+from needrate.common.arrays import Flags, Floats, Integers
+from needrate.common.kinds import DISLIKE, PURCHASE, RETURN
 from needrate.common.lookup import UNKNOWN
 from needrate.models.choices.terms import Terms
 
@@ -76,17 +76,41 @@ def _unscaled(
         yield "near words", _strongest(vectors, vectors.T, quotas // 2, power=3)
 
 
+def often_together(
+    timeline: Timeline, customers: Floats, first: Integers, second: Integers
+) -> Flags:
+    """By pair of products, whether three customers or more surely had both in one order."""
+    actions, quotas = timeline.actions, quotas_of(customers, _MOST_NEIGHBOURS, _MOST_CELLS)
+    weights = _weights(timeline) * ((actions.orders != UNKNOWN) & (actions.kinds == PURCHASE))
+    if not len(first) or not weights.any():
+        return np.zeros(0, bool)
+    orders = _matrix(timeline.steps, actions.products, weights, len(quotas))
+    return np.asarray(_strongest(orders.T, orders, quotas)[first, second] > 2.01)
+
+
+def _weights(timeline: Timeline) -> Floats:
+    """By action. However often one customer chooses two products together, that counts once."""
+    actions = timeline.actions
+    is_choice = (actions.kinds != RETURN) & (actions.kinds != DISLIKE)
+    weights: Floats = is_choice / np.sqrt(np.bincount(actions.pairs)[actions.pairs])
+    return weights
+
+
 def _of_steps(
     timeline: Timeline, customers: Floats, quotas: Integers
 ) -> Iterator[tuple[str, Sparse]]:
-    actions, steps = timeline.actions, timeline.steps
-    is_choice = (actions.kinds != RETURN) & (actions.kinds != DISLIKE)
-    # However often one customer chooses two products together, that counts about once.
-    weights = is_choice * np.bincount(actions.pairs)[actions.pairs] ** -0.5
-    if (in_orders := (actions.orders != UNKNOWN) & is_choice).any():
-        orders = _matrix(steps, actions.products, weights * in_orders, len(quotas))
+    actions, steps, weights = timeline.actions, timeline.steps, _weights(timeline)
+    if (in_orders := weights * (actions.orders != UNKNOWN)).any():
+        orders = _matrix(steps, actions.products, in_orders, len(quotas))
         yield "same order", _walk(orders, orders, quotas)
-        del orders
+        if timeline.end is not None:
+            ages = np.nan_to_num(np.nanmax(actions.times) - actions.times, nan=np.inf)
+            in_orders *= 0.5 ** (ages / timeline.span / HALF_LIVES["long trend"]) + 1e-4
+            recent = _matrix(steps, actions.products, np.sqrt(in_orders * weights), len(quotas))
+            yield "same order lately", _walk(recent, recent, quotas, 0.5, 0.5, 0.5)
+        if np.diff(orders.indptr).max() > 1:
+            yield "regression on orders", _regression(orders, quotas)
+        del orders, in_orders
     if timeline.end is not None:
         by_step = _matrix(steps, actions.products, weights, len(quotas))
         by_step = _scaled(by_step, np.maximum(np.diff(by_step.indptr), 1) ** -0.5, 1)

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.kinds import PURCHASE, RETURN
 from needrate.models.choices.past import roles_of, steps_of
+from needrate.models.choices.variants import heads_of
+from needrate.models.document import Document
 from needrate.recommend.actions import Actions
 from needrate.trainer.dataset.log import Log
 
@@ -66,6 +68,15 @@ class Timeline:
             gaps = np.diff(actions.times[rows])[np.diff(actions.owners[rows]) == 0]
             medians.append(float(np.median(gaps[gaps > 0])) if (gaps > 0).any() else _USUAL_GAP)
         return medians[0], medians[1]
+
+
+def pooled(log: Log, model: Document) -> tuple[Log, Integers]:
+    """With each variant as the head of its family. And by product, that head."""
+    assert model.products
+    if not (column := model.products.parent_column):
+        return log, np.arange(len(model.products.ids))
+    heads = heads_of(model.catalogue(), column)
+    return replace(log, products=heads.astype(np.int32)[log.products]), heads
 
 
 def _times(log: Log) -> tuple[Floats, float | None]:

@@ -27,10 +27,10 @@ DATED = {name for name in TRAITS if "trend" in name} | {"youth", "customers"}
 _UNSERVED = len(TRAITS) + 1
 _PENALTY = 3
 _CHANNELS: Sequence[tuple[Sequence[str], str, float]] = (
-    (("regression", "regression on the best", "factors"), "ever", 0),
+    (("regression", "regression on the best", "regression on orders", "factors"), "ever", 0),
     (("words", "near words"), "many steps", 0),
     (("itself",), "many steps", 0),
-    (("next", "previous", "same order", "cosine"), "few steps", 0),
+    (("next", "previous", "same order", "same order lately", "cosine"), "few steps", 0),
     (("walk", "recent walk", "cosine", "factors", "same order", "near words"), "ever", 1.5),
     (("walk", "cosine", "next", "regression", "words"), "last step", 1),
 )

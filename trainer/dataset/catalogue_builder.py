@@ -36,6 +36,7 @@ class Catalogue:
     columns: dict[str, list[str]] = field(default_factory=dict)
     titles: list[str] = field(default_factory=list)
     title_column: str = ""
+    parent_column: str | None = None
 
     def as_column(self, values: Mapping[int, str]) -> list[str]:
         return [values.get(position, "") for position in range(len(self.ids))]
@@ -45,7 +46,7 @@ class Catalogue:
         sizes = {
             name: len(msgspec.json.encode(cells))
             for name, cells in self.columns.items()
-            if name not in learned
+            if name not in learned and name != self.parent_column
         }
         notes = []
         while sum(sizes.values()) > _MOST_UNLEARNED_BYTES:

@@ -10,7 +10,7 @@ from needrate.common.lookup import UNKNOWN
 from needrate.common.values import Names
 from needrate.models.document import Ratings
 from needrate.tables.table import Table, column_named
-from needrate.tables.usual import usual_prices
+from needrate.tables.usual import commonest_cells, usual_prices
 from needrate.trainer.settings import ROLES, Settings
 
 from .catalogue_builder import Catalogue, catalogue_of
@@ -63,6 +63,9 @@ def prepare(tables: Tables, settings: Settings, bins: int) -> Prepared:
     notes += sources.notes + notes_on_ids(sources, roles, log)
     if catalogue and lines.prices is not None:
         _add_prices(sources, catalogue, roles["price"], lines.prices, notes)
+    if catalogue and settings.parent:
+        catalogue.parent_column = _add_parents(sources, catalogue, settings.parent, roles, notes)
+        settings = settings.model_copy(update={"ignore": (*settings.ignore, settings.parent)})
 
     inferred = Inferred.of(lines, sources, catalogue, lessons.rows, settings, bins, notes)
     examples = _examples(lines, lessons, inferred, catalogue, notes)
@@ -129,6 +132,23 @@ def _add_prices(
     catalogue.columns[name] = usual_prices(prices, catalogue.rows, len(catalogue.ids))
     sources.columns[name] = Column(name, "product", catalogue.columns[name], catalogue.rows)
     notes.append(f'"{name}": the price that was paid; each product gets its median')
+
+
+def _add_parents(
+    sources: Sources, catalogue: Catalogue, given: str, roles: Roles, notes: list[str]
+) -> str:
+    name = column_named(given, sources.columns, sources.source)
+    for role in (role for role, column in roles.items() if column == name):
+        raise NeedrateError(f'"{name}" is given as both --{role} and --parent; drop one')
+    if name not in catalogue.columns:
+        cells = commonest_cells(sources.columns[name].cells, catalogue.rows, len(catalogue.ids))
+        catalogue.columns[name] = cells
+        sources.columns[name] = Column(name, "product", cells, catalogue.rows)
+    parents = [cell for cell in catalogue.columns[name] if cell]
+    notes.append(
+        f'"{name}": the parent; {len(parents):,} variants of {len(set(parents)):,} products'
+    )
+    return name
 
 
 def _ask(chosen: set[str], askable: list[str]) -> tuple[str, ...]:

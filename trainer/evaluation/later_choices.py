@@ -8,7 +8,7 @@ from needrate.models import Model
 from needrate.models.document import ListQuality
 from needrate.tables.table import Table
 from needrate.trainer.choices.questions import Question, Questions, next_steps, wanted_in
-from needrate.trainer.choices.timeline import Timeline
+from needrate.trainer.choices.timeline import Timeline, pooled
 from needrate.trainer.dataset.known_log import KnownLog
 from needrate.trainer.dataset.log import Log
 from needrate.trainer.dataset.sources import Tables
@@ -27,6 +27,7 @@ def lists_on(
     if earlier:
         past = KnownLog.of(model, replace(tables, ratings=earlier, is_excerpt=True))
         log = _joined(tested, past)
+    log, heads = pooled(log, model.document)
     timeline = Timeline.of(log, model.document.ratings.satisfying())
     is_tested = timeline.profiles < len(tested.log.levels)
     is_wanted = is_tested.copy()
@@ -40,7 +41,9 @@ def lists_on(
     if not questions.pasts.counts.any():
         notes.append("Lists are measured for new customers only; give their past with --history")
     questions = questions.take(np.sort(questions.draws.argsort(kind="stable")[:_MOST_LISTS]))
-    return list_quality(model, questions, log.levels.astype(np.intp)), notes
+    return list_quality(
+        model, questions, log.levels.astype(np.intp), heads == np.arange(len(heads))
+    ), notes
 
 
 def _joined(tested: KnownLog, past: KnownLog) -> Log:

@@ -37,7 +37,7 @@ def parts():
     )
     timeline = Timeline.of(log, document.ratings.satisfying())
     habits = Habits.of(timeline)
-    learner = learning._Learner(document, timeline, habits, log.levels)
+    learner = learning._Learner(document, timeline, habits, log.levels, np.ones(48, bool))
     counted = learner._counted(timeline, timeline.end, with_experts=False)
     asked, _, _ = hold_back(timeline, is_wanted := wanted_in(timeline))
     questions = Questions.of(timeline, asked, is_wanted)
