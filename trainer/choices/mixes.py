@@ -24,7 +24,7 @@ _ROUNDS = 80
 _AT_ONCE = 500
 _MOST_TOGETHER, _MOST_SIMILAR = 150, 40
 
-_SIMILAR = {"words": 0.8, "near words": 0.6, "cosine": 0.25, "factors": 0.2}
+_SIMILAR = {"words": 0.8, "near words": 0.6, "cosine": 0.1, "factors": 0.1}
 """No log says which products stand in for each other, so these are not fitted."""
 _TOGETHER = {"same order": 0.5, "cosine": 0.4, "next": 0.3, "previous": 0.1, "words": 0.05}
 """For a log with too few orders of several products."""
