@@ -43,12 +43,15 @@ def train_needrate(task: Task) -> Model:
         return Model.load(model)
 
 
-def needrate_lists(task: Task) -> Iterator[list[str]]:
+def needrate_lists(task: Task, as_anchors: bool = False) -> Iterator[list[str]]:
     model = train_needrate(task)
     for question in task.questions:
+        asked: dict[str, Any] = {"activity": question["activity"][-MOST_ENTRIES:]}
+        if as_anchors:
+            asked = {"list": "together", "anchors": [each["product"] for each in asked["activity"]]}
         (answer,) = model.predict(
             [{}],
-            activity=question["activity"][-MOST_ENTRIES:],
+            **asked,
             repeats=question["repeats"],
             products=question.get("products"),
             exclude=question.get("exclude"),
@@ -58,12 +61,13 @@ def needrate_lists(task: Task) -> Iterator[list[str]]:
         yield [prediction["product"] for prediction in answer["predictions"]]
 
 
-def measure(task: Task, learners: list[str]) -> Iterator[dict[str, Any]]:
+def measure(task: Task, learners: list[str], as_anchors: bool) -> Iterator[dict[str, Any]]:
     """A row for each setting of each learner that suits the task."""
     choices = Choices(task)
     for learner in learners:
         if learner == "needrate":
-            yield {"learner": learner, "setting": "default"} | task.figures(needrate_lists(task))
+            figures = task.figures(needrate_lists(task, as_anchors))
+            yield {"learner": learner, "setting": "together" if as_anchors else "default"} | figures
         else:
             for setting, scores in PEERS[learner](choices):
                 yield {"learner": learner, "setting": setting} | task.figures(choices.lists(scores))
@@ -77,12 +81,14 @@ def measure(task: Task, learners: list[str]) -> Iterator[dict[str, Any]]:
     help="A table of customer, product and kind. Adds the tasks funnel-purchases and funnel-all.",
 )
 @click.option("--task", "names", multiple=True, help="Only this one.")
+@click.option("--together", multiple=True, help="A task to ask for by its anchors alone.")
 @click.option("--learner", "learners", multiple=True, type=click.Choice(LEARNERS))
 @click.option("--every-setting", is_flag=True, help="Show each peer's other settings too.")
 def main(
     folder: Path,
     funnel: Path | None,
     names: tuple[str, ...],
+    together: tuple[str, ...],
     learners: tuple[str, ...],
     every_setting: bool,
 ) -> None:
@@ -96,7 +102,7 @@ def main(
     for name in names or known:
         task = funnels.get(name) or Task.read(folder / name)
         click.echo(f"\n{name}, {len(task.questions):,} questions")
-        results = pd.DataFrame(measure(task, list(learners or LEARNERS)))
+        results = pd.DataFrame(measure(task, list(learners or LEARNERS), name in together))
         if results.empty:
             click.echo("None of these learners suits it.")
             continue

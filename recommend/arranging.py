@@ -119,9 +119,8 @@ class Arrangement:
                 full = [value for name, value in picks.full if name == column]
                 is_open &= ~self._filter.having(column, full)
             if self._heads is not None:
-                is_open &= ~np.isin(
-                    self._heads, [head for name, head in picks.full if name is None]
-                )
+                heads = np.array([head for name, head in picks.full if name is None])
+                is_open &= ~np.isin(self._heads, heads)
             count = min(2 * count, _MOST_FOR_VARIETY)
 
     def page(self, named: Sequence[Named], values: Floats, ignored: Counter[str]) -> Page:
