@@ -19,6 +19,7 @@ _COMMANDS = {
     "rollout_commands": "rollout monitor collect dashboard",
     "retrain_command": "retrain",
     "store_commands": "load customer",
+    "recommend_command": "recommend",
     "sandbox_commands": "sandbox demo sample",
 }
 _MODULES = {name: module for module, names in _COMMANDS.items() for name in names.split()}

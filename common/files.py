@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from .errors import NeedrateError, suggest
 
@@ -32,16 +33,23 @@ def read_file(path: Path, most_bytes: int = -1) -> bytes:
 
 
 def write_file(path: Path, content: bytes) -> None:
+    with whole_file(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[BinaryIO]:
     """Write by rename, so that neither a reader nor a power cut finds half a file."""
     try:
         if path.exists() and not path.is_file():  # Such as /dev/stdout, which a rename would break.
-            path.write_bytes(content)
+            with path.open("wb") as file:
+                yield file
             return
         target = path.resolve()
         draft = target.with_name(f".{target.name[:_NAME_IN_DRAFT]}.{secrets.token_hex(8)}.draft")
         try:
             with draft.open("xb") as file:
-                file.write(content)
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(target)

@@ -34,12 +34,12 @@ def write_table(
     grid = [[protected(row.get(name, ""), name in exact) for name in columns] for row in rows]
     if separator := _SEPARATORS.get(path.suffix.lower()):
         text = io.StringIO()
-        csv.writer(text, delimiter=separator).writerows(map(_escaped, r) for r in [columns, *grid])
+        csv.writer(text, delimiter=separator).writerows(map(escaped, r) for r in [columns, *grid])
         write_file(path, text.getvalue().encode())
     else:
         objects = [dict(zip(columns, cells, strict=True)) for cells in grid]
         write_file(path, msgspec.json.Encoder().encode_lines(objects))
 
 
-def _escaped(cell: str) -> str:
+def escaped(cell: str) -> str:
     return f"'{cell}" if FORMULA.match(cell) and math.isnan(as_number(cell)) else cell

@@ -12,6 +12,7 @@ from needrate.models import NeedrateError
 from needrate.registry.redis_client import PrimaryPool, RedisUnavailable
 from needrate.registry.registry import Registry
 from needrate.store.customers import CustomerStore
+from needrate.store.roster import Share, ids_of, stored_digests
 from support import paper
 from support.mishaps import assert_recovers
 from support.pipeline import Pipeline, ids, says, wait_for
@@ -53,6 +54,8 @@ def test_work_goes_on_through_a_failover(servers, tmp_path, setup, how):
             (lost := holder(replicated, registry)).child.process.send_signal(how)
             pipeline.produce(updates[30:], pipeline.customers)
             wait_for(lambda: holder(replicated, registry) is not lost and remembered(60))
+        with stored_digests(registry, Share()) as (_, digests):
+            assert sorted(ids_of(registry, list(digests))) == sorted(customers)
         assert pipeline.run("publish", f"{pipeline.name}@1", "copy").returncode == 0
         registry.publish(paper.model(1))
         says(worker, "@2 (")
