@@ -19,6 +19,7 @@ from needrate.registry.redis_client import for_any_key, translated_errors
 from needrate.registry.registry import Registry
 from needrate.rollout.customer_record import Customer
 from needrate.scoring.remembered import Remembered
+from needrate.scoring.rotation import WithShowings
 
 from .completeness import Completeness, Witness, state_of
 from .customer_keys import SWAP, get_all, swap
@@ -38,6 +39,7 @@ from .records import (
     encode,
     settled,
 )
+from .showings import Showings
 from .visitors import DEFAULT_MOST_VISITORS, VISIT_MS, VISITOR_EXPIRY, Visitors
 
 _SWAP_TOMBSTONE = """
@@ -153,6 +155,7 @@ class CustomerStore:
         self._browsing = _ByDigest(registry, min(expiry, VISITOR_EXPIRY), ":browsing")
         self._visitors = Visitors(registry, most_visitors, self._browsing.key)
         self.links = Links(registry, expiry)
+        self.showings = Showings(registry, expiry)
         self._completeness = Completeness(registry)
         self._witness = witness or Witness(registry.name)
 
@@ -256,6 +259,7 @@ class CustomerStore:
                 if isinstance(change, Tombstone):
                     self.tombstones.add({digest: change})
                     self._delete_counted(customer)
+                    self.showings.delete([digest])
                     lasting.setdefault(digest, [])
                     browsing.setdefault(digest, [])
                 else:
@@ -316,6 +320,7 @@ class CustomerStore:
     def restore(self, tombstones: Mapping[str, Tombstone]) -> None:
         """By digest. Those that Redis has lost void their customers' records again."""
         if lost := self.tombstones.add(tombstones):
+            self.showings.delete(lost)
             stored = self._stored(lost)
             for records, found in (self._records, stored[::2]), (self._browsing, stored[1::2]):
                 records.add({digest: [tombstones[digest]] for digest in compress(lost, found)})
@@ -331,6 +336,10 @@ class CustomerStore:
             found |= {
                 name: of_owners[owner] for name, owner in owners.items() if owner in of_owners
             }
+        if rotated := [name for name in customers if type(name) is WithShowings and name in found]:
+            shown = self.showings.read([digest_of(owners.get(name, name)) for name in rotated])
+            for name, showings in zip(rotated, shown, strict=True):
+                found[name] = replace(found[name], showings=showings)
         return found
 
     def _recall(self, ids: Sequence[str]) -> tuple[dict[str, Remembered], dict[str, str]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ from pydantic import BaseModel
 
 from needrate.registry.registry import Registry
 from needrate.rollout.customer_record import Customer
+from needrate.store.customer_keys import digest_of
 from needrate.store.customers import CustomerStore
 from needrate.store.facts import Fact
 from needrate.stream.kafka.fetched import milliseconds
@@ -49,6 +51,8 @@ class CustomerData(BaseModel):
     dislikes: list[Action]
     carts: list[Action]
     views: list[Action]
+    showings: list[Entry]
+    """For rotation: each one's placement, and the products that it showed."""
     expires: datetime | None
     forgotten: datetime | None
     monitor: dict[str, Counted]
@@ -59,7 +63,7 @@ class CustomerData(BaseModel):
 
     @property
     def stored(self) -> dict[str, Sequence[Entry]]:
-        return {f"{kind}s": getattr(self, f"{kind}s") for kind in _KINDS}
+        return {f"{kind}s": getattr(self, f"{kind}s") for kind in (*_KINDS, "showing")}
 
 
 def customer_data(registry: Registry, name: str) -> CustomerData:
@@ -71,6 +75,7 @@ def customer_data(registry: Registry, name: str) -> CustomerData:
     stored: dict[str, Any] = {
         f"{kind}s": [_of_fact(fact) for fact in facts if fact.kind == kind] for kind in _KINDS
     }
+    shown = sorted(chain(*store.showings.read(list(map(digest_of, (customer, *cookies))))))
     scopes = {"live": registry.keys.live, "rollout": registry.keys.rollout}
     records = {
         scope if held_as == customer else f"{scope} ({held_as})": record
@@ -81,6 +86,7 @@ def customer_data(registry: Registry, name: str) -> CustomerData:
         customer_id=customer,
         cookies=cookies,
         **stored,
+        showings=[_entry(each.placement, each.products, each.time_ms) for each in shown],
         expires=(datetime.now(UTC) + left).replace(microsecond=0) if left else None,
         forgotten=_time(forgotten_ms) if forgotten_ms else None,
         monitor={scope: _counted(record) for scope, record in records.items() if record},

@@ -28,6 +28,7 @@ from .counting import Fetched, FetchedEvents, Scope
 from .identities import Identities
 from .joins import JoinWatch
 from .monitor_settings import MonitorSettings
+from .showing_writer import store_showings
 from .status import with_reports
 from .tally import Tally
 
@@ -95,6 +96,8 @@ class Tracker:
         for fetched in fetches:
             if fetched.source.topic == self._settings.topics.feedback_topic:
                 self._check.see(record.value for record in fetched.records if record.value)
+            elif self._customers and fetched.source.topic == self._settings.topics.output_topic:
+                store_showings(fetched.records, self._registry.name, self._customers)
         self.counted |= {fetched.offset_field: fetched.offsets.stop for fetched in fetches}
 
     def check_rollout(self) -> None:
