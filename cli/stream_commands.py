@@ -40,6 +40,7 @@ from .arguments import (
     topic_options,
     topic_settings,
     update_topic_options,
+    update_topic_settings,
 )
 from .field_options import mapping_options, print_findings
 from .logs import log_format_option
@@ -80,6 +81,9 @@ def _worker_settings(mapping: FieldMapping, **options: Any) -> WorkerSettings:
     """Each option is named after a setting of the worker, or after one of its topics."""
     kafka = kafka_settings(mapping)
     topics = topic_settings({name: options.pop(name) for name in Topics.model_fields})
+    if "product_topic" in options:
+        named = options.pop("customer_topic"), options.pop("product_topic")
+        options["update_topics"] = update_topic_settings(*named, topics)
     return WorkerSettings(kafka=kafka, topics=topics, mapping=mapping, **options)
 
 
@@ -112,6 +116,7 @@ def _worker_settings(mapping: FieldMapping, **options: Any) -> WorkerSettings:
 )
 @log_format_option
 @topic_options
+@update_topic_options
 @mapping_options
 def serve(
     name: str,
@@ -123,7 +128,8 @@ def serve(
 ) -> None:
     """Score the input topic with NAME's live version, and follow it as it changes.
 
-    /feedback needs NEEDRATE_TOKEN, and so does /predict with --remember.
+    The routes that write need NEEDRATE_TOKEN, and so does /predict with --remember.
+    /openapi.json describes them all.
     """
     from needrate.registry.cache import Cache
     from needrate.stream.worker.worker import Worker

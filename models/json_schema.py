@@ -1,5 +1,6 @@
 """JSON Schema for the events, from their types."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 import msgspec
@@ -7,6 +8,7 @@ from msgspec import Meta
 
 from needrate.common.values import Id
 from needrate.events import types as events
+from needrate.events.decoding.mapping import STAND_INS
 from needrate.events.interactions import FeedbackEvent, PurchaseEvent
 
 from .attributes import Attribute, Category, Tag
@@ -40,15 +42,7 @@ KINDS = {
 
 def schema(document: Document | None, kind: str | None) -> dict[str, Any]:
     """For one kind of event, or for any. A model's values are examples: others are allowed too."""
-    references, definitions = msgspec.json.schema_components(
-        [KINDS[kind]] if kind else KINDS.values()
-    )
-    if profile := definitions.get("ProfileEvent"):
-        pasts = [
-            {"required": [name], "properties": {name: {"type": shape}}}
-            for name, shape in (("history", "object"), ("activity", "array"))
-        ]
-        profile |= {"if": {"anyOf": pasts}, "else": {"required": profile.pop("required")}}
+    references, definitions = components([KINDS[kind]] if kind else KINDS.values())
     if document and (profile := definitions.get("ProfileEvent")):
         fields = profile["properties"]
         fields["profile"]["properties"] = {
@@ -56,16 +50,36 @@ def schema(document: Document | None, kind: str | None) -> dict[str, Any]:
         }
         if document.products:
             fields["product"]["examples"] = document.products.ids[: events.MAX_PRODUCTS]
-    if feedback := definitions.get("FeedbackEvent"):
-        needed = "rating", "value", "kind", "order"
-        feedback["not"] = {"properties": {name: {"type": "null"} for name in needed}}
-        if document and not document.ratings.of_returns:
-            feedback["properties"]["rating"]["examples"] = document.ratings.labels
+    feedback = definitions.get("FeedbackEvent")
+    if feedback and document and not document.ratings.of_returns:
+        feedback["properties"]["rating"]["examples"] = document.ratings.labels
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **(references[0] if kind else {"anyOf": references}),
         "$defs": definitions,
     }
+
+
+def components(
+    kinds: Iterable[Any], place: str = "#/$defs/{name}", remembers: bool = False
+) -> tuple[tuple[dict[str, Any], ...], dict[str, Any]]:
+    """A reference for each kind, and the definitions, with the rules that no type can state.
+
+    For a worker that `remembers`, a customer's id can stand in for the profile too.
+    """
+    references, definitions = msgspec.json.schema_components(kinds, ref_template=place)
+    if profile := definitions.get("ProfileEvent"):
+        names = (*STAND_INS, "customer_id") if remembers else STAND_INS
+        profile |= {"if": _all_null(names), "then": {"required": profile.pop("required")}}
+    if feedback := definitions.get("FeedbackEvent"):
+        # OpenAPI Generator fails on the plainer `not`.
+        feedback |= {"if": _all_null(("rating", "value", "kind", "order")), "then": False}
+    return references, definitions
+
+
+def _all_null(names: Iterable[str]) -> dict[str, Any]:
+    """Or absent."""
+    return {"properties": {name: {"type": "null"} for name in names}}
 
 
 def _described(attributes: list[Attribute]) -> dict[str, Any]:

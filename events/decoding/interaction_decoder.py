@@ -26,7 +26,7 @@ EXAMPLE = (
     ' "kind": "view" in place of the rating'
 )
 OWN_SHAPE_HEADER = ("needrate_shape", b"own")
-"""Marks an event that `POST /feedback` wrote, to which --field and --only don't apply."""
+"""Marks an event that a worker took over HTTP, to which --field and --only don't apply."""
 IGNORED_KIND = Rejection("IgnoredKind", "its kind counts for nothing")
 
 _UNMAPPED = FieldMapping()

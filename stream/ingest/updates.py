@@ -7,9 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from needrate.common.stock import is_about_stock
-from needrate.common.values import is_null
-from needrate.events.decoding.interaction_decoder import IGNORED_KIND
+from needrate.events.decoding.interaction_decoder import IGNORED_KIND, OWN_SHAPE_HEADER
 from needrate.events.decoding.limits import checked
 from needrate.events.decoding.mapping import SKIPPED, UpdateMapping
 from needrate.events.decoding.mapping_check import MappingCheck, MappingLog
@@ -32,7 +30,7 @@ from needrate.stream.kafka.fetched import CLOCK_MS, Gap, Unreadable, millisecond
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.monitor.monitor_settings import MonitorSettings
 
-from .debezium import changed_columns, is_deletion, path_of_row, with_numbers
+from .update_attributes import attributes_of
 
 _TOO_LONG = f"{LONGEST_ID:,} characters"
 
@@ -117,6 +115,7 @@ class UpdateChanges:
         self, document: Document, mapping: UpdateMapping, products: Spellings | None = None
     ) -> None:
         self._mapping, self._products = mapping, products
+        self._unmapped = UpdateMapping(owner=mapping.owner)
         self._attributes = AttributeReader(document, of_products=bool(products))
         self._trained = frozenset(document.products.ids if products and document.products else ())
         self._hint = f"see {mapping.option}"
@@ -125,7 +124,8 @@ class UpdateChanges:
     def read(self, records: list[Any], source: int) -> Changes:
         changes = Changes(source)
         records = changes.readable(records)
-        self._check.see(record.value for record in records if record.value)
+        mapped = (record for record in records if OWN_SHAPE_HEADER not in record.headers)
+        self._check.see(record.value for record in mapped if record.value)
         for record in records:
             try:
                 name, attributes = self._read(record)
@@ -154,34 +154,17 @@ class UpdateChanges:
 
     def _read(self, record: Any) -> tuple[str, dict[str, object] | None]:
         """An id, and its attributes. None deletes it."""
+        is_posted = OWN_SHAPE_HEADER in record.headers
+        mapping = self._unmapped if is_posted else self._mapping
         if record.value is None:
-            return self._id(record, {}), None
-        message = checked(
-            record.value, self._mapping.message, 'an update looks like {"price": 9.5}'
-        )
+            return self._id(record, {}, mapping), None
+        message = checked(record.value, mapping.message, 'an update looks like {"price": 9.5}')
         if isinstance(message, Rejection):
             raise BadAttribute(message.message)
-        name, given = self._id(record, message), self._mapping.attributes_in(message)
-        if is_deletion(message) or is_deletion(given):
-            return name, None
-        if path := path_of_row(given):
-            advice = f"add {self._mapping.option} attributes={path}"
-            raise BadAttribute(f"its attributes are in an envelope; {advice}")
-        if not (attributes := self._attributes.read(with_numbers(given))):
-            raise BadAttribute(
-                f"it names no attribute; {self._hint}. In Protobuf, a false or a 0 is sent only if"
-                " its field is `optional`"
-            )
-        if self._products:  # Avro has a null for each field that it leaves out.
-            attributes = {
-                column: value
-                for column, value in attributes.items()
-                if not (is_about_stock(column) and is_null(str(value)))
-            }
-        return name, changed_columns(attributes)
+        return self._id(record, message, mapping), attributes_of(message, mapping, self._attributes)
 
-    def _id(self, record: Any, message: dict[str, Any]) -> str:
-        mapping, key = self._mapping, record.key
+    def _id(self, record: Any, message: dict[str, Any], mapping: UpdateMapping) -> str:
+        key = record.key
         key_ids = read_key(mapping.key_paths, key, record.headers)
         name = customer_of(mapping.id_in(message, key, key_ids), key, key_ids, mapping, self._check)
         if name and self._products:

@@ -1,22 +1,17 @@
 """`POST /feedback` and `POST /identify`: what customers did, for a site with no Kafka client."""
 
-import asyncio
 from collections.abc import Callable
 from typing import NamedTuple
 
 from aiohttp import web
-from aiokafka.errors import KafkaError
 
-from needrate.common.errors import NeedrateError
 from needrate.events.decoding.interaction_decoder import (
     IGNORED_KIND,
-    OWN_SHAPE_HEADER,
     InteractionDecoder,
     Reading,
     raw_event,
 )
 from needrate.events.decoding.mapping import FieldMapping
-from needrate.events.decoding.paths import TEXT_KEY_HEADER
 from needrate.events.decoding.scale_watch import ScaleWatch
 from needrate.events.ids import customer_text
 from needrate.events.interactions import Interaction
@@ -26,20 +21,16 @@ from needrate.scoring.batch import Deployed
 from needrate.store.attribute_reader import LONGEST_ID
 from needrate.stream.http.access import Refused
 from needrate.stream.interaction_reader import labels_of, login_in
-from needrate.stream.kafka.connection import explain
-from needrate.stream.kafka.producer import Producer, new_record
-from needrate.stream.kafka.topics import prepare_topics
 
 from .bodies import events_of, no_model, refused
 from .metrics import Metrics
+from .posting import SAFE_TO_RESEND, Accepted, PostedTopic
 from .worker_settings import WorkerSettings
 
-_WAIT_SECONDS = 5
 _UNMAPPED = FieldMapping()
 _NO_CUSTOMER = Rejection(
     "NoCustomer", f"it needs a `customer_id`, of up to {LONGEST_ID:,} characters"
 )
-_SAFE_TO_RESEND = "Kafka may not have these events; sending them again is safe"
 _UNSAFE_TO_RESEND = (
     "Kafka may or may not have these events. Give every purchase and view an `event_id`: one"
     " without it can't be told from a second one if it is sent again"
@@ -55,14 +46,12 @@ class FeedbackRequests:
     def __init__(
         self, settings: WorkerSettings, metrics: Metrics, deployed: Callable[[], Deployed | None]
     ) -> None:
-        self._kafka, self._topics = settings.kafka, settings.topics
+        self._topic = PostedTopic(settings, settings.topics.feedback_topic)
         self._metrics, self._deployed = metrics, deployed
         self._scale = ScaleWatch([])
         self._off_scale = metrics.health.troubles.new(
             "rejects", "Posted ratings fit the scale again"
         )
-        self._producer = Producer(self._kafka)
-        self._preparing, self._has_topic = asyncio.Lock(), False
 
     async def take(self, request: web.Request) -> web.Response:
         try:
@@ -70,8 +59,7 @@ class FeedbackRequests:
             events = self._checked(contents, is_list)
             await self._write(contents, events)
             ignored = sum(event.readings == [IGNORED_KIND] for event in events)
-            counts = {"accepted": len(events)} | ({"ignored": ignored} if ignored else {})
-            response = web.json_response(counts)
+            response = Accepted(len(events), ignored).response()
         except Refused as error:
             response = error.response
         self._metrics.feedback.labels(response.status).inc()
@@ -86,16 +74,16 @@ class FeedbackRequests:
                 if isinstance(login, Rejection):
                     raise refused(login, number, is_list)
                 events.append(to_json(IdentifyEvent(login.customer, login.cookie)))
-                keys.append(_Posted(login.cookie, []))
-            await self._write(events, keys)
-            response = web.json_response({"accepted": len(events)})
+                keys.append(login.cookie)
+            await self._topic.write(keys, events)
+            response = Accepted(len(events)).response()
         except Refused as error:
             response = error.response
         self._metrics.feedback.labels(response.status).inc()
         return response
 
     async def close(self) -> None:
-        await self._producer.close()
+        await self._topic.close()
 
     def _checked(self, contents: list[bytes], is_list: bool) -> list[_Posted]:
         """One bad event refuses them all."""
@@ -136,32 +124,14 @@ class FeedbackRequests:
         return None if 0 < len(event.customer) <= LONGEST_ID else _NO_CUSTOMER
 
     async def _write(self, contents: list[bytes], events: list[_Posted]) -> None:
-        records = [
-            new_record(event.customer.encode(), content, TEXT_KEY_HEADER, OWN_SHAPE_HEADER)
-            for content, event in zip(contents, events, strict=True)
-        ]
-        try:
-            async with asyncio.timeout(_WAIT_SECONDS):
-                await self._prepare_topic()
-                await self._producer.write(self._topics.feedback_topic, records, _WAIT_SECONDS)
-        except (KafkaError, TimeoutError, NeedrateError) as error:
-            cause = explain(error, self._kafka, "Write")
-            is_safe = all(
-                read.event_id or read.kind == "rating"
-                for event in events
-                for read in event.readings
-                if isinstance(read, Interaction)
-            )
-            advice = _SAFE_TO_RESEND if is_safe else _UNSAFE_TO_RESEND
-            raise Refused(503, "NotWritten", f"{cause}. {advice}") from None
-
-    async def _prepare_topic(self) -> None:
-        """Not before the first request: a worker that gets none needs no right to this topic."""
-        async with self._preparing:
-            if not self._has_topic:
-                like, feedback = [self._topics.input_topic], [self._topics.feedback_topic]
-                await prepare_topics(self._kafka, like, "--input-topic", feedback)
-                self._has_topic = True
+        is_safe = all(
+            read.event_id or read.kind == "rating"
+            for event in events
+            for read in event.readings
+            if isinstance(read, Interaction)
+        )
+        advice = SAFE_TO_RESEND if is_safe else _UNSAFE_TO_RESEND
+        await self._topic.write([event.customer for event in events], contents, advice)
 
 
 def _decoded(content: bytes, decoder: InteractionDecoder) -> _Posted:

@@ -47,6 +47,7 @@ class Metrics:
         )
         self.requests = counter("http_requests", "Requests to /predict.", "status")
         self.feedback = counter("feedback_requests", "Requests to /feedback.", "status")
+        self.updates = counter("update_requests", "Requests to /products and /customers.", "status")
         self.dropped = counter("dropped_writes", "Records of requests that Kafka never got.")
         self.http_seconds = Histogram(
             "needrate_http_request_seconds",
@@ -68,7 +69,7 @@ class Metrics:
         for cause in _REJECTIONS.split():
             self._dead_letters.labels(cause)
         for status in (200, 500, 503):
-            self.requests.labels(status), self.feedback.labels(status)
+            self.requests.labels(status), self.feedback.labels(status), self.updates.labels(status)
         self.http_seconds.labels("/predict"), self.http_seconds.labels("/feedback")
         self._drifts: WeakKeyDictionary[Model, Drift] = WeakKeyDictionary()
         self._quiet_until: dict[str, float] = {}

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, suppress
+from typing import Literal
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -36,10 +37,13 @@ from needrate.stream.service import first_to_end, run_until_signalled
 
 from .feedback_route import FeedbackRequests
 from .metrics import Metrics
+from .openapi import openapi
 from .outputs import RecordScorer, ids_in
+from .posting import PostedTopic
 from .predict_route import Requests
 from .scheduling import Scheduler
 from .store_gate import StoreGate
+from .update_routes import UpdateRequests
 from .worker_settings import WorkerSettings, recoder
 from .write_queue import WriteQueue, outbox_for
 
@@ -92,6 +96,10 @@ class Worker:
             lambda: bool(catalogue and catalogue.is_stale),
         )
         self._feedback = FeedbackRequests(settings, self._metrics, lambda: self._watcher.deployed)
+        self._updates = {
+            "/products": self._update_requests("product", settings.update_topics.product_topic),
+            "/customers": self._update_requests("customer", settings.update_topics.customer_topic),
+        }
         self._scheduler = Scheduler()
         self._is_stopping = False
         self._eviction = EvictionWatch(registry, settings.remember, troubles)
@@ -102,6 +110,12 @@ class Worker:
         self._ownership = Ownership(kafka, registry, written, feeds, troubles)
         health.up.labels("kafka").set_function(lambda: self._kafka.answers)
         health.up.labels("redis").set_function(lambda: self._watcher.redis_answers)
+
+    def _update_requests(self, owner: Literal["customer", "product"], topic: str) -> UpdateRequests:
+        settings, troubles = self._settings, self._health.troubles
+        ownership = Ownership(settings.kafka, self._registry, {}, [topic], troubles)
+        posted = PostedTopic(settings, topic, ownership.claim)
+        return UpdateRequests(owner, posted, self._metrics.updates, lambda: self._watcher.deployed)
 
     def serve(self) -> None:
         run_until_signalled(self._serve(), self._settings.kafka)
@@ -169,7 +183,8 @@ class Worker:
 
     async def _finish(self) -> None:
         self._is_stopping = True
-        flushing = asyncio.gather(self._writes.close(), self._feedback.close())
+        updating = (updates.close() for updates in self._updates.values())
+        flushing = asyncio.gather(*updating, self._writes.close(), self._feedback.close())
         if self._health.app:
             await self._health.app.finish()
         await (self._transactions or self._producer).close()
@@ -228,12 +243,20 @@ class Worker:
         app.router.add_post("/feedback", self._timed(feedback))
         identify = self._only_with_token(self._feedback.identify, self._metrics.feedback)
         app.router.add_post("/identify", self._timed(identify))
+        for path, updates in self._updates.items():
+            take = self._only_with_token(updates.take, self._metrics.updates)
+            app.router.add_post(path, self._timed(take))
+        app.router.add_get("/openapi.json", self._openapi)
         self._health.add_routes(
             app,
             self._unready,
             lambda: self._metrics.show(self._watcher.deployed),
         )
         return app
+
+    async def _openapi(self, _: web.Request) -> web.Response:
+        has_token = bool(self._http and self._http.token)
+        return web.json_response(openapi(self._settings.remember, has_token))
 
     def _unready(self) -> str:
         if self._watcher.deployed:

@@ -10,7 +10,7 @@ from needrate.events.decoding.mapping import FieldMapping
 from needrate.events.decoding.shared_topic import SharedTopic
 from needrate.recommend.query import DEFAULT_REASONS, Options
 from needrate.store.recaller import DEFAULT_WAIT_SECONDS
-from needrate.stream.kafka.kafka_settings import Kafka, Start, Topics
+from needrate.stream.kafka.kafka_settings import Kafka, Start, Topics, UpdateTopics
 from needrate.stream.kafka.producer import Recode
 
 OutputFormat = Literal["json", "avro"]
@@ -19,6 +19,7 @@ OutputFormat = Literal["json", "avro"]
 class WorkerSettings(BaseModel, frozen=True):
     kafka: Kafka
     topics: Topics = Topics()
+    update_topics: UpdateTopics = UpdateTopics()
     group: str
     start: Start = "earliest"
     reasons: int | None = DEFAULT_REASONS
