@@ -234,7 +234,7 @@ class CustomerStore:
                 for change in changes_in(stored):
                     is_guests = isinstance(change, Fact) and not _shows_customer(change)
                     (moved if is_guests and link.covers(change.time) else left).append(change)
-                if left and not moved:
+                if not moved and (left or link.until is not None):
                     break
                 counts += self._add({link.customer: moved}, respell)
                 record = settled(left)[0]
@@ -410,7 +410,8 @@ class CustomerStore:
 
 def _shows_customer(fact: Fact) -> bool:
     """A guest may view, buy and rate. Only a customer has attributes, or orders in a table."""
-    return fact.kind == "attribute" or (fact.is_loaded and fact.kind not in _BROWSING)
+    may_be_loaded = fact.is_loaded or fact.source is None
+    return fact.kind == "attribute" or (may_be_loaded and fact.kind not in _BROWSING)
 
 
 def _remembered(lasting: bytes | None, browsing: bytes | None, link: Link | None) -> Remembered:

@@ -9,7 +9,7 @@ from needrate.store.customers import CustomerStore
 from needrate.store.facts import UNDATED, Fact, Tombstone
 from needrate.store.links import MOST_COOKIES
 from needrate.stream.monitor.customer_data import customer_data
-from support.store import holds, stored
+from support.store import stored
 
 FEEDBACK, UPDATES = 7, 8
 
@@ -86,8 +86,13 @@ def test_a_shared_device_stands_for_nobody(shop):
     shop.does("bob", "his")
     assert shop.logs_in("bob", "kiosk") == "shared_logins"
     shop.does("kiosk", "whose")
+    shop.store.add({"kiosk": [Fact(10**7, 99, "view", "next day", None, FEEDBACK)]})
     assert shop.logs_in("ann", "kiosk") == "shared_logins"
-    assert list(map(shop.past, ["ann", "bob", "kiosk"])) == [["hers"], ["his"], ["whose"]]
+    assert list(map(shop.past, ["ann", "bob", "kiosk"])) == [
+        ["hers"],
+        ["his"],
+        ["whose", "next day"],
+    ]
     assert list(map(shop.arm_id, ["ann", "bob"])) == ["kiosk", "bob"]
     shop.deletes("bob")
     assert shop.past("ann") == ["hers"]
@@ -96,11 +101,12 @@ def test_a_shared_device_stands_for_nobody(shop):
 def test_two_customers_never_merge_by_a_chain_a_cycle_or_a_mistake(shop):
     shop.store.add({"updated": [Fact(1, 1, "attribute", "age", 30, UPDATES)]})
     shop.store.add({"loaded": [Fact(1, 1, "purchase", "tea", None, UNDATED)]})
+    shop.store.add({"upgraded": [Fact(1, 1, "rating", "tea", "5")]})
     shop.does("cookie", "seen")
     shop.logs_in("ann", "cookie")
     before = stored(shop.registry)
     pairs = [("bob", "ann"), ("cookie", "ann"), ("cookie", "other")]
-    for customer, cookie in *pairs, ("bob", "updated"), ("bob", "loaded"):
+    for customer, cookie in *pairs, ("bob", "updated"), ("bob", "loaded"), ("bob", "upgraded"):
         assert shop.logs_in(customer, cookie) == "refused_logins"
     assert shop.logs_in("ann", "ann") == "void_logins"
     assert stored(shop.registry) == before
@@ -126,7 +132,7 @@ def test_forgetting_either_id_forgets_all_and_the_next_login_starts_anew(shop, n
         shop.store.forget(name, now_ms=0)
     shop.replay()
     assert shop.store.forgotten(ids).keys() == set(ids)
-    assert not any(holds(shop.registry.client, text) for text in ("secret", *ids))
+    assert not any(text in repr(stored(shop.registry)) for text in ("secret", *ids))
     shop.does("cookie-1", "new")
     shop.logs_in("someone-else", "cookie-1")
     assert shop.past("someone-else") == ["new"]
