@@ -4,6 +4,7 @@ import json
 import os
 import signal
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from needrate.common.errors import NeedrateError
 from needrate.common.files import whole_file
 from needrate.events.logins import Login
 from needrate.events.placements import Placements
+from needrate.models import Model
 from needrate.recommend.query import Options
 from needrate.store.completeness import Completeness, StoreLost
 from needrate.store.customers import CustomerStore, digest_of
@@ -133,6 +135,16 @@ def test_without_choices_a_list_has_no_why_and_odd_records_are_counted(registry)
         "restored": Unmailed.FORGOTTEN,
     }
     assert made.lists(list(names), names).mailed == 2
+
+
+def test_without_choices_why_is_the_first_because(registry):
+    model = Model.load(Path(__file__).parents[1] / "samples/model-2-history.json")
+    product, rating = model.catalogue.ids[0], model.document.ratings.labels[-1]
+    filled(registry, model, []).add({"c": [Fact(1, 1, "rating", product, rating, 7)]})
+    rows = map(json.loads, mailing(registry).lists([digest_of("c")]).content.splitlines())
+    (answer,) = model.predict([{}], history={product: rating}, top=2)
+    expected = [(shown["product"], shown["because"][0]["text"]) for shown in answer["predictions"]]
+    assert [(row["product"], row["why"]) for row in rows] == expected != []
 
 
 def test_a_store_that_is_empty_or_lost_is_refused_even_half_way(registry):
