@@ -22,8 +22,7 @@ from needrate.scoring.remembered import Remembered
 from needrate.scoring.rotation import WithShowings
 
 from .completeness import Completeness, Witness, state_of
-from .customer_keys import SWAP, get_all, swap
-from .customer_keys import digest_of as digest_of
+from .customer_keys import SWAP, digest_of, get_all, swap
 from .facts import Fact, Tombstone
 from .links import Account, Cookie, Link, Links, Outcome, Stamp, decode_link, owner_of
 from .records import (

@@ -17,7 +17,8 @@ from needrate.events.decoding.paths import TEXT_KEY_HEADER
 from needrate.events.types import to_json
 from needrate.registry.registry import Registry
 from needrate.store.completeness import Part, Parts
-from needrate.store.customers import CustomerStore, digest_of, tombstone_of
+from needrate.store.customer_keys import digest_of
+from needrate.store.customers import CustomerStore, tombstone_of
 from needrate.store.facts import Tombstone, partition_source
 from needrate.stream.health.ownership import Ownership
 from needrate.stream.kafka.connection import admin, lacks_right, opened

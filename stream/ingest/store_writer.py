@@ -11,7 +11,8 @@ from aiokafka import TopicPartition
 from needrate.common.errors import NeedrateError
 from needrate.registry.redis_client import RedisUnavailable
 from needrate.registry.registry import Registry
-from needrate.store.customers import CustomerStore, digest_of
+from needrate.store.customer_keys import digest_of
+from needrate.store.customers import CustomerStore
 from needrate.store.facts import Tombstone, partition_source
 from needrate.store.products import ProductStore, sound
 from needrate.store.spellings import Spellings

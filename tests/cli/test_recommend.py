@@ -16,7 +16,8 @@ from needrate.events.placements import Placements
 from needrate.models import Model
 from needrate.recommend.query import Options
 from needrate.store.completeness import Completeness, StoreLost
-from needrate.store.customers import CustomerStore, digest_of
+from needrate.store.customer_keys import digest_of
+from needrate.store.customers import CustomerStore
 from needrate.store.facts import Fact, Tombstone
 from needrate.store.forked_map import forked_map
 from needrate.store.mailing import COLUMNS, Mailing

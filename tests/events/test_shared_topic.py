@@ -32,6 +32,8 @@ from needrate.events.decoding.shared_topic import SharedTopic
         ({"kind": "view", "product": "a"}, {"profile": ["."]}, False),
         ({"event": "Liked"}, {"profile": ["."], "kind": ["event"]}, True),
         ({"rating": 4, "traits": {}}, {"profile": ["traits"]}, False),
+        ({"customer_id": 7, "previous_id": "k"}, {"profile": ["."]}, True),
+        ({"customer_id": 7, "previous_id": "k", "Age": 3}, {"profile": ["."]}, False),
     ],
 )
 def test_a_rating_has_a_rating_and_no_profile_of_its_own(message, fields, expected):
@@ -47,9 +49,10 @@ def test_a_flat_events_value_makes_a_purchase_unless_it_is_the_models_column(col
 def test_a_flat_visits_columns_stay_columns_and_its_feedback_is_skipped_in_any_batch():
     mapping = FieldMapping({"profile": ["."], "kind": ["event"]})
     visit = {"activity": "running", "repeats": True, "rank_by": "price", "order": "asc"}
-    contents = [json.dumps(message).encode() for message in (visit, {"event": "view"})] * 100
+    login = {"customer_id": 7, "previous_id": "k"}
+    contents = [json.dumps(sent).encode() for sent in (visit, {"event": "view"}, login)] * 100
     decoder = ProfileDecoder(mapping, shared=SharedTopic(mapping))
     for _ in ("plain", "typed"):
-        event, skipped, *_ = decoder.decode_all(contents)
+        event, view, logged_in, *_ = decoder.decode_all(contents)
         assert (event.activity, event.repeats, event.rank_by) == (None, None, None)
-        assert skipped.kind == "Skipped"
+        assert view.kind == logged_in.kind == "Skipped"

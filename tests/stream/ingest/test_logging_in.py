@@ -3,7 +3,8 @@
 from collections import Counter
 
 from needrate.registry.rollouts import Rollouts
-from needrate.store.customers import CustomerStore, digest_of
+from needrate.store.customer_keys import digest_of
+from needrate.store.customers import CustomerStore
 from needrate.stream.monitor.tally import Tally
 from support import books
 from support.pipeline import wait_for

@@ -8,7 +8,8 @@ from dataclasses import replace
 from needrate.models import Model
 from needrate.registry.rollouts import Rollouts
 from needrate.sandbox.servers import RedisServer
-from needrate.store.customers import CustomerStore, digest_of
+from needrate.store.customer_keys import digest_of
+from needrate.store.customers import CustomerStore
 from needrate.store.facts import Fact
 from needrate.store.products import ProductStore
 from needrate.store.progress import Progress
