@@ -27,10 +27,14 @@ def rules() -> None:
 @click.argument("name")
 @click.argument("file", type=FILE)
 @click.option("--check", is_flag=True, help="Only check the file.")
-@click.option("--force", is_flag=True, help="Allow ids and values that no product has yet.")
+@click.option(
+    "--force", is_flag=True, help="Allow ids and values that no product has yet, or an empty file."
+)
 def set_rules(name: str, file: Path, check: bool, force: bool) -> None:
     """Check a TOML file against the live catalogue, and make it live. Prints its version."""
     placements, registry = Placements.read(file), open_registry(name)
+    if not (placements.by_name or force):
+        raise NeedrateError(f"{file} has no placements; to remove them all, add --force")
     model = _live_model(registry)
     rejected = list(misfits(placements, model).values())
     if (deployment := registry.deployment()) and (rollout := deployment.unfinished):
@@ -42,13 +46,13 @@ def set_rules(name: str, file: Path, check: bool, force: bool) -> None:
     if rejected or (absent and not force):
         advice = "" if rejected else "; if those products are yet to come, add --force"
         raise NeedrateError(f"{file} does not fit {name}@live, and is not stored{advice}")
+    for removed in sorted(registry.placements.live_names() - placements.by_name.keys()):
+        lacks = f'{file} lacks the placement "{removed}"'
+        print_lines([f"needrate: {lacks}, so events that name it will be rejected"], err=True)
     if check:
         print_lines([f"{file} fits {name}@live"], err=True)
         return
-    before = registry.placements.live_names()
     version = registry.placements.store(placements)
-    for removed in sorted(before - placements.by_name.keys()):
-        click.echo(f'needrate: "{removed}" is gone, so events that name it are rejected', err=True)
     click.echo(f"Rules version {version} of {name} is live", err=True)
     click.echo(version)
 
@@ -126,5 +130,8 @@ def _live_model(registry: "Registry") -> Model:
 def _with_store(registry: "Registry", model: Model) -> Model:
     from needrate.scoring.batch import Deployed
     from needrate.store.catalogue_follower import with_stored_products
+    from needrate.store.completeness import Completeness
 
+    if not ((state := Completeness(registry).read()).has or state.topics):
+        return model
     return with_stored_products(registry, Deployed(registry.name, None, model)).model
