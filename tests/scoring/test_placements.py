@@ -193,7 +193,7 @@ def test_rotation_counts_a_placements_earlier_showings_since_the_product_was_not
 
         def recall(customers):
             asked.extend(map(type, customers))
-            return {"c": Remembered({}, stored, showings)}
+            return {"c": Remembered({}, stored, showings=showings)}
 
         answer = ask(model, home | {"products": ["tea1", "tea2", "tea3"]} | more, recall=recall)
         effects = [each["score"] for each in answer["predictions"] if each["product"] == "tea1"]
