@@ -11,6 +11,7 @@ from itertools import filterfalse, islice
 import msgspec
 
 from needrate.events.types import ProfileEvent, to_json
+from needrate.recommend.rules import Rules
 
 from .limits import checked
 from .mapping import FieldMapping
@@ -33,14 +34,15 @@ def _letters(name: str) -> str:
 
 
 _BY_LETTERS = {_letters(name): name for name in ProfileEvent.__struct_encode_fields__}
+_BY_LETTERS |= dict.fromkeys(map(_letters, Rules.__struct_fields__), "rules")
 _BY_SORTED_LETTERS = {"".join(sorted(letters)): name for letters, name in _BY_LETTERS.items()}
 
 
 @lru_cache(1 << 10)
 def _likely_field(name: str) -> str | None:
     """
-    >>> [_likely_field(name) for name in ("ofset", "customerId", "lsit", "timestamp")]
-    ['offset', 'customer_id', 'list', None]
+    >>> [_likely_field(name) for name in ("ofset", "customerId", "lsit", "pin", "timestamp")]
+    ['offset', 'customer_id', 'list', 'rules', None]
     """
     if (letters := _letters(name)) in _COMMON_NAMES:
         return None

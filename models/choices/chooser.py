@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from needrate.common.arrays import Flags, Floats, Integers
-from needrate.common.kinds import CART, DISLIKE
+from needrate.common.kinds import CART, DISLIKE, RETURN
 from needrate.models.document import Document
 from needrate.models.experts.matching import Matcher
 from needrate.recommend import choosing
@@ -32,6 +32,8 @@ from .traits import CONTEXTS, GAINS, OWN, length_of, own_features
 from .variants import VariantInterest, Variants
 
 _LEAST_DUE = 0.05
+_KEPT_FOR_A_RETURN = 4
+"""So many purchases that stood make up for one that was returned."""
 _DEEDS = (
     ([CART], Deed.CARTED),
     (PURCHASES, Deed.BOUGHT),
@@ -161,7 +163,11 @@ class Chooser:
             return None
         runs = map(self._anchored["together"].run_of, anchors.tolist())
         often = (mix.neighbours.products[run][mix.is_often[run] > 0] for run in runs)
-        return np.array([np.isin(products, each) for each in often], bool).T
+        return (
+            np.array([np.isin(products, each) for each in often], bool)
+            .reshape(len(anchors), len(products))
+            .T
+        )
 
     def _lead(self, request: Request) -> Lead | None:
         if request.kind not in PERSONAL_SHARES:
@@ -232,7 +238,9 @@ class Interest:
         is_bought_again = (
             self._chooser.shelf.sales["repeat rate"][past.products] >= LEAST_REPEAT_RATE
         )
-        is_rejected = past.has([DISLIKE, POOR_RATING])  # One return of two orders is not.
+        counts = past.weights[:, :, 0]
+        is_rejected = past.has([DISLIKE, POOR_RATING])
+        is_rejected |= _KEPT_FOR_A_RETURN * counts[:, RETURN] > counts[:, PURCHASES].sum(axis=1)
         return np.where(is_bought, ~is_bought_again | is_rejected, is_regretted)
 
     def _add_past(self, logits: Floats) -> None:

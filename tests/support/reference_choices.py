@@ -281,7 +281,8 @@ class Customer:
             return not self.did(name, {"dislike"})
         if repeats is None and self.did(name, PURCHASES):
             is_bought_again = self.products[name].sales["repeat rate"] >= 0.05
-            return is_bought_again and not self.did(name, {"dislike", "poor rating"})
+            is_kept = len(self.did(name, PURCHASES)) >= 4 * len(self.did(name, {"return"}))
+            return is_bought_again and is_kept and not self.did(name, {"dislike", "poor rating"})
         return not self.did(name, PURCHASES | REGRETS)
 
     def interest(self, name, cells=None):

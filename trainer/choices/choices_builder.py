@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,15 @@ from needrate.models.choices.traits import CONTEXTS, GAINS, OWN, PRODUCT_GAINS, 
 from . import kernels
 from .habits import Habits
 from .rivals import Evidence
+from .sales import HALF_LIVES
 from .similarities import quotas_of
 from .weighing import USUAL_ROLES, Weights
 
 SATISFACTION_POWER = 1.5
 """Above 1, since a disappointment costs a shop more than a sale that it missed."""
 
+_CARRIED = 0.5
+"""About how far a trend moves with the next longer one."""
 _MOST_NEIGHBOURS = 300
 _CELLS_FOR_EACH = 10_000
 """In a larger catalogue, not every product gets all its neighbours."""
@@ -37,7 +41,7 @@ class Counted:
 
 def choices_of(counted: Counted, weights: Weights, habits: Habits) -> Choices:
     evidence, sales = counted.evidence, counted.evidence.sales
-    weights = _with_sold_first(evidence, weights)
+    weights = _for_new_visitors(evidence, weights)
     roles = USUAL_ROLES / USUAL_ROLES[habits.roles[0]]
     roles[habits.roles] = weights.roles
     if has_no_looks := min(habits.roles) >= PURCHASE:
@@ -76,17 +80,23 @@ def _popularity(weights: Weights) -> dict[str, dict[str, float]]:
     return {context: _named(TRAITS, row[:-1]) for context, row in rows}
 
 
-def _with_sold_first(evidence: Evidence, weights: Weights) -> Weights:
-    """For a visitor with no past, no unsold product comes before the most popular tenth.
+def _for_new_visitors(evidence: Evidence, weights: Weights) -> Weights:
+    """Selling lately never counts against a product, and none that is unsold comes before the most
+    popular tenth.
 
-    The fit thinks too well of them: in its catalogue, many are there only because they sold later.
+    Few new visitors are held back, so the fit can be wrong on the first. And it thinks too well of
+    the unsold: in its catalogue, many are there only because they sold later.
     """
     weights = weights._replace(linear=weights.linear.copy())
-    always, no_past = weights.by_context[[0, CONTEXTS.index("no past")], :-1]
+    always, no_past = (weights.by_context[CONTEXTS.index(n), :-1] for n in ("always", "no past"))
+    for shorter, longer in pairwise(map(TRAITS.index, [*HALF_LIVES, "customers"])):
+        below = min(always[shorter] + no_past[shorter], 0)
+        no_past[shorter] -= below
+        no_past[longer] += below * _CARRIED
     popularity, is_sold = evidence.traits @ (always + no_past), evidence.sales["customers"] > 0
     if is_sold.any() and not is_sold.all():
         excess = popularity[~is_sold].max() - np.quantile(popularity[is_sold], 0.9)
-        weights.by_context[CONTEXTS.index("no past"), TRAITS.index("new")] -= max(excess, 0)
+        no_past[TRAITS.index("new")] -= max(excess, 0)
     return weights
 
 

@@ -91,3 +91,9 @@ def test_a_list_has_one_variant_of_each_parent_and_one_that_is_in_stock():
     parents = [name.partition("-")[0] for name in names]
     assert len(set(parents)) == len(parents) == 25 and "red shirt" not in parents
     assert "red tie" in parents and "red tie-M" not in names and "blue tie-M" in names
+
+
+@pytest.mark.parametrize("kind", ["similar", "together"])
+def test_with_no_known_anchor_a_list_goes_by_popularity(kind):
+    found = listed(list=kind, anchors=["postage"], top=5)
+    assert len(found) == 5 and not any(" with " in why or " to " in why for why in found.values())

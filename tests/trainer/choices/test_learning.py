@@ -243,3 +243,9 @@ def test_one_late_order_makes_no_trend_and_a_new_visitor_gets_products_that_have
     assert not model.document.choices.sales["trend"][model.catalogue.lookup.codes(unsold)].any()
     first = list(listed([], model, top=20))
     assert not set(first[:7]) & set(unsold[:5]) and not set(first) & set(unsold[5:])
+
+
+def test_selling_lately_never_counts_against_a_product_for_a_new_visitor():
+    always, no_past = map(shop().document.choices.popularity.get, ("always", "no past"))
+    for trend in "short trend", "trend", "long trend":
+        assert always.get(trend, 0) + no_past.get(trend, 0) > -1e-3
