@@ -17,7 +17,6 @@ from needrate.common.values import as_number, canonical, fold, to_text
 from needrate.models.attributes import Frozen
 from needrate.models.blocks import Numbers, Texts
 
-_LONGEST_NAME = 7
 _MOST_WORDS = 40
 """Of each text, so that a long description does not drown the attributes."""
 # Chinese and Japanese have no spaces, so there each character is a word.
@@ -40,11 +39,7 @@ class Reading(Frozen):
         ['5 < price ≤ 20']
         """
         if self.kind == "words":
-            words = _WORD.findall(fold(_MARKUP.sub(" ", cell)))
-            # A short title mostly ends with what the thing is.
-            is_short_title = not column and 1 < len(words) <= _LONGEST_NAME
-            last = [f"… {word}" for word in words[-1:] if is_short_title]
-            return [*dict.fromkeys(words)][:_MOST_WORDS] + last
+            return list(dict.fromkeys(_WORD.findall(fold(_MARKUP.sub(" ", cell)))))[:_MOST_WORDS]
         if self.kind == "tags":
             return [f"{column} has {canonical(tag)}" for tag in tags_in(cell, self.separator) or ()]
         if self.kind == "value":

@@ -127,8 +127,7 @@ def terms_of(vocabulary, cells):
     for column, reading in vocabulary.readings.items():
         cell = str(cells.get(column, "")).lower()
         if reading.kind == "words":
-            terms |= set(words := re.findall(r"[a-z0-9]{2,}", cell))
-            terms |= {f"… {words[-1]}"} if not column and 1 < len(words) <= 7 else set()
+            terms |= set(re.findall(r"[a-z0-9]{2,}", cell))
         elif reading.kind == "tags":
             terms |= {f"{column} has {tag}" for tag in cell.split(reading.separator)}
         elif reading.kind == "value":

@@ -61,7 +61,7 @@ def test_together_completes_an_order_and_similar_stands_in():
     polishes = {name: why for name, why in together.items() if "polish" in name}
     assert len(polishes) == 4 and set(polishes.values()) == {"Often bought with red boots S"}
     similar = listed(list="similar", anchors=["red boots-S"], top=3)
-    assert all("boots" in name and "red" not in name for name in similar)
+    assert all(("boots" in name) != ("red" in name) for name in similar)  # A word each.
     assert set(similar.values()) == {"Similar to red boots S"}
 
 
