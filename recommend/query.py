@@ -16,6 +16,8 @@ from needrate.common.lookup import UNKNOWN, UNSEEN, Lookup
 from needrate.common.ragged import ragged
 
 ListKind = Literal["for_you", "similar", "together", "again", "trending", "bestsellers"]
+Baseline = Literal["bestsellers", "trending"]
+"""A list that is the same for everyone, but for its filters."""
 
 LIST_KINDS = get_args(ListKind)
 ANCHORED = "similar", "together"
@@ -41,6 +43,8 @@ class Options:
     """Whether a ranking may hold what the customer has, unless the query says."""
     explore: float = 0
     """The share of rankings that put first a product that the model would not have."""
+    baseline: Baseline | None = None
+    """Takes the place of every kind of list. It needs a model with choices, and never explores."""
 
 
 class Query(Protocol):

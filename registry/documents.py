@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from needrate.common.errors import NeedrateError
 from needrate.models import Model
 from needrate.models.document import ListQuality, Quality, Ratings
+from needrate.recommend.query import Baseline
 from needrate.rollout.verdict import Measure
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
@@ -62,6 +63,9 @@ class Keys:
         self.processes = prefix + "processes"
         self.rollout = CountKeys(prefix + "rollout:")
         self.live = CountKeys(prefix + "live:")
+        self.holdout = CountKeys(prefix + "holdout:")
+        self.earnings_prefix = prefix + "earnings:"
+        self.trend_prefix = prefix + "trend:"
         self.past_rollouts = prefix + "past-rollouts"
         self.ratings = prefix + "ratings"
         self.event_ids = prefix + "event-ids"
@@ -155,6 +159,21 @@ class Rollout(BaseModel, frozen=True):
     """Why it is no longer running."""
     ended: datetime | None = None
     schedule: Schedule | None = None
+    baseline: Baseline | None = None
+    """The list that control gets, instead of the live version's."""
+    rules: int | None = None
+    """The version of the placements that the candidate gets, if not the live one."""
+
+
+class Holdout(BaseModel, frozen=True):
+    """Customers who get a baseline whatever is live, beside as many who do not."""
+
+    id: str
+    seed: str
+    share: float
+    baseline: Baseline
+    started: datetime = Field(default_factory=now)
+    ended: datetime | None = None
 
 
 class PastRollout(BaseModel, frozen=True):
@@ -168,6 +187,8 @@ class Deployment(BaseModel, frozen=True):
     """The versions that rollbacks will return to, the next one last."""
     rollout: Rollout | None = None
     """The latest, which may have ended."""
+    holdout: Holdout | None = None
+    """Likewise."""
 
     def rollout_in(self, *states: State) -> Rollout | None:
         return self.rollout if self.rollout and self.rollout.state in states else None

@@ -7,7 +7,7 @@ import numpy as np
 
 from needrate.common.arrays import Integers
 
-Arm = Literal["live", "control", "candidate", "shadow"]
+Arm = Literal["live", "control", "candidate", "shadow", "holdout"]
 
 BUCKETS = 10_000
 
