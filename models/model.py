@@ -1,6 +1,7 @@
 """A trained model: load it, save it, ask it. It is the only way to its parts."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
@@ -8,6 +9,7 @@ from os import PathLike
 from typing import Any, Literal, NotRequired, Self, TypedDict
 
 import msgspec
+import numpy as np
 
 from needrate.common.errors import NeedrateError
 from needrate.common.profiles import Profile
@@ -61,7 +63,8 @@ class Model(ModelFile):
     """
 
     trained: "Model | None" = None
-    """The model as it was published, if this one has a newer catalogue."""
+    """The model as it was published, if this one has a newer catalogue or newer sales."""
+    _shares: Mapping[str, float] | None = None
 
     def predict(
         self,
@@ -156,6 +159,17 @@ class Model(ModelFile):
         model._chooser = chooser = self._chooser and self._chooser.updated(catalogue, listed)
         model.recommender = self.recommender.updated(catalogue, featurizer, scorer, chooser, listed)
         return model.prepared()
+
+    def selling(self, shares: Mapping[str, float]) -> Self:
+        """With the same file and digest, for a time when products have these shares of sales."""
+        if not self._chooser or shares == self._shares or not (shares or self._chooser.surges):
+            return self
+        model: Self = copy(self.prepared())
+        model.trained, model._shares = self.trained or self, shares
+        products, given = self.catalogue.lookup.codes(list(shares)), np.array([*shares.values()])
+        model._chooser = self._chooser.selling(products[products >= 0], given[products >= 0])
+        model.recommender = self.recommender.with_chooser(model._chooser)
+        return model
 
     def to_json(self) -> bytes:
         return self.trained.to_json() if self.trained else super().to_json()

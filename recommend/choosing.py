@@ -31,6 +31,8 @@ class Request(NamedTuple):
     repeats: bool | None = None
     kind: ListKind = "for_you"
     anchors: Integers = np.zeros(0, np.intp)
+    is_baseline: bool = False
+    """Then nothing about the customer changes the order."""
 
 
 class Interest(Protocol):
@@ -81,7 +83,9 @@ class Choosing:
         scale: Scale,
         catalogue: Catalogue,
         nows: Floats,
+        by_sales_alone: bool = False,
     ) -> None:
+        self._weighs_satisfaction = scale.satisfying.any() and not by_sales_alone
         self._chooser, self.interests, self._nows = chooser, interests, nows
         self._scale, self._catalogue = scale, catalogue
         self._unlisted: dict[tuple[int, str | None], tuple[Cells, float]] = {}
@@ -103,7 +107,7 @@ class Choosing:
         def scores(rankings: Sequence[Ranking], lists: Sequence[Integers]) -> list[Floats]:
             return self.scores_of(rankings, lists, probabilities)
 
-        if not self._scale.satisfying.any():
+        if not self._weighs_satisfaction:
             return [most_interesting(ranking, ranking.top) for ranking in rankings]
         lists = [most_interesting(ranking, spare(ranking.top)) for ranking in rankings]
         values, rivals = scores(rankings, lists), list[Integers]()
@@ -194,7 +198,7 @@ class Choosing:
         return logs
 
     def _effects_of_satisfaction(self, probabilities: Floats) -> Floats:
-        if not self._scale.satisfying.any():
+        if not self._weighs_satisfaction:
             return np.zeros(len(probabilities))
         satisfaction = np.maximum(self._scale.satisfaction(probabilities), 1 / STEPS)
         effects: Floats = self._chooser.satisfaction_power * np.log(satisfaction)
@@ -205,7 +209,7 @@ class Choosing:
         return (logs + self._effects_of_satisfaction(probabilities)).round(4)
 
     def _satisfactions(self, probabilities: Floats) -> Sequence[Why | None]:
-        if not self._scale.satisfying.any():
+        if not self._weighs_satisfaction:
             return [None] * len(probabilities)
         outcome = "keep it" if self._scale.of_returns else "be satisfied"
         # Nothing is certain, so the words never round to 0% or 100%.

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, Self
@@ -114,6 +115,11 @@ class Recommender:
         where = self._filter.updated(catalogue, listed)
         return type(self)(self.scale, catalogue, features, scorer, chooser, objective, where)
 
+    def with_chooser(self, chooser: Chooser) -> Self:
+        recommender: Self = copy(self)
+        recommender._chooser = chooser
+        return recommender
+
     @property
     def filter(self) -> Filter:
         return self._filter
@@ -154,13 +160,15 @@ class Recommender:
         by_score = np.zeros(len(queries), bool)
         if self._chooser:
             by_score[:] = [query.rank_by != "satisfaction" for query in queries]
+            by_score |= options.baseline is not None
         requests = self._requests(queries, options, ignored)
         customers = self._customers(levels, actions, nows, requests, by_score)
         queries = [
             anchored(query, self._catalogue, self._filter) if query.anchors else query
             for query in queries
         ]
-        exploration = Exploration(queries, options.explore) if options.explore else None
+        explores = options.explore and not options.baseline
+        exploration = Exploration(queries, options.explore) if explores else None
 
         named, found = self._finder.find(queries, customers.left_out, ignored)
         ruled = {
@@ -258,13 +266,15 @@ class Recommender:
     def _requests(
         self, queries: Sequence[Query], options: Options, ignored: Ignored
     ) -> list[Request]:
-        usual = Request(options.repeats or None)
+        baseline = options.baseline
+        usual = Request(options.repeats or None, baseline or "for_you", is_baseline=bool(baseline))
         requests = [usual] * len(queries)
         for at, query in enumerate(queries):
             if query.repeats is not None or query.list_kind or query.anchors:
                 repeats = usual.repeats if query.repeats is None else query.repeats
                 anchors = anchors_of(query, self._catalogue)
-                requests[at] = Request(repeats, query.list_kind or usual.kind, anchors)
+                kind = baseline or query.list_kind or usual.kind
+                requests[at] = Request(repeats, kind, anchors, usual.is_baseline)
                 unknown = self._catalogue.lookup.codes(query.anchors or ()) < 0
                 ignored[at]["anchor_product"] += int(unknown.sum())
         return requests
@@ -300,7 +310,10 @@ class Recommender:
         if self._chooser:
             nows = np.fmax(actions.latest_times(), np.nan if nows is None else nows)
             interests = self._chooser.interests(levels, actions, nows, requests)
-            choosing = Choosing(self._chooser, interests, self.scale, self._catalogue, nows)
+            by_sales = any(request.is_baseline for request in requests)
+            choosing = Choosing(
+                self._chooser, interests, self.scale, self._catalogue, nows, by_sales
+            )
         return _Customers(tastes, actions, requests, by_score, choosing)
 
     def _retrieve(

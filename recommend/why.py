@@ -107,6 +107,8 @@ class Logits:
     """With the anchors as its past."""
     is_often: Flags | None = None
     """Shape (products, anchors): whether customers often bought the two together."""
+    surges: Floats | None = None
+    """The part of `popularity` that comes from selling more now than in training."""
 
 
 class Standings:
@@ -182,17 +184,19 @@ class Explainer:
                     when = logits.whens[logits.lifts[row].argmax()]
                     text = f"Popular with customers like you ({when})"
                 experts.append(Why("experts", text, by_experts))
+            surge = 0.0 if logits.surges is None else float(logits.surges[row])
             standing = self.standings.text(product, now, logits.kind)
+            standing = "Selling fast right now" if surge >= _LEAST_SHOWN else standing
             popularity = [Why("popularity", standing, float(logits.popularity[row]))]
 
             # Where what they regret does most, naming another product would mislead.
-            least = max(_LEAST_PERSONAL, by_experts, 2 * regrets[row])
+            least = max(_LEAST_PERSONAL, by_experts, surge, 2 * regrets[row])
             anchors = self._of_anchors(logits, row)
             if logits.kind in ("trending", "bestsellers"):
                 parts = popularity + personal + experts
             elif named and (logits.kind == "again" or pasts[row] >= least):
                 parts = personal + experts + popularity
-            elif by_experts >= _LEAST_PERSONAL and lifts[row] > 0:
+            elif by_experts >= max(_LEAST_PERSONAL, surge) and lifts[row] > 0:
                 parts = experts + personal + popularity
             else:
                 parts = popularity + personal + experts

@@ -1,4 +1,4 @@
-"""Keeps a model's catalogue as the store has it."""
+"""Keeps a model's catalogue, and what is selling now, as the store has them."""
 
 import logging
 import time
@@ -21,10 +21,12 @@ from .completeness import Completeness, Part, Parts, State, StoreLost, Witness, 
 from .products import ProductStore, listing_of
 from .records import Record, decode, settled
 from .spellings import are_two
+from .trends import Trends
 
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_COPIES = 5
+_SECONDS_BETWEEN_TRENDS = 2
 _STALE_SECONDS = 5
 _PRODUCTS_COPIED_A_SECOND = 10_000
 
@@ -64,6 +66,8 @@ class CatalogueFollower:
         """Since the last call of `current`. None is all."""
         self._spellings: dict[str, dict[str, set[str]]] = {}
         """By digest and product, the other spellings that it is stored under."""
+        self._trends, self._trends_read = Trends(registry), -float("inf")
+        self._shares: dict[str, float] = {}
         self._is_copied, self._copied = True, -float("inf")
         self.asked_at = self._last_asked = self._served_at = -float("inf")
         """When the served one was asked for, when the latest was, and since when it is served."""
@@ -83,6 +87,8 @@ class CatalogueFollower:
             return
         self._last_asked = began
         self.lost.end()
+        if began >= self._trends_read + _SECONDS_BETWEEN_TRENDS:
+            self._shares, self._trends_read = self._trends.shares(time.time_ns() // 10**6), began
         rest = _SECONDS_BETWEEN_COPIES + len(self._records) / _PRODUCTS_COPIED_A_SECOND
         if time.monotonic() >= self._copied + rest:
             self.save()
@@ -131,9 +137,11 @@ class CatalogueFollower:
             model, digest = served.model, served.model.digest
             if changed is None or not model.trained:
                 self._spellings[digest] = {}
-                return replace(served, model=self._updated(model.trained or model, self._records))
-            self._spellings[digest] = spellings.get(digest, {})
-            return replace(served, model=self._updated(model, changed))
+                model = self._updated(model.trained or model, self._records)
+            else:
+                self._spellings[digest] = spellings.get(digest, {})
+                model = self._updated(model, changed)
+            return replace(served, model=model.selling(self._shares))
 
         rollout = deployed.rollout
         tried = rollout and replace(rollout, candidate=updated(rollout.candidate))

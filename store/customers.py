@@ -5,7 +5,7 @@ its customer has bought, and someone who only browsed once can be dropped early.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from datetime import timedelta
 from itertools import chain, compress
 from time import time_ns
@@ -39,6 +39,7 @@ from .records import (
     settled,
 )
 from .showings import Showings
+from .trends import Trends
 from .visitors import DEFAULT_MOST_VISITORS, VISIT_MS, VISITOR_EXPIRY, Visitors
 
 _SWAP_TOMBSTONE = """
@@ -154,7 +155,7 @@ class CustomerStore:
         self._browsing = _ByDigest(registry, min(expiry, VISITOR_EXPIRY), ":browsing")
         self._visitors = Visitors(registry, most_visitors, self._browsing.key)
         self.links = Links(registry, expiry)
-        self.showings = Showings(registry, expiry)
+        self.showings, self._trends = Showings(registry, expiry), Trends(registry)
         self._completeness = Completeness(registry)
         self._witness = witness or Witness(registry.name)
 
@@ -188,7 +189,7 @@ class CustomerStore:
                 elif not isinstance(link, Cookie) or (forgotten and forgotten.voids(change)):
                     owned[name].append(change)
                 elif _shows_customer(change):
-                    self.links.end(name, time_ns() // 1_000_000)
+                    self.links.end(name, _now_ms())
                     owned[name].append(change)
                 elif not link.covers(change.time):
                     owned[name].append(change)
@@ -198,7 +199,7 @@ class CustomerStore:
 
     def link(self, login: Login, source: int) -> Outcome:
         """Makes the cookie stand for the customer. `merge` then moves what it did before."""
-        customer, cookie, now_ms = login.customer, login.cookie, time_ns() // 1_000_000
+        customer, cookie, now_ms = login.customer, login.cookie, _now_ms()
         stamp = Stamp(min(login.time, now_ms), login.offset, source)
         tombstones = self.tombstones.read([digest_of(customer), digest_of(cookie)])
         if customer == cookie or any(map(stamp.is_void, tombstones.values())):
@@ -259,13 +260,17 @@ class CustomerStore:
                     self.tombstones.add({digest: change})
                     self._delete_counted(customer)
                     self.showings.delete([digest])
+                    self._trends.forget(digest, _now_ms())
                     lasting.setdefault(digest, [])
                     browsing.setdefault(digest, [])
                 else:
                     part = browsing if change.kind in _BROWSING else lasting
                     part.setdefault(digest, []).append(change)
         # A record has its tombstone too, which stops a writer who is under way. But records expire.
-        for digest, tombstone in self.tombstones.read(list(lasting | browsing)).items():
+        tombstones = self.tombstones.read(list(lasting | browsing))
+        sold = {digest: _sold(done, tombstones.get(digest)) for digest, done in lasting.items()}
+        self._trends.add(sold, _now_ms())
+        for digest, tombstone in tombstones.items():
             for part in lasting, browsing:
                 part.get(digest, []).append(tombstone)
         outcomes = self._records.add_each(lasting, respell, ids)
@@ -398,13 +403,25 @@ class CustomerStore:
 
     def _delete_counted(self, customer: str) -> None:
         keys = list[str]()
-        for counted in self._keys.live, self._keys.rollout:
+        for counted in self._keys.live, self._keys.rollout, self._keys.holdout:
             keys += counted.counts, counted.customers, counted.last_seen, counted.visitors
         with translated_errors(self._client):
             self._client.eval(_DELETE_COUNTED, len(keys), *keys, customer)
 
     def _key(self, customer: str) -> str:
         return self._records.key(digest_of(customer))
+
+
+def _now_ms() -> int:
+    return time_ns() // 1_000_000
+
+
+def _sold(changes: Iterable[Change], tombstone: Tombstone | None) -> Iterator[Fact]:
+    """The purchases that feed a trend."""
+    for fact in (change for change in changes if isinstance(change, Fact)):
+        is_void = tombstone and tombstone.voids(fact)
+        if fact.kind == "purchase" and not fact.is_loaded and not is_void:
+            yield fact
 
 
 def _shows_customer(fact: Fact) -> bool:

@@ -27,6 +27,7 @@ from .choices import LEAST_REPEAT_RATE, Choices, vector
 from .leads import PERSONAL_SHARES, BySales, Lead
 from .past import GOOD_RATING, POOR_RATING, PURCHASES, RECENCIES, REGRETS, ROLES, Past
 from .shelf import Shelf
+from .surges import Surges
 from .terms import Terms
 from .traits import CONTEXTS, GAINS, OWN, length_of, own_features
 from .variants import VariantInterest, Variants
@@ -46,7 +47,7 @@ _DEEDS = (
 class Chooser:
     def __init__(self, document: Document, choices: Choices, shelf: Shelf) -> None:
         self.choices, self.satisfaction_power = choices, choices.satisfaction_power
-        self.shelf = shelf
+        self.shelf, self.surges = shelf, Surges()
         of_anchors = {kind: choices.of_anchors(mix) for kind, mix in choices.lists.items()}
         self._anchored: dict[str, Chooser] = {
             kind: Chooser(document, each, shelf.weighed_by(each))
@@ -104,6 +105,13 @@ class Chooser:
             chooser._anchored = {kind: copy(each) for kind, each in self._anchored.items()}
             for each in chooser._anchored.values():
                 each.shelf = chooser.shelf.weighed_by(each.choices)
+        return chooser
+
+    def selling(self, products: Integers, shares: Floats) -> Self:
+        """A copy for a time when these products have these shares of all purchases."""
+        chooser: Self = copy(self)
+        families = products if self.heads is None else self.heads[products]
+        chooser.surges = Surges.of(families, shares, self.shelf.expected_shares)
         return chooser
 
     def seconds(self, actions: Integers) -> Floats:
@@ -173,7 +181,7 @@ class Chooser:
         if request.kind not in PERSONAL_SHARES:
             return None
         if request.kind not in ANCHORED:
-            return BySales.of(self.shelf, is_trending=request.kind == "trending")
+            return BySales.of(self.shelf, request.kind == "trending", self.surges)
         basket, now = Actions.of_order(request.anchors), np.full(1, np.nan)
         past = Past.of(basket, now, np.array(self.choices.gaps), self._satisfying)
         chooser = self._anchored.get(request.kind, self)
@@ -197,11 +205,13 @@ class Interest:
         self._kind, self._lead = request.kind, lead
         self._length = length = float(length_of(len(past), chooser.choices.longest))
         self._contexts = np.array([1, length, not length, now < (chooser.choices.end or -np.inf)])
-        self._share = PERSONAL_SHARES.get(request.kind, 1)
+        self._share = 0 if request.is_baseline else PERSONAL_SHARES.get(request.kind, 1)
         self._channel_weights = self._share * chooser.weights
         self._expert_weight = self._share * float(chooser.expert_weights @ self._contexts)
         logits = lead.logs.copy() if lead else chooser.shelf.popularity(self._contexts)
         self._average = logits.mean()
+        if request.kind == "for_you":
+            logits[chooser.surges.products] += chooser.surges.lifts
         for products, lifts in map(chooser.lifts.__getitem__, self._experts):
             logits[products] += self._expert_weight * lifts
         if len(past):
@@ -322,7 +332,10 @@ class Interest:
             rows, places = np.nonzero(products[:, None] == lifted)
             column[rows] = values[places]
         popularity = shelf.popularity(self._contexts, products)
-        logits = self._logits(self.logs[products], by_past, lifts, popularity)
+        surges = None
+        if chooser.surges and self._kind in ("for_you", "trending"):
+            popularity += (surges := chooser.surges.lifts_of(products))
+        logits = self._logits(self.logs[products], by_past, lifts, popularity, surges)
         if not self._lead:
             return logits
         lead = self._lead.logits(products)
@@ -368,10 +381,17 @@ class Interest:
         effects: Floats = strengths.sum(axis=0)
         return effects
 
-    def _logits(self, logs: Floats, by_past: Floats, lifts: Floats, popularity: Floats) -> Logits:
+    def _logits(
+        self,
+        logs: Floats,
+        by_past: Floats,
+        lifts: Floats,
+        popularity: Floats,
+        surges: Floats | None = None,
+    ) -> Logits:
         past = self._past.products, self._deeds, self._past.ratings, by_past
         experts = [self._chooser.whens[at] for at in self._experts], lifts, self._expert_weight
-        return Logits(logs, *past, *experts, popularity - self._average, self._kind)
+        return Logits(logs, *past, *experts, popularity - self._average, self._kind, surges=surges)
 
     @cached_property
     def _deeds(self) -> Integers:

@@ -11,7 +11,8 @@ from needrate.recommend.choosing import Cells
 from needrate.recommend.why import Logits
 
 from .shelf import Shelf
-from .traits import TRAITS
+from .surges import Surges
+from .traits import TRAITS, count_trait
 
 PERSONAL_SHARES = {"similar": 0.2, "together": 0.3, "trending": 0.3, "bestsellers": 0.15}
 
@@ -34,13 +35,16 @@ class BySales:
     logs: Floats
 
     @classmethod
-    def of(cls, shelf: Shelf, is_trending: bool) -> "BySales":
-        """By the first count that training had: a log with no times has no trend."""
-        names = ("trend", "buyers", "customers")[not is_trending :]
-        name = next((name for name in names if shelf.sales[name].any()), names[-1])
+    def of(cls, shelf: Shelf, is_trending: bool, surges: Surges) -> "BySales":
+        name = shelf.sales_count(is_trending)
         # Among those with no trend, all-time sales decide.
         counts, customers = shelf.traits[:, [TRAITS.index(name), TRAITS.index("customers")]].T
-        return cls(_SALES_POWER * counts + 0.01 * customers)
+        logs = _SALES_POWER * counts + 0.01 * customers
+        if is_trending and surges:
+            today = surges.shares * shelf.sales[name].sum()
+            gains = count_trait(name, today) - counts[surges.products]
+            logs[surges.products] += _SALES_POWER * gains.clip(0)
+        return cls(logs)
 
     def logits(self, products: Integers) -> Logits:
         return self._logits(self.logs[products])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -72,6 +73,20 @@ class Shelf:
 
     def __len__(self) -> int:
         return len(self.traits)
+
+    def sales_count(self, is_recent: bool) -> str:
+        """The first count that training had: a log with no times has no trend."""
+        names = ("trend", "buyers", "customers")[not is_recent :]
+        return next((name for name in names if self.sales[name].any()), names[-1])
+
+    @cached_property
+    def expected_shares(self) -> Floats:
+        """Of all purchases: a product's share in training, or of a new visitor's interest."""
+        logits = self.popularity(np.isin(CONTEXTS, ["always", "no past"]).astype(float))
+        sales = self.sales[self.sales_count(is_recent=True)]
+        interests = np.exp(logits - np.logaddexp.reduce(logits))
+        shares: Floats = np.maximum(interests, sales / max(sales.sum(), 1)).clip(1e-12)
+        return shares
 
     def popularity(self, contexts: Floats, products: Integers | slice = slice(None)) -> Floats:
         """The part of each logit that is the same for all with these values of CONTEXTS."""

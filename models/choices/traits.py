@@ -51,6 +51,11 @@ _OWN = ("once", *RECENCIES, "steps", "length", *_OWN_TRAITS)
 OWN = (*(f"{did}: {name}" for did in ("looked", "bought") for name in _OWN), "returned", "due")
 
 
+def count_trait(name: str, counts: Floats) -> Floats:
+    """A trend's counts have faded, so they are scaled up."""
+    return np.log1p((3 if name.endswith("trend") else 1) * counts)
+
+
 def traits_of(sales: Mapping[str, Floats], prospects: Floats) -> Floats:
     """Shape (products, TRAITS)."""
     customers = sales["customers"]
@@ -59,9 +64,9 @@ def traits_of(sales: Mapping[str, Floats], prospects: Floats) -> Floats:
     traits = [
         logs,
         logs**2 / 5,
-        np.log1p(sales["buyers"]),
+        count_trait("buyers", sales["buyers"]),
         new,
-        *(np.log1p(3 * sales[name]) for name in ("short trend", "trend", "long trend")),
+        *(count_trait(name, sales[name]) for name in ("short trend", "trend", "long trend")),
         sales["youth"],
         np.log1p(20 * sales["repeat rate"]),
         2 * sales["good share"],

@@ -69,6 +69,7 @@ class VariantInterest:
             popularity=logits.popularity + self._handicaps[products],
             anchors=logits.anchors and _renamed(logits.anchors, rows, self._anchors),
             is_often=None if logits.is_often is None else logits.is_often[rows],
+            surges=None if logits.surges is None else logits.surges[rows],
         )
 
     def logs_of_unlisted(self, cells: Sequence[Cells]) -> Floats:

@@ -1,0 +1,39 @@
+"""A product *surges* if it sells far more now than training led one to expect.
+
+If a product's share of all purchases has grown tenfold, so have the odds that any one customer
+chooses it. That needs no fitted weight, so it works alike for every model.
+"""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from needrate.common.arrays import Floats, Integers
+
+_USUAL_GROWTH = 2
+"""Only growth beyond this counts, so that ordinary ups and downs leave lists as they are."""
+
+
+@dataclass(frozen=True)
+class Surges:
+    products: Integers = field(default_factory=lambda: np.zeros(0, np.intp))
+    """In order."""
+    shares: Floats = field(default_factory=lambda: np.zeros(0))
+    lifts: Floats = field(default_factory=lambda: np.zeros(0))
+    """What each adds to a logit."""
+
+    @classmethod
+    def of(cls, products: Integers, shares: Floats, expected: Floats) -> Self:
+        """A product may come several times, for its variants. `expected` is by product."""
+        products, which = np.unique(products, return_inverse=True)
+        shares = np.bincount(which, shares, len(products))
+        lifts = np.log(shares / (_USUAL_GROWTH * expected[products]))
+        return cls(products[lifts > 0], shares[lifts > 0], lifts[lifts > 0])
+
+    def __len__(self) -> int:
+        return len(self.products)
+
+    def lifts_of(self, products: Integers) -> Floats:
+        lifts: Floats = ((products[:, None] == self.products) * self.lifts).sum(axis=1)
+        return lifts
