@@ -1,10 +1,11 @@
 """Which attributes of an update or a table's row are stored, and under which names."""
 
 from collections.abc import Mapping
+from difflib import get_close_matches
 from functools import lru_cache
 
 from needrate.common.profiles import flattened
-from needrate.common.stock import AVAILABLE, is_unclear
+from needrate.common.stock import AVAILABLE, is_about_stock, is_unclear
 from needrate.common.values import Names, fold, to_text
 from needrate.events.types import to_json
 from needrate.models.document import Document
@@ -17,6 +18,8 @@ LONGEST_ID = 1000
 LONGEST_NAME = 200
 LONGEST_VALUE = 1000
 
+_LIKENESS = 0.85
+_MOST_MISSPELT = 20
 _METADATA = "__"
 """Starts the names that connectors add to a row, such as Debezium's `__op`."""
 
@@ -43,6 +46,11 @@ class AttributeReader:
         # In a profile, this name would ask about that one product.
         self._reserved = "" if of_products else fold(product)
         self.name_of = lru_cache(1 << 10)(self._name_of)
+        titles = document.products.title_column if document.products else ""
+        known = [*self.columns, *filter(None, [AVAILABLE, "stock", "title", titles] * of_products)]
+        self._known = {fold(name): name for name in known}
+        self.misspelt: dict[str, str] = {}
+        """The first few new names that are nearly known ones, and what may have been meant."""
         self.unclear = 0
         """How many values under a name for stock said nothing that is understood."""
         self.too_long = 0
@@ -76,7 +84,17 @@ class AttributeReader:
             return column
         if fold(name) == fold(self._id):
             return ""
+        if len(self.misspelt) < _MOST_MISSPELT and (meant := self._meant(fold(name))):
+            self.misspelt[name] = meant
         return prefixed if self._reserved and fold(name) == self._reserved else name.strip()
+
+    def _meant(self, name: str) -> str | None:
+        """As for `availble`, or for `price` where the model has `UnitPrice`."""
+        if name in self._known or is_about_stock(name):
+            return None
+        nearest = get_close_matches(name, self._known, 1, _LIKENESS)
+        endings = (known for known in self._known if len(name) > 3 and known.endswith(name))
+        return self._known.get(next(iter(nearest or endings), ""))
 
     def _value(self, value: object) -> object:
         if isinstance(value, list):

@@ -1,5 +1,6 @@
 """From records of the feedback, customer and product topics to facts for the store."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -31,6 +32,8 @@ from needrate.stream.kafka.producer import now_ms
 from needrate.stream.monitor.monitor_settings import MonitorSettings
 
 from .update_attributes import attributes_of
+
+log = logging.getLogger(__name__)
 
 _TOO_LONG = f"{LONGEST_ID:,} characters"
 
@@ -122,7 +125,7 @@ class UpdateChanges:
         self._check = MappingLog(mapping, {"id", "attributes"})
 
     def read(self, records: list[Any], source: int) -> Changes:
-        changes = Changes(source)
+        changes, told = Changes(source), len(self._attributes.misspelt)
         records = changes.readable(records)
         mapped = (record for record in records if OWN_SHAPE_HEADER not in record.headers)
         self._check.see(record.value for record in mapped if record.value)
@@ -150,6 +153,8 @@ class UpdateChanges:
                 changes.counts[f"{self._mapping.owner}_updates"] += 1
         changes.counts["too_long"], self._attributes.too_long = self._attributes.too_long, 0
         changes.counts["unclear"], self._attributes.unclear = self._attributes.unclear, 0
+        for name, meant in list(self._attributes.misspelt.items())[told:]:
+            log.warning('"%s" is stored as a new attribute; did you mean "%s"?', name, meant)
         return changes
 
     def _read(self, record: Any) -> tuple[str, dict[str, object] | None]:

@@ -24,10 +24,14 @@ _WAIT_SECONDS = 5
 
 
 class Accepted(Struct, omit_defaults=True):
-    """Kafka has the events. `ignored` counts what will be left out of the store."""
+    """Kafka has the events. `ignored` counts what will be left out of the store.
+
+    `misspelt` has the attributes that are stored as new ones, but are nearly known ones.
+    """
 
     accepted: int
     ignored: int = 0
+    misspelt: dict[str, str] = {}
 
     def response(self) -> web.Response:
         return web.Response(body=to_json(self), content_type="application/json")

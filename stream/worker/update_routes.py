@@ -60,7 +60,7 @@ class UpdateRequests:
                 raise refused(found, number, is_list)
             ids.append(found)
         await self._topic.write(ids, contents)
-        return Accepted(len(ids), reader.too_long)
+        return Accepted(len(ids), reader.too_long, reader.misspelt)
 
     def _id_of(self, message: dict[str, Any], reader: AttributeReader) -> str | Rejection:
         """If the monitor will store this update."""

@@ -112,6 +112,8 @@ def test_updates_need_the_token_and_one_bad_one_refuses_its_list(shop):
     recall = CustomerStore(registry).recall
     wait_for(lambda: recall(["12345678"])["12345678"].attributes.get("age") == 35)
     assert metrics(worker)["update_requests_total 400"] == 5
+    slip = {"product": "x", "availble": False, "in_stock": False, "shelf_life": 3}
+    assert post(worker, "/products", slip)[1]["misspelt"] == {"availble": "available"}
 
 
 def test_the_topic_gets_a_slim_events_whole_prediction_and_a_slip_is_listed(shop):
