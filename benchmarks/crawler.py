@@ -25,7 +25,7 @@ from needrate.store.facts import Fact
 from needrate.stream.ingest.store_writer import StoreWriter
 from needrate.stream.kafka.kafka_settings import Topics
 from needrate.stream.kafka.producer import now_ms
-from needrate.stream.monitor.counting import Fetched
+from needrate.stream.monitor.answers import Fetched
 from needrate.stream.monitor.monitor_settings import MonitorSettings, Remembering
 from needrate.stream.monitor.tracking import Tracker
 

@@ -7,7 +7,8 @@ import click
 import numpy as np
 
 from needrate.rollout.counts import UNIT, Counts
-from needrate.rollout.verdict import Measure, decide
+from needrate.rollout.measures import Measure
+from needrate.rollout.verdict import decide
 
 _MOST_RATINGS = 5
 

@@ -16,7 +16,7 @@ _COMMANDS = {
     "version_commands": "publish versions activate rollback prune",
     "rules_commands": "rules",
     "stream_commands": "serve replay send tail",
-    "rollout_commands": "rollout monitor collect dashboard",
+    "rollout_commands": "rollout earnings monitor collect dashboard",
     "retrain_command": "retrain",
     "store_commands": "load customer",
     "recommend_command": "recommend",

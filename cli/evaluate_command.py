@@ -51,7 +51,7 @@ def evaluate(
         check_output(report, (table, *history, Path(model), product_table, customer_table))
     earlier = read_tables(history, None, None, decimal, *roles).ratings if history else None
     found = Findings.on(opened, tested, earlier)
-    print_lines(found.warnings, err=True)
+    print_lines([*found.warnings, *found.notes], err=True)
     if as_json:
         figures: dict[str, Any] = {"lists": found.lists and found.lists.model_dump()}
         if outcomes := found.outcomes:

@@ -29,7 +29,7 @@ _PROFILE_KEY = re.compile(
     rb'|"placement"\s*:\s*"'
 )
 _VISIT_FIELDS = ("event_id", "customer_id")
-_FEEDBACK_FIELDS = ("customer_id", "product", "rating", "value", "event_id", "kind", "order")
+_FEEDBACK_FIELDS = ("customer_id", "product", "rating", "value", "event_id", "kind", "order", "list_id")
 _ID_FIELDS = ("event_id", "customer_id", "product")
 _NOT_IN_TABLES = PROFILE_FIELDS - {"profile", *_ID_FIELDS}
 
@@ -55,7 +55,7 @@ def read_events(
     # JSON objects are a table, unless they are known to be events.
     is_mapped = "profile" in mapping.fields or mapping.columns or mapping.unwrap
     if lines is None or not (ratings or is_mapped or any(map(_PROFILE_KEY.search, lines))):
-        fields = (*_ID_FIELDS, "order") if ratings else _ID_FIELDS
+        fields = (*_ID_FIELDS, "order", "list_id") if ratings else _ID_FIELDS
         event_ids = [column for field in fields for column in mapping.paths(field)]
         table = read_table(path, decimal, [*ids, *event_ids])
         if attributes:

@@ -8,7 +8,7 @@ import click
 
 from needrate.common.errors import NeedrateError
 from needrate.events.decoding.mapping import FieldMapping
-from needrate.rollout.verdict import Measure
+from needrate.rollout.measures import Measure
 
 from .arguments import (
     FILE,
@@ -34,19 +34,28 @@ if TYPE_CHECKING:
 @click.argument("name")
 @click.argument("tables", metavar="TABLES...", nargs=-1, required=True, type=FILE)
 @click.option(
-    "--data", metavar="DIR", required=True, type=FILE, help="Where ratings and purchases are kept."
+    "--data", metavar="DIR", required=True, type=FILE, help="Where what it collects is kept."
 )
 @table_options
 @setting(
     "--min-ratings",
     type=click.IntRange(min=20),
     default=200,
-    help="The fewest new ratings worth training for.",
+    help="The fewest new ratings worth training for. With choices, purchases and views count too.",
 )
 @click.option(
     "--judge",
     type=click.Choice(get_args(Measure)),
-    help="The measure that decides the split. [default: satisfaction]",
+    help="The measure that decides the split."
+    " [default: satisfaction, or conversion for models with few ratings or none]",
+)
+@click.option(
+    "--keep",
+    metavar="N",
+    type=click.IntRange(min=1),
+    default=5,
+    show_default=True,
+    help="How many of its own versions stay stored, besides those that two rollbacks need.",
 )
 @setting(
     "--decide-within",
@@ -65,21 +74,23 @@ def retrain(
     customer_table: Path | None,
     min_ratings: int,
     judge: Measure | None,
+    keep: int,
     decide_within: timedelta,
     decimal: "Mark | None",
     mapping: FieldMapping,
     **topics: Any,
 ) -> None:
-    """Collect new ratings, train on them, and roll the model out if it is better. For cron.
+    """Collect what customers did, train on it, and roll the model out if it is better. For cron.
 
-    TABLES are the ratings that the live version was trained on, or a later export of them.
+    TABLES are those that the live version was trained on, or a later export of them.
     """
     from needrate.loop.folder import InUse, locked
     from needrate.loop.run import Loop
 
     def read() -> "Tables":
         document = registry.load(registry.find(None)).document
-        roles = document.ratings.column, [*document.id_columns, document.log_columns.order]
+        ids = [*document.id_columns, document.log_columns.order]
+        roles = document.ratings.column or None, ids, bool(document.choices)
         return read_tables(tables, product_table, customer_table, decimal, *roles)
 
     for path in filter(None, (*tables, product_table, customer_table)):
@@ -95,6 +106,7 @@ def retrain(
         judge,
         decide_within,
         lambda line: print_lines([line], err=True),
+        keep,
     )
     try:
         with locked(data, name) as folder:

@@ -1,4 +1,4 @@
-"""Commands that try a version on some customers, and learn from their ratings."""
+"""Commands that try a version on some customers, and count what they then do."""
 
 import asyncio
 import json
@@ -13,8 +13,9 @@ import click
 from needrate.common.errors import NeedrateError
 from needrate.common.files import owner_only, remove_drafts
 from needrate.events.decoding.mapping import FieldMapping, UpdateMapping
+from needrate.recommend.query import Baseline
 from needrate.rollout.assignment import BUCKETS
-from needrate.rollout.verdict import Measure
+from needrate.rollout.measures import Measure
 
 from .arguments import (
     FILE,
@@ -65,19 +66,25 @@ def _rollouts(name: str) -> "Rollouts":
 
 
 def _announce(name: str, change: Callable[["Rollouts"], "Rollout"]) -> None:
-    from needrate.stream.health.heartbeats import running
-
-    from .status_text import UNMONITORED, headline
+    from .status_text import headline
 
     changed = change(_rollouts(name))
     print_lines([headline(name, changed.candidate.version, changed)])
+    _warn_if_unmonitored(name)
+
+
+def _warn_if_unmonitored(name: str) -> None:
+    from needrate.stream.health.heartbeats import running
+
+    from .status_text import UNMONITORED
+
     with suppress(NeedrateError):  # The change is made, so the command must not fail now.
         if not any(process.role == "monitor" for process in running(open_registry(name))):
             click.echo(UNMONITORED.format(name), err=True)
 
 
 def _refuse_if_failing(name: str) -> None:
-    from needrate.stream.monitor.status import rollouts
+    from needrate.stream.monitor.standings import rollouts
 
     for latest in rollouts(open_registry(name), most=1):
         if latest.state == "running" and latest.verdict == "failing":
@@ -85,6 +92,8 @@ def _refuse_if_failing(name: str) -> None:
                 f"{name}@{latest.versions['candidate']} gets no more customers."
                 f" {latest.explanation} End the rollout with `needrate rollout abort {name}`"
             )
+        if latest.state == "running" and latest.lost_earnings:
+            click.echo(f"warning: of the candidate it is proven that {latest.lost_earnings}", err=True)
 
 
 @click.group()
@@ -94,7 +103,7 @@ def rollout() -> None:
 
 @rollout.command()
 @click.argument("name")
-@click.argument("version", type=int)
+@click.argument("version", type=int, required=False)
 @click.option("--shadow", is_flag=True, help="Score with both versions, but serve the live one.")
 @click.option(
     "--share",
@@ -104,17 +113,60 @@ def rollout() -> None:
 @click.option(
     "--judge",
     type=click.Choice(get_args(Measure)),
-    help="The measure that decides: the Brier score, net satisfaction, or the value of purchases."
-    " [default: brier in shadow, else satisfaction, or value for models without ratings]",
+    help="The measure that decides: the Brier score, net satisfaction, the value of purchases, or"
+    " the share of customers who click or who order. [default: brier in shadow, else satisfaction,"
+    " or conversion for models with few ratings or none]",
 )
+@click.option(
+    "--control",
+    "baseline",
+    type=click.Choice(get_args(Baseline)),
+    help="Give control this list, under the same filters. [default: the live version's]",
+)
+@click.option("--rules", type=click.IntRange(1), help="Give the candidate this version of the placements.")
 @click.option("--auto", is_flag=True, help="Let the monitor promote, withdraw or pause it.")
 @click.option("--seed", help="For the hash that assigns customers. [default: a random one]")
-def start(name: str, version: int, shadow: bool, share: float | None, **options: Any) -> None:
-    """Try a stored VERSION against the live one."""
+def start(name: str, version: int | None, shadow: bool, share: float | None, **options: Any) -> None:
+    """Try a stored VERSION against the live one.
+
+    With --control or --rules, VERSION may be the live one, which is also the default.
+    """
     if shadow and share:
         raise click.UsageError("give --shadow or --share, not both")
+    if version is None and not (options["baseline"] or options["rules"]):
+        raise click.UsageError("give the VERSION to try, or --control or --rules")
     split = None if shadow else share or _DEFAULT_SHARE
-    _announce(name, lambda rollouts: rollouts.start(version, split, **options))
+    tried = open_registry(name).find(version).version
+    _announce(name, lambda rollouts: rollouts.start(tried, split, **options))
+
+
+@rollout.command()
+@click.argument("name")
+@click.option(
+    "--share",
+    callback=_share,
+    help=f"The share of customers who get the baseline. [default: {_DEFAULT_SHARE}]",
+)
+@click.option(
+    "--control",
+    "baseline",
+    type=click.Choice(get_args(Baseline)),
+    default="bestsellers",
+    show_default=True,
+    help="The list that they get.",
+)
+@click.option("--end", is_flag=True, help="End the holdout. Its figures stay.")
+def holdout(name: str, share: float | None, baseline: Baseline, end: bool) -> None:
+    """Give a few customers a baseline for good, to see what all versions together earn."""
+    from needrate.registry.rollouts import describe_share
+
+    if end:
+        _rollouts(name).end_holdout()
+        click.echo(f"The holdout of {name} has ended")
+        return
+    held = _rollouts(name).hold_out(share or _DEFAULT_SHARE, baseline)
+    click.echo(f"Holdout {held.id} of {name} gives {baseline} to {describe_share(held.share)}")
+    _warn_if_unmonitored(name)
 
 
 @rollout.command()
@@ -148,7 +200,7 @@ def status(name: str, as_json: bool, rollout_id: str | None) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON list.")
 def list_rollouts(name: str, as_json: bool) -> None:
     """List NAME's rollouts with their figures, the latest first."""
-    from needrate.stream.monitor.status import rollouts
+    from needrate.stream.monitor.standings import rollouts
 
     from .status_text import list_lines
 
@@ -171,14 +223,33 @@ def resume(name: str) -> None:
 def promote(name: str) -> None:
     """Make the candidate live for everyone."""
     _refuse_if_failing(name)
-    click.echo(f"{name}@{_rollouts(name).stop('promoted').candidate.version} is live")
+    ended = _rollouts(name).stop("promoted")
+    rules = f", with rules version {ended.rules}" * bool(ended.rules)
+    click.echo(f"{name}@{ended.candidate.version} is live{rules}")
 
 
 @rollout.command()
 @click.argument("name")
 def abort(name: str) -> None:
     """End the rollout, and keep the live version."""
-    click.echo(f"{name}@{_rollouts(name).stop('aborted').control.version} is live")
+    _rollouts(name).stop("aborted")
+    click.echo(f"{name}@{open_registry(name).find(None).version} is live")
+
+
+@click.command()
+@click.argument("name")
+@click.option("--days", type=click.IntRange(1, 400), default=30, show_default=True)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with each day.")
+def earnings(name: str, days: int, as_json: bool) -> None:
+    """Show the lists, clicks, orders and revenue of each placement and arm."""
+    from needrate.stream.monitor.earnings import read_earnings
+
+    from .status_text import earnings_lines
+
+    (registry := open_registry(name)).existing_versions()
+    found = read_earnings(registry, days)
+    print_lines(found.model_dump_json(indent=2).splitlines() if as_json else earnings_lines(name, found))
+    _warn_if_unmonitored(name)
 
 
 @click.command()
@@ -225,7 +296,7 @@ def monitor(
     mapping: FieldMapping,
     **topics: Any,
 ) -> None:
-    """Join ratings to what was served, and evaluate NAME's rollouts."""
+    """Join clicks, orders and ratings to what was served, and evaluate NAME's rollouts."""
     from needrate.stream.monitor.monitor import Monitor
     from needrate.stream.monitor.monitor_settings import MonitorSettings, Remembering
 
@@ -282,12 +353,13 @@ def collect(
 @click.argument("name")
 @http_host_option
 @setting("--http-port", type=click.IntRange(0, 65535), default=8050, help="0 picks a free one.")
+@setting("--currency", default="", help="Shown with amounts of money, such as $ or kr.")
 @log_format_option
-def dashboard(name: str, http_host: str, http_port: int) -> None:
-    """Serve a read-only page about NAME: versions, workers, experts and the rollout.
+def dashboard(name: str, http_host: str, http_port: int, currency: str) -> None:
+    """Serve a read-only page about NAME: what it recommends, what that earns, and how it runs.
 
     Looking up a stored customer needs NEEDRATE_TOKEN, which is then the page's password.
     """
     from needrate.pages.dashboard import Dashboard
 
-    Dashboard(open_registry(name)).serve(http_settings(http_host, http_port))
+    Dashboard(open_registry(name), currency).serve(http_settings(http_host, http_port))

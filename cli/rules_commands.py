@@ -27,10 +27,11 @@ def rules() -> None:
 @click.argument("name")
 @click.argument("file", type=FILE)
 @click.option("--check", is_flag=True, help="Only check the file.")
+@click.option("--no-activate", is_flag=True, help="Only store it, for `rollout start --rules`.")
 @click.option(
     "--force", is_flag=True, help="Allow ids and values that no product has yet, or an empty file."
 )
-def set_rules(name: str, file: Path, check: bool, force: bool) -> None:
+def set_rules(name: str, file: Path, check: bool, no_activate: bool, force: bool) -> None:
     """Check a TOML file against the live catalogue, and make it live. Prints its version."""
     placements, registry = Placements.read(file), open_registry(name)
     if not (placements.by_name or force):
@@ -52,8 +53,9 @@ def set_rules(name: str, file: Path, check: bool, force: bool) -> None:
     if check:
         print_lines([f"{file} fits {name}@live"], err=True)
         return
-    version = registry.placements.store(placements)
-    click.echo(f"Rules version {version} of {name} is live", err=True)
+    version = registry.placements.store(placements, activate=not no_activate)
+    is_live = (state := registry.placements.state()) and state.live.version == version
+    click.echo(f"Rules version {version} of {name} is {'live' if is_live else 'stored'}", err=True)
     click.echo(version)
 
 

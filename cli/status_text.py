@@ -1,18 +1,16 @@
 """The status of a rollout and of the live version, as text for a terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from needrate.registry.documents import Rollout
 from needrate.registry.rollouts import describe_share
-from needrate.rollout.verdict import BROKEN_BELOW, MEASURE_NAMES
+from needrate.rollout.measures import MEASURES
+from needrate.rollout.verdict import BROKEN_BELOW
 from needrate.store.progress import describe_counts
-from needrate.stream.monitor.status import (
-    LiveStatus,
-    RolloutStatus,
-    Status,
-    Uncounted,
-    describe_outcomes,
-)
+from needrate.stream.monitor.earnings import Earnings, ListTotals, ShopTotals
+from needrate.stream.monitor.plain_words import finding
+from needrate.stream.monitor.standings import HoldoutStatus, RolloutStatus, Standing, Uncounted
+from needrate.stream.monitor.status import LiveStatus, Status, describe_outcomes
 
 from .model_text import aligned
 
@@ -22,10 +20,13 @@ _ADVICE = {"better": "promote", "worse": "abort", "broken": "abort", "failing": 
 
 
 def headline(name: str, version: int, rollout: Rollout | RolloutStatus) -> str:
+    state = rollout.ending if isinstance(rollout, RolloutStatus) else rollout.state
+    beside = f" with rules version {rollout.rules}" * bool(rollout.rules)
+    beside += f" against {rollout.baseline}" * bool(rollout.baseline)
     return (
-        f"Rollout {rollout.id} of {name}@{version} is {rollout.state},"
+        f"Rollout {rollout.id} of {name}@{version}{beside} is {state},"
         f" with {describe_share(rollout.share)},"
-        f" judged by {MEASURE_NAMES[rollout.judge]}{', automatically' if rollout.auto else ''}"
+        f" judged by {MEASURES[rollout.judge].name}{', automatically' if rollout.auto else ''}"
     )
 
 
@@ -34,6 +35,9 @@ def status_lines(status: Status) -> Iterator[str]:
         yield from _rollout_lines(status.name, status.rollout)
     else:
         yield f'"{status.name}" has had no rollout'
+    if status.holdout:
+        yield ""
+        yield from _holdout_lines(status.holdout)
     if not status.rollout or status.rollout.state != "running":
         yield ""
         yield from _live_lines(status.name, status.live)
@@ -51,21 +55,7 @@ def _rollout_lines(name: str, rollout: RolloutStatus) -> Iterator[str]:
     yield headline(name, rollout.versions["candidate"], rollout)
     yield f"Started {rollout.started:%F %T} UTC, with the seed {rollout.seed}"
     yield ""
-    rows = [
-        (
-            arm,
-            rollout.versions[arm],
-            *(f"{count:,}" for count in (figures.customers, figures.raters, figures.ratings)),
-            _figure(figures.satisfaction, "+.4f"),
-            _figure(figures.brier),
-            *([f"{figures.buyers:,}", _figure(figures.value, ",.2f")] if rollout.value_cap else []),
-        )
-        for arm, figures in rollout.arms.items()
-    ]
-    header = ("arm", "version", "customers", "raters", "ratings", "net satisfaction", "Brier")
-    yield from aligned(
-        [(*header, *(["buyers", "value"] if rollout.value_cap else [])), *rows], left=0
-    )
+    yield from _arm_lines(rollout, {**rollout.versions, "control": _control(rollout)})
     yield ""
     if rollout.value_cap:
         yield f"A customer's total value counts up to {rollout.value_cap:,.2f}"
@@ -73,19 +63,75 @@ def _rollout_lines(name: str, rollout: RolloutStatus) -> Iterator[str]:
         yield f"Sample ratio: p = {rollout.sample_ratio_p:.2g} (broken below {BROKEN_BELOW:g})"
     yield _uncounted(rollout)
     yield ""
+    if rollout.share is not None and any(arm.converted or arm.buyers for arm in rollout.arms.values()):
+        yield finding(rollout).headline
     yield rollout.explanation
     yield from filter(None, [rollout.outlook])
     if rollout.state == "paused":
         yield "Everyone gets the live version."
         yield f"Fix the cause, then run `needrate rollout resume {name}`."
     elif rollout.state != "running" and rollout.cause != rollout.explanation:
-        yield f"It was {rollout.state}: {rollout.cause}"
+        yield f"It was {rollout.state}: {rollout.cause}" if rollout.ending != "passed" else f"It passed: {rollout.cause}"
     elif (
         rollout.state == "running"
         and not rollout.decide_by
         and (advice := _ADVICE.get(rollout.verdict))
     ):
         yield f"To act on that, run `needrate rollout {advice} {name}`."
+
+
+def _control(rollout: RolloutStatus) -> object:
+    return rollout.baseline or rollout.versions["control"]
+
+
+def _arm_lines(test: Standing, versions: Mapping[str, object]) -> Iterator[str]:
+    """Without the columns of what nobody has done."""
+    arms = test.arms.values()
+    columns = {
+        "arm": list(test.arms),
+        "version": [versions[arm] for arm in test.arms],
+        "customers": [f"{arm.customers:,}" for arm in arms],
+    }
+    if any(arm.raters or arm.satisfaction is not None for arm in arms):
+        columns["raters"] = [f"{arm.raters:,}" for arm in arms]
+        columns["ratings"] = [f"{arm.ratings:,}" for arm in arms]
+        columns["net satisfaction"] = [_figure(arm.satisfaction, "+.4f") for arm in arms]
+        columns["Brier"] = [_figure(arm.brier) for arm in arms]
+    for name in "clickers", "converted", "returners", "buyers":
+        if any(counts := [getattr(arm, name) for arm in arms]):
+            columns[name] = [f"{count:,}" for count in counts]
+    if "buyers" in columns:
+        columns["value"] = [_figure(arm.value, ",.2f") for arm in arms]
+    yield from aligned([tuple(columns), *zip(*columns.values(), strict=True)], left=0)
+
+
+def _holdout_lines(held: HoldoutStatus) -> Iterator[str]:
+    period = f"since {held.started:%F}" + (f", until {held.ended:%F}" if held.ended else "")
+    yield f"Holdout {held.id}, with {describe_share(held.share)}, {period}"
+    yield from _arm_lines(held, {"control": held.baseline, "candidate": "any"})
+    found = finding(held)
+    yield from (found.headline, *found.details)
+
+
+def earnings_lines(name: str, earnings: Earnings) -> Iterator[str]:
+    by_place = earnings.totals_by(lambda row: (row.placement, row.arm))
+    rows = [
+        (*place, *(f"{n:,}" for n in (each.lists, each.clicks, each.orders)), f"{each.revenue:,.2f}")
+        for place, each in sorted(by_place.items())
+    ]
+    lists, shop = ListTotals.of(earnings.rows), ShopTotals.of(earnings.shop)
+    yield f"From {earnings.first_day} to {earnings.last_day}, UTC"
+    yield ""
+    yield from aligned([("placement", "arm", "lists", "clicks", "orders", "revenue"), *rows], left=0)
+    yield ""
+    yield (
+        f"Sold through a list: {lists.revenue:,.2f} of the shop's {shop.revenue:,.2f}, in"
+        f" {shop.orders_through_lists:,} of its {shop.orders:,} orders"
+    )
+    yield f"Views, carts and lines of orders that joined no list: {shop.unjoined:,}"
+    if shop.unmatched_list_ids:
+        yield f"Those whose list_id is of no list that held the product: {shop.unmatched_list_ids:,}"
+    yield f"Some of it would have sold anyway. `needrate rollout status {name}` shows what lists add."
 
 
 def list_lines(rollouts: Sequence[RolloutStatus]) -> Iterator[str]:
@@ -105,7 +151,7 @@ def list_lines(rollouts: Sequence[RolloutStatus]) -> Iterator[str]:
             rollout.id,
             f"{rollout.started:%F %R}",
             rollout.versions["candidate"],
-            rollout.versions["control"],
+            _control(rollout),
             "shadow" if rollout.share is None else f"{rollout.share * 100:g}%",
             f"{rollout.customers:,}",
             _figure(rollout.interval.difference if rollout.interval else None, "+.4f"),

@@ -38,6 +38,6 @@ def _avro(kind: inspect.Type) -> Any:
 def _field(field: inspect.Field) -> dict[str, Any]:
     kind = _avro(field.type)
     if field.required:
-        return {"name": field.name, "type": kind}
+        return {"name": field.encode_name, "type": kind}
     nullable = kind if isinstance(kind, list) else ["null", kind]
-    return {"name": field.name, "type": nullable, "default": None}
+    return {"name": field.encode_name, "type": nullable, "default": None}

@@ -29,6 +29,7 @@ _Kind = Annotated[
     ),
 ]
 _Order = Annotated[Id | None, Meta(description="The id of the order.")]
+_ListId = Annotated[Id | None, Meta(description="The `event_id` of the list that led to it.")]
 
 
 class Interaction(Struct, gc=False):
@@ -52,6 +53,8 @@ class Interaction(Struct, gc=False):
     order: str = ""
     """The id of the order that it was part of, if that is known."""
     event_id: str = ""
+    list_id: str = ""
+    """The `event_id` of the list that led to it, if the shop says."""
 
     @property
     def fingerprint(self) -> str:
@@ -76,6 +79,7 @@ def merged(interactions: Iterable[Interaction]) -> list[Interaction]:
         if held := alike.get(key := (new.kind, new.product)):
             value = total_value([held, new])
             new = replace(new, value=value, rating=new.rating or held.rating)
+            new.list_id = new.list_id or held.list_id
         alike[key] = new
     return list(alike.values())
 
@@ -92,6 +96,7 @@ class OrderLine(Struct, gc=False):
     value: Annotated[float | str | None, Meta(description="The line's total.")] = None
     price: Annotated[float | str | None, Meta(description="Of one unit.")] = None
     quantity: float | str | None = None
+    list_id: _ListId = None
 
 
 class FeedbackEvent(Struct, gc=False):
@@ -109,6 +114,7 @@ class FeedbackEvent(Struct, gc=False):
     quantity: Annotated[
         Any, Meta(description="A negative one makes a return. Read only with no `value`.")
     ] = None
+    list_id: _ListId = None
 
 
 class PurchaseEvent(Struct, gc=False):
@@ -120,3 +126,4 @@ class PurchaseEvent(Struct, gc=False):
     event_id: _EventId = None
     order: _Order = None
     products: list[Id | OrderLine] | None = None
+    list_id: _ListId = None

@@ -105,6 +105,15 @@ class Placements:
     def digest(self) -> str:
         return hashlib.sha256(self.text.encode()).hexdigest()
 
+    @cached_property
+    def rotating(self) -> set[str]:
+        """The names of those that rotate at some time."""
+        return {
+            name
+            for name, placement in self.by_name.items()
+            if any(each.rules and each.rules.rotate for each in (placement, *placement.campaign))
+        }
+
     @classmethod
     def read(cls, path: Path) -> Self:
         if len(content := read_file(path)) > MAX_FILE_BYTES:

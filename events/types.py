@@ -8,7 +8,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from needrate.common.values import Id
 from needrate.recommend.activity import Entry
 from needrate.recommend.objective import Decision
-from needrate.recommend.query import ListKind
+from needrate.recommend.query import Baseline, ListKind
 from needrate.recommend.rules import MAX_OFFSET, Rules
 from needrate.recommend.why import Why
 from needrate.rollout.assignment import Arm
@@ -120,6 +120,9 @@ class PredictionEvent(Struct, gc=False):
     placement: str | UnsetType = UNSET
     rules_version: int | UnsetType = UNSET
     rotates: bool | UnsetType = UNSET
+    list_kind: ListKind | UnsetType = msgspec.field(default=UNSET, name="list")
+    baseline: Baseline | UnsetType = UNSET
+    holdout: str | UnsetType = UNSET
 
 
 class EnrichedEvent(Struct, gc=False):

@@ -1,7 +1,7 @@
-"""Reads ratings and profiles from Kafka, for the table that `needrate collect` writes."""
+"""Reads what customers did, and their profiles, from Kafka, for `collect` and `retrain`."""
 
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -44,12 +44,14 @@ from needrate.stream.kafka.producer import now_ms
 from needrate.stream.kafka.scanning import Bookmark, scan
 from needrate.stream.kafka.topics import describe
 
+from .profiles import Profiles
 from .table_builder import Collected, TableBuilder
 
 T = TypeVar("T")
 
 _LOOK_BACK = 500
-_NOT_COLLECTED = frozenset({"view", "cart", "dislike", Login.kind, IGNORED_KIND.kind})
+_NO_CHOICE = frozenset({Login.kind, IGNORED_KIND.kind})
+_ONLY_FOR_CHOICES = frozenset({"view", "cart", "dislike"})
 _REASONS = {
     OTHER_SCALE: "from a sender that uses another scale",
     "NoCustomer": "with no customer id",
@@ -60,6 +62,7 @@ _REASONS = {
 
 class _Shown(msgspec.Struct):
     product: str | None = None
+    explored: bool | None = None
 
 
 class _Answer(msgspec.Struct):
@@ -109,11 +112,12 @@ class Collector:
         await restore(self._kafka, self._registry)
         events, rejected = await self._interactions(since, bookmark)
         self._forgotten = self._customers.forgotten(list({event.customer for event in events}))
-        purchases = [event for event in events if event.kind != "rating"]
+        others = [event for event in events if event.kind != "rating"]
+        profiles = Profiles(self._model, self._mapping, others if bookmark else ())
         ratings = [event for event in events if event.kind == "rating"]
         ratings = self._usable(ratings, known, rejected)
         table = TableBuilder(self._model, ratings, self._mapping, self._find_products)
-        notes = await self._add_visits(table)
+        notes = await self._add_visits(table, profiles)
         collected = table.build(needs_visits=not bookmark)
         notes += [f"warning: {self._other_scale}"] if self._other_scale else []
         notes += [
@@ -121,13 +125,25 @@ class Collector:
             for kind, example in self._examples.items()
         ]
         if not bookmark:
-            rejected["purchases, which have no rating"] = len(purchases)
+            rejected["purchases, which have no rating"] = len(others)
         return replace(
             collected,
             left_out=rejected + collected.left_out,
             notes=[*collected.notes, *notes],
-            purchases=self._usable(purchases, known, Counter()),
+            activity=[(done, profiles.at(done)) for done in self._usable(others, known, Counter())],
         )
+
+    async def showings(self, owners: Mapping[str, str], since: datetime) -> dict[str, list[tuple[float, list[str]]]]:
+        """What models chose to show these ids, by the customer that each stands for."""
+        topic, shown = self._topics.output_topic, defaultdict(list)
+        if not (await describe(self._kafka, [topic]))[topic].partitions:
+            return {}
+        reading = topic, "--output-topic", _decode_answer, b'"list"', since
+        async for _, record, answer in self._decoded(*reading):
+            if answer.customer_id in owners and answer.model == self._registry.name:
+                chosen = [each.product for each in answer.predictions if each.product and not each.explored]
+                shown[owners[answer.customer_id]].append((visit_ms(record) / 1000, chosen))
+        return shown
 
     async def _interactions(
         self, since: datetime | None, bookmark: Bookmark | None
@@ -138,6 +154,7 @@ class Collector:
         reader = InteractionReader(labels, means, self._mapping, self._shared, self.check)
         if bookmark and bookmark.offsets:  # A short run has too few ratings to show their scale.
             reader.read_all(await self._just_before(bookmark))
+        passed_over = _NO_CHOICE | (frozenset() if bookmark and document.choices else _ONLY_FOR_CHOICES)
         decoded: dict[TopicPartition, Readings] = defaultdict(list)
         async for fetched in scan(
             self._kafka, self._topics.feedback_topic, "--feedback-topic", since, bookmark
@@ -145,8 +162,8 @@ class Collector:
             for source, records in fetched.items():
                 self.check.see(record.value for record in records if record.value)
                 for offset, read in reader.decode(records):
-                    if read.kind in _NOT_COLLECTED:
-                        rejected["views, carts and other events, which are not collected"] += 1
+                    if read.kind in passed_over:
+                        rejected["other events, which are not collected"] += 1
                     elif read is not NOT_A_RATING:
                         decoded[source].append((offset, read))
         events = [event for part in reader.on_scale(decoded).values() for _, event in part]
@@ -187,7 +204,7 @@ class Collector:
             seen.add(event.fingerprint)
         return usable
 
-    async def _add_visits(self, table: TableBuilder) -> list[str]:
+    async def _add_visits(self, table: TableBuilder, profiles: Profiles) -> list[str]:
         """Gives notes on those that are missing."""
         topics, now = self._topics, now_ms()
         optional = await describe(self._kafka, [topics.http_profiles, topics.enriched])
@@ -198,6 +215,7 @@ class Collector:
         async for customer, order, event in self._profiles(existing):
             if not is_void(order[0], self._forgotten.get(customer), now):
                 table.add_visit(customer, order, event)
+                profiles.add(customer, order[0], event.profile)
         if topics.output_topic in existing:
             reading = topics.output_topic, "--output-topic", _decode_answer, b'"degraded"'
             async for order, _, answer in self._decoded(*reading):
@@ -210,6 +228,7 @@ class Collector:
                 forgotten_ms = self._forgotten.get(enriched.customer_id)
                 if forgotten_ms is None or visit_ms(record) > forgotten_ms:
                     table.add_enriched(order, enriched)
+                    profiles.add(enriched.customer_id, order[0], enriched.profile)
         hidden = [
             lacks_right("Read", "topic", name) for name in optional if optional[name].is_hidden
         ]
@@ -222,10 +241,10 @@ class Collector:
         return notes
 
     async def _decoded(
-        self, topic: str, option: str, decode: Callable[[bytes], T], containing: bytes = b""
+        self, topic: str, option: str, decode: Callable[[bytes], T], containing: bytes = b"", since: datetime | None = None
     ) -> AsyncIterator[tuple[Order, Any, T]]:
         """What workers wrote to a topic, each after its place in time and its record."""
-        async for fetched in scan(self._kafka, topic, option):
+        async for fetched in scan(self._kafka, topic, option, since):
             for source, records in fetched.items():
                 for record in records:
                     if record.value and containing in record.value:

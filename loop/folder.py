@@ -1,4 +1,4 @@
-"""The folder that keeps collected ratings and purchases for longer than Kafka does.
+"""The folder that keeps collected ratings, purchases and views for longer than Kafka does.
 
 `state.json` lists the parts, and how far they reach in Kafka. A part is written before the state
 that lists it, and each file is replaced atomically. So a run that is killed leaves either both, or
@@ -9,6 +9,7 @@ import fcntl
 import stat
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -33,7 +34,11 @@ class State(msgspec.Struct):
     untried: int = 0
     """How many ratings have come since a model was last trained."""
     purchases: list[str] = []
-    """Like `parts`, which hold the ratings."""
+    """Like `parts`, which hold the ratings. Returns and dislikes are among them."""
+    browsing: list[str] = []
+    """Views and carts."""
+    untried_activity: int = 0
+    """Like `untried`, for all but ratings."""
 
 
 class InUse(Exception):
@@ -46,7 +51,7 @@ class Folder:
         self.state = State(1, name)
         if self._state_path.exists():
             self.state = self._read(self._state_path, msgspec.json.Decoder(State).decode)
-        elif any(path.glob("ratings-*")) or any(path.glob("purchases-[0-9]*.jsonl")):
+        elif any(path.glob("ratings-*")) or any(any(path.glob(f"{kind}-[0-9]*.jsonl")) for kind in self._parts):
             raise NeedrateError(f"{path} has ratings but no state.json; restore it, or move them")
         else:
             self._save()
@@ -58,18 +63,23 @@ class Folder:
             raise NeedrateError(f"can't use {error.filename}: {error.strerror}") from None
 
     def add(
-        self, rows: Sequence[Row], offsets: Mapping[str, int], purchases: Sequence[Row] = ()
+        self,
+        rows: Sequence[Row],
+        offsets: Mapping[str, int],
+        purchases: Sequence[Row] = (),
+        browsing: Sequence[Row] = (),
     ) -> None:
-        for kind, new in ("ratings", rows), ("purchases", purchases):
+        for kind, new in ("ratings", rows), ("purchases", purchases), ("browsing", browsing):
             if new:
                 self._write(part := self._next_part(kind), new)
                 self._parts[kind].append(part)
         self.state.offsets |= offsets
         self.state.untried += len(rows)
+        self.state.untried_activity += len(purchases) + len(browsing)
         self._save()
 
     def note_trained(self) -> None:
-        self.state.untried = 0
+        self.state.untried = self.state.untried_activity = 0
         self._save()
 
     def rows(self, sift: Sift) -> tuple[list[Row], int]:
@@ -79,9 +89,14 @@ class Folder:
     def purchases(self, sift: Sift) -> tuple[list[Row], int]:
         return self._sifted(self.state.purchases, sift)
 
+    def browsing(self, sift: Sift) -> tuple[list[Row], int]:
+        """`sift` gets the latest part first."""
+        return self._sifted(self.state.browsing[::-1], sift)
+
     @property
     def _parts(self) -> dict[str, list[str]]:
-        return {"ratings": self.state.parts, "purchases": self.state.purchases}
+        state = self.state
+        return {"ratings": state.parts, "purchases": state.purchases, "browsing": state.browsing}
 
     def _next_part(self, kind: str) -> str:
         return f"{kind}-{len(self._parts[kind]) + 1:05}.jsonl"
@@ -91,7 +106,7 @@ class Folder:
         remove_drafts(self._path)
         for kind in self._parts:
             (self._path / self._next_part(kind)).unlink(missing_ok=True)
-        names = ".lock", self._state_path.name, *self.state.parts, *self.state.purchases
+        names = ".lock", self._state_path.name, *chain(*self._parts.values())
         for name in names:
             if (file := self._path / name).exists() and file.stat().st_mode & 0o077:
                 file.chmod(0o600)

@@ -1,9 +1,10 @@
-"""One run of the loop: collect, train, compare, and start a rollout."""
+"""One run of the loop: collect, train, compare, start a rollout, and prune."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from needrate.common.errors import NeedrateError
 from needrate.events.decoding.mapping import FieldMapping
@@ -11,27 +12,30 @@ from needrate.models import Model
 from needrate.registry.documents import Schedule, Version
 from needrate.registry.gate import nothing_in_common, rating_differences
 from needrate.registry.registry import Registry
-from needrate.registry.rollouts import Rollouts, measure_for
-from needrate.rollout.verdict import LAST_SHARE, Measure
+from needrate.registry.rollouts import Rollouts, describe_share, measure_for
+from needrate.rollout.journal import JOIN_MS
+from needrate.rollout.measures import OF_RATINGS, Measure
+from needrate.rollout.verdict import FIRST_SHARE, LAST_SHARE
 from needrate.store.customers import CustomerStore
+from needrate.store.links import Account
 from needrate.stream.health.heartbeats import running
-from needrate.stream.interaction_reader import labels_of
 from needrate.stream.kafka.kafka_settings import Kafka, Topics
-from needrate.stream.kafka.scanning import Bookmark
 from needrate.tables.table import Table
 from needrate.trainer.dataset.sources import Tables
-from needrate.trainer.successor import Retrainer
+from needrate.trainer.evaluation.exam import FEWEST_QUESTIONS, Exam
+from needrate.trainer.list_successor import ListRetrainer
+from needrate.trainer.successor import Attempt, Retrainer
 
+from .archive import CUSTOMER, TIME, Archive, Archived, time_ms
 from .collector import Collector
 from .folder import Folder
 from .rows import FINGERPRINT, InteractionColumns, Row
-from .training_tables import merged, without_forgotten
+from .timed_log import timed_log
+from .training_tables import check_columns, merged, without_forgotten
 
-# The folder has names of its own for these, which stay the same whatever a model calls them.
-_CUSTOMER, _TIME = "needrate.customer", "needrate.time"
-_PURCHASES = InteractionColumns(
-    _CUSTOMER, _TIME, "product", "rating", "value", "event_id", "kind", "order"
-)
+_PUBLISHED = "retrain found it better"
+_ROLLBACKS_KEPT = 2
+_MOST_NEW_OF_ONE = 20
 
 
 @dataclass(frozen=True)
@@ -44,70 +48,47 @@ class Loop:
     judge: Measure | None
     decide_within: timedelta
     say: Callable[[str], None]
+    keep: int = 5
 
     def run(self, folder: Folder, tables: Callable[[], Tables]) -> str:
         """Gives what came of it. The tables are read only if there is reason to train."""
+        result = self._run(folder, tables)
+        self._prune()
+        return result
+
+    def _run(self, folder: Folder, tables: Callable[[], Tables]) -> str:
         version = self.registry.find(None)
         live, judge = self.registry.load(version), measure_for(self.judge, LAST_SHARE, version)
-        self._collect(live, folder)
-        rows, deleted = folder.rows(self._not_forgotten)
-        _, deleted_purchases = folder.purchases(self._not_forgotten)
-        for kind, count in ("ratings", deleted), ("purchases", deleted_purchases):
-            if count:
-                self.say(f"Deleted the {kind} of customers who were forgotten: {count:,}")
-        if not labels_of(version.ratings):
-            return (
-                "The live version predicts no ratings, and only ratings can tell here whether a new"
-                " model is better. Purchases are kept; `needrate train` on a fresh export, and"
-                " `needrate rollout start` that"
-            )
+        archive = Archive(folder, CustomerStore(self.registry), self.say)
+        archive.collect(self._collector(live), live)
+        archived = archive.read()
         if waiting := self._rollout_under_way():
             return waiting
-        rows.sort(key=lambda row: row[_TIME])
-        # A version's time is cut to whole seconds.
-        trained = version.published + timedelta(seconds=1)
-        unseen = sum(datetime.fromisoformat(row[_TIME]) > trained for row in rows)
-        if (new := min(unseen, folder.state.untried)) < self.min_ratings:
-            return f"Too few new ratings to train: {new:,}, of the {self.min_ratings:,} needed"
-        result = self._train(live, version, tables(), rows, unseen, judge)
+        since = version.published.timestamp() + 1  # A version's time is cut to whole seconds.
+        has_choices, state = bool(live.document.choices), folder.state
+        rows = archived.ratings + archived.activity * has_choices
+        unseen = Counter(row[CUSTOMER] for row in rows if time_ms(row) > since * 1000)
+        counted = sum(min(count, _MOST_NEW_OF_ONE) for count in unseen.values()) if has_choices else unseen.total()
+        new = min(counted, state.untried + state.untried_activity * has_choices)
+        if new < self.min_ratings:
+            what = "purchases, views and ratings" if has_choices else "ratings"
+            return f"Too few new {what} to train: {new:,}, of the {self.min_ratings:,} needed"
+        kept = self._without_forgotten(live, tables())
+        if not has_choices:
+            attempt = self._by_ratings(live, version, kept, archived.ratings, unseen.total())
+        elif not (found := self._by_lists(live, version, kept, archived, since)):
+            return f"Too few customers have chosen something to compare two models: it takes {2 * FEWEST_QUESTIONS}"
+        else:
+            attempt = found
+        self.say(attempt.comparison)
+        result = "The new model is not clearly better, so it is not rolled out"
+        if attempt.is_better:
+            result = self._roll_out(attempt.model, live, version, judge)
         folder.note_trained()
         return result
 
-    def _collect(self, live: Model, folder: Folder) -> None:
-        known = {
-            row[FINGERPRINT]
-            for read in (folder.rows, folder.purchases)
-            for row in read(list)[0]
-            if FINGERPRINT in row
-        }
-        collector = Collector(live, self.kafka, self.topics, self.mapping, self.registry)
-        bookmark = Bookmark(dict(folder.state.offsets))
-        collected = asyncio.run(collector.collect(None, bookmark, known))
-        columns = InteractionColumns.of(live.document)
-        names = {columns.customer: _CUSTOMER, columns.time: _TIME}
-        rows = [{names.get(n, n): cell for n, cell in row.items()} for row in collected.rows]
-        for warning in bookmark.warnings:
-            self.say(f"warning: {warning}; run this more often, or keep that topic for longer")
-        rows = [row for row in rows if _CUSTOMER in row]
-        purchases = [
-            {name: cell for name, cell in _PURCHASES.cells(purchase).items() if cell}
-            for purchase in collected.purchases
-        ]
-        folder.add(rows, bookmark.offsets, purchases)
-        self.say(f"New ratings collected: {len(rows):,}")
-        if purchases:
-            self.say(f"New purchases collected: {len(purchases):,}")
-        for line in *collected.remarks(), *collector.check.findings():
-            self.say(line)
-
-    def _not_forgotten(self, rows: list[Row]) -> list[Row]:
-        marks = CustomerStore(self.registry).forgotten(list({row[_CUSTOMER] for row in rows}))
-        return [
-            row
-            for row in rows
-            if (mark := marks.get(row[_CUSTOMER])) is None
-            or round(datetime.fromisoformat(row[_TIME]).timestamp() * 1000) > mark
-        ]
+    def _collector(self, live: Model) -> Collector:
+        return Collector(live, self.kafka, self.topics, self.mapping, self.registry)
 
     def _rollout_under_way(self) -> str:
         deployment = self.registry.deployment()
@@ -116,18 +97,21 @@ class Loop:
         self._warn_if_unmonitored()
         return f"A rollout of version {rollout.candidate.version} is still {rollout.state}"
 
-    def _train(
-        self,
-        live: Model,
-        version: Version,
-        tables: Tables,
-        rows: list[Row],
-        unseen: int,
-        judge: Measure,
-    ) -> str:
+    def _without_forgotten(self, live: Model, tables: Tables) -> Tables:
+        customer = InteractionColumns.of(live.document).customer
+        tables, forgotten = without_forgotten(tables, customer, CustomerStore(self.registry))
+        if forgotten:
+            self.say(
+                f"Rows of the tables left out, as their customers were forgotten: {forgotten:,}"
+            )
+        return tables
+
+    def _by_ratings(
+        self, live: Model, version: Version, tables: Tables, rows: list[Row], unseen: int
+    ) -> Attempt:
         columns = InteractionColumns.of(live.document)
         customer, time = columns.customer, columns.time
-        names = {_CUSTOMER: customer, _TIME: time}
+        names = {CUSTOMER: customer, TIME: time}
         labels = set(live.document.ratings.labels)
         if len(usable := [row for row in rows if row.get(columns.rating) in labels]) < len(rows):
             self.say(f"Ratings on an earlier scale are left out: {len(rows) - len(usable):,}")
@@ -135,48 +119,73 @@ class Loop:
             {names.get(name, name): cell for name, cell in row.items() if name != FINGERPRINT}
             for row in usable
         ]
-        tables, forgotten = without_forgotten(tables, customer, CustomerStore(self.registry))
-        if forgotten:
-            self.say(
-                f"Rows of the tables left out, as their customers were forgotten: {forgotten:,}"
-            )
         tables, doubles = merged(live, tables, Table.from_dicts("collected ratings", renamed), time)
         if doubles:
             self.say(f"Exported ratings that were collected too, and count once: {doubles:,}")
-        if 2 * len(tables.ratings) < (version.rows or 0):
-            raise NeedrateError(
-                f"there are only {len(tables.ratings):,} ratings, and the live version had"
-                f" {version.rows:,}; check that the export is whole"
-            )
-        unused = {customer, time} - {live.document.customer_column, live.document.time_column}
-        attempt = Retrainer(live, tables, tuple(unused), self.say).attempt(unseen)
-        self.say(attempt.comparison)
-        if not attempt.is_better:
-            return "The new model is not clearly better, so it is not rolled out"
-        differences = rating_differences(Version.of(attempt.model, 0), version)
-        for problem in *differences, *nothing_in_common(attempt.model.document, live.document):
+        _check_whole(len(tables.ratings), version.rows, "ratings")
+        used = live.document.customer_column, live.document.time_column
+        unused = tuple(name for name in (customer, time) if name not in used)
+        return Retrainer(live, tables, unused, self.say).attempt(unseen)
+
+    def _by_lists(
+        self, live: Model, version: Version, tables: Tables, archived: Archived, since: float
+    ) -> Attempt | None:
+        check_columns(live, tables)
+        log, doubles = timed_log(live.document, tables, archived)
+        if doubles:
+            self.say(f"Exported rows that were collected too, and count once: {doubles:,}")
+        _check_whole(len(log.times), version.log_rows, "rows")
+        if not (exam := Exam.of(log, live, since)):
+            return None
+        owners = {question.customer: question.customer for question in exam.questions}
+        for customer, link in CustomerStore(self.registry).links.read(list(owners)).items():
+            owners |= dict.fromkeys(link.cookies if isinstance(link, Account) else (), customer)
+        first = datetime.fromtimestamp(exam.begins - JOIN_MS / 1000, UTC)
+        showings = asyncio.run(self._collector(live).showings(owners, first))
+        return ListRetrainer(live, log, self.say).attempt(exam.after(showings))
+
+    def _roll_out(self, model: Model, live: Model, version: Version, judge: Measure) -> str:
+        registry, problems = self.registry, [*nothing_in_common(model.document, live.document)]
+        if version.has_ratings or Version.of(model, 0).has_ratings:
+            problems += rating_differences(Version.of(model, 0), version)
+        for problem in problems:
             raise NeedrateError(
                 f"the new model is not rolled out, because {problem}; check the tables"
             )
-        return self._roll_out(attempt.model, version, judge)
-
-    def _roll_out(self, model: Model, live: Version, judge: Measure) -> str:
-        registry = self.registry
-        if registry.find(None).digest != live.digest:
+        if registry.find(None).digest != version.digest:
             return "Another version went live meanwhile, so the new model is not rolled out"
-        number = registry.publish(model, activate=False, cause="retrain found it better")
+        number = registry.publish(model, activate=False, cause=_PUBLISHED)
         if any(entry.action == "start" and entry.version == number for entry in registry.history()):
             return self._rollout_under_way() or f"{registry.name}@{number} has been tried already"
         schedule = Schedule(judge=judge, seconds=self.decide_within.total_seconds())
+        has_shadow = measure_for(None, LAST_SHARE, version) in OF_RATINGS  # Only ratings judge one.
+        share, asked = (None, None) if has_shadow else (FIRST_SHARE, judge)
         try:
-            rollout = Rollouts(registry).start(number, None, auto=True, schedule=schedule)
+            rollout = Rollouts(registry).start(number, share, asked, auto=True, schedule=schedule)
         except NeedrateError:
             if waiting := self._rollout_under_way():
                 return waiting
             raise
         self._warn_if_unmonitored()
-        return f"Rollout {rollout.id} of {registry.name}@{number} has started, in shadow"
+        how = "in shadow" if has_shadow else f"with {describe_share(share)}"
+        return f"Rollout {rollout.id} of {registry.name}@{number} has started, {how}"
+
+    def _prune(self) -> None:
+        """Only its own versions, and none that the next rollbacks need."""
+        own = {change.version for change in self.registry.history() if change.cause == _PUBLISHED}
+        if deployment := self.registry.deployment():
+            own.difference_update(deployment.earlier[-_ROLLBACKS_KEPT:])
+        if deleted := self.registry.prune(self.keep, own):
+            self.say(f"Deleted its old versions: {', '.join(map(str, deleted))}")
 
     def _warn_if_unmonitored(self) -> None:
         if not any(process.role == "monitor" for process in running(self.registry)):
             self.say("warning: no monitor is running, so the rollout can't go on; start one")
+
+
+def _check_whole(count: int, before: int | None, what: str) -> None:
+    if before and 2 * count < before:
+        raise NeedrateError(
+            f"there are only {count:,} {what}, and the live version had {before:,}; check that the"
+            " export is whole"
+        )

@@ -37,7 +37,8 @@ class Collected:
     ids: list[str]
     """The customer and product columns."""
     notes: list[str]
-    purchases: list[Interaction] = field(default_factory=list)
+    activity: list[tuple[Interaction, Row]] = field(default_factory=list)
+    """All but the ratings, each with its customer's profile at the time, if it is a purchase."""
 
     def remarks(self) -> list[str]:
         counts = self.left_out.most_common()

@@ -25,7 +25,7 @@ def merged(live: Model, tables: Tables, collected: Table, time: str) -> tuple[Ta
 
     A fresh export must neither double a rating, nor give away a test's answer.
     """
-    _check_columns(live, tables)
+    check_columns(live, tables)
     exported, ids = tables.ratings, live.document.id_columns
     is_kept = np.ones(len(exported), bool)
     if len(ids) == 2:
@@ -44,12 +44,13 @@ def merged(live: Model, tables: Tables, collected: Table, time: str) -> tuple[Ta
     return replace(tables, ratings=whole), len(exported) - len(order)
 
 
-def _check_columns(live: Model, tables: Tables) -> None:
+def check_columns(live: Model, tables: Tables) -> None:
     document = live.document
     given = filter(None, (tables.ratings, tables.products, tables.customers))
     names = [name for table in given for name in table.columns]
     find = Names([*names, *(f"{key}.{name}" for key in document.id_columns for name in names)]).find
-    tables.ratings.name_of(document.ratings.column)
+    if document.ratings.column:
+        tables.ratings.name_of(document.ratings.column)
     needed = [*live.catalogue.columns, *document.id_columns]
     if absent := [name for name in needed if not find(name)]:
         raise NeedrateError(

@@ -249,6 +249,12 @@ class Document(Frozen):
         position = list(self.attributes_by_name).index(name)
         return position, levels_meeting(self.attributes[position], condition)
 
+    @property
+    def profile_columns(self) -> list[str]:
+        """Those that describe a customer or a visit, and no product."""
+        of_products = {self.products.column, *self.products.columns} if self.products else set()
+        return [name for name in self.attributes_by_column if name not in of_products]
+
     def catalogue(self) -> Catalogue:
         products, overall = self.products, np.array(self.ratings.base_rates)
         if products is None:

@@ -1,1 +1,1 @@
-"""HTML pages. Each is one file that loads nothing from elsewhere."""
+"""HTML pages, which load nothing from other hosts."""

@@ -6,6 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from needrate.models.document import Document
 from needrate.models.model import Listed
+from needrate.common.numerals import money, percent
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Axis:
 
 
 def _percent(share: float | None) -> str:
-    return "–" if share is None else f"{share:.0%}"
+    return "–" if share is None else percent(share)
 
 
 def _figure(value: float | None) -> str:
@@ -53,8 +54,11 @@ _templates.filters |= {
     "columns": _columns,
     "products": _products,
     "percent": _percent,
+    "whole_percent": "{:.0%}".format,
+    "money": money,
     "number": "{:,}".format,
     "figure": _figure,
+    "day": lambda time: f"{time.day} {time:%B %Y}",
     "time": "{:%F %R}".format,
 }
 

@@ -60,6 +60,8 @@ class Lists:
     """None for a model without choices."""
     inputs: Inputs
     ignored: Ignored
+    ranked: Sequence[int]
+    """The queries that asked for a list, and not about one product."""
 
 
 @dataclass(frozen=True)
@@ -203,6 +205,11 @@ class Recommender:
             chosen=choosing.chosen(entries, probabilities, options.reasons) if choosing else None,
             inputs=inputs,
             ignored={at: +counts for at, counts in ignored.items() if counts.total()},
+            ranked=[
+                at
+                for at, some in found.items()
+                if some.ranking or (queries[at].products and queries[at].product is None)
+            ],
         )
 
     def score(

@@ -10,7 +10,7 @@ from needrate.common.errors import NeedrateError
 from needrate.models import Model
 from needrate.models.document import ListQuality, Quality, Ratings
 from needrate.recommend.query import Baseline
-from needrate.rollout.verdict import Measure
+from needrate.rollout.measures import Measure
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 
@@ -26,12 +26,13 @@ Action = Literal[
     "promote",
     "withdraw",
     "abort",
+    "holdout",
 ]
 State = Literal["running", "paused", "promoted", "withdrawn", "aborted"]
 
 
 class CountKeys:
-    """Where the monitor counts, for a rollout or for the live version."""
+    """Where the monitor counts, for a rollout, a holdout, the live version or journals."""
 
     def __init__(self, prefix: str) -> None:
         self.counts = prefix + "counts"
@@ -64,7 +65,9 @@ class Keys:
         self.rollout = CountKeys(prefix + "rollout:")
         self.live = CountKeys(prefix + "live:")
         self.holdout = CountKeys(prefix + "holdout:")
-        self.earnings_prefix = prefix + "earnings:"
+        self.journals = CountKeys(prefix + "journals:")
+        self.journal_offsets = prefix + "journals:offsets"
+        self.monitored = prefix + "monitored"
         self.trend_prefix = prefix + "trend:"
         self.past_rollouts = prefix + "past-rollouts"
         self.ratings = prefix + "ratings"
@@ -80,6 +83,12 @@ class Keys:
 
     def file(self, version: int) -> str:
         return f"{self._prefix}file:{version}"
+
+    def earnings(self, day: int) -> str:
+        return f"{self._prefix}earnings:{day}"
+
+    def shown(self, day: int) -> str:
+        return f"{self._prefix}shown:{day}"
 
     def upload(self, token: str) -> str:
         return f"{self._prefix}upload:{token}"
@@ -128,6 +137,10 @@ class Version(Pointer, frozen=True):
         )
 
     @property
+    def has_ratings(self) -> bool:
+        return bool(self.ratings.labels) and not self.ratings.of_returns
+
+    @property
     def pointer(self) -> Pointer:
         return Pointer(version=self.version, digest=self.digest)
 
@@ -160,7 +173,7 @@ class Rollout(BaseModel, frozen=True):
     ended: datetime | None = None
     schedule: Schedule | None = None
     baseline: Baseline | None = None
-    """The list that control gets, instead of the live version's."""
+    """The list that control gets, instead of the live version's. The candidate makes it."""
     rules: int | None = None
     """The version of the placements that the candidate gets, if not the live one."""
 
@@ -200,6 +213,10 @@ class Deployment(BaseModel, frozen=True):
     @property
     def unfinished(self) -> Rollout | None:
         return self.rollout_in("running", "paused")
+
+    @property
+    def running_holdout(self) -> Holdout | None:
+        return self.holdout if self.holdout and not self.holdout.ended else None
 
 
 class Change(BaseModel, frozen=True):

@@ -11,6 +11,7 @@ from needrate.events.placements import Placements
 
 from .documents import Pointer, now
 from .redis_client import translated_errors
+from .transaction import Transaction
 
 if TYPE_CHECKING:
     from .registry import Registry
@@ -42,7 +43,7 @@ class LiveRules(BaseModel, frozen=True):
     last_version: int
     earlier: tuple[int, ...]
     """The versions that rollbacks will return to, the next one last."""
-    action: Literal["set", "rollback"]
+    action: Literal["set", "rollback", "promote"]
     time: datetime = Field(default_factory=now)
     by: str
 
@@ -77,23 +78,46 @@ class PlacementVersions:
             stored = self._client.hvals(self._keys.rules_versions)
             return sorted(map(RulesVersion.model_validate_json, stored), key=lambda v: v.version)
 
-    def store(self, placements: Placements) -> int:
-        """Makes them live, as a new version unless they are live already."""
+    def store(self, placements: Placements, activate: bool = True) -> int:
+        """As a new version, unless they are live already."""
         digest, by = placements.digest, self._registry.actor
 
         def change(state: LiveRules | None) -> tuple[LiveRules, RulesVersion | None]:
             if state and state.live.digest == digest:
                 return state, None
-            number = state.last_version + 1 if state else 1
-            earlier = (*state.earlier, state.live.version) if state else ()
-            kept = tuple(version for version in earlier if version > number - VERSIONS_KEPT)
-            live, names = Pointer(version=number, digest=digest), tuple(placements.by_name)
-            return (
-                LiveRules(live=live, last_version=number, earlier=kept, action="set", by=by),
-                RulesVersion(**dict(live), by=by, placements=names, text=placements.text),
+            live = Pointer(version=state.last_version + 1 if state else 1, digest=digest)
+            new = RulesVersion(
+                **dict(live), by=by, placements=tuple(placements.by_name), text=placements.text
             )
+            if activate:
+                self._refuse_during_test()
+                return self._with_live(state, live, "set"), new
+            if not state:
+                raise NeedrateError("no placements are live to compare with; leave out --no-activate")
+            return state.model_copy(update={"last_version": live.version}), new
 
         return self._atomically(change)
+
+    def promote(self, transaction: Transaction, version: int) -> None:
+        state = self._with_live(self.state(), Pointer(**dict(self._find(version))), "promote")
+        transaction.write("SET", self._keys.rules, state.model_dump_json())
+
+    def _with_live(
+        self, state: LiveRules | None, live: Pointer, action: Literal["set", "promote"]
+    ) -> LiveRules:
+        last = max(live.version, state.last_version if state else 0)
+        earlier = (*state.earlier, state.live.version) if state else ()
+        kept = tuple(version for version in earlier if version > last - VERSIONS_KEPT)
+        by = self._registry.actor
+        return LiveRules(live=live, last_version=last, earlier=kept, action=action, by=by)
+
+    def _refuse_during_test(self) -> None:
+        deployment = self._registry.deployment()
+        if deployment and (rollout := deployment.unfinished) and rollout.rules:
+            raise NeedrateError(
+                f"rules version {rollout.rules} is being tested against the live one; first end"
+                f" that with `needrate rollout abort {self._registry.name}`, or with `promote`"
+            )
 
     def rollback(self) -> int:
         """Returns to the version that was live before, and gives its number."""
@@ -102,6 +126,7 @@ class PlacementVersions:
             if not state or not state.earlier:
                 name = self._registry.name
                 raise NeedrateError(f'"{name}" has no earlier rules; see `needrate rules versions`')
+            self._refuse_during_test()
             return LiveRules(
                 live=Pointer(**dict(self._find(state.earlier[-1]))),
                 last_version=state.last_version,
@@ -131,7 +156,9 @@ class PlacementVersions:
                 state, new = change(LiveRules.model_validate_json(seen) if seen else None)
                 added: tuple[object, ...] = "", "", ""
                 if new:
-                    added = new.version, new.model_dump_json(), new.version - VERSIONS_KEPT
+                    oldest = new.version - VERSIONS_KEPT
+                    dropped = "" if oldest == state.live.version else oldest
+                    added = new.version, new.model_dump_json(), dropped
                 swap = seen, state.model_dump_json(), keys.changes, *added
                 if self._client.eval(_SWAP, 2, keys.rules, keys.rules_versions, *swap):
-                    return state.live.version
+                    return (new or state.live).version

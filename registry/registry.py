@@ -3,7 +3,7 @@
 import getpass
 import os
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import closing, suppress
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -199,12 +199,16 @@ class Registry:
 
         return self.atomically(change)
 
-    def prune(self, keep: int) -> list[int]:
-        """Delete all but the newest `keep` versions and those in use. Gives those deleted."""
+    def prune(self, keep: int, among: Container[int] | None = None) -> list[int]:
+        """Delete all but the newest `keep` versions and those in use. Gives those deleted.
+
+        Any that are not `among` these stay, and do not count toward `keep`.
+        """
 
         def change(transaction: Transaction) -> list[int]:
             deployment = transaction.deployment
             newest_first = [stored.version for stored in reversed(self.existing_versions())]
+            newest_first = [each for each in newest_first if among is None or each in among]
             live = deployment.live.version if deployment else None
             rollout = deployment and deployment.unfinished
             in_use = {live, rollout.candidate.version if rollout else None}

@@ -1,15 +1,22 @@
-"""Starting, changing and ending a rollout. Each is one compare-and-set."""
+"""Starting, changing and ending a rollout or a holdout. Each is one compare-and-set."""
 
 import secrets
 from typing import Any
 
 from needrate.common.errors import NeedrateError
-from needrate.rollout.verdict import MEASURE_NAMES, Measure, Step
+from needrate.recommend.query import Baseline
+from needrate.rollout.measures import MEASURES, OF_RATINGS, Measure
+from needrate.rollout.verdict import Step
 
-from .documents import Rollout, Schedule, State, Version
+from .documents import Holdout, Rollout, Schedule, State, Version, now
 from .gate import broken_placements, rating_differences
 from .registry import Registry
 from .transaction import BY_HAND, Transaction
+
+PASSED = "a split takes over from the shadow"
+
+_RATED_SHARE = 0.2
+"""Where less of a log is rated, too few customers rate for a verdict."""
 
 
 class Rollouts:
@@ -24,9 +31,16 @@ class Rollouts:
         auto: bool = False,
         seed: str | None = None,
         schedule: Schedule | None = None,
+        baseline: Baseline | None = None,
+        rules: int | None = None,
     ) -> Rollout:
-        """With no share, the candidate runs in shadow."""
-        name = self._registry.name
+        """With no share, the candidate runs in shadow. `rules` is a version of the placements."""
+        name, is_about_lists = self._registry.name, bool(baseline or rules)
+        if is_about_lists and (share is None or judge == "brier"):
+            raise NeedrateError(
+                "only what customers do can tell a baseline or other placements apart; give a"
+                " --share, and another --judge than brier"
+            )
 
         def change(transaction: Transaction) -> Rollout:
             candidate, live = self._registry.find(version), self._registry.find(None)
@@ -35,39 +49,91 @@ class Rollouts:
                     f"a rollout of {name}@{other.candidate.version} is {other.state}; end it with"
                     f" `needrate rollout promote {name}` or `needrate rollout abort {name}`"
                 )
-            if candidate.digest == live.digest:
+            if candidate.digest == live.digest and not is_about_lists:
                 raise NeedrateError(
-                    f"{name}@{version} is live already; publish the candidate with --no-activate"
+                    f"{name}@{version} is live already; publish the candidate with --no-activate,"
+                    " or compare this one with --control bestsellers"
                 )
-            is_rated = _has_ratings(candidate) or _has_ratings(live)
+            is_rated = candidate.has_ratings or live.has_ratings
             if is_rated and (differences := rating_differences(candidate, live)):
                 raise NeedrateError(
                     f"{name}@{version} can't be compared, because {differences[0]}; train it on"
                     " the same scale, or make it live with `needrate activate`"
                 )
+            measure = measure_for(judge, share, live)
             rollout = Rollout(
                 id=_new_id(),
                 seed=seed or _new_id(),
-                control=live.pointer,
+                control=(candidate if baseline else live).pointer,
                 candidate=candidate.pointer,
                 share=share,
-                judge=measure_for(judge, share, live),
+                judge="conversion" if measure == "brier" and is_about_lists else measure,
                 auto=auto,
                 schedule=schedule,
+                baseline=baseline,
+                rules=rules,
             )
             cause = f"{'retrain asked' if schedule else BY_HAND} for {describe_share(share)}"
+            cause += f" of rules version {rules}" * bool(rules)
+            cause += f", against {baseline}" * bool(baseline)
             transaction.begin_rollout(rollout, "start", cause)
             return rollout
 
-        registry = self._registry
-        model = registry.load(registry.find(version))  # Workers would refuse a damaged one.
-        if (placements := registry.placements.live()).by_name:
+        self._check(self._registry.find(version), baseline, rules)
+        return self._registry.atomically(change)
+
+    def _check(self, candidate: Version, baseline: Baseline | None, rules: int | None) -> None:
+        registry, name = self._registry, f"{self._registry.name}@{candidate.version}"
+        model = registry.load(candidate)  # Workers would refuse a damaged one.
+        if baseline and not model.document.choices:
+            raise _knows_no_sales(name)
+        live = registry.placements.live()
+        if rules and rules == live.version:
+            raise NeedrateError(
+                f"rules version {rules} is live already; store the placements to try with"
+                " `needrate rules set --no-activate`"
+            )
+        placements = registry.placements.load(rules) if rules else live
+        for lacked in sorted(live.by_name.keys() - placements.by_name.keys()):
+            raise NeedrateError(
+                f'rules version {rules} lacks the placement "{lacked}", so the candidate would'
+                " reject its events; add it"
+            )
+        if placements.by_name:
             for problem in broken_placements(placements, model, registry.load(registry.find(None))):
                 raise NeedrateError(
-                    f"{name}@{version} can't be tried, because {problem}; change the placement"
-                    " with `needrate rules set`"
+                    f"{name} can't be tried, because {problem}; change the placement with"
+                    " `needrate rules set`"
                 )
+
+    def hold_out(self, share: float, baseline: Baseline) -> Holdout:
+        def change(transaction: Transaction) -> Holdout:
+            name, live = self._registry.name, self._registry.find(None)
+            if transaction.deployment and transaction.deployment.running_holdout:
+                raise NeedrateError(
+                    f'"{name}" has a holdout; end it with `needrate rollout holdout {name} --end`'
+                )
+            if not self._registry.load(live).document.choices:
+                raise _knows_no_sales(f"{name}@{live.version}")
+            holdout = Holdout(id=_new_id(), seed=_new_id(), share=share, baseline=baseline)
+            transaction.deploy(holdout=holdout)
+            transaction.reset_counts(self._registry.keys.holdout, holdout.id)
+            cause = f"{BY_HAND} that {describe_share(share)} gets {baseline}"
+            transaction.record("holdout", live.version, cause)
+            return holdout
+
         return self._registry.atomically(change)
+
+    def end_holdout(self) -> None:
+        def change(transaction: Transaction) -> None:
+            live, deployment = self._registry.find(None), transaction.deployment
+            if not (holdout := deployment and deployment.running_holdout):
+                raise NeedrateError(f'"{self._registry.name}" has no holdout to end')
+            transaction.deploy(holdout=holdout.model_copy(update={"ended": now()}))
+            transaction.freeze_counts(self._registry.keys.holdout)
+            transaction.record("holdout", live.version, f"{BY_HAND} to end it")
+
+        self._registry.atomically(change)
 
     def ramp(self, share: float) -> Rollout:
         def change(transaction: Transaction) -> Rollout:
@@ -87,7 +153,7 @@ class Rollouts:
         self, transaction: Transaction, current: Rollout, share: float, cause: str
     ) -> Rollout:
         if current.share is None:
-            transaction.stop_rollout(current, "aborted", "a split takes over from the shadow")
+            transaction.stop_rollout(current, "aborted", PASSED)
             asked = current.schedule.judge if current.schedule else None
             judge = measure_for(asked, share, self._registry.find(None))
             rollout = _restarted(current, share=share, judge=judge)
@@ -112,7 +178,7 @@ class Rollouts:
     def stop(self, state: State) -> Rollout:
         """End the running or paused rollout, at an operator's request."""
         return self._registry.atomically(
-            lambda transaction: _stop(transaction, self._unfinished(transaction), state, BY_HAND)
+            lambda transaction: self._stop(transaction, self._unfinished(transaction), state, BY_HAND)
         )
 
     def take(self, rollout_id: str, step: Step) -> bool:
@@ -123,7 +189,7 @@ class Rollouts:
             if not running or running.id != rollout_id:
                 return False
             if step.action != "ramp":
-                _stop(transaction, running, step.action, step.cause)
+                self._stop(transaction, running, step.action, step.cause)
                 return True
             if step.share <= (running.share or 0):
                 return False
@@ -132,6 +198,14 @@ class Rollouts:
             return True
 
         return self._registry.atomically(change)
+
+    def _stop(self, transaction: Transaction, rollout: Rollout, state: State, cause: str) -> Rollout:
+        transaction.stop_rollout(rollout, state, cause)
+        if state == "promoted":
+            transaction.make_live(rollout.candidate, "its rollout was promoted")
+            if rollout.rules:
+                self._registry.placements.promote(transaction, rollout.rules)
+        return rollout
 
     def _unfinished(self, transaction: Transaction) -> Rollout:
         if transaction.deployment and (rollout := transaction.deployment.unfinished):
@@ -148,31 +222,31 @@ def describe_share(share: float | None) -> str:
     return "a shadow" if share is None else f"a share of {share * 100:g}%"
 
 
-def _stop(transaction: Transaction, rollout: Rollout, state: State, cause: str) -> Rollout:
-    transaction.stop_rollout(rollout, state, cause)
-    if state == "promoted":
-        transaction.make_live(rollout.candidate, "its rollout was promoted")
-    return rollout
-
-
-def _has_ratings(version: Version) -> bool:
-    return bool(version.ratings.labels) and not version.ratings.of_returns
+def _knows_no_sales(name: str) -> NeedrateError:
+    return NeedrateError(
+        f"{name} has no choices, so it does not know what sells; train one with --customer and"
+        " --product"
+    )
 
 
 def measure_for(asked: Measure | None, share: float | None, live: Version) -> Measure:
-    if not _has_ratings(live):
-        if share is not None and asked in (None, "value"):
-            return "value"
+    if asked and asked not in OF_RATINGS and share is not None:
+        return asked
+    if not live.has_ratings:
+        if share is not None and not asked:
+            return "conversion"
         raise NeedrateError(
-            "these models predict no ratings, so only what customers spend can judge them; give a"
-            " --share, and --judge value"
+            "these models predict no ratings, so only what customers do can judge them; give a"
+            " --share, and --judge conversion, value or clicks"
         )
+    if share is not None and not asked and (live.rows or 0) < _RATED_SHARE * (live.log_rows or 0):
+        return "conversion"
     if share is not None and live.ratings.satisfied:
         return asked or "satisfaction"
-    if asked in (None, "brier") or (asked == "value" and share is not None):
-        return asked or "brier"
+    if not asked or asked == "brier":
+        return "brier"
     raise NeedrateError(
-        f"nobody sees a shadow's predictions, so it can't change {MEASURE_NAMES[str(asked)]}; give"
+        f"nobody sees a shadow's predictions, so it can't change {MEASURES[asked].name}; give"
         " a --share, or --judge brier"
         if share is None
         else "these models have no satisfied ratings; train with --satisfied, or --judge brier"

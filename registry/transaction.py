@@ -179,14 +179,16 @@ class Transaction:
         self.record(action, rollout.candidate.version, cause, rollout.id)
 
     def stop_rollout(self, rollout: Rollout, state: State, cause: str) -> None:
-        """Its counts stay where they are until the next begins. Deleting "subject" freezes them."""
+        """Its counts stay where they are until the next begins."""
         self.deploy(
             rollout=rollout.model_copy(update={"state": state, "cause": cause, "ended": now()})
         )
-        keys = self._keys.rollout
+        self.freeze_counts(self._keys.rollout)
+        self.record(_STOPS[state], rollout.candidate.version, cause, rollout.id)
+
+    def freeze_counts(self, keys: CountKeys) -> None:
         self.write("HDEL", keys.counts, "subject")
         self._delete(keys.customers, keys.last_seen, keys.visitors)
-        self.record(_STOPS[state], rollout.candidate.version, cause, rollout.id)
 
     def reset_counts(self, keys: CountKeys, scope_id: str) -> None:
         self._delete(keys.counts, keys.customers, keys.last_seen, keys.visitors, keys.intervals)

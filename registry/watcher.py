@@ -13,9 +13,10 @@ from redis.exceptions import NoPermissionError
 
 from needrate.common.errors import NeedrateError
 from needrate.common.troubles import Trouble, Troubles
-from needrate.scoring.batch import Deployed, RunningRollout
+from needrate.scoring.batch import Deployed, RunningHoldout, RunningRollout
 
 from .cache import Cache
+from .deployed import running_holdout, running_rollout
 from .documents import Pointer, Rollout
 from .placement_follower import PlacementFollower
 from .redis_client import RedisRefused, RedisUnavailable, translated_errors
@@ -56,7 +57,7 @@ class Watcher:
         self.deployed: Deployed | None = None
         self.redis_answers = False
         self._registry, self._cache, self._on_refusal = registry, cache, on_refusal
-        self._seen: tuple[Pointer, Rollout | None] | None = None
+        self._seen: tuple[Pointer, Rollout | None, RunningHoldout | None] | None = None
         self._stopping = threading.Event()
 
     async def run(self) -> None:
@@ -127,25 +128,40 @@ class Watcher:
         self._unpublished.end()
         if self._catalogue and not self._catalogue.is_known:
             return
-        if (deployment.live, deployment.running) != self._seen:
-            self._deploy(deployment.live, deployment.running)
-            self._seen = deployment.live, deployment.running
+        if (wanted := (deployment.live, deployment.running, running_holdout(deployment))) != self._seen:
+            self._deploy(*wanted)
+            self._seen = wanted
 
-    def _deploy(self, pointer: Pointer, rollout: Rollout | None) -> None:
+    def _deploy(
+        self, pointer: Pointer, rollout: Rollout | None, holdout: RunningHoldout | None
+    ) -> None:
         """A worker that lacks either model of a rollout enrols nobody in it."""
         self._refused.end()
         live = self._load(pointer)
         if live is None:
-            self.deployed = self.deployed and replace(self.deployed, rollout=None)
+            self.deployed = self.deployed and replace(self.deployed, rollout=None, holdout=holdout)
             return
-        trial, beside = None, ""
-        if rollout and (candidate := self._load(rollout.candidate)):
-            trial = RunningRollout(rollout.id, rollout.seed, rollout.share, candidate)
+        beside = ""
+        if trial := rollout and self._trial(rollout, live):
             share = describe_share(trial.share)
-            beside = f"; rollout {trial.id} tries version {candidate.version} with {share}"
-        self._serve(replace(live, rollout=trial))
+            beside = f"; rollout {trial.id} tries version {trial.candidate.version} with {share}"
+        if holdout:
+            beside += f"; holdout {holdout.id} gives {holdout.baseline} to {describe_share(holdout.share)}"
+        self._serve(replace(live, rollout=trial or None, holdout=holdout))
         self._cache.save(live)
         log.info("Serving %s@%d (%.12s)%s", live.name, pointer.version, pointer.digest, beside)
+
+    def _trial(self, rollout: Rollout, live: Deployed) -> RunningRollout | None:
+        is_live = rollout.candidate.digest == live.model.digest
+        if not (candidate := live if is_live else self._load(rollout.candidate)):
+            return None
+        try:
+            return running_rollout(self._registry, rollout, candidate)
+        except (RedisUnavailable, RedisRefused):
+            raise
+        except NeedrateError as error:
+            self._refused.begin(f"Refused version {candidate.version}: {error}")
+            return None
 
     def _serve(self, deployed: Deployed | None) -> None:
         if deployed:

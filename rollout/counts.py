@@ -35,6 +35,11 @@ class ArmMetrics:
     buyers: int = 0
     value: float | None = None
     """Spent for each customer, with the largest totals capped."""
+    clickers: int = 0
+    converted: int = 0
+    """The customers who ordered. Unlike for `buyers`, the order needs no value."""
+    returners: int = 0
+    """Those of them who returned something."""
 
 
 class Counts(Counter[str]):
@@ -46,6 +51,20 @@ class Counts(Counter[str]):
 
     def satisfaction_of_raters(self, arm: str) -> Sample:
         return self._sample(f"{arm}:raters", f"{arm}:satisfaction")
+
+    def clicks(self, arm: str) -> Sample:
+        """A customer counts 1 however often they click, so a bot is one customer."""
+        return self._share(f"{arm}:clickers", f"{arm}:customers")
+
+    def conversion(self, arm: str) -> Sample:
+        return self._share(f"{arm}:converted", f"{arm}:customers")
+
+    def returns(self, arm: str) -> Sample:
+        """Over those who ordered, or selling more would count against it."""
+        return self._share(f"{arm}:returners", f"{arm}:converted")
+
+    def in_both(self, name: str) -> int:
+        return sum(self[f"{arm}:{name}"] for arm in ARMS)
 
     def value(self, arm: str) -> Sample:
         """Spent, over all the arm's customers, whether they bought or not."""
@@ -62,7 +81,7 @@ class Counts(Counter[str]):
     def value_cap(self) -> float | None:
         if not (bands := self._bands()):
             return None
-        buyers = {band: sum(self[f"{arm}:band {band}"] for arm in ARMS) for band in bands}
+        buyers = {band: self.in_both(f"band {band}") for band in bands}
         room = CAPPED_SHARE * sum(buyers.values())
         for band in reversed(bands):
             if (room := room - buyers[band]) < 0:
@@ -86,6 +105,7 @@ class Counts(Counter[str]):
             rightly_recommended=mean("rightly recommended", "recommended"),
             buyers=self[f"{arm}:buyers"],
             value=round(self.value(arm).mean, 4) if self[f"{arm}:buyers"] else None,
+            **{name: self[f"{arm}:{name}"] for name in ("clickers", "converted", "returners")},
         )
 
     def ratio(self, total: str, count: str, unit: int = 1) -> float | None:
@@ -94,6 +114,9 @@ class Counts(Counter[str]):
     def _bands(self) -> list[int]:
         named = (name.partition(":band ")[2] for name, count in self.items() if count)
         return sorted({int(band) for band in named if band})
+
+    def _share(self, some: str, among: str) -> Sample:
+        return Sample(self[among], self[some], self[some])
 
     def _sample(self, count: str, name: str) -> Sample:
         return Sample(self[count], self[name] / UNIT, self[f"{name} squared"] / UNIT**2)

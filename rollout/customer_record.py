@@ -34,7 +34,7 @@ MOST_PURCHASES = 1000
 
 _LEAST_SPENT = 1e-6
 
-Outcome = Literal["joined", "no prediction", "too late"]
+Outcome = Literal["joined", "no prediction", "outside the arms", "too late"]
 
 
 class Rated(Struct, array_like=True, order=True, gc=False):
@@ -53,6 +53,8 @@ class Bought(Struct, array_like=True, order=True, gc=False):
     """Negative for a return."""
     fingerprint: str = ""
     """The same for a purchase that is sent again."""
+    kind: str = ""
+    """`purchase` or `return`. An earlier release left it out, and counted no conversion."""
 
 
 class Unjoined(Struct, array_like=True, order=True, gc=False):
@@ -73,6 +75,8 @@ class Customer(Struct, array_like=True, gc=False):
     unjoined: list[Unjoined] = field(default_factory=list)
     """Ratings that a prediction which is yet to be read may join."""
     purchases: list[Bought] = field(default_factory=list)
+    clicked: list[str] = field(default_factory=list)
+    """The arms in which they clicked on a list."""
 
     def serve(self, arm: str, product: str, served: Served) -> None:
         visits = self.served.setdefault(arm, {}).setdefault(self._key(product), [])
@@ -89,6 +93,9 @@ class Customer(Struct, array_like=True, gc=False):
         if self.purchases[at : at + 1] != [bought]:
             self.purchases.insert(at, bought)
 
+    def click(self, arm: str) -> None:
+        self.clicked = sorted({*self.clicked, arm})
+
     def absorb(self, guest: "Customer") -> None:
         """The record that they had before they logged in."""
         for arm, products in guest.served.items():
@@ -100,6 +107,8 @@ class Customer(Struct, array_like=True, gc=False):
             self.rate(product, rated)
         for bought in guest.purchases:
             self.buy(bought)
+        for arm in guest.clicked:
+            self.click(arm)
         self.unjoined += guest.unjoined
 
     def first_visit_ms(self) -> float:
@@ -115,7 +124,8 @@ class Customer(Struct, array_like=True, gc=False):
             self.ratings = dict(oldest_first[-MOST_RATINGS:])
         if self.purchases:
             first = {
-                bought.fingerprint or astuple(bought): bought for bought in reversed(self.purchases)
+                bought.fingerprint or (bought.time, bought.offset, bought.value): bought
+                for bought in reversed(self.purchases)
             }
             self.purchases = sorted(first.values())[-MOST_PURCHASES:]
         for products in self.served.values():
@@ -127,9 +137,16 @@ class Customer(Struct, array_like=True, gc=False):
                         del products[name]
 
     def account(
-        self, new: Iterable[tuple[str, Rated]], earliest_ms: float, window_ms: int
+        self,
+        new: Iterable[tuple[str, Rated]],
+        earliest_ms: float,
+        window_ms: int,
+        is_outside: bool = False,
     ) -> Counter[str]:
-        """What became of new ratings, and what predictions since this time change for old ones."""
+        """What became of new ratings, and what predictions since this time change for old ones.
+
+        A customer `is_outside` if a test puts them in none of the arms that are counted.
+        """
         changes, waiting, due = Counter[str](), [], list(new)
         for unjoined in self.unjoined:
             if unjoined.rated.time + CLOCK_SKEW_MS >= earliest_ms:
@@ -139,7 +156,10 @@ class Customer(Struct, array_like=True, gc=False):
                 waiting.append(unjoined)
         visits = Visits(self.served, self.exact_ids)
         for product, rated in due:
-            changes[outcome := _outcome(visits, self._key(product), rated, window_ms)] += 1
+            outcome = _outcome(visits, self._key(product), rated, window_ms)
+            if is_outside and outcome == "no prediction":
+                outcome = "outside the arms"
+            changes[outcome] += 1
             if outcome != "joined":
                 waiting.append(Unjoined(rated, self._key(product), outcome))
         self.unjoined = sorted(waiting)[-MOST_RATINGS:]
@@ -178,19 +198,24 @@ class Customer(Struct, array_like=True, gc=False):
                 briers[arm] = {product: _brier(*pair) for product, pair in joined.items()}
                 sums = _sums(joined.values(), satisfied) | _moments("brier", briers[arm].values())
                 counts |= {f"{arm}:{name}": count for name, count in sums.items()}
-            if self.purchases and (spent := self._spent(arm)) > _LEAST_SPENT:
-                counts |= {f"{arm}:{name}": count for name, count in buyer_counts(spent).items()}
+            counts |= {f"{arm}:{name}": count for name, count in self._trade(arm).items()}
         control, shadow = briers.get("control", {}), briers.get("shadow", {})
         if gaps := [shadow[product] - control[product] for product in control if product in shadow]:
             counts |= {"paired:raters": 1} | _moments("paired:brier", gaps)
         return counts
 
-    def _spent(self, arm: str) -> float:
-        """On anything, since their first visit in this arm."""
+    def _trade(self, arm: str) -> dict[str, int]:
+        """Their clicks, and what they bought of anything since their first visit in this arm."""
+        counts = {"clickers": 1} if arm in self.clicked else {}
+        if not self.purchases:
+            return counts
         first = min((visits[0].time for visits in self.served[arm].values()), default=math.inf)
-        return math.fsum(
-            paid.value for paid in self.purchases if paid.time + CLOCK_SKEW_MS >= first
-        )
+        since = [paid for paid in self.purchases if paid.time + CLOCK_SKEW_MS >= first]
+        if (spent := math.fsum(paid.value for paid in since)) > _LEAST_SPENT:
+            counts |= buyer_counts(spent)
+        if "purchase" in (kinds := {paid.kind for paid in since}):
+            counts |= {"converted": 1} | ({"returners": 1} if "return" in kinds else {})
+        return counts
 
     def _key(self, product: str) -> str:
         return exact_key(product) if self.exact_ids else key_of(product)

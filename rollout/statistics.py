@@ -33,11 +33,29 @@ class Interval:
     low: float
     high: float
 
+    @property
+    def is_proven(self) -> bool:
+        return self.low > 0 or self.high < 0
+
 
 def between(control: Sample, candidate: Sample) -> Interval:
     """For the candidate's mean minus control's."""
     variance = control.variance_of_mean + candidate.variance_of_mean
     return _around(candidate.mean - control.mean, variance, control.count + candidate.count)
+
+
+def relative(control: Sample, candidate: Sample) -> Interval | None:
+    """For the candidate's gain as a share of control's mean, unless that mean may be 0.
+
+    This is Fieller's interval, so it holds 0 just when that of `between` does.
+    """
+    squared_width = _width(control.count + candidate.count) ** 2
+    a, c = (each.mean**2 - squared_width * each.variance_of_mean for each in (control, candidate))
+    if a <= 0 or control.mean < 0:
+        return None
+    b = control.mean * candidate.mean
+    root = math.sqrt(max(b**2 - a * c, 0))
+    return Interval(candidate.mean / control.mean - 1, (b - root) / a - 1, (b + root) / a - 1)
 
 
 def paired(differences: Sample) -> Interval:

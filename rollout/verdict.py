@@ -9,34 +9,28 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from .counts import ARMS, Counts
+from .guards import lost_earnings, objection, shown
+from .measures import FEWEST_ACTIVE, FEWEST_IN_AN_ARM, MEASURES, Measure, samples
 from .statistics import Interval, between, growth_needed, paired, sample_ratio_p
 
-Measure = Literal["brier", "satisfaction", "value"]
 Outcome = Literal["waiting", "undecided", "better", "worse", "broken", "guarded", "held", "failing"]
 
-FEWEST_RATERS = 100
-FEWEST_IN_AN_ARM = 30
 BROKEN_BELOW = 1e-5
 """The p-value of a sample ratio mismatch. It is this low because it is checked constantly."""
-
-MEASURE_NAMES = {
-    "brier": "Brier score",
-    "satisfaction": "net satisfaction",
-    "value": "value for each customer",
-}
-
-_WORRYING_FALL = 0.1
 
 FEWEST_FAILURES = 10
 """With fewer, a rollout is held, but not withdrawn."""
 
 _NOTABLE_SHARE = 0.02
 
-STAGES = ((None, 200), (0.1, 200), (0.25, 1000))
+FIRST_SHARE = 0.1
+STAGES = ((None, 200), (FIRST_SHARE, 200), (0.25, 1000))
 """Each share, and how many customers must have rated or bought before it is raised."""
 LAST_SHARE = 0.5
 
 _STAGE_TIME = 0.1
+_TIME_TO_LEAD = 0.5
+"""A gain that could be proven in time has nearly always put the candidate ahead by then."""
 _CLEARLY_WORSE_BRIER = 0.05
 
 
@@ -48,11 +42,13 @@ class Verdict:
     sample_ratio_p: float | None = None
     more_customers: int | None = None
     """Roughly how many more must be enrolled for a verdict, if that can be told."""
+    is_behind: bool = False
+    """It is undecided, and the difference so far is not in the candidate's favour."""
 
 
 def decide(counts: Counts, measure: Measure, in_shadow: bool) -> Verdict:
     """A candidate that does not answer its events is never better, whatever its ratings say."""
-    verdict = _by_ratings(counts, measure, in_shadow)
+    verdict = _by_measure(counts, measure, in_shadow)
     if not (problem := shortfall(counts, in_shadow)):
         return verdict
     if is_failing(counts):
@@ -62,7 +58,7 @@ def decide(counts: Counts, measure: Measure, in_shadow: bool) -> Verdict:
     return replace(verdict, outcome="held", explanation=problem, more_customers=None)
 
 
-def _by_ratings(counts: Counts, measure: Measure, in_shadow: bool) -> Verdict:
+def _by_measure(counts: Counts, measure: Measure, in_shadow: bool) -> Verdict:
     sizes = counts["control:customers"], counts["candidate:customers"]
     ratio_p = None if in_shadow else sample_ratio_p(*sizes)
     if ratio_p is not None and ratio_p < BROKEN_BELOW:
@@ -75,52 +71,33 @@ def _by_ratings(counts: Counts, measure: Measure, in_shadow: bool) -> Verdict:
     def more(growth: float | None) -> int | None:
         return math.ceil(float(f"{sum(sizes) * (growth - 1):.2g}")) if growth else None
 
-    who, did = ("buyers", "bought") if measure == "value" else ("raters", "rated")
-    active = counts["paired:raters"] if in_shadow else sum(counts[f"{arm}:{who}"] for arm in ARMS)
-    if active < FEWEST_RATERS:
-        text = f"Too early to say: {active} of the {FEWEST_RATERS} customers needed have {did}."
+    name, who, done = MEASURES[measure]
+    active = counts["paired:raters"] if in_shadow else counts.in_both(who)
+    if active < FEWEST_ACTIVE:
+        text = f"Too early to say: {active} of the {FEWEST_ACTIVE} customers needed have {done}."
         return Verdict(
-            "waiting", text, None, ratio_p, more(FEWEST_RATERS / active if active else None)
+            "waiting", text, None, ratio_p, more(FEWEST_ACTIVE / active if active else None)
         )
     if in_shadow:
         interval, compared = paired(counts.brier("paired")), active
     else:
-        samples = list(map(getattr(counts, measure), ARMS))
-        if min(sample.count for sample in samples) < FEWEST_IN_AN_ARM:
-            text = f"Too early to say: each arm needs {FEWEST_IN_AN_ARM} customers who have rated."
+        both = samples(counts, measure)
+        if min(sample.count for sample in both) < FEWEST_IN_AN_ARM:
+            text = f"Too early to say: each arm needs {FEWEST_IN_AN_ARM} customers who have {done}."
             return Verdict("waiting", text, None, ratio_p)
-        interval, compared = between(*samples), sum(sample.count for sample in samples)
+        interval, compared = between(*both), sum(sample.count for sample in both)
 
-    figures = f"its {MEASURE_NAMES[measure]} differs from control's by {_shown(interval)}"
-    if interval.low <= 0 <= interval.high:
+    figures = f"its {name} differs from control's by {shown(interval)}"
+    is_ahead = interval.difference < 0 if measure == "brier" else interval.difference > 0
+    if not interval.is_proven:
         text = f"The candidate is not yet proven better or worse: {figures}."
-        return Verdict(
-            "undecided", text, interval, ratio_p, more(growth_needed(interval, compared))
-        )
-    outcome: Outcome = "better" if (interval.low > 0) == (measure != "brier") else "worse"
-    if outcome == "better" and measure == "value" and (fall := _fall_in_satisfaction(counts)):
-        text = f"The candidate earns more: {figures}. But {fall}, so it is not promoted by itself."
+        needed = more(growth_needed(interval, compared))
+        return Verdict("undecided", text, interval, ratio_p, needed, is_behind=not is_ahead)
+    outcome: Outcome = "better" if is_ahead else "worse"
+    if outcome == "better" and (harm := objection(counts, measure)):
+        text = f"The candidate is not promoted by itself, because {harm}. Yet {figures}."
         return Verdict("guarded", text, interval, ratio_p)
     return Verdict(outcome, f"The candidate is {outcome}: {figures}.", interval, ratio_p)
-
-
-def _fall_in_satisfaction(counts: Counts) -> str:
-    """Selling more brings more ratings, which can hide that a smaller share of them is glad."""
-    if min(counts[f"{arm}:raters"] for arm in ARMS) < FEWEST_IN_AN_ARM:
-        return ""
-    overall, of_raters = (
-        between(*map(sample, ARMS))
-        for sample in (counts.satisfaction, counts.satisfaction_of_raters)
-    )
-    if of_raters.high < 0 or of_raters.difference < -_WORRYING_FALL:
-        return (
-            f"those who rate are less glad: their net satisfaction differs by {_shown(of_raters)}"
-        )
-    return f"net satisfaction is lower by {_shown(overall)}" if overall.high < 0 else ""
-
-
-def _shown(interval: Interval) -> str:
-    return f"{interval.difference:+.4f} ({interval.low:+.4f} to {interval.high:+.4f})"
 
 
 def notable_failures(reported: Mapping[str, int]) -> dict[str, int]:
@@ -188,12 +165,14 @@ def next_step(
         return step
     if time_used >= 1:
         return Step("withdrawn", f"Its time is up. {verdict.explanation}")
+    if loss := lost_earnings(counts):
+        return Step("withdrawn", f"It could not be promoted, because {loss}.")
+    if verdict.is_behind and share == LAST_SHARE and time_used >= _TIME_TO_LEAD:
+        return Step("withdrawn", f"It is not ahead after half its time. {verdict.explanation}")
     answered = counts["shadow:customers" if share is None else "candidate:customers"]
     if not answered or verdict.outcome == "guarded" or shortfall(counts, share is None):
         return None
-    active = max(
-        counts[f"control:{who}"] + counts[f"candidate:{who}"] for who in ("raters", "buyers")
-    )
+    active = max(map(counts.in_both, ("raters", "buyers", "converted")))
     higher = [*(later for later, _ in STAGES[1:]), LAST_SHARE]
     for number, ((_, enough), raised) in enumerate(zip(STAGES, higher, strict=True), 1):
         if raised and raised > (share or 0):

@@ -1,7 +1,7 @@
 """The batch that flows through the stages: its messages, and the model that answers them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from msgspec import Struct
@@ -10,6 +10,7 @@ from needrate.events.placements import Placements
 from needrate.events.slim import slimmed
 from needrate.events.types import Rejection
 from needrate.models import Model
+from needrate.recommend.query import Baseline
 from needrate.rollout.assignment import Arm
 
 from .remembered import Remembered
@@ -26,6 +27,21 @@ class Deployed:
     model: Model
     rollout: "RunningRollout | None" = None
     placements: Placements = field(default_factory=Placements)
+    holdout: "RunningHoldout | None" = None
+    baseline: Baseline | None = None
+    """The list that it gives, whatever kind is asked for."""
+
+    def serving(self, arm: Arm) -> "Deployed":
+        """What answers the customers of an arm."""
+        rollout = self.rollout
+        if self.holdout and arm == "holdout":
+            return replace(self, baseline=self.holdout.baseline)
+        if not rollout or arm == "live" or (arm == "control" and not rollout.baseline):
+            return self
+        tried = replace(self, version=rollout.candidate.version, model=rollout.candidate.model)
+        if arm == "control":  # The live version may be too old to know what sells.
+            return replace(tried, baseline=rollout.baseline)
+        return replace(tried, placements=rollout.placements or self.placements)
 
 
 @dataclass(frozen=True)
@@ -36,6 +52,20 @@ class RunningRollout:
     seed: str
     share: float | None
     candidate: Deployed
+    baseline: Baseline | None = None
+    """What control gets, if not the live version's lists."""
+    placements: Placements | None = None
+    """The candidate's, if not the live ones."""
+
+
+@dataclass(frozen=True)
+class RunningHoldout:
+    """A `share` of customers gets the baseline, and is compared with as many who do not."""
+
+    id: str
+    seed: str
+    share: float
+    baseline: Baseline
 
 
 Recall = Callable[[Sequence[str]], Mapping[str, Remembered]]
@@ -62,7 +92,9 @@ class Message(Struct, gc=False):
     arm_id: str = ""
     """From enrich, if its customer has logged in: the id whose hash gives their arm."""
     arm: Arm = "live"
-    """From enrich, like the next four."""
+    """From enrich, like the next five."""
+    holdout: str = ""
+    """The holdout's id, if its customer is in either of the groups that it compares."""
     is_closed: bool = False
     """Its time is outside its placement's dates."""
     degraded: bool = False

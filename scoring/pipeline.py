@@ -1,7 +1,7 @@
 """Takes messages through the stages, in slices that each take a short time."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from needrate.common.errors import NeedrateError
 from needrate.common.ragged import slices
@@ -11,6 +11,7 @@ from needrate.events.decoding.shared_topic import SharedTopic
 from needrate.events.types import Rejection
 from needrate.recommend.query import Options
 from needrate.recommend.recommender import SLICE_SECONDS, Lists
+from needrate.rollout.assignment import Arm
 
 from .batch import Batch, Deployed, Message, Recall
 from .remembered import Remembered
@@ -73,16 +74,13 @@ class Pipeline:
     def _read(self, batch: Batch) -> None:
         decode(batch, self._decoder)
         text_keys = not self._decoder.mapping.key_paths
-        enrich(batch, self._options, text_keys, self._recalled if self._recall else None)
         if not self._recall:
-            return
-        is_stale = self._is_stale()
-        for message in batch.messages:
-            if (message.degraded or is_stale) and message.rejection is None:
-                # It would say nothing about either model, so it is in no rollout.
-                message.degraded, message.arm, message.shadow = True, "live", None
-                if not self._may_degrade:
-                    message.rejection = _damaged(message.event.customer_id, batch.deployed.name)
+            return enrich(batch, self._options, text_keys, None)
+        enrich(batch, self._options, text_keys, self._recalled, self._is_stale())
+        for message in () if self._may_degrade else batch.accepted():
+            if message.degraded:
+                message.rejection = _damaged(message.event.customer_id, batch.deployed.name)
+        return None
 
     def _recalled(self, customers: Sequence[str]) -> Mapping[str, Remembered]:
         assert self._recall
@@ -111,17 +109,14 @@ def _damaged(customer: str, name: str) -> Rejection:
 
 def _by_model(whole: Batch) -> list[Batch]:
     valid, live = whole.accepted(), whole.deployed
-    batches = [Batch(valid, live)]
-    if rollout := live.rollout:
-        tried = [each.shadow or each for each in valid if each.shadow or each.arm == "candidate"]
-        batches = [
-            Batch([message for message in valid if message.arm != "candidate"], live),
-            Batch(
-                [message for message in tried if not message.rejection],
-                replace(rollout.candidate, rollout=rollout, placements=live.placements),
-            ),
-        ]
-    return [batch for batch in batches if batch.messages]
+    if not (live.rollout or live.holdout):
+        return [Batch(valid, live)] if valid else []
+    is_usual = live.serving("control") is live
+    shadows = [each.shadow for each in valid if each.shadow and not each.shadow.rejection]
+    by_arm = defaultdict[Arm, list[Message]](list)
+    for message in valid + shadows:
+        by_arm["live" if is_usual and message.arm == "control" else message.arm].append(message)
+    return [Batch(messages, live.serving(arm)) for arm, messages in by_arm.items()]
 
 
 def _isolating_bugs(stages: Callable[[Batch], None], batch: Batch) -> None:

@@ -1,7 +1,9 @@
 """The three stages that every message goes through: decode, enrich and answer."""
 
+import dataclasses
 import time
 from collections import Counter
+from collections.abc import Mapping
 from functools import cache
 from itertools import pairwise
 from operator import attrgetter
@@ -24,7 +26,7 @@ from needrate.recommend.query import InvalidQuery, Options
 from needrate.recommend.recommender import Lists
 from needrate.rollout.assignment import Arm, arms
 
-from .batch import SHORT_DIGEST, Batch, Deployed, Message, Recall, RunningRollout
+from .batch import SHORT_DIGEST, Batch, Deployed, Message, Recall
 from .remembered import Remembered, fill_in
 from .rotation import WithShowings, passed_over, rotates
 
@@ -56,10 +58,13 @@ def decode(batch: Batch, decoder: ProfileDecoder) -> None:
             message.event = event
 
 
-def enrich(batch: Batch, options: Options, text_keys: bool, recall: Recall | None) -> None:
+def enrich(
+    batch: Batch, options: Options, text_keys: bool, recall: Recall | None, is_stale: bool = False
+) -> None:
     """Adds what an event does not say: its ids, its stored customer, its arm and its cost.
 
-    With `text_keys`, the key as it stands is the id of a customer who has no other.
+    With `text_keys`, the key as it stands is the id of a customer who has no other. If the
+    catalogue `is_stale`, every answer is degraded.
     """
     for message in batch.accepted():
         event = message.event
@@ -75,18 +80,23 @@ def enrich(batch: Batch, options: Options, text_keys: bool, recall: Recall | Non
             event.customer_id = key_text(message.key) if text_keys else None
         if type(event.activity) is list:
             _read_activity(message, batch.deployed)
-        if event.placement is not None:
-            _place(message, batch.deployed)
+    found = _recall(batch, recall, is_stale) if recall else {}
+    _enrol(batch)
+    serving = cache(batch.deployed.serving)
+    for message in batch.accepted():
+        if message.event.placement is not None:
+            _place(message, serving(message.arm))
     if recall:
-        _remember(batch, recall)
+        _remember(batch, found)
     for message in batch.accepted():
         if any(_ASKED(message.event)):
-            message.rejection = _invalid(message.event, batch.deployed)
+            message.rejection = _invalid(message, serving(message.arm))
     messages = batch.accepted()
     events = [message.event for message in messages]
     seconds = batch.deployed.model.recommender.seconds(events, options)
     if rollout := batch.deployed.rollout:
-        _enrol(messages, rollout)
+        if rollout.share is None:
+            _add_shadows(messages, serving("shadow"))
         tried = [bool(message.shadow) or message.arm == "candidate" for message in messages]
         seconds += rollout.candidate.model.recommender.seconds(events, options) * tried
     for message, cost in zip(messages, seconds.tolist(), strict=True):
@@ -112,22 +122,35 @@ def _place(message: Message, deployed: Deployed) -> None:
         message.rejection = Rejection("InvalidEvent", str(error))
 
 
-def _remember(batch: Batch, recall: Recall) -> None:
-    messages, products = batch.accepted(), batch.deployed.model.catalogue.lookup
-    ratings = batch.deployed.model.document.ratings
-    has_scale = bool(ratings.labels) and not ratings.of_returns
-    rotated = {each.event.customer_id for each in messages if rotates(each.event)}
+def _recall(batch: Batch, recall: Recall, is_stale: bool) -> Mapping[str, Remembered]:
+    """An event's arm follows from this, and its placement from its arm. So either may rotate."""
+    messages = batch.accepted()
+    placements = [batch.deployed.serving(arm).placements for arm in ("live", "candidate")]
+    rotated = {
+        event.customer_id
+        for event in map(attrgetter("event"), messages)
+        if event.placement and event.customer_id
+        if rotates(event) or any(event.placement in each.rotating for each in placements)
+    }
     others = {message.event.customer_id for message in messages} - rotated - {None}
     found = recall([*others, *map(WithShowings, rotated)])
     for message in messages:
+        remembered = found.get(customer := message.event.customer_id, _NOT_FOUND)
+        message.degraded = is_stale or (remembered is _NOT_FOUND and bool(customer))
+        message.arm_id = remembered.arm_id
+    return found
+
+
+def _remember(batch: Batch, found: Mapping[str, Remembered]) -> None:
+    products, ratings = batch.deployed.model.catalogue.lookup, batch.deployed.model.document.ratings
+    has_scale = bool(ratings.labels) and not ratings.of_returns
+    for message in batch.accepted():
         event = message.event
         is_empty = event.profile is event.history is event.activity is None
         names_list = event.list_kind or event.anchors or event.placement
         if is_empty and not (event.customer_id or names_list):
             message.rejection = _NOBODY
         remembered = found.get(event.customer_id, _NOT_FOUND)
-        message.degraded = remembered is _NOT_FOUND and bool(event.customer_id)
-        message.arm_id = remembered.arm_id
         if remembered.showings and rotates(event):
             shown = remembered.showings, remembered.activity, products
             counts = passed_over(event, _seconds_of(message), *shown)
@@ -135,26 +158,40 @@ def _remember(batch: Batch, recall: Recall) -> None:
         fill_in(event, remembered, products, has_scale)
 
 
-def _invalid(event: Any, deployed: Deployed, whose: str = "") -> Rejection | None:
+def _invalid(message: Message, deployed: Deployed) -> Rejection | None:
     try:
-        deployed.model.recommender.check(event)
+        deployed.model.recommender.check(event := message.event)
     except InvalidQuery as error:
+        is_tried = message.arm in ("candidate", "shadow")
+        whose = f"for the candidate, version {deployed.version}, " * is_tried
         if event.placement:
             whose += f'with the placement "{event.placement}", '
         return Rejection("InvalidEvent", f"{whose}{error}")
     return None
 
 
-def _enrol(messages: list[Message], rollout: RunningRollout) -> None:
+def _enrol(batch: Batch) -> None:
+    """A degraded answer would say nothing about any model, so it is in no test."""
+    rollout, holdout = batch.deployed.rollout, batch.deployed.holdout
+    if not (rollout or holdout):
+        return
+    messages = [message for message in batch.accepted() if not message.degraded]
     customers = [message.arm_id or message.event.customer_id for message in messages]
-    for message, arm in zip(messages, arms(rollout.seed, rollout.share, customers), strict=True):
-        message.arm = arm
-        if rollout.share is None and arm == "control":
-            message.shadow = replace(message, arm="shadow", shadow=None)
-        if (message.shadow or arm == "candidate") and any(_ASKED(message.event)):
-            whose = f"for the candidate, version {rollout.candidate.version}, "
-            rejection = _invalid(message.event, rollout.candidate, whose)
-            (message.shadow or message).rejection = rejection
+    if rollout:
+        for message, arm in zip(messages, arms(rollout.seed, rollout.share, customers), strict=True):
+            message.arm = arm
+    if holdout and batch.deployed.model.document.choices:
+        for message, arm in zip(messages, arms(holdout.seed, holdout.share, customers), strict=True):
+            message.holdout = "" if arm == "live" else holdout.id
+            message.arm = "holdout" if arm == "control" else message.arm
+
+
+def _add_shadows(messages: list[Message], candidate: Deployed) -> None:
+    for message in messages:
+        if message.arm == "control":
+            message.shadow = twin = replace(message, arm="shadow", holdout="", shadow=None)
+            if any(_ASKED(message.event)):
+                twin.rejection = _invalid(twin, candidate)
 
 
 def answer(batch: Batch, options: Options) -> Lists:
@@ -164,10 +201,15 @@ def answer(batch: Batch, options: Options) -> Lists:
     nows = None
     if model.document.choices:
         nows = np.array([unix_seconds(max(each.timestamp, 0)) or np.nan for each in messages])
+    options = dataclasses.replace(options, baseline=batch.deployed.baseline)
     lists = model.recommender.recommend(events, options, nows)
     by_arm = {arm: _source(batch.deployed, arm) for arm in get_args(Arm)}
     sources = [by_arm[message.arm] for message in messages]
+    for at in lists.ranked:
+        sources[at] += b',"list":%b' % to_json(events[at].list_kind or "for_you")
     for at, message in enumerate(messages):
+        if message.holdout:
+            sources[at] += b',"holdout":%b' % to_json(message.holdout)
         if message.event.placement:
             sources[at] += _placed(message.event, batch.deployed)
         if message.is_closed:
@@ -182,13 +224,16 @@ def answer(batch: Batch, options: Options) -> Lists:
 
 def _source(deployed: Deployed, arm: Arm) -> bytes:
     """The fields that say who answered."""
+    is_enrolled = arm not in ("live", "holdout")
     fields = {
         "model": deployed.name,
         "version": deployed.version,
         "digest": deployed.model.digest[:SHORT_DIGEST],
         "arm": arm,
-        "rollout": deployed.rollout.id if deployed.rollout and arm != "live" else None,
+        "rollout": deployed.rollout.id if deployed.rollout and is_enrolled else None,
     }
+    if deployed.baseline:
+        fields["baseline"] = deployed.baseline
     return b"," + to_json(fields)[1:-1]
 
 

@@ -143,9 +143,10 @@ class CatalogueFollower:
                 model = self._updated(model, changed)
             return replace(served, model=model.selling(self._shares))
 
-        rollout = deployed.rollout
-        tried = rollout and replace(rollout, candidate=updated(rollout.candidate))
-        deployed = replace(updated(deployed), rollout=tried)
+        if rollout := (deployed := updated(deployed)).rollout:
+            is_live = rollout.candidate.model.digest == deployed.model.digest
+            tried = replace(rollout.candidate, model=deployed.model) if is_live else updated(rollout.candidate)
+            deployed = replace(deployed, rollout=replace(rollout, candidate=tried))
         if self.asked_at != self._last_asked:
             self.asked_at, self._served_at = self._last_asked, time.monotonic()
         return deployed

@@ -208,7 +208,7 @@ class CustomerStore:
         if cookie not in links and any(map(_shows_customer, self._facts(cookie))):
             return "refused_logins"
         stamp = replace(stamp, time=stamp.time or now_ms)
-        keeps_arm = customer not in links and self._was_in_rollout(customer, stamp.time)
+        keeps_arm = customer not in links and self._was_in_test(customer, stamp.time)
         forgotten = tombstones.get(digest_of(cookie))
         return self.links.log_in(
             customer, cookie, stamp, keeps_arm, forgotten.time if forgotten else 0
@@ -246,10 +246,11 @@ class CustomerStore:
             self._visitors.update({}, [digest])
         return counts
 
-    def _was_in_rollout(self, customer: str, before_ms: int) -> bool:
+    def _was_in_test(self, customer: str, before_ms: int) -> bool:
         with translated_errors(self._client):
-            record = self._client.hget(self._keys.rollout.customers, customer)
-        return bool(record and _decode_counted(record).first_visit_ms() < before_ms)
+            tests = self._keys.rollout, self._keys.holdout
+            records = [self._client.hget(keys.customers, customer) for keys in tests]
+        return any(each and _decode_counted(each).first_visit_ms() < before_ms for each in records)
 
     def _add(self, changes: Changes, respell: Respell) -> Counter[str]:
         lasting, browsing = dict[str, list[Change]](), dict[str, list[Change]]()
@@ -403,7 +404,7 @@ class CustomerStore:
 
     def _delete_counted(self, customer: str) -> None:
         keys = list[str]()
-        for counted in self._keys.live, self._keys.rollout, self._keys.holdout:
+        for counted in self._keys.live, self._keys.rollout, self._keys.holdout, self._keys.journals:
             keys += counted.counts, counted.customers, counted.last_seen, counted.visitors
         with translated_errors(self._client):
             self._client.eval(_DELETE_COUNTED, len(keys), *keys, customer)

@@ -14,6 +14,7 @@ from needrate.common.errors import NeedrateError
 from needrate.events.types import to_json
 from needrate.recommend.query import InvalidQuery, Options
 from needrate.registry.documents import Pointer
+from needrate.registry.deployed import deployed_now
 from needrate.registry.registry import Registry
 from needrate.scoring.batch import Deployed, Message, RunningRollout
 from needrate.scoring.pipeline import Pipeline
@@ -78,7 +79,7 @@ class Mailing:
         self._witness = Witness(registry.name)
         self._witness.seen = dict(had)
         self._witness.check(state := Completeness(registry).read())
-        self._deployed = with_stored_products(registry, _deployed(registry))
+        self._deployed = with_stored_products(registry, deployed_now(registry, lambda at: registry.load(at).prepared()))
         if not (state.has or state.topics):
             raise NeedrateError(
                 f'the store of "{registry.name}" is empty; fill it with `needrate load`, or with'
@@ -155,16 +156,3 @@ class Mailing:
         return chain.from_iterable(pipeline.run(messages, self._deployed))
 
 
-def _deployed(registry: Registry) -> Deployed:
-    """Without a candidate in shadow, whose lists nobody sees."""
-
-    def loaded(pointer: Pointer) -> Deployed:
-        return Deployed(registry.name, pointer.version, registry.load(pointer).prepared())
-
-    deployment = registry.deployment()
-    live = loaded(deployment.live if deployment else registry.find(None))
-    live = replace(live, placements=registry.placements.live())
-    if deployment and (rollout := deployment.running) and rollout.share is not None:
-        split = RunningRollout(rollout.id, rollout.seed, rollout.share, loaded(rollout.candidate))
-        return replace(live, rollout=split)
-    return live

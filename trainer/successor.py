@@ -1,4 +1,4 @@
-"""Trains a model's successor, and tests both on the latest ratings, which neither has seen."""
+"""Trains the successor of a model without choices, and compares the two on the latest ratings."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,13 +8,14 @@ import numpy as np
 from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.errors import NeedrateError
 from needrate.common.lookup import UNKNOWN
+from needrate.common.values import Names
 from needrate.models import Model
 from needrate.tables.numbering import Ids
 from needrate.tables.table import PROPENSITY_COLUMNS, Table
 
 from .dataset.sources import Tables
 from .evaluation.cases import ratings_in
-from .evaluation.off_policy import by_customer, propensities_in
+from .evaluation.off_policy import propensities_in
 from .evaluation.outcomes import LEAST_PROBABILITY, Outcomes
 from .settings import Settings
 from .training import train
@@ -22,13 +23,16 @@ from .training import train
 _HELD_BACK_SHARE = 0.25
 """Of the ratings that the live model has not seen: once to test, and once to choose a half-life."""
 _MOST_HELD_BACK = 20_000
-_HALF_LIVES = (1 / 5, 1 / 25)
+HALF_LIVES = (1 / 5, 1 / 25)
 """As shares of all ratings."""
 _SHORTEST_HALF_LIFE = 300
 _ALWAYS_KEPT = 20
 """The latest ratings of each product, so that none is forgotten altogether."""
 _LARGEST_WEIGHT = 30
-_STANDARD_ERRORS = 2
+STANDARD_ERRORS = 2
+_LEAST_GAIN = 0.02
+"""In the share of customers who are satisfied. A rollout could hardly prove less."""
+_MOST_LISTS = 1000
 
 
 @dataclass(frozen=True)
@@ -44,12 +48,14 @@ class Retrainer:
     ) -> None:
         """The rows are in order, the oldest first, and the unseen ones are all rated.
 
-        `unused` columns are not learned from.
+        `unused` columns are not learned from. If the model has no customer's, that comes first.
         """
         self._live, self._tables, self._say = live, tables, say
         self._unused, self._settings = {*unused, *PROPENSITY_COLUMNS}, settings_of(live)
         ratings = tables.ratings
         columns = live.document.id_columns[:1] if live.document.products else []
+        customer = live.document.customer_column or next(iter(unused), "")
+        self._customers = Ids.of_column(ratings, Names(ratings.columns).find(customer)).rows
         self._propensities = propensities_in(ratings)
         self._groups = [Ids.of(ratings.columns[ratings.name_of(name)]).rows for name in columns]
         self._groups.append(ratings_in(ratings, live))
@@ -69,12 +75,16 @@ class Retrainer:
         new, old = (self._outcomes(tested, end, held) for tested in (model, self._live))
         assert model.document.training
         training = model.document.training.model_copy(update={"held_back": new.quality()})
-        return Attempt(
-            Model(model.document.model_copy(update={"training": training})),
-            self._lead(new, old, end) > _STANDARD_ERRORS,
+        is_better = self._lead(new, old, end) > STANDARD_ERRORS
+        comparison = (
             f"On the latest {held:,} ratings its log-loss is {new.quality().log_loss:.3f}, and the"
-            f" live version's is {old.quality().log_loss:.3f}",
+            f" live version's is {old.quality().log_loss:.3f}"
         )
+        if is_better and model.document.ratings.satisfied and not model.document.choices:
+            if not (is_better := (gain := _hoped_gain(new, old)) >= _LEAST_GAIN):
+                comparison += f". But it recommends much the same: by its own reckoning it would satisfy {max(gain, 0):.1%} more customers"
+        model = Model(model.document.model_copy(update={"training": training}))
+        return Attempt(model, is_better, comparison)
 
     def _half_life(self, end: int, held: int) -> int | None:
         count = int(self._rated.searchsorted(end))
@@ -87,11 +97,11 @@ class Retrainer:
                 self._outcomes(self._trained(end, half_life), end, held), even, end
             )
             for half_life in sorted(
-                {max(int(count * share), _SHORTEST_HALF_LIFE) for share in _HALF_LIVES}
+                {max(int(count * share), _SHORTEST_HALF_LIFE) for share in HALF_LIVES}
             )
         }
         best = max(leads, key=leads.__getitem__)
-        return best if leads[best] > _STANDARD_ERRORS else None
+        return best if leads[best] > STANDARD_ERRORS else None
 
     def _trained(self, end: int, half_life: int | None, is_final: bool = False) -> Model:
         """Older ratings count for less by being thinned out, which works with every method.
@@ -102,8 +112,8 @@ class Retrainer:
         if half_life:
             ages = np.arange(len(rated))[::-1]
             kept = np.random.default_rng(0).random(len(rated)) < 0.5 ** (ages / half_life)
-            kept |= _latest_of_each(self._groups[0][rated], _ALWAYS_KEPT)
-            kept |= _latest_of_each(self._groups[-1][rated], 1)
+            kept |= latest_of_each(self._groups[0][rated], _ALWAYS_KEPT)
+            kept |= latest_of_each(self._groups[-1][rated], 1)
             thinned[rated[~kept]] = True
         has_log = self._settings.has_log
         rows = self._rows(np.arange(end) if has_log else np.flatnonzero(~thinned))
@@ -131,16 +141,22 @@ class Retrainer:
         """By how many standard errors `new` has the lower log-loss.
 
         A gain in products that are rarely shown would drown among the rest. So ratings are also
-        weighted by one over their propensity, and the larger of the two leads is taken.
+        weighted by one over their propensity, and the larger of the two leads is taken. Each
+        customer's ratings together count as one.
         """
         if len(new.ratings) != len(old.ratings):
             raise NeedrateError("the tables lack some of the live version's ratings; check them")
         gains = _losses(old) - _losses(new)
         chances = np.nan_to_num(self._propensities[start : start + len(gains)], nan=1)
+        ids = self._customers[start : start + len(gains)]
+        _, owners, counts = np.unique(
+            np.where(ids == UNKNOWN, -1 - np.arange(len(ids)), ids), return_inverse=True, return_counts=True
+        )
         leads = []
         for weights in np.ones(len(gains)), np.minimum(1 / chances, _LARGEST_WEIGHT):
+            weights = weights / counts[owners]
             mean = np.average(gains, weights=weights)
-            errors = by_customer(new.cases.customers, weights * (gains - mean)) / weights.sum()
+            errors = np.bincount(owners, weights * (gains - mean)) / weights.sum()
             leads.append(mean / max(float(np.linalg.norm(errors)), 1e-9))
         return float(max(leads))
 
@@ -148,12 +164,25 @@ class Retrainer:
 def settings_of(model: Model) -> Settings:
     if not (training := model.document.training):
         raise NeedrateError("the live version does not say how it was trained; train one by hand")
-    if not model.document.ratings.column:
-        raise NeedrateError(
-            "the live version has no ratings, and retrain compares models by their ratings; run"
-            " `needrate train` on a new export instead, and publish that"
-        )
     return Settings.checked(**training.settings)
+
+
+def _hoped_gain(new: Outcomes, old: Outcomes) -> float:
+    """How many more would be satisfied if the new model is right, by its decisions or its lists."""
+    model, satisfying = new.model, new.model.document.ratings.satisfying()
+    chances = new.probabilities @ satisfying - model.document.recommend_at
+    by_decisions = float(np.mean(np.abs(chances) * (new.recommends != old.recommends)))
+    if not model.catalogue:
+        return by_decisions
+    rows = np.arange(len(new.ratings))[-_MOST_LISTS:]
+    cases, worth = new.cases.where(rows), []
+    for outcomes in new, old:
+        ids = outcomes.model.catalogue.ids
+        firsts = [ids[top[0]] if len(top) else None for top in outcomes.cases.where(rows).lists(outcomes.model, 1)]
+        products = np.maximum(model.catalogue.lookup.codes(firsts), UNKNOWN)
+        offered = replace(cases, products=products, are_current=False)
+        worth.append(float(np.mean(offered.probabilities(model) @ satisfying)))
+    return max(by_decisions, worth[0] - worth[1])
 
 
 def _losses(outcomes: Outcomes) -> Floats:
@@ -161,7 +190,7 @@ def _losses(outcomes: Outcomes) -> Floats:
     return -np.log(np.maximum(given, LEAST_PROBABILITY))
 
 
-def _latest_of_each(groups: Integers, count: int) -> Flags:
+def latest_of_each(groups: Integers, count: int) -> Flags:
     order = np.argsort(groups, kind="stable")
     latest = np.empty(len(groups), bool)
     latest[order] = (

@@ -17,7 +17,7 @@ from needrate.events.types import Rejection
 
 from .limits import checked
 from .mapping import FieldMapping
-from .order_lines import ABSENT, InvalidPart, Line, amount, any_text, line_of, read_lines, sharing
+from .order_lines import ABSENT, InvalidPart, Line, amount, any_text, id_in, line_of, read_lines, sharing
 from .paths import KeyIds
 from .scale_watch import none_of
 
@@ -43,6 +43,7 @@ class RawEvent(Struct, gc=False):
     customer_id: Id | None = None
     product: Id | None = None
     event_id: Any = None
+    list_id: Any = None
     kind: Any = None
     order: Any = None
     products: Any = None
@@ -97,9 +98,8 @@ class InteractionDecoder:
         mapping: FieldMapping = _UNMAPPED,
     ) -> list[Reading]:
         """One for its rating, and then one for each product that the rest of it is about."""
-        event_id = any_text(event.event_id)
         rating = Interaction(customer, to_text(event.product), "rating", time, offset)
-        rating.event_id = "" if is_null(event_id) else event_id
+        rating.event_id, rating.list_id = id_in(event.event_id), id_in(event.list_id)
         readings = list[Reading]()
         if isinstance(event.rating, dict | list):
             problem = none_of(any_text(event.rating), self._labels or ["the ratings"])
@@ -144,12 +144,15 @@ def _actions(event: RawEvent, action: Interaction, mapping: FieldMapping) -> lis
     """`action` has all that the event's products share."""
     if isinstance(event.order, dict | list | bool):
         raise InvalidPart("`order` must be the order's id, as text or a number")
-    order = "" if is_null(order := to_text(event.order)) else order
-    lines = _lines(event, action.product, mapping)
+    order, lines = id_in(event.order), _lines(event, action.product, mapping)
+
+    def of_line(line: Line) -> Interaction:
+        return replace(action, product=line.product, list_id=line.list_id or action.list_id)
+
     if action.kind not in TRADES:
         if not lines[0].product:
             raise InvalidPart(f"a {action.kind} needs a `product`, or `products`")
-        return merged(replace(action, product=line.product) for line in lines)
+        return merged(map(of_line, lines))
 
     if event.value in ABSENT:  # A `value` says by its own sign whether it was a refund.
         stated = line_of(action.product, None, event.price, event.quantity)
@@ -164,8 +167,8 @@ def _actions(event: RawEvent, action: Interaction, mapping: FieldMapping) -> lis
         value = line.value
         if action.kind == "return" or line.is_returned or (value or 0) < 0:
             value = value and -abs(value)
-            return replace(action, product=line.product, kind="return", value=value, order=order)
-        return replace(action, product=line.product, value=value, order=order)
+            return replace(of_line(line), kind="return", value=value, order=order)
+        return replace(of_line(line), value=value, order=order)
 
     return merged(map(trade, sharing(amount(event.value, "value"), lines)))
 

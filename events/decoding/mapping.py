@@ -51,6 +51,7 @@ FIELDS = (
     "value",
     "kind",
     "order",
+    "list_id",
 )
 AMBIGUOUS: dict[str, Any] = {
     "activity": list[Id | Entry],
@@ -63,6 +64,7 @@ AMBIGUOUS: dict[str, Any] = {
     "slim": bool,
     "kind": Id,
     "order": Id,
+    "list_id": Id,
 }
 """The fields whose names a team's messages may use for something else, each with its type."""
 COLUMN = "profile."

@@ -12,10 +12,9 @@ from .paths import KEY_FORMS, at, framing_of_key, is_key_path, likely_path, path
 
 log = logging.getLogger(__name__)
 
-PROFILE_FIELDS = frozenset(FIELDS) - {"rating", "value", "kind", "order"}
-FEEDBACK_FIELDS = frozenset(
-    {"event_id", "customer_id", "product", "products", "rating", "value", "kind", "order"}
-)
+_FEEDBACK_ONLY = frozenset({"rating", "value", "kind", "order", "list_id"})
+PROFILE_FIELDS = frozenset(FIELDS) - _FEEDBACK_ONLY
+FEEDBACK_FIELDS = _FEEDBACK_ONLY | {"event_id", "customer_id", "product", "products"}
 
 ENOUGH_EVENTS = 200
 """A stream never ends, so its paths are judged by this many events."""

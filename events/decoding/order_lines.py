@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from needrate.common.values import Id, as_number, to_text
+from needrate.common.values import Id, as_number, is_null, to_text
 from needrate.events.types import to_json
 
 ABSENT = None, ""
@@ -25,6 +25,7 @@ class Line(NamedTuple):
     """The line's total."""
     is_returned: bool = False
     """Its quantity is negative."""
+    list_id: str = ""
 
 
 class _Item(Struct, gc=False):
@@ -38,12 +39,13 @@ class _Item(Struct, gc=False):
     value: Any = None
     price: Any = None
     quantity: Any = None
+    list_id: Any = None
 
 
 def read_lines(products: object) -> list[Line]:
     """
     >>> read_lines(["b1", {"item_id": 7, "price": 2.5, "quantity": 2}])[1]
-    Line(product='7', value=5.0, is_returned=False)
+    Line(product='7', value=5.0, is_returned=False, list_id='')
     """
     try:
         items = msgspec.convert(products, list[Id | _Item])
@@ -58,7 +60,8 @@ def read_lines(products: object) -> list[Line]:
 
 def _line(item: _Item) -> Line:
     names = map(to_text, (item.product, item.product_id, item.item_id, item.id, item.sku))
-    return line_of(next(filter(None, names), ""), item.value, item.price, item.quantity)
+    line = line_of(next(filter(None, names), ""), item.value, item.price, item.quantity)
+    return line._replace(list_id=id_in(item.list_id))
 
 
 def line_of(product: str, value: object, price: object, quantity: object) -> Line:
@@ -92,6 +95,10 @@ def amount(given: object, name: str) -> float | None:
     if abs(number := as_number(given)) < _LARGEST_VALUE:
         return number
     raise InvalidPart(f'the {name} "{any_text(given):.100}" is not a number, such as 9.5')
+
+
+def id_in(given: object) -> str:
+    return "" if is_null(text := any_text(given)) else text
 
 
 def any_text(given: object) -> str:

@@ -1,6 +1,6 @@
 """A product's sizes and colours. Choices know each family by its first variant, the *head*."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from needrate.common.arrays import Floats, Integers
 from needrate.common.values import is_null
+from needrate.models.document import Document
 from needrate.recommend.actions import Actions
 from needrate.recommend.catalogue import Catalogue
 from needrate.recommend.choosing import Cells, Interest
@@ -26,6 +27,21 @@ def heads_of(catalogue: Catalogue, column: str) -> Integers:
         for cell, name in zip(parents, catalogue.ids, strict=True)
     )
     return np.array([heads.setdefault(name, at) for at, name in enumerate(names)], np.intp)
+
+
+def families(document: Document) -> Callable[[str], str]:
+    """Gives one name for every spelling and variant of a product."""
+    catalogue = document.catalogue()
+    column = document.products.parent_column if document.products else None
+    parents = catalogue.cells(column, range(len(catalogue))) if column else None
+    ids, lookup = catalogue.ids, catalogue.lookup
+
+    def family(product: str) -> str:
+        if (at := lookup[product]) < 0:
+            return product
+        return parents[at] if parents and parents[at] and not is_null(parents[at]) else ids[at]
+
+    return family
 
 
 @dataclass(frozen=True)

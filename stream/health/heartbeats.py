@@ -43,6 +43,8 @@ class Process(BaseModel, frozen=True):
     """Its `input`, `output` or `feedback` topic."""
     group: str | None = None
     """A worker's consumer group."""
+    repeats: bool = False
+    """A worker's --repeats, which the dashboard's preview follows."""
     trials: dict[str, dict[str, int]] = {}
     """By the id of its latest rollout, how many events of each arm a worker tried and failed."""
     heard: int = 0

@@ -3,108 +3,55 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import chain, groupby
+from itertools import chain, compress, groupby
 from operator import attrgetter
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from aiokafka import TopicPartition
-from msgspec import Meta, Struct
+from msgspec import Struct
 from msgspec.structs import replace
 
 from needrate.events.decoding.interaction_decoder import IGNORED_KIND, Reading
-from needrate.events.decoding.limits import framing_hint
 from needrate.events.decoding.mapping import SKIPPED
 from needrate.events.interactions import TRADES, Interaction, total_value
 from needrate.events.logins import Login
 from needrate.events.types import Rejection, to_json
-from needrate.models.document import Ratings
 from needrate.rollout.assignment import arms
 from needrate.rollout.attribution import DEGRADED, Served, key_of
 from needrate.rollout.customer_record import Bought, Customer, Rated
-from needrate.scoring.batch import SHORT_DIGEST
 from needrate.stream.interaction_reader import NOT_A_RATING, Readings, is_void
-from needrate.stream.kafka.fetched import Gap, Unreadable, offset_field, visit_ms
+from needrate.stream.kafka.fetched import Gap, visit_ms
 from needrate.stream.kafka.producer import now_ms
 
+from .answers import Answer, Decoded, Fetched
 from .identities import Identities
+from .journals import Clicks
+from .scope import Scope
 from .tally import Snapshot, Update
 
 _NO_TIME = 10**13
 """Later than any visit."""
 
 
-class _Prediction(Struct, gc=False):
-    product: str | None
-    probabilities: dict[str, Annotated[float, Meta(ge=0, le=1)]]
-    decision: str | None
-
-
-class _PredictionEvent(Struct, gc=False):
-    """As much of a prediction event as counting needs."""
-
-    customer_id: str | None
-    model: str
-    digest: str
+class _Click(Struct, gc=False):
     arm: str
-    rollout: str | None
-    predictions: list[_Prediction]
-    degraded: bool | None = None
 
 
-_Timed = tuple[int, _PredictionEvent | Interaction, Any]
-"""An event after its time, and before a prediction's record or an interaction's time as given."""
+_Timed = tuple[int, Answer | Interaction | _Click, Any]
+"""An event after its time, and before an answer's record or another event's time as given."""
 
-_decode_prediction_event = msgspec.json.Decoder(_PredictionEvent).decode
 _decode_customer = msgspec.json.Decoder(Customer).decode
 
 
-@dataclass(frozen=True)
-class Scope:
-    """What is being counted: a rollout, or else the live version."""
-
-    name: str
-    rollout: str | None
-    digests: dict[str, str]
-    """By arm."""
-    ratings: Ratings
-    since_ms: int = 0
-    seed: str = ""
-    share: float | None = None
-    """These two are a split's."""
-
-    @property
-    def id(self) -> str:
-        return self.rollout or self.digests["live"]
-
-
-@dataclass(frozen=True)
-class Fetched:
-    source: TopicPartition
-    records: list[Any]
-    offsets: range
-    progress_ms: int
-    """The event time up to which every partition has been read."""
-    topic_id: str = ""
-
-    @property
-    def offset_field(self) -> str:
-        return offset_field(self.source, self.topic_id)
-
-
 class FetchedEvents:
-    """Fetched predictions and ratings, decoded and grouped by customer."""
+    """What some fetches add to one scope, grouped by customer."""
 
     def __init__(
-        self,
-        scope: Scope,
-        fetches: Sequence[Fetched],
-        feedback: Mapping[int, Readings],
+        self, scope: Scope, decoded: Decoded, clicks: Clicks, satisfied: Iterable[str]
     ) -> None:
-        """`feedback` has what the fetches from the feedback topic say, by their positions."""
-        self._scope, self._fetches = scope, fetches
-        self.rejections: list[tuple[str, Rejection]] = []
+        self._scope, self._fetches = scope, decoded.fetches
+        self._satisfied = set(map(key_of, satisfied))
+        self.rejections: list[tuple[str, Rejection]] = list(decoded.unreadable)
         self.usable = 0
         """Ratings, orders, views and the like."""
         self.early = 0
@@ -112,8 +59,6 @@ class FetchedEvents:
         self.by_customer: dict[str, list[_Timed]] = defaultdict(list)
         self.sent: dict[str, int] = {}
         """By fingerprint, the earliest time of each rating and purchase that has an id."""
-        self.visitors: set[str] = set()
-        """All who were served, whether they are counted or not."""
         self.logins: list[tuple[str, Login]] = []
         """Each after its partition's offset field."""
         self._identities = Identities()
@@ -124,12 +69,15 @@ class FetchedEvents:
         self._ends: dict[str, int] = {}
         self._active: set[str] = set()
         """All who rated or bought."""
-        for position, fetched in enumerate(fetches):
-            if position in feedback:
-                self._ends[fetched.offset_field] = fetched.offsets.stop
-                self._add_feedback(fetched, feedback[position])
-            else:
-                self._add_predictions(fetched)
+        for fetched, answers in decoded.answers:
+            self._add_answers(fetched, answers)
+        for fetched, readings in decoded.feedback:
+            self._ends[fetched.offset_field] = fetched.offsets.stop
+            self._add_feedback(fetched, readings)
+        for customer, tests in clicks.items():
+            for (test, arm), time in tests.items():
+                if test == scope.id:
+                    self.by_customer[customer].append((time, _Click(arm), time))
 
     def follow(self, identities: Identities) -> None:
         """Gives the events of each cookie to the customer whom it has logged in as."""
@@ -157,7 +105,6 @@ class FetchedEvents:
             update.additions[name] += sum(map(counted[field].__le__, offsets))
 
         known = snapshot.first_sent
-        update.sent = [(name, str(time), name not in known) for name, time in self.sent.items()]
         first_sent = {name: min(time, known.get(name, time)) for name, time in self.sent.items()}
         expired_ms = counted["watermark"] - window_ms
         void = {
@@ -168,8 +115,11 @@ class FetchedEvents:
         }
         if counted["visitors dropped"]:  # They have no record to show that they were counted.
             void |= self._read_before(counted)
-        new_ratings = self._account(snapshot, update, expired_ms, void)
-        satisfied = set(map(key_of, self._scope.ratings.satisfied))
+        new_ratings, satisfied = dict[str, list[tuple[str, Rated]]](), self._satisfied
+        if not self._scope.is_holdout:  # The other scope says what became of each record.
+            new_ratings = self._account(snapshot, update, expired_ms, void)
+        arm_ids = [self._identities.arm_id(name) or name for name in new_ratings]
+        outside = set(compress(new_ratings, self._scope.leaves_out(arm_ids)))
         enrolled: list[str] = []  # Most have rated nothing, and are quicker counted together.
         guests, other_arms = self._guests(snapshot), self._other_arms()
         for customer_id in self.by_customer.keys() | guests.keys():
@@ -185,16 +135,16 @@ class FetchedEvents:
                 update.additions.subtract(guest.counts(satisfied, window_ms))
                 update.records.append((login.cookie, as_guest, "", "0"))
                 customer.absorb(guest)
-            first_visit_ms, latest_ms = _record(customer, usable, first_sent)
+            first_visit_ms, latest_ms = _record(customer, usable, first_sent, self._scope)
             if login:  # Every rating that waits may now have its prediction.
                 first_visit_ms, latest_ms = 0, max(latest_ms, login.time or now)
             for arm in other_arms.get(customer_id, ()):
                 customer.served.pop(arm, None)
             if customer.unjoined or customer_id in new_ratings:
                 ratings = new_ratings.get(customer_id, [])
-                update.outcomes.update(customer.account(ratings, first_visit_ms, window_ms))
+                update.outcomes.update(customer.account(ratings, first_visit_ms, window_ms, customer_id in outside))
                 self.early += customer.served_later([rated for _, rated in ratings])
-            if customer.ratings or customer.purchases:
+            if customer.ratings or customer.purchases or customer.clicked:
                 update.additions.update(customer.counts(satisfied, window_ms))
             else:
                 enrolled += customer.served
@@ -247,6 +197,7 @@ class FetchedEvents:
         """Counts what needs no customer's record. Gives the other new ratings, by customer."""
         seen, new = snapshot.outcomes, defaultdict(list)
         known = set(snapshot.first_sent)
+        update.sent = [(name, str(time), name not in known) for name, time in self.sent.items()]
         for name, end in self._ends.items():
             update.seen[name], update.outcomes[name] = seen[name], max(end - seen[name], 0)
         for name, offset, event in self._outcomes:
@@ -284,7 +235,7 @@ class FetchedEvents:
                 self._outcomes.append((name, offset, Counter([outcome])))
                 self._offsets[name, outcome].append(offset)
                 if outcome == "malformed":
-                    self.rejections.append(("{}:{}:{}".format(*fetched.source, offset), event))
+                    self.rejections.append((fetched.origin(offset), event))
                 continue
             self.usable += 1
             if isinstance(event, Login):
@@ -300,46 +251,26 @@ class FetchedEvents:
             self._outcomes.append((name, offset, event))
             if fingerprint := event.fingerprint:
                 self.sent[fingerprint] = min(event.time, self.sent.get(fingerprint, event.time))
-            if event.kind == "rating" or (self._scope.rollout and event.value is not None):
+            if event.kind == "rating" or self._scope.is_test:
                 self.by_customer[event.customer].append((event.time, event, made_ms))
 
-    def _add_predictions(self, fetched: Fetched) -> None:
-        scope = self._scope
-        digests = {arm: digest[:SHORT_DIGEST] for arm, digest in scope.digests.items()}
-        events, anonymous = (
-            self._offsets[fetched.offset_field, n] for n in ("events", "anonymous")
-        )
-        answered = {arm: self._offsets[fetched.offset_field, f"{arm}:events"] for arm in digests}
-        for record in fetched.records:
-            try:
-                event = _decode_prediction_event(record.value)
-            except (ValueError, TypeError, RecursionError):  # It has no value, or is not ours.
-                if (
-                    hint := record.problem
-                    if isinstance(record, Unreadable)
-                    else framing_hint(record.value or b"")
-                ):
-                    origin = "{}:{}:{}".format(*fetched.source, record.offset)
-                    self.rejections.append((origin, Rejection("NotJson", hint)))
+    def _add_answers(self, fetched: Fetched, answers: Sequence[tuple[Any, Answer]]) -> None:
+        scope, field = self._scope, fetched.offset_field
+        events, anonymous = (self._offsets[field, name] for name in ("events", "anonymous"))
+        answered = {arm: self._offsets[field, f"{arm}:events"] for arm in scope.digests}
+        for record, answer in answers:
+            time, offset, customer = record.timestamp, record.offset, answer.customer_id
+            if answer.degraded:  # It counts for nothing, but a rating may be about it.
+                if customer and answer.arm != "shadow":
+                    self.by_customer[customer].append((time, answer, record))
                 continue
-            if event.model != scope.name:
-                continue
-            time, offset = record.timestamp, record.offset
-            if event.degraded:  # It counts for nothing, but a rating may be about it.
-                if event.customer_id and event.arm != "shadow":
-                    self.visitors.add(event.customer_id)
-                    self.by_customer[event.customer_id].append((time, event, record))
-                continue
-            if event.arm != "shadow" and time >= scope.since_ms:
+            if answer.arm != "shadow" and time >= scope.since_ms:
                 events.append(offset)
-                if event.customer_id:
-                    self.visitors.add(event.customer_id)
-                else:
+                if not customer:
                     anonymous.append(offset)
-            is_counted = event.rollout == scope.rollout and digests.get(event.arm) == event.digest
-            if is_counted and event.customer_id:
-                answered[event.arm].append(offset)
-                self.by_customer[event.customer_id].append((time, event, record))
+            if customer and (arm := scope.arm_of(answer)):
+                answered[arm].append(offset)
+                self.by_customer[customer].append((time, answer, record))
 
 
 def _by_order(readings: Readings) -> Iterator[tuple[int, Reading | Login]]:
@@ -362,28 +293,32 @@ def _rated(rating: Interaction) -> Rated:
 
 
 def _record(
-    customer: Customer, events: Iterable[_Timed], first_sent: Mapping[str, int]
+    customer: Customer, events: Iterable[_Timed], first_sent: Mapping[str, int], scope: Scope
 ) -> tuple[float, int]:
     """Adds events to a record. Gives the times of their first visit, and of the last of all."""
     first_visit_ms, latest_ms = math.inf, -1
     for time, event, record in events:
-        if isinstance(event, _PredictionEvent):
+        if isinstance(event, Answer):
             first_visit_ms = min(first_visit_ms, time)
-            _serve(customer, time, record.offset, event)
+            _serve(customer, time, record.offset, event, scope)
+        elif isinstance(event, _Click):
+            if event.arm in customer.clicked:
+                continue
+            customer.click(event.arm)
         elif time > first_sent.get(event.fingerprint, time):
             continue
         elif event.kind == "rating":
             customer.rate(event.product, _rated(event))
-        elif event.value is not None:
-            customer.buy(Bought(time, event.offset, event.value, event.fingerprint))
+        else:
+            customer.buy(Bought(time, event.offset, event.value or 0, event.fingerprint, event.kind))
         latest_ms = max(latest_ms, time)
     customer.trim()
     return first_visit_ms, latest_ms
 
 
-def _serve(customer: Customer, time: int, offset: int, event: _PredictionEvent) -> None:
-    arm = DEGRADED if event.degraded else event.arm
+def _serve(customer: Customer, time: int, offset: int, answer: Answer, scope: Scope) -> None:
+    arm = (not answer.degraded and scope.arm_of(answer)) or DEGRADED
     customer.served.setdefault(arm, {})  # Enrolled, even if no product was asked about.
-    for shown in event.predictions:
+    for shown in answer.predictions:
         served = Served(time, offset, shown.decision == "recommend", shown.probabilities)
         customer.serve(arm, shown.product or "", served)

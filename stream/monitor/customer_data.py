@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from needrate.registry.registry import Registry
 from needrate.rollout.customer_record import Customer
+from needrate.rollout.journal import Journal
 from needrate.store.customer_keys import digest_of
 from needrate.store.customers import CustomerStore
 from needrate.store.facts import Fact
@@ -53,6 +54,10 @@ class CustomerData(BaseModel):
     views: list[Action]
     showings: list[Entry]
     """For rotation: each one's placement, and the products that it showed."""
+    lists: list[Entry]
+    """From their journal: each one's placement, and the products that it held."""
+    deeds: list[Entry]
+    """From their journal: each one's product and kind."""
     expires: datetime | None
     forgotten: datetime | None
     monitor: dict[str, Counted]
@@ -63,7 +68,7 @@ class CustomerData(BaseModel):
 
     @property
     def stored(self) -> dict[str, Sequence[Entry]]:
-        return {f"{kind}s": getattr(self, f"{kind}s") for kind in (*_KINDS, "showing")}
+        return {f"{kind}s": getattr(self, f"{kind}s") for kind in (*_KINDS, "showing", "list", "deed")}
 
 
 def customer_data(registry: Registry, name: str) -> CustomerData:
@@ -76,17 +81,21 @@ def customer_data(registry: Registry, name: str) -> CustomerData:
         f"{kind}s": [_of_fact(fact) for fact in facts if fact.kind == kind] for kind in _KINDS
     }
     shown = sorted(chain(*store.showings.read(list(map(digest_of, (customer, *cookies))))))
-    scopes = {"live": registry.keys.live, "rollout": registry.keys.rollout}
+    scopes = {"live": registry.keys.live, "rollout": registry.keys.rollout, "holdout": registry.keys.holdout}
     records = {
         scope if held_as == customer else f"{scope} ({held_as})": record
         for scope, keys in scopes.items()
         for held_as, record in Tally(registry, keys).read([customer, *cookies]).records.items()
     }
+    kept = Tally(registry, registry.keys.journals).read([customer, *cookies]).records.values()
+    journals = [msgspec.json.decode(record, type=Journal) for record in kept if record]
     return CustomerData(
         customer_id=customer,
         cookies=cookies,
         **stored,
         showings=[_entry(each.placement, each.products, each.time_ms) for each in shown],
+        lists=[_entry(s.placement, s.products, s.time) for each in journals for s in each.lists],
+        deeds=[_entry(d.product, d.kind, d.time) for each in journals for d in each.deeds],
         expires=(datetime.now(UTC) + left).replace(microsecond=0) if left else None,
         forgotten=_time(forgotten_ms) if forgotten_ms else None,
         monitor={scope: _counted(record) for scope, record in records.items() if record},

@@ -1,6 +1,6 @@
 """Whose record an event goes to, so that a guest who logs in counts as one customer in one arm."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -13,8 +13,8 @@ from needrate.store.links import Account, Cookie, Link
 @dataclass(frozen=True)
 class Identities:
     links: Mapping[str, Link] = field(default_factory=dict)
-    first_logins: list[tuple[str, Login]] = field(default_factory=list)
-    """Those that gave a customer their arm, each after its partition's offset field."""
+    logins: Sequence[tuple[str, Login]] = ()
+    """Those that merged a cookie into a customer, each after its partition's offset field."""
 
     @classmethod
     def read(
@@ -28,19 +28,21 @@ class Identities:
         ]
         links = store.links.read({*ids, *(login.customer for _, login in merged)})
         owners = {link.customer for link in links.values() if isinstance(link, Cookie)}
-        identities = cls(links | store.links.read(owners - links.keys()))
-        identities.first_logins.extend(
-            (offset_field, login)
-            for offset_field, login in merged
-            if identities.arm_id(login.customer) == login.cookie
-        )
-        return identities
+        return cls(links | store.links.read(owners - links.keys()), merged)
+
+    @property
+    def first_logins(self) -> list[tuple[str, Login]]:
+        """Those that gave a customer their arm."""
+        return [(at, each) for at, each in self.logins if self.arm_id(each.customer) == each.cookie]
+
+    def owner(self, name: str, time: int) -> str:
+        link = self.links.get(name)
+        return link.customer or name if isinstance(link, Cookie) and link.covers(time) else name
 
     def counted_as(self, name: str, time: int) -> str:
+        """In a test, a second device is a customer of its own until its login."""
         link = self.links.get(name)
-        if isinstance(link, Cookie) and link.counted_from <= time and link.covers(time):
-            return link.customer or name
-        return name
+        return self.owner(name, time) if isinstance(link, Cookie) and link.counted_from <= time else name
 
     def arm_id(self, customer: str) -> str:
         """Empty for one who has not logged in."""

@@ -27,10 +27,11 @@ from needrate.stream.kafka.private.faust_app import FetchApp
 from needrate.stream.kafka.topics import describe, prepare_topics, warn_of_short_retention
 from needrate.stream.service import first_to_end, run_until_signalled
 
-from .counting import Fetched
+from .answers import Fetched
 from .group_progress import GroupProgress
 from .monitor_settings import MonitorSettings
 from .status import rating_outcomes
+from .troubles import expect_monitor
 from .tracking import Tracker
 
 log = logging.getLogger(__name__)
@@ -77,7 +78,7 @@ class Monitor:
         self._take_over = settings.take_over
         self._times: dict[TopicPartition, int] = {}
         self._ratings = health.gauge("ratings", "What became of all ratings read.", "outcome")
-        self._is_live = self._has_started = self._redis_answers = False
+        self._is_live = self._is_expected = self._has_started = self._redis_answers = False
         health.up.labels("kafka").set_function(lambda: self._watch.answers)
         health.up.labels("redis").set_function(lambda: self._redis_answers)
 
@@ -174,6 +175,8 @@ class Monitor:
         except (RedisUnavailable, RedisRefused):
             self._redis_answers = False
             raise
+        if self._is_live and not self._is_expected:
+            self._is_expected = expect_monitor(registry)
         self._has_started = self._redis_answers = True
         if self._is_live:
             self._unpublished.end()

@@ -21,7 +21,7 @@ from needrate.store.visitors import VISIT_MS
 _WRITE = """
 local counts, customers, last_seen, ratings, event_ids, visitors = unpack(KEYS)
 local scope_id, records, additions, maxima, horizon, forgets, seen, outcomes, sent,
-  newcomers, staying, visit_ms, most_visitors = unpack(cmsgpack.unpack(ARGV[1]))
+  newcomers, staying, visit_ms, most_visitors, days = unpack(cmsgpack.unpack(ARGV[1]))
 if redis.call('HGET', counts, 'subject') ~= scope_id
     or tonumber(redis.call('HGET', counts, 'forgets') or 0) ~= forgets
     or redis.call('HLEN', customers) ~= tonumber(redis.call('HGET', counts, 'stored') or 0) then
@@ -57,6 +57,11 @@ for name, value in pairs(maxima) do
     redis.call('HSET', counts, name, value)
   end
 end
+for at, day in ipairs(days) do
+  -- Unlike HINCRBY, this can't overflow halfway through the script. Whole numbers stay exact.
+  for name, amount in pairs(day[2]) do redis.call('HINCRBYFLOAT', KEYS[6 + at], name, amount) end
+  redis.call('EXPIRE', KEYS[6 + at], day[1])
+end
 local expired = redis.call('ZRANGEBYSCORE', last_seen, '-inf', horizon, 'LIMIT', 0, #records + 1000)
 local function drop(customer)
   redis.call('ZREM', last_seen, customer)
@@ -74,6 +79,7 @@ end
 redis.call('HSET', counts, 'stored', redis.call('HLEN', customers))
 return 1
 """
+_ADOPT = "redis.call('HSET', KEYS[1], 'subject', ARGV[1], 'stored', redis.call('HLEN', KEYS[2]))"
 _GROWTH_BETWEEN_POINTS = 1.02
 
 
@@ -122,6 +128,12 @@ class Update:
     staying: set[str] = field(default_factory=set)
     """Those who are no mere visitors, since they have rated or bought, or are in the store."""
     most_visitors: int = sys.maxsize
+    days: dict[str, tuple[int, dict[str, str]]] = field(default_factory=dict)
+    """By the key of one day's hash, its seconds to live and what to add to it."""
+
+    def add(self, key: str, kept_days: int, name: str, amount: int) -> None:
+        if amount:
+            self.days.setdefault(key, (kept_days * 86_400, {}))[1][name] = str(amount)
 
 
 class IntervalPoint(msgspec.Struct):
@@ -130,15 +142,17 @@ class IntervalPoint(msgspec.Struct):
     time: datetime
     customers: int
     ratings: int
+    """And customers who have clicked or ordered."""
     interval: Interval
 
 
 class Tally:
-    """Reads and writes the counts of a rollout, or of the live version."""
+    """Reads and writes the counts of a rollout, a holdout or the live version, or the journals."""
 
-    def __init__(self, registry: Registry, keys: CountKeys) -> None:
+    def __init__(self, registry: Registry, keys: CountKeys, outcomes: str = "") -> None:
+        """`outcomes` is the key for those, if not the one for ratings."""
         self._client, self._keys = registry.client, keys
-        self._forgotten, self._ratings = registry.keys.forgotten, registry.keys.ratings
+        self._forgotten, self._ratings = registry.keys.forgotten, outcomes or registry.keys.ratings
         self._event_ids = registry.keys.event_ids
 
     def read(self, customers: Sequence[str] = (), fingerprints: Sequence[str] = ()) -> Snapshot:
@@ -176,15 +190,19 @@ class Tally:
             return {name: str(number) for name, number in numbers.items()}  # Lua has only floats.
 
         keys = [self._keys.counts, self._keys.customers, self._keys.last_seen]
-        keys += self._ratings, self._event_ids, self._keys.visitors
+        keys += self._ratings, self._event_ids, self._keys.visitors, *update.days
         numbers = as_text(update.additions), as_text(update.maxima), f"({update.horizon_ms}"
         ratings = as_text(update.seen), as_text(update.outcomes)
         visitors = as_text(update.newcomers), update.staying, VISIT_MS, update.most_visitors
-        packed = msgspec.msgpack.encode(
-            (scope_id, update.records, *numbers, update.forgets, *ratings, update.sent, *visitors)
-        )
+        parts = scope_id, update.records, *numbers, update.forgets, *ratings, update.sent, *visitors
+        packed = msgspec.msgpack.encode((*parts, list(update.days.values())))
         with translated_errors(self._client):
             return bool(self._client.eval(_WRITE, len(keys), *keys, packed))
+
+    def adopt(self, scope_id: str) -> None:
+        """Goes on with whatever records there are."""
+        with translated_errors(self._client):
+            self._client.eval(_ADOPT, 2, self._keys.counts, self._keys.customers, scope_id)
 
     def record_failures(self, scope_id: str, counts: Counts) -> None:
         """So that they outlast the workers that reported them."""
@@ -199,11 +217,11 @@ class Tally:
 
     def record_interval(self, counts: Counts, interval: Interval, is_last: bool) -> None:
         """Skipped until the counts have grown by 2%, so that a long rollout has few points."""
-        customers = counts["control:customers"] + counts["candidate:customers"]
-        ratings = counts["control:ratings"] + counts["candidate:ratings"]
+        customers = counts.in_both("customers")
+        ratings = sum(map(counts.in_both, ("ratings", "clickers", "converted")))
         if is_last or all(
             customers >= last.customers * _GROWTH_BETWEEN_POINTS
-            or ratings >= last.ratings * _GROWTH_BETWEEN_POINTS
+            or ratings > last.ratings * _GROWTH_BETWEEN_POINTS
             for last in self.intervals(-1)
         ):
             point = IntervalPoint(datetime.now(UTC), customers, ratings, interval)

@@ -1,8 +1,8 @@
-"""Counts for the running rollout, or else the live version, and acts on a rollout's verdict."""
+"""Counts what is fetched in every scope, and acts on a rollout's verdict."""
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 
 from needrate.common.errors import NeedrateError
@@ -10,6 +10,7 @@ from needrate.common.kinds import Meaning
 from needrate.common.troubles import NOTICE_SECONDS
 from needrate.events.decoding.mapping_check import FEEDBACK_FIELDS, MappingLog
 from needrate.events.decoding.scale_watch import OTHER_SCALE
+from needrate.models.choices.variants import families
 from needrate.registry.documents import Deployment, Version
 from needrate.registry.redis_client import RedisUnavailable
 from needrate.registry.registry import Registry
@@ -24,12 +25,15 @@ from needrate.stream.interaction_reader import InteractionReader, Readings, labe
 from needrate.stream.kafka.fetched import Gap
 from needrate.stream.kafka.producer import now_ms
 
-from .counting import Fetched, FetchedEvents, Scope
+from .answers import Decoded, Fetched
+from .counting import FetchedEvents
 from .identities import Identities
 from .joins import JoinWatch
+from .journals import Clicks, Journals
 from .monitor_settings import MonitorSettings
+from .scope import Scope
 from .showing_writer import store_showings
-from .status import with_reports
+from .standings import with_reports
 from .tally import Tally
 
 log = logging.getLogger(__name__)
@@ -57,42 +61,26 @@ class Tracker:
         self._reader: InteractionReader | None = None
         self._reader_is_for: tuple[object, ...] | None = None
         self._means: Mapping[str, Meaning] = {}
-        self._means_are_for = ""
+        self._family: Callable[[str], str] = str
+        self._model_digest = ""
+        self._journals = Journals(registry, self._customers, self._window_ms, settings.most_visitors)
         self._off_scale = self._health.troubles.new("rejects", "Ratings fit the scale again")
         self._due: tuple[tuple[str, str, float], int] | None = None
         """The rollout's next step forward, and since when by Redis's clock it has been due."""
 
     def count(self, fetches: Sequence[Fetched]) -> None:
-        read_for, feedback = None, {}
-        while True:
-            if not (deployment := self._registry.deployment()):
-                raise NeedrateError(
-                    f'Redis no longer has "{self._registry.name}", so nothing can be counted;'
-                    " restore it, or publish again"
-                )
-            scope, tally = self._scope(deployment, live := self._registry.find(None))
-            if read_for != live.digest:  # Else the reader would take a retry for more ratings.
-                read_for, feedback = live.digest, self._read_feedback(fetches, live)
-            events = FetchedEvents(scope, fetches, feedback)
-            if self._customers:
-                events.follow(Identities.read(self._customers, events.by_customer, events.logins))
-            snapshot = tally.read(events.customers, list(events.sent))
-            has_gap = scope.rollout and any(self._missing(snapshot.counts, got) for got in fetches)
-            if snapshot.scope_id != scope.id or has_gap:
-                self._handle_lost_counts(scope)
-                continue
-            update = events.update(snapshot, self._window_ms, now_ms())
-            lost = sum(self._missing(snapshot.outcomes, got) for got in fetches)
-            update.outcomes["lost"] += lost
-            update.most_visitors = self._settings.most_visitors
-            if self._customers:
-                update.staying |= self._customers.keep(events.visitors)
-            if tally.write(scope.id, update):
-                if lost:
-                    self._report_loss(f"Redis went back to an older copy, without {lost:,} ratings")
-                self._report(events, sum(len(fetched.records) for fetched in fetches))
-                self.joins.see_ratings(update.outcomes["joined"], events.early)
-                break
+        self._deployment()
+        live = self._registry.find(None)
+        decoded = Decoded(self._registry.name, fetches, self._read_feedback(fetches, live))
+        staying = set[str]()
+        if self._customers:
+            served = (answer.customer_id for _, some in decoded.answers for _, answer in some)
+            staying = self._customers.keep(set(filter(None, served)))
+        clicks = self._journals.add(decoded, self._family, staying, now_ms())
+        for scope_of in Scope.of_versions, Scope.of_holdout:
+            while scope := scope_of(self._deployment(), self._registry.keys):
+                if self._count_in(scope, decoded, clicks, staying, live):
+                    break
         for fetched in fetches:
             if fetched.source.topic == self._settings.topics.feedback_topic:
                 self._check.see(record.value for record in fetched.records if record.value)
@@ -100,12 +88,47 @@ class Tracker:
                 store_showings(fetched.records, self._registry.name, self._customers)
         self.counted |= {fetched.offset_field: fetched.offsets.stop for fetched in fetches}
 
+    def _deployment(self) -> Deployment:
+        if deployment := self._registry.deployment():
+            return deployment
+        raise NeedrateError(
+            f'Redis no longer has "{self._registry.name}", so nothing can be counted; restore it,'
+            " or publish again"
+        )
+
+    def _count_in(
+        self, scope: Scope, decoded: Decoded, clicks: Clicks, staying: set[str], live: Version
+    ) -> bool:
+        """False if the counts changed meanwhile, so that it must be done again."""
+        fetches, tally = decoded.fetches, Tally(self._registry, scope.keys)
+        events = FetchedEvents(scope, decoded, clicks, live.ratings.satisfied)
+        if self._customers:
+            events.follow(Identities.read(self._customers, events.by_customer, events.logins))
+        snapshot = tally.read(events.customers, list(events.sent))
+        has_gap = scope.is_test and any(self._missing(snapshot.counts, got) for got in fetches)
+        if snapshot.scope_id != scope.id or has_gap:
+            self._handle_lost_counts(scope, has_gap)
+            return False
+        update = events.update(snapshot, self._window_ms, now_ms())
+        update.most_visitors = self._settings.most_visitors
+        update.staying |= staying
+        if scope.is_holdout:
+            return tally.write(scope.id, update)
+        update.outcomes["lost"] += (lost := sum(self._missing(snapshot.outcomes, got) for got in fetches))
+        if not tally.write(scope.id, update):
+            return False
+        if lost:
+            self._report_loss(f"Redis went back to an older copy, without {lost:,} ratings")
+        self._report(events, sum(len(fetched.records) for fetched in fetches))
+        self.joins.see_ratings(update.outcomes["joined"], events.early)
+        return True
+
     def check_rollout(self) -> None:
         deployment = self._registry.deployment()
         if not deployment or not (rollout := deployment.running):
             return
-        scope, tally = self._scope(deployment, self._registry.find(None))
-        snapshot = tally.read()
+        scope = Scope.of_versions(deployment, self._registry.keys)
+        snapshot = (tally := Tally(self._registry, scope.keys)).read()
         if snapshot.scope_id != rollout.id:
             self._handle_lost_counts(scope)
             return
@@ -141,7 +164,8 @@ class Tracker:
     def _read_feedback(self, fetches: Sequence[Fetched], live: Version) -> dict[int, Readings]:
         topics, mapping = self._settings.topics, self._settings.mapping
         shared = self._settings.shared(live.columns)
-        is_for = (labels := labels_of(live.ratings)), (means := self._kind_means(live)), shared
+        self._learn_words(live)
+        is_for = (labels := labels_of(live.ratings)), (means := self._means), shared
         if not self._reader or self._reader_is_for != is_for:
             self._reader = InteractionReader(labels, means, mapping, shared, self._check)
             self._reader_is_for = is_for
@@ -158,30 +182,17 @@ class Tracker:
             self._off_scale.end()
         return feedback
 
-    def _kind_means(self, live: Version) -> Mapping[str, Meaning]:
+    def _learn_words(self, live: Version) -> None:
         """A version that can't be loaded must not stop the counting."""
-        if self._means_are_for != live.digest:
+        if self._model_digest != live.digest:
             try:
-                self._means = self._registry.load(live).document.log_columns.kind_means
+                document = self._registry.load(live).document
+                self._means, self._family = document.log_columns.kind_means, families(document)
             except RedisUnavailable:
                 raise
             except NeedrateError as error:
-                log.error("%s; its own words for kinds are not known", error)
-            self._means_are_for = live.digest
-        return self._means
-
-    def _scope(self, deployment: Deployment, version: Version) -> tuple[Scope, Tally]:
-        registry, live, ratings = self._registry, deployment.live, version.ratings
-        if rollout := deployment.running:
-            tried = "shadow" if rollout.share is None else "candidate"
-            digests = {"control": live.digest, tried: rollout.candidate.digest}
-            since_ms = int(rollout.started.timestamp() * 1000)
-            scope = Scope(
-                registry.name, rollout.id, digests, ratings, since_ms, rollout.seed, rollout.share
-            )
-            return scope, Tally(registry, registry.keys.rollout)
-        scope = Scope(registry.name, None, {"live": live.digest}, ratings)
-        return scope, Tally(registry, registry.keys.live)
+                log.error("%s; its variants and its own words for kinds are not known", error)
+            self._model_digest = live.digest
 
     def _missing(self, reached: Counts, fetched: Fetched) -> int:
         """How many offsets Redis lacks, which were counted before these."""
@@ -193,18 +204,21 @@ class Tracker:
         advice = "; turn on its appendonly, and keep maxmemory-policy at noeviction"
         self._health.troubles.loss.begin(what + advice, NOTICE_SECONDS)
 
-    def _handle_lost_counts(self, scope: Scope) -> None:
-        """Pause a rollout, or restart the live version's counts.
+    def _handle_lost_counts(self, scope: Scope, has_gap: bool = False) -> None:
+        """Pause a rollout, or restart the other counts.
 
         Does nothing if the counts were only reset, because the deployment has just changed.
         """
 
         def restart(transaction: Transaction) -> None:
-            keys, deployment = self._registry.keys.live, transaction.deployment
-            tally = Tally(self._registry, keys)
-            if deployment and tally.read().scope_id != deployment.live.digest:
-                self._report_loss(f"{LOST} The live version's counts restart from zero")
-                transaction.reset_counts(keys, deployment.live.digest)
+            if not (deployment := transaction.deployment):
+                return
+            holdout = deployment.running_holdout
+            is_current = scope.id in (deployment.live.digest, holdout and holdout.id)
+            if is_current and (has_gap or Tally(self._registry, scope.keys).read().scope_id != scope.id):
+                whose = "holdout" if scope.is_holdout else "live version"
+                self._report_loss(f"{LOST} The {whose}'s counts restart from zero")
+                transaction.reset_counts(scope.keys, scope.id)
 
         if scope.rollout:
             self._take(scope.rollout, Step("paused", LOST))

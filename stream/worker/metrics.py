@@ -102,6 +102,11 @@ class Metrics:
         self.health.note_rejected(1, rejection.message)
         self._warn("Dead letter from", origin, rejection)
 
+    def log_failure(self, rejection: Rejection, origin: str) -> None:
+        """Of a request, which gets no dead letter. Its sender is told of their own mistakes."""
+        if rejection.kind == "ScoringFailed":
+            self._warn("No answer for", origin, rejection)
+
     def note_trials(self, messages: Sequence[Message], deployed: Deployed) -> None:
         """For the heartbeat, from which the monitor learns whether the candidate fails."""
         if not (rollout := deployed.rollout):

@@ -110,6 +110,7 @@ class Requests:
             self._metrics.note_trials(some, deployed)
             for number, message in enumerate(some, start):
                 if message.rejection:
+                    self._metrics.log_failure(message.rejection, message.origin)
                     raise refused(message.rejection, number, is_list)
             if sum(len(record.value or b"") for record in predictions) > _MOST_ANSWER_BYTES:
                 raise Refused(413, "AnswerTooLarge", "the answer is over 16 MiB; send fewer events")

@@ -228,6 +228,7 @@ class Worker:
         return self._health.heartbeat(
             topics={"input": topics.input_topic, "output": topics.output_topic},
             group=self._settings.group,
+            repeats=self._settings.options.repeats,
             version=live.version if live else None,
             candidate=live.rollout.candidate.version if live and live.rollout else None,
             drift=self._metrics.drifts(live),

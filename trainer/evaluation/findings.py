@@ -1,5 +1,6 @@
 """All that `evaluate` finds out about a model from a table."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -20,16 +21,19 @@ from .outcomes import Outcomes
 @dataclass
 class Findings:
     warnings: list[str]
+    """What may make the figures wrong."""
     lists: ListQuality | None = None
     outcomes: Outcomes | None = None
     """Of the rated rows, like the rest."""
     groups: dict[str, dict[str, Figures]] = field(default_factory=dict)
     estimate: Estimate | None = None
     unrated: int = 0
+    notes: list[str] = field(default_factory=list)
 
     @classmethod
     def on(cls, model: Model, tables: Tables, history: Table | None) -> Self:
-        document, table, found = model.document, tables.ratings, cls([*tables.ratings.notes])
+        document, table, found = model.document, tables.ratings, cls([])
+        found._note(table.notes)
         earlier = history and without_tested(history, table, document)
         if repeated := len(history or ()) - len(earlier or ()):
             found.warnings.append(
@@ -44,7 +48,7 @@ class Findings:
             found._add_ratings(model, tables, earlier)
         if document.choices and (is_log or not is_rated):
             found.lists, notes = lists_on(model, tables, earlier)
-            found.warnings += [note for note in notes if note not in found.warnings]
+            found._note(notes)
         if not found.lists and not found.outcomes:
             raise NeedrateError(
                 f"{table.source} has no choice that stood and no rating, so there is nothing to"
@@ -52,16 +56,22 @@ class Findings:
             )
         return found
 
+    def _note(self, notes: Iterable[str]) -> None:
+        for note in notes:
+            if note not in self.warnings + self.notes:
+                (self.warnings if "warning:" in note else self.notes).append(note)
+
     def _add_ratings(self, model: Model, tables: Tables, earlier: Table | None) -> None:
         table, warnings = tables.ratings, self.warnings
         if earlier and model.document.choices and not _has(earlier, model.document.ratings.column):
             earlier = None
         self.outcomes = outcomes = Outcomes.on(model, tables, earlier)
         self.groups, self.unrated = by_group(outcomes), len(table) - len(outcomes.ratings)
-        warnings += outcomes.cases.notes
-        if self.unrated:
-            fate = "count only for lists" if model.document.choices else "are left out"
-            warnings.insert(0, f"Rows with no rating that the model knows {fate}: {self.unrated:,}")
+        self._note(outcomes.cases.notes)
+        if self.unrated and model.document.choices:
+            self.notes.append(f"Rows with no rating that the model knows count only for lists: {self.unrated:,}")
+        elif self.unrated:
+            warnings.insert(0, f"Rows with no rating that the model knows are left out: {self.unrated:,}")
         if absent := outcomes.cases.absent:
             warnings.append(f"{table.source} lacks {', '.join(absent)}; those cells are unknown")
         propensities = propensities_in(table)[ratings_in(table, model) >= 0]

@@ -18,7 +18,7 @@ from needrate.stream.health.heartbeats import Process
 from needrate.stream.health.probes import Health
 from needrate.stream.kafka.kafka_settings import Topics
 from needrate.stream.kafka.producer import now_ms
-from needrate.stream.monitor.counting import Fetched
+from needrate.stream.monitor.answers import Fetched
 from needrate.stream.monitor.monitor_settings import MonitorSettings, Remembering
 from needrate.stream.monitor.status import status
 from needrate.stream.monitor.tally import Tally
