@@ -8,7 +8,9 @@ import click
 import numpy as np
 from joblib import Parallel, delayed
 
-from .changing_shop import Row, Shop
+from needrate.trainer.training import train
+
+from .changing_shop import SETTINGS, Row, Shop
 from .loop_on_servers import LoopOnServers, on_servers
 from .offline_estimate import estimated
 from .simulated_loop import EXPLORE, SimulatedLoop
@@ -47,8 +49,9 @@ def recovery() -> None:
 
 
 def servers() -> None:
-    with on_servers(shop := Shop(0), EXPLORE) as loop:
-        _report("Won back, on real servers", np.array([_won_back(shop, loop)]))
+    model = train((shop := Shop(0)).table(), SETTINGS, measure=False)
+    with on_servers(model, shop.export, EXPLORE) as real:
+        _report("Won back, on real servers", np.array([_won_back(shop, LoopOnServers(shop, real))]))
 
 
 def _flipped(row: Row) -> Row:

@@ -12,52 +12,45 @@ from needrate.models import Model
 from needrate.sandbox.processes import scratch_folder
 from needrate.sandbox.servers import sandbox
 from needrate.tables.writer import write_table
-from needrate.trainer.training import train
 
-from .changing_shop import SETTINGS, Event, Shop
+from .changing_shop import Event, Row, Shop
 from .rig import NAME, PARTITIONS, Rig
 from .simulated_loop import DAYS_TO_DECIDE, LOOKS_A_DAY, VISITS_A_DAY
 
 _DAY_SECONDS = 4
 
 
-class LoopOnServers:
-    def __init__(self, shop: Shop, rig: Rig, consumer: Consumer) -> None:
-        self._shop, self._rig, self._consumer = shop, rig, consumer
+class ShopOnServers:
+    """A shop's side of the topics."""
+
+    def __init__(self, rig: Rig, consumer: Consumer, export: list[Row]) -> None:
+        self.rig, self._consumer = rig, consumer
         self._topics = {name: rig.topic() for name in ("INPUT", "OUTPUT", "FEEDBACK")}
         rig.variables |= {f"NEEDRATE_{name}_TOPIC": one for name, one in self._topics.items()}
         consumer.assign([TopicPartition(self._topics["OUTPUT"], n, 0) for n in range(PARTITIONS)])
         self._export = rig.folder / "export.csv"
-        write_table(self._export, list(shop.export[0]), shop.export, [])
+        write_table(self._export, list(export[0]), export, [])
 
     @property
     def live(self) -> Model:
-        return self._rig.registry.load(self._rig.registry.find(None))
+        return self.rig.registry.load(self.rig.registry.find(None))
 
-    def day(self) -> float:
-        served = 0.0
-        for _ in range(LOOKS_A_DAY):
-            ends = time.monotonic() + _DAY_SECONDS / LOOKS_A_DAY
-            self._send("INPUT", visits := self._shop.visits(VISITS_A_DAY // LOOKS_A_DAY))
-            answers = self._answers(visits)
-            self._send("FEEDBACK", list(filter(None, map(self._shop.feedback, visits, answers))))
-            served += self._shop.mean_chance((one["profile"] for one in visits), answers)
-            time.sleep(max(ends - time.monotonic(), 0))
-        return served / LOOKS_A_DAY
+    def run(self, *arguments: str) -> str:
+        with self.rig.running(*arguments) as command:
+            if command.process.wait():
+                raise click.ClickException(command.output())
+            return command.output()
 
-    def night(self) -> None:
-        data, within = self._rig.folder / "ratings", DAYS_TO_DECIDE * _DAY_SECONDS
-        options = f"--data={data}", f"--decide-within={within}s"
-        with self._rig.running("retrain", NAME, str(self._export), *options) as retrain:
-            if retrain.process.wait():
-                raise click.ClickException(retrain.output())
-            click.echo(retrain.output().splitlines()[-1], err=True)
+    def retrain(self, decide_within: float) -> str:
+        options = f"--data={self.rig.folder / 'collected'}", f"--decide-within={decide_within}s"
+        return self.run("retrain", NAME, str(self._export), *options)
 
-    def _send(self, topic: str, events: list[Event]) -> None:
+    def send(self, topic: str, events: list[Event]) -> None:
         records = ((one["customer_id"].encode(), msgspec.json.encode(one)) for one in events)
-        self._rig.fill(self._topics[topic], records)
+        self.rig.fill(self._topics[topic], records)
 
-    def _answers(self, visits: list[Event]) -> list[Event]:
+    def answers(self, visits: list[Event]) -> list[Event]:
+        self.send("INPUT", visits)
         found: dict[bytes, Event] = {}
         while len(found) < len(visits):
             if not (messages := self._consumer.consume(len(visits) - len(found), 60)):
@@ -66,11 +59,33 @@ class LoopOnServers:
         return [found[one["customer_id"].encode()] for one in visits]
 
 
+class LoopOnServers:
+    def __init__(self, shop: Shop, servers: ShopOnServers) -> None:
+        self._shop, self._servers = shop, servers
+
+    @property
+    def live(self) -> Model:
+        return self._servers.live
+
+    def day(self) -> float:
+        served = 0.0
+        for _ in range(LOOKS_A_DAY):
+            ends = time.monotonic() + _DAY_SECONDS / LOOKS_A_DAY
+            answers = self._servers.answers(visits := self._shop.visits(VISITS_A_DAY // LOOKS_A_DAY))
+            self._servers.send("FEEDBACK", list(filter(None, map(self._shop.feedback, visits, answers))))
+            served += self._shop.mean_chance((one["profile"] for one in visits), answers)
+            time.sleep(max(ends - time.monotonic(), 0))
+        return served / LOOKS_A_DAY
+
+    def night(self) -> None:
+        click.echo(self._servers.retrain(DAYS_TO_DECIDE * _DAY_SECONDS).splitlines()[-1], err=True)
+
+
 @contextmanager
-def on_servers(shop: Shop, explore: float) -> Iterator[LoopOnServers]:
+def on_servers(model: Model, export: list[Row], explore: float) -> Iterator[ShopOnServers]:
     with sandbox() as servers, scratch_folder() as folder:
-        rig = Rig(train(shop.table(), SETTINGS, measure=False), servers, folder)
+        rig = Rig(model, servers, folder)
         with closing(Consumer(rig.where | {"group.id": "unused"})) as consumer:
-            loop = LoopOnServers(shop, rig, consumer)
+            shop = ShopOnServers(rig, consumer, export)
             with rig.running("serve", NAME, f"--explore={explore}"), rig.running("monitor", NAME):
-                yield loop
+                yield shop

@@ -1,6 +1,10 @@
+from dataclasses import replace
+
 import pytest
 from selenium import webdriver
 
+from needrate.sandbox.servers import RedisServer
+from support.pipeline import Pipeline
 from support.programs import geckodriver, installed
 
 WIDTHS = {"desktop": 1280, "phone": 375}
@@ -46,3 +50,12 @@ def browser(request, program):
     program.browsing_context.set_viewport(context=program.current_window_handle, viewport=viewport)
     yield program
     program.get("about:blank")
+
+
+@pytest.fixture
+def own(servers, tmp_path):
+    with (
+        RedisServer(tmp_path / "redis") as redis,
+        Pipeline(replace(servers, redis=redis.url), tmp_path, partitions=0) as pipeline,
+    ):
+        yield pipeline

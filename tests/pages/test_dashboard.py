@@ -1,6 +1,5 @@
 import json
 import signal
-from dataclasses import replace
 
 import pytest
 from selenium.webdriver.support.select import Select
@@ -10,14 +9,14 @@ from needrate.models.experts.expert import Range
 from needrate.registry.rollouts import Rollouts
 from needrate.rollout.counts import Counts
 from needrate.rollout.statistics import Interval
-from needrate.sandbox.servers import RedisServer
+from needrate.sandbox.processes import free_port
 from needrate.store.customers import CustomerStore
 from needrate.store.facts import Fact
-from needrate.stream.health.heartbeats import Process
 from needrate.stream.monitor.tally import Tally
 from support import books, paper, shop
-from support.browsing import assert_fits, text
-from support.pipeline import TOKEN, Pipeline, address, event, fetch, wait_for
+from support.browsing import assert_fits, predict, shows, text
+from support.heartbeats import beat
+from support.pipeline import TOKEN, address, event, fetch, wait_for
 
 pytestmark = pytest.mark.xdist_group("browsers")
 
@@ -33,57 +32,40 @@ def start(pipeline, **env):
     return pipeline.start(command="dashboard", wait_for="The dashboard is at", env=env)
 
 
-def beat(registry, role, **details):
-    """A heartbeat that does not go stale."""
-    process = Process(role=role, place=role, lag=0, heard=2**40, **details)
-    registry.client.hset(registry.keys.processes, role, process.model_dump_json())
-
-
-def shows(browser, selector, words):
-    wait_for(lambda: words in text(browser, selector))
-
-
-def predict(browser, **typed):
-    for name, value in typed.items():
-        browser.find_element("name", name).send_keys(value)
-    browser.find_element("css selector", "#profile button").click()
-
-
-@pytest.fixture
-def own(servers, tmp_path):
-    with (
-        RedisServer(tmp_path / "redis") as redis,
-        Pipeline(replace(servers, redis=redis.url), tmp_path, partitions=0) as pipeline,
-    ):
-        yield pipeline
-
-
 def test_the_page_is_true_through_trouble_new_versions_and_a_rollout(own, browser):
     registry, rollouts = own.registry, Rollouts(own.registry)
-    registry.publish(with_markup(0), activate=False)
     browser.get(address(dashboard := start(own, NEEDRATE_TOKEN="")))
-    assert "needrate activate" in text(browser, "#trouble")
+    assert "has no model named" in text(browser, "#trouble") and "waits" in dashboard.output()
+    registry.publish(with_markup(0), activate=False)
+    shows(browser, "#trouble", "needrate activate")
     assert_fits(browser, "error")
     registry.activate(1)
     shows(browser, "#health", "No worker is running")
-    shows(browser, "#model", "Version 1 answers")
-    assert "unknown" in text(browser, "#pace") and "Last heard" in text(browser, "#heard")
+    shows(browser, "#preview", "Version 1 is live")
+    assert "Last heard" in text(browser, "#heard")
 
     predict(browser, **{"of:Age": "M", "of:CPU": "A", f"of:{MARKUP}": "G", "of:Video": "superb"})
     shows(browser, "#answer", f"100% for “Average”: Age = M and CPU = A and {MARKUP} = G")
     assert "taken as unknown: Video" in text(browser, "#answer")
     assert_fits(browser, "no-worker")
+    registry.publish(with_markup(1))
+    shows(browser, "#preview", "Version 2 is live")
+    assert browser.find_element("name", "of:Age").get_property("value") == "M"
+    browser.refresh()
+    assert browser.find_element("name", "of:Age").get_property("value") == "M"
+    assert browser.find_elements("css selector", "img") == []
 
+    browser.find_element("link text", "Details for operators").click()
+    shows(browser, "#pace", "unknown")
     beat(registry, "worker", troubles={"kafka": "can't reach Kafka"})
-    registry.publish(with_markup(1)), registry.publish(with_markup(2), activate=False)
-    rollouts.start(3, 0.05), rollouts.ramp(0.25)
+    registry.publish(with_markup(2), activate=False)
+    rollouts.start(3, None), rollouts.ramp(0.005)
     for count in (100, 200):
-        interval = Interval(0.02, 0.02 - 10 / count, 0.02 + 10 / count)
+        interval = Interval(-5000, -5000 - 288332 / count, -5000 + 288332 / count)
         counts = Counts({"control:customers": count})
         Tally(registry, registry.keys.rollout).record_interval(counts, interval, False)
-    shows(browser, "#model", "Version 2 answers")
-    shows(browser, "#rollout", "It has a share of 25% now")
-    assert browser.find_element("name", "of:Age").get_property("value") == "M"
+    shows(browser, "#rollout", "It has a share of 0.5% now")
+    wait_for(lambda: browser.find_elements("css selector", "#rollout canvas"))
     assert "can't reach Kafka" in text(browser, "#health")
     assert_fits(browser, "kafka-away")
 
@@ -94,17 +76,16 @@ def test_the_page_is_true_through_trouble_new_versions_and_a_rollout(own, browse
         beat(registry, "monitor"),
     )
     rollouts.stop("promoted"), registry.rollback()
-    shows(browser, "#rollout", "Everyone gets version 2 now, which has replaced it")
-    assert "Too early" not in text(browser, "#rollout") and "All is well" in text(
-        browser, "#health"
-    )
+    shows(browser, "#rollout", "Then it was rolled back. Everyone gets version 2 now")
+    assert "All is well" in text(browser, "#health")
+    tags = browser.find_elements("css selector", "#past .tag")
+    assert [tag.text for tag in tags] == ["rolled back", "passed"]
+    assert "Too early to say" in text(browser, "#past") and "0.5%" in text(browser, "#past")
     assert "1,234" in text(browser, "#pace") and "01:46:40" in text(browser, "#pace")
     assert browser.execute_script(f"return {table}.scrollLeft") == scrolled
     assert_fits(browser, "well")
 
     dashboard.process.send_signal(signal.SIGSTOP)
-    predict(browser)
-    shows(browser, "#answer", "No answer")
     shows(browser, "#trouble", "does not answer")
     assert "All is well" not in text(browser, "body")
     assert_fits(browser, "hung")
@@ -124,10 +105,11 @@ def test_a_stored_customer_gets_their_list_and_experts_can_be_singled_out(own, b
     CustomerStore(own.registry).add({"c-1": [Fact(1, 0, "rating", "b0", "5")]})
     browser.get(address(start(own)).replace("//", f"//anyone:{TOKEN}@"))
     predict(browser, customer_id="c-1")
-    shows(browser, "#answer", "you rated The Last Alibi 5")
-    assert "The Last Alibi: rated 5" in text(browser, "#answer")
-    assert "These are the best 10" in text(browser, "#answer")
+    shows(browser, "#answer", "The Last Alibi: rated 5")
+    browser.find_element("css selector", ".listed summary").click()
+    assert "you rated The Last Alibi 5" in text(browser, "#answer")
     assert_fits(browser, "customer")
+    browser.find_element("link text", "Details for operators").click()
 
     document = shop.model(12, experts=4).document
     whens = [
@@ -141,13 +123,22 @@ def test_a_stored_customer_gets_their_list_and_experts_can_be_singled_out(own, b
     ]
     changed = Model(type(document)(**document.model_dump() | {"experts": experts}))
     own.registry.publish(changed, force=True)
-    shows(browser, "#model", "Version 2 answers")
+    shows(browser, "#model", "Experts of version 2")
     for name, value, found in [("product", "p1", "item = p1"), ("column", "use", "use = games")]:
         (choice := Select(browser.find_element("name", name))).select_by_visible_text(value)
         assert [row.text for row in rows()] == [found]
         choice.select_by_index(0)
-    browser.find_element("id", "search").send_keys("P1")
-    assert [row.text for row in rows()] == ["item = p1"]
+    for words, found in ("P1", ["item = p1"]), ("2", ["use = games"]), ("(<20)", []):
+        (search := browser.find_element("id", "search")).clear()
+        search.send_keys(words)
+        assert [row.text for row in rows()] == found
+    assert text(browser, "#found") == "No expert fits that."
+
+    prices = "Restaurant(<20)", "Restaurant(20-50)"
+    content = changed.to_json().replace(b"games", prices[0].encode()).replace(b"office", prices[1].encode())
+    own.registry.publish(Model.from_json(content, "renamed"), force=True)
+    shows(browser, "#model", "Experts of version 3")
+    assert [row.text for row in rows()] == [f"use = {prices[0]}"]
 
 
 def test_the_page_shows_what_real_workers_and_a_monitor_report(pipeline):
@@ -162,7 +153,7 @@ def test_the_page_shows_what_real_workers_and_a_monitor_report(pipeline):
     pipeline.drained(200)
     ratings = (json.dumps({"customer_id": n, "rating": "Good"}).encode() for n in range(200))
     pipeline.produce(ratings, pipeline.feedback)
-    wanted = "All is well", "<polygon", "1 and 2", "Expertise", "not yet proven", "joined: 200"
+    wanted = "All is well", "data-chart", "1 and 2", "Expertise", "not yet proven", "joined: 200"
     wait_for(lambda: all(words in fetch(dashboard, "/standing")[1] for words in wanted))
     worker.stop(signal.SIGKILL)
     wait_for(lambda: "No worker is running" in fetch(dashboard, "/standing")[1])
@@ -177,6 +168,7 @@ def test_a_token_guards_the_page_and_trouble_is_shown_in_words(pipeline):
     assert (status, "needrate activate" in page) == (503, True)
 
 
-def test_a_wrong_name_is_an_error(pipeline):
-    done = pipeline.run("dashboard", "no-such-model")
-    assert (done.returncode, 'no model named "no-such-model"' in done.stderr) == (1, True)
+def test_it_waits_for_a_redis_that_is_down(pipeline):
+    dashboard = start(pipeline, NEEDRATE_REDIS=f"redis://127.0.0.1:{free_port()}")
+    status, page = fetch(dashboard, "/")
+    assert status == 503 and "Redis" in page and "This page waits" in page

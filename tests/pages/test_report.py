@@ -11,6 +11,7 @@ from needrate.trainer.evaluation.findings import Findings
 from needrate.trainer.evaluation.outcomes import Outcomes
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
+from support import books
 from support.browsing import assert_fits, text
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -47,6 +48,14 @@ def test_its_confusion_and_calibration_are_scikit_learns(page, outcomes):
     assert [band.observed for band in outcomes.calibration()] == pytest.approx(observed, abs=1e-4)
 
 
+def test_it_names_the_most_rated_products_by_title_and_a_note_is_no_warning():
+    found = Findings.on(books.model(), Tables(books.table(books.EARLIER[:500])), None)
+    page = BeautifulSoup(evaluation_report(books.model(), found, "m", "t"), "html.parser")
+    titles = [cell.contents[0].strip() for cell in page.select("#products td.text")]
+    assert len(titles) == 25 and set(titles) <= set(books.model().catalogue.titles)
+    assert "history" in page.select_one("#notes").text and "history" not in str(page.select(".alarm"))
+
+
 def test_abstaining_on_the_least_confident_rows_raises_accuracy(outcomes):
     curve = dict(outcomes.accuracy_by_abstention())
     assert curve[0] == outcomes.quality().accuracy < curve[0.5] < curve[0.9]
@@ -54,11 +63,11 @@ def test_abstaining_on_the_least_confident_rows_raises_accuracy(outcomes):
 
 @pytest.mark.xdist_group("browsers")
 def test_it_has_its_warnings_fits_the_screen_and_is_whole_in_print(outcomes, browser, tmp_path):
-    found = Findings(["test.csv lacks Age"], outcomes=outcomes)
+    found = Findings(["test.csv lacks Age"], outcomes=outcomes, notes=["a harmless note"])
     page = evaluation_report(outcomes.model, found, "model.json", "test.csv")
     (path := tmp_path / "report.html").write_text(page)
     browser.get(path.as_uri())
-    assert "lacks Age" in text(browser, "#warnings")
+    assert "lacks Age" in text(browser, "#warnings") and "harmless" in text(browser, "#notes")
     assert_fits(browser, "report")
     path.write_text(page.replace("@media print", "@media all"))
     browser.refresh()

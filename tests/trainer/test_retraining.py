@@ -37,10 +37,3 @@ def test_thinned_ratings_stay_purchases_beside_the_rows_that_never_had_one(monke
     even, *_, thinned = seen
     assert (even.count(""), len(thinned)) == (500, len(tables.ratings) - 100)
     assert thinned.count("") > 500 and all(thinned[-20:])
-
-
-def test_a_model_without_ratings_is_not_retrained():
-    orders = books.table(books.EARLIER[:100])
-    settings = Settings(product="book", customer="customer", ignore=("stars",))
-    with pytest.raises(NeedrateError, match=r"has no ratings.*needrate train"):
-        Retrainer(train(orders, settings, choices=False), Tables(orders), (), print)

@@ -21,9 +21,9 @@ def test_feedback_of_every_kind_is_stored_counted_and_kept(pipeline):
     registry.publish(grocer.model(returns=True))
     registry.publish(grocer.model(seed=1), activate=False)
     assert (
-        "only what customers spend" in pipeline.run("rollout", "start", name, 2, "--shadow").stderr
+        "only what customers do" in pipeline.run("rollout", "start", name, 2, "--shadow").stderr
     )
-    assert Rollouts(registry).start(2, 0.5).judge == "value"
+    assert Rollouts(registry).start(2, 0.5).judge == "conversion"
     pipeline.start("--remember", command="monitor", wait_for=None)
     dashboard = pipeline.start(command="dashboard", wait_for=None)
     worker = pipeline.start("--remember", "--redis-wait=5")
@@ -74,20 +74,21 @@ def test_feedback_of_every_kind_is_stored_counted_and_kept(pipeline):
 
     wait_for(lambda: spent() == pytest.approx(20, abs=0.01))
 
-    assert "it predicts no ratings" in fetch(dashboard, "/")[1]
+    assert "it predicts no ratings" in fetch(dashboard, "/details")[1]
     page = fetch(dashboard, "/answer", urlencode({"customer_id": "c"}).encode())[1]
     assert "jam1: viewed" in page and "tea2: returned" in page and "Because you bought" in page
     assert "views: 2" in pipeline.run("rollout", "status", name).stdout
     assert "order o-1" in pipeline.run("customer", "show", name, "c").stdout
     assert "predicts no ratings" in pipeline.run("collect", name, "-o", table).stderr
     folder = pipeline.folder / "data"
-    assert "Purchases are kept" in pipeline.run("retrain", name, table, "--data", folder).stdout
+    assert "Too few new purchases" in pipeline.run("retrain", name, table, "--data", folder).stdout
     kept = map(json.loads, (folder / "purchases-00001.jsonl").read_text().splitlines())
     assert [(row["kind"], row["product"], row.get("value")) for row in kept] == [
         ("purchase", "tea1", "15"),
         ("purchase", "tea2", "15"),
         ("return", "tea2", "-10"),
         ("purchase", "tea3", None),
+        ("dislike", "tea4", None),
     ]
 
     Rollouts(registry).stop("promoted")

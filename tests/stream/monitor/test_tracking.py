@@ -393,3 +393,29 @@ def test_a_customer_who_is_in_the_rollout_keeps_their_arm_on_a_second_device(fee
         feed.count(*fetches)
         assert (counts("customers"), counts("raters")) == ((1, 1), (1, 0))
     assert CustomerStore(feed.registry).recall([cookie])[cookie].arm_id == customer
+
+
+def test_ratings_from_outside_a_split_are_told_from_those_with_no_prediction(feed):
+    feed.start(0.1, seed="s")
+    names = some("c", 100)
+    outside = arms("s", 0.1, names).count("live")
+    outcomes = feed.count(feed.rated("Good", names)).ratings
+    assert (outcomes["outside_the_arms"], outcomes["no_prediction"]) == (outside, 100 - outside)
+
+
+def test_a_bot_is_one_customer_who_clicks_and_orders(feed):
+    feed.start(judge="clicks")
+    view, order = {"customer_id": "bot", "product": "A", "kind": "view"}, {"order": 1, "kind": None}
+    done = feed.fetched(TOPICS.feedback_topic, [view, view | order] * 2000)
+    shown = feed.served("candidate", ["bot", "idle"], hours_ago=1, list="for_you")
+    figures = feed.count(done, shown).rollout.arms["candidate"]
+    assert (figures.customers, figures.clickers, figures.converted, figures.buyers) == (2, 1, 1, 0)
+
+
+def test_ratings_far_below_trainings_are_a_trouble_unless_they_are_one_customers(feed):
+    def troubles(*fetches):
+        return [each for each in feed.count(*fetches).troubles if "in training" in each]
+
+    assert not troubles(feed.served("live", some("c", 200)), feed.rated("Good", some("c", 40)))
+    assert not troubles(feed.rated("Poor", ["c50"] * 4000))
+    assert "0% of its ratings are good" in troubles(feed.rated("Poor", some("c", 200)))[0]

@@ -1,0 +1,130 @@
+"""The loop in a shop that has no ratings."""
+
+import json
+import time
+from datetime import timedelta
+
+import pytest
+
+from benchmarks.order_shop import SETTINGS, OrderShop
+from needrate.common.kinds import KINDS
+from needrate.events.decoding.mapping import FieldMapping
+from needrate.loop.archive import CUSTOMER, TIME, Archive, Archived
+from needrate.loop.folder import locked
+from needrate.loop.rows import time_text
+from needrate.loop.run import Loop
+from needrate.loop.timed_log import timed_log
+from needrate.store.customers import CustomerStore
+from needrate.stream.kafka.kafka_settings import Topics
+from needrate.stream.monitor.plain_words import finding
+from needrate.stream.monitor.status import status
+from needrate.tables.table import Table
+from needrate.tables.writer import write_table
+from needrate.trainer.dataset.sources import Tables
+from needrate.trainer.evaluation.exam import Exam
+from needrate.trainer.training import train
+from support import grocer, paper
+from support.pipeline import says
+
+NOW = 1_800_000_000
+
+
+def test_a_model_beats_bestsellers_and_retrain_follows_a_change_of_tastes(pipeline, tmp_path):
+    shop, registry = OrderShop(0, exported_orders=800), pipeline.registry
+    write_table(export := tmp_path / "orders.csv", list(shop.export[0]), shop.export, [])
+    registry.publish(stale := train(shop.table(), SETTINGS, measure=False))
+    pipeline.create(pipeline.feedback, 2)
+    pipeline.start(command="monitor", wait_for=None)
+    worker = pipeline.start("--reasons=none")
+
+    def send(events, topic=None):
+        pipeline.produce((json.dumps(event).encode() for event in events), topic)
+
+    def trade(count):
+        visits, views = shop.visits(count)
+        send(views, pipeline.feedback), send(visits)
+        pipeline.sent += len(visits)
+        new = {visit["event_id"] for visit in visits}
+        answers = (json.loads(record.value) for record in pipeline.drained())
+        send((e for one in answers if one["event_id"] in new for e in shop.feedback(one)), pipeline.feedback)
+
+    def decided():
+        while rollout := registry.deployment().running:
+            says(worker, rollout.id)
+            trade(800)
+        return status(registry).rollout
+
+    options = "--control=bestsellers", "--share=50%", "--auto"
+    assert pipeline.run("rollout", "start", pipeline.name, 1, *options).returncode == 0
+    assert (test := decided()).state == "promoted" and finding(test).tone != "bad"
+
+    shop.change_tastes()
+    trade(1500), trade(1500)
+    done = pipeline.run("retrain", pipeline.name, export, "--data", tmp_path / "data")
+    assert "has started, with a share of 10%" in done.stdout, done.stderr
+    assert "Without what they were shown" in done.stderr
+    assert ((test := decided()).state, test.judge) == ("promoted", "conversion")
+    before, after = shop.worth(stale, 200), shop.worth(registry.load(registry.find(None)), 200)
+    assert after - before > (shop.perfect - before) / 2
+
+
+def collected(customer, seconds, kind, product, **cells):
+    return {CUSTOMER: customer, TIME: time_text(1000 * seconds), "kind": kind, "product": product} | cells
+
+
+def test_a_row_that_is_exported_and_collected_counts_once_and_kinds_need_no_column():
+    rows = [("ann", "o1", "p1", NOW - 9e6), ("ann", "o2", "p1", NOW - 3600), ("", "o3", "p2", NOW)]
+    names = "customer", "order", "sku", "time"
+    export = Table.from_dicts("orders.csv", [dict(zip(names, row, strict=True)) for row in rows])
+    activity = [
+        collected("ann", NOW, "purchase", "p1", order="their own id"),
+        collected("bob", NOW + 1, "purchase", "p2", order="o3"),
+        collected("ann", NOW + 2, "purchase", "p1", value="5"),
+        collected("ann", NOW + 3, "return", "p1", value="-5"),
+        collected("cat", NOW + 4, "view", "p9"),
+    ]
+    live = train(OrderShop(0, 30).table(), SETTINGS, measure=False, choices=False)
+    log, doubles = timed_log(live.document, Tables(export), Archived([], activity))
+    assert (doubles, log.customers) == (2, ["ann", "ann", "bob", "ann", "ann", "cat"])
+    assert [KINDS[kind] for kind in log.kinds] == ["purchase"] * 4 + ["return", "view"]
+    again, _ = timed_log(live.document, log.tables, Archived([], []))
+    assert sorted(again.kinds) == sorted(log.kinds)
+
+
+def test_an_exam_has_one_question_a_customer_and_allows_for_what_was_shown():
+    live = grocer.model()
+    activity = [collected(f"n{n}", NOW + n, "purchase", "tea3", order=f"n{n}") for n in range(100)]
+    activity += [collected("bot", NOW + 100 + n, "purchase", "jam1", order=f"b{n}") for n in range(4000)]
+    export = Table.from_dicts("orders", list(grocer.rows(0, returns=False)))
+    exam = Exam.of(timed_log(live.document, Tables(export), Archived([], activity))[0], live, NOW - 1)
+    assert [question.wanted for question in exam.questions] == [["tea3"]] * 49 + [["jam1"]]
+
+    everyones = [each["product"] for each in live.predict([{}], top=48)[0]["predictions"]]
+    ahead = everyones[: everyones.index("tea3")]
+    showings = {"n99": [(NOW, ahead)], "n98": [(NOW, ["tea3"])], "n97": [(NOW + 500, ["tea3"])]}
+    marks = exam.after(showings).marks(live, str)
+    assert marks.unshown[-4:-1].tolist() == pytest.approx([marks.overall[0], float("nan"), 1], nan_ok=True)
+
+
+def test_one_id_keeps_only_its_latest_ratings_and_old_views_are_deleted(registry, tmp_path):
+    now = int(time.time())
+    ratings = [collected("bot" if n > 50 else f"c{n}", now + n, "", "p") for n in range(4051)]
+    views = [collected("c", now - days * 86_400, "view", "p") for days in (91, 89)]
+    with locked(tmp_path, "shop") as folder:
+        folder.add(ratings, {}, browsing=views)
+        archived = Archive(folder, CustomerStore(registry), print).read()
+        assert archived.ratings == ratings[:51] + ratings[-20:]
+        assert archived.activity == folder.browsing(list)[0] == views[1:]
+
+
+def test_retrain_prunes_only_its_own_versions_and_none_that_a_rollback_needs(pipeline, tmp_path):
+    registry = pipeline.registry
+    registry.publish(paper.model(0))
+    for variant in range(1, 9):
+        registry.publish(paper.model(variant), activate=variant <= 4, cause="retrain found it better")
+    pipeline.create(pipeline.feedback, 1)
+    topics = Topics(input_topic=pipeline.input, feedback_topic=pipeline.feedback)
+    loop = Loop(registry, pipeline.kafka, topics, FieldMapping(), 9, None, timedelta(1), print, 2)
+    with locked(tmp_path / "data", pipeline.name) as folder:
+        assert loop.run(folder, list).startswith("Too few")
+    assert [each.version for each in registry.versions()] == [1, 3, 4, 5, 8, 9]
