@@ -1,4 +1,4 @@
-"""A shop with only orders, on real servers, through a change of tastes: python -m benchmarks.earning"""
+"""Tastes change in a shop with only orders, on real servers: python -m benchmarks.earning"""
 
 import time
 
@@ -22,13 +22,18 @@ def _day(shop: OrderShop, real: ShopOnServers) -> None:
         ends = time.monotonic() + _DAY_SECONDS / _LOOKS_A_DAY
         visits, views = shop.visits(_VISITS_A_DAY // _LOOKS_A_DAY)
         real.send("FEEDBACK", views)
-        real.send("FEEDBACK", [done for answer in real.answers(visits) for done in shop.feedback(answer)])
+        real.send(
+            "FEEDBACK", [done for answer in real.answers(visits) for done in shop.feedback(answer)]
+        )
         time.sleep(max(ends - time.monotonic(), 0))
 
 
 def _night(real: ShopOnServers) -> None:
     said = real.retrain(_DAYS_TO_DECIDE * _DAY_SECONDS).splitlines()
-    click.echo("".join(f"  {line}\n" for line in said if not line.startswith(("New ", "Training"))), nl=False)
+    click.echo(
+        "".join(f"  {line}\n" for line in said if not line.startswith(("New ", "Training"))),
+        nl=False,
+    )
 
 
 @click.command(help=__doc__)
@@ -38,11 +43,22 @@ def main(seed: int, explore: float) -> None:
     shop = OrderShop(seed)
     with on_servers(train(shop.table(), SETTINGS, measure=False), shop.export, explore) as real:
         registry = real.rig.registry
-        real.run("rollout", "start", NAME, "1", "--control=bestsellers", "--share=50%", "--judge=value", "--auto")
+        real.run(
+            "rollout",
+            "start",
+            NAME,
+            "1",
+            "--control=bestsellers",
+            "--share=50%",
+            "--judge=value",
+            "--auto",
+        )
         while (test := status(registry).rollout) and test.state == "running":
             _day(shop, real)
         assert test
-        click.echo(f"After {test.customers:,} customers it is {test.state}: {finding(test).headline}")
+        click.echo(
+            f"After {test.customers:,} customers it is {test.state}: {finding(test).headline}"
+        )
         for day in range(1, _QUIET_DAYS + 1):
             _day(shop, real)
             click.echo(f"Night {day} with tastes as they were")
@@ -53,7 +69,9 @@ def main(seed: int, explore: float) -> None:
             _day(shop, real)
             won = (shop.worth(real.live) - stale) / (shop.perfect - stale)
             version = registry.find(None).version
-            click.echo(f"Day {day} after the change: version {version} wins back {won:.0%} of the gap")
+            click.echo(
+                f"Day {day} after the change: version {version} wins back {won:.0%} of the gap"
+            )
             _night(real)
 
 

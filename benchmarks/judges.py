@@ -55,12 +55,18 @@ def _people(scenario: Scenario) -> Iterator[tuple[float, list[Customer]]]:
     """Each kind of person's share, and the records that they leave."""
     logins = {"none": 1.0}
     if scenario.has_logins:
-        logins = {"none": 1 - _LOGGING_IN, "first": _LOGGING_IN - _SECOND_DEVICE, "second": _SECOND_DEVICE}
+        logins = {
+            "none": 1 - _LOGGING_IN,
+            "first": _LOGGING_IN - _SECOND_DEVICE,
+            "second": _SECOND_DEVICE,
+        }
     for arm, keenness, login, *acts in product(ARMS, _KEENNESS, logins, *[(False, True)] * 3):
         clicks, orders, returns = acts
         eagerness = {each: keenness * (1 + scenario.gain * (each == "candidate")) for each in ARMS}
         share = _KEENNESS[keenness] * logins[login] * _chance(returns, _RETURNING * orders) / 2
-        share *= _chance(clicks, _CLICKING * eagerness[arm]) * _chance(orders, _ORDERING * eagerness[arm])
+        share *= _chance(clicks, _CLICKING * eagerness[arm]) * _chance(
+            orders, _ORDERING * eagerness[arm]
+        )
         record = _record(arm, clicks and login == "none", orders, returns)
         if login != "none":  # They click as a guest, and order once they have logged in.
             record.absorb(_record(arm, clicks))
@@ -92,7 +98,9 @@ def run(scenario: Scenario, seed: int, people: int, looks: int = 500) -> tuple[s
     names, shares, table, start = _population(scenario)
     arrivals = np.random.default_rng(seed).multinomial(2 * people // looks, shares, looks)
     for look, totals in enumerate((start + arrivals.cumsum(axis=0) @ table).tolist(), 1):
-        outcome = decide(Counts(dict(zip(names, totals, strict=True))), scenario.measure, False).outcome
+        outcome = decide(
+            Counts(dict(zip(names, totals, strict=True))), scenario.measure, False
+        ).outcome
         if outcome not in ("waiting", "undecided"):
             return outcome, look * people // looks
     return "undecided", people

@@ -71,8 +71,12 @@ class LoopOnServers:
         served = 0.0
         for _ in range(LOOKS_A_DAY):
             ends = time.monotonic() + _DAY_SECONDS / LOOKS_A_DAY
-            answers = self._servers.answers(visits := self._shop.visits(VISITS_A_DAY // LOOKS_A_DAY))
-            self._servers.send("FEEDBACK", list(filter(None, map(self._shop.feedback, visits, answers))))
+            answers = self._servers.answers(
+                visits := self._shop.visits(VISITS_A_DAY // LOOKS_A_DAY)
+            )
+            self._servers.send(
+                "FEEDBACK", list(filter(None, map(self._shop.feedback, visits, answers)))
+            )
             served += self._shop.mean_chance((one["profile"] for one in visits), answers)
             time.sleep(max(ends - time.monotonic(), 0))
         return served / LOOKS_A_DAY

@@ -70,7 +70,9 @@ class OrderShop:
         people = [self._person() for _ in range(visitors)]
         pasts = [person.activity + self._views(person) for person in people]
         answers = model.predict([{}] * visitors, activity=pasts, top=TOP, repeats=True, reasons=0)
-        return float(np.mean([self._appeals(*pair).sum() for pair in zip(people, answers, strict=True)]))
+        return float(
+            np.mean([self._appeals(*pair).sum() for pair in zip(people, answers, strict=True)])
+        )
 
     def visits(self, total: int) -> tuple[list[Event], list[Event]]:
         """Of different people. And the views that came before them."""
@@ -78,7 +80,10 @@ class OrderShop:
         visits, views = [], []
         for person in self._visiting.values():
             person.activity += (viewed := self._views(person))
-            views += ({"customer_id": person.id, "kind": "view", "product": each["product"]} for each in viewed)
+            views += (
+                {"customer_id": person.id, "kind": "view", "product": each["product"]}
+                for each in viewed
+            )
             ids = {"event_id": f"e{next(self._numbers)}", "customer_id": person.id}
             visits.append(ids | {"activity": person.activity[-50:], "top": TOP, "repeats": True})
         return visits, views
@@ -86,16 +91,23 @@ class OrderShop:
     def feedback(self, answer: Event) -> list[Event]:
         person = self._visiting[answer["customer_id"]]
         listed = np.array([each["product"] for each in answer["predictions"]])
-        clicked = listed[self._random.random(len(listed)) < _CLICKED * self._appeals(person, answer)]
+        clicked = listed[
+            self._random.random(len(listed)) < _CLICKED * self._appeals(person, answer)
+        ]
         bought = clicked[self._random.random(len(clicked)) < _BOUGHT].tolist()
         if self._random.random() < _OWN_ORDER:
             bought += self._wanted(person, 3)
-        events = [{"kind": "view", "product": each, "list_id": answer["event_id"]} for each in clicked.tolist()]
+        events = [
+            {"kind": "view", "product": each, "list_id": answer["event_id"]}
+            for each in clicked.tolist()
+        ]
         events += [self._order(person, bought, time.time())] if bought else []
         return [{"customer_id": person.id} | event for event in events]
 
     def _appeals(self, person: _Person, answer: Event) -> np.ndarray:
-        return self._appeal[person.taste, [int(each["product"][1:]) for each in answer["predictions"]]]
+        return self._appeal[
+            person.taste, [int(each["product"][1:]) for each in answer["predictions"]]
+        ]
 
     def _person(self) -> _Person:
         if self._buyers and self._random.random() < _RETURNING:
@@ -114,5 +126,7 @@ class OrderShop:
         if not any("order" in each for each in person.activity):
             self._buyers.append(person)
         person.activity += ({"product": each, "order": order, "time": placed} for each in products)
-        lines = [{"product": each, "value": float(self._prices[int(each[1:])])} for each in products]
+        lines = [
+            {"product": each, "value": float(self._prices[int(each[1:])])} for each in products
+        ]
         return {"order": order, "event_id": order, "products": lines}

@@ -29,7 +29,16 @@ _PROFILE_KEY = re.compile(
     rb'|"placement"\s*:\s*"'
 )
 _VISIT_FIELDS = ("event_id", "customer_id")
-_FEEDBACK_FIELDS = ("customer_id", "product", "rating", "value", "event_id", "kind", "order", "list_id")
+_FEEDBACK_FIELDS = (
+    "customer_id",
+    "product",
+    "rating",
+    "value",
+    "event_id",
+    "kind",
+    "order",
+    "list_id",
+)
 _ID_FIELDS = ("event_id", "customer_id", "product")
 _NOT_IN_TABLES = PROFILE_FIELDS - {"profile", *_ID_FIELDS}
 

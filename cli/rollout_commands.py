@@ -93,7 +93,9 @@ def _refuse_if_failing(name: str) -> None:
                 f" {latest.explanation} End the rollout with `needrate rollout abort {name}`"
             )
         if latest.state == "running" and latest.lost_earnings:
-            click.echo(f"warning: of the candidate it is proven that {latest.lost_earnings}", err=True)
+            click.echo(
+                f"warning: of the candidate it is proven that {latest.lost_earnings}", err=True
+            )
 
 
 @click.group()
@@ -123,10 +125,14 @@ def rollout() -> None:
     type=click.Choice(get_args(Baseline)),
     help="Give control this list, under the same filters. [default: the live version's]",
 )
-@click.option("--rules", type=click.IntRange(1), help="Give the candidate this version of the placements.")
+@click.option(
+    "--rules", type=click.IntRange(1), help="Give the candidate this version of the placements."
+)
 @click.option("--auto", is_flag=True, help="Let the monitor promote, withdraw or pause it.")
 @click.option("--seed", help="For the hash that assigns customers. [default: a random one]")
-def start(name: str, version: int | None, shadow: bool, share: float | None, **options: Any) -> None:
+def start(
+    name: str, version: int | None, shadow: bool, share: float | None, **options: Any
+) -> None:
     """Try a stored VERSION against the live one.
 
     With --control or --rules, VERSION may be the live one, which is also the default.
@@ -248,7 +254,9 @@ def earnings(name: str, days: int, as_json: bool) -> None:
 
     (registry := open_registry(name)).existing_versions()
     found = read_earnings(registry, days)
-    print_lines(found.model_dump_json(indent=2).splitlines() if as_json else earnings_lines(name, found))
+    print_lines(
+        found.model_dump_json(indent=2).splitlines() if as_json else earnings_lines(name, found)
+    )
     _warn_if_unmonitored(name)
 
 

@@ -63,7 +63,9 @@ def _rollout_lines(name: str, rollout: RolloutStatus) -> Iterator[str]:
         yield f"Sample ratio: p = {rollout.sample_ratio_p:.2g} (broken below {BROKEN_BELOW:g})"
     yield _uncounted(rollout)
     yield ""
-    if rollout.share is not None and any(arm.converted or arm.buyers for arm in rollout.arms.values()):
+    if rollout.share is not None and any(
+        arm.converted or arm.buyers for arm in rollout.arms.values()
+    ):
         yield finding(rollout).headline
     yield rollout.explanation
     yield from filter(None, [rollout.outlook])
@@ -71,7 +73,11 @@ def _rollout_lines(name: str, rollout: RolloutStatus) -> Iterator[str]:
         yield "Everyone gets the live version."
         yield f"Fix the cause, then run `needrate rollout resume {name}`."
     elif rollout.state != "running" and rollout.cause != rollout.explanation:
-        yield f"It was {rollout.state}: {rollout.cause}" if rollout.ending != "passed" else f"It passed: {rollout.cause}"
+        yield (
+            f"It was {rollout.state}: {rollout.cause}"
+            if rollout.ending != "passed"
+            else f"It passed: {rollout.cause}"
+        )
     elif (
         rollout.state == "running"
         and not rollout.decide_by
@@ -116,13 +122,19 @@ def _holdout_lines(held: HoldoutStatus) -> Iterator[str]:
 def earnings_lines(name: str, earnings: Earnings) -> Iterator[str]:
     by_place = earnings.totals_by(lambda row: (row.placement, row.arm))
     rows = [
-        (*place, *(f"{n:,}" for n in (each.lists, each.clicks, each.orders)), f"{each.revenue:,.2f}")
+        (
+            *place,
+            *(f"{n:,}" for n in (each.lists, each.clicks, each.orders)),
+            f"{each.revenue:,.2f}",
+        )
         for place, each in sorted(by_place.items())
     ]
     lists, shop = ListTotals.of(earnings.rows), ShopTotals.of(earnings.shop)
     yield f"From {earnings.first_day} to {earnings.last_day}, UTC"
     yield ""
-    yield from aligned([("placement", "arm", "lists", "clicks", "orders", "revenue"), *rows], left=0)
+    yield from aligned(
+        [("placement", "arm", "lists", "clicks", "orders", "revenue"), *rows], left=0
+    )
     yield ""
     yield (
         f"Sold through a list: {lists.revenue:,.2f} of the shop's {shop.revenue:,.2f}, in"
@@ -130,8 +142,8 @@ def earnings_lines(name: str, earnings: Earnings) -> Iterator[str]:
     )
     yield f"Views, carts and lines of orders that joined no list: {shop.unjoined:,}"
     if shop.unmatched_list_ids:
-        yield f"Those whose list_id is of no list that held the product: {shop.unmatched_list_ids:,}"
-    yield f"Some of it would have sold anyway. `needrate rollout status {name}` shows what lists add."
+        yield f"With a list_id of no list that held the product: {shop.unmatched_list_ids:,}"
+    yield f"Some of it would have sold anyway. `needrate rollout status {name}` shows the gain."
 
 
 def list_lines(rollouts: Sequence[RolloutStatus]) -> Iterator[str]:

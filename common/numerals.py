@@ -18,4 +18,8 @@ def percent(share: float) -> str:
     """
     if 0.995 <= share < 1:
         return "over 99%"
-    return f"{float(f'{100 * share:.2g}'):f}".rstrip("0").rstrip(".") + "%" if share < 0.1 else f"{share:.0%}"
+    return (
+        f"{float(f'{100 * share:.2g}'):f}".rstrip("0").rstrip(".") + "%"
+        if share < 0.1
+        else f"{share:.0%}"
+    )

@@ -19,7 +19,9 @@ from .rows import FINGERPRINT, InteractionColumns, Row, time_text
 
 # The folder has names of its own for these, which stay the same whatever a model calls them.
 CUSTOMER, TIME, PROFILE = "needrate.customer", "needrate.time", "profile."
-ACTIVITY = InteractionColumns(CUSTOMER, TIME, "product", "rating", "value", "event_id", "kind", "order")
+ACTIVITY = InteractionColumns(
+    CUSTOMER, TIME, "product", "rating", "value", "event_id", "kind", "order"
+)
 BROWSING_KEPT = timedelta(days=90)
 MOST_BROWSING = 2_000_000
 
@@ -100,14 +102,20 @@ class Archive:
 
     def _not_forgotten(self, rows: list[Row]) -> list[Row]:
         marks = self._store.forgotten(list({row[CUSTOMER] for row in rows}))
-        return [row for row in rows if row[CUSTOMER] not in marks or time_ms(row) > marks[row[CUSTOMER]]]
+        return [
+            row for row in rows if row[CUSTOMER] not in marks or time_ms(row) > marks[row[CUSTOMER]]
+        ]
 
     def _without_floods(self, ratings: list[Row]) -> list[Row]:
         """An id with far more ratings than the busiest customers keeps its latest few."""
         left = Counter(row[CUSTOMER] for row in ratings)
         busy = max(int(_BUSY_SHARE * len(left)), _FEWEST_BUSY)
         usual = sorted([0] * busy + list(left.values()))[-busy]
-        floods = {name for name, count in left.items() if count > max(_FLOOD_FACTOR * usual, _USUAL_RATINGS)}
+        floods = {
+            name
+            for name, count in left.items()
+            if count > max(_FLOOD_FACTOR * usual, _USUAL_RATINGS)
+        }
         kept = []
         for row in ratings:
             left[row[CUSTOMER]] -= 1

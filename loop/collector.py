@@ -133,7 +133,9 @@ class Collector:
             activity=[(done, profiles.at(done)) for done in self._usable(others, known, Counter())],
         )
 
-    async def showings(self, owners: Mapping[str, str], since: datetime) -> dict[str, list[tuple[float, list[str]]]]:
+    async def showings(
+        self, owners: Mapping[str, str], since: datetime
+    ) -> dict[str, list[tuple[float, list[str]]]]:
         """What models chose to show these ids, by the customer that each stands for."""
         topic, shown = self._topics.output_topic, defaultdict(list)
         if not (await describe(self._kafka, [topic]))[topic].partitions:
@@ -141,7 +143,11 @@ class Collector:
         reading = topic, "--output-topic", _decode_answer, b'"list"', since
         async for _, record, answer in self._decoded(*reading):
             if answer.customer_id in owners and answer.model == self._registry.name:
-                chosen = [each.product for each in answer.predictions if each.product and not each.explored]
+                chosen = [
+                    each.product
+                    for each in answer.predictions
+                    if each.product and not each.explored
+                ]
                 shown[owners[answer.customer_id]].append((visit_ms(record) / 1000, chosen))
         return shown
 
@@ -154,7 +160,9 @@ class Collector:
         reader = InteractionReader(labels, means, self._mapping, self._shared, self.check)
         if bookmark and bookmark.offsets:  # A short run has too few ratings to show their scale.
             reader.read_all(await self._just_before(bookmark))
-        passed_over = _NO_CHOICE | (frozenset() if bookmark and document.choices else _ONLY_FOR_CHOICES)
+        passed_over = _NO_CHOICE | (
+            frozenset() if bookmark and document.choices else _ONLY_FOR_CHOICES
+        )
         decoded: dict[TopicPartition, Readings] = defaultdict(list)
         async for fetched in scan(
             self._kafka, self._topics.feedback_topic, "--feedback-topic", since, bookmark
@@ -241,7 +249,12 @@ class Collector:
         return notes
 
     async def _decoded(
-        self, topic: str, option: str, decode: Callable[[bytes], T], containing: bytes = b"", since: datetime | None = None
+        self,
+        topic: str,
+        option: str,
+        decode: Callable[[bytes], T],
+        containing: bytes = b"",
+        since: datetime | None = None,
     ) -> AsyncIterator[tuple[Order, Any, T]]:
         """What workers wrote to a topic, each after its place in time and its record."""
         async for fetched in scan(self._kafka, topic, option, since):

@@ -51,7 +51,9 @@ class Folder:
         self.state = State(1, name)
         if self._state_path.exists():
             self.state = self._read(self._state_path, msgspec.json.Decoder(State).decode)
-        elif any(path.glob("ratings-*")) or any(any(path.glob(f"{kind}-[0-9]*.jsonl")) for kind in self._parts):
+        elif any(path.glob("ratings-*")) or any(
+            any(path.glob(f"{kind}-[0-9]*.jsonl")) for kind in self._parts
+        ):
             raise NeedrateError(f"{path} has ratings but no state.json; restore it, or move them")
         else:
             self._save()

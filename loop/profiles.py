@@ -13,7 +13,9 @@ from .rows import Row, RowWriter
 
 
 class Profiles:
-    def __init__(self, model: Model, mapping: FieldMapping, activity: Iterable[Interaction]) -> None:
+    def __init__(
+        self, model: Model, mapping: FieldMapping, activity: Iterable[Interaction]
+    ) -> None:
         self._columns = model.document.profile_columns if model.document.choices else []
         self._rows = RowWriter(model, mapping, None)
         buyers = (done.customer for done in activity if self._columns and done.kind == "purchase")

@@ -68,7 +68,11 @@ class Loop:
         has_choices, state = bool(live.document.choices), folder.state
         rows = archived.ratings + archived.activity * has_choices
         unseen = Counter(row[CUSTOMER] for row in rows if time_ms(row) > since * 1000)
-        counted = sum(min(count, _MOST_NEW_OF_ONE) for count in unseen.values()) if has_choices else unseen.total()
+        counted = (
+            sum(min(count, _MOST_NEW_OF_ONE) for count in unseen.values())
+            if has_choices
+            else unseen.total()
+        )
         new = min(counted, state.untried + state.untried_activity * has_choices)
         if new < self.min_ratings:
             what = "purchases, views and ratings" if has_choices else "ratings"
@@ -77,7 +81,7 @@ class Loop:
         if not has_choices:
             attempt = self._by_ratings(live, version, kept, archived.ratings, unseen.total())
         elif not (found := self._by_lists(live, version, kept, archived, since)):
-            return f"Too few customers have chosen something to compare two models: it takes {2 * FEWEST_QUESTIONS}"
+            return f"Too few customers have chosen anything new: it takes {2 * FEWEST_QUESTIONS}"
         else:
             attempt = found
         self.say(attempt.comparison)

@@ -44,8 +44,13 @@ def timed_log(live: Document, tables: Tables, archived: Archived) -> tuple[Timed
                 unmatched[f"{who}\0{line.product}", line.kind, bool(line.rating)].append(row)
     matched, added = set[int](), list[Row]()
     for line, cells in collected:
-        keys = ((f"{who}\0{line.product}", line.kind, bool(line.rating)) for who in (f"#{line.order}", line.customer))
-        alike = (row for key in keys for row in reversed(unmatched.get(key, [])) if row not in matched)
+        keys = (
+            (f"{who}\0{line.product}", line.kind, bool(line.rating))
+            for who in (f"#{line.order}", line.customer)
+        )
+        alike = (
+            row for key in keys for row in reversed(unmatched.get(key, [])) if row not in matched
+        )
         if (same := next((row for row in alike if _may_be_one(lines[row], line)), None)) is None:
             lines.append(line)
             added.append(cells)
@@ -56,7 +61,9 @@ def timed_log(live: Document, tables: Tables, archived: Archived) -> tuple[Timed
     # A table with no times may be sorted by anything, such as the product.
     order = np.random.default_rng(0).permutation(len(lines))
     order = order[np.argsort(np.array([line.time for line in lines])[order], kind="stable")]
-    times, customers, products, kinds, orders, ratings = map(list, zip(*(lines[at] for at in order), strict=True))
+    times, customers, products, kinds, orders, ratings = map(
+        list, zip(*(lines[at] for at in order), strict=True)
+    )
     whole = replace(whole.take(order.tolist()), notes=())
     customers = [name or order for name, order in zip(customers, orders, strict=True)]
     columns = customers, products, np.array(kinds), orders, ratings, np.array(times)
@@ -79,8 +86,9 @@ def _exported(live: Document, table: Table) -> tuple[Table, list[_Line]]:
     def cells(name: str | None) -> list[str]:
         return table.columns[found] if name and (found := find(name)) else [""] * len(table)
 
-    roles = {"customer": live.customer_column, "rating": live.ratings.column}
-    kinds = LogRows.of(table, **log.model_dump(exclude={"order"}), **roles).kinds.tolist()
+    roles = log.model_dump(exclude={"order"})
+    roles |= {"customer": live.customer_column, "rating": live.ratings.column}
+    kinds = LogRows.of(table, **roles).kinds.tolist()
     time = find(live.time_column or "")
     times = times_of(table, time).tolist() if time else [-np.inf] * len(table)
     ids = cells(live.customer_column), table.columns[table.name_of(live.products.column)]
@@ -96,7 +104,11 @@ def _collected(live: Document, archived: Archived) -> Iterator[tuple[_Line, Row]
     rated = (row for row in archived.ratings if row.get(rating) in live.ratings.labels)
     rows = [(row, "purchase", "", {n: c for n, c in row.items() if n in columns}) for row in rated]
     for row in archived.activity:
-        cells = {name.removeprefix(PROFILE): cell for name, cell in row.items() if name.startswith(PROFILE)}
+        cells = {
+            name.removeprefix(PROFILE): cell
+            for name, cell in row.items()
+            if name.startswith(PROFILE)
+        }
         cells = {name: cell for name, cell in cells.items() if name in columns}
         cells[product], value = row.get(ACTIVITY.product, ""), as_number(row.get(ACTIVITY.value))
         cells[log.value or ""] = to_text(abs(value)) if value and not np.isnan(value) else ""

@@ -60,7 +60,9 @@ class Dashboard:
         for part in self._parts:
             app.router.add_get(f"/{part}", self._route(partial(self._part, part)))
         for path, name in _SCRIPTS.items():
-            app.router.add_get(path, partial(_script, (files(__package__) / "static" / name).read_bytes()))
+            app.router.add_get(
+                path, partial(_script, (files(__package__) / "static" / name).read_bytes())
+            )
         app.router.add_post("/answer", self._route(self._preview.answer, bool(http.token)))
         app.router.add_post("/products", self._route(self._preview.suggestions))
         app.router.add_get("/healthz", _health)
@@ -109,7 +111,9 @@ class Dashboard:
 
 
 async def _script(content: bytes, _: web.Request) -> web.Response:
-    return web.Response(body=content, content_type="text/javascript", charset="utf-8", headers=_HEADERS)
+    return web.Response(
+        body=content, content_type="text/javascript", charset="utf-8", headers=_HEADERS
+    )
 
 
 async def _health(_: web.Request) -> web.Response:

@@ -60,8 +60,16 @@ class Preview:
         document = (live := self._served.now()).model.document
         lists = {_PLACEMENT + name: f"The placement {name}" for name in live.placements.by_name}
         lists |= LIST_NAMES if document.choices else {"for_you": LIST_NAMES["for_you"]}
-        fixed = (document.products.column, *document.products.fixed_columns) if document.products else ()
-        columns = {name: alike for name, alike in document.attributes_by_column.items() if name not in fixed}
+        fixed = (
+            (document.products.column, *document.products.fixed_columns)
+            if document.products
+            else ()
+        )
+        columns = {
+            name: alike
+            for name, alike in document.attributes_by_column.items()
+            if name not in fixed
+        }
         return {"version": live.version, "document": document, "lists": lists, "columns": columns}
 
     def suggestions(self, form: Form) -> str:
@@ -97,7 +105,9 @@ class Preview:
             anchors=[_product(catalogue, name) for name in visit.get("anchors", ())],
             unrecognised=[name for name in answer["unknown"] if name in typed],
             customer=customer,
-            attributes={name: text for name, value in stored.attributes.items() if (text := to_text(value))},
+            attributes={
+                name: text for name, value in stored.attributes.items() if (text := to_text(value))
+            },
             typed_over={found: value for name, value in typed.items() if (found := find(name))},
             typed_for_products={name: typed[name] for name in catalogue.columns if name in typed},
             history=history[::-1],
@@ -116,7 +126,9 @@ def adding_up(causes: Sequence[Mapping[str, Any]], total: float) -> list[tuple[f
     shown = list(map(round, exact))
     missing = round(100 * round(total, 2)) - sum(shown)
     step = 1 if missing > 0 else -1
-    for at in sorted(range(len(shown)), key=lambda at: step * (shown[at] - exact[at]))[: abs(missing)]:
+    for at in sorted(range(len(shown)), key=lambda at: step * (shown[at] - exact[at]))[
+        : abs(missing)
+    ]:
         shown[at] += step
     return [(effect / 100, cause["text"]) for effect, cause in zip(shown, causes, strict=True)]
 
@@ -124,7 +136,9 @@ def adding_up(causes: Sequence[Mapping[str, Any]], total: float) -> list[tuple[f
 def _visit(form: Form, deployed: Deployed) -> dict[str, Any]:
     catalogue, chosen = deployed.model.catalogue, form.get("list", "")
     given = {name: value.strip() for name, value in form.items() if value.strip()}
-    profile = {name.removeprefix(_TYPED): value for name, value in given.items() if name.startswith(_TYPED)}
+    profile = {
+        name.removeprefix(_TYPED): value for name, value in given.items() if name.startswith(_TYPED)
+    }
     visit: dict[str, Any] = {"profile": profile}
     if chosen.startswith(_PLACEMENT):
         visit["placement"] = chosen.removeprefix(_PLACEMENT)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from needrate.common.numerals import money, percent
 from needrate.models.document import Document
 from needrate.models.model import Listed
-from needrate.common.numerals import money, percent
 
 
 @dataclass(frozen=True)

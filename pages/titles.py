@@ -11,12 +11,16 @@ def search(catalogue: Catalogue, typed: str) -> list[int]:
     """Those whose titles have all the words, the shortest first."""
     words = typed.casefold().split()
     titles = (catalogue.title(at).casefold() for at in range(len(catalogue)) if words)
-    found = ((len(title), title, at) for at, title in enumerate(titles) if all(map(title.__contains__, words)))
+    found = (
+        (len(title), title, at)
+        for at, title in enumerate(titles)
+        if all(map(title.__contains__, words))
+    )
     return [at for _, _, at in nsmallest(MOST_FOUND, found)]
 
 
 def meant(catalogue: Catalogue, typed: str) -> list[int]:
-    """The product with this id, or else those with this title, or else those that `search` finds."""
+    """The product with this id, or else those with this title, or else what `search` finds."""
     if (at := catalogue.lookup[typed]) >= 0:
         return [at]
     found = search(catalogue, typed)

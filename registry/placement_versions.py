@@ -93,7 +93,9 @@ class PlacementVersions:
                 self._refuse_during_test()
                 return self._with_live(state, live, "set"), new
             if not state:
-                raise NeedrateError("no placements are live to compare with; leave out --no-activate")
+                raise NeedrateError(
+                    "no placements are live to compare with; leave out --no-activate"
+                )
             return state.model_copy(update={"last_version": live.version}), new
 
         return self._atomically(change)

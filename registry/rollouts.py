@@ -178,7 +178,9 @@ class Rollouts:
     def stop(self, state: State) -> Rollout:
         """End the running or paused rollout, at an operator's request."""
         return self._registry.atomically(
-            lambda transaction: self._stop(transaction, self._unfinished(transaction), state, BY_HAND)
+            lambda transaction: self._stop(
+                transaction, self._unfinished(transaction), state, BY_HAND
+            )
         )
 
     def take(self, rollout_id: str, step: Step) -> bool:
@@ -199,7 +201,9 @@ class Rollouts:
 
         return self._registry.atomically(change)
 
-    def _stop(self, transaction: Transaction, rollout: Rollout, state: State, cause: str) -> Rollout:
+    def _stop(
+        self, transaction: Transaction, rollout: Rollout, state: State, cause: str
+    ) -> Rollout:
         transaction.stop_rollout(rollout, state, cause)
         if state == "promoted":
             transaction.make_live(rollout.candidate, "its rollout was promoted")

@@ -128,7 +128,9 @@ class Watcher:
         self._unpublished.end()
         if self._catalogue and not self._catalogue.is_known:
             return
-        if (wanted := (deployment.live, deployment.running, running_holdout(deployment))) != self._seen:
+        if (
+            wanted := (deployment.live, deployment.running, running_holdout(deployment))
+        ) != self._seen:
             self._deploy(*wanted)
             self._seen = wanted
 
@@ -146,7 +148,8 @@ class Watcher:
             share = describe_share(trial.share)
             beside = f"; rollout {trial.id} tries version {trial.candidate.version} with {share}"
         if holdout:
-            beside += f"; holdout {holdout.id} gives {holdout.baseline} to {describe_share(holdout.share)}"
+            share = describe_share(holdout.share)
+            beside += f"; holdout {holdout.id} gives {holdout.baseline} to {share}"
         self._serve(replace(live, rollout=trial or None, holdout=holdout))
         self._cache.save(live)
         log.info("Serving %s@%d (%.12s)%s", live.name, pointer.version, pointer.digest, beside)

@@ -19,7 +19,11 @@ def lost_earnings(counts: Counts) -> str:
     value, conversion = compare(counts, "value"), compare(counts, "conversion")
     if value and value.interval.high < 0:
         return f"it earns less: a customer's value differs by {shown(value.interval)}"
-    if conversion and conversion.interval.high < 0 and not (value and value.candidate > value.control):
+    if (
+        conversion
+        and conversion.interval.high < 0
+        and not (value and value.candidate > value.control)
+    ):
         return f"fewer customers order: conversion differs by {shown(conversion.interval)}"
     return ""
 

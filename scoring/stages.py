@@ -178,10 +178,14 @@ def _enrol(batch: Batch) -> None:
     messages = [message for message in batch.accepted() if not message.degraded]
     customers = [message.arm_id or message.event.customer_id for message in messages]
     if rollout:
-        for message, arm in zip(messages, arms(rollout.seed, rollout.share, customers), strict=True):
+        for message, arm in zip(
+            messages, arms(rollout.seed, rollout.share, customers), strict=True
+        ):
             message.arm = arm
     if holdout and batch.deployed.model.document.choices:
-        for message, arm in zip(messages, arms(holdout.seed, holdout.share, customers), strict=True):
+        for message, arm in zip(
+            messages, arms(holdout.seed, holdout.share, customers), strict=True
+        ):
             message.holdout = "" if arm == "live" else holdout.id
             message.arm = "holdout" if arm == "control" else message.arm
 

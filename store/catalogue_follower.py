@@ -145,7 +145,11 @@ class CatalogueFollower:
 
         if rollout := (deployed := updated(deployed)).rollout:
             is_live = rollout.candidate.model.digest == deployed.model.digest
-            tried = replace(rollout.candidate, model=deployed.model) if is_live else updated(rollout.candidate)
+            tried = (
+                replace(rollout.candidate, model=deployed.model)
+                if is_live
+                else updated(rollout.candidate)
+            )
             deployed = replace(deployed, rollout=replace(rollout, candidate=tried))
         if self.asked_at != self._last_asked:
             self.asked_at, self._served_at = self._last_asked, time.monotonic()

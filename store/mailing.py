@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -13,10 +13,9 @@ import msgspec
 from needrate.common.errors import NeedrateError
 from needrate.events.types import to_json
 from needrate.recommend.query import InvalidQuery, Options
-from needrate.registry.documents import Pointer
 from needrate.registry.deployed import deployed_now
 from needrate.registry.registry import Registry
-from needrate.scoring.batch import Deployed, Message, RunningRollout
+from needrate.scoring.batch import Message
 from needrate.scoring.pipeline import Pipeline
 from needrate.tables.row_writer import Row, RowWriter
 
@@ -79,7 +78,9 @@ class Mailing:
         self._witness = Witness(registry.name)
         self._witness.seen = dict(had)
         self._witness.check(state := Completeness(registry).read())
-        self._deployed = with_stored_products(registry, deployed_now(registry, lambda at: registry.load(at).prepared()))
+        self._deployed = with_stored_products(
+            registry, deployed_now(registry, lambda at: registry.load(at).prepared())
+        )
         if not (state.has or state.topics):
             raise NeedrateError(
                 f'the store of "{registry.name}" is empty; fill it with `needrate load`, or with'
@@ -154,5 +155,3 @@ class Mailing:
         store = CustomerStore(registry, witness=self._witness)
         pipeline = Pipeline(self._options, recall=store.recall, may_degrade=False)
         return chain.from_iterable(pipeline.run(messages, self._deployed))
-
-

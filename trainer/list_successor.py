@@ -44,14 +44,18 @@ class _Lead:
 
     @property
     def is_clear(self) -> bool:
-        return self.standard_errors > STANDARD_ERRORS and self.ours > (1 + _LEAST_GAIN) * self.theirs
+        return (
+            self.standard_errors > STANDARD_ERRORS and self.ours > (1 + _LEAST_GAIN) * self.theirs
+        )
 
 
 class ListRetrainer:
     def __init__(self, live: Model, log: TimedLog, say: Callable[[str], None]) -> None:
         self._live, self._log, self._say = live, log, say
         self._settings, self._family = settings_of(live), families(live.document)
-        owners = Ids.of([name or str(row) for row, name in enumerate(log.customers)], keep_nulls=True)
+        owners = Ids.of(
+            [name or str(row) for row, name in enumerate(log.customers)], keep_nulls=True
+        )
         codes = np.array([zlib.crc32(name.encode(errors="replace")) for name in owners.ids])
         self._draws = mixed(codes)[owners.rows] / 2**32
 
@@ -105,7 +109,9 @@ class ListRetrainer:
             rated = np.flatnonzero([bool(rating) for rating in log.ratings[:end]])
             labels = Ids.of([log.ratings[row] for row in rated]).rows
             kept |= latest_of_each(products, _ALWAYS_KEPT)
-            kept[rated] |= latest_of_each(products[rated], _RATINGS_KEPT) | latest_of_each(labels, 1)
+            kept[rated] |= latest_of_each(products[rated], _RATINGS_KEPT) | latest_of_each(
+                labels, 1
+            )
         rows = log.tables.ratings.take(np.flatnonzero(kept).tolist())
         tables = replace(log.tables, ratings=rows, is_excerpt=bool(half_life))
         return train(tables, self._settings, measure=False)

@@ -80,9 +80,13 @@ class Retrainer:
             f"On the latest {held:,} ratings its log-loss is {new.quality().log_loss:.3f}, and the"
             f" live version's is {old.quality().log_loss:.3f}"
         )
-        if is_better and model.document.ratings.satisfied and not model.document.choices:
-            if not (is_better := (gain := _hoped_gain(new, old)) >= _LEAST_GAIN):
-                comparison += f". But it recommends much the same: by its own reckoning it would satisfy {max(gain, 0):.1%} more customers"
+        goes_by_satisfaction = model.document.ratings.satisfied and not model.document.choices
+        if is_better and goes_by_satisfaction and (gain := _hoped_gain(new, old)) < _LEAST_GAIN:
+            is_better = False
+            comparison += (
+                ". But it recommends much the same: by its own reckoning it would satisfy"
+                f" {max(gain, 0):.1%} more customers"
+            )
         model = Model(model.document.model_copy(update={"training": training}))
         return Attempt(model, is_better, comparison)
 
@@ -150,7 +154,9 @@ class Retrainer:
         chances = np.nan_to_num(self._propensities[start : start + len(gains)], nan=1)
         ids = self._customers[start : start + len(gains)]
         _, owners, counts = np.unique(
-            np.where(ids == UNKNOWN, -1 - np.arange(len(ids)), ids), return_inverse=True, return_counts=True
+            np.where(ids == UNKNOWN, -1 - np.arange(len(ids)), ids),
+            return_inverse=True,
+            return_counts=True,
         )
         leads = []
         for weights in np.ones(len(gains)), np.minimum(1 / chances, _LARGEST_WEIGHT):
@@ -178,7 +184,10 @@ def _hoped_gain(new: Outcomes, old: Outcomes) -> float:
     cases, worth = new.cases.where(rows), []
     for outcomes in new, old:
         ids = outcomes.model.catalogue.ids
-        firsts = [ids[top[0]] if len(top) else None for top in outcomes.cases.where(rows).lists(outcomes.model, 1)]
+        firsts = [
+            ids[top[0]] if len(top) else None
+            for top in outcomes.cases.where(rows).lists(outcomes.model, 1)
+        ]
         products = np.maximum(model.catalogue.lookup.codes(firsts), UNKNOWN)
         offered = replace(cases, products=products, are_current=False)
         worth.append(float(np.mean(offered.probabilities(model) @ satisfying)))

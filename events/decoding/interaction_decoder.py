@@ -11,13 +11,23 @@ from msgspec.structs import replace
 
 from needrate.common.kinds import KINDS, Meaning, meaning_of, misplaced_kind
 from needrate.common.lookup import Lookup
-from needrate.common.values import Id, as_number, is_null, to_text
+from needrate.common.values import Id, as_number, to_text
 from needrate.events.interactions import TRADES, Interaction, merged
 from needrate.events.types import Rejection
 
 from .limits import checked
 from .mapping import FieldMapping
-from .order_lines import ABSENT, InvalidPart, Line, amount, any_text, id_in, line_of, read_lines, sharing
+from .order_lines import (
+    ABSENT,
+    InvalidPart,
+    Line,
+    amount,
+    any_text,
+    id_in,
+    line_of,
+    read_lines,
+    sharing,
+)
 from .paths import KeyIds
 from .scale_watch import none_of
 

@@ -27,7 +27,7 @@ class Surges:
     def of(cls, products: Integers, shares: Floats, expected: Floats) -> Self:
         """A product may come several times, for its variants. `expected` is by product."""
         products, which = np.unique(products, return_inverse=True)
-        shares = np.bincount(which, shares, len(products))
+        shares = np.bincount(which, shares, len(products)).astype(np.float64)
         lifts = np.log(shares / (_USUAL_GROWTH * expected[products]))
         return cls(products[lifts > 0], shares[lifts > 0], lifts[lifts > 0])
 

@@ -62,7 +62,9 @@ _decode = msgspec.json.Decoder(Answer).decode
 class Decoded:
     """What some fetches say, each topic's in the order that they came."""
 
-    def __init__(self, name: str, fetches: Sequence[Fetched], feedback: dict[int, Readings]) -> None:
+    def __init__(
+        self, name: str, fetches: Sequence[Fetched], feedback: dict[int, Readings]
+    ) -> None:
         """`feedback` has what the fetches from the feedback topic say, by their positions."""
         self.fetches = fetches
         self.feedback = [(fetches[at], readings) for at, readings in feedback.items()]

@@ -142,7 +142,9 @@ class FetchedEvents:
                 customer.served.pop(arm, None)
             if customer.unjoined or customer_id in new_ratings:
                 ratings = new_ratings.get(customer_id, [])
-                update.outcomes.update(customer.account(ratings, first_visit_ms, window_ms, customer_id in outside))
+                update.outcomes.update(
+                    customer.account(ratings, first_visit_ms, window_ms, customer_id in outside)
+                )
                 self.early += customer.served_later([rated for _, rated in ratings])
             if customer.ratings or customer.purchases or customer.clicked:
                 update.additions.update(customer.counts(satisfied, window_ms))
@@ -310,7 +312,9 @@ def _record(
         elif event.kind == "rating":
             customer.rate(event.product, _rated(event))
         else:
-            customer.buy(Bought(time, event.offset, event.value or 0, event.fingerprint, event.kind))
+            customer.buy(
+                Bought(time, event.offset, event.value or 0, event.fingerprint, event.kind)
+            )
         latest_ms = max(latest_ms, time)
     customer.trim()
     return first_visit_ms, latest_ms

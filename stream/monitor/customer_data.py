@@ -68,7 +68,9 @@ class CustomerData(BaseModel):
 
     @property
     def stored(self) -> dict[str, Sequence[Entry]]:
-        return {f"{kind}s": getattr(self, f"{kind}s") for kind in (*_KINDS, "showing", "list", "deed")}
+        return {
+            f"{kind}s": getattr(self, f"{kind}s") for kind in (*_KINDS, "showing", "list", "deed")
+        }
 
 
 def customer_data(registry: Registry, name: str) -> CustomerData:
@@ -81,7 +83,11 @@ def customer_data(registry: Registry, name: str) -> CustomerData:
         f"{kind}s": [_of_fact(fact) for fact in facts if fact.kind == kind] for kind in _KINDS
     }
     shown = sorted(chain(*store.showings.read(list(map(digest_of, (customer, *cookies))))))
-    scopes = {"live": registry.keys.live, "rollout": registry.keys.rollout, "holdout": registry.keys.holdout}
+    scopes = {
+        "live": registry.keys.live,
+        "rollout": registry.keys.rollout,
+        "holdout": registry.keys.holdout,
+    }
     records = {
         scope if held_as == customer else f"{scope} ({held_as})": record
         for scope, keys in scopes.items()

@@ -105,7 +105,9 @@ def read_earnings(registry: Registry, days: int) -> Earnings:
     return Earnings(
         first_day=_date(numbers[0]),
         last_day=_date(numbers[-1]),
-        rows=[ListRow(day=day, placement=at, arm=arm, **some) for (day, at, arm), some in found if arm],
+        rows=[
+            ListRow(day=day, placement=at, arm=arm, **some) for (day, at, arm), some in found if arm
+        ],
         shop=[ShopRow(day=day, **some) for (day, _, arm), some in found if not arm],
     )
 

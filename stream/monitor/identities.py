@@ -42,7 +42,11 @@ class Identities:
     def counted_as(self, name: str, time: int) -> str:
         """In a test, a second device is a customer of its own until its login."""
         link = self.links.get(name)
-        return self.owner(name, time) if isinstance(link, Cookie) and link.counted_from <= time else name
+        return (
+            self.owner(name, time)
+            if isinstance(link, Cookie) and link.counted_from <= time
+            else name
+        )
 
     def arm_id(self, customer: str) -> str:
         """Empty for one who has not logged in."""

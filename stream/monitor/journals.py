@@ -61,11 +61,17 @@ class Journals:
                     logins.append((fetched.offset_field, read))
                 elif isinstance(read, Interaction) and read.kind in _KINDS:
                     deed = _deed(read, family, now)
-                    entries[read.customer].append(_Entry(fetched.offset_field, offset, read.time, deed))
+                    entries[read.customer].append(
+                        _Entry(fetched.offset_field, offset, read.time, deed)
+                    )
         while entries or logins:
-            identities = Identities.read(self._store, entries, logins) if self._store else Identities()
+            identities = (
+                Identities.read(self._store, entries, logins) if self._store else Identities()
+            )
             owned = _by_owner(entries, identities)
-            guests = (name for _, each in identities.logins for name in (each.customer, each.cookie))
+            guests = (
+                name for _, each in identities.logins for name in (each.customer, each.cookie)
+            )
             snapshot = self._tally.read(list({*owned, *guests}))
             if snapshot.scope_id != _SUBJECT:
                 self._tally.adopt(_SUBJECT)
@@ -92,7 +98,9 @@ class Journals:
             name = fetched.offset_field
             update.seen[name] = seen[name]
             update.outcomes[name] = max(fetched.offsets.stop - seen[name], 0)
-        journals = {name: _decode(old) if old else Journal() for name, old in snapshot.records.items()}
+        journals = {
+            name: _decode(old) if old else Journal() for name, old in snapshot.records.items()
+        }
         new = {
             name: [
                 entry.what
@@ -150,12 +158,17 @@ def _by_owner(entries: dict[str, list[_Entry]], identities: Identities) -> dict[
     for name, some in entries.items():
         for entry in some:
             owned[owner := identities.owner(name, entry.what.time)].append(entry)
-            if isinstance(shown := entry.what, Shown) and identities.counted_as(name, shown.time) != owner:
+            if (
+                isinstance(shown := entry.what, Shown)
+                and identities.counted_as(name, shown.time) != owner
+            ):
                 shown.tests = []  # A test knows this device as a customer of its own.
     return owned
 
 
-def _lists(decoded: Decoded, family: Callable[[str], str], now: int) -> Iterator[tuple[str, _Entry]]:
+def _lists(
+    decoded: Decoded, family: Callable[[str], str], now: int
+) -> Iterator[tuple[str, _Entry]]:
     """Each after its customer, who is "" for a visit with no id."""
     for fetched, answers in decoded.answers:
         for record, answer in answers:
@@ -172,7 +185,9 @@ def _shown(record: Any, answer: Answer, family: Callable[[str], str], now: int) 
         id=code_of(answer.event_id),
         placement=answer.placement or answer.list_kind or "",
         arm=answer.arm,
-        products=list({exact_key(family(p.product)): None for p in answer.predictions if p.product}),
+        products=list(
+            {exact_key(family(p.product)): None for p in answer.predictions if p.product}
+        ),
         tests=[(test, arm) for test, arm in tests.items() if test],
     )
 

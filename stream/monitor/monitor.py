@@ -31,8 +31,8 @@ from .answers import Fetched
 from .group_progress import GroupProgress
 from .monitor_settings import MonitorSettings
 from .status import rating_outcomes
-from .troubles import expect_monitor
 from .tracking import Tracker
+from .troubles import expect_monitor
 
 log = logging.getLogger(__name__)
 

@@ -29,7 +29,9 @@ def contenders(test: Standing) -> tuple[str, str]:
     ours, theirs = (f"version {test.versions[arm]}" for arm in ("candidate", "control"))
     if test.rules:
         rules = f"rules version {test.rules}"
-        ours, theirs = (rules, "the earlier rules") if ours == theirs else (f"{ours} with {rules}", theirs)
+        ours, theirs = (
+            (rules, "the earlier rules") if ours == theirs else (f"{ours} with {rules}", theirs)
+        )
     return ours, _BASELINES[test.baseline] if test.baseline else theirs
 
 
@@ -38,7 +40,9 @@ def finding(test: Standing, currency: str = "") -> Finding:
     ours, theirs = contenders(test)
     subject = ours if ours == "needrate" else ours[0].upper() + ours[1:]
     if test.is_uneven or (isinstance(test, RolloutStatus) and test.state == "paused"):
-        return Finding("open", f"The test of {ours} against {theirs} is broken, so it shows nothing.", [])
+        return Finding(
+            "open", f"The test of {ours} against {theirs} is broken, so it shows nothing.", []
+        )
     value, orders = test.comparisons.get("value"), test.comparisons.get("conversion")
     details = [_earnings(value, theirs, currency)] if value else []
     details += [
@@ -56,7 +60,7 @@ def finding(test: Standing, currency: str = "") -> Finding:
         return Finding(_tone(orders), f"{subject} gets {change} than {theirs}.", details)
     if not (value or orders):
         ordered = sum(arm.converted or arm.buyers for arm in test.arms.values())
-        need = f"So far {ordered:,} of the test's customers have ordered, and it takes {FEWEST_ACTIVE}."
+        need = f"So far {ordered:,} of the test's customers have ordered. It takes {FEWEST_ACTIVE}."
         details.insert(0, need)
     start = "The test did not show" if test.ended else "It is too early to tell"
     return Finding("open", f"{start} whether {ours} earns more than {theirs}.", details)
@@ -82,19 +86,29 @@ def _sizes(interval: Interval) -> list[float]:
 def _earnings(value: Comparison, theirs: str, currency: str) -> str:
     ours, control, gap, low, high = (
         money(amount, currency)
-        for amount in (value.candidate, value.control, abs(value.interval.difference), *_sizes(value.interval))
+        for amount in (
+            value.candidate,
+            value.control,
+            abs(value.interval.difference),
+            *_sizes(value.interval),
+        )
     )
     spent = f"The average customer spends {ours}, against {control} with {theirs}."
     if value.interval.is_proven:
         word = "more" if value.interval.low > 0 else "less"
         return f"{spent} That is {gap} {word} from each ({low} to {high})."
     less, more = (money(abs(end), currency) for end in (value.interval.low, value.interval.high))
-    shares = value.relative and f" ({percent(-value.relative.low)} less to {percent(value.relative.high)} more)"
-    return f"{spent} That may be chance: the truth lies between {less} less and {more} more{shares or ''}."
+    shares = (
+        value.relative
+        and f" ({percent(-value.relative.low)} less to {percent(value.relative.high)} more)"
+    )
+    truth = f"the truth lies between {less} less and {more} more{shares or ''}"
+    return f"{spent} That may be chance: {truth}."
 
 
 def _of_share(found: Comparison, verb: str, theirs: str) -> str:
-    shares = f"{percent(found.candidate)} of customers {verb}, against {percent(found.control)} with {theirs}."
+    ours, control = percent(found.candidate), percent(found.control)
+    shares = f"{ours} of customers {verb}, against {control} with {theirs}."
     if not found.interval.is_proven:
         return f"{shares} That may be chance."
     return f"{shares} That is {_change(found, 'more', 'fewer')}."

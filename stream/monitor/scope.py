@@ -53,7 +53,9 @@ class Scope:
         """The one that it counts for, if any."""
         if self.is_holdout:
             return answer.holdout_arm if answer.holdout == self.id else None
-        is_counted = answer.rollout == self.rollout and self.digests.get(answer.arm) == answer.digest
+        is_counted = (
+            answer.rollout == self.rollout and self.digests.get(answer.arm) == answer.digest
+        )
         return answer.arm if is_counted else None
 
     def leaves_out(self, arm_ids: Sequence[str]) -> list[bool]:
@@ -63,5 +65,7 @@ class Scope:
             outside = [arm == "live" for arm in arms(self.seed, self.share, arm_ids)]
         if self.beside:
             held = arms(self.beside.seed, self.beside.share, arm_ids)
-            outside = [is_out or arm == "control" for is_out, arm in zip(outside, held, strict=True)]
+            outside = [
+                is_out or arm == "control" for is_out, arm in zip(outside, held, strict=True)
+            ]
         return outside

@@ -179,9 +179,7 @@ def _of_rollout(rollout: Rollout, counts: Counts, is_rated: bool, is_undone: boo
     in_shadow = rollout.share is None
     verdict = decide(counts, rollout.judge, in_shadow)
     candidate = (
-        counts.figures("shadow", False)
-        if in_shadow
-        else counts.figures("candidate", is_rated)
+        counts.figures("shadow", False) if in_shadow else counts.figures("candidate", is_rated)
     )
     ending = "rolled back" if is_undone else "passed" if rollout.cause == PASSED else rollout.state
     return RolloutStatus(

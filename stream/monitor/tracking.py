@@ -53,7 +53,7 @@ class Tracker:
         self.counted: dict[str, int] = {}
         """By field, the offsets that Redis has reached, unless it went back to an older copy."""
         remembering = settings.remembering
-        self._customers = remembering and CustomerStore(registry, remembering.expiry)
+        self._customers = CustomerStore(registry, remembering.expiry) if remembering else None
         self._last_verdict: tuple[str, Outcome] | None = None
         self._quiet_until = 0.0
         self.joins = JoinWatch(self._health.troubles, settings.topics.output_topic)
@@ -63,7 +63,9 @@ class Tracker:
         self._means: Mapping[str, Meaning] = {}
         self._family: Callable[[str], str] = str
         self._model_digest = ""
-        self._journals = Journals(registry, self._customers, self._window_ms, settings.most_visitors)
+        self._journals = Journals(
+            registry, self._customers, self._window_ms, settings.most_visitors
+        )
         self._off_scale = self._health.troubles.new("rejects", "Ratings fit the scale again")
         self._due: tuple[tuple[str, str, float], int] | None = None
         """The rollout's next step forward, and since when by Redis's clock it has been due."""
@@ -114,7 +116,9 @@ class Tracker:
         update.staying |= staying
         if scope.is_holdout:
             return tally.write(scope.id, update)
-        update.outcomes["lost"] += (lost := sum(self._missing(snapshot.outcomes, got) for got in fetches))
+        update.outcomes["lost"] += (
+            lost := sum(self._missing(snapshot.outcomes, got) for got in fetches)
+        )
         if not tally.write(scope.id, update):
             return False
         if lost:
@@ -215,7 +219,9 @@ class Tracker:
                 return
             holdout = deployment.running_holdout
             is_current = scope.id in (deployment.live.digest, holdout and holdout.id)
-            if is_current and (has_gap or Tally(self._registry, scope.keys).read().scope_id != scope.id):
+            if is_current and (
+                has_gap or Tally(self._registry, scope.keys).read().scope_id != scope.id
+            ):
                 whose = "holdout" if scope.is_holdout else "live version"
                 self._report_loss(f"{LOST} The {whose}'s counts restart from zero")
                 transaction.reset_counts(scope.keys, scope.id)

@@ -51,15 +51,17 @@ def of_processes(
                 f" more {process.role}s"
             )
     with translated_errors(registry.client):
-        if "monitor" not in roles and (needs_monitor or registry.client.get(registry.keys.monitored)):
+        if "monitor" not in roles and (
+            needs_monitor or registry.client.get(registry.keys.monitored)
+        ):
             yield f"No monitor is running; start `needrate monitor {registry.name}`"
 
 
 def of_tests(name: str, rollout: RolloutStatus | None, held: HoldoutStatus | None) -> Iterator[str]:
     if rollout and rollout.state == "paused":
         yield (
-            f"The rollout of version {rollout.versions['candidate']} is paused. {rollout.cause} Then"
-            f" run `needrate rollout resume {name}`, or `abort`"
+            f"The rollout of version {rollout.versions['candidate']} is paused. {rollout.cause}"
+            f" Once that is mended, run `needrate rollout resume {name}`"
         )
     elif rollout and rollout.state == "running":
         tried = f"version {rollout.versions['candidate']}"

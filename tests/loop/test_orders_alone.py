@@ -46,7 +46,10 @@ def test_a_model_beats_bestsellers_and_retrain_follows_a_change_of_tastes(pipeli
         pipeline.sent += len(visits)
         new = {visit["event_id"] for visit in visits}
         answers = (json.loads(record.value) for record in pipeline.drained())
-        send((e for one in answers if one["event_id"] in new for e in shop.feedback(one)), pipeline.feedback)
+        send(
+            (e for one in answers if one["event_id"] in new for e in shop.feedback(one)),
+            pipeline.feedback,
+        )
 
     def decided():
         while rollout := registry.deployment().running:
@@ -69,7 +72,12 @@ def test_a_model_beats_bestsellers_and_retrain_follows_a_change_of_tastes(pipeli
 
 
 def collected(customer, seconds, kind, product, **cells):
-    return {CUSTOMER: customer, TIME: time_text(1000 * seconds), "kind": kind, "product": product} | cells
+    return {
+        CUSTOMER: customer,
+        TIME: time_text(1000 * seconds),
+        "kind": kind,
+        "product": product,
+    } | cells
 
 
 def test_a_row_that_is_exported_and_collected_counts_once_and_kinds_need_no_column():
@@ -94,16 +102,22 @@ def test_a_row_that_is_exported_and_collected_counts_once_and_kinds_need_no_colu
 def test_an_exam_has_one_question_a_customer_and_allows_for_what_was_shown():
     live = grocer.model()
     activity = [collected(f"n{n}", NOW + n, "purchase", "tea3", order=f"n{n}") for n in range(100)]
-    activity += [collected("bot", NOW + 100 + n, "purchase", "jam1", order=f"b{n}") for n in range(4000)]
+    activity += [
+        collected("bot", NOW + 100 + n, "purchase", "jam1", order=f"b{n}") for n in range(4000)
+    ]
     export = Table.from_dicts("orders", list(grocer.rows(0, returns=False)))
-    exam = Exam.of(timed_log(live.document, Tables(export), Archived([], activity))[0], live, NOW - 1)
+    exam = Exam.of(
+        timed_log(live.document, Tables(export), Archived([], activity))[0], live, NOW - 1
+    )
     assert [question.wanted for question in exam.questions] == [["tea3"]] * 49 + [["jam1"]]
 
     everyones = [each["product"] for each in live.predict([{}], top=48)[0]["predictions"]]
     ahead = everyones[: everyones.index("tea3")]
     showings = {"n99": [(NOW, ahead)], "n98": [(NOW, ["tea3"])], "n97": [(NOW + 500, ["tea3"])]}
     marks = exam.after(showings).marks(live, str)
-    assert marks.unshown[-4:-1].tolist() == pytest.approx([marks.overall[0], float("nan"), 1], nan_ok=True)
+    assert marks.unshown[-4:-1].tolist() == pytest.approx(
+        [marks.overall[0], float("nan"), 1], nan_ok=True
+    )
 
 
 def test_one_id_keeps_only_its_latest_ratings_and_old_views_are_deleted(registry, tmp_path):
@@ -121,7 +135,9 @@ def test_retrain_prunes_only_its_own_versions_and_none_that_a_rollback_needs(pip
     registry = pipeline.registry
     registry.publish(paper.model(0))
     for variant in range(1, 9):
-        registry.publish(paper.model(variant), activate=variant <= 4, cause="retrain found it better")
+        registry.publish(
+            paper.model(variant), activate=variant <= 4, cause="retrain found it better"
+        )
     pipeline.create(pipeline.feedback, 1)
     topics = Topics(input_topic=pipeline.input, feedback_topic=pipeline.feedback)
     loop = Loop(registry, pipeline.kafka, topics, FieldMapping(), 9, None, timedelta(1), print, 2)

@@ -135,7 +135,11 @@ def test_a_stored_customer_gets_their_list_and_experts_can_be_singled_out(own, b
     assert text(browser, "#found") == "No expert fits that."
 
     prices = "Restaurant(<20)", "Restaurant(20-50)"
-    content = changed.to_json().replace(b"games", prices[0].encode()).replace(b"office", prices[1].encode())
+    content = (
+        changed.to_json()
+        .replace(b"games", prices[0].encode())
+        .replace(b"office", prices[1].encode())
+    )
     own.registry.publish(Model.from_json(content, "renamed"), force=True)
     shows(browser, "#model", "Experts of version 3")
     assert [row.text for row in rows()] == [f"use = {prices[0]}"]

@@ -36,7 +36,9 @@ rules.boost = [{ where = { sku = "biscotti" }, by = 1e6 }]
 
 @pytest.fixture(scope="module")
 def coffee():
-    roles = Settings(product="sku", customer="customer", order="order", quantity="quantity", time="date")
+    roles = Settings(
+        product="sku", customer="customer", order="order", quantity="quantity", time="date"
+    )
     return train(coffee_shop.orders(1500, seed=0), roles, measure=False)
 
 
@@ -129,16 +131,22 @@ def test_a_preview_is_what_a_worker_gives_in_each_arm_and_its_reasons_add_up(pip
     says(worker := pipeline.start("--remember", "--redis-wait=5"), "holdout")
 
     def preview(**form):
-        return BeautifulSoup(fetch(dashboard, "/answer", urlencode(form).encode())[1], "html.parser")
+        return BeautifulSoup(
+            fetch(dashboard, "/answer", urlencode(form).encode())[1], "html.parser"
+        )
 
     seen = set()
     for name in names:
         page, answer = preview(customer_id=name), post(worker, "/predict", {"customer_id": name})[1]
-        assert [each.text for each in page.select(".title")] == [each["title"] for each in answer["predictions"]]
+        assert [each.text for each in page.select(".title")] == [
+            each["title"] for each in answer["predictions"]
+        ]
         seen.add(answer["arm"])
-        assert len(tables := page.select(".why")) >= 10
-        for table in tables:
+        assert len(page.select(".why")) >= 10
+        for table in page.select(".why"):
             *effects, total = (float(cell.text) for cell in table.select(".whole"))
             assert sum(effects) == pytest.approx(total, abs=1e-9)
     assert seen >= {"live", "control", "candidate"}
-    assert "other typed over stored" in preview(customer_id="typed", **{f"of:{column}": "other"}).text
+    assert (
+        "other typed over stored" in preview(customer_id="typed", **{f"of:{column}": "other"}).text
+    )

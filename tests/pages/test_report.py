@@ -53,7 +53,9 @@ def test_it_names_the_most_rated_products_by_title_and_a_note_is_no_warning():
     page = BeautifulSoup(evaluation_report(books.model(), found, "m", "t"), "html.parser")
     titles = [cell.contents[0].strip() for cell in page.select("#products td.text")]
     assert len(titles) == 25 and set(titles) <= set(books.model().catalogue.titles)
-    assert "history" in page.select_one("#notes").text and "history" not in str(page.select(".alarm"))
+    assert "history" in page.select_one("#notes").text and "history" not in str(
+        page.select(".alarm")
+    )
 
 
 def test_abstaining_on_the_least_confident_rows_raises_accuracy(outcomes):

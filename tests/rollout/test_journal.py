@@ -49,7 +49,10 @@ def test_a_list_id_of_no_list_with_that_product_is_counted_and_passed_over():
 
 
 def test_an_order_counts_once_in_each_placement_and_once_for_the_shop():
-    lines = [deed(4, "purchase", name, order=7, value=paid) for name, paid in zip("abcz", (1, 2, 4, 8), strict=True)]
+    lines = [
+        deed(4, "purchase", name, order=7, value=paid)
+        for name, paid in zip("abcz", (1, 2, 4, 8), strict=True)
+    ]
     assert totals(deed(3, "view", "a"), *lines) == {
         **{"home clicks": 1, "home clicked_lists": 1, "home orders": 1, "home revenue": 1},
         **{"basket clicks": 2, "basket clicked_lists": 1, "basket orders": 1, "basket revenue": 6},

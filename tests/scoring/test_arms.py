@@ -37,7 +37,11 @@ def test_control_gets_the_candidates_bestsellers_under_the_same_filters():
     rollout = RunningRollout("r", "seed", 0.25, version(2), "bestsellers")
     found = answers(Deployed("shop", 1, version(1).model, rollout), exclude=[plain[0]["product"]])
     lists = lists_by(lambda each: (each["arm"], each["version"], each.get("baseline")), found)
-    assert lists.keys() == {("live", 1, None), ("control", 2, "bestsellers"), ("candidate", 2, None)}
+    assert lists.keys() == {
+        ("live", 1, None),
+        ("control", 2, "bestsellers"),
+        ("candidate", 2, None),
+    }
     assert plain[0]["product"] not in lists["control", 2, "bestsellers"]
     assert all(name.startswith("tea") for name in lists["candidate", 2, None])
     assert not all(name.startswith("tea") for name in lists["control", 2, "bestsellers"])
@@ -60,7 +64,9 @@ def test_a_holdout_keeps_its_customers_across_versions_and_out_of_rollouts():
     after = answers(Deployed("shop", 2, version(2).model, holdout=holdout))
 
     def groups(found):
-        return [(each.get("holdout"), each["arm"] == "holdout", each.get("baseline")) for each in found]
+        return [
+            (each.get("holdout"), each["arm"] == "holdout", each.get("baseline")) for each in found
+        ]
 
     sizes = Counter(groups(before))
     assert groups(before) == groups(after) and len(sizes) == 3

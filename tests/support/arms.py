@@ -5,7 +5,9 @@ from needrate.rollout.counts import UNIT, Counts, buyer_counts
 
 def arm(customers=10_000, converted=0, spending=30, clickers=0, returners=0, glad=0, sorry=0):
     """Each who orders spends half, once or one and a half times `spending`."""
-    counts = Counts(customers=customers, converted=converted, clickers=clickers, returners=returners)
+    counts = Counts(
+        customers=customers, converted=converted, clickers=clickers, returners=returners
+    )
     for number in range(converted if spending else 0):
         counts.update(buyer_counts(spending * (1 + number % 3) / 2))
     counts.update(raters=glad + sorry, ratings=glad + sorry, satisfaction=(glad - sorry) * UNIT)

@@ -3,9 +3,7 @@ import pytest
 from needrate.models import NeedrateError
 from needrate.trainer import successor
 from needrate.trainer.dataset.sources import Tables
-from needrate.trainer.settings import Settings
 from needrate.trainer.successor import Retrainer
-from needrate.trainer.training import train
 from support import books
 
 

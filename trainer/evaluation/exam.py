@@ -109,12 +109,16 @@ class Exam:
         for at, question in enumerate(self.questions):
             wanted, shown = (set(map(family, each)) for each in (question.wanted, question.shown))
             top = TOP + len(shown)
-            (answer,) = model.predict([question.profile], activity=question.past, top=top, reasons=0)
+            (answer,) = model.predict(
+                [question.profile], activity=question.past, top=top, reasons=0
+            )
             listed = [family(prediction["product"]) for prediction in answer["predictions"]]
             marks.lists.append(listed[:TOP])
             marks.overall[at] = _ndcg(listed, wanted)
             if wanted - shown:
-                marks.unshown[at] = _ndcg([each for each in listed if each not in shown], wanted - shown)
+                marks.unshown[at] = _ndcg(
+                    [each for each in listed if each not in shown], wanted - shown
+                )
         return marks
 
 
@@ -131,11 +135,19 @@ def _is_choice(log: TimedLog, live: Model, row: int, kind: int) -> bool:
 def _latest_choices(log: TimedLog, live: Model, since: float, kind: int) -> dict[str, int]:
     """By customer, the row."""
     rows = range(int(log.times.searchsorted(since, "right")), len(log.times))
-    return {log.customers[row]: row for row in rows if log.customers[row] and _is_choice(log, live, row, kind)}
+    return {
+        log.customers[row]: row
+        for row in rows
+        if log.customers[row] and _is_choice(log, live, row, kind)
+    }
 
 
 def _question(
-    log: TimedLog, live: Model, rows: list[int], last: int, profile_of: Callable[[int], dict[str, str]]
+    log: TimedLog,
+    live: Model,
+    rows: list[int],
+    last: int,
+    profile_of: Callable[[int], dict[str, str]],
 ) -> Question:
     """For the order that has the `last` of a customer's `rows`."""
     order, time, kind = log.orders[last], log.times[last], log.kinds[last]
@@ -169,7 +181,9 @@ def _profiles(log: TimedLog, live: Model) -> Callable[[int], dict[str, str]]:
     known = defaultdict[str, dict[str, str]](dict)
     if customers and (key := Names(customers.columns).find(live.document.customer_column or "")):
         known.update((row.get(key, ""), row) for row in customers.to_dicts())
-    own = {name: table.columns[found] for name in columns if (found := Names(table.columns).find(name))}
+    own = {
+        name: table.columns[found] for name in columns if (found := Names(table.columns).find(name))
+    }
 
     def profile_of(row: int) -> dict[str, str]:
         stored = known[log.customers[row]]

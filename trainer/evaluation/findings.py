@@ -69,9 +69,13 @@ class Findings:
         self.groups, self.unrated = by_group(outcomes), len(table) - len(outcomes.ratings)
         self._note(outcomes.cases.notes)
         if self.unrated and model.document.choices:
-            self.notes.append(f"Rows with no rating that the model knows count only for lists: {self.unrated:,}")
+            self.notes.append(
+                f"Rows with no rating that the model knows count only for lists: {self.unrated:,}"
+            )
         elif self.unrated:
-            warnings.insert(0, f"Rows with no rating that the model knows are left out: {self.unrated:,}")
+            warnings.insert(
+                0, f"Rows with no rating that the model knows are left out: {self.unrated:,}"
+            )
         if absent := outcomes.cases.absent:
             warnings.append(f"{table.source} lacks {', '.join(absent)}; those cells are unknown")
         propensities = propensities_in(table)[ratings_in(table, model) >= 0]

@@ -20,9 +20,7 @@ def test_feedback_of_every_kind_is_stored_counted_and_kept(pipeline):
     registry, name = pipeline.registry, pipeline.name
     registry.publish(grocer.model(returns=True))
     registry.publish(grocer.model(seed=1), activate=False)
-    assert (
-        "only what customers do" in pipeline.run("rollout", "start", name, 2, "--shadow").stderr
-    )
+    assert "only what customers do" in pipeline.run("rollout", "start", name, 2, "--shadow").stderr
     assert Rollouts(registry).start(2, 0.5).judge == "conversion"
     pipeline.start("--remember", command="monitor", wait_for=None)
     dashboard = pipeline.start(command="dashboard", wait_for=None)

@@ -26,7 +26,11 @@ def encoded(events):
 def trade(pipeline, draw):
     """Customers get two lists each. Gives what they then do."""
     visits = [
-        {"event_id": f"e{number}", "customer_id": f"c{draw.randrange(500)}", "anchors": [draw.choice(PRODUCTS)]}
+        {
+            "event_id": f"e{number}",
+            "customer_id": f"c{draw.randrange(500)}",
+            "anchors": [draw.choice(PRODUCTS)],
+        }
         | {"placement": draw.choice(["home", "basket"])}
         for number in range(pipeline.sent, pipeline.sent + 600)
     ]
@@ -42,7 +46,14 @@ def trade(pipeline, draw):
             if draw.random() < 0.4:
                 bought = {draw.choice(listed), draw.choice(PRODUCTS)}
                 lines = [{"product": name, "value": draw.randrange(1, 999) / 10} for name in bought]
-                done.append(who | {"order": answer["event_id"], "event_id": answer["event_id"], "products": lines})
+                done.append(
+                    who
+                    | {
+                        "order": answer["event_id"],
+                        "event_id": answer["event_id"],
+                        "products": lines,
+                    }
+                )
     return done
 
 
@@ -62,7 +73,11 @@ def summed(pipeline):
         seen |= {event["event_id"]} if "event_id" in event else set()
         theirs = [each for each in lists if each[1]["customer_id"] == event["customer_id"]]
         for line in event.get("products", [event]):
-            holding = [each for each in theirs if line["product"] in [p["product"] for p in each[1]["predictions"]]]
+            holding = [
+                each
+                for each in theirs
+                if line["product"] in [p["product"] for p in each[1]["predictions"]]
+            ]
             named = [each for each in holding if each[1]["event_id"] == event.get("list_id")]
             earlier = [each for each in holding if each[0] <= record.timestamp]
             if joined := named or earlier:
@@ -81,8 +96,13 @@ def test_the_pages_figures_equal_a_sum_over_the_topics_after_kill_9_and_replays(
     registry.publish(grocer.model())
     (rules := pipeline.folder / "rules.toml").write_text(RULES)
     pipeline.run("rules", "set", pipeline.name, rules)
-    started = pipeline.run("rollout", "start", pipeline.name, "--control=bestsellers", "--share=30%")
-    assert "against bestsellers is running, with a share of 30%, judged by conversion" in started.stdout
+    started = pipeline.run(
+        "rollout", "start", pipeline.name, "--control=bestsellers", "--share=30%"
+    )
+    assert (
+        "against bestsellers is running, with a share of 30%, judged by conversion"
+        in started.stdout
+    )
     pipeline.create(pipeline.feedback, 3)
     dashboard = pipeline.start(command="dashboard", wait_for=None)
     monitor = pipeline.start(command="monitor", wait_for=None)
@@ -104,14 +124,20 @@ def test_the_pages_figures_equal_a_sum_over_the_topics_after_kill_9_and_replays(
     page = BeautifulSoup(fetch(dashboard, "/")[1], "html.parser")
     for placement, *cells in (row.select("td") for row in page.select("#placements > tr")):
         totals = [
-            sum(n for (at, _, figure), n in expected.items() if (at, figure) == (placement.text, name))
+            sum(
+                n
+                for (at, _, figure), n in expected.items()
+                if (at, figure) == (placement.text, name)
+            )
             for name in ("lists", "clicks", "orders", "revenue")
         ]
         assert [float(cell.text.replace(",", "")) for cell in cells] == pytest.approx(totals)
     assert len(page.select("#placements > tr")) == 2
 
     arms = {json.loads(r.value)["customer_id"]: json.loads(r.value)["arm"] for r in pipeline.read()}
-    ordered = Counter(map(arms.get, {event["customer_id"] for event in done + later if "order" in event}))
+    ordered = Counter(
+        map(arms.get, {event["customer_id"] for event in done + later if "order" in event})
+    )
     for arm, figures in status(registry).rollout.arms.items():
         assert figures.converted == ordered[arm] <= figures.clickers < figures.customers
 
@@ -119,7 +145,10 @@ def test_the_pages_figures_equal_a_sum_over_the_topics_after_kill_9_and_replays(
 def test_a_guests_list_is_joined_after_a_login_and_a_surge_reaches_every_arm(pipeline):
     registry, name = pipeline.registry, pipeline.name
     registry.publish(grocer.model())
-    assert pipeline.run("rollout", "holdout", name, "--share=50%", "--control=trending").returncode == 0
+    assert (
+        pipeline.run("rollout", "holdout", name, "--share=50%", "--control=trending").returncode
+        == 0
+    )
     pipeline.start("--remember", command="monitor", wait_for=None)
     worker = pipeline.start("--remember", "--redis-wait=5")
     says(worker, "holdout")
@@ -140,8 +169,15 @@ def test_a_guests_list_is_joined_after_a_login_and_a_surge_reaches_every_arm(pip
     assert not holds(registry.client, "cookie-1") and customer_data(registry, "ann").is_empty
 
     def firsts():
-        return {(each["arm"], each["predictions"][0]["product"]) for each in map(ask, "abcdefghijklmnopqrst")}
+        return {
+            (each["arm"], each["predictions"][0]["product"])
+            for each in map(ask, "abcdefghijklmnopqrst")
+        }
 
     hit = next(product for product in PRODUCTS if product not in {first for _, first in firsts()})
-    post(worker, "/feedback", [{"customer_id": f"new{n}", "order": n, "product": hit} for n in range(200)])
+    post(
+        worker,
+        "/feedback",
+        [{"customer_id": f"new{n}", "order": n, "product": hit} for n in range(200)],
+    )
     wait_for(lambda: firsts() == {("live", hit), ("holdout", hit)}, seconds=60)

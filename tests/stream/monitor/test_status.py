@@ -32,7 +32,9 @@ def shop(registry):
         (arm(customers=5000), "The test of version 2 against version 1 is broken", True),
     ],
 )
-def test_the_headline_is_about_money_whatever_judges(shop, registry, candidate, headline, is_trouble):
+def test_the_headline_is_about_money_whatever_judges(
+    shop, registry, candidate, headline, is_trouble
+):
     shop.start(2, 0.5, "clicks")
     arms.store(registry, registry.keys.rollout, arm(converted=1500), candidate | {"clickers": 900})
     current = status(registry)
@@ -44,7 +46,9 @@ def test_orders_without_values_are_told_as_orders(shop, registry):
     shop.hold_out(0.05, "bestsellers")
     arms.store(registry, registry.keys.holdout, *(arm(converted=n, spending=0) for n in (800, 400)))
     current = status(registry)
-    assert finding(current.holdout).headline.startswith("needrate gets 50% fewer customers to order")
+    assert finding(current.holdout).headline.startswith(
+        "needrate gets 50% fewer customers to order"
+    )
     assert current.troubles == ["The holdout proves that the lists earn less than bestsellers do"]
     with pytest.raises(NeedrateError, match="has a holdout"):
         shop.hold_out(0.1, "trending")
