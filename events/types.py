@@ -104,7 +104,7 @@ class Prediction(Struct, gc=False):
     propensity: float | UnsetType = UNSET
 
 
-class PredictionEvent(Struct, gc=False):
+class PredictionEvent(Struct, gc=False, kw_only=True):
     event_id: str
     customer_id: str | None
     model: str
@@ -112,6 +112,9 @@ class PredictionEvent(Struct, gc=False):
     digest: str
     arm: Arm
     rollout: str | None
+    baseline: Baseline | UnsetType = UNSET
+    list_kind: ListKind | UnsetType = msgspec.field(default=UNSET, name="list")
+    holdout: str | UnsetType = UNSET
     unknown: list[str]
     predictions: list[Prediction]
     context: dict[str, Any] | UnsetType = UNSET
@@ -120,9 +123,6 @@ class PredictionEvent(Struct, gc=False):
     placement: str | UnsetType = UNSET
     rules_version: int | UnsetType = UNSET
     rotates: bool | UnsetType = UNSET
-    list_kind: ListKind | UnsetType = msgspec.field(default=UNSET, name="list")
-    baseline: Baseline | UnsetType = UNSET
-    holdout: str | UnsetType = UNSET
 
 
 class EnrichedEvent(Struct, gc=False):

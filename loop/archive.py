@@ -69,7 +69,10 @@ class Archive:
         for kind, new in ("purchases", purchases), ("views and carts", browsing):
             if new:
                 self._say(f"New {kind} collected: {len(new):,}")
-        for line in *collected.remarks(), *collector.check.findings():
+        for line in (
+            *collected.remarks("Events" if live.document.choices else "Ratings"),
+            *collector.check.findings(),
+        ):
             self._say(line)
 
     def read(self) -> Archived:

@@ -171,7 +171,7 @@ class Collector:
                 self.check.see(record.value for record in records if record.value)
                 for offset, read in reader.decode(records):
                     if read.kind in passed_over:
-                        rejected["other events, which are not collected"] += 1
+                        rejected["of a kind that is not collected"] += 1
                     elif read is not NOT_A_RATING:
                         decoded[source].append((offset, read))
         events = [event for part in reader.on_scale(decoded).values() for _, event in part]

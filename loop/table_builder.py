@@ -40,9 +40,9 @@ class Collected:
     activity: list[tuple[Interaction, Row]] = field(default_factory=list)
     """All but the ratings, each with its customer's profile at the time, if it is a purchase."""
 
-    def remarks(self) -> list[str]:
+    def remarks(self, what: str = "Ratings") -> list[str]:
         counts = self.left_out.most_common()
-        return [*(f"Ratings left out: {count:,} {reason}" for reason, count in counts), *self.notes]
+        return [*(f"{what} left out: {count:,} {reason}" for reason, count in counts), *self.notes]
 
 
 class TableBuilder:

@@ -50,8 +50,9 @@ class Overview:
         current, earnings = status(self._registry), read_earnings(self._registry, SHOWN_DAYS)
         lists, tests = ListTotals.of(earnings.rows), self._tests(current)
         by_placement = earnings.totals_by(lambda row: _name(row.placement))
+        model = self._served.now().model
         if (began := time.monotonic()) >= self._read_again_at:
-            self._range = self._read_range(self._served.now().model, lists.lists)
+            self._range = self._read_range(model, lists.lists)
             self._read_again_at = began + _REST_FACTOR * (time.monotonic() - began)
         return {
             "status": current,

@@ -34,6 +34,7 @@ def code_of(name: str) -> int:
 
 class Shown(Struct, array_like=True, gc=False):
     time: int
+    offset: int
     id: int
     placement: str
     arm: str
@@ -78,7 +79,7 @@ class Journal(Struct, array_like=True, gc=False):
 
     def trim(self, oldest_ms: int) -> None:
         """What the dropped entries added to the figures stays."""
-        lists = sorted(self.lists, key=attrgetter("time", "id"))
+        lists = sorted(self.lists, key=attrgetter("time", "offset", "id"))
         self.lists = [shown for shown in lists if shown.time >= oldest_ms][-MOST_LISTS:]
         deeds = [deed for deed in self._distinct_deeds() if deed.time >= oldest_ms]
         self.deeds = [deed for deed in deeds if deed.kind in _LOOKS][-MOST_LOOKS:]
@@ -130,7 +131,7 @@ class Journal(Struct, array_like=True, gc=False):
         """The oldest first. A return comes with no list."""
         if not self.deeds:
             return
-        waiting = sorted(self.lists, key=attrgetter("time", "id"), reverse=True)
+        waiting = sorted(self.lists, key=attrgetter("time", "offset", "id"), reverse=True)
         by_id = {shown.id: shown for shown in waiting}  # A slow clock may date a deed before it.
         by_product = dict[str, Shown]()
         for deed in self._distinct_deeds():

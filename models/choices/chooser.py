@@ -210,8 +210,6 @@ class Interest:
         self._expert_weight = self._share * float(chooser.expert_weights @ self._contexts)
         logits = lead.logs.copy() if lead else chooser.shelf.popularity(self._contexts)
         self._average = logits.mean()
-        if request.kind == "for_you":
-            logits[chooser.surges.products] += chooser.surges.lifts
         for products, lifts in map(chooser.lifts.__getitem__, self._experts):
             logits[products] += self._expert_weight * lifts
         if len(past):
@@ -219,6 +217,10 @@ class Interest:
         self.left_out = self._left_out(request)
         if chooser.heads is not None:  # A family counts once.
             logits[chooser.heads != np.arange(len(logits))] = -np.inf
+        self._surges = chooser.surges
+        if self._surges and request.kind == "for_you":
+            self._surges = self._surges.for_customer(logits)
+            logits[self._surges.products] += self._surges.lifts
         kept, logits[self.left_out] = logits[self.left_out], -np.inf
         kept = np.maximum(kept, -1e300)
         top = logits.max()
@@ -333,8 +335,8 @@ class Interest:
             column[rows] = values[places]
         popularity = shelf.popularity(self._contexts, products)
         surges = None
-        if chooser.surges and self._kind in ("for_you", "trending"):
-            popularity += (surges := chooser.surges.lifts_of(products))
+        if self._surges and self._kind in ("for_you", "trending"):
+            popularity += (surges := self._surges.lifts_of(products))
         logits = self._logits(self.logs[products], by_past, lifts, popularity, surges)
         if not self._lead:
             return logits

@@ -1,10 +1,10 @@
 """A product *surges* if it sells far more now than training led one to expect.
 
-If a product's share of all purchases has grown tenfold, so have the odds that any one customer
-chooses it. That needs no fitted weight, so it works alike for every model.
+Its new buyers may be those who like its kind, or they may be anyone. Sales alone don't tell, so half
+are taken to be each. That needs no fitted weight, so it works alike for every model.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -21,7 +21,7 @@ class Surges:
     """In order."""
     shares: Floats = field(default_factory=lambda: np.zeros(0))
     lifts: Floats = field(default_factory=lambda: np.zeros(0))
-    """What each adds to a logit."""
+    """What each adds to a logit, if its new buyers are all of the usual kind."""
 
     @classmethod
     def of(cls, products: Integers, shares: Floats, expected: Floats) -> Self:
@@ -33,6 +33,13 @@ class Surges:
 
     def __len__(self) -> int:
         return len(self.products)
+
+    def for_customer(self, logits: Floats) -> Self:
+        """With the lifts for someone who has these logits, by product."""
+        usual = logits[self.products] - logits.max() - np.log(np.exp(logits - logits.max()).sum())
+        excess = self.shares * -np.expm1(-self.lifts)
+        if_anyone = np.logaddexp(0, np.log(excess) - usual)
+        return replace(self, lifts=np.logaddexp(self.lifts, if_anyone) - np.log(2))
 
     def lifts_of(self, products: Integers) -> Floats:
         lifts: Floats = ((products[:, None] == self.products) * self.lifts).sum(axis=1)

@@ -182,6 +182,7 @@ def _shown(record: Any, answer: Answer, family: Callable[[str], str], now: int) 
     tests = {answer.rollout: answer.arm, answer.holdout: answer.holdout_arm}
     return Shown(
         time=min(visit_ms(record) or record.timestamp, now),
+        offset=record.offset,
         id=code_of(answer.event_id),
         placement=answer.placement or answer.list_kind or "",
         arm=answer.arm,

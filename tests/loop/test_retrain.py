@@ -145,7 +145,7 @@ def test_forgotten_customers_are_not_trained_on_however_the_tables_spell_them(
         Table.from_dicts("ratings", ratings), None, Table.from_dicts("users", customers)
     )
     settings = Settings(rating="stars", product="item", customer="user", max_experts=2)
-    (registry := pipeline.registry).publish(train(tables, settings, measure=False))
+    (registry := pipeline.registry).publish(train(tables, settings, measure=False, choices=False))
     for customer in "ann", "7", "BOB":
         CustomerStore(registry).forget(customer, int(time.time() * 1000))
     pipeline.create(pipeline.feedback, 1)

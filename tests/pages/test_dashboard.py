@@ -94,7 +94,7 @@ def test_the_page_is_true_through_trouble_new_versions_and_a_rollout(own, browse
 
     assert browser.find_elements("css selector", "img") == []
     loaded = browser.execute_script("return performance.getEntries().map(entry => entry.name)")
-    assert all(url.startswith(browser.current_url) for url in loaded if "://" in url)
+    assert all(url.startswith(address(dashboard)) for url in loaded if "://" in url)
 
 
 def test_a_stored_customer_gets_their_list_and_experts_can_be_singled_out(own, browser):

@@ -11,12 +11,15 @@ from support import grocer
 
 def listed(baseline, **event):
     message = Message(json.dumps({"profile": {}, "top": 48} | event).encode(), "test", 0)
-    deployed = Deployed("shop", 1, grocer.model(returns=True))
-    pipeline = Pipeline(Options(baseline=baseline, explore=0.5))
+    deployed = Deployed("shop", 1, grocer.model(returns=True), baseline=baseline)
+    pipeline = Pipeline(Options(explore=0.5))
     list(pipeline.run([message], deployed))
     predictions = json.loads(message.output)["predictions"]
     for each in predictions:
-        assert [why["cause"] for why in each["why"]] == ["popularity", "baseline"]
+        assert [why["cause"] for why in each["why"] if why["cause"] != "pin"] == [
+            "popularity",
+            "baseline",
+        ]
         assert sum(why["effect"] for why in each["why"]) == pytest.approx(each["score"], abs=1e-3)
     return [each["product"] for each in predictions]
 

@@ -8,8 +8,8 @@ from needrate.rollout.counts import UNIT
 from needrate.rollout.journal import DAY_MS, MOST_LOOKS, Deed, Journal, Shown
 
 HOUR = DAY_MS // 24
-HOME = Shown(1 * HOUR, 11, "home", "live", ["a", "b"])
-BASKET = Shown(2 * HOUR, 22, "basket", "live", ["b", "c"])
+HOME = Shown(1 * HOUR, 0, 11, "home", "live", ["a", "b"])
+BASKET = Shown(2 * HOUR, 0, 22, "basket", "live", ["b", "c"])
 
 
 def deed(hour, kind, product, **details):

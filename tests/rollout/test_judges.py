@@ -22,7 +22,7 @@ USUAL = {"converted": 500, "clickers": 2000, "returners": 25, "glad": 300, "sorr
         ("conversion", {"converted": 700, "spending": 12}, "guarded", "it earns less"),
         ("clicks", {"clickers": 2500}, "better", "+0.0500"),
         ("clicks", {"clickers": 2500, "converted": 300, "spending": 0}, "guarded", "it earns less"),
-        ("clicks", {"clickers": 2500, "converted": 300, "spending": 50}, "guarded", "fewer"),
+        ("clicks", {"clickers": 2500, "converted": 300, "spending": 46}, "guarded", "fewer"),
         ("clicks", {"clickers": 2500, "converted": 300, "spending": 80}, "better", "+0.0500"),
         ("satisfaction", {"glad": 600}, "better", "+0.0300"),
         ("satisfaction", {"glad": 600, "spending": 21}, "guarded", "it earns less"),

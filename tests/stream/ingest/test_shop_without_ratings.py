@@ -79,7 +79,7 @@ def test_feedback_of_every_kind_is_stored_counted_and_kept(pipeline):
     assert "order o-1" in pipeline.run("customer", "show", name, "c").stdout
     assert "predicts no ratings" in pipeline.run("collect", name, "-o", table).stderr
     folder = pipeline.folder / "data"
-    assert "Too few new purchases" in pipeline.run("retrain", name, table, "--data", folder).stdout
+    assert "is still running" in pipeline.run("retrain", name, table, "--data", folder).stdout
     kept = map(json.loads, (folder / "purchases-00001.jsonl").read_text().splitlines())
     assert [(row["kind"], row["product"], row.get("value")) for row in kept] == [
         ("purchase", "tea1", "15"),

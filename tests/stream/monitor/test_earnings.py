@@ -24,15 +24,15 @@ def encoded(events):
 
 
 def trade(pipeline, draw):
-    """Customers get two lists each. Gives what they then do."""
+    """Most customers get a list. Gives what they then do."""
     visits = [
         {
             "event_id": f"e{number}",
-            "customer_id": f"c{draw.randrange(500)}",
+            "customer_id": f"c{customer}",
             "anchors": [draw.choice(PRODUCTS)],
         }
         | {"placement": draw.choice(["home", "basket"])}
-        for number in range(pipeline.sent, pipeline.sent + 600)
+        for number, customer in enumerate(draw.sample(range(700), 600), pipeline.sent)
     ]
     pipeline.produce(encoded(visits))
     pipeline.sent += len(visits)
@@ -81,7 +81,7 @@ def summed(pipeline):
             named = [each for each in holding if each[1]["event_id"] == event.get("list_id")]
             earlier = [each for each in holding if each[0] <= record.timestamp]
             if joined := named or earlier:
-                _, answer = max(joined, key=lambda each: (each[0], int(each[1]["event_id"][1:])))
+                _, answer = max(joined, key=lambda each: each[0])
                 place = answer["placement"], answer["arm"]
                 clicks.add((*place, answer["event_id"], line["product"]))
                 orders |= {(*place, event["order"])} if "order" in event else set()
