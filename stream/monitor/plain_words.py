@@ -110,7 +110,7 @@ def _of_share(found: Comparison, verb: str, theirs: str) -> str:
     ours, control = percent(found.candidate), percent(found.control)
     shares = f"{ours} of customers {verb}, against {control} with {theirs}."
     if not found.interval.is_proven:
-        return f"{shares} That may be chance."
+        return f"{shares} That is no clear difference."
     return f"{shares} That is {_change(found, 'more', 'fewer')}."
 
 

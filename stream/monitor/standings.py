@@ -12,7 +12,7 @@ from needrate.registry.documents import Change, Rollout, State, Version
 from needrate.registry.registry import Registry
 from needrate.registry.rollouts import PASSED
 from needrate.rollout.counts import ARMS, ArmMetrics, Counts
-from needrate.rollout.guards import lost_earnings
+from needrate.rollout.guards import lost_earnings, objection
 from needrate.rollout.measures import MEASURES, Comparison, Measure, compare
 from needrate.rollout.statistics import Interval, sample_ratio_p
 from needrate.rollout.verdict import BROKEN_BELOW, STAGES, Outcome, decide, notable_failures
@@ -81,6 +81,8 @@ class RolloutStatus(Standing):
     interval: Interval | None
     verdict: Outcome
     explanation: str
+    harm: str
+    """Why it would not be promoted by itself, even if its measure were better."""
     decide_by: datetime | None
     """When a rollout that `retrain` started is withdrawn, if it is still undecided."""
     more_customers: int | None
@@ -188,6 +190,7 @@ def _of_rollout(rollout: Rollout, counts: Counts, is_rated: bool, is_undone: boo
         versions={"control": rollout.control.version, "candidate": rollout.candidate.version},
         arms={"control": counts.figures("control", is_rated), "candidate": candidate},
         ending=ending,
+        harm=objection(counts, rollout.judge),
         comparisons=_comparisons(counts, is_rated),
         lost_earnings=lost_earnings(counts),
         interval=verdict.interval,

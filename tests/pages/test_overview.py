@@ -76,12 +76,12 @@ def test_the_page_answers_the_owners_three_questions(own, browser, coffee):
     assert "So far 0 of the test" in text(browser, "#earns")
     control = arm(converted=1500, clickers=2000, returners=60)
     for state, tone, words, candidate in (
-        ("undecided", "open", "too early to tell", arm(converted=1530, clickers=2040)),
+        ("undecided", "open", "That may be chance", arm(converted=1530, clickers=2040)),
         ("winning", "good", "earns 20% more a customer", arm(converted=1800, clickers=2600)),
         ("losing", "bad", "earns 29% less a customer", arm(10_000, 1500, 21.3, clickers=3000)),
     ):
         arms.store(registry, registry.keys.rollout, control, candidate | {"returners": 66})
-        shows(browser, f".finding.{tone} h3", words)
+        shows(browser, f".finding.{tone}", words)
         assert "than the bestseller list" in text(browser, ".finding h3")
         assert ("All is well" in text(browser, "#health")) == (state != "losing")
         assert_fits(browser, state)

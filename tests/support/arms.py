@@ -21,4 +21,6 @@ def both(control, candidate):
 
 
 def store(registry, keys, control, candidate):
-    registry.client.hset(keys.counts, mapping=both(control, candidate))
+    held = [name.decode() for name in registry.client.hkeys(keys.counts) if name != b"subject"]
+    fields = {**dict.fromkeys(held, 0), **both(control, candidate)}
+    registry.client.hset(keys.counts, mapping=fields)
