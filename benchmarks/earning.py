@@ -12,9 +12,9 @@ from .loop_on_servers import ShopOnServers, on_servers
 from .order_shop import SETTINGS, OrderShop
 from .rig import NAME
 
-_VISITS_A_DAY, _LOOKS_A_DAY = 2000, 4
-_QUIET_DAYS, _CHANGED_DAYS = 3, 14
-_DAYS_TO_DECIDE, _DAY_SECONDS = 14, 12
+_VISITS_A_DAY, _LOOKS_A_DAY = 5000, 5
+_QUIET_DAYS, _CHANGED_DAYS = 2, 8
+_DAYS_TO_DECIDE, _DAY_SECONDS = 14, 20
 
 
 def _day(shop: OrderShop, real: ShopOnServers) -> None:

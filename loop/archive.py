@@ -24,6 +24,7 @@ ACTIVITY = InteractionColumns(
 )
 BROWSING_KEPT = timedelta(days=90)
 MOST_BROWSING = 2_000_000
+MOST_BROWSING_OF_ONE = 500
 
 _BROWSING = "view", "cart"
 _USUAL_RATINGS = 20
@@ -92,14 +93,17 @@ class Archive:
 
     def _browsing(self) -> list[Row]:
         oldest = time_text(int((datetime.now(UTC) - BROWSING_KEPT).timestamp() * 1000))
-        room = MOST_BROWSING
+        kept, room = Counter[str](), MOST_BROWSING
 
         def sift(rows: list[Row]) -> list[Row]:
             nonlocal room
-            kept = [row for row in self._not_forgotten(rows) if row[TIME] >= oldest]
-            kept = kept[max(len(kept) - room, 0) :]
-            room -= len(kept)
-            return kept
+            latest_first = []
+            for row in reversed(self._not_forgotten(rows)):
+                if room and row[TIME] >= oldest and kept[row[CUSTOMER]] < MOST_BROWSING_OF_ONE:
+                    latest_first.append(row)
+                    kept[row[CUSTOMER]] += 1
+                    room -= 1
+            return latest_first[::-1]
 
         return self._folder.browsing(sift)[0]
 

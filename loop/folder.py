@@ -39,6 +39,8 @@ class State(msgspec.Struct):
     """Views and carts."""
     untried_activity: int = 0
     """Like `untried`, for all but ratings."""
+    exported: int = 0
+    """How many rows the tables had when a model was last trained."""
 
 
 class InUse(Exception):
@@ -80,7 +82,8 @@ class Folder:
         self.state.untried_activity += len(purchases) + len(browsing)
         self._save()
 
-    def note_trained(self) -> None:
+    def note_trained(self, exported: int) -> None:
+        self.state.exported = exported
         self.state.untried = self.state.untried_activity = 0
         self._save()
 

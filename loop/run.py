@@ -78,9 +78,12 @@ class Loop:
             what = "purchases, views and ratings" if has_choices else "ratings"
             return f"Too few new {what} to train: {new:,}, of the {self.min_ratings:,} needed"
         kept = self._without_forgotten(live, tables())
+        if has_choices:  # The rows of its own versions include views, which expire.
+            before = state.exported if version.version in self._own_versions() else version.log_rows
+            _check_whole(len(kept.ratings), before, "exported rows")
         if not has_choices:
             attempt = self._by_ratings(live, version, kept, archived.ratings, unseen.total())
-        elif not (found := self._by_lists(live, version, kept, archived, since)):
+        elif not (found := self._by_lists(live, kept, archived, since)):
             return f"Too few customers have chosen anything new: it takes {2 * FEWEST_QUESTIONS}"
         else:
             attempt = found
@@ -88,7 +91,7 @@ class Loop:
         result = "The new model is not clearly better, so it is not rolled out"
         if attempt.is_better:
             result = self._roll_out(attempt.model, live, version, judge)
-        folder.note_trained()
+        folder.note_trained(len(kept.ratings))
         return result
 
     def _collector(self, live: Model) -> Collector:
@@ -132,13 +135,12 @@ class Loop:
         return Retrainer(live, tables, unused, self.say).attempt(unseen)
 
     def _by_lists(
-        self, live: Model, version: Version, tables: Tables, archived: Archived, since: float
+        self, live: Model, tables: Tables, archived: Archived, since: float
     ) -> Attempt | None:
         check_columns(live, tables)
         log, doubles = timed_log(live.document, tables, archived)
         if doubles:
             self.say(f"Exported rows that were collected too, and count once: {doubles:,}")
-        _check_whole(len(log.times), version.log_rows, "rows")
         if not (exam := Exam.of(log, live, since)):
             return None
         owners = {question.customer: question.customer for question in exam.questions}
@@ -174,9 +176,12 @@ class Loop:
         how = "in shadow" if has_shadow else f"with {describe_share(share)}"
         return f"Rollout {rollout.id} of {registry.name}@{number} has started, {how}"
 
+    def _own_versions(self) -> set[int]:
+        return {change.version for change in self.registry.history() if change.cause == _PUBLISHED}
+
     def _prune(self) -> None:
         """Only its own versions, and none that the next rollbacks need."""
-        own = {change.version for change in self.registry.history() if change.cause == _PUBLISHED}
+        own = self._own_versions()
         if deployment := self.registry.deployment():
             own.difference_update(deployment.earlier[-_ROLLBACKS_KEPT:])
         if deleted := self.registry.prune(self.keep, own):

@@ -17,7 +17,7 @@ from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.evaluation.exam import TimedLog
 
 from .archive import ACTIVITY, CUSTOMER, PROFILE, TIME, Archived, time_ms
-from .rows import Row
+from .rows import Row, time_text
 
 _DAY = 86_400
 """An export's times may be in any zone, or be whole days."""
@@ -56,8 +56,16 @@ def timed_log(live: Document, tables: Tables, archived: Archived) -> tuple[Timed
             added.append(cells)
         else:
             matched.add(same)
-            lines[same] = lines[same]._replace(time=line.time, customer=line.customer)
+            # With neither a time nor an order, it may as well be an old purchase of the same.
+            if lines[same].time > -np.inf or lines[same].order == line.order != "":
+                lines[same] = lines[same]._replace(time=line.time, customer=line.customer)
     whole = Table.stack([exported, Table.from_dicts("collected", added)]) if added else exported
+    time = Names(exported.columns).find(live.time_column or "") or live.time_column or TIME
+    if time not in exported.columns:  # What was collected has times, even if the export has none.
+        dates = [
+            "" if line.time == -np.inf else time_text(round(line.time * 1000)) for line in lines
+        ]
+        whole = replace(whole, columns=whole.columns | {time: dates})
     # A table with no times may be sorted by anything, such as the product.
     order = np.random.default_rng(0).permutation(len(lines))
     order = order[np.argsort(np.array([line.time for line in lines])[order], kind="stable")]
@@ -67,7 +75,7 @@ def timed_log(live: Document, tables: Tables, archived: Archived) -> tuple[Timed
     whole = replace(whole.take(order.tolist()), notes=())
     customers = [name or order for name, order in zip(customers, orders, strict=True)]
     columns = customers, products, np.array(kinds), orders, ratings, np.array(times)
-    return TimedLog(replace(tables, ratings=whole), *columns), len(matched)
+    return TimedLog(replace(tables, ratings=whole), time, *columns), len(matched)
 
 
 def _may_be_one(exported: _Line, collected: _Line) -> bool:

@@ -46,8 +46,8 @@ def _chart(points: list[IntervalPoint]) -> dict[str, Any]:
     units = [("Days", 86_400), ("Hours", 3600), ("Minutes", 60)]
     unit, length = next((each for each in units if seconds[-1] >= 4 * each[1]), ("Seconds", 1))
     times = [round(moment / length, 3) for moment in seconds]
-    if len(points) == 1:  # A band needs two ends.
-        points, times = points * 2, [0, 1]
+    if not times[-1]:  # A band needs two ends.
+        points, times = [points[0], points[-1]], [0, 1]
     series = {
         edge: [getattr(point.interval, edge) for point in points]
         for edge in ("low", "difference", "high")

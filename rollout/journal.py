@@ -9,6 +9,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from operator import attrgetter
+from typing import Self
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -60,6 +61,10 @@ class _Sale(Struct):
     left: int
     """Of its value, after returns."""
 
+    @classmethod
+    def of(cls, deed: Deed, shown: Shown | None) -> Self:
+        return cls(deed, shown, round((deed.value or 0) * UNIT))
+
 
 class Journal(Struct, array_like=True, gc=False):
     lists: list[Shown] = field(default_factory=list)
@@ -67,7 +72,8 @@ class Journal(Struct, array_like=True, gc=False):
 
     def show(self, shown: Shown) -> bool:
         """False for a list that it has, as when a worker answered one visit twice."""
-        if any(each.time == shown.time and each.id == shown.id for each in self.lists):
+        same = attrgetter("time", "id", "placement")
+        if same(shown) in map(same, self.lists):
             return False
         self.lists.append(shown)
         return True
@@ -87,6 +93,17 @@ class Journal(Struct, array_like=True, gc=False):
 
     def clicked(self) -> list[Shown]:
         return list({id(shown): shown for _, shown in self._joined() if shown}.values())
+
+    def unstated_refunds(self) -> Counter[tuple[int, int]]:
+        """By its record's time and offset, the UNITs that a return with no value takes back."""
+        refunds, sales = Counter[tuple[int, int]](), list[_Sale]()
+        for deed in self._distinct_deeds():
+            if deed.kind == "purchase":
+                sales.append(_Sale.of(deed, None))
+            elif deed.kind == "return":
+                amount = sum(part for _, part in _refunds(deed, sales))
+                refunds[deed.time, deed.offset] += amount * (deed.value is None)
+        return +refunds
 
     def figures(self) -> Figures:
         """All that its deeds count for. A click is dated by its list, and money by its payment."""
@@ -119,7 +136,7 @@ class Journal(Struct, array_like=True, gc=False):
             if deed.list_id and not (shown and shown.id == deed.list_id):
                 add(deed.time, None, "unmatched_list_ids")
             if deed.kind == "purchase":
-                sales.append(sale := _Sale(deed, shown, round((deed.value or 0) * UNIT)))
+                sales.append(sale := _Sale.of(deed, shown))
                 earn(deed.time, shown, sale.left)
                 add_once(deed.order, deed.time, None, "orders")
                 if shown:
@@ -132,17 +149,23 @@ class Journal(Struct, array_like=True, gc=False):
         if not self.deeds:
             return
         waiting = sorted(self.lists, key=attrgetter("time", "offset", "id"), reverse=True)
-        by_id = {shown.id: shown for shown in waiting}  # A slow clock may date a deed before it.
-        by_product = dict[str, Shown]()
+        by_product, by_id = dict[str, Shown](), dict[tuple[int, str], Shown]()
+        named_ids = {deed.list_id for deed in self.deeds} - {0}
+
+        def note_id(shown: Shown) -> None:
+            if shown.id in named_ids:  # A page's lists may share it.
+                by_id.update({(shown.id, product): shown for product in ("", *shown.products)})
+
+        for shown in waiting:  # A slow clock may date a deed before the list that it names.
+            note_id(shown)
         for deed in self._distinct_deeds():
             while waiting and waiting[-1].time <= deed.time:
-                shown = waiting.pop()
-                by_id[shown.id] = shown
+                note_id(shown := waiting.pop())
                 by_product.update(dict.fromkeys(shown.products, shown))
-            named, latest = by_id.get(deed.list_id), by_product.get(deed.product)
+            latest = by_product.get(deed.product)
             if deed.kind == "return":
                 yield deed, None
-            elif deed.list_id and named and (not deed.product or deed.product in named.products):
+            elif named := by_id.get((deed.list_id, deed.product)):
                 yield deed, named
             else:
                 yield deed, latest if latest and deed.time - latest.time <= JOIN_MS else None

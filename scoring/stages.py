@@ -187,7 +187,10 @@ def _enrol(batch: Batch) -> None:
             messages, arms(holdout.seed, holdout.share, customers), strict=True
         ):
             message.holdout = "" if arm == "live" else holdout.id
-            message.arm = "holdout" if arm == "control" else message.arm
+            if arm == "control":
+                message.arm = "holdout"
+            elif message.holdout and rollout and rollout.baseline:  # They must not get one too.
+                message.arm = "live"
 
 
 def _add_shadows(messages: list[Message], candidate: Deployed) -> None:

@@ -236,7 +236,7 @@ class CustomerStore:
                     (moved if is_guests and link.covers(change.time) else left).append(change)
                 if not moved and (left or link.until is not None):
                     break
-                counts += self._add({link.customer: moved}, respell)
+                counts += self._add({link.customer: moved}, respell, are_new=False)
                 record = settled(left)[0]
                 record.customer_id = cookie if record.times and part is self._records else ""
                 rest = encode(record) if left else None
@@ -252,7 +252,7 @@ class CustomerStore:
             records = [self._client.hget(keys.customers, customer) for keys in tests]
         return any(each and _decode_counted(each).first_visit_ms() < before_ms for each in records)
 
-    def _add(self, changes: Changes, respell: Respell) -> Counter[str]:
+    def _add(self, changes: Changes, respell: Respell, are_new: bool = True) -> Counter[str]:
         lasting, browsing = dict[str, list[Change]](), dict[str, list[Change]]()
         ids = {digest_of(customer): customer for customer in changes}
         for digest, customer in ids.items():
@@ -270,7 +270,7 @@ class CustomerStore:
         # A record has its tombstone too, which stops a writer who is under way. But records expire.
         tombstones = self.tombstones.read(list(lasting | browsing))
         sold = {digest: _sold(done, tombstones.get(digest)) for digest, done in lasting.items()}
-        self._trends.add(sold, _now_ms())
+        self._trends.add(sold if are_new else {}, _now_ms())
         for digest, tombstone in tombstones.items():
             for part in lasting, browsing:
                 part.get(digest, []).append(tombstone)

@@ -1,9 +1,9 @@
 """Trains the successor of a model with choices, and compares the two by their lists."""
 
 import math
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
 import numpy as np
 
@@ -12,15 +12,14 @@ from needrate.models import Model
 from needrate.models.choices.variants import families
 from needrate.tables.numbering import Ids
 
-from .dataset.log_builder import mixed
 from .evaluation.exam import FEWEST_QUESTIONS, Exam, Marks, TimedLog
-from .successor import HALF_LIVES, STANDARD_ERRORS, Attempt, latest_of_each, settings_of
+from .successor import STANDARD_ERRORS, Attempt, settings_of
 from .training import train
 
-_SHORTEST_HALF_LIFE = 1000
-_ALWAYS_KEPT = 3
-_RATINGS_KEPT = 20
-"""The latest rows and ratings of each product, so that none is forgotten altogether."""
+_WINDOWS = 1 / 3, 1 / 9, 1 / 27
+"""The latest shares of the rows that choices may be learned from, instead of from all."""
+_SHORTEST_WINDOW = 1000
+_MOST_OF_ONE = 200
 _LEAST_GAIN = 0.05
 _MOST_IN_COMMON = 0.9
 """A rollout could prove no less a gain, nor tell lists apart that share more of their products."""
@@ -52,20 +51,17 @@ class _Lead:
 class ListRetrainer:
     def __init__(self, live: Model, log: TimedLog, say: Callable[[str], None]) -> None:
         self._live, self._log, self._say = live, log, say
-        self._settings, self._family = settings_of(live), families(live.document)
-        owners = Ids.of(
-            [name or str(row) for row, name in enumerate(log.customers)], keep_nulls=True
-        )
-        codes = np.array([zlib.crc32(name.encode(errors="replace")) for name in owners.ids])
-        self._draws = mixed(codes)[owners.rows] / 2**32
+        self._settings = settings_of(live).model_copy(update={"time": log.time_column})
+        self._family = families(live.document)
 
     def attempt(self, exam: Exam) -> Attempt:
         end = int(self._log.times.searchsorted(exam.begins))
-        half_life, new = self._best_half_life(exam, end)
+        since, new = self._best_window(exam, end)
+        start = datetime.fromtimestamp(since or 0, UTC)
         self._say(
-            f"Tastes have moved, so a row's weight halves with every {half_life:,} later ones"
-            if half_life
-            else "Tastes have not clearly moved, so all rows count alike"
+            f"Tastes have moved, so choices are learned from the rows since {start:%F %T} UTC"
+            if since
+            else "Tastes have not clearly moved, so choices are learned from all rows"
         )
         old = exam.marks(self._live, self._family)
         overall, unshown = _Lead.of(new.overall, old.overall), _Lead.of(new.unshown, old.unshown)
@@ -85,33 +81,31 @@ class ListRetrainer:
         differs = common < _MOST_IN_COMMON or len(self._live.catalogue) < 30
         if not (differs and (overall.is_clear or unshown.is_clear)):
             return Attempt(self._live, False, comparison)
-        return Attempt(self._trained(len(self._log.times), half_life), True, comparison)
+        return Attempt(self._trained(len(self._log.times), since), True, comparison)
 
-    def _best_half_life(self, exam: Exam, end: int) -> tuple[int | None, Marks]:
-        self._say(f"Training on {end:,} rows, to see whether recent ones should count for more")
-        even = exam.marks(self._trained(end, None), self._family)
-        half_lives = {max(int(end * share), _SHORTEST_HALF_LIFE) for share in HALF_LIVES}
-        best: tuple[int | None, Marks] = None, even
-        most = 1.0
-        for half_life in sorted(each for each in half_lives if 2 * each < end):
-            marks = exam.marks(self._trained(end, half_life), self._family)
-            leads = _Lead.of(marks.overall, even.overall), _Lead.of(marks.unshown, even.unshown)
-            if (lead := sum(each.standard_errors for each in leads) / 2) > most:
-                best, most = (half_life, marks), lead
-        return best
+    def _best_window(self, exam: Exam, end: int) -> tuple[float | None, Marks]:
+        """A shorter one must lead by a standard error. One far behind ends the search."""
+        self._say(f"Training on {end:,} rows, to see whether only recent ones should count")
+        since, best = None, exam.marks(self._trained(end, None), self._family)
+        for start in self._window_starts(end):
+            marks = exam.marks(self._trained(end, start), self._family)
+            leads = _Lead.of(marks.overall, best.overall), _Lead.of(marks.unshown, best.unshown)
+            if (lead := sum(each.standard_errors for each in leads) / 2) > 1:
+                since, best = start, marks
+            elif lead < -STANDARD_ERRORS:
+                break
+        return since, best
 
-    def _trained(self, end: int, half_life: int | None) -> Model:
-        """Older rows are thinned out by customer, so what stays of a past has no holes."""
-        log, kept = self._log, np.ones(end, bool)
-        if half_life:
-            kept = self._draws[:end] < 0.5 ** (np.arange(end)[::-1] / half_life)
-            products = Ids.of(log.products[:end]).rows
-            rated = np.flatnonzero([bool(rating) for rating in log.ratings[:end]])
-            labels = Ids.of([log.ratings[row] for row in rated]).rows
-            kept |= latest_of_each(products, _ALWAYS_KEPT)
-            kept[rated] |= latest_of_each(products[rated], _RATINGS_KEPT) | latest_of_each(
-                labels, 1
-            )
-        rows = log.tables.ratings.take(np.flatnonzero(kept).tolist())
-        tables = replace(log.tables, ratings=rows, is_excerpt=bool(half_life))
-        return train(tables, self._settings, measure=False)
+    def _window_starts(self, end: int) -> list[float]:
+        """An id counts for few rows, or its flood would make all others' old."""
+        owners = Ids.of(self._log.customers[:end]).rows + 1
+        weights = np.where(owners, np.minimum(1, _MOST_OF_ONE / np.bincount(owners)[owners]), 1)
+        later = weights[::-1].cumsum()
+        sizes = [size for share in _WINDOWS if (size := share * later[-1]) >= _SHORTEST_WINDOW]
+        starts = self._log.times[end - 1 - later.searchsorted(sizes)]
+        return sorted(set(starts[np.isfinite(starts)].tolist()))
+
+    def _trained(self, end: int, since: float | None) -> Model:
+        tables = self._log.tables
+        rows = replace(tables, ratings=tables.ratings.take(range(end)))
+        return train(rows, self._settings, measure=False, since=since)

@@ -23,7 +23,7 @@ from .training import train
 _HELD_BACK_SHARE = 0.25
 """Of the ratings that the live model has not seen: once to test, and once to choose a half-life."""
 _MOST_HELD_BACK = 20_000
-HALF_LIVES = (1 / 5, 1 / 25)
+_HALF_LIVES = (1 / 5, 1 / 25)
 """As shares of all ratings."""
 _SHORTEST_HALF_LIFE = 300
 _ALWAYS_KEPT = 20
@@ -101,7 +101,7 @@ class Retrainer:
                 self._outcomes(self._trained(end, half_life), end, held), even, end
             )
             for half_life in sorted(
-                {max(int(count * share), _SHORTEST_HALF_LIFE) for share in HALF_LIVES}
+                {max(int(count * share), _SHORTEST_HALF_LIFE) for share in _HALF_LIVES}
             )
         }
         best = max(leads, key=leads.__getitem__)
@@ -116,8 +116,8 @@ class Retrainer:
         if half_life:
             ages = np.arange(len(rated))[::-1]
             kept = np.random.default_rng(0).random(len(rated)) < 0.5 ** (ages / half_life)
-            kept |= latest_of_each(self._groups[0][rated], _ALWAYS_KEPT)
-            kept |= latest_of_each(self._groups[-1][rated], 1)
+            kept |= _latest_of_each(self._groups[0][rated], _ALWAYS_KEPT)
+            kept |= _latest_of_each(self._groups[-1][rated], 1)
             thinned[rated[~kept]] = True
         has_log = self._settings.has_log
         rows = self._rows(np.arange(end) if has_log else np.flatnonzero(~thinned))
@@ -199,7 +199,7 @@ def _losses(outcomes: Outcomes) -> Floats:
     return -np.log(np.maximum(given, LEAST_PROBABILITY))
 
 
-def latest_of_each(groups: Integers, count: int) -> Flags:
+def _latest_of_each(groups: Integers, count: int) -> Flags:
     order = np.argsort(groups, kind="stable")
     latest = np.empty(len(groups), bool)
     latest[order] = (

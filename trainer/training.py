@@ -46,10 +46,12 @@ def train(
     progress: Progress = lambda _: None,
     measure: bool = True,
     choices: bool = True,
+    since: float | None = None,
 ) -> Model:
     """With `measure`, a second model is trained without some rows, and evaluated on those.
 
-    Without `choices`, only satisfaction is learned, even from a log.
+    Without `choices`, only satisfaction is learned, even from a log. With `since`, they are
+    learned from the rows from that time on.
     """
     tables = tables if isinstance(tables, Tables) else Tables(tables)
     given = filter(None, (tables.ratings, tables.products, tables.customers))
@@ -72,7 +74,7 @@ def train(
         document = document.model_copy(update={"training": training})
     if choices and prepared.log is not None:
         with threadpool_limits(1):
-            document = with_choices(document, prepared, progress)
+            document = with_choices(document, prepared, progress, since)
     model = Model(document)
     check_size(len(model.to_json()), "the model")
     return model

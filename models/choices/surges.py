@@ -1,7 +1,7 @@
 """A product *surges* if it sells far more now than training led one to expect.
 
-Its new buyers may be those who like its kind, or they may be anyone. Sales alone don't tell, so half
-are taken to be each. That needs no fitted weight, so it works alike for every model.
+Its new buyers may be those who like its kind, or they may be anyone. Sales alone don't tell, so
+half are taken to be each. That needs no fitted weight, so it works alike for every model.
 """
 
 from dataclasses import dataclass, field, replace

@@ -18,6 +18,7 @@ from needrate.events.logins import Login
 from needrate.events.types import Rejection, to_json
 from needrate.rollout.assignment import arms
 from needrate.rollout.attribution import DEGRADED, Served, key_of
+from needrate.rollout.counts import UNIT
 from needrate.rollout.customer_record import Bought, Customer, Rated
 from needrate.stream.interaction_reader import NOT_A_RATING, Readings, is_void
 from needrate.stream.kafka.fetched import Gap, visit_ms
@@ -25,7 +26,7 @@ from needrate.stream.kafka.producer import now_ms
 
 from .answers import Answer, Decoded, Fetched
 from .identities import Identities
-from .journals import Clicks
+from .journals import Derived
 from .scope import Scope
 from .tally import Snapshot, Update
 
@@ -37,7 +38,7 @@ class _Click(Struct, gc=False):
     arm: str
 
 
-_Timed = tuple[int, Answer | Interaction | _Click, Any]
+_Timed = tuple[int, Answer | Interaction | _Click | Bought, Any]
 """An event after its time, and before an answer's record or another event's time as given."""
 
 _decode_customer = msgspec.json.Decoder(Customer).decode
@@ -47,7 +48,11 @@ class FetchedEvents:
     """What some fetches add to one scope, grouped by customer."""
 
     def __init__(
-        self, scope: Scope, decoded: Decoded, clicks: Clicks, satisfied: Iterable[str]
+        self,
+        scope: Scope,
+        decoded: Decoded,
+        derived: Mapping[str, Derived],
+        satisfied: Iterable[str],
     ) -> None:
         self._scope, self._fetches = scope, decoded.fetches
         self._satisfied = set(map(key_of, satisfied))
@@ -74,10 +79,13 @@ class FetchedEvents:
         for fetched, readings in decoded.feedback:
             self._ends[fetched.offset_field] = fetched.offsets.stop
             self._add_feedback(fetched, readings)
-        for customer, tests in clicks.items():
-            for (test, arm), time in tests.items():
+        for customer, (clicks, refunds) in derived.items() if scope.is_test else ():
+            for (test, arm), time in clicks.items():
                 if test == scope.id:
                     self.by_customer[customer].append((time, _Click(arm), time))
+            for (time, offset), amount in refunds.items():
+                refund = Bought(time, offset, -amount / UNIT, f"refund {time} {offset}")
+                self.by_customer[customer].append((time, refund, time))
 
     def follow(self, identities: Identities) -> None:
         """Gives the events of each cookie to the customer whom it has logged in as."""
@@ -307,6 +315,10 @@ def _record(
             if event.arm in customer.clicked:
                 continue
             customer.click(event.arm)
+        elif isinstance(event, Bought):
+            if event in customer.purchases:
+                continue
+            customer.buy(event)
         elif time > first_sent.get(event.fingerprint, time):
             continue
         elif event.kind == "rating":

@@ -52,6 +52,8 @@ class ShopTotals(Totals):
     """Less returns."""
     orders_through_lists: int = 0
     """Each once, though its lines may come through several placements."""
+    anonymous_lists: int = 0
+    """Those that had no customer id, which nothing can join."""
     unjoined: int = 0
     """The views, carts and lines of orders that joined no list."""
     unmatched_list_ids: int = 0

@@ -1,8 +1,8 @@
 """Keeps each customer's journal in Redis, and adds what it changes to the days' figures."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -21,13 +21,18 @@ from .earnings import KEPT_DAYS, SHOWN_DAYS, field_of
 from .identities import Identities
 from .tally import Snapshot, Tally, Update
 
-Clicks = dict[str, dict[tuple[str, str], int]]
-"""By customer, and by a test's id and arm, the time of a list there that they clicked on."""
-
 _SUBJECT = "journals"
 _KINDS = frozenset({"view", "cart", *TRADES})
 
 _decode = msgspec.json.Decoder(Journal).decode
+
+
+class Derived(NamedTuple):
+    """What only a customer's journal can tell the tests that they are in."""
+
+    clicks: dict[tuple[str, str], int]
+    """By a test's id and arm, the time of a list there that they clicked on."""
+    refunds: Mapping[tuple[int, int], int]
 
 
 class _Entry(msgspec.Struct, gc=False):
@@ -50,8 +55,8 @@ class Journals:
 
     def add(
         self, decoded: Decoded, family: Callable[[str], str], staying: set[str], now: int
-    ) -> Clicks:
-        """Gives the clicks of all these records' customers, also if the records are not new."""
+    ) -> dict[str, Derived]:
+        """Gives what follows for all these records' customers, also if the records are not new."""
         entries, logins = defaultdict[str, list[_Entry]](list), list[tuple[str, Login]]()
         for name, entry in _lists(decoded, family, now):
             entries[name].append(entry)
@@ -76,10 +81,10 @@ class Journals:
             if snapshot.scope_id != _SUBJECT:
                 self._tally.adopt(_SUBJECT)
                 continue
-            update, clicks = self._update(decoded, owned, identities, snapshot, now)
+            update, derived = self._update(decoded, owned, identities, snapshot, now)
             update.staying |= staying
             if self._tally.write(_SUBJECT, update):
-                return clicks
+                return derived
         return {}
 
     def _update(
@@ -89,7 +94,7 @@ class Journals:
         identities: Identities,
         snapshot: Snapshot,
         now: int,
-    ) -> tuple[Update, Clicks]:
+    ) -> tuple[Update, dict[str, Derived]]:
         seen = snapshot.outcomes
         watermark = max(snapshot.counts["watermark"], min(decoded.fetches[-1].progress_ms, now))
         update = Update(watermark - self._window_ms, snapshot.counts["forgets"])
@@ -126,10 +131,14 @@ class Journals:
                     journals[name].deeds.append(what)
                 elif not name or journals[name].show(what):
                     figures[day := what.time // DAY_MS, what.placement, what.arm, "lists"] += 1
+                    figures[day, "", "", "anonymous_lists"] += not name
                     shown.update((day, product) for product in what.products)
             figures.update(journals[name].figures())
-        clicks = {
-            name: {test: each.time for each in journal.clicked() for test in each.tests}
+        derived = {
+            name: Derived(
+                {test: each.time for each in journal.clicked() for test in each.tests},
+                journal.unstated_refunds(),
+            )
             for name, journal in journals.items()
         }
         for name in changed - {""}:
@@ -138,7 +147,7 @@ class Journals:
             update.add(self._keys.earnings(day), KEPT_DAYS, field_of(*names), amount)
         for (day, product), count in shown.items():
             update.add(self._keys.shown(day), SHOWN_DAYS, product, count)
-        return update, clicks
+        return update, derived
 
 
 def _keep(update: Update, name: str, old: str, journal: Journal) -> None:

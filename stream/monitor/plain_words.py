@@ -54,9 +54,9 @@ def finding(test: Standing, currency: str = "") -> Finding:
     if value and value.interval.is_proven:
         change = _change(value, "more", "less", " a customer")
         return Finding(_tone(value), f"{subject} earns {change} than {theirs}.", details)
-    if orders and orders.interval.is_proven and not value:
+    if orders and orders.interval.is_proven and (not value or test.lost_earnings):
         change = _change(orders, "more", "fewer", " customers to order")
-        details.append("Too few orders carry a value to say that in money.")
+        details += ["Too few orders carry a value to say that in money."] * (not value)
         return Finding(_tone(orders), f"{subject} gets {change} than {theirs}.", details)
     if not (value or orders):
         ordered = sum(arm.converted or arm.buyers for arm in test.arms.values())

@@ -26,6 +26,8 @@ class Scope:
     is_holdout: bool = False
     beside: Holdout | None = None
     """A holdout that takes some customers out of this."""
+    has_baseline: bool = False
+    """Then it takes out both its groups."""
 
     @classmethod
     def of_versions(cls, deployment: Deployment, keys: Keys) -> Self:
@@ -36,7 +38,15 @@ class Scope:
         pointers = {"control": rollout.control, tried: rollout.candidate}
         digests = {arm: pointer.digest[:SHORT_DIGEST] for arm, pointer in pointers.items()}
         split = int(rollout.started.timestamp() * 1000), rollout.seed, rollout.share
-        return cls(rollout.id, keys.rollout, digests, rollout.id, *split, beside=holdout)
+        return cls(
+            rollout.id,
+            keys.rollout,
+            digests,
+            rollout.id,
+            *split,
+            beside=holdout,
+            has_baseline=bool(rollout.baseline),
+        )
 
     @classmethod
     def of_holdout(cls, deployment: Deployment, keys: Keys) -> Self | None:
@@ -64,8 +74,7 @@ class Scope:
         if self.share:
             outside = [arm == "live" for arm in arms(self.seed, self.share, arm_ids)]
         if self.beside:
+            taken = ARMS if self.has_baseline else ARMS[:1]
             held = arms(self.beside.seed, self.beside.share, arm_ids)
-            outside = [
-                is_out or arm == "control" for is_out, arm in zip(outside, held, strict=True)
-            ]
+            outside = [is_out or arm in taken for is_out, arm in zip(outside, held, strict=True)]
         return outside

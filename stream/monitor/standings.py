@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from pydantic import BaseModel
 
 from needrate.recommend.query import Baseline
-from needrate.registry.documents import Change, Rollout, State, Version
+from needrate.registry.documents import Change, Pointer, Rollout, State, Version
 from needrate.registry.registry import Registry
 from needrate.registry.rollouts import PASSED
 from needrate.rollout.counts import ARMS, ArmMetrics, Counts
@@ -132,7 +132,7 @@ def rollouts(registry: Registry, most: int = 0) -> list[RolloutStatus]:
         return []
     counts = Tally(registry, registry.keys.rollout).read().counts
     if deployment.running:
-        counts = with_reports(counts, deployment.running, running(registry))
+        counts = with_reports(counts, deployment.running, deployment.live, running(registry))
     past = [
         (ended.rollout, Counts(ended.counts)) for ended in reversed(registry.past_rollouts(most))
     ]
@@ -203,12 +203,16 @@ def _of_rollout(rollout: Rollout, counts: Counts, is_rated: bool, is_undone: boo
     )
 
 
-def with_reports(counts: Counts, rollout: Rollout, processes: Sequence[Process]) -> Counts:
+def with_reports(
+    counts: Counts, rollout: Rollout, live: Pointer, processes: Sequence[Process]
+) -> Counts:
     """The monitor's counts, and what workers' heartbeats say of the candidate's failures."""
     reported, refusal = Counter[str](), f"Refused version {rollout.candidate.version}:"
     for process in processes:
         reported.update(process.trials.get(rollout.id, {}))
     refusals = sum(process.troubles.get("model", "").startswith(refusal) for process in processes)
+    if rollout.control != live:  # The candidate makes its baseline too, so control is no yardstick.
+        reported["control:failed"] = 0
     failures = notable_failures(reported)
     is_news = failures.get("candidate:failed", 0) >= counts["candidate:failed"]
     return Counts({**counts, **(failures if is_news else {}), "refusals": refusals})

@@ -29,7 +29,7 @@ from .answers import Decoded, Fetched
 from .counting import FetchedEvents
 from .identities import Identities
 from .joins import JoinWatch
-from .journals import Clicks, Journals
+from .journals import Derived, Journals
 from .monitor_settings import MonitorSettings
 from .scope import Scope
 from .showing_writer import store_showings
@@ -78,10 +78,10 @@ class Tracker:
         if self._customers:
             served = (answer.customer_id for _, some in decoded.answers for _, answer in some)
             staying = self._customers.keep(set(filter(None, served)))
-        clicks = self._journals.add(decoded, self._family, staying, now_ms())
+        derived = self._journals.add(decoded, self._family, staying, now_ms())
         for scope_of in Scope.of_versions, Scope.of_holdout:
             while scope := scope_of(self._deployment(), self._registry.keys):
-                if self._count_in(scope, decoded, clicks, staying, live):
+                if self._count_in(scope, decoded, derived, staying, live):
                     break
         for fetched in fetches:
             if fetched.source.topic == self._settings.topics.feedback_topic:
@@ -99,11 +99,16 @@ class Tracker:
         )
 
     def _count_in(
-        self, scope: Scope, decoded: Decoded, clicks: Clicks, staying: set[str], live: Version
+        self,
+        scope: Scope,
+        decoded: Decoded,
+        derived: Mapping[str, Derived],
+        staying: set[str],
+        live: Version,
     ) -> bool:
         """False if the counts changed meanwhile, so that it must be done again."""
         fetches, tally = decoded.fetches, Tally(self._registry, scope.keys)
-        events = FetchedEvents(scope, decoded, clicks, live.ratings.satisfied)
+        events = FetchedEvents(scope, decoded, derived, live.ratings.satisfied)
         if self._customers:
             events.follow(Identities.read(self._customers, events.by_customer, events.logins))
         snapshot = tally.read(events.customers, list(events.sent))
@@ -137,7 +142,7 @@ class Tracker:
             self._handle_lost_counts(scope)
             return
         workers = [process for process in running(self._registry) if process.role == "worker"]
-        counts = with_reports(snapshot.counts, rollout, workers)
+        counts = with_reports(snapshot.counts, rollout, deployment.live, workers)
         if counts["candidate:failed"] >= max(
             FEWEST_FAILURES, snapshot.counts["candidate:failed"] + 1
         ):

@@ -70,15 +70,15 @@ def of_tests(name: str, rollout: RolloutStatus | None, held: HoldoutStatus | Non
         if rollout.verdict in ("failing", "broken"):
             yield f"Rollout {rollout.id}: {rollout.explanation}"
         elif is_shown and (rollout.lost_earnings or rollout.verdict == "worse"):
-            harm = "earn less" if rollout.lost_earnings else "be worse"
+            harm = rollout.lost_earnings.partition(":")[0] or "it is worse"
             yield (
-                f"Some customers still get {tried}, which is proven to {harm}; end its test with"
+                f"Some customers still get {tried}, though it is proven that {harm}; end that with"
                 f" `needrate rollout abort {name}`"
             )
     if held and not held.ended and held.is_uneven:
         yield "The holdout's two groups differ in size, so it proves nothing; look for dead letters"
     elif held and not held.ended and held.lost_earnings:
-        yield f"The holdout proves that the lists earn less than {held.baseline} do"
+        yield f"The holdout proves that needrate sells less than the {held.baseline} list does"
 
 
 def of_results(registry: Registry, live: Version) -> Iterator[str]:

@@ -22,6 +22,8 @@ from needrate.tables.table import Table
 from needrate.tables.writer import write_table
 from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.evaluation.exam import Exam
+from needrate.trainer.list_successor import ListRetrainer
+from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
 from support import grocer, paper
 from support.pipeline import says
@@ -118,6 +120,24 @@ def test_an_exam_has_one_question_a_customer_and_allows_for_what_was_shown():
     assert marks.unshown[-4:-1].tolist() == pytest.approx(
         [marks.overall[0], float("nan"), 1], nan_ok=True
     )
+
+
+@pytest.mark.parametrize("roles", [{"customer": "who", "kind": "event"}, {"order": "invoice"}])
+def test_a_successor_is_trained_for_an_export_with_no_times(roles):
+    names = "sku", *roles.values()
+    rows = [{name: row[name] for name in names} for row in grocer.rows(0, False) if row["invoice"]]
+    export = Tables(Table.from_dicts("orders", rows[:900]))
+    live = train(export, Settings(product="sku", **roles), measure=False)
+    activity = [
+        collected(f"n{n}", NOW + n, "purchase", f"new{n % 3}{line}", order=f"n{n}")
+        for n in range(1500)
+        for line in range(2)
+    ]
+    log, _ = timed_log(live.document, export, Archived([], activity))
+    attempt = ListRetrainer(live, log, print).attempt(Exam.of(log, live, NOW - 1))
+    (answer,) = attempt.model.predict([{}], top=6)
+    assert attempt.is_better and all("new" in each["product"] for each in answer["predictions"])
+    assert len(attempt.model.catalogue) == len(live.catalogue) + 6
 
 
 def test_one_id_keeps_only_its_latest_ratings_and_old_views_are_deleted(registry, tmp_path):

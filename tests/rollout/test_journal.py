@@ -48,6 +48,13 @@ def test_a_list_id_of_no_list_with_that_product_is_counted_and_passed_over():
     assert found == {"basket clicks": 2, "basket clicked_lists": 1, "unmatched_list_ids": 2}
 
 
+def test_the_lists_of_one_page_may_share_their_id():
+    journal = Journal(deeds=[deed(3, "view", product, list_id=11) for product in "ac"])
+    beside = Shown(HOUR, 1, 11, "basket", "live", ["c"])
+    assert list(map(journal.show, (HOME, beside, HOME))) == [True, True, False]
+    assert journal.clicked() == [HOME, beside]
+
+
 def test_an_order_counts_once_in_each_placement_and_once_for_the_shop():
     lines = [
         deed(4, "purchase", name, order=7, value=paid)

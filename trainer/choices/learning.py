@@ -31,7 +31,7 @@ from .choice_experts import choice_experts
 from .choices_builder import Counted, choices_of
 from .habits import Habits
 from .mixes import mixes_of, together_weights
-from .questions import EARLIEST_DATE, Question, Questions, hold_back, wanted_in
+from .questions import EARLIEST_DATE, Question, Questions, hold_back, wanted_in, with_whole_pasts
 from .rivals import Evidence, Rivals, Sampler
 from .sales import Picks, sales_of
 from .similarities import as_arrays, sources_of
@@ -51,17 +51,22 @@ _AT_ONCE = 200
 _UNTIMED_OWN = ("once", "ever", "length", "customers", "repeat rate", "returned")
 
 
-def with_choices(model: Document, prepared: Prepared, progress: Callable[[str], None]) -> Document:
+def with_choices(
+    model: Document, prepared: Prepared, progress: Callable[[str], None], since: float | None = None
+) -> Document:
+    """Evidence is counted only from the rows `since` that time. Customers' pasts stay whole."""
     assert prepared.log and model.training
     log, heads = pooled(prepared.log, model)
     timeline = Timeline.of(log, model.ratings.satisfying())
     progress(f"Learning choices from {len(timeline.roles):,} rows")
     profiles: Any = prepared.log.levels
     levels = replace(prepared.examples, levels=profiles).levels_under(model.attributes)
-    habits = Habits.of(timeline)
+    habits, is_recent = Habits.of(timeline), None
+    if since is not None and (flags := timeline.actions.times >= since).any():
+        is_recent = flags
     choices, lists = _Learner(
         model, timeline, habits, levels, heads == np.arange(len(heads))
-    ).learn()
+    ).learn(is_recent)
     if log is not prepared.log:
         keys = np.unique(
             prepared.log.customers.astype(np.intp) * len(heads) + prepared.log.products
@@ -92,17 +97,21 @@ class _Learner:
         self._model, self._timeline, self._habits, self._levels = model, timeline, habits, levels
         self._terms = terms_of(model.catalogue(), model.attributes_by_column)
         self._is_head = is_head
-        self._span = None if timeline.end is None else timeline.span
+        self._span: float | None = None
 
-    def learn(self) -> tuple[Choices, ListQuality | None]:
-        timeline, is_wanted = self._timeline, wanted_in(self._timeline)
-        asked, is_held, end = hold_back(timeline, is_wanted)
+    def learn(self, is_recent: Flags | None) -> tuple[Choices, ListQuality | None]:
+        whole = self._timeline
+        timeline = whole if is_recent is None else whole.where(is_recent)
+        self._span = None if timeline.end is None else timeline.span
+        asked, is_held, end = hold_back(timeline, is_wanted := wanted_in(timeline))
+        if is_recent is not None:
+            asked, is_wanted = with_whole_pasts(whole, is_recent, asked, is_wanted)
         is_hidden = _hidden(self._terms)
-        is_shown = ~is_hidden[timeline.actions.products]
+        is_shown = ~is_hidden[whole.actions.products]
         asked = [Question(past[is_shown[past]], later) for past, later in asked]
-        questions = Questions.of(timeline, asked, is_wanted)
+        questions = Questions.of(whole, asked, is_wanted)
         weights, together, lists, has_experts, names = None, None, None, False, None
-        if len(questions) and (rest := is_shown & ~is_held).any():
+        if len(questions) and (rest := ~is_hidden[timeline.actions.products] & ~is_held).any():
             counted = self._counted(timeline.where(rest), end, with_experts=True)
             is_hidden &= np.bincount(timeline.actions.products[~is_held], None, len(is_hidden)) > 0
             weights, lists, has_experts = self._weighed(counted, questions, is_hidden)

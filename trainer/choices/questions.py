@@ -167,6 +167,19 @@ def _at_random(timeline: Timeline, is_wanted: Flags) -> list[Question]:
     return asked
 
 
+def with_whole_pasts(
+    whole: Timeline, is_recent: Flags, asked: Sequence[Question], is_wanted: Flags
+) -> tuple[list[Question], Flags]:
+    """From questions about the recent rows alone, so that the fit sees what the older are worth."""
+    rows, counts = np.flatnonzero(is_recent), whole.actions.counts
+    firsts, wanted, extended = counts.cumsum() - counts, np.zeros(len(is_recent), bool), []
+    wanted[rows] = is_wanted
+    for past, later in (question for question in asked if len(question.later)):
+        own = np.arange(firsts[whole.actions.owners[rows[later[0]]]], rows[later[0]])
+        extended.append(Question(np.append(own[~is_recent[own]], rows[past]), rows[later]))
+    return extended, wanted
+
+
 def baskets(timeline: Timeline, is_line: Flags, may_anchor: Flags) -> list[Question]:
     """Of the orders that these rows make: a few products, and then the rest."""
     actions, rows = timeline.actions, np.flatnonzero(is_line & (timeline.actions.orders != UNKNOWN))

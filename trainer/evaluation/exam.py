@@ -25,7 +25,7 @@ FEWEST_QUESTIONS = 30
 Showings = Mapping[str, Sequence[tuple[float, Sequence[str]]]]
 """By customer, the time in Unix seconds and the products of each list that they were shown."""
 
-_HELD_SHARE = 0.25
+_HELD_SHARE = 0.1
 _ENOUGH_QUESTIONS = 200
 _MOST_QUESTIONS = 1500
 _LONGEST_PAST = 300
@@ -38,6 +38,7 @@ class TimedLog:
     """Tables whose rows are in order of time, and what each row says."""
 
     tables: Tables
+    time_column: str
     customers: list[str]
     """For a guest, their order, if any."""
     products: list[str]

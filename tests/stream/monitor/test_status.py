@@ -27,6 +27,7 @@ def shop(registry):
     ("candidate", "headline", "is_trouble"),
     [
         (arm(converted=1500, spending=21.3), "Version 2 earns 29% less a customer (2", True),
+        (arm(converted=1250, spending=34), "Version 2 gets 17% fewer customers to order", True),
         (arm(converted=2000), "Version 2 earns 33% more a customer (", False),
         (arm(converted=1510), "It is too early to tell whether version 2 earns more than", False),
         (arm(customers=5000), "The test of version 2 against version 1 is broken", True),
@@ -49,7 +50,9 @@ def test_orders_without_values_are_told_as_orders(shop, registry):
     assert finding(current.holdout).headline.startswith(
         "needrate gets 50% fewer customers to order"
     )
-    assert current.troubles == ["The holdout proves that the lists earn less than bestsellers do"]
+    assert current.troubles == [
+        "The holdout proves that needrate sells less than the bestsellers list does"
+    ]
     with pytest.raises(NeedrateError, match="has a holdout"):
         shop.hold_out(0.1, "trending")
     shop.end_holdout()

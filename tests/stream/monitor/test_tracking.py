@@ -412,6 +412,22 @@ def test_a_bot_is_one_customer_who_clicks_and_orders(feed):
     assert (figures.customers, figures.clickers, figures.converted, figures.buyers) == (2, 1, 1, 0)
 
 
+def test_a_return_with_no_value_takes_back_what_was_paid(feed):
+    feed.start()
+    lines = [{"product": "A", "value": 10}, {"product": "B", "value": 22}]
+    order = feed.fetched(
+        TOPICS.feedback_topic, [{"customer_id": "a", "order": 1, "products": lines}], 1
+    )
+    back = feed.fetched(
+        TOPICS.feedback_topic, [{"customer_id": "a", "kind": "return", "product": "A"}]
+    )
+    for _ in range(2):
+        control = feed.count(feed.served("control", "a", hours_ago=2), order, back).rollout.arms[
+            "control"
+        ]
+        assert (control.value, control.returners) == (pytest.approx(22, abs=0.01), 1)
+
+
 def test_ratings_far_below_trainings_are_a_trouble_unless_they_are_one_customers(feed):
     def troubles(*fetches):
         return [each for each in feed.count(*fetches).troubles if "in training" in each]
