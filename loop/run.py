@@ -9,13 +9,13 @@ from datetime import UTC, datetime, timedelta
 from needrate.common.errors import NeedrateError
 from needrate.events.decoding.mapping import FieldMapping
 from needrate.models import Model
-from needrate.registry.documents import Schedule, Version
+from needrate.registry.documents import Rollout, Schedule, Version
 from needrate.registry.gate import nothing_in_common, rating_differences
 from needrate.registry.registry import Registry
 from needrate.registry.rollouts import Rollouts, describe_share, measure_for
 from needrate.rollout.journal import JOIN_MS
 from needrate.rollout.measures import OF_RATINGS, Measure
-from needrate.rollout.verdict import FIRST_SHARE, LAST_SHARE
+from needrate.rollout.verdict import FIRST_SHARE, LAST_SHARE, Step
 from needrate.store.customers import CustomerStore
 from needrate.store.links import Account
 from needrate.stream.health.heartbeats import running
@@ -62,37 +62,48 @@ class Loop:
         archive = Archive(folder, CustomerStore(self.registry), self.say)
         archive.collect(self._collector(live), live)
         archived = archive.read()
-        if waiting := self._rollout_under_way():
+        has_choices, waiting = bool(live.document.choices), self._rollout_under_way()
+        own = self._own_rollout() if has_choices else None
+        if waiting and not own:
             return waiting
-        since = version.published.timestamp() + 1  # A version's time is cut to whole seconds.
-        has_choices, state = bool(live.document.choices), folder.state
-        rows = archived.ratings + archived.activity * has_choices
-        unseen = Counter(row[CUSTOMER] for row in rows if time_ms(row) > since * 1000)
-        counted = (
-            sum(min(count, _MOST_NEW_OF_ONE) for count in unseen.values())
-            if has_choices
-            else unseen.total()
-        )
-        new = min(counted, state.untried + state.untried_activity * has_choices)
-        if new < self.min_ratings:
+        latest = self.registry.find(own.candidate.version) if own else version
+        since = latest.published.timestamp() + 1  # A version's time is cut to whole seconds.
+        if (new := _count_new(archived, folder, since, has_choices)) < self.min_ratings:
             what = "purchases, views and ratings" if has_choices else "ratings"
-            return f"Too few new {what} to train: {new:,}, of the {self.min_ratings:,} needed"
+            return (
+                waiting
+                or f"Too few new {what} to train: {new:,}, of the {self.min_ratings:,} needed"
+            )
         kept = self._without_forgotten(live, tables())
         if has_choices:  # The rows of its own versions include views, which expire.
-            before = state.exported if version.version in self._own_versions() else version.log_rows
-            _check_whole(len(kept.ratings), before, "exported rows")
-        if not has_choices:
-            attempt = self._by_ratings(live, version, kept, archived.ratings, unseen.total())
-        elif not (found := self._by_lists(live, kept, archived, since)):
-            return f"Too few customers have chosen anything new: it takes {2 * FEWEST_QUESTIONS}"
+            is_own = version.version in self._own_versions()
+            _check_whole(
+                len(kept.ratings),
+                folder.state.exported if is_own else version.log_rows,
+                "exported rows",
+            )
+            attempt = self._by_lists(live, own, kept, archived, since)
         else:
-            attempt = found
+            attempt = self._by_ratings(live, version, kept, archived.ratings, since)
+        if not attempt:
+            return (
+                waiting
+                or f"Too few customers have chosen anything new: it takes {2 * FEWEST_QUESTIONS}"
+            )
         self.say(attempt.comparison)
-        result = "The new model is not clearly better, so it is not rolled out"
+        result = waiting or "The new model is not clearly better, so it is not rolled out"
         if attempt.is_better:
-            result = self._roll_out(attempt.model, live, version, judge)
+            result = self._roll_out(attempt.model, live, version, judge, own)
         folder.note_trained(len(kept.ratings))
         return result
+
+    def _own_rollout(self) -> Rollout | None:
+        deployment = self.registry.deployment()
+        return (
+            deployment.running
+            if deployment and deployment.running and deployment.running.schedule
+            else None
+        )
 
     def _collector(self, live: Model) -> Collector:
         return Collector(live, self.kafka, self.topics, self.mapping, self.registry)
@@ -114,7 +125,7 @@ class Loop:
         return tables
 
     def _by_ratings(
-        self, live: Model, version: Version, tables: Tables, rows: list[Row], unseen: int
+        self, live: Model, version: Version, tables: Tables, rows: list[Row], since: float
     ) -> Attempt:
         columns = InteractionColumns.of(live.document)
         customer, time = columns.customer, columns.time
@@ -132,10 +143,12 @@ class Loop:
         _check_whole(len(tables.ratings), version.rows, "ratings")
         used = live.document.customer_column, live.document.time_column
         unused = tuple(name for name in (customer, time) if name not in used)
-        return Retrainer(live, tables, unused, self.say).attempt(unseen)
+        return Retrainer(live, tables, unused, self.say).attempt(
+            sum(time_ms(row) > since * 1000 for row in usable)
+        )
 
     def _by_lists(
-        self, live: Model, tables: Tables, archived: Archived, since: float
+        self, live: Model, own: Rollout | None, tables: Tables, archived: Archived, since: float
     ) -> Attempt | None:
         check_columns(live, tables)
         log, doubles = timed_log(live.document, tables, archived)
@@ -148,9 +161,12 @@ class Loop:
             owners |= dict.fromkeys(link.cookies if isinstance(link, Account) else (), customer)
         first = datetime.fromtimestamp(exam.begins - JOIN_MS / 1000, UTC)
         showings = asyncio.run(self._collector(live).showings(owners, first))
-        return ListRetrainer(live, log, self.say).attempt(exam.after(showings))
+        candidate = self.registry.load(own.candidate) if own else None
+        return ListRetrainer(live, log, self.say).attempt(exam.after(showings), candidate)
 
-    def _roll_out(self, model: Model, live: Model, version: Version, judge: Measure) -> str:
+    def _roll_out(
+        self, model: Model, live: Model, version: Version, judge: Measure, beaten: Rollout | None
+    ) -> str:
         registry, problems = self.registry, [*nothing_in_common(model.document, live.document)]
         if version.has_ratings or Version.of(model, 0).has_ratings:
             problems += rating_differences(Version.of(model, 0), version)
@@ -163,6 +179,11 @@ class Loop:
         number = registry.publish(model, activate=False, cause=_PUBLISHED)
         if any(entry.action == "start" and entry.version == number for entry in registry.history()):
             return self._rollout_under_way() or f"{registry.name}@{number} has been tried already"
+        if beaten:
+            cause = f"It no longer leads on the latest choices, and version {number} does."
+            Rollouts(registry).take(beaten.id, Step("withdrawn", cause))
+            if registry.find(None).digest != version.digest:
+                return "The candidate went live meanwhile, so the new model is not rolled out"
         schedule = Schedule(judge=judge, seconds=self.decide_within.total_seconds())
         has_shadow = measure_for(None, LAST_SHARE, version) in OF_RATINGS  # Only ratings judge one.
         share, asked = (None, None) if has_shadow else (FIRST_SHARE, judge)
@@ -190,6 +211,16 @@ class Loop:
     def _warn_if_unmonitored(self) -> None:
         if not any(process.role == "monitor" for process in running(self.registry)):
             self.say("warning: no monitor is running, so the rollout can't go on; start one")
+
+
+def _count_new(archived: Archived, folder: Folder, since: float, has_choices: bool) -> int:
+    """What came after the latest version, and after the last training too."""
+    rows = archived.ratings + archived.activity * has_choices
+    unseen = Counter(row[CUSTOMER] for row in rows if time_ms(row) > since * 1000)
+    if not has_choices:
+        return min(unseen.total(), folder.state.untried)
+    capped = sum(min(count, _MOST_NEW_OF_ONE) for count in unseen.values())
+    return min(capped, folder.state.untried + folder.state.untried_activity)
 
 
 def _check_whole(count: int, before: int | None, what: str) -> None:

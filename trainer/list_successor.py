@@ -21,8 +21,12 @@ _WINDOWS = 1 / 3, 1 / 9, 1 / 27
 _SHORTEST_WINDOW = 1000
 _MOST_OF_ONE = 200
 _LEAST_GAIN = 0.05
+_LEAST_UNSHOWN_GAIN = 0.25
+"""More, since taking out the live version's best products favours any model that differs."""
 _MOST_IN_COMMON = 0.9
-"""A rollout could prove no less a gain, nor tell lists apart that share more of their products."""
+"""A rollout could not tell lists apart that share more of their products."""
+_SMALL_CATALOGUE = 30
+"""A list holds much of it, so lists can differ only in their order."""
 
 
 @dataclass(frozen=True)
@@ -41,11 +45,17 @@ class _Lead:
         error = float((ours - theirs).std(ddof=1)) / math.sqrt(len(ours))
         return cls(ours.mean(), theirs.mean(), (ours - theirs).mean() / max(error, 1e-9))
 
-    @property
-    def is_clear(self) -> bool:
-        return (
-            self.standard_errors > STANDARD_ERRORS and self.ours > (1 + _LEAST_GAIN) * self.theirs
-        )
+    def is_clear(self, least_gain: float) -> bool:
+        return self.standard_errors > STANDARD_ERRORS and self.ours > (1 + least_gain) * self.theirs
+
+
+def _leads(new: Marks, old: Marks) -> tuple[_Lead, _Lead]:
+    return _Lead.of(new.overall, old.overall), _Lead.of(new.unshown, old.unshown)
+
+
+def _in_common(new: Marks, old: Marks) -> float:
+    pairs = zip(new.lists, old.lists, strict=True)
+    return float(np.mean([len({*a} & {*b}) / max(len(a), len(b), 1) for a, b in pairs]))
 
 
 class ListRetrainer:
@@ -54,7 +64,12 @@ class ListRetrainer:
         self._settings = settings_of(live).model_copy(update={"time": log.time_column})
         self._family = families(live.document)
 
-    def attempt(self, exam: Exam) -> Attempt:
+    def attempt(self, exam: Exam, candidate: Model | None = None) -> Attempt:
+        """The `candidate` of a rollout keeps its place while it leads, or unless it is beaten."""
+        old = exam.marks(self._live, self._family)
+        rivals = [old, *([exam.marks(candidate, self._family)] if candidate else ())]
+        if self._beats(rivals[-1], old):
+            return Attempt(self._live, False, "The candidate still leads on the latest choices")
         end = int(self._log.times.searchsorted(exam.begins))
         since, new = self._best_window(exam, end)
         start = datetime.fromtimestamp(since or 0, UTC)
@@ -63,10 +78,7 @@ class ListRetrainer:
             if since
             else "Tastes have not clearly moved, so choices are learned from all rows"
         )
-        old = exam.marks(self._live, self._family)
-        overall, unshown = _Lead.of(new.overall, old.overall), _Lead.of(new.unshown, old.unshown)
-        pairs = zip(new.lists, old.lists, strict=True)
-        common = np.mean([len({*a} & {*b}) / max(len(a), len(b), 1) for a, b in pairs])
+        overall, unshown = _leads(new, old)
         comparison = (
             f"On the latest choices of {len(exam.questions):,} customers its NDCG@10 is"
             f" {overall.ours:.3f}, and the live version's is {overall.theirs:.3f}."
@@ -76,12 +88,17 @@ class ListRetrainer:
                 f" Without what they were shown, it is {unshown.ours:.3f} against"
                 f" {unshown.theirs:.3f}."
             )
-        comparison += f" Their lists share {common:.0%} of their products"
-        # Where a list can hold most of a small catalogue, only its order differs.
-        differs = common < _MOST_IN_COMMON or len(self._live.catalogue) < 30
-        if not (differs and (overall.is_clear or unshown.is_clear)):
+        comparison += f" Their lists share {_in_common(new, old):.0%} of their products"
+        if not all(self._beats(new, rival) for rival in rivals):
             return Attempt(self._live, False, comparison)
         return Attempt(self._trained(len(self._log.times), since), True, comparison)
+
+    def _beats(self, new: Marks, old: Marks) -> bool:
+        overall, unshown = _leads(new, old)
+        differs = (
+            _in_common(new, old) < _MOST_IN_COMMON or len(self._live.catalogue) < _SMALL_CATALOGUE
+        )
+        return differs and (overall.is_clear(_LEAST_GAIN) or unshown.is_clear(_LEAST_UNSHOWN_GAIN))
 
     def _best_window(self, exam: Exam, end: int) -> tuple[float | None, Marks]:
         """A shorter one must lead by a standard error. One far behind ends the search."""
@@ -89,8 +106,7 @@ class ListRetrainer:
         since, best = None, exam.marks(self._trained(end, None), self._family)
         for start in self._window_starts(end):
             marks = exam.marks(self._trained(end, start), self._family)
-            leads = _Lead.of(marks.overall, best.overall), _Lead.of(marks.unshown, best.unshown)
-            if (lead := sum(each.standard_errors for each in leads) / 2) > 1:
+            if (lead := sum(each.standard_errors for each in _leads(marks, best)) / 2) > 1:
                 since, best = start, marks
             elif lead < -STANDARD_ERRORS:
                 break

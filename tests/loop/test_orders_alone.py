@@ -14,9 +14,12 @@ from needrate.loop.folder import locked
 from needrate.loop.rows import time_text
 from needrate.loop.run import Loop
 from needrate.loop.timed_log import timed_log
+from needrate.registry.documents import Schedule
+from needrate.registry.rollouts import Rollouts
 from needrate.store.customers import CustomerStore
 from needrate.stream.kafka.kafka_settings import Topics
 from needrate.stream.monitor.plain_words import finding
+from needrate.stream.monitor.standings import rollouts
 from needrate.stream.monitor.status import status
 from needrate.tables.table import Table
 from needrate.tables.writer import write_table
@@ -63,10 +66,17 @@ def test_a_model_beats_bestsellers_and_retrain_follows_a_change_of_tastes(pipeli
     assert pipeline.run("rollout", "start", pipeline.name, 1, *options).returncode == 0
     assert (test := decided()).state == "promoted" and finding(test).tone != "bad"
 
+    other = train(shop.table().take(range(2000)), SETTINGS, measure=False)
+    schedule = Schedule(judge="conversion", seconds=1e6)
+    Rollouts(registry).start(registry.publish(other, activate=False), 0.0001, schedule=schedule)
     shop.change_tastes()
     trade(1500), trade(1500)
     done = pipeline.run("retrain", pipeline.name, export, "--data", tmp_path / "data")
     assert "has started, with a share of 10%" in done.stdout, done.stderr
+    assert (
+        rollouts(registry)[1].summary
+        == "withdrawn: It no longer leads on the latest choices, and version 3 does"
+    )
     assert "Without what they were shown" in done.stderr
     assert ((test := decided()).state, test.judge) == ("promoted", "conversion")
     before, after = shop.worth(stale, 200), shop.worth(registry.load(registry.find(None)), 200)
@@ -134,10 +144,11 @@ def test_a_successor_is_trained_for_an_export_with_no_times(roles):
         for line in range(2)
     ]
     log, _ = timed_log(live.document, export, Archived([], activity))
-    attempt = ListRetrainer(live, log, print).attempt(Exam.of(log, live, NOW - 1))
+    attempt = ListRetrainer(live, log, print).attempt(exam := Exam.of(log, live, NOW - 1))
     (answer,) = attempt.model.predict([{}], top=6)
     assert attempt.is_better and all("new" in each["product"] for each in answer["predictions"])
     assert len(attempt.model.catalogue) == len(live.catalogue) + 6
+    assert "still leads" in ListRetrainer(live, log, print).attempt(exam, attempt.model).comparison
 
 
 def test_one_id_keeps_only_its_latest_ratings_and_old_views_are_deleted(registry, tmp_path):
