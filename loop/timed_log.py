@@ -37,9 +37,10 @@ def timed_log(live: Document, tables: Tables, archived: Archived) -> tuple[Timed
     exported, lines = _exported(live, tables.ratings)
     collected = list(_collected(live, archived))
     first = min((line.time for line, _ in collected), default=np.inf)
+    orders_collected = {line.order for line, _ in collected} - {""}
     unmatched = defaultdict[tuple[str, int, bool], list[int]](list)
     for row, line in enumerate(lines):
-        if not -np.inf < line.time < first - _DAY:
+        if line.order in orders_collected or not -np.inf < line.time < first - _DAY:
             for who in filter(None, (line.customer, line.order and f"#{line.order}")):
                 unmatched[f"{who}\0{line.product}", line.kind, bool(line.rating)].append(row)
     matched, added = set[int](), list[Row]()
@@ -79,8 +80,11 @@ def timed_log(live: Document, tables: Tables, archived: Archived) -> tuple[Timed
 
 
 def _may_be_one(exported: _Line, collected: _Line) -> bool:
-    if exported.order and exported.order == collected.order:
-        return True
+    if exported.order and exported.order == collected.order:  # Some number each customer's from 1.
+        return (
+            exported.customer in ("", collected.customer)
+            or abs(exported.time - collected.time) <= _DAY
+        )
     if exported.time == -np.inf:
         return not (exported.order and collected.order)
     return abs(exported.time - collected.time) <= _DAY

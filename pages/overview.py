@@ -50,9 +50,9 @@ class Overview:
         current, earnings = status(self._registry), read_earnings(self._registry, SHOWN_DAYS)
         lists, tests = ListTotals.of(earnings.rows), self._tests(current)
         by_placement = earnings.totals_by(lambda row: _name(row.placement))
-        model = self._served.now().model
+        model, shop = self._served.now().model, ShopTotals.of(earnings.shop)
         if (began := time.monotonic()) >= self._read_again_at:
-            self._range = self._read_range(model, lists.lists)
+            self._range = self._read_range(model, lists.lists - shop.baseline_lists)
             self._read_again_at = began + _REST_FACTOR * (time.monotonic() - began)
         return {
             "status": current,
@@ -61,7 +61,7 @@ class Overview:
             "tests": [(test, finding(test, self._currency), *contenders(test)) for test in tests],
             "has_baseline": any(test.baseline for test in tests),
             "lists": lists,
-            "shop": ShopTotals.of(earnings.shop),
+            "shop": shop,
             "placements": sorted(by_placement.items(), key=lambda entry: -entry[1].lists),
             "charts": _charts(earnings),
             "range": self._range,

@@ -42,6 +42,7 @@ class Shown(Struct, array_like=True, gc=False):
     products: list[str]
     tests: list[tuple[str, str]] = []
     """The id of each rollout or holdout that it counts in, with its arm there."""
+    is_baseline: bool = False
 
 
 class Deed(Struct, array_like=True, gc=False):

@@ -21,9 +21,10 @@ from needrate.tables.row_writer import Row, RowWriter
 
 from .catalogue_follower import with_stored_products
 from .completeness import Completeness, Parts, Witness
-from .customers import CustomerStore, Tombstones
+from .customers import CustomerStore
 from .facts import Tombstone
 from .roster import Unmailed, ids_of
+from .tombstones import Tombstones
 
 COLUMNS = {"customer": str, "rank": int, "product": str, "title": str, "why": str}
 

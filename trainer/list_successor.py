@@ -74,9 +74,9 @@ class ListRetrainer:
         since, new = self._best_window(exam, end)
         start = datetime.fromtimestamp(since or 0, UTC)
         self._say(
-            f"Tastes have moved, so choices are learned from the rows since {start:%F %T} UTC"
+            f"Recent rows alone do best, so choices are learned from those since {start:%F %T} UTC"
             if since
-            else "Tastes have not clearly moved, so choices are learned from all rows"
+            else "Recent rows alone do no better, so choices are learned from all rows"
         )
         overall, unshown = _leads(new, old)
         comparison = (

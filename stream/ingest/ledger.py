@@ -18,8 +18,9 @@ from needrate.events.types import to_json
 from needrate.registry.registry import Registry
 from needrate.store.completeness import Part, Parts
 from needrate.store.customer_keys import digest_of
-from needrate.store.customers import CustomerStore, tombstone_of
+from needrate.store.customers import CustomerStore
 from needrate.store.facts import Tombstone, partition_source
+from needrate.store.tombstones import tombstone_of
 from needrate.stream.health.ownership import Ownership
 from needrate.stream.kafka.connection import admin, lacks_right, opened
 from needrate.stream.kafka.consumer import Consumer

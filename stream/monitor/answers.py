@@ -47,6 +47,7 @@ class Answer(Struct, gc=False):
     event_id: str = ""
     degraded: bool | None = None
     holdout: str | None = None
+    baseline: str | None = None
     placement: str | None = None
     list_kind: str | None = msgspec.field(default=None, name="list")
 

@@ -52,6 +52,7 @@ class ShopTotals(Totals):
     """Less returns."""
     orders_through_lists: int = 0
     """Each once, though its lines may come through several placements."""
+    baseline_lists: int = 0
     anonymous_lists: int = 0
     """Those that had no customer id, which nothing can join."""
     unjoined: int = 0
@@ -115,7 +116,7 @@ def read_earnings(registry: Registry, days: int) -> Earnings:
 
 
 def read_shown(registry: Registry) -> Counter[str]:
-    """By product, or for a variant its parent, how many lists of the last SHOWN_DAYS held it."""
+    """By product, or for a variant its parent, how many recent lists held it, but for baselines."""
     shown = Counter[str]()
     with translated_errors(registry.client):
         for day in _latest_days(SHOWN_DAYS):

@@ -132,7 +132,8 @@ class Journals:
                 elif not name or journals[name].show(what):
                     figures[day := what.time // DAY_MS, what.placement, what.arm, "lists"] += 1
                     figures[day, "", "", "anonymous_lists"] += not name
-                    shown.update((day, product) for product in what.products)
+                    figures[day, "", "", "baseline_lists"] += what.is_baseline
+                    shown.update((day, each) for each in what.products if not what.is_baseline)
             figures.update(journals[name].figures())
         derived = {
             name: Derived(
@@ -199,6 +200,7 @@ def _shown(record: Any, answer: Answer, family: Callable[[str], str], now: int) 
             {exact_key(family(p.product)): None for p in answer.predictions if p.product}
         ),
         tests=[(test, arm) for test, arm in tests.items() if test],
+        is_baseline=bool(answer.baseline),
     )
 
 

@@ -45,6 +45,9 @@ def finding(test: Standing, currency: str = "") -> Finding:
         )
     value, orders = test.comparisons.get("value"), test.comparisons.get("conversion")
     details = [_earnings(value, theirs, currency)] if value else []
+    if value and test.value_cap:
+        cap = money(test.value_cap, currency)
+        details.append(f"Nobody counts for more than {cap}, so that one big spender can't decide.")
     details += [
         _of_share(found, verb, theirs)
         for measure, verb in _SHARES.items()
@@ -111,7 +114,10 @@ def _of_share(found: Comparison, verb: str, theirs: str) -> str:
     shares = f"{ours} of customers {verb}, against {control} with {theirs}."
     if not found.interval.is_proven:
         return f"{shares} That is no clear difference."
-    return f"{shares} That is {_change(found, 'more', 'fewer')}."
+    if not (share := found.relative):
+        return shares
+    times, least, most = (f"{1 + each:.2f}" for each in (share.difference, share.low, share.high))
+    return f"{shares} That is {times} times as many ({least} to {most})."
 
 
 def _of_ratings(found: Comparison | None) -> str:

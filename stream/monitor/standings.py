@@ -54,6 +54,7 @@ class Standing(Uncounted):
     sample_ratio_p: float | None
     comparisons: dict[Measure, Comparison]
     """By each measure for which enough customers have acted."""
+    value_cap: float | None
     lost_earnings: str
     """How the candidate is proven to earn less, if it is."""
 
@@ -86,7 +87,6 @@ class RolloutStatus(Standing):
     decide_by: datetime | None
     """When a rollout that `retrain` started is withdrawn, if it is still undecided."""
     more_customers: int | None
-    value_cap: float | None
 
     @property
     def customers(self) -> int:
@@ -152,6 +152,7 @@ def holdout(registry: Registry) -> HoldoutStatus | None:
         **dict(Uncounted.of(counts)),
         **deployment.holdout.model_dump(),
         arms={arm: counts.figures(arm, is_rated) for arm in ARMS},
+        value_cap=counts.value_cap(),
         sample_ratio_p=sample_ratio_p(*(counts[f"{arm}:customers"] for arm in ARMS)),
         comparisons=_comparisons(counts, is_rated),
         lost_earnings=lost_earnings(counts),

@@ -13,7 +13,7 @@ from needrate.registry.registry import Registry
 from needrate.rollout.counts import Counts
 from needrate.rollout.statistics import Interval
 from needrate.store.customer_keys import digest_of
-from needrate.store.customers import tombstone_of
+from needrate.store.tombstones import tombstone_of
 from needrate.store.visitors import VISIT_MS
 
 # Compare-and-set: it writes only if no record is missing and each is as it was read. So the sums

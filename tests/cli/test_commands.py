@@ -141,7 +141,9 @@ def test_a_misspelt_variable_is_named_but_another_programs_is_not(pipeline):
         "NEEDRATE_INPUT_TOPIK is ignored; did you mean NEEDRATE_INPUT_TOPIC?",
         "NEEDRATE_KAFKA_PASWORD is ignored; did you mean NEEDRATE_KAFKA_PASSWORD?",
     ]
-    said = pipeline.run("dashboard", "unpublished", env={"NEEDRATE_TOKN": "x"}).stderr
+    said = pipeline.start(
+        command="dashboard", wait_for="waits", env={"NEEDRATE_TOKN": "x"}
+    ).output()
     assert "NEEDRATE_TOKN is ignored; did you mean NEEDRATE_TOKEN?" in said
 
 

@@ -8,6 +8,9 @@ from bs4 import BeautifulSoup
 from selenium.webdriver.support.select import Select
 
 from needrate.events.placements import Placements
+from needrate.models import Model
+from needrate.pages.preview import Preview
+from needrate.pages.served import Served
 from needrate.registry.rollouts import Rollouts
 from needrate.rollout.counts import UNIT
 from needrate.sandbox import coffee_shop
@@ -16,7 +19,7 @@ from needrate.store.facts import Fact
 from needrate.store.products import ProductStore
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
-from support import arms, books
+from support import arms, books, grocer
 from support.arms import arm
 from support.browsing import assert_fits, predict, shows, text
 from support.heartbeats import beat
@@ -68,7 +71,11 @@ def test_the_page_answers_the_owners_three_questions(own, browser, coffee):
     assert_fits(browser, "new-shop")
 
     sell(registry), rollouts.start(1, 0.5, "clicks", baseline="bestsellers")
-    shows(browser, "#taken", "10% of lists led to a click. 25% of orders had a product from a list")
+    shows(
+        browser,
+        "#taken",
+        "10% of lists led to a click or a purchase. 25% of orders had a product from a list",
+    )
     shows(browser, "#recommended", "Tamper most of all. It was in 40% of lists")
     assert f"2 of your {len(coffee.catalogue)} products" in text(browser, "#recommended")
     assert "£23,940.00" in text(browser, "#taken") and "not a gain" in text(browser, "#taken")
@@ -117,6 +124,16 @@ def test_a_preview_finds_products_by_title_and_marks_what_the_shop_did(own, brow
     assert_fits(browser, "preview")
     predict(browser, product="tamper")
     shows(browser, ".listed h3", "Tamper sold out")
+
+
+def test_a_preview_explains_ratings_that_are_no_numbers(registry):
+    document = books.model().document
+    labels = tuple(f"{label} of 5" for label in document.ratings.labels)
+    scale = document.ratings.model_copy(update={"labels": labels, "satisfied": labels[-2:]})
+    registry.publish(Model(document.model_copy(update={"ratings": scale})))
+    assert "Its place on the scale" in Preview(registry, Served(registry)).answer({})
+    registry.publish(grocer.model(returns=True), force=True)
+    assert "likely to keep it" in Preview(registry, Served(registry)).answer({})
 
 
 def test_a_preview_is_what_a_worker_gives_in_each_arm_and_its_reasons_add_up(pipeline):

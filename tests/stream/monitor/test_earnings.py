@@ -156,9 +156,9 @@ def test_a_guests_list_is_joined_after_a_login_and_a_surge_reaches_every_arm(pip
     def ask(customer, **event):
         return post(worker, "/predict", {"customer_id": customer, "top": 3} | event)[1]
 
-    shown = ask("cookie-1")
+    shown = ask("first-visit")
     order = {"order": 1, "product": shown["predictions"][0]["product"], "value": 12}
-    post(worker, "/identify", {"customer_id": "ann", "previous_id": "cookie-1"})
+    post(worker, "/identify", {"customer_id": "ann", "previous_id": "first-visit"})
     counted(registry, logins=1)
     post(worker, "/feedback", {"customer_id": "ann"} | order)
     wait_for(lambda: ListTotals.of(read_earnings(registry, 2).rows).revenue == 12)
@@ -166,7 +166,7 @@ def test_a_guests_list_is_joined_after_a_login_and_a_surge_reaches_every_arm(pip
     wait_for(lambda: (arm := status(registry).holdout.arms[side]).converted == arm.clickers == 1)
     assert [entry.name for entry in customer_data(registry, "ann").lists] == ["for_you"]
     pipeline.run("customer", "forget", name, "ann")
-    assert not holds(registry.client, "cookie-1") and customer_data(registry, "ann").is_empty
+    assert not holds(registry.client, "first-visit") and customer_data(registry, "ann").is_empty
 
     def firsts():
         return {
