@@ -190,9 +190,8 @@ def _refunds(returned: Deed, sales: list[_Sale]) -> Iterator[tuple[Shown | None,
     lines = lines or (alike[-1:] if returned.product else [])
     left = sum(sale.left for sale in lines)
     amount = left if returned.value is None else round(-returned.value * UNIT)
-    if left <= 0:
+    if not lines:
         yield None, amount
-        return
     for sale in lines:
-        yield sale.shown, (part := round(amount * sale.left / left))
+        yield sale.shown, (part := round(amount * (sale.left / left if left else 1 / len(lines))))
         sale.left = max(sale.left - part, 0)

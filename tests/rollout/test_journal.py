@@ -72,6 +72,7 @@ def test_an_order_counts_once_in_each_placement_and_once_for_the_shop():
     [
         ([{"product": "a", "value": -4}], (6, 30, 36)),
         ([{"product": "a"}, {"product": "a"}], (0, 30, 30)),
+        ([{"product": "a"}, {"product": "a", "value": -4}], (-4, 30, 26)),
         ([{"product": "", "order": 7, "value": -20}], (5, 15, 20)),
         ([{"product": "z", "value": -5}], (10, 30, 35)),
     ],
