@@ -46,7 +46,7 @@ class Site:
             {name: shown[name] for name in read} for shown in model.predict([{}])[0]["predictions"]
         ]
         source = {"model": registry.name, "digest": model.digest[:SHORT_DIGEST], "arm": "live"}
-        self._answer = source | {"rollout": None, "predictions": top}
+        self._answer = source | {"rollout": None, "list": "for_you", "predictions": top}
 
     def visit(self, customers: list[str], kind: str) -> None:
         answers = (self._answer | {"customer_id": name} for name in customers)
