@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from operator import itemgetter
 
+import numpy as np
+
 from needrate.events.interactions import Interaction
 from needrate.models import Model
 from needrate.store.customers import CustomerStore
-from needrate.store.links import Cookie
+from needrate.store.links import owner_at
 from needrate.stream.kafka.scanning import Bookmark
+from needrate.trainer.dataset.floods import busy_among, flood_limit
 
 from .collector import Collector
 from .folder import Folder
@@ -28,9 +31,6 @@ MOST_BROWSING_OF_ONE = 500
 
 _BROWSING = "view", "cart"
 _USUAL_RATINGS = 20
-_FLOOD_FACTOR = 3
-_BUSY_SHARE = 0.002
-_FEWEST_BUSY = 3
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,7 @@ class Archive:
         activity = purchases + self._browsing()
         links = self._store.links.read({row[CUSTOMER] for row in ratings + activity})
         for row in ratings + activity if links else ():
-            if isinstance(link := links.get(row[CUSTOMER]), Cookie) and link.covers(time_ms(row)):
-                row[CUSTOMER] = link.customer or row[CUSTOMER]
+            row[CUSTOMER] = owner_at(row[CUSTOMER], links.get(row[CUSTOMER]), time_ms(row))
         ratings, activity = (sorted(rows, key=itemgetter(TIME)) for rows in (ratings, activity))
         return Archived(self._without_floods(ratings), activity)
 
@@ -116,13 +115,8 @@ class Archive:
     def _without_floods(self, ratings: list[Row]) -> list[Row]:
         """An id with far more ratings than the busiest customers keeps its latest few."""
         left = Counter(row[CUSTOMER] for row in ratings)
-        busy = max(int(_BUSY_SHARE * len(left)), _FEWEST_BUSY)
-        usual = sorted([0] * busy + list(left.values()))[-busy]
-        floods = {
-            name
-            for name, count in left.items()
-            if count > max(_FLOOD_FACTOR * usual, _USUAL_RATINGS)
-        }
+        limit = flood_limit(np.array([*left.values()]), busy_among(len(left)), _USUAL_RATINGS)
+        floods = {name for name, count in left.items() if count > limit}
         kept = []
         for row in ratings:
             left[row[CUSTOMER]] -= 1

@@ -1,6 +1,6 @@
 """A trained model: load it, save it, ask it. It is the only way to its parts."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,6 +24,7 @@ from needrate.recommend.query import DEFAULT_REASONS, ListKind, Options
 from needrate.recommend.recommender import SLICE_SECONDS, Recommender
 
 from .choices.chooser import Chooser
+from .choices.variants import families
 from .experts.expert import Expert
 from .experts.expert_scorer import ExpertScorer, FittedScorer
 from .experts.fusion_paper import EvidentialReasoning
@@ -125,6 +126,14 @@ class Model(ModelFile):
     @cached_property
     def catalogue(self) -> Catalogue:
         return self.document.catalogue()
+
+    @cached_property
+    def family(self) -> Callable[[str], str]:
+        """Gives one name for every spelling and variant of a product, as training knew them."""
+        if self.trained:
+            return self.trained.family
+        products = self.document.products
+        return families(self.catalogue, products.parent_column if products else None)
 
     @cached_property
     def recommender(self) -> Recommender:

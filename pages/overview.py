@@ -6,7 +6,6 @@ from datetime import timedelta
 from typing import Any
 
 from needrate.models import Model
-from needrate.models.choices.variants import families
 from needrate.registry.registry import Registry
 from needrate.rollout.attribution import exact_key
 from needrate.stream.monitor.earnings import (
@@ -80,7 +79,7 @@ class Overview:
 
     def _read_range(self, model: Model, lists: int) -> Range:
         shown, catalogue = read_shown(self._registry), model.catalogue
-        family, titles, on_sale = families(model.document), dict[str, str](), set[str]()
+        family, titles, on_sale = model.family, dict[str, str](), set[str]()
         for at, product in enumerate(catalogue.ids):
             titles.setdefault(key := exact_key(family(product)), catalogue.title(at))
             if catalogue.available is None or catalogue.available[at]:

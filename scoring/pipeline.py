@@ -74,13 +74,12 @@ class Pipeline:
     def _read(self, batch: Batch) -> None:
         decode(batch, self._decoder)
         text_keys = not self._decoder.mapping.key_paths
-        if not self._recall:
-            return enrich(batch, self._options, text_keys, None)
-        enrich(batch, self._options, text_keys, self._recalled, self._is_stale())
-        for message in () if self._may_degrade else batch.accepted():
-            if message.degraded:
-                message.rejection = _damaged(message.event.customer_id, batch.deployed.name)
-        return None
+        recall = self._recalled if self._recall else None
+        enrich(batch, self._options, text_keys, recall, self._is_stale())
+        if not self._may_degrade:
+            for message in batch.accepted():
+                if message.degraded:
+                    message.rejection = _damaged(message.event.customer_id, batch.deployed.name)
 
     def _recalled(self, customers: Sequence[str]) -> Mapping[str, Remembered]:
         assert self._recall

@@ -37,10 +37,8 @@ class AttributeReader:
 
     def __init__(self, document: Document, of_products: bool) -> None:
         product = document.products.column if document.products else ""
-        columns = set(document.products.columns if document.products else ())
-        if not of_products:
-            columns = document.attributes_by_column.keys() - columns
-        self.columns = columns - {product}
+        of_catalogue = document.products.columns if document.products else ()
+        self.columns = set(of_catalogue if of_products else document.profile_columns) - {product}
         self._id = product if of_products else document.customer_column or "customer_id"
         self._of_products, self._find = of_products, Names(self.columns).find
         # In a profile, this name would ask about that one product.

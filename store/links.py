@@ -69,6 +69,11 @@ def owner_of(link: Link | None) -> str:
     return link.customer if isinstance(link, Cookie) and link.until is None else ""
 
 
+def owner_at(name: str, link: Link | None, time: int) -> str:
+    """The customer that an id stood for at this time, or else the id itself."""
+    return link.customer or name if isinstance(link, Cookie) and link.covers(time) else name
+
+
 def after_login(
     links: Mapping[str, Link], customer: str, cookie: str, login: Stamp, keeps_arm: bool
 ) -> tuple[Outcome, dict[str, Link]]:

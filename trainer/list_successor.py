@@ -9,7 +9,6 @@ import numpy as np
 
 from needrate.common.arrays import Floats
 from needrate.models import Model
-from needrate.models.choices.variants import families
 from needrate.tables.numbering import Ids
 
 from .evaluation.exam import FEWEST_QUESTIONS, Exam, Marks, TimedLog
@@ -62,7 +61,7 @@ class ListRetrainer:
     def __init__(self, live: Model, log: TimedLog, say: Callable[[str], None]) -> None:
         self._live, self._log, self._say = live, log, say
         self._settings = settings_of(live).model_copy(update={"time": log.time_column})
-        self._family = families(live.document)
+        self._family = live.family
 
     def attempt(self, exam: Exam, candidate: Model | None = None) -> Attempt:
         """The `candidate` of a rollout keeps its place while it leads, or unless it is beaten."""

@@ -15,7 +15,7 @@ from needrate.tables.table import PROPENSITY_COLUMNS, Table
 
 from .dataset.sources import Tables
 from .evaluation.cases import ratings_in
-from .evaluation.off_policy import propensities_in
+from .evaluation.off_policy import people_of, propensities_in
 from .evaluation.outcomes import LEAST_PROBABILITY, Outcomes
 from .settings import Settings
 from .training import train
@@ -152,12 +152,8 @@ class Retrainer:
             raise NeedrateError("the tables lack some of the live version's ratings; check them")
         gains = _losses(old) - _losses(new)
         chances = np.nan_to_num(self._propensities[start : start + len(gains)], nan=1)
-        ids = self._customers[start : start + len(gains)]
-        _, owners, counts = np.unique(
-            np.where(ids == UNKNOWN, -1 - np.arange(len(ids)), ids),
-            return_inverse=True,
-            return_counts=True,
-        )
+        owners = people_of(self._customers[start : start + len(gains)])
+        counts = np.bincount(owners)
         leads = []
         for weights in np.ones(len(gains)), np.minimum(1 / chances, _LARGEST_WEIGHT):
             weights = weights / counts[owners]

@@ -8,7 +8,6 @@ import numpy as np
 
 from needrate.common.arrays import Floats, Integers
 from needrate.common.values import is_null
-from needrate.models.document import Document
 from needrate.recommend.actions import Actions
 from needrate.recommend.catalogue import Catalogue
 from needrate.recommend.choosing import Cells, Interest
@@ -20,28 +19,20 @@ _NOT_THEIRS = -0.5
 
 
 def heads_of(catalogue: Catalogue, column: str) -> Integers:
-    """By product. One with no parent is its own, so a parent's row joins its variants."""
-    parents, heads = catalogue.cells(column, range(len(catalogue))), dict[str, int]()
-    names = (
-        name if is_null(cell) else cell or name
-        for cell, name in zip(parents, catalogue.ids, strict=True)
-    )
+    """By product."""
+    names, heads = _family_names(catalogue, column), dict[str, int]()
     return np.array([heads.setdefault(name, at) for at, name in enumerate(names)], np.intp)
 
 
-def families(document: Document) -> Callable[[str], str]:
-    """Gives one name for every spelling and variant of a product."""
-    catalogue = document.catalogue()
-    column = document.products.parent_column if document.products else None
-    parents = catalogue.cells(column, range(len(catalogue))) if column else None
-    ids, lookup = catalogue.ids, catalogue.lookup
+def families(catalogue: Catalogue, column: str | None) -> Callable[[str], str]:
+    names, lookup = _family_names(catalogue, column) if column else catalogue.ids, catalogue.lookup
+    return lambda product: names[at] if (at := lookup[product]) >= 0 else product
 
-    def family(product: str) -> str:
-        if (at := lookup[product]) < 0:
-            return product
-        return parents[at] if parents and parents[at] and not is_null(parents[at]) else ids[at]
 
-    return family
+def _family_names(catalogue: Catalogue, column: str) -> list[str]:
+    """By product. One with no parent is its own, so a parent's row joins its variants."""
+    pairs = zip(catalogue.cells(column, range(len(catalogue))), catalogue.ids, strict=True)
+    return [name if is_null(cell) else cell or name for cell, name in pairs]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Self
 from needrate.events.logins import Login
 from needrate.store.customers import CustomerStore
 from needrate.store.facts import partition_source
-from needrate.store.links import Account, Cookie, Link
+from needrate.store.links import Account, Cookie, Link, owner_at
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,7 @@ class Identities:
         return [(at, each) for at, each in self.logins if self.arm_id(each.customer) == each.cookie]
 
     def owner(self, name: str, time: int) -> str:
-        link = self.links.get(name)
-        return link.customer or name if isinstance(link, Cookie) and link.covers(time) else name
+        return owner_at(name, self.links.get(name), time)
 
     def counted_as(self, name: str, time: int) -> str:
         """In a test, a second device is a customer of its own until its login."""

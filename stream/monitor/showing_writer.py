@@ -12,7 +12,7 @@ from needrate.events.types import to_json
 from needrate.scoring.rotation import Showing
 from needrate.store.customer_keys import digest_of
 from needrate.store.customers import CustomerStore
-from needrate.store.links import Cookie
+from needrate.store.links import owner_at
 from needrate.stream.interaction_reader import is_void
 from needrate.stream.kafka.fetched import visit_ms
 from needrate.stream.kafka.producer import now_ms
@@ -45,9 +45,7 @@ def store_showings(records: Iterable[Any], name: str, store: CustomerStore) -> N
     links = store.links.read({customer for customer, _ in found})
     shown = defaultdict[str, list[Showing]](list)
     for customer, showing in found:
-        link = links.get(customer)
-        owner = link.customer if isinstance(link, Cookie) and link.covers(showing.time_ms) else ""
-        shown[owner or customer].append(showing)
+        shown[owner_at(customer, links.get(customer), showing.time_ms)].append(showing)
     customers, now = list(store.keep(shown)), now_ms()
     forgotten, new = store.forgotten(customers), {}
     for customer in customers:

@@ -10,7 +10,6 @@ from needrate.common.kinds import Meaning
 from needrate.common.troubles import NOTICE_SECONDS
 from needrate.events.decoding.mapping_check import FEEDBACK_FIELDS, MappingLog
 from needrate.events.decoding.scale_watch import OTHER_SCALE
-from needrate.models.choices.variants import families
 from needrate.registry.documents import Deployment, Version
 from needrate.registry.redis_client import RedisUnavailable
 from needrate.registry.registry import Registry
@@ -195,8 +194,8 @@ class Tracker:
         """A version that can't be loaded must not stop the counting."""
         if self._model_digest != live.digest:
             try:
-                document = self._registry.load(live).document
-                self._means, self._family = document.log_columns.kind_means, families(document)
+                model = self._registry.load(live)
+                self._means, self._family = model.document.log_columns.kind_means, model.family
             except RedisUnavailable:
                 raise
             except NeedrateError as error:

@@ -29,7 +29,7 @@ _NEW_SHARE = 0.1
 _HELD_SHARE = 0.15
 _WHOLE_SHARE = 0.3
 _LONGEST_PERIOD = 30 * 86_400
-_VISIT = 3600
+VISIT_SECONDS = 3600
 
 
 class Question(NamedTuple):
@@ -132,7 +132,7 @@ def next_steps(timeline: Timeline, is_wanted: Flags, is_late: Flags, enough: int
         if actions.kinds[start] >= PURCHASE:
             # A list is no use once the product is in the cart, so ask before they had found it.
             is_lead = (actions.kinds[past] < PURCHASE) & (
-                actions.times[past] >= actions.times[start] - _VISIT
+                actions.times[past] >= actions.times[start] - VISIT_SECONDS
             )
             leads = past[is_lead][
                 np.isin(actions.products[past[is_lead]], actions.products[start:end])

@@ -16,19 +16,28 @@ _BUSY_SHARE = 0.002
 _FEWEST_BUSY = 3
 
 
+def busy_among(customers: int) -> int:
+    """How many of them are the busiest, whom a flood must far outdo."""
+    return max(int(_BUSY_SHARE * customers), _FEWEST_BUSY)
+
+
+def flood_limit(sizes: Integers, busy: int, usual: int) -> int:
+    return max(_FACTOR * int(np.sort(sizes)[-busy]) if len(sizes) >= busy else 0, usual)
+
+
 def flood_rows(lines: Lines, products: Integers, kept: Flags, notes: list[str]) -> Flags:
     """Those of the `kept` whose id has far more rows than others, or ratings of one product."""
     customers = Ids.of_column(lines.table, lines.roles.get("customer"))
     owners, _ = owners_of(customers, lines.orders, kept)
     counts, products = np.bincount(owners), products[kept]
     # Guests have few rows each, so a share of them would make every regular customer stand out.
-    busy = max(int(_BUSY_SHARE * np.count_nonzero(counts[: len(customers.ids)])), _FEWEST_BUSY)
+    busy = busy_among(int(np.count_nonzero(counts[: len(customers.ids)])))
     is_flood = np.zeros(len(counts), bool)
     if np.count_nonzero(counts) > busy:
         rated = lines.is_rated[kept] & (products != UNKNOWN)
         repeats = _most_repeats(owners[rated], products[rated], len(counts))
         for sizes, usual in (counts, _USUAL_ROWS), (repeats, _USUAL_RATINGS_OF_ONE_PRODUCT):
-            is_flood |= sizes > max(_FACTOR * np.sort(sizes)[-busy], usual)
+            is_flood |= sizes > flood_limit(sizes, busy, usual)
     flooded = np.zeros(len(kept), bool)
     flooded[kept] = is_flood[owners]
     if flooded.any():

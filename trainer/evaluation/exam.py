@@ -16,6 +16,7 @@ from needrate.common.kinds import CART, KINDS, PURCHASE, VIEW
 from needrate.common.values import Names
 from needrate.models import Model
 from needrate.rollout.journal import JOIN_MS
+from needrate.trainer.choices.questions import VISIT_SECONDS
 from needrate.trainer.dataset.sources import Tables
 
 from .list_quality import TOP, ndcg
@@ -30,7 +31,6 @@ _ENOUGH_QUESTIONS = 200
 _MOST_QUESTIONS = 1500
 _LONGEST_PAST = 300
 _MOST_SHOWN = 90
-_VISIT = 3600
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,9 @@ def _question(
     leads = [
         row
         for row in rows
-        if log.kinds[row] < kind and log.products[row] in wanted and log.times[row] >= time - _VISIT
+        if log.kinds[row] < kind
+        and log.products[row] in wanted
+        and log.times[row] >= time - VISIT_SECONDS
     ]
     first = min(step + leads)
     past = [

@@ -101,8 +101,13 @@ def _scaled(weights: Floats, firsts: Integers) -> Floats:
 
 def by_customer(customers: Integers, values: Floats) -> Floats:
     """Their sums, since one person's ratings are not independent."""
-    people = np.where(customers == UNKNOWN, -1 - np.arange(len(values)), customers)
-    return np.bincount(np.unique(people, return_inverse=True)[1], values).astype(np.float64)
+    return np.bincount(people_of(customers), values).astype(np.float64)
+
+
+def people_of(customers: Integers) -> Integers:
+    """Numbers them from 0. A row with no customer is a person of its own."""
+    people = np.where(customers == UNKNOWN, -1 - np.arange(len(customers)), customers)
+    return np.unique(people, return_inverse=True)[1]
 
 
 def _wilson(share: float, size: float) -> tuple[float, float]:
