@@ -1,0 +1,156 @@
+"""Compiles kernels with numba, and keeps their machine code for later runs.
+
+numba's own cache misses a change in a function that another file calls, ignores a folder that it
+can't write, and takes half a second to import what only compiling needs. So this uses private
+parts of numba, whose version is pinned.
+"""
+
+import fcntl
+import hashlib
+import logging
+import os
+import pickle
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from functools import cache
+from pathlib import Path
+from types import CodeType
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
+
+import numba
+import numpy as np
+from numba.core import serialize, types
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
+from platformdirs import user_cache_path
+
+from .errors import NeedrateError
+from .files import write_file
+from .kernels import Kernel, Routine
+
+log = logging.getLogger(__name__)
+
+_SCALARS = {int: types.intp, float: types.float64, bool: types.boolean}
+
+
+def compiled(kernel: Kernel) -> Callable[..., Any]:
+    dispatcher = _dispatcher(kernel)
+    hints = get_type_hints(kernel.function, include_extras=True)
+    signature = tuple(_type_of(hint) for name, hint in hints.items() if name != "return")
+    code = dispatcher._cache = _MachineCode(kernel, signature)
+    with global_compiler_lock, code.turn:
+        dispatcher.compile(signature)
+    dispatcher.disable_compile()
+    return dispatcher  # type: ignore[no-any-return]
+
+
+def routine_type(routine: Routine) -> Any:
+    return types.Dispatcher(_dispatcher(routine, no_cpython_wrapper=True))
+
+
+@cache  # numba's types hold it only weakly.
+def _dispatcher(routine: Routine, **options: bool) -> Any:
+    """NumPy's error model gives infinity for 1 / 0. A check would keep loops from vectors."""
+    freedoms = {"contract", "reassoc", "nsz"} if routine.may_reorder else {"contract"}
+    options |= {"nogil": True, "no_cfunc_wrapper": True}
+    return numba.njit(error_model="numpy", fastmath=freedoms, **options)(routine.function)
+
+
+def _type_of(hint: Any, dimensions: int = 1) -> Any:
+    if hint in _SCALARS:
+        return _SCALARS[hint]
+    if get_origin(hint) is Annotated:
+        return _type_of(*get_args(hint))
+    if hasattr(hint, "_fields"):
+        fields = get_type_hints(hint, include_extras=True).values()
+        return types.BaseTuple.from_types(list(map(_type_of, fields)), hint)
+    element = get_args(hint)[-1]
+    (element,) = get_args(element) or (element,)
+    return types.Array(numba.from_dtype(np.dtype(element)), dimensions, "C")
+
+
+class _MachineCode(NullCache):  # type: ignore[misc]
+    """Of one kernel. Its file is named for all that went into it, so it is never stale."""
+
+    def __init__(self, kernel: Kernel, signature: tuple[Any, ...]) -> None:
+        processor = cpu_target.target_context.codegen().magic_tuple()
+        tools = sys.version_info[:2], numba.__version__, numba.config.BOUNDSCHECK, processor
+        inputs = *tools, Path(__file__).read_text(), signature, *_ingredients(kernel)
+        digest = hashlib.sha256(repr(inputs).encode()).hexdigest()[:24]
+        self._name = f"{kernel.function.__module__}.{kernel.function.__name__}-{digest}"
+        self.turn = ExitStack()
+        """Held while it compiles, so that other processes wait for the result."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        if result := self._read(context):
+            return result
+        for folder in _folders():
+            with suppress(OSError):
+                folder.mkdir(parents=True, exist_ok=True)
+                lock = self.turn.enter_context((folder / f"{self._name}.lock").open("a"))
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                break
+        return self._read(context) or _announce()
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        content = serialize.dumps(result._reduce())
+        for folder in _folders():
+            with suppress(OSError, NeedrateError):
+                write_file(folder / self._name, hashlib.sha256(content).digest() + content)
+                return (folder / f"{self._name}.lock").unlink(missing_ok=True)
+        return _warn_unkept()
+
+    def _read(self, context: Any) -> Any:
+        for folder in _folders():
+            with suppress(OSError):
+                stored = (folder / self._name).read_bytes()
+                if hashlib.sha256(content := stored[32:]).digest() == stored[:32]:
+                    rtsys.initialize(context)
+                    return CompileResult._rebuild(context, *pickle.loads(content))
+        return None
+
+
+def _folders() -> Iterator[Path]:
+    """Beside the code, or else the user's own."""
+    yield Path(__file__).parent / "__pycache__" / "kernels"
+    yield user_cache_path("needrate") / "kernels"
+    with suppress(OSError):
+        private = Path(tempfile.gettempdir(), f"needrate-kernels-{os.getuid()}")
+        private.mkdir(mode=0o700, exist_ok=True)
+        # Anyone could have made it, and its files are run.
+        if (status := private.lstat()).st_uid == os.getuid() and not status.st_mode & 0o077:
+            yield private
+
+
+@cache
+def _ingredients(routine: Routine) -> list[object]:
+    """Its code, and the constants, records and routines that this names."""
+    found: list[object] = [routine.may_reorder]
+    codes = [routine.function.__code__]
+    for code in codes:
+        codes += (each for each in code.co_consts if isinstance(each, CodeType))
+        constants = [each for each in code.co_consts if not isinstance(each, CodeType)]
+        found += code.co_code, code.co_names, constants
+        for named in map(routine.function.__globals__.get, code.co_names):
+            if isinstance(named, Routine):
+                found.append(_ingredients(named))
+            elif isinstance(named, int | float | tuple | np.generic | np.ndarray):
+                found.append(named.tolist() if isinstance(named, np.ndarray) else named)
+            elif hasattr(named, "_fields"):
+                found.append((named, named._fields))
+    return found
+
+
+@cache
+def _announce() -> None:
+    log.warning("Compiling needrate's kernels for this machine. Later runs will not wait for that")
+
+
+@cache
+def _warn_unkept() -> None:
+    log.warning("No folder takes the compiled kernels; set XDG_CACHE_HOME to a writable one")
