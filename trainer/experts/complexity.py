@@ -6,26 +6,24 @@ the number of preconditions that are as complex as the expert's.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
-from needrate.common.arrays import Floats, Integers
+from needrate.common.arrays import Flags, Floats, Integers
+from needrate.common.kernels import routine
 from needrate.models.attributes import Attribute, Category
 from needrate.models.experts.matching import Precondition
 
 _PENALTY_RATE = 0.1
-_SIMPLICITY_EXPONENT = 1.5
 # Past this cap, a larger set of values loses no more priority. It still overfits more, so the
 # excess is penalised.
 _MAX_LOG_ALTERNATIVES = 12
 _EXCESS_PENALTY_RATE = 0.45
 
 
-@dataclass(frozen=True)
-class Complexity:
+class Complexity(NamedTuple):
     """Of some preconditions, with one entry for each."""
 
     log_alternatives: Floats
@@ -33,18 +31,15 @@ class Complexity:
     penalty: Floats
     """In nats of log-likelihood."""
 
-    def __add__(self, other: Self) -> Self:
-        return type(self)(
-            self.log_alternatives + other.log_alternatives, self.penalty + other.penalty
-        )
 
-    def priority(self, gains: Floats) -> Floats:
-        """Simple experts go first. Ranking by gain alone picks complex ones, which overfit."""
-        return (gains - self.penalty) / self.log_alternatives**_SIMPLICITY_EXPONENT
+@routine
+def priority(gain: Any, log_alternatives: Any, penalty: Any) -> Any:
+    """Simple experts go first. Ranking by gain alone picks complex ones, which overfit."""
+    return (gain - penalty) / (log_alternatives * np.sqrt(log_alternatives))
 
 
 def clause_complexity(
-    attribute_count: int, is_category: bool | Sequence[bool], widths: Integers, sizes: Integers
+    attribute_count: int, is_category: Flags, widths: Integers, sizes: Integers
 ) -> Complexity:
     """For clauses that each allow `sizes` of an attribute's `widths` levels."""
     subsets = gammaln(widths + 1) - gammaln(sizes + 1) - gammaln(widths - sizes + 1)
@@ -64,12 +59,9 @@ def complexity_of(
     owners = np.repeat(np.arange(len(preconditions)), list(map(len, preconditions)))
     each = clause_complexity(
         len(attributes),
-        [isinstance(attributes[attribute], Category) for attribute, _ in clauses],
+        np.array([isinstance(attributes[attribute], Category) for attribute, _ in clauses], bool),
         np.array([len(attributes[attribute].shares) for attribute, _ in clauses], np.intp),
         np.array([len(levels) for _, levels in clauses], np.intp),
     )
-    totals = (
-        np.bincount(owners, part, len(preconditions))
-        for part in (each.log_alternatives, each.penalty)
-    )
+    totals = (np.bincount(owners, part, len(preconditions)) for part in each)
     return Complexity(*(total.astype(np.float64) for total in totals))

@@ -12,15 +12,14 @@ import numpy as np
 
 from needrate.common.arrays import Floats
 from needrate.common.values import fold
-from needrate.models.experts.matching import Matcher, Precondition, packed
 from needrate.trainer.dataset.examples import Examples
 from needrate.trainer.settings import Settings
 
-from .learned import Learned, LearnedExpert
-from .likelihood import PRIOR_ROWS, Design, Fit, best_weights, total_loss
-from .pruning import about_groups, with_coverage, without_duplicates
-from .search import Search
-from .selection import Selection
+from .growth import Growth, count_evidence
+from .learned import Learned
+from .likelihood import Design, Fit, Point
+from .memberships import Memberships
+from .pruning import about_groups, with_coverage
 
 DEFAULT_MAX_EXPERTS = 200
 
@@ -74,12 +73,12 @@ def learn(
     best = _best_round(searched, _folds(searched, for_new_products), settings, progress)
 
     found = best.learned.experts
-    recounted = _count_evidence([expert.precondition for expert in found], examples)
+    recounted = count_evidence([expert.precondition for expert in found], Memberships(examples))
     experts = [replace(new, weight=old.weight) for new, old in zip(recounted, found, strict=True)]
     experts = with_coverage(experts, examples, settings.min_coverage)
     if usable is not None:
         experts = about_groups(experts, searched)
-    weighed = _sample(examples, _MOST_ROWS_WEIGHED)
+    weighed = Memberships(_sample(examples, _MOST_ROWS_WEIGHED))
     learned = Fit.of(Learned(experts, best.learned.catch_all), weighed, best.l2).learned
     experts = [
         replace(e, precondition=tuple(sorted((order[at], levels) for at, levels in e.precondition)))
@@ -100,8 +99,8 @@ def _best_round(
     limits = (settings.max_experts or DEFAULT_MAX_EXPERTS, max(settings.min_coverage, 1))
     l2 = _FIRST_L2
     whole = Growth(examples, l2, *limits)
-    folds = {Growth(rest, l2, *limits): held_back for rest, held_back in splits}
-    rows = sum(map(len, folds.values()))
+    folds = {Growth(rest, l2, *limits): Memberships(held_back) for rest, held_back in splits}
+    rows = sum(len(held_back) for _, held_back in splits)
 
     rounds: list[_Round] = []
     for number in range(_MOST_ROUNDS):
@@ -131,60 +130,9 @@ def _folds(examples: Examples, by_product: bool) -> Splits:
     return list(islice(examples.splits(_FOLDS), wanted))
 
 
-class Growth:
-    """Grows a set of experts a round at a time: search, select, and fit the weights again."""
-
-    def __init__(self, examples: Examples, l2: float, most_experts: int, least_rows: int) -> None:
-        self.examples = examples
-        self.fit = Fit.of(Learned([]), examples, l2)
-        self._most_experts = most_experts
-        self._least_rows = least_rows
-        self._search = Search(examples, least_rows)
-        # A removed expert may not return, or two could replace each other for ever.
-        self._tried: set[Precondition] = set()
-
-    def grow(self, l2: float) -> None:
-        present = self.fit.learned.experts
-        preconditions = [expert.precondition for expert in present]
-        found = self._search.candidates(self.fit, preconditions, self._tried)
-        found = without_duplicates(found, preconditions, self.examples)
-        candidates = [
-            c for c in _count_evidence(found, self.examples) if c.rows >= self._least_rows
-        ]
-        if candidates:
-            selection = Selection(self.fit, candidates, self.examples)
-            removed = selection.to_remove()
-            present = [expert for at, expert in enumerate(present) if at not in removed]
-            room = min(2 + len(present) // 3, self._most_experts - len(present))
-            added = selection.to_add(room, removed)
-            self._tried.update(expert.precondition for expert in added)
-            present += added
-        self.fit = Fit.of(Learned(present, self.fit.learned.catch_all), self.examples, l2)
-
-
-def _losses(growth: Growth, held_back: Examples) -> Floats:
+def _losses(growth: Growth, held_back: Memberships) -> Floats:
     """The validation loss with a weaker L2 penalty, with the present one, and with a stronger."""
-    fit, ratings = growth.fit, growth.examples.ratings
-    validation = Design.of(fit.learned, held_back, growth.examples.base_rates())
-    weights = [
-        fit.weights if step == 1 else best_weights(fit.design, ratings, fit.l2 * step, fit.weights)
-        for step in _L2_FACTORS
-    ]
-    return np.array([total_loss(validation.probabilities(w), held_back.ratings) for w in weights])
-
-
-def _count_evidence(
-    preconditions: Sequence[Precondition], examples: Examples
-) -> list[LearnedExpert]:
-    """Experts of weight 0, whose beliefs are the smoothed ratings of the rows that surely match."""
-    matches = Matcher(examples.attributes, preconditions).matching_bits(examples.levels)
-    rated = packed(np.arange(examples.rating_count)[:, None] == examples.ratings)
-    counts = np.array([np.bitwise_count(matches & rows).sum(axis=1) for rows in rated]).T
-    totals = counts.sum(axis=1)
-    beliefs = (counts + PRIOR_ROWS * examples.base_rates()) / (totals[:, None] + PRIOR_ROWS)
-    return [
-        LearnedExpert(precondition, tuple(shares), rows, weight=0)
-        for precondition, shares, rows in zip(
-            preconditions, beliefs.tolist(), totals.tolist(), strict=True
-        )
-    ]
+    fit = growth.fit
+    design = Design.of(fit.learned.experts, held_back, growth.rows.examples.base_rates())
+    weights = (fit.weights_under(fit.l2 * factor) for factor in _L2_FACTORS)
+    return np.array([Point(design, each).capped_loss() for each in weights])

@@ -1,83 +1,118 @@
 """Step 3 of the `fitted` method: fit weights, by Newton's method on a penalised likelihood."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
-from needrate.common.arrays import Flags, Floats, Integers
-from needrate.models.experts.fusion import evidence, softmax
-from needrate.models.experts.necessity import Matrix, Necessity
-from needrate.trainer.dataset.examples import Examples
+from needrate.common.arrays import Flags, Floats, Integers, SingleTable
+from needrate.common.kernels import routine
+from needrate.models.experts.fusion import evidence
+from needrate.models.experts.matching import implications
 from needrate.trainer.evaluation.outcomes import LEAST_PROBABILITY
 
-from .learned import Learned
+from .derivatives import Directions, gradient_of, hessian_of, scores_of
+from .learned import Learned, LearnedExpert
+from .memberships import Chances, Memberships
 
 PRIOR_ROWS = 4
 """Beliefs are smoothed by adding this many imaginary rows, rated as the base rates are."""
-
-ROWS_AT_ONCE = 2048
 
 _CATCH_ALL_PENALTY = 0.05
 _MOST_STEPS = 15
 _SMALL_GAIN = 0.02
 _MOST_CATCH_ALL_DROP = 30
+_LOWEST_SCORE = -25
+"""Smaller probabilities would change nothing, and their denormal products are slow."""
 
 
-def l2_penalties(terms: Floats, l2: float) -> Floats:
-    """Each weight's L2 coefficient, larger for stronger evidence. `terms` is (..., ratings)."""
-    penalties: Floats = l2 * np.sqrt((terms**2).sum(axis=-1)) + 1e-6
-    return penalties
+@routine
+def l2_penalty(squares: Any, l2: float) -> Any:
+    """A weight's L2 coefficient, larger for stronger evidence. `squares` is its term's sum."""
+    return l2 * np.sqrt(squares) + 1e-6
+
+
+def terms_of(experts: Sequence[LearnedExpert], base_rates: Floats) -> Floats:
+    """Shape (experts, ratings)."""
+    beliefs = np.array([expert.beliefs for expert in experts]).reshape(-1, len(base_rates))
+    return evidence(beliefs, base_rates)
 
 
 @dataclass(frozen=True)
 class Design:
     """The design matrix of some rows. The catch-all comes first, with a feature for each rating."""
 
-    features: Matrix
-    """Shape (features, rows). An expert's feature is the probability that it is necessary."""
+    features: Chances
+    """An expert's feature is the probability that it is necessary."""
     terms: Floats
     """Shape (features, ratings)."""
     log_base_rates: Floats
+    ratings: Integers
 
     @classmethod
-    def of(cls, learned: Learned, examples: Examples, base_rates: Floats) -> Self:
-        count, experts = examples.rating_count, learned.experts
-        necessity = Necessity(
-            examples.attributes, [e.precondition for e in experts], dtype=np.float32
-        )
-        matrix = np.ones((count + len(experts), len(examples)), np.float32)
-        for start in range(0, len(examples), ROWS_AT_ONCE):
-            rows = slice(start, start + ROWS_AT_ONCE)
-            matrix[count:, rows] = necessity.necessary(necessity.matching(examples.levels[rows]))
-        beliefs = np.array([expert.beliefs for expert in experts]).reshape(-1, count)
-        return cls(
-            matrix, np.vstack([np.eye(count), evidence(beliefs, base_rates)]), np.log(base_rates)
-        )
+    def of(
+        cls,
+        experts: Sequence[LearnedExpert],
+        rows: Memberships,
+        base_rates: Floats,
+        pairs: Sequence[tuple[int, int]] | None = None,
+    ) -> Self:
+        """`pairs` says which experts displace which, if not all do that could."""
+        count, preconditions = len(base_rates), [expert.precondition for expert in experts]
+        pairs = implications(preconditions) if pairs is None else pairs
+        shifted = [(count + general, count + specific) for general, specific in pairs]
+        features = rows.necessary([()] * count + preconditions, shifted)
+        terms = np.vstack([np.eye(count), terms_of(experts, base_rates)])
+        return cls(features, terms, np.log(base_rates), rows.examples.ratings)
 
-    def probabilities(self, weights: Floats) -> Floats:
-        """Shape (ratings, rows)."""
-        weighted = (self.terms * weights[:, None]).T.astype(np.float32)
-        return softmax(weighted @ self.features + self.log_base_rates[:, None])
+    @cached_property
+    def directions(self) -> Directions:
+        each = np.arange(len(self.terms))
+        return Directions.of(each, each, each, self.terms)
+
+    @cached_property
+    def given(self) -> Integers:
+        """Where each row's rating is in a flattened table of shape (ratings, rows)."""
+        return self.ratings * len(self.ratings) + np.arange(len(self.ratings))
 
     def penalties(self, l2: float) -> Floats:
-        penalties = l2_penalties(self.terms, l2)
+        penalties: Floats = l2_penalty((self.terms**2).sum(axis=1), l2)
         penalties[: len(self.log_base_rates)] = _CATCH_ALL_PENALTY
         return penalties
 
-    def hessian(self, probabilities: Floats) -> Floats:
-        terms = self.terms.astype(np.float32)
-        total = np.zeros((len(terms), len(terms)))
-        for start in range(0, probabilities.shape[1], ROWS_AT_ONCE):
-            rows = slice(start, start + ROWS_AT_ONCE)
-            for root in hessian_roots(probabilities[:, rows]):
-                along = terms @ root
-                along *= self.features[:, rows]
-                total += along @ along.T
-        return total
+
+class Point:
+    """The likelihood of a design's rows at some weights, without any penalty."""
+
+    def __init__(self, design: Design, weights: Floats) -> None:
+        self.design, self.weights = design, weights
+        scores = scores_of(design.features, design.directions, weights)
+        scores += design.log_base_rates[:, None].astype(np.float32)
+        scores -= scores.max(axis=0)
+        of_given = scores.take(design.given)
+        odds = np.exp(np.maximum(scores, _LOWEST_SCORE, out=scores), out=scores)
+        totals = odds.sum(axis=0)
+        self.probabilities: SingleTable = np.divide(odds, totals, out=odds)
+        self._losses = np.log(totals) - of_given
+        self.loss = float(self._losses.sum(dtype=np.float64))
+
+    def capped_loss(self) -> float:
+        """As evaluation counts it, so that one surprise does not decide."""
+        return float(np.minimum(self._losses, -np.log(LEAST_PROBABILITY)).sum(dtype=np.float64))
+
+    @cached_property
+    def residuals(self) -> SingleTable:
+        residuals = -self.probabilities
+        residuals.ravel()[self.design.given] += 1
+        return residuals
+
+    @cached_property
+    def gradient(self) -> Floats:
+        return gradient_of(self.design.features, self.design.directions, self.residuals)
 
 
 @dataclass(frozen=True)
@@ -86,49 +121,32 @@ class Fit:
 
     learned: Learned
     l2: float
-    design: Design
-    weights: Floats
-    probabilities: Floats
+    point: Point
+    hessian: Floats
+    """Near that point."""
 
     @classmethod
-    def of(cls, learned: Learned, examples: Examples, l2: float) -> Self:
+    def of(cls, learned: Learned, rows: Memberships, l2: float) -> Self:
         """An expert of weight 0 would still displace others, so drop it and fit again."""
-        count, base_rates = examples.rating_count, examples.base_rates()
-        logs = np.log(base_rates)
+        count, base_rates = rows.examples.rating_count, rows.examples.base_rates()
+        logs, hessian = np.log(base_rates), None
         while True:
-            design = Design.of(learned, examples, base_rates)
             offsets = (learned.catch_all or logs) - logs
             start = np.array([*offsets, *(expert.weight for expert in learned.experts)])
-            weights = best_weights(design, examples.ratings, l2, start)
-            weighed = zip(learned.experts, weights[count:].tolist(), strict=True)
+            design = Design.of(learned.experts, rows, base_rates)
+            point, hessian = _best(Point(design, start), l2, hessian)
+            is_kept = (point.weights > 1e-6) | (np.arange(len(start)) < count)
+            weighed = zip(learned.experts, point.weights[count:].tolist(), strict=True)
             experts = [
                 replace(expert, weight=weight) for expert, weight in weighed if weight > 1e-6
             ]
-            learned = Learned(experts, tuple((weights[:count] + logs).tolist()))
-            if count + len(experts) == len(weights):
-                return cls(learned, l2, design, weights, design.probabilities(weights))
+            learned = Learned(experts, tuple((point.weights[:count] + logs).tolist()))
+            if is_kept.all():
+                return cls(learned, l2, point, hessian)
+            hessian = hessian[np.ix_(is_kept, is_kept)]
 
-
-def total_loss(probabilities: Floats, ratings: Integers, least: float = LEAST_PROBABILITY) -> float:
-    return float(-np.log(probabilities[ratings, np.arange(len(ratings))] + least).sum())
-
-
-def residuals_of(probabilities: Floats, ratings: Integers) -> Floats:
-    return np.eye(len(probabilities))[:, ratings] - probabilities
-
-
-def hessian_roots(probabilities: Floats) -> Iterator[Matrix]:
-    """Matrices u of shape (ratings, rows), whose uuᵀ sum to each row's Hessian, diag(p) - ppᵀ.
-
-    Each sets one rating against all later ones, so there is one fewer than there are ratings.
-    """
-    rest = np.cumsum(probabilities[::-1], axis=0)[::-1] + 1e-30
-    for rating in range(len(probabilities) - 1):
-        root = -probabilities / rest[rating + 1]
-        root[:rating], root[rating] = 0, 1
-        root *= np.sqrt(probabilities[rating] * rest[rating + 1] / rest[rating])
-        # Denormal products would slow every later step, and change nothing.
-        yield np.where(np.abs(root) < 1e-9, 0, root).astype(np.float32)
+    def weights_under(self, l2: float) -> Floats:
+        return (self.point if l2 == self.l2 else _best(self.point, l2, self.hessian)[0]).weights
 
 
 def regularised(hessian: Floats, penalties: Floats) -> Floats:
@@ -136,38 +154,33 @@ def regularised(hessian: Floats, penalties: Floats) -> Floats:
     return hessian + np.diag(penalties + 1e-5 * hessian.diagonal())
 
 
-def best_weights(design: Design, ratings: Integers, l2: float, start: Floats) -> Floats:
-    """No expert's weight goes below zero."""
+def _best(point: Point, l2: float, hessian: Floats | None) -> tuple[Point, Floats]:
+    """And the last Hessian that was used. No expert's weight goes below zero."""
+    design = point.design
     penalties = design.penalties(l2)
-    bounded = np.arange(len(start)) >= len(design.log_base_rates)
+    bounded = np.arange(len(penalties)) >= len(design.log_base_rates)
 
-    def state(weights: Floats) -> tuple[float, Floats]:
-        probabilities = design.probabilities(weights)
-        penalty = float(penalties @ weights**2 / 2)
-        return total_loss(probabilities, ratings, 1e-30) + penalty, probabilities
+    def cost(point: Point) -> float:
+        return point.loss + float(penalties @ point.weights**2 / 2)
 
-    weights, (loss, probabilities) = start, state(start)
-    hessian = None
+    is_stale = False
     for _ in range(_MOST_STEPS):
-        residuals = residuals_of(probabilities, ratings).T.astype(np.float32)
-        gradient = ((design.features @ residuals) * design.terms).sum(axis=1) - penalties * weights
-        if hessian is None:
-            hessian = regularised(design.hessian(probabilities), penalties)
-        step = _bounded_step(hessian, gradient, weights, bounded)
-        expected_gain = gradient @ step - step @ hessian @ step / 2
+        if hessian is None or is_stale:
+            hessian = hessian_of(design.features, design.directions, point.probabilities)
+        gradient = point.gradient - penalties * point.weights
+        curvature = regularised(hessian, penalties)
+        step = _bounded_step(curvature, gradient, point.weights, bounded)
+        expected_gain = gradient @ step - step @ curvature @ step / 2
         if expected_gain < _SMALL_GAIN:
             break
-        for length in 0.5 ** np.arange(12):
-            trial_loss, trial_probabilities = state(weights + length * step)
-            if trial_loss < loss:
-                break
-        else:
+        trials = (Point(design, point.weights + step / 2**halvings) for halvings in range(12))
+        if not (better := next((trial for trial in trials if cost(trial) < cost(point)), None)):
             break
         # The Hessian is the costly part, so it is kept for as long as it predicts well.
-        if abs((loss - trial_loss) / expected_gain - 1) > 0.25:
-            hessian = None
-        weights, loss, probabilities = weights + length * step, trial_loss, trial_probabilities
-    return weights
+        is_stale = abs((cost(point) - cost(better)) / expected_gain - 1) > 0.25
+        point = better
+    assert hessian is not None
+    return point, hessian
 
 
 def _bounded_step(hessian: Floats, gradient: Floats, weights: Floats, bounded: Flags) -> Floats:

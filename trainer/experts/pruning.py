@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from needrate.common.arrays import Integers
-from needrate.models.experts.matching import Matcher, Precondition, implications
+from needrate.models.experts.matching import Precondition, implications
 from needrate.trainer.dataset.examples import Examples
 
 from .learned import LearnedExpert
+from .memberships import Memberships
 
-_ROWS_AT_ONCE = 1024
+_ROWS_AT_ONCE = 4096
 _FEWEST_CUSTOMERS = 4
 _ROUNDING = 1e-12
 
@@ -29,27 +30,31 @@ def without_inferior(experts: Sequence[LearnedExpert], tolerance: float) -> list
 
 
 def without_duplicates(
-    candidates: list[Precondition], present: list[Precondition], examples: Examples
+    candidates: list[Precondition], present: list[Precondition], rows: Memberships
 ) -> list[Precondition]:
     """Of preconditions that the same rows meet, keep the present one, or else the shortest.
 
     A duplicate would look useful, because two half weights have a smaller L2 penalty than one.
     """
     ranked = [*present, *sorted(candidates, key=len)]
-    matches = Matcher(examples.attributes, ranked).matching_bits(examples.levels)
     first: dict[bytes, Precondition] = {}
-    for precondition, rows in zip(ranked, matches, strict=True):
-        first.setdefault(rows.tobytes(), precondition)
+    for precondition, matches in zip(ranked, rows.sure(ranked), strict=True):
+        first.setdefault(matches.tobytes(), precondition)
     kept = set(first.values())
     return [candidate for candidate in candidates if candidate in kept]
 
 
 def coverage(experts: Sequence[LearnedExpert], examples: Examples) -> Integers:
     """The number of rows for which each expert is necessary."""
-    matcher = Matcher(examples.attributes, [expert.precondition for expert in experts])
-    counts = np.zeros(len(experts), np.intp)
+    preconditions = [expert.precondition for expert in experts]
+    pairs, counts = implications(preconditions), np.zeros(len(experts), np.intp)
+    general, specific = np.array(pairs, np.intp).reshape(-1, 2).T
+    generals, firsts = np.unique(general, return_index=True)
     for start in range(0, len(examples), _ROWS_AT_ONCE):
-        bits = matcher.necessary_bits(examples.levels[start : start + _ROWS_AT_ONCE])
+        some = examples.take(np.arange(start, min(start + _ROWS_AT_ONCE, len(examples))))
+        bits = Memberships(some).sure(preconditions)
+        if pairs:
+            bits[generals] &= ~np.bitwise_or.reduceat(bits[specific], firsts)
         counts += np.bitwise_count(bits).sum(axis=1, dtype=np.intp)
     return counts
 
@@ -64,10 +69,8 @@ def with_coverage(
 
 def about_groups(experts: Sequence[LearnedExpert], examples: Examples) -> list[LearnedExpert]:
     """Without those that really describe a few busy customers, whose habits factors cover."""
-    matcher = Matcher(examples.attributes, [expert.precondition for expert in experts])
-    matches = np.unpackbits(
-        matcher.matching_bits(examples.levels).view(np.uint8), axis=1, count=len(examples)
-    )
+    memberships = Memberships(examples)
+    matches = memberships.unpacked(memberships.sure([expert.precondition for expert in experts]))
     customers, who = np.unique(examples.customers, return_inverse=True)
     fewest = min(_FEWEST_CUSTOMERS, len(customers) / 10)
     counts = (np.bincount(who, rows) for rows in matches)

@@ -10,14 +10,13 @@ from dataclasses import replace
 import numpy as np
 
 from needrate.common.arrays import Floats
-from needrate.models.experts.fusion import evidence
 from needrate.models.experts.matching import implications
-from needrate.models.experts.necessity import Necessity, nearest_displacers
-from needrate.trainer.dataset.examples import Examples
 
-from .complexity import complexity_of
+from .complexity import complexity_of, priority
+from .derivatives import Directions, gradient_of, hessian_of
 from .learned import LearnedExpert
-from .likelihood import ROWS_AT_ONCE, Fit, hessian_roots, l2_penalties, regularised, residuals_of
+from .likelihood import Design, Fit, regularised
+from .memberships import Memberships
 
 # A round ends once priorities fall to this share of its first: a fresh search will do better.
 _LEAST_OF_BEST = 0.05
@@ -31,10 +30,10 @@ class Selection:
     candidate that displaces experts, the removal of their evidence from its rows.
     """
 
-    def __init__(self, fit: Fit, candidates: Sequence[LearnedExpert], examples: Examples) -> None:
-        self._fit, self._candidates, self._examples = fit, candidates, examples
-        present = len(fit.learned.experts)
-        preconditions = [expert.precondition for expert in (*fit.learned.experts, *candidates)]
+    def __init__(self, fit: Fit, candidates: Sequence[LearnedExpert], rows: Memberships) -> None:
+        self._fit, self._candidates, self._examples = fit, candidates, rows.examples
+        present, experts = len(fit.learned.experts), [*fit.learned.experts, *candidates]
+        preconditions = [expert.precondition for expert in experts]
         pairs = implications(preconditions)
         implies = np.zeros((len(preconditions), len(preconditions)), bool)
         for general, specific in pairs:
@@ -43,14 +42,13 @@ class Selection:
         self._displacers = set(np.flatnonzero(implies[:present, :present].any(axis=1)).tolist())
         # The quadratic does not hold for two candidates that displace one expert, or each other.
         among = implies[present:, present:] | np.eye(len(candidates), dtype=bool)
-        self._clashes = among | among.T | (self._displaces @ self._displaces.T)
+        counted = self._displaces.astype(np.float32)
+        self._clashes = among | among.T | (counted @ counted.T > 0)
         self._displacing = np.flatnonzero(self._displaces.any(axis=1))
 
-        displacers = nearest_displacers([pair for pair in pairs if pair[1] < present])
-        hessian, gradient = self._expand(
-            Necessity(examples.attributes, preconditions, displacers, np.float32)
-        )
-        old = len(fit.weights)
+        by_present = [pair for pair in pairs if pair[1] < present]
+        base_rates, old = self._examples.base_rates(), len(fit.point.weights)
+        hessian, gradient = self._expand(Design.of(experts, rows, base_rates, by_present))
         self._covariance = np.linalg.inv(hessian[:old, :old])
         absorbed = self._covariance @ hessian[:old, old:]
         # What the present weights can't absorb. A last, empty direction is "displaces nobody".
@@ -63,7 +61,7 @@ class Selection:
         covariance = self._covariance[count:, count:]
         deviations = np.sqrt(covariance.diagonal())
         complexity = complexity_of([e.precondition for e in experts], self._examples.attributes)
-        net_gains = (self._fit.weights[count:] / deviations) ** 2 / 2 - complexity.penalty
+        net_gains = (self._fit.point.weights[count:] / deviations) ** 2 / 2 - complexity.penalty
         correlated = np.abs(covariance) > _MOST_CORRELATED * np.outer(deviations, deviations)
         removed: list[int] = []
         for position in np.argsort(net_gains, kind="stable").tolist():
@@ -87,7 +85,7 @@ class Selection:
             curvature = np.maximum(hessian[addition, addition], 1e-12)
             weights = np.maximum(gradient[addition] - hessian[addition, removal], 0) / curvature
             gains = gradient[removal] - hessian[removal, removal] / 2 + weights**2 * curvature / 2
-            priorities = np.where(eligible & (weights > 0), complexity.priority(gains), -np.inf)
+            priorities = np.where(eligible & (weights > 0), priority(gains, *complexity), -np.inf)
             best = int(priorities.argmax())
             if priorities[best] <= least:
                 break
@@ -100,39 +98,19 @@ class Selection:
             hessian -= np.outer(hessian[:, best], hessian[best]) / curvature[best]
         return added
 
-    def _expand(self, necessity: Necessity) -> tuple[Floats, Floats]:
+    def _expand(self, design: Design) -> tuple[Floats, Floats]:
         """The penalised log-likelihood's Hessian (negated) and gradient in every direction."""
-        fit, examples = self._fit, self._examples
-        count, present = examples.rating_count, len(fit.learned.experts)
-        beliefs = np.array([candidate.beliefs for candidate in self._candidates])
-        new_terms = evidence(beliefs, examples.base_rates())
-        terms = np.vstack([fit.design.terms, new_terms]).astype(np.float32)
-        displaced = np.flatnonzero(self._displaces.any(axis=0))
-        lost = self._displaces[np.ix_(self._displacing, displaced)] * fit.weights[count + displaced]
-        lost = lost.astype(np.float32)
-        residuals = residuals_of(fit.probabilities, examples.ratings).astype(np.float32)
-
-        size = len(terms) + len(self._displacing)
-        hessian, gradient = np.zeros((size, size)), np.zeros(size)
-        for start in range(0, len(examples), ROWS_AT_ONCE):
-            rows = slice(start, start + ROWS_AT_ONCE)
-            matching = necessity.matching(examples.levels[rows])
-            necessary = necessity.necessary(matching)
-            displaced_match = np.maximum(matching[displaced], 1e-30)
-            displacers_match = matching[present + self._displacing]
-            along = np.empty((size, matching.shape[1]), np.float32)
-            roots = hessian_roots(fit.probabilities[:, rows])
-            for is_root, vectors in enumerate((residuals[:, rows], *roots)):
-                np.matmul(terms, vectors, out=along[: len(terms)])
-                along[count : len(terms)] *= necessary
-                along[len(terms) :] = -lost @ (along[count + displaced] / displaced_match)
-                along[len(terms) :] *= displacers_match
-                if is_root:
-                    hessian += along @ along.T
-                else:
-                    gradient += along.sum(axis=1)
-
-        penalties = fit.design.penalties(fit.l2)
-        gradient[: len(penalties)] -= penalties * fit.weights
-        penalties = np.concatenate([penalties, l2_penalties(new_terms, fit.l2)])
-        return regularised(hessian, np.pad(penalties, (0, len(self._displacing)))), gradient
+        point, each = self._fit.point, np.arange(len(design.terms))
+        removal, displaced = np.nonzero(self._displaces[self._displacing])
+        displaced += self._examples.rating_count
+        directions = Directions.of(
+            np.append(each, len(each) + removal),
+            np.append(each, len(point.weights) + self._displacing[removal]),
+            np.append(each, displaced),
+            np.vstack([design.terms, -point.weights[displaced, None] * design.terms[displaced]]),
+        )
+        penalties = np.append(design.penalties(self._fit.l2), np.zeros(len(self._displacing)))
+        gradient = gradient_of(design.features, directions, point.residuals)
+        gradient[: len(point.weights)] -= penalties[: len(point.weights)] * point.weights
+        hessian = hessian_of(design.features, directions, point.probabilities)
+        return regularised(hessian, penalties), gradient
