@@ -29,9 +29,10 @@ from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from platformdirs import user_cache_path
 
+from . import instructions
 from .errors import NeedrateError
 from .files import write_file
-from .kernels import Kernel, Routine
+from .kernels import Compiled, Kernel
 
 log = logging.getLogger(__name__)
 
@@ -49,16 +50,25 @@ def compiled(kernel: Kernel) -> Callable[..., Any]:
     return dispatcher  # type: ignore[no-any-return]
 
 
-def routine_type(routine: Routine) -> Any:
-    return types.Dispatcher(_dispatcher(routine, no_cpython_wrapper=True))
+def callee_type(callee: Compiled) -> Any:
+    if "instruction" in callee.options:
+        (typing := cpu_target.typing_context).refresh()
+        return typing.resolve_value_type(getattr(instructions, callee.function.__name__))
+    return types.Dispatcher(_dispatcher(callee, no_cpython_wrapper=True))
 
 
 @cache  # numba's types hold it only weakly.
-def _dispatcher(routine: Routine, **options: bool) -> Any:
-    """NumPy's error model gives infinity for 1 / 0. A check would keep loops from vectors."""
-    freedoms = {"contract", "reassoc", "nsz"} if routine.may_reorder else {"contract"}
-    options |= {"nogil": True, "no_cfunc_wrapper": True}
-    return numba.njit(error_model="numpy", fastmath=freedoms, **options)(routine.function)
+def _dispatcher(code: Compiled, no_cpython_wrapper: bool = False) -> Any:
+    allocates = "allocates" in code.options
+    return numba.njit(
+        nogil=True,
+        error_model="numpy",  # 1 / 0 is infinity. A check would keep loops from using vectors.
+        fastmath={"contract", "reassoc", "nsz"} if "reorders" in code.options else {"contract"},
+        _nrt=allocates,  # Without it, no references to arrays are counted.
+        forceinline=not allocates,
+        no_cfunc_wrapper=True,
+        no_cpython_wrapper=no_cpython_wrapper,
+    )(code.function)
 
 
 def _type_of(hint: Any, dimensions: int = 1) -> Any:
@@ -80,7 +90,7 @@ class _MachineCode(NullCache):  # type: ignore[misc]
     def __init__(self, kernel: Kernel, signature: tuple[Any, ...]) -> None:
         processor = cpu_target.target_context.codegen().magic_tuple()
         tools = sys.version_info[:2], numba.__version__, numba.config.BOUNDSCHECK, processor
-        inputs = *tools, Path(__file__).read_text(), signature, *_ingredients(kernel)
+        inputs = *tools, _own_source(), signature, *_ingredients(kernel)
         digest = hashlib.sha256(repr(inputs).encode()).hexdigest()[:24]
         self._name = f"{kernel.function.__module__}.{kernel.function.__name__}-{digest}"
         self.turn = ExitStack()
@@ -128,18 +138,23 @@ def _folders() -> Iterator[Path]:
 
 
 @cache
-def _ingredients(routine: Routine) -> list[object]:
+def _own_source() -> list[str]:
+    return [Path(file).read_text() for file in (__file__, instructions.__file__)]
+
+
+@cache
+def _ingredients(routine: Compiled) -> list[object]:
     """Its code, and the constants, records and routines that this names."""
-    found: list[object] = [routine.may_reorder]
+    found: list[object] = [routine.options]
     codes = [routine.function.__code__]
     for code in codes:
         codes += (each for each in code.co_consts if isinstance(each, CodeType))
         constants = [each for each in code.co_consts if not isinstance(each, CodeType)]
         found += code.co_code, code.co_names, constants
         for named in map(routine.function.__globals__.get, code.co_names):
-            if isinstance(named, Routine):
+            if isinstance(named, Compiled):
                 found.append(_ingredients(named))
-            elif isinstance(named, int | float | tuple | np.generic | np.ndarray):
+            elif isinstance(named, int | float | bytes | tuple | np.generic | np.ndarray):
                 found.append(named.tolist() if isinstance(named, np.ndarray) else named)
             elif hasattr(named, "_fields"):
                 found.append((named, named._fields))

@@ -13,12 +13,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _kernels: list["Kernel"] = []
 
 
-class Routine:
-    """A part of kernels. Python can call it too, but then it is not compiled."""
+class Compiled:
+    """A function that kernels can call. `options` are for `compiler.py`."""
 
-    def __init__(self, function: Callable[..., Any], may_reorder: bool = False) -> None:
+    def __init__(self, function: Callable[..., Any], *options: str) -> None:
         update_wrapper(self, function)
-        self.function, self.may_reorder = function, may_reorder
+        self.function, self.options = function, options
 
     def __call__(self, *arguments: Any) -> Any:
         return self.function(*arguments)
@@ -26,12 +26,12 @@ class Routine:
     @cached_property
     def _numba_type_(self) -> Any:
         """numba looks for this name."""
-        from .compiler import routine_type
+        from .compiler import callee_type
 
-        return routine_type(self)
+        return callee_type(self)
 
 
-class Kernel(Routine):
+class Kernel(Compiled):
     def __call__(self, *arguments: Any) -> Any:
         return self.machine_code(*arguments)
 
@@ -43,18 +43,29 @@ class Kernel(Routine):
 
 
 def kernel(function: Function) -> Function:
-    """Arguments go by position. Other kernels may call it too."""
-    _kernels.append(made := Kernel(function))
+    """Python calls it, with arguments by position."""
+    _kernels.append(made := Kernel(function, "allocates"))
     return cast(Function, made)
 
 
+def step(function: Function) -> Function:
+    """A part of a kernel that makes arrays. Each call costs about 10 ns for each array given."""
+    return cast(Function, Compiled(function, "allocates"))
+
+
 def routine(function: Function) -> Function:
-    return cast(Function, Routine(function))
+    """A part of a kernel that neither makes nor returns an array, and costs nothing to call."""
+    return cast(Function, Compiled(function))
 
 
 def reduction(function: Function) -> Function:
     """A routine whose sum may run in vector lanes. The order then follows from its length alone."""
-    return cast(Function, Routine(function, may_reorder=True))
+    return cast(Function, Compiled(function, "reorders"))
+
+
+def instruction(function: Function) -> Function:
+    """Kernels get its namesake in `instructions.py`. The body here says what that does."""
+    return cast(Function, Compiled(function, "instruction"))
 
 
 def warm() -> None:
