@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from needrate.sandbox import bookshop
 from needrate.tables import sheet_process
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
@@ -48,20 +47,6 @@ def start():
         for pid in running_in(process.pid):
             os.kill(pid, signal.SIGKILL)
         process.wait()
-
-
-@pytest.mark.skipif(os.cpu_count() < 2, reason="one core trains in one process")
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=lambda how: how.name)
-def test_the_processes_that_train_starts_end_with_it(start, tmp_path, how):
-    columns = bookshop.tables(30_000, seed=0)["ratings"].columns
-    table = tmp_path / "ratings.csv"
-    table.write_text("\n".join(map(",".join, [columns, *zip(*columns.values(), strict=True)])))
-    roles = "--rating=stars", "--product=book", "--customer=customer"
-    train = start("-m", "needrate.cli", "train", table, *roles)
-    wait_until(lambda: any("LokyProcess" in line for line in running_in(train.pid).values()))
-    train.send_signal(how)
-    assert train.wait() == -how
-    wait_until(lambda: not running_in(train.pid))
 
 
 def test_the_process_that_opens_a_workbook_ends_with_its_parent(start, tmp_path):

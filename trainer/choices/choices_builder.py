@@ -117,16 +117,15 @@ def _neighbours(evidence: Evidence, weights: Weights, most: int) -> Neighbours:
     popularity = evidence.traits @ weights.by_context[0, :-1]
     reach = np.abs(weights.channels) * weights.recencies.sum(axis=0)
     worth = np.sqrt(gains * np.exp(popularity - popularity.max())[:, None]) * reach
-    starts, products, strengths = kernels.merged(
-        evidence.sources,
-        np.ascontiguousarray(weights.sources[:-2], np.float32),
-        np.ascontiguousarray(worth, np.float32),
-        quotas_of(evidence.sales["customers"], most, most * _CELLS_FOR_EACH),
-    )
+    quotas = quotas_of(evidence.sales["customers"], most, most * _CELLS_FOR_EACH)
+    counts, products = np.zeros(len(quotas), np.int32), np.empty(quotas.sum(), np.int32)
+    strengths = np.empty((len(products), len(reach)), np.float32)
+    by_source, worth = (np.ascontiguousarray(each, "f4") for each in (weights.sources[:-2], worth))
+    kernels.merge(evidence.sources, by_source, worth, quotas, counts, products, strengths)
+    products, strengths = products[: counts.sum()], strengths[: counts.sum()]
     # A strength is good to about 1%, and further digits would only make the file larger.
     fractions, exponents = np.frexp(strengths)
     strengths = np.ldexp(np.rint(fractions * 64) / 64, exponents) * (np.abs(strengths) > 1e-4)
-    counts = np.diff(starts).astype(np.int32)
     return Neighbours(counts=counts, products=products, strengths=_stored(strengths, "f2"))
 
 

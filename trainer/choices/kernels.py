@@ -1,37 +1,26 @@
-"""The loops over sparse rows, compiled. A matrix is its rows' starts, columns and values.
+"""The loops over the sources' sparse rows."""
 
-They stay in one file, since numba's cache does not notice a change in another.
-"""
+from typing import Annotated
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
-import numba
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
-Matrix = tuple[Array, Array, Array]
-Kernel = TypeVar("Kernel", bound=Callable[..., Any])
-
-
-def _compiled(function: Kernel) -> Kernel:
-    try:
-        return cast(Kernel, numba.njit(cache=True, nogil=True)(function))
-    except RuntimeError:  # No folder can be written, as in a read-only container.
-        return cast(Kernel, numba.njit(nogil=True)(function))
+from needrate.common.arrays import Floats, Integers, Positions, Singles, SingleTable
+from needrate.common.kernels import kernel, routine
+from needrate.trainer.linear_algebra import SparseRows
 
 
-@_compiled
-def _least_kept(sizes: Array, count: int) -> float:
+@routine
+def _least_kept(sizes: Singles, count: int) -> float:
     """No more than `count` sizes are above this. Ties go together, so that ids decide nothing."""
+    low = high = 0.0
     if len(sizes) <= count:
-        return 0.0
-    low, high = 0.0, float(sizes.max())
+        return high
+    for at in range(len(sizes)):
+        high = max(high, sizes[at])
     for _ in range(24):
         middle, above = (low + high) / 2, 0
-        for size in sizes:
-            above += size > middle
+        for at in range(len(sizes)):
+            above += sizes[at] > middle
         if above > count:
             low = middle
         else:
@@ -41,100 +30,123 @@ def _least_kept(sizes: Array, count: int) -> float:
     return high
 
 
-@_compiled
+@kernel
 def strongest(
-    left: Matrix, right: Matrix, owners: Array, lags: Array, power: float, quotas: Array
-) -> Matrix:
+    left: SparseRows,
+    right: SparseRows,
+    owners: Integers,
+    lags: Singles,
+    quotas: Integers,
+    found: SparseRows,
+) -> None:
     """The largest cells in each row of left × right, but for the diagonal.
 
     Each of `lags` weighs the row of `right` that is so much further on, if its owner is the same.
     """
-    starts = np.zeros(len(quotas) + 1, np.int64)
-    columns, values = np.empty(quotas.sum(), np.int32), np.empty(quotas.sum(), np.float32)
     sums, sizes = np.zeros(len(quotas), np.float32), np.empty(len(quotas), np.float32)
     reached, end = np.empty(len(quotas) + 1, np.int32), 0
     for row in range(len(quotas)):
         count = 0
-        for at in range(left[0][row], left[0][row + 1] if quotas[row] else 0):
+        for at in range(left.starts[row], left.starts[row + 1] if quotas[row] else 0):
             for lag in range(len(lags)):
-                inner = left[1][at] + lag
-                if inner >= len(owners) or owners[inner] != owners[left[1][at]]:
+                inner = left.columns[at] + lag
+                if inner >= len(owners) or owners[inner] != owners[left.columns[at]]:
                     break
-                weight = left[2][at] * lags[lag]
-                for place in range(right[0][inner], right[0][inner + 1] if weight else 0):
-                    column, before = right[1][place], sums[right[1][place]]
-                    sums[column] += weight * right[2][place]
+                weight = left.values[at] * lags[lag]
+                for place in range(right.starts[inner], right.starts[inner + 1] if weight else 0):
+                    column = np.uint32(right.columns[place])
+                    before = sums[column]
+                    sums[column] = after = before + weight * right.values[place]
                     reached[count] = column
-                    count += before == 0 and sums[column] > 0
+                    count += (before == 0) & (after > 0)
         sums[row] = 0
         for at in range(count):
             sizes[at], sums[reached[at]] = sums[reached[at]], 0
         least = _least_kept(sizes[:count], quotas[row])
         for at in range(count):
             if sizes[at] > least:
-                columns[end], values[end] = reached[at], sizes[at] ** power
+                found.columns[end], found.values[end] = reached[at], sizes[at]
                 end += 1
-        starts[row + 1] = end
-    return starts, columns[:end], values[:end]
+        found.starts[row + 1] = end
 
 
-@_compiled
-def merged(sources: Matrix, weights: Array, worth: Array, quotas: Array) -> Matrix:
-    """One matrix with a value for each channel, from `sources` one below another.
-
-    `weights` is by source and channel, and `worth` by product and channel.
+@kernel
+def merge(
+    sources: SparseRows,
+    weights: SingleTable,
+    worth: SingleTable,
+    quotas: Integers,
+    counts: Positions,
+    columns: Positions,
+    values: SingleTable,
+) -> None:
+    """Fills the last three: a matrix with a value for each channel, from `sources` one below
+    another. `weights` is by source and channel, and `worth` by product and channel.
     """
-    products, channels = worth.shape
-    starts, end = np.zeros(products + 1, np.int64), 0
-    columns, values = np.empty(quotas.sum(), np.int32), np.empty((quotas.sum(), channels), "f4")
-    sums, sizes = np.zeros((products, channels), np.float32), np.empty(products, np.float32)
-    reached, last_row = np.empty(products, np.int32), np.full(products, -1)
+    (products, channels), end = worth.shape, 0
+    sums, sizes = np.zeros(products * channels, np.float32), np.empty(products, np.float32)
+    reached, last_row = np.empty(products, np.int32), np.zeros(products, np.int32)
     for row in range(products):
         count = 0
         for source in range(len(weights)):
             stacked = source * products + row
-            for place in range(sources[0][stacked], sources[0][stacked + 1]):
-                column = sources[1][place]
-                if last_row[column] != row:
-                    last_row[column], reached[count] = row, column
+            for place in range(sources.starts[stacked], sources.starts[stacked + 1]):
+                column, value = sources.columns[place], sources.values[place]
+                if last_row[column] <= row:
+                    last_row[column], reached[count] = row + 1, column
                     count += 1
                 for channel in range(channels):
-                    sums[column, channel] += weights[source, channel] * sources[2][place]
+                    sums[column * channels + channel] += weights[source, channel] * value
         for at in range(count):
-            sizes[at] = 0
+            sizes[at], column = 0, reached[at]
             for channel in range(channels):
-                sizes[at] += abs(sums[reached[at], channel]) * worth[reached[at], channel]
+                sizes[at] += abs(sums[column * channels + channel]) * worth[column, channel]
         least = _least_kept(sizes[:count], quotas[row])
         for at in range(count):
             for channel in range(channels):
+                cell = reached[at] * channels + channel
                 if sizes[at] > least:
-                    columns[end], values[end, channel] = reached[at], sums[reached[at], channel]
-                sums[reached[at], channel] = 0
+                    columns[end], values[end, channel] = reached[at], sums[cell]
+                sums[cell] = 0
+            counts[row] += sizes[at] > least
             end += sizes[at] > least
-        starts[row + 1] = end
-    return starts, columns[:end], values[:end]
 
 
-@_compiled
-def spread(sources: Matrix, past: Array, weights: Array, sums: Array) -> None:
+@kernel
+def spread(sources: SparseRows, past: Integers, weights: Floats, sums: Singles) -> None:
     """Adds to each product of `sums` all that speaks for it in any source."""
     for at in range(len(past)):
-        for stacked in range(past[at], len(sources[0]) - 1, len(sums)):
-            for place in range(sources[0][stacked], sources[0][stacked + 1]):
-                sums[sources[1][place]] += weights[at] * max(sources[2][place], 0)
+        weight = np.float32(weights[at])
+        for stacked in range(past[at], len(sources.starts) - 1, len(sums)):
+            start, end = sources.starts[stacked], sources.starts[stacked + 1]
+            columns, values = sources.columns[start:end], sources.values[start:end]
+            for place in range(len(columns)):
+                sums[np.uint32(columns[place])] += weight * max(values[place], np.float32(0))
 
 
-@_compiled
-def gather(sources: Matrix, past: Array, weights: Array, slots: Array, sums: Array) -> None:
+@kernel
+def gather(
+    sources: SparseRows,
+    past: Integers,
+    weights: SingleTable,
+    slots: Positions,
+    sums: Annotated[Singles, 3],
+) -> None:
     """Adds up each source over the `past`, for the products that have `slots` in `sums`.
 
     That has the shape (slots, sources, ways to weigh), and `weights` (past, ways to weigh).
     """
+    hits = np.empty(len(slots) + 1, np.int32)
     for at in range(len(past)):
-        for source in range((len(sources[0]) - 1) // len(slots)):
-            stacked = source * len(slots) + past[at]
-            for place in range(sources[0][stacked], sources[0][stacked + 1]):
-                slot = slots[sources[1][place]]
-                if slot >= 0:
-                    for way in range(weights.shape[1]):
-                        sums[slot, source, way] += weights[at, way] * sources[2][place]
+        for source in range((len(sources.starts) - 1) // len(slots)):
+            stacked, count = source * len(slots) + past[at], 0
+            start, end = sources.starts[stacked], sources.starts[stacked + 1]
+            columns, values = sources.columns[start:end], sources.values[start:end]
+            # Whether a neighbour has a slot can't be foreseen, so no branch asks.
+            for place in range(len(columns)):
+                hits[np.uint32(count)] = place
+                count += slots[np.uint32(columns[place])] >= 0
+            for hit in range(count):
+                slot, value = slots[columns[hits[hit]]], values[hits[hit]]
+                for way in range(weights.shape[1]):
+                    sums[slot, source, way] += weights[at, way] * value

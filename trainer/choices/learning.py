@@ -26,6 +26,7 @@ from needrate.models.document import Document, ListQuality
 from needrate.models.experts.matching import Matcher
 from needrate.trainer.dataset.preparation import Prepared
 from needrate.trainer.evaluation.list_quality import list_quality
+from needrate.trainer.linear_algebra import SparseRows
 
 from .choice_experts import choice_experts
 from .choices_builder import Counted, choices_of
@@ -34,7 +35,7 @@ from .mixes import mixes_of, together_weights
 from .questions import EARLIEST_DATE, Question, Questions, hold_back, wanted_in, with_whole_pasts
 from .rivals import Evidence, Rivals, Sampler
 from .sales import Picks, sales_of
-from .similarities import as_arrays, sources_of
+from .similarities import sources_of
 from .timeline import Timeline, pooled
 from .vocabulary_builder import terms_of, with_effects
 from .weighing import Likelihood, Weights
@@ -136,7 +137,7 @@ class _Learner:
         terms = with_effects(self._terms, sales)
         sources = sources_of(timeline, picks, terms, self._span)
         names, empty = names or list(sources), sparse.csr_array((count, count), dtype="f4")
-        stacked = as_arrays(sparse.vstack([sources.pop(name, empty) for name in names]))
+        stacked = SparseRows.of(sparse.vstack([sources.pop(name, empty) for name in names]))
         traits = traits_of(sales, terms.prospects())
         evidence = Evidence(names, stacked, terms, sales, traits, self._is_head)
         experts: tuple[ChoiceExpert, ...] = ()

@@ -9,19 +9,17 @@ from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from needrate.common.arrays import Flags, Floats, Integers
+from needrate.common.arrays import Flags, Floats, Integers, Singles
 from needrate.common.kinds import DISLIKE
 from needrate.common.lookup import UNKNOWN
 from needrate.models.choices.choices import LEAST_REPEAT_RATE
 from needrate.models.choices.past import PURCHASES, RECENCIES, REGRETS, Past
 from needrate.models.choices.terms import Terms
 from needrate.models.choices.traits import OWN, length_of, own_features
+from needrate.trainer.linear_algebra import SparseRows
 
 from . import kernels
-
-Singles = NDArray[np.float32]
 
 _RIVALS = 70
 _MOST_WANTED = 40
@@ -32,7 +30,7 @@ class Evidence:
     """All that was counted from some actions."""
 
     names: Sequence[str]
-    sources: kernels.Matrix
+    sources: SparseRows
     """One below another."""
     terms: Terms
     sales: Mapping[str, Floats]

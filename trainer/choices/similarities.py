@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
-from sklearn.utils.extmath import randomized_svd
 
 from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.kinds import DISLIKE, PURCHASE, RETURN
 from needrate.common.lookup import UNKNOWN
 from needrate.models.choices.terms import Terms
+from needrate.trainer.linear_algebra import SparseRows, leading_directions
 
 from . import kernels
 from .sales import HALF_LIVES, Picks
@@ -149,11 +149,10 @@ def _factors(chosen: Sparse, quotas: Integers) -> Sparse:
     columns = chosen[:, common]
     damping = (_sums(columns, 0) + 1) ** -0.35
     columns = _scaled(columns, np.maximum(_sums(columns, 1), 1) ** -0.5, damping)
-    _, sizes, vectors = randomized_svd(
+    sizes, vectors = leading_directions(
         columns.T @ columns if columns.shape[0] > 100_000 else columns,
         min(_FACTORS, len(common) // 4),
-        n_iter=3,
-        random_state=0,
+        passes=3,
     )
     sizes = np.sqrt(sizes) if columns.shape[0] > 100_000 else sizes
     left = (vectors * damping).T.astype(np.float32)
@@ -181,11 +180,16 @@ def _strongest(
     lags: Any = _NEXT_STEPS[1:2],
     power: float = 1,
 ) -> Sparse:
-    owners = np.arange(right.shape[0]) if owners is None else np.ascontiguousarray(owners)
-    starts, columns, values = kernels.strongest(
-        as_arrays(left), as_arrays(right), owners, lags, float(power), quotas
+    owners = np.arange(right.shape[0]) if owners is None else np.ascontiguousarray(owners, np.intp)
+    found = SparseRows(
+        np.zeros(len(quotas) + 1, np.intp),
+        np.empty(quotas.sum(), np.int32),
+        np.empty(quotas.sum(), np.float32),
     )
-    return sparse.csr_array((values, columns, starts), shape=(len(quotas),) * 2)
+    kernels.strongest(SparseRows.of(left), SparseRows.of(right), owners, lags, quotas, found)
+    starts, columns, values = found
+    cells = values[: starts[-1]] ** power, columns[: starts[-1]], starts
+    return sparse.csr_array(cells, shape=(len(quotas),) * 2)
 
 
 def _of_dense(block: Callable[[Any], Any], common: Integers, quotas: Integers) -> Sparse:
@@ -201,13 +205,6 @@ def _of_dense(block: Callable[[Any], Any], common: Integers, quotas: Integers) -
         parts.append((values[rows, columns], common[start + rows], common[columns]))
     values, *cells = map(np.concatenate, zip(*parts, strict=True))
     return sparse.csr_array((values, cells), shape=(len(quotas),) * 2, dtype=np.float32)
-
-
-def as_arrays(matrix: Sparse) -> kernels.Matrix:
-    """Always of the same types, so that each kernel is compiled once."""
-    rows = matrix.tocsr()
-    columns, values = rows.indices.astype(np.int32, copy=False), rows.data.astype("f4", copy=False)
-    return rows.indptr.astype(np.int64), columns, values
 
 
 def _matrix(rows: Integers, columns: Integers, weights: Floats, width: int) -> Sparse:

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
-from sklearn.linear_model import Ridge
 
 from needrate.common.arrays import Floats
 from needrate.common.values import as_numbers
@@ -14,6 +13,7 @@ from needrate.models.attributes import Attribute, Number, Tag
 from needrate.models.choices.shelf import cells_of
 from needrate.models.choices.terms import Reading, Terms, Vocabulary, terms_in
 from needrate.recommend.catalogue import TITLE, Catalogue
+from needrate.trainer.linear_algebra import ridge
 
 _MOST_TERMS = 200_000
 _MOST_SHARERS = 5000
@@ -52,11 +52,10 @@ def with_effects(terms: Terms, sales: Mapping[str, Floats]) -> Terms:
     if len(sold) < _FEWEST_SOLD or not len(terms.terms):
         return terms
     shape = len(terms.counts), len(terms.vocabulary.terms)
-    shares = sparse.csr_matrix((terms.shares, (terms.owners, terms.terms)), shape)
+    shares = sparse.csr_array((terms.shares, (terms.owners, terms.terms)), shape)
     targets = np.array([np.log1p(sales["customers"]), np.sqrt(3 * sales["trend"])]).T
-    ridge = Ridge(2, solver="lsqr").fit(shares[sold], targets[sold])
-    intercepts = tuple(ridge.intercept_.round(3).tolist())
-    fields = {"effects": ridge.coef_.T.round(3) + 0.0, "intercepts": intercepts}
+    effects, intercepts = ridge(shares[sold], targets[sold], penalty=2)
+    fields = {"effects": effects.round(3) + 0.0, "intercepts": tuple(intercepts.round(3).tolist())}
     return replace(terms, vocabulary=terms.vocabulary.model_copy(update=fields))
 
 

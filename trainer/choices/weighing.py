@@ -5,18 +5,19 @@ changes them little, and an empty one not at all.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import minimize
 
-from needrate.common.arrays import Flags, Floats
+from needrate.common.arrays import Flags, Floats, Singles, SingleTable
+from needrate.common.lanes import LANES
 from needrate.models.choices.choices import vector
 from needrate.models.choices.past import RECENCIES, REGRETS
 from needrate.models.choices.traits import CONTEXTS, GAINS, OWN, TRAITS, gain_traits
 
-from .rivals import Rivals, Singles
+from .rivals import Rivals
+from .slopes import Coefficients, Rows, loss_and_slopes
 
 USUAL_ROLES = np.array([0.3, 0.6, 1, 0.3, -0.5, 1.2, 0.4])
 """By role: what it counts for until training has seen enough of it."""
@@ -25,6 +26,11 @@ DATED = {name for name in TRAITS if "trend" in name} | {"youth", "customers"}
 """The traits that have other weights at an earlier time."""
 
 _UNSERVED = len(TRAITS) + 1
+_IS_OWN = np.repeat([False, True, False], [len(CONTEXTS) * (len(TRAITS) + 1), len(OWN), _UNSERVED])
+_PLAIN = np.array([*range(len(TRAITS) + 1)] * len(CONTEXTS) + [*range(len(TRAITS)), _UNSERVED])
+"""For each other linear weight, its column among the traits, the experts' lift and being hidden."""
+_TO_PLAIN = np.eye(_UNSERVED + 1)[_PLAIN]
+_AT_ONCE = 50
 _PENALTY = 3
 _CHANNELS: Sequence[tuple[Sequence[str], str, float]] = (
     (("regression", "regression on the best", "regression on orders", "factors"), "ever", 0),
@@ -110,18 +116,27 @@ class Weights(NamedTuple):
         return self.linear[-len(OWN) - _UNSERVED : -_UNSERVED]
 
 
-@dataclass(frozen=True)
-class _Whitened:
-    """Columns that are alike slow the search, so it runs on ones that are not."""
+def _whitening(covariance: Floats) -> Floats:
+    """From the search's numbers to changes in the weights. Columns that are alike would slow it."""
+    sizes, directions = np.linalg.eigh(covariance + 0.05 * np.eye(len(covariance)))
+    whitening: Floats = directions / np.sqrt(sizes) @ directions.T
+    return whitening
 
-    columns: Singles
-    to_weights: Floats
-    """From the search's numbers to changes in the weights."""
 
-    @classmethod
-    def of(cls, columns: Singles, covariance: Floats) -> Self:
-        sizes, directions = np.linalg.eigh(covariance + 0.05 * np.eye(len(covariance)))
-        return cls(columns, directions / np.sqrt(sizes) @ directions.T)
+def _uses(lengths: Singles, is_earlier: Flags) -> Singles:
+    """By question, how far each linear weight but OWN applies. `_PLAIN` has each one's column."""
+    # A new visitor of long ago says how far experts hold, but not what sells now.
+    is_bygone = (lengths == 0) & is_earlier
+    always = np.column_stack([*[~is_bygone] * len(TRAITS), np.ones(len(lengths))])
+    earlier = np.outer(is_earlier, [*(name in DATED for name in TRAITS), False])
+    contexts = [always * each for each in (1, lengths[:, None], lengths[:, None] == 0, earlier)]
+    return np.column_stack([*contexts, ~always[:, :-1].astype(bool), always[:, -1]]).astype("f4")
+
+
+def _in_lanes(by_channel: Floats) -> SingleTable:
+    lanes = np.zeros((len(by_channel), LANES), np.float32)
+    lanes[:, : by_channel.shape[1]] = by_channel
+    return lanes
 
 
 class Likelihood:
@@ -129,34 +144,41 @@ class Likelihood:
         self, rivals: Rivals, traits: Floats, lifts: Floats, is_hidden: Flags, is_earlier: Flags
     ) -> None:
         """The last four are by row."""
-        self._starts = np.flatnonzero(np.diff(rivals.questions, prepend=-1))
-        self._counts = np.diff(self._starts, append=len(rivals.questions))
-        self.questions, self._offsets = rivals.questions[self._starts], rivals.offsets
-        wanted = np.add.reduceat(rivals.is_wanted, self._starts, dtype=np.float32)
+        starts = np.flatnonzero(np.diff(rivals.questions, prepend=-1))
+        self.questions, self._offsets = rivals.questions[starts], rivals.offsets
+        wanted = np.add.reduceat(rivals.is_wanted, starts, dtype=np.float64)
         # A large order says more than a small one, but its lines are not independent.
-        shares = 1 / np.sqrt(wanted) / np.sqrt(wanted).mean()
-        self._wanted, self._is_drawn = np.flatnonzero(rivals.is_wanted), rivals.is_drawn
-        self._asked = np.arange(len(wanted)).repeat(self._counts)[self._wanted]
-        self._shares = shares[self._asked]
-        self._sums = rivals.sums.reshape(len(rivals.sums), -1)
+        self._shares = 1 / np.sqrt(wanted) / np.sqrt(wanted).mean()
+        self._uses = _uses(rivals.lengths[starts], is_earlier[starts])
+        self._seen = np.flatnonzero(rivals.is_seen)
+        self._own = rivals.own[self._seen]
+        gains: list[Any] = [np.ones(len(traits)), rivals.lengths, gain_traits(traits)]
+        self._rows = rows = Rows(
+            starts=np.append(starts, len(traits)),
+            sums=rivals.sums.reshape(len(rivals.sums), -1),
+            gains=np.column_stack([*gains, rivals.is_seen]).astype(np.float32, "C"),
+            traits=np.column_stack([traits, lifts, is_hidden]).astype(np.float32, "C"),
+            is_wanted=rivals.is_wanted,
+            is_drawn=rivals.is_drawn,
+        )
+        self._to_linear = _whitening(self._linear_covariance(rivals.own))
+        of_wanted = rows.gains[rivals.is_wanted].astype(np.float64)
+        self._to_gains = _whitening(of_wanted.T @ of_wanted / len(of_wanted))
 
-        lengths = rivals.lengths[:, None]
-        plain = np.column_stack([traits, lifts]).astype(np.float32)
-        # A new visitor of long ago says how far experts hold, but not what sells now.
-        is_bygone = (lengths == 0) & is_earlier[:, None]
-        bygone = plain[:, :-1] * is_bygone
-        plain[:, :-1] -= bygone
-        earlier = plain * np.outer(is_earlier, [*(name in DATED for name in TRAITS), False])
-        contexts = [plain, plain * lengths, plain * (lengths == 0), earlier]
-        linear = [*contexts, rivals.own, bygone, is_hidden]
-        columns = np.column_stack(linear).astype(np.float32)
-        means = np.add.reduceat(columns, self._starts) / self._counts[:, None]
-        columns -= means.astype(np.float32).repeat(self._counts, axis=0)
-        self._linear = _Whitened.of(columns, columns.T @ columns / len(columns))
-        gains: list[Any] = [np.ones(len(traits)), lengths, gain_traits(traits), rivals.is_seen]
-        columns = np.column_stack(gains).astype(np.float32)
-        wanted_rows = columns[rivals.is_wanted]
-        self._gains = _Whitened.of(columns, wanted_rows.T @ wanted_rows / len(wanted_rows))
+    def _linear_covariance(self, own: Singles) -> Floats:
+        """Within questions, since only the differences between rivals count."""
+        total = np.zeros((len(_IS_OWN), len(_IS_OWN)))
+        for first in range(0, len(self.questions), _AT_ONCE):
+            starts = self._rows.starts[first : first + _AT_ONCE + 1]
+            rows, counts = slice(starts[0], starts[-1]), np.diff(starts)
+            plain = np.hstack([self._rows.traits[rows], own[rows]])
+            means = np.add.reduceat(plain, starts[:-1] - starts[0]) / counts[:, None]
+            plain -= means.astype(np.float32).repeat(counts, axis=0)
+            uses = self._uses[first : first + _AT_ONCE].repeat(counts, axis=0)
+            columns = np.hstack([plain.take(_PLAIN, axis=1) * uses, plain[:, -len(OWN) :]])
+            total += columns.T @ columns
+        places = np.argsort(_IS_OWN, kind="stable").argsort()
+        return total[np.ix_(places, places)] / len(own)
 
     def fitted(
         self, usual: Weights, roles: list[int], start: Weights, counts: Floats, rounds: int
@@ -165,23 +187,17 @@ class Likelihood:
 
         def weights_at(point: Floats) -> Weights:
             steps = usual.refilled(point)
-            gains, linear = (
-                self._gains.to_weights @ steps.gains,
-                self._linear.to_weights @ steps.linear,
-            )
+            gains, linear = self._to_gains @ steps.gains, self._to_linear @ steps.linear
             return steps._replace(gains=usual.gains + gains, linear=usual.linear + linear)
 
         def point_of(weights: Weights) -> Floats:
-            gains: Any = np.linalg.solve(self._gains.to_weights, weights.gains - usual.gains)
-            linear: Any = np.linalg.solve(self._linear.to_weights, weights.linear - usual.linear)
+            gains: Any = np.linalg.solve(self._to_gains, weights.gains - usual.gains)
+            linear: Any = np.linalg.solve(self._to_linear, weights.linear - usual.linear)
             return weights._replace(gains=gains, linear=linear).flat()
 
         def cost(point: Floats) -> tuple[float, Floats]:
             loss, slopes = self.loss(weights_at(point), counts)
-            gains, linear = (
-                self._gains.to_weights @ slopes.gains,
-                self._linear.to_weights @ slopes.linear,
-            )
+            gains, linear = self._to_gains @ slopes.gains, self._to_linear @ slopes.linear
             away = point - centre
             slope = slopes._replace(gains=gains, linear=linear).flat() + _PENALTY * away
             return loss + _PENALTY / 2 * float(away @ away), slope
@@ -198,35 +214,25 @@ class Likelihood:
 
     def loss(self, weights: Weights, counts: Floats) -> tuple[float, Weights]:
         """And its slope in each weight."""
-        roles, recencies, sources, by_gain, channels, linear = (w.astype("f4") for w in weights)
+        roles, recencies, sources, gains, channels, linear = weights
         cells = np.einsum("sc,k,tc->sktc", sources, roles, recencies)
-        gains = np.exp((self._gains.columns @ by_gain).clip(-12, 12))
-        sums = (self._sums @ cells.reshape(-1, len(channels))) * gains
-        roots = np.sqrt(1 + sums * sums)
-        effects = np.copysign(np.log(np.abs(sums) + roots), sums)  # arcsinh, but much faster.
-        logits = effects @ channels + self._linear.columns @ linear
-
-        logits += self._offsets
-        logits -= np.maximum.reduceat(logits, self._starts).repeat(self._counts)
-        odds, wanted, asked = np.exp(logits.clip(min=-40)), self._wanted, self._asked
-        undrawn = odds[wanted] * ~self._is_drawn[wanted]
-        odds *= self._is_drawn
-        totals, shares = (
-            np.add.reduceat(odds, self._starts)[asked] + undrawn,
-            self._shares * counts[asked],
+        offsets = self._offsets.copy()
+        offsets[self._seen] += self._own @ weights.own.astype(np.float32)
+        coefficients = Coefficients(
+            *map(_in_lanes, (cells.reshape(-1, len(channels)), gains, channels[None])),
+            traits=self._uses @ (_TO_PLAIN * linear[~_IS_OWN, None]).astype(np.float32),
+            offsets=offsets,
         )
-        loss = shares @ (np.log(totals) - logits[wanted])
-
-        by_question = np.bincount(asked, shares / totals, len(counts)).astype("f4")
-        errors = odds * by_question.repeat(self._counts)
-        errors[wanted] += shares * (undrawn / totals - 1)
-        by_sum = errors[:, None] * channels / roots
-        by_cell = ((by_sum * gains).T @ self._sums).T.reshape(cells.shape)
-        return float(loss), Weights(
+        slopes = Coefficients(*map(np.zeros_like, coefficients))
+        loss = loss_and_slopes(self._rows, self._shares * counts, coefficients, slopes)
+        by_cell, by_linear = slopes.sums[:, : len(channels)].reshape(cells.shape), linear.copy()
+        by_linear[~_IS_OWN] = (self._uses.T @ slopes.traits * _TO_PLAIN).sum(axis=1)
+        by_linear[_IS_OWN] = slopes.offsets[self._seen] @ self._own
+        return loss, Weights(
             roles=np.einsum("sktc,sc,tc->k", by_cell, sources, recencies),
             recencies=np.einsum("sktc,sc,k->tc", by_cell, sources, roles),
             sources=np.einsum("sktc,k,tc->sc", by_cell, roles, recencies),
-            gains=self._gains.columns.T @ (by_sum * sums),
-            channels=errors @ effects,
-            linear=errors @ self._linear.columns,
+            gains=slopes.gains[:, : len(channels)].astype(np.float64),
+            channels=slopes.channels[0, : len(channels)].astype(np.float64),
+            linear=by_linear,
         )

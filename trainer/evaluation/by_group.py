@@ -1,7 +1,6 @@
 """A recommender's usual figures, for returning customers, new customers and new products."""
 
 import numpy as np
-from scipy.stats import rankdata
 
 from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.lookup import UNKNOWN
@@ -86,9 +85,10 @@ def auc(customers: Integers, scores: Floats, is_satisfied: Flags) -> float | Non
     """How often a customer's satisfied rating outscores another of theirs, on average."""
     named = customers != UNKNOWN
     _, who = np.unique(customers[named], return_inverse=True)
-    order = rankdata(scores[named].round(9), "dense")
+    _, order = np.unique(scores[named].round(9), return_inverse=True)
     counts, satisfied = np.bincount(who), np.bincount(who, is_satisfied[named])
-    ranks = rankdata(who * (len(who) + 1) + order) - (np.cumsum(counts) - counts)[who]
+    _, ties, sizes = np.unique(who * len(who) + order, return_inverse=True, return_counts=True)
+    ranks = (sizes.cumsum() - (sizes - 1) / 2)[ties] - (np.cumsum(counts) - counts)[who]
     wins, pairs = (
         np.bincount(who, ranks * is_satisfied[named]) - satisfied * (satisfied + 1) / 2,
         satisfied * (counts - satisfied),

@@ -12,19 +12,22 @@ from .pruning import without_duplicates
 from .search import Search
 from .selection import Selection
 
+FIRST_L2 = 20.0
+
 
 class Growth:
-    def __init__(self, examples: Examples, l2: float, most_experts: int, least_rows: int) -> None:
+    def __init__(self, examples: Examples, most_experts: int, least_rows: int) -> None:
         self.rows = Memberships(examples)
-        self.fit = Fit.of(Learned([]), self.rows, l2)
+        self.fit = Fit.of(Learned([]), self.rows, FIRST_L2)
         self._most_experts = most_experts
         self._least_rows = least_rows
         self._search = Search(self.rows, least_rows)
         # A removed expert may not return, or two could replace each other for ever.
         self._tried: set[Precondition] = set()
 
-    def grow(self, l2: float) -> None:
-        present = self.fit.learned.experts
+    def grow(self, l2: float) -> float:
+        """Gives how far the mean log-loss fell."""
+        present, loss = self.fit.learned.experts, self.fit.point.loss
         preconditions = [expert.precondition for expert in present]
         found = self._search.candidates(self.fit, preconditions, self._tried)
         found = without_duplicates(found, preconditions, self.rows)
@@ -38,6 +41,7 @@ class Growth:
             self._tried.update(expert.precondition for expert in added)
             present += added
         self.fit = Fit.of(Learned(present, self.fit.learned.catch_all), self.rows, l2)
+        return (loss - self.fit.point.loss) / len(self.rows.examples)
 
 
 def count_evidence(preconditions: Sequence[Precondition], rows: Memberships) -> list[LearnedExpert]:

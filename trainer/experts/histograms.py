@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from needrate.common.arrays import Floats, Integers, Octets, Singles, SingleTable
 from needrate.common.kernels import kernel
+from needrate.common.lanes import LANES, load, store
 from needrate.common.lookup import UNKNOWN
 from needrate.trainer.dataset.examples import Examples
 
@@ -19,9 +20,6 @@ from .memberships import SURE, Chances
 
 Histograms = Annotated[Singles, 3]
 """One for each of some preconditions."""
-
-_VECTOR = 8
-"""Lanes are padded to a multiple of this, so that they are added in whole vectors."""
 
 
 class Cells(NamedTuple):
@@ -55,7 +53,7 @@ def lanes_of(point: Point) -> SingleTable:
     """What each row adds."""
     probabilities, residuals = point.probabilities, point.residuals
     parts = np.vstack([residuals >= 0, residuals, probabilities * (1 - probabilities)])
-    lanes = np.zeros((parts.shape[1], -(-len(parts) // _VECTOR) * _VECTOR), np.float32)
+    lanes = np.zeros((parts.shape[1], -(-len(parts) // LANES) * LANES), np.float32)
     lanes[:, : len(parts)] = parts.T
     return lanes
 
@@ -80,20 +78,21 @@ def _add_rows(
     histogram: SingleTable,
 ) -> None:
     """The last place gets the total."""
-    ends, places, width = cells.ends, cells.places, lanes.shape[1]
-    added, total = np.empty(width, np.float32), np.uint32(len(histogram) - 1)
+    ends, places, vectors = cells.ends, cells.places, lanes.shape[1] // LANES
+    unsure = np.empty(LANES, np.float32)
     for row in rows:
-        for lane in range(width):
-            added[lane] = lanes[row, lane]
-        if chances[row] < SURE:
-            for lane in range(width):
-                added[lane] *= (lane >= ratings) * chances[row] / SURE
-        for cell in range(ends[row], ends[row + 1]):
-            place = places[cell]
-            for lane in range(width):
-                histogram[place, lane] += added[lane]
-        for lane in range(width):
-            histogram[total, lane] += added[lane]
+        for vector in range(vectors):
+            added = load(lanes, row * vectors + vector)
+            if chances[row] < SURE:
+                for lane in range(LANES):
+                    unsure[lane] = (vector * LANES + lane >= ratings) * chances[row] / SURE
+                added = added * load(unsure, 0)
+            of_row = places[ends[row] : ends[row + 1]]
+            for cell in range(len(of_row)):
+                at = of_row[cell] * vectors + vector
+                store(histogram, at, load(histogram, at) + added)
+            at = (len(histogram) - 1) * vectors + vector
+            store(histogram, at, load(histogram, at) + added)
 
 
 @kernel

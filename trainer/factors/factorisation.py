@@ -5,14 +5,15 @@ and the noise are learned along the way, so nothing needs tuning.
 """
 
 from collections.abc import Callable
+from typing import Annotated
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils.extmath import randomized_svd
 
-from needrate.common.arrays import Floats
+from needrate.common.arrays import Floats, Singles, SingleTable
+from needrate.common.kernels import kernel
 from needrate.models.factors.vectors import as_features
+from needrate.trainer.linear_algebra import SparseRows, leading_directions
 
 from .priors import standardised
 
@@ -41,7 +42,7 @@ class Side:
 
     def __init__(self, rated: sparse.csr_array, residuals: sparse.csr_array, prior: Prior) -> None:
         """Both matrices have a row for each id of this side. One counts, and the other sums."""
-        self._rated, self._residuals, self._prior = rated, residuals, prior
+        self._rated, self._residuals, self._prior = SparseRows.of(rated), residuals, prior
         self.counts: Floats = rated.sum(axis=1, dtype=np.float64)
         self.means = np.zeros((len(self.counts), SIZE))
         self.variances = np.zeros_like(self.means)
@@ -54,7 +55,7 @@ class Side:
     def start_at(self, means: Floats) -> None:
         self.means = means
         seconds = means[:, _UPPER[0]] * means[:, _UPPER[1]]
-        self.moments = np.hstack([seconds, means], dtype=np.float32, casting="same_kind")
+        self.moments[:] = np.hstack([seconds, means])
 
     def update(self, other: "Side", noise: float) -> float:
         """Gives the expected sum of squared errors, less the sum of the squared residuals."""
@@ -64,14 +65,15 @@ class Side:
         for start in range(0, len(self.counts), _IDS_AT_ONCE):
             ids = slice(start, start + _IDS_AT_ONCE)
             # From here on ids are the last axis, so that each step works on all of them at once.
-            sums = np.ascontiguousarray((self._rated[ids] @ other.moments).T)
+            sums = np.empty(self.moments[ids].shape[::-1], np.float32)
+            _sum_rows(self._rated, start, other.moments, sums)
             grams, totals = sums[_FROM_UPPER], sums[-SIZE:]
             errors += float(grams[0, 0].sum(dtype=np.float64))
             # The other side's bias is taken off the target, and a 1 takes its place as a feature.
             targets = residual_sums[ids].T - np.vstack([totals[0], grams[0, 1:]])
             totals[0] = self.counts[ids]
             grams[0] = grams[:, 0] = totals
-            covariances = _inverses(grams / np.float32(noise) + precisions)
+            _invert(covariances := grams / np.float32(noise) + precisions)
             information = targets / noise + (self.prior_means[ids] / self.prior_variances).T
             means = np.einsum("ijn,jn->in", covariances, information.astype(np.float32))
             self.means[ids], self.variances[ids] = means.T, np.einsum("iin->ni", covariances)
@@ -90,17 +92,44 @@ class Side:
             self.prior_variances = spread + variances + 1e-6
 
 
-def _inverses(matrices: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Of positive definite matrices of shape (size, size, ids), in place, by Gauss-Jordan steps.
+@kernel
+def _sum_rows(rated: SparseRows, first: int, table: SingleTable, sums: SingleTable) -> None:
+    """`sums` gets the rows of rated × table from the `first` on, as its columns."""
+    total = np.empty(table.shape[1], np.float32)
+    for at in range(sums.shape[1]):
+        for entry in range(len(total)):
+            total[entry] = 0
+        for cell in range(rated.starts[first + at], rated.starts[first + at + 1]):
+            other, times = rated.columns[cell], rated.values[cell]
+            for entry in range(len(total)):
+                total[entry] += times * table[other, entry]
+        for entry in range(len(total)):
+            sums[entry, at] = total[entry]
+
+
+@kernel
+def _invert(matrices: Annotated[Singles, 3]) -> None:
+    """Positive definite matrices of shape (size, size, ids), in place, by Gauss-Jordan steps.
 
     For matrices this small, it is several times as fast as LAPACK is on one after another.
     """
-    for step in range(len(matrices)):
-        pivots, column = 1 / matrices[step, step], matrices[:, step].copy()
-        matrices[:, step], matrices[step, step], column[step] = 0, 1, 0
-        matrices[step] *= pivots
-        matrices -= column[:, None] * matrices[step]
-    return matrices
+    size, _, ids = matrices.shape
+    factors = np.empty(ids, np.float32)
+    for step in range(size):
+        for at in range(ids):
+            factors[at], matrices[step, step, at] = 1 / matrices[step, step, at], 1
+        for column in range(size):
+            for at in range(ids):
+                matrices[step, column, at] *= factors[at]
+        for row in range(size):
+            if row == step:
+                continue
+            for at in range(ids):
+                factors[at], matrices[row, step, at] = matrices[row, step, at], 0
+            for column in range(size):
+                changed, pivots = matrices[row, column], matrices[step, column]
+                for at in range(ids):
+                    changed[at] -= factors[at] * pivots[at]
 
 
 def factorise(
@@ -151,5 +180,4 @@ def first_factors(
 def _directions(matrix: sparse.csr_array) -> Floats:
     if (count := min(_FIRST_DIRECTIONS, min(matrix.shape) - 1)) < 1:
         return np.zeros((matrix.shape[1], 0))
-    directions: Floats = randomized_svd(matrix, count, random_state=0)[2].T
-    return directions
+    return leading_directions(matrix, count)[1].T

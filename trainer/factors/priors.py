@@ -8,12 +8,12 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.extmath import randomized_svd
 
 from needrate.common.arrays import Floats, Integers
 from needrate.models.attributes import Attribute
 from needrate.models.factors.parameters import Effects
 from needrate.models.factors.tastes import IMPLICIT_SMOOTHING
+from needrate.trainer.linear_algebra import leading_directions
 
 _MOST_FEATURES = 256
 _FEWEST_IDS = 3
@@ -123,7 +123,7 @@ class ImplicitFactors:
         by_customer, by_product = rated.sum(axis=1)[:, None], rated.sum(axis=0)[:, None]
         normalised = rated * by_customer**-0.5 * by_product.T**-0.5
         count = min(_MOST_DIRECTIONS + 1, *rated.shape)
-        _, _, vectors = randomized_svd(sparse.csr_array(normalised), count, random_state=0)
+        _, vectors = leading_directions(sparse.csr_array(normalised), count)
         # The first only repeats the counts.
         directions = standardised(vectors[1:].T / np.sqrt(by_product), by_product)
         of_customers = rated @ directions / (by_customer + IMPLICIT_SMOOTHING)

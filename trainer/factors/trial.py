@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -40,35 +41,51 @@ def learn(
     document: Document, examples: Examples, plan: Plan, progress: Callable[[str], None]
 ) -> tuple[History | None, str]:
     """And what to tell the user. `document` has the experts."""
-    examples = replace(examples, levels=examples.levels_under(document.attributes))
-    if (examples.products == UNKNOWN).any():
-        examples = examples.take(np.flatnonzero(examples.products != UNKNOWN))
-    experts = FittedScorer(document, Featurizer(document, document.catalogue()))
-    chunks = map(
-        examples.take, np.array_split(np.arange(len(examples)), 1 + len(examples) // _ROWS_AT_ONCE)
-    )
-    expected = np.concatenate([_by_experts(experts, chunk) @ plan.values for chunk in chunks])
-
     progress("Learning reputations and tastes")
-    trials, rows = [], []
-    for rest, held_back in _folds(len(examples)):
-        earlier = examples.take(rest)
-        factors = fit_factors(document, experts, plan, earlier, expected[rest])
-        trial = FactorScorer(document, factors, experts)
-        trials.append(_evidence(trial, experts.featurizer, earlier, examples.take(held_back)))
-        rows.append(held_back)
-        del earlier, rest  # The last fit needs their memory.
-    evidence = Evidence(*map(np.concatenate, zip(*map(astuple, trials), strict=True)))
-    tested = examples.take(np.concatenate(rows))
-    calibration, before, after = _calibrate(
-        trial.history_fusion, evidence, _by_experts(experts, tested).T, tested.ratings
-    )
-    figures = f"held-back log-loss is {after.mean():.3f} with it, and {before.mean():.3f} without"
-    gains = before - after
-    if gains.mean() < max(_LEAST_GAIN, _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains))):
-        return None, f"history is not used, since it does not clearly help: {figures}"
-    factors = fit_factors(document, experts, plan, examples, expected)
-    return factors.model_copy(update={"calibration": calibration}), f"history is used: {figures}"
+    trial = _Trial(document, examples, plan)
+    if not trial.helps:
+        return None, f"history is not used, since it does not clearly help: {trial.figures}"
+    factors = trial.fit(trial.examples, trial.expected)
+    return trial.calibrated(factors), f"history is used: {trial.figures}"
+
+
+def draft(document: Document, examples: Examples, plan: Plan) -> History | None:
+    """The trial's own factors, which lack up to a tenth of the ratings."""
+    trial = _Trial(document, examples, plan)
+    return trial.calibrated(trial.factors) if trial.helps else None
+
+
+class _Trial:
+    def __init__(self, document: Document, examples: Examples, plan: Plan) -> None:
+        examples = replace(examples, levels=examples.levels_under(document.attributes))
+        if (examples.products == UNKNOWN).any():
+            examples = examples.take(np.flatnonzero(examples.products != UNKNOWN))
+        experts = FittedScorer(document, Featurizer(document, document.catalogue()))
+        parts = np.array_split(np.arange(len(examples)), 1 + len(examples) // _ROWS_AT_ONCE)
+        expected = [_by_experts(experts, examples.take(part)) @ plan.values for part in parts]
+        self.examples, self.expected = examples, np.concatenate(expected)
+        self.fit = partial(fit_factors, document, experts, plan)
+
+        trials, rows = [], []
+        for rest, held_back in _folds(len(examples)):
+            self.factors = self.fit(earlier := examples.take(rest), self.expected[rest])
+            scorer = FactorScorer(document, self.factors, experts)
+            trials.append(_evidence(scorer, experts.featurizer, earlier, examples.take(held_back)))
+            rows.append(held_back)
+        evidence = Evidence(*map(np.concatenate, zip(*map(astuple, trials), strict=True)))
+        tested = examples.take(np.concatenate(rows))
+        self._calibration, before, after = _calibrate(
+            scorer.history_fusion, evidence, _by_experts(experts, tested).T, tested.ratings
+        )
+        self.figures = (
+            f"held-back log-loss is {after.mean():.3f} with it, and {before.mean():.3f} without"
+        )
+        gains = before - after
+        error = gains.std() / np.sqrt(len(gains))
+        self.helps = gains.mean() >= max(_LEAST_GAIN, _STANDARD_ERRORS * error)
+
+    def calibrated(self, factors: History) -> History:
+        return factors.model_copy(update={"calibration": self._calibration})
 
 
 def _by_experts(experts: FittedScorer, examples: Examples) -> Floats:

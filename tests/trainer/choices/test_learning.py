@@ -4,12 +4,10 @@ import random
 from functools import cache
 from itertools import accumulate
 
-import numba
 import pytest
 
 from needrate.models import Model
 from needrate.tables.table import Table
-from needrate.trainer.choices import kernels
 from needrate.trainer.dataset.sources import Tables
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
@@ -183,11 +181,6 @@ def test_the_note_on_roles_gives_no_weight_that_was_not_fitted():
     *_, note = trained(rows, kind="kind", **ROLES).document.training.notes
     assert "counts 1, a view" in note
     assert "cart" not in note
-
-
-def test_a_loop_is_compiled_although_no_cache_can_be_written(monkeypatch):
-    monkeypatch.setattr(numba.config, "CACHE_LOCATOR_CLASSES", "IPythonCacheLocator")
-    assert kernels._compiled(lambda number: number + 1)(1) == 2
 
 
 def test_without_times_a_view_counts_by_what_it_foretold():
