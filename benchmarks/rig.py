@@ -1,15 +1,12 @@
 """Local servers, the coupon model and its rows as events, for the benchmarks of the stream."""
 
 import asyncio
-import io
 import os
 import random
 import secrets
 import signal
-import subprocess
 import sys
 import time
-import zipfile
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
@@ -35,11 +32,10 @@ from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
 
 from . import peers, suite
+from .release import ROOT, unpack_release
 
 NAME = "coupon"
 PARTITIONS = 8
-ROOT = Path(__file__).parent.parent
-RELEASE = orjson.loads((ROOT / "tests/release/released.json").read_bytes())["commit"]
 RELEASED_NAME = "released"
 TOKEN = secrets.token_hex(16)
 AUTHORIZATION = {"Authorization": f"Bearer {TOKEN}"}
@@ -105,9 +101,7 @@ class Rig:
     @cached_property
     def _release(self) -> Path:
         """Its code. It trains its own model, since it can't read a later format."""
-        archive = subprocess.check_output(["git", "archive", "--format=zip", RELEASE], cwd=ROOT)
-        code = self.folder / "release"
-        zipfile.ZipFile(io.BytesIO(archive)).extractall(code / "needrate")
+        code = unpack_release(self.folder)
         training = "train", *self._training_arguments(), "--publish", RELEASED_NAME
         with self.running(*training, code=code) as child:
             if child.process.wait():

@@ -1,12 +1,18 @@
-"""Time and memory of `needrate train`: python -m benchmarks.training DATA_FOLDER."""
+"""Time and memory of `needrate train`: python -m benchmarks.training DATA_FOLDER MOVIELENS_FOLDER
 
+First comes its time as a share of the last release's, with one thread for linear algebra.
+"""
+
+import itertools
 import os
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 import click
 import numpy as np
@@ -14,6 +20,11 @@ import pandas as pd
 import psutil
 
 from needrate.models import Model
+
+from .release import unpack_release
+
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 def resident_bytes(process: psutil.Process) -> int:
@@ -36,12 +47,12 @@ class Run:
     peak_bytes: int
 
 
-def run_train(source: Path, model: Path, *options: str) -> Run:
+def run_train(source: Path, model: Path, *options: str, **variables: str) -> Run:
     command = [sys.executable, "-m", "needrate.cli", "train", source, "-o", model, *options]
     began, peak, log = time.perf_counter(), 0, model.with_suffix(".log")
     before = os.times()
     with log.open("w") as output:
-        process = psutil.Popen(command, stdout=output, stderr=output)
+        process = psutil.Popen(command, stdout=output, stderr=output, env=os.environ | variables)
         while process.poll() is None:
             peak = max(peak, resident_bytes(process))
             time.sleep(0.1)
@@ -82,9 +93,54 @@ def synthetic(rows: int, columns: int, products: int) -> pd.DataFrame:
     )
 
 
+@contextmanager
+def on_cores(cores: list[int]) -> Iterator[None]:
+    """Child processes inherit it."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+def beside_release(folder: Path, movielens: Path, rounds: int) -> None:
+    """A machine's speed wanders, so each ratio is taken within a round, and then its median."""
+    roles = [f"--{role}={role}" for role in ("rating", "product", "customer")]
+    roles += [f"--{role}-table={movielens / role}s.csv" for role in ("product", "customer")]
+    roles += ["--tags=genres"]
+    jobs = {
+        "adult": (folder / "adult.csv", ["--rating=income"]),
+        "MovieLens": (movielens / "ratings.csv", roles),
+        "MovieLens with times": (movielens / "ratings.csv", [*roles, "--time=time"]),
+    }
+    every_core = sorted(os.sched_getaffinity(0))
+    with tempfile.TemporaryDirectory() as scratch:
+        release = {"PYTHONPATH": str(unpack_release(Path(scratch))), "PYTHONDONTWRITEBYTECODE": ""}
+
+        def both(source: Path, options: list[str]) -> list[float]:
+            model = Path(scratch, "model.json")
+            sides = ONE_THREAD, ONE_THREAD | release
+            return [run_train(source, model, *options, **side).seconds for side in sides]
+
+        both(*jobs["MovieLens"])  # The first run compiles.
+        click.echo(f"{'cores':>27}{'today':>9}{'release':>9}   ratio")
+        for (name, job), count in itertools.product(jobs.items(), sorted({1, len(every_core)})):
+            with on_cores(every_core[-count:]):
+                today, released = np.transpose([both(*job) for _ in range(rounds)])
+            ratios = today / released
+            click.echo(
+                f"{name:<22}{count:5}{median(today):7.1f} s{median(released):7.1f} s"
+                f"   {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+            )
+
+
 @click.command(help=__doc__)
-@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-def main(folder: Path) -> None:
+@click.argument("folder", type=FOLDER)
+@click.argument("movielens", type=FOLDER)
+@click.option("--rounds", type=click.IntRange(min=1), default=3, show_default=True)
+def main(folder: Path, movielens: Path, rounds: int) -> None:
+    beside_release(folder, movielens, rounds)
     adult = pd.read_csv(folder / "adult.csv", dtype=str, keep_default_na=False)
     once = measure("adult", adult, "--rating", "income")
     tenfold = measure("adult, ten times over", pd.concat([adult] * 10), "--rating", "income")

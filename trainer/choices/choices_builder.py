@@ -15,11 +15,10 @@ from needrate.models.choices.choices import Channel, ChoiceExpert, Choices, Mix,
 from needrate.models.choices.past import RECENCIES, ROLES
 from needrate.models.choices.traits import CONTEXTS, GAINS, OWN, PRODUCT_GAINS, TRAITS, gain_traits
 
-from . import kernels
 from .habits import Habits
 from .rivals import Evidence
 from .sales import HALF_LIVES
-from .similarities import quotas_of
+from .similarities import merged
 from .weighing import USUAL_ROLES, Weights
 
 SATISFACTION_POWER = 1.5
@@ -28,8 +27,6 @@ SATISFACTION_POWER = 1.5
 _CARRIED = 0.5
 """About how far a trend moves with the next longer one."""
 _MOST_NEIGHBOURS = 300
-_CELLS_FOR_EACH = 10_000
-"""In a larger catalogue, not every product gets all its neighbours."""
 
 
 @dataclass(frozen=True)
@@ -117,12 +114,9 @@ def _neighbours(evidence: Evidence, weights: Weights, most: int) -> Neighbours:
     popularity = evidence.traits @ weights.by_context[0, :-1]
     reach = np.abs(weights.channels) * weights.recencies.sum(axis=0)
     worth = np.sqrt(gains * np.exp(popularity - popularity.max())[:, None]) * reach
-    quotas = quotas_of(evidence.sales["customers"], most, most * _CELLS_FOR_EACH)
-    counts, products = np.zeros(len(quotas), np.int32), np.empty(quotas.sum(), np.int32)
-    strengths = np.empty((len(products), len(reach)), np.float32)
-    by_source, worth = (np.ascontiguousarray(each, "f4") for each in (weights.sources[:-2], worth))
-    kernels.merge(evidence.sources, by_source, worth, quotas, counts, products, strengths)
-    products, strengths = products[: counts.sum()], strengths[: counts.sum()]
+    counts, products, strengths = merged(
+        evidence.sources, weights.sources[:-2], worth, evidence.sales["customers"], most
+    )
     # A strength is good to about 1%, and further digits would only make the file larger.
     fractions, exponents = np.frexp(strengths)
     strengths = np.ldexp(np.rint(fractions * 64) / 64, exponents) * (np.abs(strengths) > 1e-4)

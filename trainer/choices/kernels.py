@@ -1,10 +1,8 @@
 """The loops over the sources' sparse rows."""
 
-from typing import Annotated
-
 import numpy as np
 
-from needrate.common.arrays import Floats, Integers, Positions, Singles, SingleTable
+from needrate.common.arrays import Integers, Positions, Singles, SingleTable
 from needrate.common.kernels import kernel, routine
 from needrate.trainer.linear_algebra import SparseRows
 
@@ -110,43 +108,3 @@ def merge(
                 sums[cell] = 0
             counts[row] += sizes[at] > least
             end += sizes[at] > least
-
-
-@kernel
-def spread(sources: SparseRows, past: Integers, weights: Floats, sums: Singles) -> None:
-    """Adds to each product of `sums` all that speaks for it in any source."""
-    for at in range(len(past)):
-        weight = np.float32(weights[at])
-        for stacked in range(past[at], len(sources.starts) - 1, len(sums)):
-            start, end = sources.starts[stacked], sources.starts[stacked + 1]
-            columns, values = sources.columns[start:end], sources.values[start:end]
-            for place in range(len(columns)):
-                sums[np.uint32(columns[place])] += weight * max(values[place], np.float32(0))
-
-
-@kernel
-def gather(
-    sources: SparseRows,
-    past: Integers,
-    weights: SingleTable,
-    slots: Positions,
-    sums: Annotated[Singles, 3],
-) -> None:
-    """Adds up each source over the `past`, for the products that have `slots` in `sums`.
-
-    That has the shape (slots, sources, ways to weigh), and `weights` (past, ways to weigh).
-    """
-    hits = np.empty(len(slots) + 1, np.int32)
-    for at in range(len(past)):
-        for source in range((len(sources.starts) - 1) // len(slots)):
-            stacked, count = source * len(slots) + past[at], 0
-            start, end = sources.starts[stacked], sources.starts[stacked + 1]
-            columns, values = sources.columns[start:end], sources.values[start:end]
-            # Whether a neighbour has a slot can't be foreseen, so no branch asks.
-            for place in range(len(columns)):
-                hits[np.uint32(count)] = place
-                count += slots[np.uint32(columns[place])] >= 0
-            for hit in range(count):
-                slot, value = slots[columns[hits[hit]]], values[hits[hit]]
-                for way in range(weights.shape[1]):
-                    sums[slot, source, way] += weights[at, way] * value

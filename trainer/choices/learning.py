@@ -159,10 +159,9 @@ class _Learner:
         # An event from a file has no time of its own, so half are asked without theirs.
         is_undated = (questions.draws * 1000 % 1 < 0.5) & (questions.pasts.counts > 0)
         questions = replace(questions, times=np.where(is_undated, np.nan, questions.times))
-        if not (parts := list(self._rivals(evidence, questions))):
+        rivals = Rivals.joined(list(self._rivals(evidence, questions)))
+        if not len(rivals.products):
             return None, None, False
-        rivals = Rivals.joined(parts)
-        del parts
         if not self._span:
             rivals.own[:, [not name.endswith(_UNTIMED_OWN) for name in OWN]] = 0
         lifts = self._lifts(counted.experts, questions, rivals)
@@ -202,8 +201,7 @@ class _Learner:
         for first in range(0, len(questions), _AT_ONCE):
             some = questions.take(np.arange(first, min(first + _AT_ONCE, len(questions))))
             past = Past.of(some.pasts, some.times, gaps, satisfying)
-            past = replace(past, products=past.products.astype(np.intp))
-            yield from sampler.rivals(first, past, some.wanted, some.draws)
+            yield sampler.rivals(first, past, some.wanted, some.draws)
 
     def _lifts(self, experts: Sequence[ChoiceExpert], asked: Questions, rivals: Rivals) -> Floats:
         """By rival, the sum of its question's necessary experts'."""

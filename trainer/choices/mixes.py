@@ -42,8 +42,8 @@ def together_weights(
     sampler = Sampler(evidence, [PURCHASE], 1, int(questions.pasts.counts.max()), repeats=False)
     for first in range(0, len(questions), _AT_ONCE):
         some = questions.take(np.arange(first, min(first + _AT_ONCE, len(questions))))
-        parts += sampler.rivals(first, _as_anchors(some.pasts), some.wanted, some.draws)
-    if not parts:
+        parts.append(sampler.rivals(first, _as_anchors(some.pasts), some.wanted, some.draws))
+    if not any(len(part.products) for part in parts):
         return None
     rivals, usual = Rivals.joined(parts), Weights.usual(evidence.all_names, [PURCHASE], 1, False)
     traits, is_earlier = evidence.traits[rivals.products], questions.times < (end or -np.inf)
@@ -68,8 +68,7 @@ def mixes_of(timeline: Timeline, evidence: Evidence, together: Weights | None) -
 
 def _as_anchors(pasts: Actions) -> Past:
     unrated = replace(pasts, ratings=np.full(len(pasts.products), UNKNOWN))
-    past = Past.of(unrated, np.full(len(pasts.counts), np.nan), np.ones(2), np.zeros(0, bool))
-    return replace(past, products=past.products.astype(np.intp))
+    return Past.of(unrated, np.full(len(pasts.counts), np.nan), np.ones(2), np.zeros(0, bool))
 
 
 def _one_channel(

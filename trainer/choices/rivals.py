@@ -4,25 +4,25 @@ A product that is drawn with probability p stands for 1 / p products. So the wei
 each wanted product from among the drawn ones also best pick it from the catalogue.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Self
 
 import numpy as np
 
-from needrate.common.arrays import Flags, Floats, Integers, Singles
+from needrate.common.arrays import Flags, Floats, Integers, Singles, SingleTable
 from needrate.common.kinds import DISLIKE
-from needrate.common.lookup import UNKNOWN
+from needrate.common.lanes import LANES
 from needrate.models.choices.choices import LEAST_REPEAT_RATE
 from needrate.models.choices.past import PURCHASES, RECENCIES, REGRETS, Past
 from needrate.models.choices.terms import Terms
 from needrate.models.choices.traits import OWN, length_of, own_features
 from needrate.trainer.linear_algebra import SparseRows
 
-from . import kernels
+from .rival_kernels import MOST_ROWS, Drawn, Lists, Odds, add_words, draw, gather
+from .similarities import merged, word_vectors
 
-_RIVALS = 70
-_MOST_WANTED = 40
+_MOST_NEAR = 400
 
 
 @dataclass(frozen=True)
@@ -81,62 +81,72 @@ class Sampler:
         parts = sales["customers"], sales["trend"], sales["trend"], evidence.is_head
         shares = np.sum([part / (part.sum() or 1) for part in parts], axis=0)
         self._popular: Singles = (shares / shares.sum()).astype(np.float32)
-        self._slots = np.full(len(self._popular), UNKNOWN, np.int32)
+        ones = np.ones((len(evidence.names), 1)), np.ones((len(shares), 1))
+        counts, near, strengths = merged(evidence.sources, *ones, sales["customers"], _MOST_NEAR)
+        self._near = SparseRows(np.append(0, counts.cumsum()), near, strengths[:, 0].clip(0))
+        self._words = word_vectors(evidence.terms)
 
-    def rivals(
-        self, first: int, past: Past, wanted: Sequence[Integers], draws: Floats
-    ) -> Iterator[Rivals]:
+    def rivals(self, first: int, past: Past, wanted: Sequence[Integers], draws: Floats) -> Rivals:
         """For several questions, which are numbered from `first`."""
-        evidence, products = self._evidence, past.products
-        lengths = length_of(np.bincount(past.owners, minlength=len(wanted)), self._longest)
-        intervals = evidence.sales["interval"][products]
-        own = own_features(past, lengths[past.owners], evidence.traits[products], intervals)
-        owns = np.split(own, past.owners.searchsorted(np.arange(1, len(wanted))))
-        for at, question in enumerate(past.split(len(wanted))):
-            random = np.random.default_rng([int(draws[at] * 2**53), len(question)])
-            chances, targets = self._chances(question), wanted[at]
-            if not len(targets := targets[chances[targets] > 0]):
-                continue
-            # One random start and even strides give each product its own chance of being drawn.
-            drawn = np.diff((chances.cumsum(dtype=float) + random.random()).astype(int), prepend=0)
-            targets = random.permutation(targets)[:_MOST_WANTED]
-            sample = np.union1d(np.flatnonzero(drawn), targets)
-            flags = np.isin(sample, targets, kind="sort"), drawn[sample] > 0
-            sums, own, is_seen = self._evidence_on(sample, question, owns[at])
-            each = np.full(len(sample), first + at), sample, *flags, -np.log(chances[sample])
-            yield Rivals(*each, sums, own, is_seen, np.full(len(sample), lengths[at], "f4"))
+        evidence, counts = self._evidence, np.bincount(past.owners, minlength=len(wanted))
+        pasts = Lists(np.append(0, counts.cumsum()), past.products.astype(np.intp))
+        drawn = self._drawn(past, pasts, wanted, (draws * 7919 + counts * 0.618) % 1)
+        questions = np.arange(len(wanted)).repeat(np.diff(drawn.rivals.starts))
+        products = drawn.rivals.products[: len(questions)]
 
-    def _chances(self, past: Past) -> Singles:
-        """Higher for the likelier rivals."""
-        shares = self._popular.copy()
-        if len(past):
-            weights = past.weights.sum(axis=1)[:, [0, RECENCIES.index("few steps")]] + 1e-9
-            weights = (weights / weights.sum(axis=0))[:, : self._recencies].sum(axis=1)
-            sums = np.zeros(len(shares), np.float32)
-            kernels.spread(self._evidence.sources, past.products, weights, sums)
-            sums *= np.sqrt(sums)
-            shares += sums * (2 / (sums.sum() or 1))
-            shares[past.products] += weights / weights.sum()
-            is_out = past.has([DISLIKE] if self._has_repeats else [*PURCHASES, *REGRETS])
-            shares[past.products[is_out]] = 0
-            shares *= self._evidence.is_head
-        shares *= _RIVALS / (shares.sum() or 1)
-        return shares.clip(max=1)
+        size, lengths = len(self._popular), length_of(counts, self._longest)
+        _, seen, rows = np.intersect1d(
+            questions * size + products, past.owners * size + pasts.products, True, True
+        )
+        had = Past(*(getattr(past, field.name)[rows] for field in fields(past)))
+        traits, intervals = evidence.traits[had.products], evidence.sales["interval"][had.products]
+        own, is_seen = np.zeros((len(products), len(OWN)), "f4"), np.zeros(len(products), bool)
+        own[seen], is_seen[seen] = own_features(had, lengths[had.owners], traits, intervals), True
+        return Rivals(
+            questions=first + questions,
+            products=products,
+            is_wanted=drawn.is_wanted[: len(products)],
+            is_drawn=drawn.is_drawn[: len(products)],
+            offsets=-np.log(drawn.chances[: len(products)]),
+            sums=self._sums(past, pasts, drawn.rivals, seen, rows),
+            own=own,
+            is_seen=is_seen,
+            lengths=lengths[questions].astype(np.float32),
+        )
 
-    def _evidence_on(self, sample: Integers, past: Past, own: Floats) -> tuple[Any, Any, Flags]:
-        evidence, slots, ways = self._evidence, self._slots, len(self._roles) * self._recencies
-        weights = past.damped()[:, self._roles, : self._recencies].reshape(len(past), ways)
-        weights = np.ascontiguousarray(weights, np.float32)
-        sums = np.zeros((len(sample), len(evidence.all_names), ways), np.float32)
-        slots[sample] = np.arange(len(sample))
-        kernels.gather(evidence.sources, past.products, weights, slots, sums)
-        rows = np.flatnonzero(slots[past.products] >= 0)
-        seen, slots[sample] = slots[past.products[rows]], UNKNOWN
-        sums[seen, -1] = weights[rows]
-        if len(evidence.terms.terms) and len(past):
-            cosines = evidence.terms.take(sample).cosines(evidence.terms.take(past.products))
-            cosines[seen, rows] = 0
-            sums[:, -2] = cosines @ weights
-        features, is_seen = np.zeros((len(sample), len(OWN)), "f4"), np.zeros(len(sample), bool)
-        features[seen], is_seen[seen] = own[rows], True
-        return sums, features, is_seen
+    def _drawn(self, past: Past, pasts: Lists, wanted: Sequence[Integers], lots: Floats) -> Drawn:
+        """The likelier rivals have the higher chances."""
+        weights = np.zeros(len(past))
+        for recency in [0, RECENCIES.index("few steps")][: self._recencies]:
+            each = past.weights[:, :, recency].sum(axis=1) + 1e-9
+            weights += each / np.bincount(past.owners, each)[past.owners]
+        is_out = past.has([DISLIKE] if self._has_repeats else [*PURCHASES, *REGRETS])
+        odds = Odds(self._popular, self._evidence.is_head, self._near, weights, is_out)
+        targets = Lists(np.cumsum([0, *map(len, wanted)]), np.concatenate(wanted, dtype=np.intp))
+        room = MOST_ROWS * len(wanted)
+        rivals = Lists(np.zeros_like(targets.starts), np.empty(room, np.intp))
+        drawn = Drawn(rivals, np.empty(room, bool), np.empty(room, bool), np.empty(room, "f4"))
+        draw(odds, pasts, targets, lots, drawn)
+        return drawn
+
+    def _sums(
+        self, past: Past, pasts: Lists, rivals: Lists, seen: Integers, rows: Integers
+    ) -> Singles:
+        """The rivals `seen` are in these `rows` of their own question's past."""
+        evidence, ways = self._evidence, len(self._roles) * self._recencies
+        summed = replace(past, weights=past.weights[:, self._roles, : self._recencies])
+        weights = _lanes(len(past), ways)
+        weights[:, :ways] = summed.damped().reshape(len(past), ways)
+        sums = np.zeros((rivals.starts[-1], len(evidence.all_names), ways), np.float32)
+        gather(evidence.sources, pasts, weights, rivals, np.zeros(len(self._popular), "i4"), sums)
+        cosines, by_term = _lanes(len(sums), ways), _lanes(self._words.shape[1], ways)
+        add_words(SparseRows.of(self._words), pasts, weights, rivals, by_term, cosines)
+        # A product's likeness to itself is the last source's to count.
+        has_words = np.diff(self._words.indptr) > 0
+        cosines[seen] -= weights[rows] * has_words[pasts.products[rows], None]
+        sums[:, -2], sums[seen, -1] = cosines[:, :ways], weights[rows, :ways]
+        return sums
+
+
+def _lanes(rows: int, columns: int) -> SingleTable:
+    return np.zeros((rows, -(-columns // LANES) * LANES), np.float32)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from needrate.common.arrays import Flags, Floats, Integers
+from needrate.common.arrays import Flags, Floats, Integers, Positions, SingleTable
 from needrate.common.kinds import DISLIKE, PURCHASE, RETURN
 from needrate.common.lookup import UNKNOWN
 from needrate.models.choices.terms import Terms
@@ -20,6 +20,8 @@ Sparse = Any
 
 _MOST_NEIGHBOURS = 200
 _MOST_CELLS = 3_000_000
+_CELLS_FOR_EACH = 10_000
+"""In a larger catalogue, not every product gets all its merged neighbours."""
 _MOST_REGRESSED = 5000
 _PENALTY, _PENALTY_BY_CUSTOMER = 100, 1 / 3
 _MOST_FACTORED = 15_000
@@ -71,9 +73,30 @@ def _unscaled(
         yield "recent walk", _walk(chosen, recent, quotas)
     yield from _of_steps(timeline, _sums(chosen, 0), quotas)
     if len(terms.terms):
-        vectors = _matrix(terms.owners, terms.terms, terms.weights, len(terms.vocabulary.terms))
-        vectors.resize(len(quotas), vectors.shape[1])
+        vectors = word_vectors(terms)
         yield "near words", _strongest(vectors, vectors.T, quotas // 2, power=3)
+
+
+def word_vectors(terms: Terms) -> Sparse:
+    """Shape (products, terms). The dot product of two rows is their cosine."""
+    vectors = _matrix(terms.owners, terms.terms, terms.weights, len(terms.vocabulary.terms))
+    vectors.resize(len(terms.counts), vectors.shape[1])
+    return vectors
+
+
+def merged(
+    sources: SparseRows, weights: Floats, worth: Floats, customers: Floats, most: int
+) -> tuple[Positions, Positions, SingleTable]:
+    """Each product's count of neighbours, those, and their strengths in each channel.
+
+    `weights` is by source and channel. `worth` is by product and channel, and picks the `most`.
+    """
+    quotas = quotas_of(customers, most, most * _CELLS_FOR_EACH)
+    counts, products = np.zeros(len(quotas), np.int32), np.empty(quotas.sum(), np.int32)
+    strengths = np.empty((len(products), worth.shape[1]), np.float32)
+    by_source, by_product = (np.ascontiguousarray(each, np.float32) for each in (weights, worth))
+    kernels.merge(sources, by_source, by_product, quotas, counts, products, strengths)
+    return counts, products[: counts.sum()], strengths[: counts.sum()]
 
 
 def often_together(

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from needrate.trainer.dataset.examples import Examples
 from needrate.trainer.settings import Settings
@@ -14,7 +15,8 @@ from .weights import weigh
 
 
 def learn(examples: Examples, settings: Settings) -> Learned:
-    experts = _of_each_product(examples, settings)
+    with threadpool_limits(1):  # Training's own limit came before scikit-learn was loaded.
+        experts = _of_each_product(examples, settings)
     if settings.max_experts:
         heaviest = sorted(experts, key=lambda expert: (-expert.weight, -expert.rows))
         kept = set(heaviest[: settings.max_experts])

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from needrate.common.arrays import Floats, Singles, SingleTable
 from needrate.common.kernels import kernel
+from needrate.common.lanes import LANES, load, spread, store
 from needrate.models.factors.vectors import as_features
 from needrate.trainer.linear_algebra import SparseRows, leading_directions
 
@@ -25,6 +26,7 @@ _ROUNDS_BEFORE_PRIORS = 2
 _FIRST_NOISE, _FIRST_VARIANCE, _FIRST_SCALE = 0.7, 0.1, 0.3
 _IDS_AT_ONCE = 512
 _UPPER = np.triu_indices(SIZE)
+_MOMENTS = len(_UPPER[0]) + SIZE
 _FROM_UPPER = np.zeros((SIZE, SIZE), np.intp)
 _FROM_UPPER[_UPPER] = _FROM_UPPER.T[_UPPER] = np.arange(len(_UPPER[0]))
 _TIMES = 2.0 - (_UPPER[0] == _UPPER[1])
@@ -49,13 +51,13 @@ class Side:
         """The variance of each entry."""
         self.prior_means = np.zeros_like(self.means)
         self.prior_variances = np.full(SIZE, _FIRST_VARIANCE)
-        self.moments = np.zeros((len(self.counts), len(_UPPER[0]) + SIZE), np.float32)
-        """The upper triangle of E[vvᵀ], and then E[v]."""
+        self.moments = np.zeros((len(self.counts), -(-_MOMENTS // LANES) * LANES), np.float32)
+        """The upper triangle of E[vvᵀ], and then E[v], in whole lanes."""
 
     def start_at(self, means: Floats) -> None:
         self.means = means
         seconds = means[:, _UPPER[0]] * means[:, _UPPER[1]]
-        self.moments[:] = np.hstack([seconds, means])
+        self.moments[:, :_MOMENTS] = np.hstack([seconds, means])
 
     def update(self, other: "Side", noise: float) -> float:
         """Gives the expected sum of squared errors, less the sum of the squared residuals."""
@@ -65,7 +67,7 @@ class Side:
         for start in range(0, len(self.counts), _IDS_AT_ONCE):
             ids = slice(start, start + _IDS_AT_ONCE)
             # From here on ids are the last axis, so that each step works on all of them at once.
-            sums = np.empty(self.moments[ids].shape[::-1], np.float32)
+            sums = np.empty((_MOMENTS, len(self.counts[ids])), np.float32)
             _sum_rows(self._rated, start, other.moments, sums)
             grams, totals = sums[_FROM_UPPER], sums[-SIZE:]
             errors += float(grams[0, 0].sum(dtype=np.float64))
@@ -78,7 +80,7 @@ class Side:
             means = np.einsum("ijn,jn->in", covariances, information.astype(np.float32))
             self.means[ids], self.variances[ids] = means.T, np.einsum("iin->ni", covariances)
             seconds = covariances[_UPPER] + means[_UPPER[0]] * means[_UPPER[1]]
-            self.moments[ids] = np.vstack([seconds, means]).T
+            self.moments[ids, :_MOMENTS] = np.vstack([seconds, means]).T
             errors += float(
                 (_TIMES @ (grams[_UPPER] * seconds)).sum() - 2 * np.vdot(targets, means)
             )
@@ -88,22 +90,22 @@ class Side:
         variances = self.variances.mean(axis=0)
         self.prior_means = self._prior(self.means, variances)
         if with_variances:
-            spread = ((self.means - self.prior_means) ** 2).mean(axis=0)
-            self.prior_variances = spread + variances + 1e-6
+            squares = ((self.means - self.prior_means) ** 2).mean(axis=0)
+            self.prior_variances = squares + variances + 1e-6
 
 
 @kernel
 def _sum_rows(rated: SparseRows, first: int, table: SingleTable, sums: SingleTable) -> None:
     """`sums` gets the rows of rated × table from the `first` on, as its columns."""
-    total = np.empty(table.shape[1], np.float32)
+    total, vectors = np.empty(table.shape[1], np.float32), table.shape[1] // LANES
     for at in range(sums.shape[1]):
         for entry in range(len(total)):
             total[entry] = 0
         for cell in range(rated.starts[first + at], rated.starts[first + at + 1]):
-            other, times = rated.columns[cell], rated.values[cell]
-            for entry in range(len(total)):
-                total[entry] += times * table[other, entry]
-        for entry in range(len(total)):
+            other, times = rated.columns[cell] * vectors, spread(rated.values[cell])
+            for vector in range(vectors):
+                store(total, vector, load(total, vector) + times * load(table, other + vector))
+        for entry in range(len(sums)):
             sums[entry, at] = total[entry]
 
 
