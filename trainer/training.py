@@ -29,6 +29,8 @@ from .settings import Settings
 Progress = Callable[[str], None]
 
 _FEWEST_CUSTOMERS = 10
+_ROWS_TO_SPARE = 5000
+"""With fewer, a rehearsal without the held-back rows would make the model itself worse."""
 # The search's time grows with the number of ranges, so a wide table gets fewer for each column.
 _RANGES_IN_ALL = 4096
 _RANGES_EACH = (16, 255)
@@ -89,8 +91,8 @@ def _with_satisfaction(
     rest, held_back = examples, None
     if len(np.unique(examples.customers)) >= _FEWEST_CUSTOMERS:
         rest, held_back = holdout.split(examples, bool(plan), bool(plan and plan.has_many_products))
-    draft, learn = _method(rest, settings, plan, progress)
-    document = assemble(learn(examples), examples, prepared, settings)
+    experts, draft = _experts(examples, rest, settings, plan, progress)
+    document = assemble(experts, examples, prepared, settings)
     if plan:
         factors, note = trial.learn(document, examples, plan, progress)
         document = document.model_copy(update={"history": factors})
@@ -126,15 +128,17 @@ def _with_satisfaction(
     return document.model_copy(update={"training": training})
 
 
-def _method(
-    rest: Examples, settings: Settings, plan: Plan | None, progress: Progress
-) -> tuple[Callable[[], Learned], Callable[[Examples], Learned]]:
-    """What gives a draft's experts, from `rest` alone, and what gives those of any rows."""
+def _experts(
+    examples: Examples, rest: Examples, settings: Settings, plan: Plan | None, progress: Progress
+) -> tuple[Learned, Callable[[], Learned]]:
+    """And what gives a draft of them from `rest` alone."""
     if settings.method == "paper":
         from .experts import paper_method  # It needs scikit-learn, which takes a second to import.
 
-        learn = partial(paper_method.learn, settings=settings)
-        return partial(learn, rest), learn
+        return paper_method.learn(examples, settings), partial(paper_method.learn, rest, settings)
     shared = (plan.for_experts, plan.has_many_products) if plan else (None, False)
+    if len(examples) < _ROWS_TO_SPARE:
+        learned = FittedMethod(examples, settings, progress, *shared).learn(examples)
+        return learned, lambda: FittedMethod(rest, settings, lambda _: None, *shared).draft()
     method = FittedMethod(rest, settings, progress, *shared)
-    return method.draft, method.learn
+    return method.learn(examples), method.draft

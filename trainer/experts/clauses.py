@@ -11,8 +11,9 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from needrate.common.arrays import Flags, Floats, Integers, IntegerTable, SingleTable
+from needrate.common.arrays import Flags, Floats, Integers, IntegerTable, Singles, SingleTable
 from needrate.common.kernels import kernel, routine
+from needrate.common.vector_math import log
 from needrate.models.attributes import Category
 from needrate.models.experts.matching import Clause, Precondition
 from needrate.trainer.dataset.examples import Examples
@@ -154,6 +155,8 @@ def _scan(
                 place, size = first + orders[order, first + cut], 1 if is_single else cut + 1
                 for lane in range(lanes):
                     run[lane] = histogram[place, lane] + (run[lane] if size > 1 else 0)
+                if size > 1 and not is_category and not _rows(histogram[place], len(rates)):
+                    continue
                 for side in range(2):
                     for lane in range(lanes):
                         sums[lane] = total[lane] - run[lane] if side else run[lane]
@@ -169,18 +172,24 @@ def _scan(
 
 
 @routine
+def _rows(sums: Floats | Singles, ratings: int) -> float:
+    rows = 0.0
+    for rating in range(ratings):
+        rows += sums[rating]
+    return rows
+
+
+@routine
 def _gain(
     sums: Floats, base_rates: Floats, least_rows: int, parent: _Parent, terms: Floats
 ) -> float:
     """Roughly what one Newton step along a clause's evidence would add to the likelihood."""
-    ratings, rows = len(base_rates), 0.0
-    for rating in range(ratings):
-        rows += sums[rating]
-    if rows < least_rows - 0.5:
+    ratings = len(base_rates)
+    if _rows(sums, ratings) < least_rows - 0.5:
         return -np.inf
     plain = weighted = total = 0.0
     for rating in range(ratings):
-        terms[rating] = np.log(np.float32(max(sums[rating], 0) / base_rates[rating] + PRIOR_ROWS))
+        terms[rating] = log(np.float32(max(sums[rating], 0) / base_rates[rating] + PRIOR_ROWS))
         hessian = max(sums[2 * ratings + rating], 1e-9)
         plain, weighted = plain + terms[rating], weighted + terms[rating] * hessian
         total += hessian

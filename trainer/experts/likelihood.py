@@ -9,10 +9,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
-from needrate.common.arrays import Flags, Floats, Integers, SingleTable
+from needrate.common.arrays import Flags, FlagTable, Floats, Integers, SingleTable
 from needrate.common.kernels import routine
 from needrate.models.experts.fusion import evidence
-from needrate.models.experts.matching import implications
 from needrate.trainer.evaluation.outcomes import LEAST_PROBABILITY
 
 from .derivatives import Directions, gradient_of, hessian_of, scores_of
@@ -59,13 +58,14 @@ class Design:
         experts: Sequence[LearnedExpert],
         rows: Memberships,
         base_rates: Floats,
-        pairs: Sequence[tuple[int, int]] | None = None,
+        displaces: FlagTable | None = None,
     ) -> Self:
-        """`pairs` says which experts displace which, if not all do that could."""
+        """By default, each expert `displaces` all that it implies."""
         count, preconditions = len(base_rates), [expert.precondition for expert in experts]
-        pairs = implications(preconditions) if pairs is None else pairs
-        shifted = [(count + general, count + specific) for general, specific in pairs]
-        features = rows.necessary([()] * count + preconditions, shifted)
+        displaces = rows.implications(preconditions) if displaces is None else displaces
+        padded = np.zeros((count + len(experts),) * 2, bool)
+        padded[count:, count:] = displaces
+        features = rows.necessary([*[()] * count, *preconditions], padded)
         terms = np.vstack([np.eye(count), terms_of(experts, base_rates)])
         return cls(features, terms, np.log(base_rates), rows.examples.ratings)
 

@@ -76,5 +76,7 @@ def _narrowed(parent: Precondition, clause: Clause) -> Precondition:
     """A second clause on one attribute tightens the first, which is how ranges arise."""
     attribute, levels = clause
     clauses = dict(parent)
-    clauses[attribute] = levels & clauses.get(attribute, levels) or clauses[attribute]
+    if present := clauses.get(attribute):
+        levels = levels & present or present
+    clauses[attribute] = levels
     return tuple(sorted(clauses.items()))

@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 
 from needrate.common.arrays import Floats
-from needrate.models.experts.matching import implications
 
 from .complexity import complexity_of, priority
 from .derivatives import Directions, gradient_of, hessian_of
@@ -33,11 +32,7 @@ class Selection:
     def __init__(self, fit: Fit, candidates: Sequence[LearnedExpert], rows: Memberships) -> None:
         self._fit, self._candidates, self._examples = fit, candidates, rows.examples
         present, experts = len(fit.learned.experts), [*fit.learned.experts, *candidates]
-        preconditions = [expert.precondition for expert in experts]
-        pairs = implications(preconditions)
-        implies = np.zeros((len(preconditions), len(preconditions)), bool)
-        for general, specific in pairs:
-            implies[specific, general] = True
+        implies = rows.implications([expert.precondition for expert in experts])
         self._displaces = implies[present:, :present]
         self._displacers = set(np.flatnonzero(implies[:present, :present].any(axis=1)).tolist())
         # The quadratic does not hold for two candidates that displace one expert, or each other.
@@ -46,7 +41,7 @@ class Selection:
         self._clashes = among | among.T | (counted @ counted.T > 0)
         self._displacing = np.flatnonzero(self._displaces.any(axis=1))
 
-        by_present = [pair for pair in pairs if pair[1] < present]
+        by_present = implies & (np.arange(len(experts)) < present)[:, None]
         base_rates, old = self._examples.base_rates(), len(fit.point.weights)
         hessian, gradient = self._expand(Design.of(experts, rows, base_rates, by_present))
         self._covariance = np.linalg.inv(hessian[:old, :old])
