@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from pydantic import ValidationError
 
 _EXTRAS = {
-    "train": ("joblib", "polars", "python_calamine", "scipy", "sklearn", "threadpoolctl"),
+    "train": ("polars", "python_calamine", "scipy", "sklearn", "threadpoolctl"),
     "sandbox": ("rattler",),
     "schemas": ("fastavro", "google", "grpc_tools"),
     "aws": ("aws_msk_iam_sasl_signer",),

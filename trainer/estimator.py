@@ -37,7 +37,7 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     `X` is a pandas or Polars frame, or a list of dicts, with text, numbers and missing values.
     Its columns are matched by name. An array's columns are called x0, x1 and so on.
 
-    The parameters are the options of `needrate train`. `measure=False` halves the work, and
+    The parameters are the options of `needrate train`. `measure=False` saves some time, and
     leaves the model without figures from held-back rows. `product_table` and `customer_table` are
     frames, lists of dicts or paths, and `predict` joins them too. With history, it predicts for a
     customer from their rows in `fit`.

@@ -21,8 +21,8 @@ class SparseRows(NamedTuple):
     @classmethod
     def of(cls, matrix: Any) -> Self:
         rows = matrix.tocsr()
-        parts = zip((rows.indptr, rows.indices, rows.data), (np.intp, "i4", "f4"), strict=True)
-        return cls(*(np.ascontiguousarray(part, kind) for part, kind in parts))
+        columns, values = np.asarray(rows.indices, np.int32), np.asarray(rows.data, np.float32)
+        return cls(rows.indptr.astype(np.intp), *map(np.ascontiguousarray, (columns, values)))
 
 
 def leading_directions(matrix: Any, count: int, passes: int = 7) -> tuple[Floats, Floats]:

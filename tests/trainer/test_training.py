@@ -26,7 +26,7 @@ def test_no_held_back_rating_has_a_say_in_the_draft_that_is_tested(monkeypatch, 
 
     monkeypatch.setattr(holdout, "outcomes_on", noting)
     random = np.random.default_rng(0)
-    who, item = random.integers(60, size=rows), random.integers(30, size=rows)
+    who, item = np.divmod(random.permutation(rows), 20)
     colour = random.choice(list("abc"), rows)
     glad = random.random(rows) < 0.05 + 0.5 * (who % 2) + 0.4 * (colour == "a")
     settings = TIMED.model_copy(update={"customer": "who", "product": "item"})

@@ -68,7 +68,7 @@ def loss_and_slopes(rows: Rows, shares: Floats, at: Coefficients, slopes: Coeffi
         errors, flags = slopes.offsets[start:end], (rows.is_wanted[start:], rows.is_drawn[start:])
         loss += _softmax_loss(logits[: end - start], flags[0], flags[1], shares[question], errors)
 
-        low = high = by_channel = spread(np.float32(0))
+        low = high = by_channel = spread(0.0)
         for row in range(start, end):
             error = spread(errors[row - start])
             low = low + error * load(rows.traits, 2 * row)
@@ -112,7 +112,7 @@ def _multiply(table: SingleTable, weights: SingleTable, products: Singles) -> No
     last = len(table) - 1
     for row in range(0, len(table), _ROWS):
         second, third, fourth = min(row + 1, last), min(row + 2, last), min(row + 3, last)
-        a = b = c = d = spread(np.float32(0))
+        a = b = c = d = spread(0.0)
         for column in range(table.shape[1]):
             lanes = load(weights, column)
             a = a + lanes * spread(table[row, column])
@@ -129,7 +129,7 @@ def _multiply(table: SingleTable, weights: SingleTable, products: Singles) -> No
 def _add_transposed(table: SingleTable, errors: Singles, slopes: SingleTable) -> None:
     last = len(table) - 1
     for row in range(len(table), len(table) + _ROWS - 1):
-        store(errors, row, spread(np.float32(0)))
+        store(errors, row, spread(0.0))
     for row in range(0, len(table), _ROWS):
         second, third, fourth = min(row + 1, last), min(row + 2, last), min(row + 3, last)
         a, b = load(errors, row), load(errors, row + 1)

@@ -219,7 +219,9 @@ class Likelihood:
         offsets = self._offsets.copy()
         offsets[self._seen] += self._own @ weights.own.astype(np.float32)
         coefficients = Coefficients(
-            *map(_in_lanes, (cells.reshape(-1, len(channels)), gains, channels[None])),
+            sums=_in_lanes(cells.reshape(-1, len(channels))),
+            gains=_in_lanes(gains),
+            channels=_in_lanes(channels[None]),
             traits=self._uses @ (_TO_PLAIN * linear[~_IS_OWN, None]).astype(np.float32),
             offsets=offsets,
         )

@@ -170,7 +170,7 @@ def _best(point: Point, l2: float, hessian: Floats | None) -> tuple[Point, Float
         gradient = point.gradient - penalties * point.weights
         curvature = regularised(hessian, penalties)
         step = _bounded_step(curvature, gradient, point.weights, bounded)
-        expected_gain = gradient @ step - step @ curvature @ step / 2
+        expected_gain = float(gradient @ step - step @ curvature @ step / 2)
         if expected_gain < _SMALL_GAIN:
             break
         trials = (Point(design, point.weights + step / 2**halvings) for halvings in range(12))

@@ -36,7 +36,7 @@ class _Clauses(dict[Clause, int]):
     def numbers(self, preconditions: Sequence[Precondition]) -> IntegerTable:
         """Shape (conditions, preconditions), padded with 0."""
         numbers = [[self[clause] for clause in each] for each in preconditions]
-        return np.array(list(zip_longest(*numbers, fillvalue=0)) or [[0] * len(numbers)], np.intp)
+        return np.array(list(zip_longest(*numbers, fillvalue=0)) or [(0,) * len(numbers)], np.intp)
 
     def __missing__(self, clause: Clause) -> int:
         attribute, number = clause[0], len(self) + 1
@@ -63,7 +63,7 @@ class Memberships:
         # A last attribute, with no gaps, is that of the clause that always holds.
         is_unknown = np.pad(examples.levels.T == UNKNOWN, ((0, 1), (0, 0)))
         self._unknown, self._gaps = _packed(is_unknown), list(map(np.flatnonzero, is_unknown))
-        self._has_gaps = is_unknown.any(axis=1)
+        self._has_gaps = np.array([len(gaps) > 0 for gaps in self._gaps])
 
     def sure(self, preconditions: Sequence[Precondition]) -> Bitsets:
         numbers = self._clauses.numbers(preconditions)

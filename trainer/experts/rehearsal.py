@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, starmap
+from statistics import fmean
 from typing import Self
 
 import numpy as np
@@ -51,12 +52,12 @@ class Rehearsal:
         rows = sum(len(held_back) for _, held_back in splits)
         l2, l2s, learned, costs, gains = FIRST_L2, [], [], [], []
         for number in range(_MOST_ROUNDS):
-            gains.append(np.mean([growth.grow(l2) for growth in folds]) if number else 0)
+            gains.append(fmean(growth.grow(l2) for growth in folds) if number else 0)
             losses = np.sum(list(starmap(_losses, folds.items())), axis=0) / rows
             step = int((losses * _LOSS_MARGINS).argmin()) if number else 1
             l2s.append(l2 := float(np.clip(l2 * _L2_FACTORS[step], *_L2_RANGE)))
             learned.append(next(iter(folds)).fit.learned)
-            size = np.mean([len(growth.fit.learned.experts) for growth in folds])
+            size = fmean(len(growth.fit.learned.experts) for growth in folds)
             costs.append(losses[step] + _COST_PER_EXPERT * size)
             if number and number % 5 == 0:
                 progress(f"  round {number}: {size:.0f} experts, log-loss {losses[step]:.3f}")
