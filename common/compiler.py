@@ -21,12 +21,15 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import numba
 import numpy as np
+from numba._dispatcher import compute_fingerprint
 from numba.core import serialize, types
 from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import CompileResult, Flags, compile_extra
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
+from numba.core.typing.templates import AbstractTemplate, make_concrete_template
 from platformdirs import user_cache_path
 
 from . import instructions
@@ -40,35 +43,82 @@ _SCALARS = {int: types.intp, float: types.float64, bool: types.boolean}
 
 
 def compiled(kernel: Kernel) -> Callable[..., Any]:
-    dispatcher = _dispatcher(kernel)
+    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_options(kernel))(kernel.function)
     hints = get_type_hints(kernel.function, include_extras=True)
     signature = tuple(_type_of(hint) for name, hint in hints.items() if name != "return")
-    code = dispatcher._cache = _MachineCode(kernel, signature)
-    with global_compiler_lock, code.turn:
-        dispatcher.compile(signature)
+    with global_compiler_lock:
+        code = dispatcher._cache = _MachineCode(kernel, signature)
+        with code.turn:
+            dispatcher.compile(signature)
     dispatcher.disable_compile()
     return dispatcher  # type: ignore[no-any-return]
 
 
+def with_first(kernel: Kernel, first: tuple[Any, ...]) -> Callable[..., Any]:
+    unchecked, checked = _result_of(kernel).entry_point, set[bytes]()
+
+    def call(*others: Any) -> Any:
+        if (fingerprint := compute_fingerprint(others)) in checked:
+            return unchecked(first, *others)
+        result = kernel(first, *others)
+        checked.add(fingerprint)
+        return result
+
+    return call
+
+
 def callee_type(callee: Compiled) -> Any:
+    typing, target = cpu_target.typing_context, cpu_target.target_context
     if "instruction" in callee.options:
-        (typing := cpu_target.typing_context).refresh()
+        typing.refresh()
         return typing.resolve_value_type(getattr(instructions, callee.function.__name__))
-    return types.Dispatcher(_dispatcher(callee, no_cpython_wrapper=True))
+    if isinstance(callee, Kernel):
+        # Its machine code is called where it is, so it is compiled once and always rounds alike.
+        target.insert_user_function(callee, _result_of(callee).fndesc, ())
+        signatures = [_result_of(callee).signature]
+        return types.Function(make_concrete_template(repr(callee), callee, signatures))
+
+    @cache
+    def signature_for(*arguments: Any) -> Any:
+        flags, library = Flags(), _Unfinished(target.codegen(), callee.function.__qualname__)
+        cpu_target.options.parse_as_flags(flags, _options(callee) | {"nopython": True})
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        result = compile_extra(typing, target, callee.function, arguments, None, flags, {}, library)
+        target.insert_user_function(callee, result.fndesc, [library])
+        return result.signature
+
+    class Template(AbstractTemplate):  # type: ignore[misc]
+        key = callee
+
+        def generic(self, arguments: Any, _: Any) -> Any:
+            return signature_for(*map(types.unliteral, arguments))
+
+    return types.Function(Template)
 
 
-@cache  # numba's types hold it only weakly.
-def _dispatcher(code: Compiled, no_cpython_wrapper: bool = False) -> Any:
-    allocates = "allocates" in code.options
-    return numba.njit(
-        nogil=True,
-        error_model="numpy",  # 1 / 0 is infinity. A check would keep loops from using vectors.
-        fastmath={"contract", "reassoc", "nsz"} if "reorders" in code.options else {"contract"},
-        _nrt=allocates,  # Without it, no references to arrays are counted.
-        forceinline=not allocates,
-        no_cfunc_wrapper=True,
-        no_cpython_wrapper=no_cpython_wrapper,
-    )(code.function)
+class _Unfinished(JITCodeLibrary):  # type: ignore[misc]
+    """A routine is optimised only as a part of its kernels, which halves the time to compile."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def _result_of(kernel: Kernel) -> Any:
+    (result,) = kernel.machine_code.overloads.values()  # type: ignore[attr-defined]
+    return result
+
+
+def _options(code: Compiled) -> dict[str, object]:
+    return {
+        "error_model": "numpy",  # 1 / 0 is infinity. A check would keep loops from using vectors.
+        "fastmath": {"contract", "reassoc", "nsz"} if "reorders" in code.options else {"contract"},
+        "_nrt": "allocates" in code.options,  # Without it, no references to arrays are counted.
+        "forceinline": "inlined" in code.options,
+        "no_rewrites": True,
+    }
 
 
 def _type_of(hint: Any, dimensions: int = 1) -> Any:
@@ -145,20 +195,33 @@ def _own_source() -> list[str]:
 @cache
 def _ingredients(routine: Compiled) -> list[object]:
     """Its code, and the constants, records and routines that this names."""
-    found: list[object] = [routine.options]
+    found: list[object] = [
+        routine.options,
+        *map(_layout, get_type_hints(routine.function).values()),
+    ]
     codes = [routine.function.__code__]
     for code in codes:
         codes += (each for each in code.co_consts if isinstance(each, CodeType))
         constants = [each for each in code.co_consts if not isinstance(each, CodeType)]
         found += code.co_code, code.co_names, constants
         for named in map(routine.function.__globals__.get, code.co_names):
-            if isinstance(named, Compiled):
+            if isinstance(named, Kernel):
+                callee = _result_of(named)
+                found += callee.fndesc.mangled_name, callee.signature, _ingredients(named)
+            elif isinstance(named, Compiled):
                 found.append(_ingredients(named))
             elif isinstance(named, int | float | bytes | tuple | np.generic | np.ndarray):
                 found.append(named.tolist() if isinstance(named, np.ndarray) else named)
             elif hasattr(named, "_fields"):
-                found.append((named, named._fields))
+                found.append(_layout(named))
     return found
+
+
+def _layout(hint: Any) -> object:
+    """numba prints a record's type without its fields' names."""
+    if not hasattr(hint, "_fields"):
+        return None
+    return hint, hint._fields, list(map(_layout, get_type_hints(hint).values()))
 
 
 @cache

@@ -36,7 +36,7 @@ def _is_table(kind: Any) -> bool:
 @intrinsic  # type: ignore[untyped-decorator]
 def load(_: Any, table: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
-        address = _address(context, builder, table, *given, _VECTOR)
+        address = _address(context, builder, table, given[0], given[1], _VECTOR)
         return builder.load(address, align=4, typ=_VECTOR)
 
     return (_LANES(table, types.intp), emit) if _is_table(table) else None
@@ -45,7 +45,9 @@ def load(_: Any, table: Any, row: Any) -> Any:
 @intrinsic  # type: ignore[untyped-decorator]
 def store(_: Any, table: Any, row: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
-        builder.store(given[2], _address(context, builder, table, *given[:2], _VECTOR), align=4)
+        builder.store(
+            given[2], _address(context, builder, table, given[0], given[1], _VECTOR), align=4
+        )
         return context.get_dummy_value()
 
     return (types.none(table, types.intp, _LANES), emit) if _is_table(table) else None
@@ -75,12 +77,20 @@ def total(_: Any, lanes: Any) -> Any:
 @intrinsic  # type: ignore[untyped-decorator]
 def copy_octets(_: Any, target: Any, at: Any, source: Any, start: Any, count: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
-        there = _address(context, builder, target, *given[:2], ir.IntType(8))
-        here = _address(context, builder, source, *given[2:4], ir.IntType(8))
+        there = _address(context, builder, target, given[0], given[1], ir.IntType(8))
+        here = _address(context, builder, source, given[2], given[3], ir.IntType(8))
         cgutils.raw_memcpy(builder, there, here, given[4], 1)
         return context.get_dummy_value()
 
     return types.none(target, types.intp, source, types.intp, types.intp), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def lowest_bit(_: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        return builder.cttz(given[0], cgutils.true_bit)
+
+    return types.int64(types.int64), emit
 
 
 def _define(symbol: Callable[..., Any], name: str) -> None:
@@ -91,7 +101,7 @@ def _define(symbol: Callable[..., Any], name: str) -> None:
 
         return _LANES(_LANES, _LANES), emit
 
-    @overload(symbol, jit_options={"forceinline": True})  # type: ignore[untyped-decorator]
+    @overload(symbol, jit_options={"forceinline": True})
     def of_lanes(left, right):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
         return (lambda left, right: apply(left, right)) if left == right == _LANES else None
 

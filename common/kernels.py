@@ -9,6 +9,7 @@ from functools import cached_property, update_wrapper
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Result = TypeVar("Result")
 
 _kernels: list["Kernel"] = []
 
@@ -43,7 +44,7 @@ class Kernel(Compiled):
 
 
 def kernel(function: Function) -> Function:
-    """Python calls it, with arguments by position."""
+    """Python and other kernels call it, with arguments by position."""
     _kernels.append(made := Kernel(function, "allocates"))
     return cast(Function, made)
 
@@ -55,17 +56,29 @@ def step(function: Function) -> Function:
 
 def routine(function: Function) -> Function:
     """A part of a kernel that neither makes nor returns an array, and costs nothing to call."""
+    return cast(Function, Compiled(function, "inlined"))
+
+
+def subroutine(function: Function) -> Function:
+    """A routine that is too long, and is called in too many places, to be copied into each."""
     return cast(Function, Compiled(function))
 
 
 def reduction(function: Function) -> Function:
     """A routine whose sum may run in vector lanes. The order then follows from its length alone."""
-    return cast(Function, Compiled(function, "reorders"))
+    return cast(Function, Compiled(function, "inlined", "reorders"))
 
 
 def instruction(function: Function) -> Function:
     """Kernels get its namesake in `instructions.py`. The body here says what that does."""
     return cast(Function, Compiled(function, "instruction"))
+
+
+def bound(function: Callable[..., Result], record: tuple[Any, ...]) -> Callable[..., Result]:
+    """A kernel with its first argument. A large record's types are then checked only once."""
+    from .compiler import with_first
+
+    return with_first(cast(Kernel, function), record)
 
 
 def warm() -> None:

@@ -1,5 +1,7 @@
 """Eight singles in one vector register, for kernels. They add with + and multiply with *."""
 
+from typing import SupportsFloat, SupportsIndex
+
 import numpy as np
 
 from .arrays import Singles, SingleTable
@@ -11,18 +13,18 @@ Lanes = Singles
 
 
 @instruction
-def load(table: SingleTable, row: int) -> Lanes:
+def load(table: SingleTable, row: SupportsIndex) -> Lanes:
     """A table has LANES columns."""
     return np.array(table[row])
 
 
 @instruction
-def store(table: SingleTable, row: int, lanes: Lanes) -> None:
+def store(table: SingleTable, row: SupportsIndex, lanes: Lanes) -> None:
     table[row] = lanes
 
 
 @instruction
-def spread(number: float) -> Lanes:
+def spread(number: SupportsFloat) -> Lanes:
     return np.full(LANES, number, np.float32)
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from .arrays import Floats, Singles
 from .kernels import reduction, routine
 
-Single = np.float32 | Any
+Single = Any
+"""A float32. An operation with a Python float would make it a double."""
 
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
 _LN2, _LOG2_E = np.float32(np.log(2)), np.float32(1 / np.log(2))
@@ -22,7 +23,7 @@ _BITS_OF_ROOT_HALF = np.float32(0.5**0.5).view(np.int32)
 def _series(function: Any, low: float, high: float, degree: int) -> tuple[Single, ...]:
     """Coefficients, the constant first. Rounded, so that every machine compiles the same."""
     fit = np.polynomial.Chebyshev.interpolate(function, degree, (low, high))
-    return tuple(np.float32(fit.convert(kind=np.polynomial.Polynomial).coef.round(8)))
+    return tuple(fit.convert(kind=np.polynomial.Polynomial).coef.round(8).astype(np.float32))
 
 
 _EXP = _series(np.exp, -0.35, 0.35, 6)

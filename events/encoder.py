@@ -1,54 +1,122 @@
-"""Writes lists as prediction events, a column at a time.
+"""Writes lists as prediction events.
 
-Building and encoding an object for each prediction and reason would be a quarter of a worker's
-time. So every possible part is encoded once, and a prediction is its parts joined. The tests hold
-the result to `PredictionEvent`.
+Building and encoding an object for each prediction and reason would be most of a worker's time.
+So every text is encoded once, and a kernel joins those. The tests hold the result to
+`PredictionEvent`.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache, partial
-from itertools import compress, islice, pairwise, repeat
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from itertools import compress, pairwise, repeat
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from needrate.common.arrays import Flags, Floats
+from needrate.common.arrays import Flags, FlagTable, Floats, Integers, Octets
+from needrate.common.kernels import kernel, routine
 from needrate.common.lookup import UNKNOWN
+from needrate.recommend.candidates import Described, Entries
 from needrate.recommend.catalogue import Catalogue
-from needrate.recommend.explaining import Because, Reasons
-from needrate.recommend.objective import DECISIONS, STEPS, in_steps
+from needrate.recommend.choosing import Chosen
+from needrate.recommend.objective import DECISIONS, Verdicts
+from needrate.recommend.query import Ignored
 from needrate.recommend.recommender import Lists
-from needrate.recommend.scores import EXPERTS, LIMIT, NOTHING, PROFILE, REPUTATION
-from needrate.recommend.why import PINNED
+from needrate.recommend.scores import (
+    EXPERTS,
+    HISTORY,
+    LEAST_SHOWN,
+    LIMIT,
+    NOTHING,
+    PROFILE,
+    REPUTATION,
+    Because,
+    Inputs,
+    Reasons,
+    Scores,
+)
+from needrate.recommend.why import Phrase, Whys, short_title
 
+from .fragments import Fragments, put, put_count, put_fragment, put_number, put_significant, size_of
 from .types import to_json
 
-Parts = Iterable[bytes]
-"""One part of each row's JSON."""
+_BYTES_A_ROW = 3000
+_ID, _TITLE, _SHORT_TITLE, _FOR_EACH = range(4)
+NOBODY, _NO_FLAGS = Fragments.of([]), np.zeros(0, bool)
 
 
-def _encoded(values: Iterable[object], template: bytes = b"%b") -> NDArray[Any]:
-    return np.array([template % to_json(value) for value in values], object)
+class Answers(NamedTuple):
+    """To some queries. Arrays are by prediction."""
+
+    bodies: list[memoryview]
+    """Each query's `unknown` and `predictions`, after a comma."""
+    queries: Integers
+    products: Integers
+    abstains: Flags
+    inputs: Inputs
+    ignored: Ignored
+    ranked: Sequence[int]
+    """The queries that asked for a list, and not about one product."""
+    unlisted: Sequence[str | None] = ()
+    """The names of the UNKNOWN products, in turn."""
+    explored: Flags | None = None
+    propensities: Floats | None = None
+    """These two are for lists that explore."""
+
+    def names(self, catalogue: Catalogue) -> list[str | None]:
+        others, ids = iter(self.unlisted), catalogue.ids
+        return [next(others) if at == UNKNOWN else ids[at] for at in self.products.tolist()]
 
 
-_FIGURES = _encoded(number / STEPS for number in range(STEPS + 1))
-_WEIGHTS = np.array([*(figure + b"}" for figure in _FIGURES), b""], object)
-_DECISIONS = _encoded([*DECISIONS, None], b',"decision":%b')
-_WITHOUT_CHOICES = _encoded([[], [PINNED]], b'],"interest":null,"score":null,"why":%b}')
+def as_events(
+    answers: Answers,
+    events: Sequence[Any],
+    sources: Iterable[bytes],
+    degraded: Sequence[bool] = (),
+    misspelt: Mapping[int, Sequence[str]] | None = None,
+) -> list[bytes]:
+    """`sources` has for each event the fields that say who answered, each after a comma."""
+    ends = [b"}"] * len(events)
+    if getattr(events[0], "copied", None):
+        ends = [b',"context":%b}' % to_json(event.copied) for event in events]
+    ignored = {at: dict(+counts) for at, counts in answers.ignored.items() if counts.total()}
+    for at, names in (misspelt or {}).items():
+        ignored[at] = dict.fromkeys(names, 1) | ignored.get(at, {})
+    for at, counts in ignored.items():
+        ends[at] = b'%b,"ignored":%b}' % (ends[at][:-1], to_json(counts))
+    for at in compress(range(len(events)), degraded):
+        ends[at] = ends[at][:-1] + b',"degraded":true}'
+    parts = (
+        repeat(b'{"event_id":'),
+        [to_json(event.event_id) for event in events],
+        repeat(b',"customer_id":'),
+        [to_json(event.customer_id) for event in events],
+        sources,
+        answers.bodies,
+        ends,
+    )
+    return list(map(b"".join, zip(*parts, strict=False)))
 
 
-class _Products(dict[int, bytes]):
-    """How each product's prediction starts. A large catalogue may change before most are used."""
+def bodies_in(octets: Octets, ends: Integers) -> list[memoryview]:
+    whole = octets.data
+    return [whole[start:end] for start, end in pairwise(ends.tolist())]
 
-    def __init__(self, catalogue: Catalogue) -> None:
-        super().__init__({UNKNOWN: b""})
-        self._catalogue = catalogue
 
-    def __missing__(self, position: int) -> bytes:
-        catalogue = self._catalogue
-        title = catalogue.titles[position] if catalogue.titles else None
-        return self.setdefault(position, _product(catalogue.ids[position], title, True))
+class Texts(NamedTuple):
+    """All are escaped, and have no quotes around them unless they are whole parts of JSON."""
+
+    words: Fragments
+    labels: int
+    attributes: int
+    columns: int
+    decisions: int
+    reasons: int
+    phrases: int
+    """Where each of those starts among the words. A phrase has two: before a title, and after."""
+    products: Fragments
+    """Each one's _ID, _TITLE and _SHORT_TITLE. The last two are empty where they add nothing."""
+    counts: Integers
+    """By product of training, how many ratings it had."""
 
 
 class PredictionWriter:
@@ -58,205 +126,293 @@ class PredictionWriter:
         labels: Sequence[str],
         columns: Sequence[str],
         experts: Sequence[tuple[int, str, str]],
+        phrases: Sequence[Phrase],
     ) -> None:
         """`columns` has each attribute's, and `experts` each one's id, `when` and `favours`."""
-        self._has_products, self._products = bool(catalogue), _Products(catalogue)
-        self._counts = np.append(catalogue.popularity, 0).round().astype(np.intp)
-        self._rated = lru_cache(1 << 16)(partial(_past_rating, catalogue, labels))
-        names = list(dict.fromkeys(columns))
-        self._unknown = [_subsets(names[at : at + 8]) for at in range(0, len(names), 8)]
-        self._labels = [*_encoded(labels[:1], b"%b:"), *_encoded(labels[1:], b",%b:")]
-        # Position -1 of each table serves for no rating, nothing to ask, or no further reason.
-        self._ratings = _encoded([*labels, None], b',"rating":%b,"probabilities":{')
-        self._questions = _encoded([*columns, None], b',"ask_next":%b,"reasons":[')
-        reasons = [
-            b'{"expert":%d,"when":%b,"favours":%b,"weight":'
-            % (expert, to_json(when), to_json(favours))
-            for expert, when, favours in experts
-        ]
-        self._first_reasons = np.array([*reasons, b""], object)
-        self._later_reasons = np.array([*(b"," + reason for reason in reasons), b""], object)
-
-    def write(
-        self,
-        lists: Lists,
-        events: Sequence[Any],
-        sources: Parts,
-        degraded: Sequence[bool] = (),
-        misspelt: Mapping[int, Sequence[str]] | None = None,
-    ) -> list[bytes]:
-        """`sources` has for each event the fields that say who answered, each after a comma."""
-        rows, queries = self._predictions(lists), lists.entries.queries
-        if not np.array_equal(queries, np.arange(len(events))):
-            starts, each = queries.searchsorted(np.arange(len(events) + 1)).tolist(), _joined(rows)
-            rows = [[b",".join(each[start:end]) for start, end in pairwise(starts)]]
-        ends: Parts = repeat(b"]}")
-        if getattr(events[0], "copied", None):
-            ends = [b'],"context":%b}' % to_json(event.copied) for event in events]
-        ignored = {at: dict(counts) for at, counts in lists.ignored.items()}
-        for at, names in (misspelt or {}).items():
-            ignored[at] = dict.fromkeys(names, 1) | ignored.get(at, {})
-        if ignored or any(degraded):
-            ends = list(islice(ends, len(events)))
-            for at, counts in ignored.items():
-                ends[at] = b'%b,"ignored":%b}' % (ends[at][:-1], to_json(counts))
-            for at in compress(range(len(events)), degraded):
-                ends[at] = ends[at][:-1] + b',"degraded":true}'
+        self._catalogue = catalogue
         parts = [
-            repeat(b'{"event_id":'),
-            [to_json(event.event_id) for event in events],
-            repeat(b',"customer_id":'),
-            [to_json(event.customer_id) for event in events],
-            sources,
-            repeat(b',"unknown":['),
-            *self._unknown_names(lists.inputs.unknown),
-            repeat(b'],"predictions":['),
-            *rows,
-            ends,
+            list(map(_escaped, labels)),
+            list(map(to_json, [*columns, None])),
+            list(map(to_json, dict.fromkeys(columns))),
+            list(map(to_json, [*DECISIONS, None])),
+            [
+                b'{"expert":%d,"when":%b,"favours":%b,"weight":'
+                % (number, to_json(when), to_json(favours))
+                for number, when, favours in experts
+            ],
+            [half for phrase in phrases for half in _halves(phrase)],
         ]
-        return _joined(parts)
+        firsts = np.cumsum([0, *map(len, parts[:-1])]).tolist()
+        words = Fragments.of([word for part in parts for word in part])
+        products = Fragments.of(_product_texts(catalogue, range(len(catalogue))))
+        counts = catalogue.popularity.round().astype(np.intp)
+        self.texts = Texts(words, *firsts, products, counts)  # type: ignore[call-arg]
 
-    def _unknown_names(self, flags: Flags) -> list[Parts]:
-        """Each row's names, eight columns a part, from flags of shape (rows, columns)."""
-        parts: list[Parts] = []
-        follows = np.zeros(len(flags), np.intp)
-        for octets, table in zip(np.packbits(flags.T, axis=0), self._unknown, strict=True):
-            if octets.any():
-                parts.append(table[follows, octets].tolist())
-                follows |= octets > 0
-        return parts
+    def updated(self, catalogue: Catalogue, changed: Integers) -> Self:
+        """A copy for a catalogue that differs at these positions, which rise."""
+        writer: Self = copy(self)
+        before, writer._catalogue = self._catalogue, catalogue
+        renamed = [
+            at
+            for at in changed.tolist()
+            if at >= len(before) or _title(before, at) != _title(catalogue, at)
+        ]
+        if renamed:
+            numbers = (_FOR_EACH * np.array(renamed)[:, None] + np.arange(_FOR_EACH)).ravel()
+            today = Fragments.of(_product_texts(catalogue, renamed))
+            writer.texts = self.texts._replace(products=self.texts.products.updated(numbers, today))
+        return writer
 
-    def _predictions(self, lists: Lists) -> list[Parts]:
-        scores, null = lists.scores, repeat(b"null")
-        parts: list[Parts] = [self._starts(lists), self._ratings[lists.ratings].tolist()]
-        for label, figures in zip(self._labels, _figures(scores.probabilities.T), strict=True):
-            parts += repeat(label), figures
-        parts += (
-            repeat(b'},"expected":'),
-            null if lists.expected is None else _numbers(lists.expected),
-            repeat(b',"ignorance":'),
-            _figures(scores.ignorance),
-            repeat(b',"satisfaction":'),
-            null if lists.satisfaction is None else _figures(lists.satisfaction),
-            _DECISIONS[lists.decisions].tolist(),
-            self._questions[scores.ask_next].tolist(),
-            *self._reasons(lists.reasons),
+    def write(self, lists: Lists) -> Answers:
+        entries, described = lists.entries, lists.described
+        starts = Fragments.of(list(map(self._start, described))) if described else NOBODY
+        explored = _NO_FLAGS if lists.explored is None else lists.explored
+        rows = lists.inputs.unknown, entries, lists.scores, lists.verdicts, lists.chosen, explored
+        return Answers(
+            bodies_in(*written(self.texts, starts, *rows)),
+            entries.queries,
+            entries.products,
+            lists.scores.abstains,
+            lists.inputs,
+            lists.ignored,
+            lists.ranked,
+            [each.name for each in entries.unlisted(described)],
+            lists.explored,
+            entries.chances,
         )
-        parts.append(repeat(b'],"because":['))
-        if lists.because is not None:
-            parts += self._causes(lists, lists.because)
-        if (chosen := lists.chosen) is None:
-            return [*parts, _WITHOUT_CHOICES[lists.entries.pinned.view(np.int8)].tolist()]
-        rows = zip(chosen.interests.tolist(), _numbers(chosen.scores), chosen.whys, strict=True)
-        ends = [
-            b'],"interest":%.6g,"score":%b,"why":%b}' % (interest, score, to_json(why))
-            for interest, score, why in rows
-        ]
-        return [*parts, ends]
 
-    def _starts(self, lists: Lists) -> Parts:
-        entries = lists.entries
-        starts = list(map(self._products.__getitem__, entries.products.tolist()))
-        for row in np.flatnonzero(
-            (entries.products == UNKNOWN) | entries.titles.astype(bool)
-        ).tolist():
-            known = bool(entries.known[row]) if self._has_products else None
-            starts[row] = _product(entries.names[row], entries.titles[row], known)
-        for row in np.flatnonzero(~entries.available).tolist():
-            starts[row] += b',"available":false'
-        if lists.explored is None:
-            return starts
-        rows = zip(starts, lists.explored.tolist(), entries.chances.tolist(), strict=True)
-        return [
-            b'%b,"explored":%b,"propensity":%.6g' % (start, to_json(explored), chance)
-            for start, explored, chance in rows
-        ]
-
-    def _reasons(self, reasons: Reasons) -> Iterator[Parts]:
-        steps = np.where(reasons.experts == NOTHING, NOTHING, in_steps(reasons.weights))
-        for rank, weights in enumerate(_WEIGHTS[steps].tolist()):
-            texts = self._later_reasons if rank else self._first_reasons
-            yield texts[reasons.experts[rank]].tolist()
-            yield weights
-
-    def _causes(self, lists: Lists, because: Because) -> Iterator[Parts]:
-        effects, shown = lists.scores.effects, because.shown
-        if len(because.effects):
-            texts = map(self._rated, shown.products.tolist(), shown.ratings.tolist())
-            each = list(map(bytes.__mod__, texts, _numbers(because.effects)))
-            ends = [0, *shown.counts.cumsum().tolist()]
-            yield [b"".join(each[start:end]) for start, end in pairwise(ends)]
-            rest = zip(because.other_counts.tolist(), _numbers(because.other_effects), strict=True)
-            yield [b"%b%b}," % (_others(count), effect) if count else b"" for count, effect in rest]
-        yield map(_reputation, self._counts[lists.entries.products].tolist())
-        yield _numbers(effects[:, REPUTATION])
-        yield from (repeat(_PROFILE), _numbers(effects[:, PROFILE]))
-        yield from (repeat(_EXPERTS), _numbers(effects[:, EXPERTS]))
-        limits, limited = [b"}"] * len(effects), np.flatnonzero(because.is_limited)
-        for row, effect in zip(limited.tolist(), _numbers(effects[limited, LIMIT]), strict=True):
-            limits[row] = b"}%b%b}" % (_LIMIT, effect)
-        yield limits
+    def _start(self, product: Described) -> bytes:
+        catalogue, title = self._catalogue, product.title
+        if product.is_listed and not title:
+            return b""
+        known = product.is_known if catalogue.ids else None
+        return to_json({"product": product.name, "title": title or None, "known": known})[:-1]
 
 
-def _cause(cause: str, text: str) -> bytes:
-    return b'{"cause":%b,"text":%b,"effect":' % (to_json(cause), to_json(text))
+def _escaped(text: str) -> bytes:
+    return to_json(text)[1:-1]
 
 
-def _ratings(count: int) -> str:
-    return f"{count:,} rating{'s' * (count != 1)}"
+def _halves(phrase: Phrase) -> tuple[bytes, bytes]:
+    start = b'{"cause":%b,"text":"%b' % (to_json(phrase.cause), _escaped(phrase.text))
+    if phrase.ending is None:
+        return start + b'","effect":', b""
+    return start, _escaped(phrase.ending) + b'","effect":'
 
 
-@lru_cache(1 << 12)
-def _reputation(count: int) -> bytes:
-    text = (
-        f"its reputation, from {_ratings(count)}"
-        if count
-        else "it is new, and like others that were rated"
-    )
-    return _cause("reputation", text)
+def _title(catalogue: Catalogue, product: int) -> str:
+    return catalogue.titles[product] if catalogue.titles else ""
 
 
-@lru_cache(1 << 12)
-def _others(count: int) -> bytes:
-    return _cause(
-        "other ratings", f"your other {_ratings(count)}" if count > 1 else "your one other rating"
-    )
+def _product_texts(catalogue: Catalogue, products: Iterable[int]) -> list[bytes]:
+    texts: list[bytes] = []
+    for at in products:
+        name, title = catalogue.ids[at], _title(catalogue, at)
+        short = short_title(title or name)
+        texts += (
+            _escaped(name),
+            _escaped(title),
+            b"" if short == (title or name) else _escaped(short),
+        )
+    return texts
 
 
-_PROFILE = b"}," + _cause("profile", "the taste of customers like you")
-_EXPERTS = b"}," + _cause("experts", "what the experts expect")
-_LIMIT = b"," + _cause("limit", "the scale ends here")
+@kernel
+def written(
+    texts: Texts,
+    starts: Fragments,
+    unknown: FlagTable,
+    entries: Entries,
+    scores: Scores,
+    verdicts: Verdicts,
+    chosen: Chosen,
+    explored: Flags,
+) -> tuple[Octets, Integers]:
+    """The queries' bodies, and where each starts and the last ends.
+
+    `starts` has the start of each described product's prediction, unless it is the catalogue's.
+    """
+    ends, size = np.zeros(len(unknown) + 1, np.intp), _BYTES_A_ROW * (len(entries.queries) + 1)
+    while True:
+        out = np.empty(size, np.uint8)
+        _put_all(out, ends, texts, starts, unknown, entries, scores, verdicts, chosen, explored)
+        if ends[-1] <= size:
+            return out, ends
+        size = 2 * ends[-1]
 
 
-def _past_rating(catalogue: Catalogue, labels: Sequence[str], product: int, rating: int) -> bytes:
-    """A template that lacks only its effect."""
-    start = _cause("rating", f"you rated {catalogue.title(product)} {labels[rating]}")
-    end = b',"product":%b,"rating":%b},' % (
-        to_json(catalogue.ids[product]),
-        to_json(labels[rating]),
-    )
-    return start.replace(b"%", b"%%") + b"%b" + end.replace(b"%", b"%%")
+@routine
+def _put_all(
+    out: Octets,
+    ends: Integers,
+    texts: Texts,
+    starts: Fragments,
+    unknown: FlagTable,
+    entries: Entries,
+    scores: Scores,
+    verdicts: Verdicts,
+    chosen: Chosen,
+    explored: Flags,
+) -> None:
+    words, at, row = texts.words, 0, 0
+    for query in range(len(unknown)):
+        first = at = put(out, at, b',"unknown":[')
+        for column in range(unknown.shape[1]):
+            if unknown[query, column]:
+                at = put_fragment(out, _put_comma(out, at, first), words, texts.columns + column)
+        first = at = put(out, at, b'],"predictions":[')
+        while row < len(entries.queries) and entries.queries[row] == query:
+            at = _put_product(out, _put_comma(out, at, first), texts, starts, entries, row)
+            if len(explored):
+                at = put(out, at, b',"explored":true' if explored[row] else b',"explored":false')
+                at = put_significant(out, put(out, at, b',"propensity":'), entries.chances[row])
+            at = _put_figures(out, at, texts, scores, verdicts, row)
+            at = _put_reasons(out, put(out, at, b',"reasons":['), texts, scores.reasons, row)
+            at = put(out, at, b'],"because":[')
+            if scores.because.causes.shape[1]:
+                at = _put_because(out, at, texts, scores.because, row, entries.products[row])
+            has_choices = len(chosen.logs) > 0
+            at = put(out, at, b'],"interest":')
+            at = put_significant(out, at, np.exp(chosen.logs[row]) if has_choices else np.nan)
+            at = put_number(
+                out, put(out, at, b',"score":'), chosen.scores[row] if has_choices else np.nan
+            )
+            at = _put_whys(out, put(out, at, b',"why":['), texts, chosen.whys, row)
+            at, row = put(out, at, b"]}"), row + 1
+        ends[query + 1] = at = put(out, at, b"]")
 
 
-def _product(name: str | None, title: str | None, known: bool | None) -> bytes:
-    return to_json({"product": name, "title": title or None, "known": known})[:-1]
+@routine
+def _put_comma(out: Octets, at: int, first: int) -> int:
+    """Unless this is the `first` place of a list."""
+    return put(out, at, b",") if at > first else at
 
 
-def _subsets(names: list[str]) -> NDArray[Any]:
-    """Shape (2, 256): the names that a byte's bits select, to begin a list and to go on with it."""
-    bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).tolist()
-    lists = [to_json(list(compress(names, chosen)))[1:-1] for chosen in bits]
-    return np.array([lists, [listed and b"," + listed for listed in lists]], object)
+@routine
+def _put_product(
+    out: Octets, at: int, texts: Texts, starts: Fragments, entries: Entries, row: int
+) -> int:
+    described, first = entries.described[row], _FOR_EACH * entries.products[row]
+    if described != NOTHING and size_of(starts, described):
+        at = put_fragment(out, at, starts, described)
+    else:
+        at = put_fragment(out, put(out, at, b'{"product":"'), texts.products, first + _ID)
+        if size_of(texts.products, first + _TITLE):
+            at = put_fragment(out, put(out, at, b'","title":"'), texts.products, first + _TITLE)
+            at = put(out, at, b'","known":true')
+        else:
+            at = put(out, at, b'","title":null,"known":true')
+    return at if entries.available[row] else put(out, at, b',"available":false')
 
 
-def _figures(shares: Floats) -> Any:
-    return _FIGURES[in_steps(shares)].tolist()
+@routine
+def _put_figures(
+    out: Octets, at: int, texts: Texts, scores: Scores, verdicts: Verdicts, row: int
+) -> int:
+    words, likeliest = texts.words, verdicts.ratings[row]
+    if likeliest == NOTHING:
+        at = put(out, at, b',"rating":null,"probabilities":{')
+    else:
+        at = put_fragment(out, put(out, at, b',"rating":"'), words, texts.labels + likeliest)
+        at = put(out, at, b'","probabilities":{')
+    first = at
+    for rating in range(scores.probabilities.shape[1]):
+        at = put_fragment(
+            out, put(out, _put_comma(out, at, first), b'"'), words, texts.labels + rating
+        )
+        at = put_number(out, put(out, at, b'":'), scores.probabilities[row, rating])
+    at = put_number(out, put(out, at, b'},"expected":'), verdicts.expected[row])
+    at = put_number(out, put(out, at, b',"ignorance":'), scores.ignorance[row])
+    at = put_number(out, put(out, at, b',"satisfaction":'), verdicts.satisfaction[row])
+    # The last of each is null.
+    decision, question = verdicts.decisions[row], scores.ask_next[row]
+    decision += texts.reasons if decision == NOTHING else texts.decisions
+    question += texts.columns if question == NOTHING else texts.attributes
+    at = put_fragment(out, put(out, at, b',"decision":'), words, decision)
+    return put_fragment(out, put(out, at, b',"ask_next":'), words, question)
 
 
-def _joined(parts: Iterable[Parts]) -> list[bytes]:
-    return list(map(b"".join, zip(*parts, strict=False)))
+@routine
+def _put_reasons(out: Octets, at: int, texts: Texts, reasons: Reasons, row: int) -> int:
+    first = at
+    for rank in range(reasons.counts[row]):
+        expert = texts.reasons + reasons.experts[row, rank]
+        at = put_fragment(out, _put_comma(out, at, first), texts.words, expert)
+        at = put(out, put_number(out, at, reasons.weights[row, rank]), b"}")
+    return at
 
 
-def _numbers(numbers: Floats) -> list[bytes]:
-    """With four decimals, and never as -0.0."""
-    return to_json((numbers.round(4) + 0.0).tolist())[1:-1].split(b",")[: len(numbers)]
+@routine
+def _put_because(
+    out: Octets, at: int, texts: Texts, because: Because, row: int, product: int
+) -> int:
+    causes, others = because.causes[row], because.other_counts[row]
+    rest = causes[HISTORY]
+    for rank in range(because.counts[row]):
+        rated, rating = because.products[row, rank], because.ratings[row, rank]
+        at = put(out, at, b'{"cause":"rating","text":"you rated ')
+        at = put(out, _put_title(out, at, texts.products, rated, _TITLE), b" ")
+        at = put(out, put_fragment(out, at, texts.words, texts.labels + rating), b'","effect":')
+        at = put_number(out, at, because.effects[row, rank])
+        at, rest = (
+            put(out, _put_subject(out, at, texts, rated, rating), b","),
+            rest - because.effects[row, rank],
+        )
+    if others:
+        at = put(out, at, b'{"cause":"other ratings","text":"your ')
+        if others == 1:
+            at = put(out, at, b"one other rating")
+        else:
+            at = put(out, put_count(out, put(out, at, b"other "), others), b" ratings")
+        at = put(out, put_number(out, put(out, at, b'","effect":'), rest), b"},")
+    count = texts.counts[product] if UNKNOWN < product < len(texts.counts) else 0
+    at = put(out, at, b'{"cause":"reputation","text":"')
+    if count:
+        at = put_count(out, put(out, at, b"its reputation, from "), count)
+        at = put(out, at, b" rating" if count == 1 else b" ratings")
+    else:
+        at = put(out, at, b"it is new, and like others that were rated")
+    at = put_number(out, put(out, at, b'","effect":'), causes[REPUTATION])
+    at = put(out, at, b'},{"cause":"profile","text":"the taste of customers like you","effect":')
+    at = put_number(out, at, causes[PROFILE])
+    at = put(out, at, b'},{"cause":"experts","text":"what the experts expect","effect":')
+    at = put_number(out, at, causes[EXPERTS])
+    if abs(causes[LIMIT]) >= LEAST_SHOWN:
+        at = put(out, at, b'},{"cause":"limit","text":"the scale ends here","effect":')
+        at = put_number(out, at, causes[LIMIT])
+    return put(out, at, b"}")
+
+
+@routine
+def _put_whys(out: Octets, at: int, texts: Texts, whys: Whys, row: int) -> int:
+    first = at
+    for part in range(whys.starts[row], whys.starts[row + 1]):
+        phrase, product = texts.phrases + 2 * whys.phrases[part], whys.products[part]
+        at = put_fragment(out, _put_comma(out, at, first), texts.words, phrase)
+        if size_of(texts.words, phrase + 1):
+            at = _put_title(out, at, texts.products, product, _SHORT_TITLE)
+            at = put_fragment(out, at, texts.words, phrase + 1)
+        at = put_number(out, at, whys.effects[part])
+        at = _put_subject(out, at, texts, product, whys.ratings[part])
+    return at
+
+
+@routine
+def _put_title(out: Octets, at: int, products: Fragments, product: int, wanted: int) -> int:
+    """Or else the text before that, and at last its id."""
+    while wanted > _ID and not size_of(products, _FOR_EACH * product + wanted):
+        wanted -= 1
+    return put_fragment(out, at, products, _FOR_EACH * product + wanted)
+
+
+@routine
+def _put_subject(out: Octets, at: int, texts: Texts, product: int, rating: int) -> int:
+    """The end of a reason. Either may be NOTHING."""
+    if product != NOTHING:
+        at = put_fragment(out, put(out, at, b',"product":"'), texts.products, _FOR_EACH * product)
+        if rating != NOTHING:
+            at = put_fragment(
+                out, put(out, at, b'","rating":"'), texts.words, texts.labels + rating
+            )
+        at = put(out, at, b'"')
+    return put(out, at, b"}")

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from needrate.common.arrays import Integers
+from needrate.common.arrays import Floats, Integers
 from needrate.common.lookup import UNKNOWN, Lookup
 from needrate.common.tags import TagReader
 from needrate.common.values import as_numbers
@@ -74,8 +74,16 @@ class Number(_Attribute):
         return self.name
 
     def codes(self, values: Sequence[object]) -> Integers:
-        numbers = as_numbers(values)
-        return np.where(np.isnan(numbers), UNKNOWN, np.searchsorted(self.cuts, numbers))
+        return self._levels[self._edges.searchsorted(as_numbers(values))]
+
+    @cached_property
+    def _edges(self) -> Floats:
+        """NaN sorts after infinity."""
+        return np.array([*self.cuts, np.inf])
+
+    @cached_property
+    def _levels(self) -> Integers:
+        return np.array([*range(len(self.shares)), UNKNOWN])
 
 
 class Tag(_Attribute):

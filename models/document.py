@@ -225,7 +225,7 @@ class Document(Frozen):
     def beliefs(self) -> Floats:
         """Shape (experts, ratings)."""
         beliefs = np.array([expert.beliefs for expert in self.experts])
-        return beliefs.reshape(-1, len(self.ratings.labels))
+        return beliefs.reshape(len(self.experts), len(self.ratings.labels))
 
     def strongest_first(self, strengths: Floats) -> Integers:
         """The experts' positions by falling strength, and by id among equals."""

@@ -11,28 +11,29 @@ from typing import Any, Literal, NotRequired, Self, TypedDict
 import msgspec
 import numpy as np
 
+from needrate.common.arrays import Floats
 from needrate.common.errors import NeedrateError
+from needrate.common.kernels import warm
 from needrate.common.profiles import Profile
 from needrate.common.ragged import slices
-from needrate.events.encoder import PredictionWriter
+from needrate.events.encoder import Answers, PredictionWriter, as_events
 from needrate.events.placements import CLOSED
 from needrate.events.slim import slim_prediction
 from needrate.events.types import Prediction
 from needrate.recommend.catalogue import Catalogue, Listing
 from needrate.recommend.objective import Scale
-from needrate.recommend.query import DEFAULT_REASONS, ListKind, Options
+from needrate.recommend.query import DEFAULT_REASONS, ListKind, Options, Query
 from needrate.recommend.recommender import SLICE_SECONDS, Recommender
+from needrate.recommend.why import phrases
 
 from .choices.chooser import Chooser
 from .choices.variants import families
 from .experts.expert import Expert
-from .experts.expert_scorer import ExpertScorer, FittedScorer
-from .experts.fusion_paper import EvidentialReasoning
-from .factors.factor_scorer import FactorScorer
 from .features import Featurizer
 from .file import ModelFile
 from .python_api import place, profile_events
-from .unrated import UnratedScorer
+from .scorer import Scorer
+from .usual import UsualLists
 
 _MOST_VALUES_IN_REASON = 10
 
@@ -114,14 +115,23 @@ class Model(ModelFile):
         is_open = place(events, placement, placements)
         for event in events:
             recommender.check(event)
-        for part in slices(events, recommender.seconds(events, options), lambda: SLICE_SECONDS):
-            answers += self.writer.write(recommender.recommend(part, options), part, repeat(b""))
+        seconds = recommender.seconds(events, options) if len(events) > 1 else [0.0] * len(events)
+        for part in slices(events, seconds, lambda: SLICE_SECONDS):
+            answers += as_events(self.answer(part, options), part, repeat(b""))
         decoded: Any = [_decode_answer(answer) for answer in answers]
         for answer in decoded if slim else ():
             whole = (msgspec.convert(each, Prediction) for each in answer["predictions"])
             answer["predictions"] = [msgspec.to_builtins(slim_prediction(each)) for each in whole]
         closed = {} if is_open else {"ignored": {CLOSED: 1}}
         return [answer | closed for answer in decoded]
+
+    def answer(
+        self, queries: Sequence[Query], options: Options, nows: Floats | None = None
+    ) -> Answers:
+        """`nows` has each query's time in Unix seconds, or NaN if it has none."""
+        if self._usual and self._usual.are_all(queries, options):
+            return self._usual.answer(queries, options, nows)
+        return self.writer.write(self.recommender.recommend(queries, options, nows))
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -149,11 +159,14 @@ class Model(ModelFile):
         listed = self.experts(_MOST_VALUES_IN_REASON)
         experts = [(each.expert.id, each.when, each.favours) for each in listed]
         columns = [attribute.column for attribute in document.attributes]
-        return PredictionWriter(self.catalogue, document.ratings.labels, columns, experts)
+        on_choices = document.choices.experts if document.choices else ()
+        whys = phrases([document.describe(e.when) for e in on_choices], document.ratings.of_returns)
+        return PredictionWriter(self.catalogue, document.ratings.labels, columns, experts, whys)
 
     def prepared(self) -> Self:
-        """With all its parts built now, so that its first batch need not wait."""
-        _ = self.recommender, self.writer
+        """With its parts built and its kernels loaded, so that its first batch need not wait."""
+        warm()
+        _ = self.recommender, self.writer, self._usual
         return self
 
     def updated(self, listings: Mapping[str, Listing]) -> Self:
@@ -161,38 +174,43 @@ class Model(ModelFile):
         model: Self = type(self)(self.document)
         model.trained, model.digest = self.trained or self, self.digest
         catalogue, changed = self.catalogue.updated(listings)
-        featurizer = self._featurizer.updated(catalogue, changed)
-        scorer = self._scorer.updated(featurizer, changed)
+        featurizer, moved = self._featurizer.updated(catalogue, changed)
+        scorer = self._scorer.updated(featurizer, moved)
         model.catalogue, model._featurizer, model._scorer = catalogue, featurizer, scorer
-        listed = catalogue.lookup.codes(list(listings))
+        listed = np.unique(catalogue.lookup.codes(list(listings)))
         model._chooser = chooser = self._chooser and self._chooser.updated(catalogue, listed)
         model.recommender = self.recommender.updated(catalogue, featurizer, scorer, chooser, listed)
+        model.writer = self.writer.updated(catalogue, changed)
         return model.prepared()
 
     def selling(self, shares: Mapping[str, float]) -> Self:
         """With the same file and digest, for a time when products have these shares of sales."""
-        if not self._chooser or shares == self._shares or not (shares or self._chooser.surges):
+        if not self._chooser or shares == self._shares:
+            return self
+        if not shares and not self._chooser.has_surges:
             return self
         model: Self = copy(self.prepared())
         model.trained, model._shares = self.trained or self, shares
         products, given = self.catalogue.lookup.codes(list(shares)), np.array([*shares.values()])
         model._chooser = self._chooser.selling(products[products >= 0], given[products >= 0])
         model.recommender = self.recommender.with_chooser(model._chooser)
-        return model
+        del model._usual
+        return model.prepared()
 
     def to_json(self) -> bytes:
         return self.trained.to_json() if self.trained else super().to_json()
 
     def experts(self, most_values: int = 50) -> list[Listed]:
         """The strongest first. A longer set of values in a condition is cut short."""
-        if isinstance(self._scorer, UnratedScorer):
+        if not self.document.experts:
             return []
-        document, fusion = self.document, self._scorer.fusion
+        document, experts = self.document, self._scorer.experts
         whens, labels = document.descriptions(most_values), document.ratings.labels
-        shares = (fusion.strengths / fusion.strengths.max(initial=0)).tolist()
+        shares = (experts.strengths / experts.strengths.max(initial=0)).tolist()
+        favours = experts.terms.argmax(axis=1)
         return [
             Listed(document.experts[at], whens[at], labels[favoured], share)
-            for at, favoured, share in zip(fusion.order, fusion.favours, shares, strict=True)
+            for at, favoured, share in zip(self._scorer.order, favours, shares, strict=True)
         ]
 
     def neighbours(self, position: int, count: int) -> list[tuple[int, float]]:
@@ -207,14 +225,13 @@ class Model(ModelFile):
     def _chooser(self) -> Chooser | None:
         if not (choices := self.document.choices):
             return None
-        return Chooser.of(self.document, choices, self.catalogue)
+        return Chooser(self.document, choices, self.catalogue)
 
     @cached_property
-    def _scorer(self) -> ExpertScorer[Any] | FactorScorer | UnratedScorer:
-        document = self.document
-        if not document.ratings.labels:
-            return UnratedScorer()
-        if document.method == "paper":
-            return ExpertScorer(self._featurizer, EvidentialReasoning(document))
-        experts = FittedScorer(document, self._featurizer)
-        return FactorScorer(document, document.history, experts) if document.history else experts
+    def _scorer(self) -> Scorer:
+        return Scorer(self.document, self._featurizer)
+
+    @cached_property
+    def _usual(self) -> UsualLists | None:
+        parts = self.catalogue, self.recommender, self._scorer, self.writer
+        return UsualLists(*parts, self._chooser) if self._chooser else None

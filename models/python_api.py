@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Mapping
 from datetime import date
 from decimal import Decimal
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from needrate.recommend.activity import Activity
 from needrate.recommend.query import LIST_KINDS
 from needrate.tables.frames import is_frame, plain, plain_columns
 
+_PLAIN = frozenset([str, int, type(None)])
 _HISTORY = 'history takes a dict such as {"PRODUCT": 5}, or a list with one for each profile'
 _ACTIVITY = (
     'activity takes a list such as ["VIEWED", {"product": "BOUGHT", "kind": "purchase"}], or a'
@@ -77,13 +79,15 @@ def _activities(activity: Any, count: int, means: Mapping[str, Meaning]) -> list
 
 
 def _entry(entry: object) -> object:
+    if type(entry) is dict and _PLAIN.issuperset(map(type, entry.values())):
+        return entry
     if not isinstance(entry, Mapping):
         return _scalar(entry)
     return {str(name): _scalar(value) for name, value in entry.items()}
 
 
 def _scalar(value: object) -> object:
-    if type(value) is str:
+    if type(value) in _PLAIN or (type(value) is float and math.isfinite(value)):
         return value
     value = plain(value)
     return to_text(value) if isinstance(value, Decimal | date) else value
@@ -91,6 +95,9 @@ def _scalar(value: object) -> object:
 
 def _as_json(asked: dict[str, Any]) -> dict[str, Any]:
     """With the lists and objects that an event would have."""
+    kind, anchors = asked.pop("list"), asked["anchors"]
+    if kind is None and all(asked[name] is None for name in asked.keys() - {"product", "top"}):
+        return asked
     products, exclude, where = asked["products"], asked["exclude"], asked["where"]
     if isinstance(products, str):
         raise NeedrateError(f'products takes a list; for one, pass product="{products}"')
@@ -99,7 +106,6 @@ def _as_json(asked: dict[str, Any]) -> dict[str, Any]:
     if isinstance(exclude, Iterable) and not isinstance(exclude, str | bytes | Mapping):
         exclude = [_plain(product) for product in exclude]
     _checked(_RANKING, repeats=asked["repeats"], rank_by=asked["rank_by"])
-    kind, anchors = asked.pop("list"), asked["anchors"]
     if isinstance(anchors, Iterable) and not isinstance(anchors, str | bytes | Mapping):
         anchors = [_plain(product) for product in anchors]
     given = {name: _plain(asked[name]) for name in ("offset", "rules", "passed_over")}
@@ -115,14 +121,18 @@ def _histories(history: Any, count: int) -> list[Any]:
         ratings is None or hasattr(ratings, "items") for ratings in each
     ):
         raise NeedrateError(_HISTORY)
-    each = [_checked(_HISTORY, history=_ratings(ratings))["history"] for ratings in each]
+    each = list(map(_ratings, each))
     return each * count if is_shared else each
 
 
 def _ratings(history: Any) -> dict[str, object] | None:
     if history is None:
         return None
-    return {to_text(product): _plain(plain(rating)) for product, rating in history.items()}
+    if type(history) is dict and _PLAIN.issuperset(map(type, chain(history, history.values()))):
+        return history
+    ratings = {to_text(product): _plain(plain(rating)) for product, rating in history.items()}
+    _converted(_HISTORY, {"history": ratings})
+    return ratings
 
 
 def _plain(value: object) -> object:

@@ -3,25 +3,38 @@
 Serving and training both come through `settlement`, so an entry means the same to both.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
-from typing import Any, Self
+from itertools import islice
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from needrate.common.arrays import Flags, Floats, Integers
+from needrate.common.arrays import Flags, Floats, Integers, IntegerTable, Octets, Positions
+from needrate.common.kernels import kernel, routine, step
 from needrate.common.kinds import DISLIKE, PURCHASE, RETURN
 from needrate.common.lookup import UNKNOWN, UNSEEN, Lookup
-from needrate.common.ragged import ragged
+from needrate.common.ordering import rising
+from needrate.common.ragged import ragged, starts_of
 
-from .activity import Activity
-from .query import MAX_HISTORY, Histories, Ignored, Query, read_histories
+from .query import MAX_HISTORY, Histories, Ignored, Query
 
 RETURNED, KEPT = range(2)
 """The two ratings of a model that returns have taught."""
+
+_UNREAD = "history_product", "history_rating", "activity_product", "activity_rating"
+
+
+class ActionColumns(NamedTuple):
+    """`Actions` as kernels take them."""
+
+    starts: Integers
+    products: Positions
+    kinds: Positions
+    times: Floats
+    orders: Positions
+    ratings: Positions
 
 
 @dataclass(frozen=True)
@@ -47,10 +60,19 @@ class Actions:
         return cls(histories.counts, histories.products, kinds, times, unknown, histories.ratings)
 
     @classmethod
-    def of_order(cls, products: Integers) -> Self:
-        """One customer's purchases."""
-        past = Histories(np.array([len(products)]), products, np.full(len(products), UNKNOWN))
+    def of_orders(cls, orders: Sequence[Integers]) -> Self:
+        """Each is all that a customer has bought."""
+        counts, products = np.array(list(map(len, orders))), np.concatenate(orders)
+        past = Histories(counts, products, np.full(len(products), UNKNOWN))
         return replace(cls.of_histories(past), orders=np.zeros(len(products), np.intp))
+
+    @property
+    def columns(self) -> ActionColumns:
+        products, kinds, orders, ratings = (
+            np.ascontiguousarray(column, np.int32)
+            for column in (self.products, self.kinds, self.orders, self.ratings)
+        )
+        return ActionColumns(starts_of(self.counts), products, kinds, self.times, orders, ratings)
 
     @cached_property
     def owners(self) -> Integers:
@@ -70,136 +92,261 @@ class Actions:
     @cached_property
     def pairs(self) -> Integers:
         """By action, a small number that it shares with all of its customer and product."""
-        return np.unique(self._keys(), return_inverse=True)[1]
+        keys = self.owners * (int(self.products.max(initial=0)) + 1) + self.products
+        return np.unique(keys, return_inverse=True)[1]
 
-    @cached_property
-    def has_repeats(self) -> bool:
-        """Whether any two actions are of one pair. That is quicker to tell than `pairs`."""
-        return len(self.products) > 1 and not np.diff(np.sort(self._keys())).all()
-
-    def _keys(self) -> Integers:
-        return self.owners * (int(self.products.max(initial=0)) + 1) + self.products
-
-    def of_pair(self, flags: Flags) -> Flags:
-        """By action, whether any with its customer and product is flagged."""
-        return np.asarray(np.bincount(self.pairs, flags)[self.pairs] > 0)
-
-    def latest_times(self) -> Floats:
-        """By customer. It is NaN for one whose actions have no time."""
-        latest = np.full(len(self.counts), np.nan)
-        np.fmax.at(latest, self.owners, self.times)
-        return latest
-
-    def rated(self, of_returns: bool) -> Histories:
-        """Each product's latest rating."""
-        if not len(self.products):
-            return Histories.none(len(self.counts))
-        ratings = self.ratings
-        if of_returns:
-            is_regretted = (self.kinds == RETURN) | (self.kinds == DISLIKE)
-            ratings = np.where((self.kinds == PURCHASE) & (ratings == UNKNOWN), KEPT, ratings)
-            ratings = np.where(self.of_pair(is_regretted), RETURNED, ratings)
-        rows = self._latest(ratings >= 0) if self.has_repeats else ratings >= 0
-        counts = np.bincount(self.owners[rows], minlength=len(self.counts))
-        return Histories(counts, self.products[rows], ratings[rows])
-
-    def left_out(self, customer: int, repeats: bool | None) -> Integers:
-        """Of a ranking by satisfaction: what they disliked, and else what they bought too."""
-        rows = slice(*self._bounds[customer : customer + 2])
-        kinds = self.kinds[rows]
-        products: Integers = self.products[rows][kinds == DISLIKE if repeats else kinds >= PURCHASE]
-        return products
-
-    @cached_property
-    def _bounds(self) -> list[int]:
-        return [0, *self.counts.cumsum().tolist()]
-
-    def _latest(self, among: Flags) -> Integers:
-        """Of each pair, its last flagged row, in the rows' order."""
-        last = np.full(len(among), UNKNOWN)
-        np.maximum.at(last, self.pairs[among], np.flatnonzero(among))
-        return np.sort(last[last >= 0])
-
-    def settlement(self, from_history: Flags | bool = False) -> tuple[Self, Flags]:
-        """With each review on the purchase that it is about, and each return in place of its own.
-
-        The flags say which actions are still needed. A review is a purchase that has a rating
-        and no order, or an entry `from_history`.
-        """
-        is_rated, is_purchase = self.ratings >= 0, self.kinds == PURCHASE
-        is_return, ratings, kinds = self.kinds == RETURN, self.ratings, self.kinds
-        is_review = is_purchase & (from_history | (is_rated & (self.orders == UNKNOWN)))
-        if not (is_review.any() or is_rated.any() or is_return.any()):
-            return self, np.ones(len(kinds), bool)
-        if is_rated.any():
-            latest, by_pair = self._latest(is_rated), np.full(len(kinds), UNKNOWN, ratings.dtype)
-            by_pair[self.pairs[latest]] = ratings[latest]
-            ratings = by_pair[self.pairs]
-        is_spare = is_review & self.of_pair(is_purchase & ~is_review)
-        is_spare |= is_review & from_history & self.of_pair(is_purchase & ~np.asarray(from_history))
-        if is_return.any():
-            is_purchase &= ~is_spare
-            kinds = np.where(self._cancelled(is_purchase, is_return), RETURN, kinds)
-            is_spare |= is_return & self.of_pair(kinds != self.kinds)
-        return replace(self, kinds=kinds, ratings=ratings), ~is_spare
-
-    def _cancelled(self, is_purchase: Flags, is_return: Flags) -> Flags:
-        """Each return cancels the latest purchase before it that still stands."""
-        rows = np.flatnonzero((is_purchase | is_return) & self.of_pair(is_return))
-        rows = rows[np.lexsort((-rows, self.pairs[rows]))]
-        # Read from the end, a purchase stands if it takes the balance to a new low. A long drop
-        # before each pair keeps it apart from the one before.
-        steps = np.where(is_purchase[rows], -1, 1)
-        balance = steps.cumsum() - self.pairs[rows] * len(rows)
-        lows = np.minimum.accumulate(balance - steps)
-        cancelled = np.zeros(len(is_purchase), bool)
-        cancelled[rows] = is_purchase[rows] & (balance >= lows)
-        return cancelled
+    def settlement(self) -> tuple[Self, Flags]:
+        """And which of them are still needed."""
+        kinds, ratings = (np.array(column, np.int32) for column in (self.kinds, self.ratings))
+        columns = self.columns._replace(kinds=kinds, ratings=ratings)
+        kept = _settle(columns, np.zeros(len(self.counts), np.intp))
+        settled = kinds.astype(self.kinds.dtype), ratings.astype(self.ratings.dtype)
+        return replace(self, kinds=settled[0], ratings=settled[1]), kept
 
 
-def read_actions(
+def owned(actions: ActionColumns, customer: int, repeats: bool | None) -> Integers:
+    """What a ranking by satisfaction leaves out: what they disliked, and else bought too."""
+    rows = slice(actions.starts[customer], actions.starts[customer + 1])
+    kinds = actions.kinds[rows]
+    return actions.products[rows][kinds == DISLIKE if repeats else kinds >= PURCHASE].astype(int)
+
+
+def rated(actions: ActionColumns, of_returns: bool) -> Histories:
+    return Histories(*latest_ratings(actions, of_returns))
+
+
+class Given(NamedTuple):
+    """The entries of some queries, as codes. The last three are only those of their activity."""
+
+    lengths: IntegerTable
+    """Of each one's history, and then of its activity."""
+    products: Integers
+    ratings: Integers
+    kinds: Octets
+    times: Floats
+    orders: Integers
+
+
+def given_in(
     queries: Sequence[Query], products: Lookup, ratings: Lookup, ignored: Ignored
-) -> Actions:
-    """A history counts as purchases that came before the activity. What is unknown is counted.
+) -> Given:
+    names, labels, kinds, times, orders = list[Any](), list[Any](), bytearray(), [], []
+    lengths = np.zeros((len(queries), 2), np.intp)
+    for at, query in enumerate(queries):
+        if history := query.history:
+            if (excess := len(history) - MAX_HISTORY) > 0:
+                ignored[at]["history_over_limit"] += excess
+                history = dict(islice(history.items(), excess, None))
+            names += history
+            labels += history.values()
+            lengths[at, 0] = len(history)
+        if (activity := query.activity) is not None:
+            if activity.ignored_kinds or len(activity.products) > MAX_HISTORY:
+                ignored[at]["activity_kind"] += activity.ignored_kinds
+                ignored[at]["activity_over_limit"] += max(len(activity) - MAX_HISTORY, 0)
+                activity = activity.latest(MAX_HISTORY)
+            names += activity.products
+            labels += activity.ratings
+            kinds.extend(activity.kinds)
+            times += activity.times
+            orders += activity.orders
+            lengths[at, 1] = len(activity.products)
+    codes = products.codes(names), ratings.codes(labels), np.frombuffer(kinds, np.uint8)
+    return Given(lengths, *codes, np.array(times, np.float64), _numbered(orders))
 
-    Entries that have a time are put in its order, and the others keep their places.
+
+def count_unread(unread: IntegerTable, ignored: Ignored) -> None:
+    """As `read_actions` gives them."""
+    for at, cause, count in unread.tolist():
+        ignored[at][_UNREAD[cause]] += count
+
+
+def _numbered(orders: list[str]) -> Integers:
+    numbers = {order: at if order else UNKNOWN for at, order in enumerate(set(orders))}
+    return np.fromiter(map(numbers.__getitem__, orders), np.intp, len(orders))
+
+
+@kernel
+def latest_times(actions: ActionColumns) -> Floats:
+    """By customer. It is NaN for one whose actions have no time."""
+    latest = np.empty(len(actions.starts) - 1)
+    for customer in range(len(latest)):
+        latest[customer] = np.nan
+        for time in actions.times[actions.starts[customer] : actions.starts[customer + 1]]:
+            latest[customer] = np.fmax(latest[customer], time)
+    return latest
+
+
+@routine
+def run_end(products: Positions, order: Integers, first: int) -> int:
+    """`order` has each product's actions together. Gives the end of those at `first`."""
+    end = first + 1
+    while end < len(order) and products[order[end]] == products[order[first]]:
+        end += 1
+    return end
+
+
+@kernel
+def _settle(actions: ActionColumns, from_history: Integers) -> Flags:
+    """Puts each review on the purchase that it is about, and each return in place of its own.
+
+    `from_history` is how many of each customer's first actions are a history's. Those are reviews,
+    as is a purchase that has a rating and no order. The flags say which actions are still needed.
     """
-    past = read_histories([query.history for query in queries], products, ratings, ignored)
-    given = [query.activity for query in queries]
-    # A history repeats a product only by spelling it in two ways.
-    if given.count(None) == len(given) and not (bought := Actions.of_histories(past)).has_repeats:
-        return bought
-    given = [Activity() if activity is None else activity for activity in given]
-    for position, activity in enumerate(given):
-        if activity.ignored_kinds or len(activity) > MAX_HISTORY:
-            ignored[position]["activity_kind"] += activity.ignored_kinds
-            ignored[position]["activity_over_limit"] += max(len(activity) - MAX_HISTORY, 0)
+    kept = np.empty(len(actions.products), np.bool_)
+    for customer in range(len(from_history)):
+        start, stop = actions.starts[customer], actions.starts[customer + 1]
+        products, kinds = actions.products[start:stop], actions.kinds[start:stop]
+        orders, ratings = actions.orders[start:stop], actions.ratings[start:stop]
+        order, first = rising(products), 0
+        while first < len(order):
+            end = run_end(products, order, first)
+            rows = order[first:end]
+            _settle_reviews(rows, kinds, orders, ratings, from_history[customer], kept[start:stop])
+            _settle_returns(rows, kinds, kept[start:stop])
+            first = end
+    return kept
 
-    def column(name: str) -> list[Any]:
-        return list(chain.from_iterable(getattr(each, name)[-MAX_HISTORY:] for each in given))
 
-    owners = np.arange(len(given)).repeat([min(len(each), MAX_HISTORY) for each in given])
-    positions, levels = products.codes(column("products")), ratings.codes(column("ratings"))
-    is_listed = positions >= 0
-    for cause, flags in ("product", ~is_listed), ("rating", is_listed & (levels == UNSEEN)):
-        for position, count in Counter(owners[flags].tolist()).items():
-            ignored[position][f"activity_{cause}"] += count
-    numbers = {"": UNKNOWN}
-    orders = [numbers.setdefault(order, len(numbers)) for order in column("orders")]
+@routine
+def _settle_reviews(
+    rows: Integers,
+    kinds: Positions,
+    orders: Positions,
+    ratings: Positions,
+    from_history: int,
+    kept: Flags,
+) -> None:
+    """Of one customer and product."""
+    latest, is_bought, is_in_activity = UNKNOWN, False, False
+    for row in rows:
+        is_review = row < from_history or (ratings[row] >= 0 and orders[row] == UNKNOWN)
+        kept[row] = kinds[row] != PURCHASE or not is_review
+        is_bought |= kinds[row] == PURCHASE and not is_review
+        is_in_activity |= kinds[row] == PURCHASE and row >= from_history
+        latest = ratings[row] if ratings[row] >= 0 else latest
+    for row in rows:
+        kept[row] |= not (is_bought or (is_in_activity and row < from_history))
+        ratings[row] = latest
 
-    count = len(past.products)
-    owners = np.append(np.arange(len(given)).repeat(past.counts), owners)
-    rows = np.flatnonzero(np.append(np.ones(count, bool), is_listed))
-    rows = rows[owners[rows].argsort(kind="stable")]
-    times = np.append(np.full(count, np.nan), column("times"))
-    timed = rows[is_timed := ~np.isnan(times[rows])]
-    rows[is_timed] = timed[np.lexsort((times[timed], owners[timed]))]
-    actions, kept = Actions(
-        counts=np.bincount(owners[rows], minlength=len(given)),
-        products=np.append(past.products, positions)[rows],
-        kinds=np.array([PURCHASE] * count + column("kinds"), np.intp)[rows],
-        times=times[rows],
-        orders=np.array([UNKNOWN] * count + orders, np.intp)[rows],
-        ratings=np.maximum(np.append(past.ratings, levels), UNKNOWN)[rows],
-    ).settlement(from_history=rows < count)
-    return actions.where(kept)
+
+@routine
+def _settle_returns(rows: Integers, kinds: Positions, kept: Flags) -> None:
+    """Each return cancels the latest purchase before it that still stands."""
+    returns, is_bought, has_cancelled = 0, False, False
+    for row in rows:
+        has_cancelled |= kinds[row] == RETURN and is_bought
+        is_bought |= kinds[row] == PURCHASE and kept[row]
+    for row in rows[::-1]:
+        if kinds[row] == RETURN:
+            returns += 1
+            kept[row] = not has_cancelled
+        elif returns and kinds[row] == PURCHASE and kept[row]:
+            kinds[row] = RETURN
+            returns -= 1
+
+
+@kernel
+def latest_ratings(actions: ActionColumns, of_returns: bool) -> tuple[Integers, Integers, Integers]:
+    """Of each product, as the columns of `Histories`."""
+    counts, count = np.zeros(len(actions.starts) - 1, np.intp), 0
+    found = np.empty(len(actions.products), np.intp)
+    ratings = np.empty(len(actions.products), np.intp)
+    for customer in range(len(counts)):
+        start, stop = actions.starts[customer], actions.starts[customer + 1]
+        if start == stop:
+            continue
+        products, kinds = actions.products[start:stop], actions.kinds[start:stop]
+        order, first, given = rising(products), 0, ratings[start:stop]
+        while first < len(order):
+            end = run_end(products, order, first)
+            latest, rating, is_regretted = order[first], UNKNOWN, False
+            for row in order[first:end]:
+                own, given[row] = actions.ratings[start + row], UNKNOWN
+                is_regretted |= of_returns and (kinds[row] == RETURN or kinds[row] == DISLIKE)
+                if is_regretted:
+                    latest, rating = row, RETURNED
+                elif own >= 0 or (of_returns and kinds[row] == PURCHASE):
+                    latest, rating = row, own if own >= 0 else KEPT
+            given[latest], first = rating, end
+        for row in range(len(given)):
+            if given[row] >= 0:
+                found[count], ratings[count] = products[row], given[row]
+                counts[customer] += 1
+                count += 1
+    return counts, found[:count], ratings[:count]
+
+
+@kernel
+def read_actions(given: Given) -> tuple[ActionColumns, IntegerTable]:
+    """A history counts as purchases that came before the activity.
+
+    Also gives rows of a customer, a cause in _UNREAD and how many entries it holds for.
+    """
+    lengths, products, ratings, kinds, times, orders = given
+    size = len(products)
+    whole, when = np.empty((4, size), np.int32), np.empty(size)
+    starts, from_history = np.zeros(len(lengths) + 1, np.intp), np.zeros(len(lengths), np.intp)
+    unread, causes = np.empty((size, 3), np.intp), np.zeros(len(_UNREAD), np.intp)
+    entry = active = count = reports = 0
+    for customer in range(len(lengths)):
+        for place in range(lengths[customer, 0] + lengths[customer, 1]):
+            is_activity = place >= lengths[customer, 0]
+            causes[2 * is_activity] += products[entry] < 0
+            if products[entry] >= 0:
+                causes[2 * is_activity + 1] += ratings[entry] == UNSEEN
+                whole[0, count], whole[3, count] = products[entry], max(ratings[entry], UNKNOWN)
+                whole[1, count] = kinds[active] if is_activity else PURCHASE
+                whole[2, count] = orders[active] if is_activity else UNKNOWN
+                when[count] = times[active] if is_activity else np.nan
+                from_history[customer] += not is_activity
+                count += 1
+            entry, active = entry + 1, active + is_activity
+        for cause in range(len(causes)):
+            if causes[cause]:
+                unread[reports, 0], unread[reports, 1] = customer, cause
+                unread[reports, 2], causes[cause] = causes[cause], 0
+                reports += 1
+        starts[customer + 1] = count
+        if lengths[customer, 1] > 1:
+            _sort_by_time(whole, when, starts[customer], count)
+    kept = _settle(_columns(starts, whole, when), from_history)
+    first = count = 0
+    for customer in range(len(lengths)):
+        for row in range(first, starts[customer + 1]):
+            _copy(whole, when, row, whole, when, count)
+            count += kept[row]
+        first, starts[customer + 1] = starts[customer + 1], count
+    return _columns(starts, whole, when), unread[:reports]
+
+
+@step
+def _columns(starts: Integers, whole: Positions, when: Floats) -> ActionColumns:
+    count = starts[-1]
+    products, kinds, orders, ratings = whole[0], whole[1], whole[2], whole[3]
+    return ActionColumns(
+        starts, products[:count], kinds[:count], when[:count], orders[:count], ratings[:count]
+    )
+
+
+@step
+def _sort_by_time(whole: Positions, when: Floats, start: int, stop: int) -> None:
+    """Entries that have a time are put in its order, and the others keep their places."""
+    timed, times = np.empty((len(whole), stop - start), np.int32), np.empty(stop - start)
+    places, count = np.empty(stop - start, np.intp), 0
+    for row in range(start, stop):
+        _copy(whole, when, row, timed, times, count)
+        places[count] = row
+        count += not np.isnan(when[row])
+    order = rising(times[:count])
+    for at in range(count):
+        _copy(timed, times, order[at], whole, when, places[at])
+
+
+@routine
+def _copy(
+    whole: Positions, when: Floats, row: int, to_whole: Positions, to_when: Floats, to_row: int
+) -> None:
+    to_when[to_row] = when[row]
+    for column in range(len(whole)):
+        to_whole[column, to_row] = whole[column, row]

@@ -50,7 +50,8 @@ class Activity(Struct, gc=False):
     @classmethod
     def of(cls, entries: Sequence[Entry | Id], means: Mapping[str, Meaning]) -> Self:
         """Raises InvalidQuery for a kind, a time or a quantity that can't be read."""
-        activity, meanings = cls(), dict[str, Meaning | None]()
+        activity = cls()
+        meanings: dict[str, Meaning | None] = {} if means else {kind: kind for kind in KINDS}
         for at, given in enumerate(entries):
             entry = given if isinstance(given, Entry) else Entry(given)
             order = "" if entry.order is None else to_text(entry.order)
@@ -74,13 +75,17 @@ class Activity(Struct, gc=False):
                 kind = KINDS.index(meaning)
             activity.products.append(entry.product)
             activity.kinds.append(RETURN if is_returned and kind == PURCHASE else kind)
-            activity.times.append(_seconds(entry.time, at))
+            activity.times.append(math.nan if entry.time is None else _seconds(entry.time, at))
             activity.orders.append(order)
             activity.ratings.append(entry.rating)
         return activity
 
     def __len__(self) -> int:
         return len(self.products)
+
+    def latest(self, count: int) -> Self:
+        columns: Any = self.products, self.kinds, self.times, self.orders, self.ratings
+        return type(self)(*(column[-count:] for column in columns))
 
 
 def _is_negative(quantity: float | str, at: int) -> bool:
@@ -89,8 +94,8 @@ def _is_negative(quantity: float | str, at: int) -> bool:
     return number < 0
 
 
-def _seconds(time: float | str | None, at: int) -> float:
-    if time is None or time == "":
+def _seconds(time: float | str, at: int) -> float:
+    if time == "":
         return math.nan
     seconds = as_number(time)
     if math.isnan(seconds) and math.isnan(seconds := as_time(time)):

@@ -19,11 +19,9 @@ from .choosing import Chooser
 from .filters import Filter, Named
 from .objective import Objective
 from .query import DEFAULT_TOP, Query
-from .retrieval import Ranking
+from .retrieval import Best, Ranking
 from .rules import Rules
 
-Best = Callable[[Ranking], tuple[Integers, Floats]]
-"""The products that a ranking would list, in any order, and their values."""
 Group = tuple[str | None, Hashable]
 """A column and one of its values, or None and the head of a family of variants."""
 
@@ -90,7 +88,9 @@ class Arrangement:
             sinkings[UNKNOWN] = 0
         return sinkings[:-1] if products is None else sinkings[products]
 
-    def shortlist(self, ranking: Ranking, objective: Objective, best: Best, more: int) -> Integers:
+    def shortlist(
+        self, ranking: Ranking, objective: Objective, best: Callable[[Ranking], Best], more: int
+    ) -> Integers:
         """The products of the catalogue that the list will hold, and `more` after them."""
         if self._rules.boost or self._rules.rotate:
             ranking = replace(ranking, shifts=self.boosts(None, Counter()) + self.sinkings(None))

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from needrate.common.arrays import Flags, Floats, Integers
+from needrate.common.arrays import Flags, Floats, Integers, IntegerTable
+from needrate.common.kernels import kernel
 from needrate.common.lookup import UNKNOWN, Lookup
 from needrate.common.stock import is_on_offer
 from needrate.common.values import Names, to_text
@@ -19,6 +19,7 @@ from .filters import Filter, Named, Offer
 from .interface import Features
 from .query import DEFAULT_TOP, Ignored, InvalidQuery, Query
 from .retrieval import Ranking, spare
+from .scores import NOTHING
 
 Other = tuple[int, str | None, Offer]
 """Like `Named`, but a model with no products scores one with no id."""
@@ -26,10 +27,10 @@ Other = tuple[int, str | None, Offer]
 LeftOut = Callable[[int], Integers]
 """From a query's position, to the products that its customer must not be shown."""
 
-_NO_PRODUCTS = np.zeros(0, np.intp)
+_NO_PRODUCTS, _ALL = np.zeros(0, np.intp), np.zeros(0, bool)
 
 
-@dataclass
+@dataclass(slots=True)
 class Candidates:
     """The products to score in full for a query that is not simply about one listed product."""
 
@@ -45,10 +46,27 @@ class Candidates:
     """For exploring, the last of `listed` are drawn at random: how many, and what share of all."""
     is_barred: bool = False
 
+    @property
+    def is_final(self) -> bool:
+        """Whether, with no rules, its rows are its list."""
+        return not self.others if self.ranking else len(self.listed) + len(self.others) <= 1
+
     def named(self, ids: Sequence[str]) -> list[Named]:
         """In the order of their rows."""
         listed: list[Named] = [(at, ids[at], {}) for at in self.listed.tolist()]
         return listed + [(at, name or "", offer) for at, name, offer in self.others]
+
+
+class Described(NamedTuple):
+    """A product that the catalogue does not list, or that its query describes."""
+
+    name: str | None
+    title: str | None
+    """What the query calls it, if the catalogue has no title."""
+    offer: Offer
+    is_listed: bool
+    is_known: bool
+    """Whether it is listed, or the query says something of it that the model reads."""
 
 
 class Entries(NamedTuple):
@@ -58,16 +76,15 @@ class Entries(NamedTuple):
     """The position of each row's query."""
     products: Integers
     """A position in the catalogue, or UNKNOWN."""
-    names: NDArray[Any]
-    titles: NDArray[Any]
-    """What the query calls a product that has no title in the catalogue, or else None."""
-    known: Flags
-    """Whether the catalogue lists the product, or the query describes it."""
+    described: Integers
+    """A position among the `Described`, or NOTHING."""
+    offered: IntegerTable
+    """Its levels as its query gives them. If no query does, there are no columns."""
     available: Flags
     unfit: Flags
     """Whether it is sold out, or likely to be a mistake for another id."""
-    barred: Flags
-    """Whether it is the query's one `product`, which its `where` or `exclude` rules out."""
+    ruled_out: Flags
+    """Whether it is unfit, or the query's one `product` which its `where` or `exclude` bars."""
     chances: Floats
     """The probability that the row is here at all, which is 1 unless the lists explore."""
     boosts: Floats
@@ -78,6 +95,53 @@ class Entries(NamedTuple):
     def take(self, rows: Integers) -> "Entries":
         return Entries._make(array[rows] for array in self)
 
+    def unlisted(self, described: Sequence[Described]) -> list[Described]:
+        """The UNKNOWN products in turn."""
+        rows = self.described[self.products == UNKNOWN].tolist() if described else ()
+        return [described[at] for at in rows]
+
+
+@kernel
+def entries_of(named: Integers, lists: IntegerTable, listed: Integers, on_sale: Flags) -> Entries:
+    """`lists` has rows of a query, how many of `listed` are its, and how many others follow those.
+
+    Any other query has the product that it `named`. If `on_sale` is empty, all are.
+    """
+    rows = len(named)
+    for at in range(len(lists)):
+        rows += lists[at, 1] + lists[at, 2] - 1
+    whole, flags, sums = (
+        np.empty((3, rows), np.intp),
+        np.zeros((4, rows), np.bool_),
+        np.zeros((3, rows)),
+    )
+    row = at = taken = 0
+    for query in range(len(named)):
+        is_list = at < len(lists) and lists[at, 0] == query
+        for place in range(lists[at, 1] + lists[at, 2] if is_list else 1):
+            product = UNKNOWN if is_list else named[query]
+            if is_list and place < lists[at, 1]:
+                product, taken = listed[taken], taken + 1
+            whole[0, row], whole[1, row], whole[2, row], sums[0, row] = query, product, NOTHING, 1
+            flags[0, row] = not len(on_sale) or on_sale[product]
+            flags[1, row] = flags[2, row] = not flags[0, row]
+            row += 1
+        at += is_list
+    offered = np.empty((rows, 0), np.intp)
+    return Entries(
+        whole[0],
+        whole[1],
+        whole[2],
+        offered,
+        flags[0],
+        flags[1],
+        flags[2],
+        sums[0],
+        sums[1],
+        sums[2],
+        flags[3],
+    )
+
 
 class CandidateFinder:
     def __init__(
@@ -85,7 +149,7 @@ class CandidateFinder:
     ) -> None:
         self._has_variants = has_variants
         self._catalogue, self._features, self._filter = catalogue, features, where
-        self._names = np.array([*catalogue.ids, None], object)
+        self._on_sale = None if catalogue.available is None else catalogue.available[:-1]
 
     def check(self, query: Query) -> list[Named] | None:
         """Gives the products that it names, or None for a ranking of the whole catalogue."""
@@ -94,7 +158,7 @@ class CandidateFinder:
                 raise InvalidQuery(
                     f'`$.products[{position}]` has no id; write it as {{"id": "x", "price": 9.5}}'
                 )
-        (named,), _ = self.named([query])
+        (named,) = self.named([query])
         if (names := _names(query, named)) is None:
             self._filter.check(query.where or {}, ())
             return None
@@ -103,79 +167,82 @@ class CandidateFinder:
             self._filter.check(query.where or {}, products)
         return products
 
-    def named(self, queries: Sequence[Query]) -> tuple[Sequence[object], Integers]:
-        """The one product that each query names, if any, and its code."""
+    def named(self, queries: Sequence[Query]) -> list[object]:
+        """The one product that each query names, if any."""
         named = [query.product for query in queries]
         if (column := self._catalogue.column) is None:
-            return named, np.full(len(named), UNKNOWN)
-        codes = self._catalogue.lookup.codes(named)
-        if (codes == UNKNOWN).any():
+            return named
+        if None in named or "" in map(to_text, named):
             (cells,) = self._features.columns([query.profile for query in queries], [column])
             named = [
-                in_profile if code == UNKNOWN and query.products is None else query.product
-                for query, code, in_profile in zip(queries, codes.tolist(), cells, strict=True)
+                in_profile if query.products is None and (own is None or not to_text(own)) else own
+                for query, own, in_profile in zip(queries, named, cells, strict=True)
             ]
-            codes = self._catalogue.lookup.codes(named)
-        return named, codes
+        return named
+
+    def codes(self, named: Sequence[object]) -> Integers:
+        catalogue = self._catalogue
+        return catalogue.lookup.codes(named) if catalogue.column else np.full(len(named), UNKNOWN)
 
     def find(
         self, queries: Sequence[Query], left_out: LeftOut, ignored: Ignored
     ) -> tuple[Integers, dict[int, Candidates]]:
         """The code of each query's one product, and by position, the candidates of the others."""
-        named, codes = self.named(queries)
-        is_filtered = np.array(
-            [bool(query.where or query.exclude or query.rules) for query in queries], bool
-        )
-        if not (positions := np.flatnonzero((codes < 0) | is_filtered).tolist()):
-            return codes, {}
+        codes = self.codes(named := self.named(queries))
         return codes, {
-            at: self._find(at, queries[at], named[at], left_out, ignored[at]) for at in positions
+            at: self._find(at, query, named[at], left_out, ignored)
+            for at, (query, code) in enumerate(zip(queries, codes.tolist(), strict=True))
+            if code < 0 or query.where or query.exclude or query.rules
         }
 
     def entries(
-        self, levels: Integers, named: Integers, found: Mapping[int, Candidates]
-    ) -> tuple[Entries, Integers | None]:
-        """The candidates as rows, and their levels as queries offer them, if any does."""
-        counts = np.ones(len(named), np.intp)
-        counts[list(found)] = [len(some.listed) + len(some.others) for some in found.values()]
-        queries = np.arange(len(named)).repeat(counts)
-        products, chances = named[queries], np.ones(len(queries))
-        barred, others = np.zeros(len(queries), bool), dict[int, Other]()
-        starts = (counts.cumsum() - counts).tolist()
+        self, levels: IntegerTable, named: Integers, found: Mapping[int, Candidates]
+    ) -> tuple[Entries, list[Described]]:
+        sizes = [(at, len(some.listed), len(some.others)) for at, some in found.items()]
+        listed = np.concatenate([_NO_PRODUCTS, *(some.listed for some in found.values())])
+        on_sale = _ALL if self._catalogue.available is None else self._catalogue.available
+        entries = entries_of(named, np.array(sizes, np.intp).reshape(-1, 3), listed, on_sale)
+        others, barred = dict[int, Other](), []
         for at, candidates in found.items():
-            end = starts[at] + len(candidates.listed)
-            if len(candidates.listed):
-                products[starts[at] : end] = candidates.listed
-            if candidates.drawn:
-                chances[end - candidates.drawn : end] = candidates.drawn_share
-            if candidates.is_barred:
-                barred[starts[at]] = True
-            others.update(enumerate(candidates.others, end))
-        rows, offered, catalogue = list(others), None, self._catalogue
-        products[rows] = [product for product, _, _ in others.values()]
-        names, known, on_sale = self._names[products], products != UNKNOWN, catalogue.available
-        available = np.ones(len(products), bool) if on_sale is None else on_sale[products]
-        titles = np.empty(len(products), object)
-        if others:
-            names[~known] = [name for product, name, _ in others.values() if product == UNKNOWN]
-            offers, described = [offer for _, _, offer in others.values()], levels[queries[rows]]
-            if any(offers):
-                titles[rows] = [
-                    self._title(product, offer) for product, _, offer in others.values()
-                ]
-                available[rows] = list(map(is_on_offer, offers, available[rows].tolist()))
-                offered = np.full((len(products), levels.shape[1]), UNKNOWN)
-                offered[rows] = np.maximum(self._features.codes(offers), UNKNOWN)
-                described = np.maximum(described, offered[rows])
-            is_column = Names([*catalogue.columns, *catalogue.details]).find
-            known[rows] |= self._features.describes(described)
-            known[rows] |= [any(is_column(str(name)) for name in offer) for offer in offers]
-            if catalogue.title_column:
-                known[rows] |= titles[rows].astype(bool)
-        unfit = catalogue.unfit(known, available)
-        arrays = queries, products, names, titles, known, available, unfit, barred, chances
-        boosts, sinkings = np.zeros((2, len(queries)))
-        return Entries(*arrays, boosts, sinkings, np.zeros_like(barred)), offered
+            if candidates.others or candidates.drawn or candidates.is_barred:
+                end = (start := int(entries.queries.searchsorted(at))) + len(candidates.listed)
+                entries.chances[end - candidates.drawn : end] = candidates.drawn_share
+                others.update(enumerate(candidates.others, end))
+                barred += [start] * candidates.is_barred
+        entries, described = self._described(entries, levels, others) if others else (entries, [])
+        if barred:
+            entries.ruled_out[barred] = True
+        return entries, described
+
+    def _described(
+        self, entries: Entries, levels: IntegerTable, others: Mapping[int, Other]
+    ) -> tuple[Entries, list[Described]]:
+        """`others` is by row."""
+        catalogue, rows = self._catalogue, list(others)
+        products, _, offers = zip(*others.values(), strict=True)
+        entries.products[rows], entries.described[rows] = products, np.arange(len(rows))
+        available, titles = np.ones(len(rows), bool), [None] * len(rows)
+        if catalogue.available is not None:
+            available = catalogue.available[entries.products[rows]]
+        given = levels[entries.queries[rows]]
+        if any(offers):
+            titles = list(map(self._title, products, offers))  # type: ignore[arg-type]
+            available = np.array(list(map(is_on_offer, offers, available.tolist())))
+            entries = entries._replace(
+                offered=np.full((len(entries.queries), levels.shape[1]), UNKNOWN)
+            )
+            entries.offered[rows] = np.maximum(self._features.codes(offers), UNKNOWN)
+            given = np.maximum(given, entries.offered[rows])
+        is_column = Names([*catalogue.columns, *catalogue.details]).find
+        known = (entries.products[rows] != UNKNOWN) | self._features.describes(given)
+        known |= [any(is_column(str(name)) for name in offer) for offer in offers]
+        if catalogue.title_column:
+            known |= list(map(bool, titles))
+        entries.available[rows] = available
+        entries.unfit[rows] = entries.ruled_out[rows] = catalogue.unfit(known, available)
+        spelt = (name if at == UNKNOWN else catalogue.ids[at] for at, name, _ in others.values())
+        flags = (entries.products[rows] != UNKNOWN).tolist(), known.tolist()
+        return entries, list(map(Described, spelt, titles, offers, *flags))
 
     def _title(self, position: int, offer: Offer) -> str | None:
         catalogue = self._catalogue
@@ -185,12 +252,12 @@ class CandidateFinder:
         return next(filter(None, (cell_of(offer[name]) for name in is_title)), None)
 
     def _find(
-        self, position: int, query: Query, named: object, left_out: LeftOut, ignored: Counter[str]
+        self, position: int, query: Query, named: object, left_out: LeftOut, ignored: Ignored
     ) -> Candidates:
         top = query.top or DEFAULT_TOP
         if (names := _names(query, named)) is not None:
             products = self._distinct(names)
-            passes = self._passing(products, query, ignored)
+            passes = self._passing(products, query, ignored[position])
             if to_text(named):
                 candidates = self._among(position, products, top)
                 candidates.is_barred = not passes.all()
@@ -201,15 +268,16 @@ class CandidateFinder:
             return replace(
                 self._among(position, products, len(products) if is_ruled else top), top=top
             )
-        allowed = self._filter.of_catalogue(query.where, ignored) if query.where else None
-        if not self._catalogue:
+        allowed = self._on_sale
+        if query.where:
+            meets = self._filter.of_catalogue(query.where, ignored[position])
+            allowed = meets if allowed is None else meets & allowed
+        if not self._catalogue.ids:
             return Candidates(top, others=[(UNKNOWN, None, {})])
-        if (available := self._catalogue.available) is not None:
-            allowed = available[:-1] if allowed is None else allowed & available[:-1]
         closed = left_out(position)
         if query.exclude:
             excluded = self._catalogue.lookup.codes(query.exclude)
-            ignored["exclude_product"] += int((excluded < 0).sum())
+            ignored[position]["exclude_product"] += int((excluded < 0).sum())
             closed = np.concatenate([closed, excluded[excluded >= 0]])
         return Candidates(top, ranking=Ranking(position, top, closed, allowed))
 
@@ -254,4 +322,4 @@ class CandidateFinder:
 
 def _names(query: Query, named: object) -> Sequence[object] | None:
     """None for a ranking of the whole catalogue."""
-    return [named] if to_text(named) else query.products
+    return [named] if named is not None and to_text(named) else query.products

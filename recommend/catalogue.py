@@ -11,6 +11,7 @@ import numpy as np
 
 from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.lookup import Lookup
+from needrate.common.patches import layered, patched
 from needrate.common.values import Names, fold, to_text
 
 TITLE = ""
@@ -79,7 +80,9 @@ class ListingReader:
 
 @dataclass(frozen=True)
 class Catalogue:
-    """The rates and shares have one more row, the last, for a product that is not listed."""
+    """The rates, shares and popularity are training's. The first two have one more row, the last,
+    for any other product.
+    """
 
     column: str | None
     ids: Sequence[str]
@@ -154,37 +157,35 @@ class Catalogue:
         known = np.ones(count + 1, bool) if self.available is None else self.available
         available = np.concatenate([known, np.ones(len(new), bool)])
         before, originals = _cells(self), _cells(trained)
-        columns = {name: [*cells, *[""] * len(new)] for name, cells in before.items()}
-        reader, changed = trained.reader, set[int]()
-        stored, stored_columns = dict(self.stored), set(self.stored_columns)
+        changes: dict[str, dict[int, str]] = {name: {} for name in before}
+        reader, stored, stored_columns = trained.reader, {}, set(self.stored_columns)
         for name, listing in listings.items():
             available[at := lookup[name]] = listing.available
             is_trained = at < len(trained)
             given = reader.cells(listing.attributes, trained.title(at) if is_trained else "")
             others = reader.other_cells(listing.attributes) | given
-            stored[at] = {column: cell for column, cell in others.items() if column not in columns}
-            stored_columns.update(stored[at])
-            for column, cells in columns.items():
+            rest = {column: cell for column, cell in others.items() if column not in before}
+            if rest != self.stored.get(at, {}):
+                stored[at] = rest
+                stored_columns.update(rest)
+            for column, cells in before.items():
                 cell = given.get(column, originals[column][at] if is_trained else "")
-                if cell != cells[at]:
-                    cells[at] = cell
-                    changed.add(at)
-        rows = np.minimum(np.arange(len(available)), count)
+                if at >= count or cell != cells[at]:
+                    changes[column][at] = cell
+        columns = {name: patched(cells, changes[name]) for name, cells in before.items()}
         catalogue = replace(
             self,
-            ids=[*self.ids, *new] if new else self.ids,
+            ids=patched(self.ids, dict(enumerate(new, count))),
             lookup=lookup,
             titles=columns.pop(TITLE, ()),
             columns=columns,
-            base_rates=self.base_rates[rows] if new else self.base_rates,
-            attribute_shares=self.attribute_shares[rows],
-            popularity=np.append(self.popularity, np.zeros(len(new))),
             available=available,
             trained=trained,
-            stored=stored,
+            stored=layered(self.stored, stored),
             stored_columns=frozenset(stored_columns),
         )
-        return catalogue, np.array(sorted(changed.union(range(count, len(catalogue)))), np.intp)
+        changed = set(range(count, len(catalogue))).union(*changes.values())
+        return catalogue, np.array(sorted(changed), np.intp)
 
 
 def _cells(catalogue: Catalogue) -> dict[str, Sequence[str]]:

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, Protocol, TypeVar
 
-from needrate.common.arrays import Flags, Floats, Integers
+from needrate.common.arrays import Flags, Integers, IntegerTable, SingleTable
 from needrate.common.lookup import Lookup
 from needrate.common.profiles import Columns
 
 from .objective import Objective
 from .query import Histories
-from .retrieval import Retriever
-from .scores import Influences, Inputs, Scores
+from .retrieval import Best, Ranking
+from .scores import Inputs, Scores
 
 Customers = TypeVar("Customers")
 
@@ -18,27 +18,40 @@ Customers = TypeVar("Customers")
 class Scorer(Protocol[Customers]):
     """`Customers` is whatever it works out about a batch of customers, before any product."""
 
-    strengths: Floats
-    """By expert. `Scores.necessary` numbers them strongest first."""
     row_seconds: float
     """Roughly how long one row takes to score."""
 
-    def customers(self, levels: Integers, histories: Histories) -> Customers: ...
-
-    def retriever(self, objective: Objective) -> Retriever[Customers]: ...
+    def customers(self, levels: IntegerTable, histories: Histories) -> Customers: ...
 
     def score(
-        self, customers: Customers, owners: Integers, products: Integers, offered: Integers | None
+        self,
+        customers: Customers,
+        owners: Integers,
+        products: Integers,
+        offered: IntegerTable | None = None,
+        reasons: int | None = 0,
     ) -> Scores:
         """Each row has a customer's position, and a product's in the catalogue or UNKNOWN.
 
         `offered` has levels for each row that win over the catalogue's, such as today's price.
         """
 
-    def influences(
-        self, customers: Customers, owners: Integers, scores: Scores
-    ) -> Influences | None:
-        """None for a model that learns nothing from history."""
+    def most_satisfying(
+        self, customers: Customers, objective: Objective, rankings: Sequence[Ranking]
+    ) -> list[Best]: ...
+
+    def best_scoring(
+        self,
+        customers: Customers,
+        objective: Objective,
+        rankings: Sequence[Ranking],
+        interests: SingleTable,
+        power: float,
+    ) -> list[Best]:
+        """A score is a logarithm in `interests`, plus `power` times that of satisfaction."""
+
+    def ranking_seconds(self, top: int) -> float:
+        """Roughly how long one ranking by satisfaction takes."""
 
 
 class Features(Protocol):
@@ -50,14 +63,14 @@ class Features(Protocol):
     """By product column of categories, its values."""
 
     def columns(self, profiles: Sequence[Any], names: Sequence[str]) -> Columns: ...
-    def codes(self, profiles: Sequence[Any]) -> Integers: ...
-    def describes(self, levels: Integers) -> Flags: ...
+    def codes(self, profiles: Sequence[Any]) -> IntegerTable: ...
+    def describes(self, levels: IntegerTable) -> Flags: ...
     def inputs(
         self,
-        codes: Integers,
+        codes: IntegerTable,
         named: Integers,
         owners: Integers,
         products: Integers,
-        offered: Integers | None,
+        offered: IntegerTable,
     ) -> Inputs:
         """`named` has each query's one product. The last three are by row, as in `score`."""

@@ -1,12 +1,16 @@
 """What a list is ordered by, and what follows from it for a shop."""
 
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left
+from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
-from typing import Literal, get_args
+from functools import cached_property
+from typing import Literal, NamedTuple, Self, get_args
 
 import numpy as np
 
-from needrate.common.arrays import Flags, Floats, Integers
+from needrate.common.arrays import Flags, Floats, FloatTable, Integers, Positions
+from needrate.common.kernels import kernel, routine
 from needrate.common.lookup import UNKNOWN
 
 from .scores import NOTHING, Scores
@@ -16,12 +20,20 @@ Decision = Literal["recommend", "skip", "ask"]
 DECISIONS = get_args(Decision)
 RECOMMEND, SKIP, ASK = range(len(DECISIONS))
 STEPS = 10_000
-"""Probabilities are shown, ranked and decided on in steps of one over this."""
+"""Probabilities and scores are shown, ranked and decided on in steps of one over this."""
 
 
-def in_steps(shares: Floats) -> Integers:
-    steps: Integers = np.rint(shares * STEPS).astype(np.intp)
-    return steps
+class Verdicts(NamedTuple):
+    """By row of some scores."""
+
+    ratings: Integers
+    """The likeliest. NOTHING for an abstention, and where there are no ratings."""
+    expected: Floats
+    """NaN where the ratings are no numbers."""
+    satisfaction: Floats
+    """NaN where no rating satisfies."""
+    decisions: Integers
+    """Positions in DECISIONS. Without satisfied ratings, only ASK or NOTHING."""
 
 
 @dataclass(frozen=True)
@@ -35,60 +47,114 @@ class Scale:
     of_returns: bool = False
     """Whether its two ratings are a purchase that was returned, and one that was kept."""
 
-    def satisfaction(self, probabilities: Floats) -> Floats:
-        """Rounded as it is shown, so that order and decisions agree with the printed figures."""
-        return in_steps((probabilities * self.satisfying).sum(axis=1)) / STEPS
+    @cached_property
+    def can_satisfy(self) -> bool:
+        return bool(self.satisfying.any())
 
-    def likeliest(self, scores: Scores) -> Integers:
-        """NOTHING for an abstention, and where there are no ratings."""
-        if not self.labels:
-            return np.full(len(scores.abstains), NOTHING)
-        return np.where(scores.abstains, NOTHING, scores.probabilities.argmax(axis=1))
+    def satisfaction(self, probabilities: FloatTable) -> Floats:
+        return _satisfactions(np.ascontiguousarray(probabilities), self.satisfying)
 
-    def decisions(self, scores: Scores, may_recommend: Flags | bool = True) -> Integers:
-        """Positions in DECISIONS. Without satisfied ratings, only ASK or NOTHING."""
-        asks = scores.abstains | (scores.ask_next != NOTHING)
-        if not self.satisfying.any():
-            return np.where(asks, ASK, NOTHING)
-        is_likely = self.satisfaction(scores.probabilities) >= self.recommend_at
-        return np.where(asks, ASK, np.where(is_likely & may_recommend, RECOMMEND, SKIP))
+    def verdicts(self, scores: Scores, is_ruled_out: Flags | None = None) -> Verdicts:
+        """A row that `is_ruled_out` is never recommended."""
+        if is_ruled_out is None:
+            is_ruled_out = np.zeros(len(scores.abstains), bool)
+        numbers = np.zeros(0) if self.numbers is None else self.numbers
+        given = scores.probabilities, scores.abstains, scores.ask_next, is_ruled_out
+        return verdicts_of(*given, numbers, self.satisfying, self.can_satisfy, self.recommend_at)
+
+
+@routine
+def rounded(number: float) -> float:
+    """As it is shown, so that order and decisions agree with the printed figures."""
+    return float(np.rint(number * STEPS) / STEPS)
+
+
+@routine
+def satisfaction_of(probabilities: Floats, satisfying: Flags) -> float:
+    chance = 0.0
+    for rating in range(len(satisfying)):
+        chance += probabilities[rating] if satisfying[rating] else 0.0
+    return chance
+
+
+@routine
+def effect_of(satisfaction: float, power: float) -> float:
+    """On a score."""
+    return float(power * np.log(max(satisfaction, 1 / STEPS))) if power else 0.0
+
+
+@kernel
+def _satisfactions(probabilities: FloatTable, satisfying: Flags) -> Floats:
+    satisfactions = np.empty(len(probabilities))
+    for row in range(len(probabilities)):
+        satisfactions[row] = rounded(satisfaction_of(probabilities[row], satisfying))
+    return satisfactions
+
+
+@kernel
+def verdicts_of(
+    probabilities: FloatTable,
+    abstains: Flags,
+    ask_next: Integers,
+    is_ruled_out: Flags,
+    numbers: Floats,
+    satisfying: Flags,
+    can_satisfy: bool,
+    recommend_at: float,
+) -> Verdicts:
+    chosen, figures = np.empty((2, len(abstains)), np.intp), np.empty((2, len(abstains)))
+    for row in range(len(abstains)):
+        likeliest, expected = 0, 0.0
+        for rating in range(len(satisfying)):
+            if probabilities[row, rating] > probabilities[row, likeliest]:
+                likeliest = rating
+            expected += probabilities[row, rating] * (numbers[rating] if len(numbers) else 0.0)
+        satisfaction = rounded(satisfaction_of(probabilities[row], satisfying))
+        decision = RECOMMEND if satisfaction >= recommend_at and not is_ruled_out[row] else SKIP
+        decision = decision if can_satisfy else NOTHING
+        chosen[0, row] = NOTHING if abstains[row] or not len(satisfying) else likeliest
+        chosen[1, row] = ASK if abstains[row] or ask_next[row] != NOTHING else decision
+        figures[0, row] = expected if len(numbers) else np.nan
+        figures[1, row] = satisfaction if can_satisfy else np.nan
+    return Verdicts(chosen[0], figures[0], figures[1], chosen[1])
 
 
 class Objective:
-    """The one value that every step ranks by. The highest comes first, and equals go by name."""
+    """The one order that every step ranks in. The highest comes first, and equals go by name."""
 
-    def __init__(self, scale: Scale, ids: Sequence[str]) -> None:
-        self._scale, self.ids, self._name_ranks = scale, ids, _name_ranks(ids)
+    def __init__(self, ids: Sequence[str]) -> None:
+        self._set(ids, _by_name(ids))
 
-    def values(self, probabilities: Floats) -> Floats:
-        """From shape (rows, ratings)."""
-        return self._scale.satisfaction(probabilities)
+    def _set(self, ids: Sequence[str], by_name: Integers) -> None:
+        self.ids, self._by_name, self.name_ranks = ids, by_name, _ranks(by_name)
 
-    def order(
-        self, values: Floats, products: Integers, names: Iterable[str | None] = ()
-    ) -> Integers:
-        """The rows, best first. They need `names` if any product is not in the catalogue."""
-        if (products == UNKNOWN).any():
-            ranks = _name_ranks([name or "" for name in names])
+    def extended(self, ids: Sequence[str]) -> Self:
+        """For a catalogue that may have more products at its end."""
+        if len(ids) == (count := len(self.ids)):
+            return self
+        new = count + _by_name(ids[count:])
+        places = [bisect_left(self._by_name, ids[at], key=ids.__getitem__) for at in new.tolist()]
+        longer: Self = copy(self)
+        longer._set(ids, np.insert(self._by_name, places, new))
+        return longer
+
+    def order(self, values: Floats, products: Integers, unlisted: Sequence[str] = ()) -> Integers:
+        """The rows, best first. `unlisted` has the names of the UNKNOWN products, in turn."""
+        if unlisted:
+            others = iter(unlisted)
+            names = [next(others) if at == UNKNOWN else self.ids[at] for at in products.tolist()]
+            ranks = _ranks(_by_name(names))
         else:
-            ranks = self._name_ranks[products]
+            ranks = self.name_ranks[products]
         order: Integers = np.lexsort((ranks, -values))
         return order
 
-    def best(self, values: Floats, products: Integers, count: int) -> Integers:
-        """The products that `order` would put in the first `count` places, in no order."""
-        if len(products) <= count:
-            return products
-        least = np.partition(values, -count)[-count]
-        kept: Integers = products[values >= least]
-        if len(kept) == count:
-            return kept
-        better, tied = products[values > least], products[values == least]
-        room = count - len(better)
-        return np.append(better, tied[self._name_ranks[tied].argpartition(room)[:room]])
+
+def _by_name(names: Sequence[str]) -> Integers:
+    return np.array(sorted(range(len(names)), key=names.__getitem__), np.intp)
 
 
-def _name_ranks(names: Sequence[str]) -> Integers:
-    ranks = np.empty(len(names), np.intp)
-    ranks[sorted(range(len(names)), key=names.__getitem__)] = np.arange(len(names))
+def _ranks(order: Integers) -> Positions:
+    ranks = np.empty(len(order), np.int32)
+    ranks[order] = np.arange(len(order), dtype=np.int32)
     return ranks

@@ -1,18 +1,13 @@
 """What is asked: a query for each list, with its history, and options for them all."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from itertools import islice
-from operator import iadd
 from typing import Any, Literal, Protocol, Self, get_args
 
 import numpy as np
 
 from needrate.common.arrays import Integers
 from needrate.common.errors import NeedrateError
-from needrate.common.lookup import UNKNOWN, UNSEEN, Lookup
 from needrate.common.ragged import ragged
 
 ListKind = Literal["for_you", "similar", "together", "again", "trending", "bestsellers"]
@@ -20,12 +15,12 @@ Baseline = Literal["bestsellers", "trending"]
 """A list that is the same for everyone, but for its filters."""
 
 LIST_KINDS = get_args(ListKind)
+FOR_YOU, SIMILAR, TOGETHER, AGAIN, TRENDING, BESTSELLERS = range(len(LIST_KINDS))
 ANCHORED = "similar", "together"
 DEFAULT_TOP = 10
 DEFAULT_REASONS = 3
+ALL_REASONS = 1 << 20
 MAX_HISTORY = 10_000
-
-_AT_ONCE = 64  # So that their ids are still in the processor's cache when they are looked up.
 
 Ignored = dict[int, Counter[str]]
 """By a query's position, how many of its parts were passed over, for each cause."""
@@ -100,39 +95,3 @@ class Histories:
     def take(self, customers: Integers) -> Self:
         _, places = ragged(self.starts[customers], self.counts[customers])
         return type(self)(self.counts[customers], self.products[places], self.ratings[places])
-
-
-def read_histories(
-    given: Sequence[Mapping[str, object] | None],
-    products: Lookup,
-    ratings: Lookup,
-    ignored: Ignored,
-) -> Histories:
-    """The known products, with UNKNOWN where they have no usable rating. The rest is counted."""
-    if given.count(None) == len(given):
-        return Histories.none(len(given))
-    entries: list[Any] = []
-    for position, history in enumerate(given):
-        if isinstance(history, dict) and (excess := len(history) - MAX_HISTORY) > 0:
-            ignored[position]["history_over_limit"] += excess
-            history = dict(islice(history.items(), excess, None))
-        entries.append(history or {})
-    owners = np.repeat(np.arange(len(entries)), list(map(len, entries)))
-    positions = np.concatenate(
-        [
-            products.codes(_joined(past.keys() for past in entries[first : first + _AT_ONCE]))
-            for first in range(0, len(entries), _AT_ONCE)
-        ]
-    )
-    levels = ratings.codes(_joined(past.values() for past in entries))
-    is_listed = positions >= 0
-    is_odd = levels == UNSEEN
-    for cause, flags in ("history_product", ~is_listed), ("history_rating", is_listed & is_odd):
-        for position, count in Counter(owners[flags].tolist()).items():
-            ignored[position][cause] += count
-    counts = np.bincount(owners[is_listed], minlength=len(entries))
-    return Histories(counts, positions[is_listed], np.maximum(levels[is_listed], UNKNOWN))
-
-
-def _joined(parts: Iterable[Iterable[object]]) -> list[object]:
-    return reduce(iadd, parts, [])

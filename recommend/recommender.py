@@ -3,83 +3,90 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
-from typing import Any, Self
+from operator import attrgetter
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from needrate.common.arrays import Flags, Floats, Integers
+from needrate.common.arrays import Flags, Floats, Integers, IntegerTable
 from needrate.common.lookup import UNKNOWN, Lookup
 from needrate.common.ragged import ragged
 from needrate.common.values import to_text
 
-from .actions import Actions, read_actions
+from .actions import (
+    ActionColumns,
+    Actions,
+    Given,
+    count_unread,
+    given_in,
+    owned,
+    rated,
+    read_actions,
+)
 from .anchors import anchored, anchors_of
 from .arranging import Arrangement
-from .candidates import CandidateFinder, Candidates, Entries
+from .candidates import CandidateFinder, Candidates, Described, Entries
 from .catalogue import Catalogue
-from .choosing import Chooser, Choosing, Chosen, Request
-from .explaining import Because, Reasons, because, reasons
+from .choosing import Chooser, Chosen, Interests, Request, chosen
 from .exploring import MOST_DRAWN, Exploration
 from .filters import Filter
 from .interface import Features, Scorer
-from .objective import Objective, Scale
+from .objective import Objective, Scale, Verdicts
 from .query import ANCHORED, DEFAULT_TOP, Histories, Ignored, InvalidQuery, Options, Query
-from .retrieval import Ranking, spare
+from .retrieval import Best, Ranking, highest, spare
 from .scores import Inputs, Scores
+from .why import pins_alone
 
 SLICE_SECONDS = 0.06
 """Queries are answered about this much work at a time, which bounds both delay and memory."""
 
-_QUERY_SECONDS = 1e-5
+_QUERY_SECONDS = 8e-6
 _NAME_SECONDS = 2e-6
-_PAST_RATING_SECONDS = 4e-7
-_REASON_SECONDS = 3e-6
-_RULES_FACTOR = 5
+_ACTION_SECONDS = 5e-7
+_REASON_SECONDS = 1e-7
+_RULED_SECONDS = 2e-5
+"""For each place of a list that has rules."""
+_RULED_ROUNDS = 3
 
-_PLAIN = Request()
+MAY_BE_INVALID = attrgetter("where", "products", "rank_by", "list_kind", "rules")
+"""The fields that a model may be unable to answer."""
+_PLAIN, _NONE = Request(), np.zeros(0)
 
 
-@dataclass(frozen=True)
-class Lists:
+class Lists(NamedTuple):
     """A list for each query, with nothing left to decide. Arrays are by row of `entries`."""
 
     entries: Entries
+    described: Sequence[Described]
     scores: Scores
-    ratings: Integers
-    """The likeliest, or NOTHING for an abstention."""
-    expected: Floats | None
-    satisfaction: Floats | None
-    decisions: Integers
+    verdicts: Verdicts
+    chosen: Chosen
     explored: Flags | None
     """None unless the lists explore. Then the entries' `chances` are their propensities."""
-    reasons: Reasons
-    because: Because | None
-    chosen: Chosen | None
-    """None for a model without choices."""
     inputs: Inputs
     ignored: Ignored
     ranked: Sequence[int]
     """The queries that asked for a list, and not about one product."""
 
 
-@dataclass(frozen=True)
-class _Customers:
+class _Customers(NamedTuple):
     """What is worked out about a batch's customers, before any product."""
 
     tastes: Any
     """The scorer's."""
-    actions: Actions
+    actions: ActionColumns
     requests: Sequence[Request]
-    by_score: Flags
+    by_score: Sequence[bool]
     """The others' lists go by satisfaction."""
-    choosing: Choosing | None
+    interests: Interests | None
+    weighs_satisfaction: bool
 
     def left_out(self, customer: int) -> Integers:
-        if self.choosing and self.by_score[customer]:
-            return self.choosing.interests[customer].left_out
-        return self.actions.left_out(customer, self.requests[customer].repeats)
+        if self.interests and self.by_score[customer]:
+            return self.interests.left_out(customer)
+        return owned(self.actions, customer, self.requests[customer].repeats)
 
 
 class Recommender:
@@ -98,11 +105,10 @@ class Recommender:
         self.scale, self._ratings = scale, Lookup(scale.labels)
         self._catalogue, self._features = catalogue, features
         self._scorer, self._chooser = scorer, chooser
-        self.objective = objective or Objective(scale, catalogue.ids)
+        self.objective = objective or Objective(catalogue.ids)
         self._filter = where or Filter(catalogue, features)
         self._has_variants = chooser is not None and chooser.heads is not None
-        self._finder = CandidateFinder(catalogue, features, self._filter, self._has_variants)
-        self._retriever = scorer.retriever(self.objective)
+        self.finder = CandidateFinder(catalogue, features, self._filter, self._has_variants)
 
     def updated(
         self,
@@ -113,9 +119,8 @@ class Recommender:
         listed: Integers,
     ) -> Self:
         """For a catalogue that may differ at these positions."""
-        objective = self.objective if len(catalogue) == len(self._catalogue) else None
-        where = self._filter.updated(catalogue, listed)
-        return type(self)(self.scale, catalogue, features, scorer, chooser, objective, where)
+        rest = self.objective.extended(catalogue.ids), self._filter.updated(catalogue, listed)
+        return type(self)(self.scale, catalogue, features, scorer, chooser, *rest)
 
     def with_chooser(self, chooser: Chooser) -> Self:
         recommender: Self = copy(self)
@@ -128,6 +133,8 @@ class Recommender:
 
     def check(self, query: Query) -> None:
         """Raises InvalidQuery unless this model can answer it."""
+        if not any(MAY_BE_INVALID(query)):
+            return
         if query.rank_by == "satisfaction" and not self.scale.labels:
             raise InvalidQuery(
                 '`$.rank_by` is "satisfaction", but the model had no ratings or returns to learn'
@@ -147,7 +154,7 @@ class Recommender:
             if query.rank_by == "satisfaction":
                 raise InvalidQuery(f"{what} goes by the score; leave out `rank_by`")
         query = anchored(query, self._catalogue, self._filter)
-        named = self._finder.check(query)
+        named = self.finder.check(query)
         if query.rules and named != []:
             self._arrangement(query).check(named or ())
 
@@ -158,11 +165,11 @@ class Recommender:
         ignored = defaultdict[int, Counter[str]](Counter)
         codes = self._features.codes([query.profile for query in queries])
         levels = np.maximum(codes, UNKNOWN)
-        actions = read_actions(queries, self._catalogue.lookup, self._ratings, ignored)
-        by_score = np.zeros(len(queries), bool)
-        if self._chooser:
-            by_score[:] = [query.rank_by != "satisfaction" for query in queries]
-            by_score |= options.baseline is not None
+        actions, unread = read_actions(self.given_in(queries, ignored))
+        count_unread(unread, ignored)
+        by_score = [bool(self._chooser)] * len(queries)
+        if self._chooser and not options.baseline:
+            by_score = [query.rank_by != "satisfaction" for query in queries]
         requests = self._requests(queries, options, ignored)
         customers = self._customers(levels, actions, nows, requests, by_score)
         queries = [
@@ -172,45 +179,34 @@ class Recommender:
         explores = options.explore and not options.baseline
         exploration = Exploration(queries, options.explore) if explores else None
 
-        named, found = self._finder.find(queries, customers.left_out, ignored)
+        named, found = self.finder.find(queries, customers.left_out, ignored)
         ruled = {
             at: self._arrangement(query)
-            for at in found
-            if (query := queries[at]).rules or query.offset or self._has_variants
+            for at, some in found.items()
+            if (query := queries[at]).rules
+            or query.offset
+            or (self._has_variants and (exploration or not some.is_final))
         }
         self._retrieve(customers, found, ruled, exploration)
-        entries, offered = self._finder.entries(levels, named, found)
+        entries, described = self.finder.entries(levels, named, found)
         self._apply_rules(entries, found, ruled, ignored)
-        inputs = self._features.inputs(codes, named, entries.queries, entries.products, offered)
-        scores = self._scorer.score(customers.tastes, entries.queries, entries.products, offered)
-        if choosing := customers.choosing:
-            choosing.describe(found)
-        entries, scores, explored = self._choose(
-            customers, entries, scores, found, ruled, exploration, ignored
+        inputs = self._features.inputs(
+            codes, named, entries.queries, entries.products, entries.offered
         )
+        explored = None
+        if exploration or ruled or not all(some.is_final for some in found.values()):
+            arguments = found, ruled, exploration, ignored
+            entries, explored = self._choose(customers, entries, described, *arguments)
+        scores, verdicts, picks = self._judge(customers, entries, described, options.reasons)
+        ranked = [
+            at
+            for at, some in found.items()
+            if some.ranking or (queries[at].products and queries[at].product is None)
+        ]
+        return Lists(entries, described, scores, verdicts, picks, explored, inputs, ignored, ranked)
 
-        scale, probabilities, influences = self.scale, scores.probabilities, None
-        if options.reasons != 0:
-            influences = self._scorer.influences(customers.tastes, entries.queries, scores)
-        return Lists(
-            entries=entries,
-            scores=scores,
-            ratings=scale.likeliest(scores),
-            expected=None if scale.numbers is None else (probabilities * scale.numbers).sum(axis=1),
-            satisfaction=scale.satisfaction(probabilities) if scale.satisfying.any() else None,
-            decisions=scale.decisions(scores, ~(entries.unfit | entries.barred)),
-            explored=explored,
-            reasons=reasons(scores.necessary, self._scorer.strengths, options.reasons),
-            because=because(influences, scores.effects, options.reasons) if influences else None,
-            chosen=choosing.chosen(entries, probabilities, options.reasons) if choosing else None,
-            inputs=inputs,
-            ignored={at: +counts for at, counts in ignored.items() if counts.total()},
-            ranked=[
-                at
-                for at, some in found.items()
-                if some.ranking or (queries[at].products and queries[at].product is None)
-            ],
-        )
+    def given_in(self, queries: Sequence[Query], ignored: Ignored) -> Given:
+        return given_in(queries, self._catalogue.lookup, self._ratings, ignored)
 
     def score(
         self,
@@ -221,8 +217,9 @@ class Recommender:
         offered: Integers | None = None,
     ) -> Scores:
         """For customers who are already arrays. The last three are by row, as in `Scorer.score`."""
-        tastes = self._scorer.customers(levels, histories)
-        return self._scorer.score(tastes, owners, products, offered)
+        tastes = self._scorer.customers(_whole(levels), histories)
+        offered = None if offered is None else _whole(offered)
+        return self._scorer.score(tastes, _whole(owners), _whole(products), offered)
 
     def rank(
         self,
@@ -233,42 +230,43 @@ class Recommender:
         nows: Floats | None = None,
     ) -> list[Integers]:
         """The products that `recommend` would list, for customers who are already arrays."""
-        count = len(levels)
-        by_score = np.full(count, self._chooser is not None)
-        customers = self._customers(levels, actions, nows, [_PLAIN] * count, by_score)
-        found = {
-            at: Candidates(top, ranking=Ranking(at, top, customers.left_out(at), allowed))
-            for at in range(count)
-        }
-        self._retrieve(customers, found, {}, None)
-        entries, _ = self._finder.entries(levels, np.full(count, UNKNOWN), found)
-        scores = self._scorer.score(customers.tastes, entries.queries, entries.products, None)
-        entries, _, _ = self._choose(customers, entries, scores, found, {}, None, {})
-        return np.split(entries.products, entries.queries.searchsorted(np.arange(1, count)))
+        count, by_score = len(levels), self._chooser is not None
+        customers = self._customers(
+            _whole(levels), actions.columns, nows, [_PLAIN] * count, [by_score] * count
+        )
+        rankings = [Ranking(at, top, customers.left_out(at), allowed) for at in range(count)]
+        return [products for products, _ in self._best(customers, rankings, by_score)]
 
-    def seconds(self, queries: Sequence[Query], options: Options) -> Floats:
+    def seconds(self, queries: Sequence[Query], options: Options) -> list[float]:
         """Roughly how long each query will take, from its numbers of products and past actions."""
-        named, codes = self._finder.named(queries)
-        seconds = np.full(len(queries), row := self._scorer.row_seconds + _NAME_SECONDS)
-        tops = np.ones(len(queries))
-        for at in np.flatnonzero(codes == UNKNOWN).tolist():
-            if self._catalogue and not to_text(named[at]):
-                query = queries[at]
-                tops[at] = top = query.top or DEFAULT_TOP
-                top = (top + (query.offset or 0)) * (_RULES_FACTOR if query.rules else 1)
-                by_score = self._chooser and query.rank_by != "satisfaction"
-                shortlist = spare(top) * row if by_score else self._retriever.seconds(top)
-                seconds[at] = (len(query.products or ()) + top) * row + shortlist
-        lengths = _lengths([query.history for query in queries])
-        lengths += _lengths([query.activity for query in queries])
-        seconds += _PAST_RATING_SECONDS * lengths * (2 + tops)
-        if self._chooser:
-            named_in_why = np.minimum(
-                lengths, np.inf if options.reasons is None else options.reasons
-            )
-            seconds += self._chooser.seconds(lengths) + _REASON_SECONDS * tops * (4 + named_in_why)
-        seconds += _QUERY_SECONDS + options.explore * MOST_DRAWN * self._scorer.row_seconds
-        return seconds
+        codes = self.finder.codes(named := self.finder.named(queries))
+        plain = self._seconds(0, 1, options)
+        return [
+            plain
+            if code != UNKNOWN and query.history is query.activity is None
+            else self._seconds_of(query, code == UNKNOWN and not to_text(name), options)
+            for query, name, code in zip(queries, named, codes.tolist(), strict=True)
+        ]
+
+    def _seconds_of(self, query: Query, is_list: bool, options: Options) -> float:
+        actions = len(query.history or ()) + len(query.activity or ())
+        if not is_list or not self._catalogue.ids:
+            return self._seconds(actions, 1, options)
+        top, row = query.top or DEFAULT_TOP, self._scorer.row_seconds
+        seconds = self._seconds(actions, top, options)
+        seconds += len(query.products or ()) * (row + _NAME_SECONDS)
+        places = top + (query.offset or 0)
+        by_score = self._chooser and query.rank_by != "satisfaction"
+        retrieval = spare(places) * row if by_score else self._scorer.ranking_seconds(places)
+        if query.rules or query.offset or (self._has_variants and options.explore):
+            return seconds + _RULED_ROUNDS * retrieval + _RULED_SECONDS * (places + DEFAULT_TOP)
+        return seconds + retrieval + options.explore * MOST_DRAWN * row
+
+    def _seconds(self, actions: int, rows: int, options: Options) -> float:
+        named = actions if options.reasons is None else min(actions, options.reasons)
+        by_row = self._scorer.row_seconds + _REASON_SECONDS * (actions + 4 * named + 10)
+        interest = self._chooser.seconds(actions) if self._chooser else 0
+        return _QUERY_SECONDS + _ACTION_SECONDS * actions + interest + rows * by_row
 
     def _requests(
         self, queries: Sequence[Query], options: Options, ignored: Ignored
@@ -304,24 +302,30 @@ class Recommender:
 
     def _customers(
         self,
-        levels: Integers,
-        actions: Actions,
+        levels: IntegerTable,
+        actions: ActionColumns,
         nows: Floats | None,
         requests: Sequence[Request],
-        by_score: Flags,
+        by_score: Sequence[bool],
     ) -> _Customers:
-        tastes, choosing = (
-            self._scorer.customers(levels, actions.rated(self.scale.of_returns)),
-            None,
-        )
-        if self._chooser:
-            nows = np.fmax(actions.latest_times(), np.nan if nows is None else nows)
+        tastes = self._scorer.customers(levels, rated(actions, self.scale.of_returns))
+        interests, weighs_satisfaction = None, False
+        if self._chooser and requests:
+            nows = np.array([np.nan] * len(levels)) if nows is None else nows
             interests = self._chooser.interests(levels, actions, nows, requests)
-            by_sales = any(request.is_baseline for request in requests)
-            choosing = Choosing(
-                self._chooser, interests, self.scale, self._catalogue, nows, by_sales
-            )
-        return _Customers(tastes, actions, requests, by_score, choosing)
+            weighs_satisfaction = self.scale.can_satisfy and not requests[0].is_baseline
+        return _Customers(tastes, actions, requests, by_score, interests, weighs_satisfaction)
+
+    def _best(
+        self, customers: _Customers, rankings: Sequence[Ranking], by_score: bool
+    ) -> list[Best]:
+        asked = customers.tastes, self.objective, rankings
+        if not (by_score and customers.interests and self._chooser):
+            return self._scorer.most_satisfying(*asked)
+        if not customers.weighs_satisfaction:
+            return highest(self.objective, customers.interests.logs, rankings)
+        power = self._chooser.satisfaction_power
+        return self._scorer.best_scoring(*asked, customers.interests.logs, power)
 
     def _retrieve(
         self,
@@ -330,23 +334,8 @@ class Recommender:
         ruled: Mapping[int, Arrangement],
         exploration: Exploration | None,
     ) -> None:
-        def probabilities(owners: Integers, products: Integers) -> Floats:
-            return self._scorer.score(customers.tastes, owners, products, None).probabilities
-
-        def shortlists(rankings: Sequence[Ranking], by_score: bool) -> list[Integers]:
-            if by_score and customers.choosing:
-                return customers.choosing.shortlists(self.objective, rankings, probabilities)
-            return self._retriever.shortlists(customers.tastes, rankings)
-
-        def best(ranking: Ranking) -> tuple[Integers, Floats]:
-            (products,) = shortlists([ranking], by_score := customers.by_score[ranking.customer])
-            if by_score and customers.choosing:
-                (values,) = customers.choosing.scores_of([ranking], [products], probabilities)
-            else:
-                owners = np.full(len(products), ranking.customer)
-                values = self.objective.values(probabilities(owners, products))
-            kept = self.objective.order(values, products)[: ranking.top]
-            return products[kept], values[kept]
+        def best(ranking: Ranking) -> Best:
+            return self._best(customers, [ranking], customers.by_score[ranking.customer])[0]
 
         more = int(bool(exploration))  # One more shows whether there is anything to explore.
         plain: dict[bool, list[Ranking]] = {}
@@ -355,32 +344,51 @@ class Recommender:
                 candidates.listed = ruled[at].shortlist(ranking, self.objective, best, more)
             elif ranking:
                 ranking = replace(ranking, top=ranking.top + more) if more else ranking
-                plain.setdefault(bool(customers.by_score[at]), []).append(ranking)
+                ranking.heads = self._chooser.heads if self._chooser else None
+                plain.setdefault(customers.by_score[at], []).append(ranking)
         for by_score, rankings in plain.items():
-            for ranking, shortlist in zip(rankings, shortlists(rankings, by_score), strict=True):
-                found[ranking.customer].listed = shortlist
+            lists = self._best(customers, rankings, by_score)
+            for ranking, (products, _) in zip(rankings, lists, strict=True):
+                found[ranking.customer].listed = products
         if exploration:
             exploration.draw(found, len(self._catalogue))
+
+    def _judge(
+        self,
+        customers: _Customers,
+        entries: Entries,
+        described: Sequence[Described],
+        reasons: int | None,
+    ) -> tuple[Scores, Verdicts, Chosen]:
+        rows = entries.queries, entries.products, entries.offered
+        scores = self._scorer.score(customers.tastes, *rows, reasons)
+        verdicts = self.scale.verdicts(scores, entries.ruled_out)
+        if not (customers.interests and self._chooser):
+            return scores, verdicts, Chosen(_NONE, _NONE, pins_alone(entries))
+        cells = [self._catalogue.reader.cells(each.offer) for each in entries.unlisted(described)]
+        satisfaction = verdicts.satisfaction if customers.weighs_satisfaction else _NONE
+        weighing = satisfaction, self._chooser.satisfaction_power, reasons
+        return scores, verdicts, chosen(customers.interests, entries, cells, *weighing)
 
     def _choose(
         self,
         customers: _Customers,
         entries: Entries,
-        scores: Scores,
+        described: Sequence[Described],
         found: Mapping[int, Candidates],
         ruled: Mapping[int, Arrangement],
         exploration: Exploration | None,
         ignored: Ignored,
-    ) -> tuple[Entries, Scores, Flags | None]:
+    ) -> tuple[Entries, Flags | None]:
         """The rows that each query gets, in order, and which of them explore."""
-        if np.diff(entries.queries).all() and not exploration and not ruled:
-            return entries, scores, None
-        values = satisfaction = self.objective.values(scores.probabilities)
-        if customers.choosing:
-            by_choice = customers.choosing.scores(entries, scores.probabilities)
-            values = np.where(customers.by_score[entries.queries], by_choice, satisfaction)
+        scores, verdicts, picks = self._judge(customers, entries, described, 0)
+        values = satisfaction = np.fmax(verdicts.satisfaction, 0)
+        if customers.interests:
+            by_score = np.array(customers.by_score)[entries.queries]
+            values = np.where(by_score, picks.scores, satisfaction)
+        unlisted = [each.name or "" for each in entries.unlisted(described)]
         order, count = (
-            self.objective.order(values, entries.products, entries.names),
+            self.objective.order(values, entries.products, unlisted),
             len(customers.by_score),
         )
         # What can't be sold comes last.
@@ -389,8 +397,7 @@ class Recommender:
         tops[list(found)] = [candidates.top for candidates in found.values()]
         starts = counts.cumsum() - counts
         if not exploration and not ruled:
-            shown = order[ragged(starts, np.minimum(counts, tops))[1]]
-            return entries.take(shown), scores.take(shown), None
+            return entries.take(order[ragged(starts, np.minimum(counts, tops))[1]]), None
 
         ranked, pins = np.split(order, starts[1:]), dict[int, dict[int, int]]()
         for at, arrangement in ruled.items():
@@ -404,7 +411,9 @@ class Recommender:
         explored = None
         if exploration:
             rarity = self._catalogue.attribute_shares
-            uncertainty = np.maximum(scores.ignorance, rarity[entries.products])
+            uncertainty = np.maximum(
+                scores.ignorance, rarity[entries.products.clip(max=len(rarity) - 1)]
+            )
             lists, chances, explored = exploration.choose(
                 entries, ranked, tops, satisfaction, uncertainty
             )
@@ -413,14 +422,9 @@ class Recommender:
             for place, row in rows_by_place.items():
                 lists[at].insert(place, row)
         shown = np.fromiter(chain.from_iterable(lists), np.intp)
-        return (
-            entries.take(shown),
-            scores.take(shown),
-            None if explored is None else explored[shown],
-        )
+        return entries.take(shown), None if explored is None else explored[shown]
 
 
-def _lengths(pasts: list[Any]) -> Integers:
-    if pasts.count(None) == len(pasts):
-        return np.zeros(len(pasts), np.intp)
-    return np.array([0 if past is None else len(past) for past in pasts])
+def _whole(numbers: Integers) -> Integers:
+    """As kernels take them."""
+    return np.ascontiguousarray(numbers, np.intp)

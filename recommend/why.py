@@ -1,239 +1,330 @@
 """Explain a score: its parts in words, with one that a shopper may be shown first."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from enum import IntEnum
-from functools import cache, partial
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from needrate.common.arrays import Flags, Floats, Integers
+from needrate.common.arrays import Floats, FloatTable, Integers, IntegerTable
+from needrate.common.kernels import kernel, routine
+from needrate.common.ordering import keep_largest
 
-from .catalogue import Catalogue
-from .query import ListKind
+from .candidates import Entries
+from .objective import effect_of
+from .query import AGAIN, BESTSELLERS, TOGETHER, TRENDING
+from .scores import LEAST_SHOWN, NOTHING
 
-_WEEK = 7 * 86_400
-_POPULAR_SHARE = 0.1
-_FEWEST_CUSTOMERS = 3
 _LONGEST_TITLE = 70
 _LEAST_PERSONAL = 0.1
 """A past or an expert that adds less than this is not why a product is in the list."""
-_LEAST_SHOWN = 5e-5
+
+Cause = Literal[
+    "anchor",
+    "other anchors",
+    "activity",
+    "again",
+    "other activity",
+    "experts",
+    "popularity",
+    "satisfaction",
+    "pin",
+    "boost",
+    "rotation",
+    "baseline",
+]
 
 
 class Why(Struct, gc=False, omit_defaults=True):
     """One part of the score. A prediction's effects add up to it."""
 
-    cause: Literal[
-        "anchor",
-        "other anchors",
-        "activity",
-        "again",
-        "other activity",
-        "experts",
-        "popularity",
-        "satisfaction",
-        "pin",
-        "boost",
-        "rotation",
-        "baseline",
-    ]
+    cause: Cause
     text: str
     effect: float
     product: str | None = None
     rating: str | None = None
 
 
-PINNED = Why("pin", "Featured by the shop", 0.0)
+VIEWED, CARTED, BOUGHT, LIKED, REGRETTED = range(5)
+"""A *deed* is the most telling thing that a customer did with a product."""
+OFTEN = 5
+"""The deed of an anchor that customers often bought with the product."""
+
+CHOSEN, SOLD, POPULAR, POPULAR_THIS_WEEK, IS_LATE = (1 << bit for bit in range(5))
+"""The bits of a *standing*: all that may truly be said of a product's popularity."""
 
 
-def with_rules(why: list[Why], is_pinned: bool, boost: float, sinking: float) -> list[Why]:
-    """What the shop pushed says so first, so that it never passes for the customer's taste."""
-    if abs(boost) >= _LEAST_SHOWN:
-        text = "Promoted by the shop" if boost > 0 else "Held back by the shop"
-        why.insert(0 if boost > 0 else -1, Why("boost", text, round(float(boost), 4)))
-    if sinking:
-        why.insert(-1, Why("rotation", "You have seen it several times", round(float(sinking), 4)))
-    return [PINNED, *why] if is_pinned else why
+class Phrase(NamedTuple):
+    """With an `ending`, a product's title comes between the text and that."""
+
+    cause: Cause
+    text: str
+    ending: str | None = None
 
 
-class Deed(IntEnum):
-    """The most telling thing that a customer did with a product."""
-
-    VIEWED = 0
-    CARTED = 1
-    BOUGHT = 2
-    LIKED = 3
-    REGRETTED = 4
+_PHRASES: list[Phrase] = []
 
 
-_BECAUSE = (
+def _phrases(cause: Cause, *texts: str) -> int:
+    """Numbers them in turn, and gives the first's number."""
+    for text, mark, ending in (each.partition("{}") for each in texts):
+        _PHRASES.append(Phrase(cause, text, ending if mark else None))
+    return len(_PHRASES) - len(texts)
+
+
+_BECAUSE = _phrases(
+    "activity",
     "Because you viewed {}",
     "Because you added {} to your cart",
     "Because you bought {}",
     "Because you liked {}",
 )
-_AGAIN = (
+_AGAIN = _phrases(
+    "again",
     "You viewed this",
     "You added this to your cart",
     "You bought this before",
     "You liked this before",
 )
+"""These two are by deed."""
+_OTHER_ACTIVITY = _phrases("other activity", "The rest of your activity")
+_SIMILAR = _phrases("anchor", "Similar to {}")
+_GOES_WITH = _phrases("anchor", "Goes with {}")
+_OFTEN_WITH = _phrases("anchor", "Often bought with {}")
+_OTHER_ANCHORS = _phrases("other anchors", "The rest of your selection")
+_NEW = _phrases("popularity", "Something new to try")
+_SURGING = _phrases("popularity", "Selling fast right now")
+_BESTSELLER = _phrases("popularity", "A bestseller")
+_TRENDING = _phrases("popularity", "Popular this week", "Popular lately")
+_POPULAR = _phrases("popularity", "Often viewed", "A popular choice")
+_CHOSEN = _phrases("popularity", "Viewed by other customers", "Chosen by other customers")
+_LESS_POPULAR = _phrases("experts", "Less popular with customers like you")
+_PINNED = _phrases("pin", "Featured by the shop")
+_PROMOTED = _phrases("boost", "Promoted by the shop")
+_HELD_BACK = _phrases("boost", "Held back by the shop")
+_PASSED_OVER = _phrases("rotation", "You have seen it several times")
+_BASELINE = _phrases("baseline", "An average product's share of your interest")
+_SATISFIED = len(_PHRASES)
+_LIKE_YOU = _SATISFIED + 100
+
+_PAST, _EXPERTS, _POPULARITY, _ANCHORS, _NO_PART = range(5)
+_MOST_OTHER_PARTS = 9
 
 
-@dataclass(frozen=True)
-class Logits:
-    """For some products, the parts of one customer's interest. The rest is a baseline."""
+def phrases(whens: Sequence[str], of_returns: bool) -> list[Phrase]:
+    """Those that `Whys` numbers, for a model whose experts on choices have these conditions."""
+    outcome = "keep it" if of_returns else "be satisfied"
+    return [
+        *_PHRASES,
+        *(Phrase("satisfaction", f"You are {share}% likely to {outcome}") for share in range(100)),
+        *(Phrase("experts", f"Popular with customers like you ({when})") for when in whens),
+    ]
 
-    logs: Floats
-    """Of the interest."""
-    past: Integers
-    deeds: Integers
-    ratings: Integers
-    """These three are by past product."""
-    by_past: Floats
-    """Shape (products, past products)."""
-    whens: Sequence[str]
-    lifts: Floats
-    """Shape (products, necessary experts)."""
-    expert_weight: float
+
+def short_title(title: str) -> str:
+    if len(title) > _LONGEST_TITLE:
+        return title[:_LONGEST_TITLE].rsplit(" ", 1)[0].rstrip(" ,;:|-–") + "…"
+    return title
+
+
+class Credits(NamedTuple):
+    """By row, what some earlier products add to its interest. The strongest are named."""
+
+    totals: Floats
+    regrets: Floats
+    """The part of the total that comes from what the customer regrets."""
+    counts: Integers
+    products: IntegerTable
+    deeds: IntegerTable
+    ratings: IntegerTable
+    effects: FloatTable
+
+
+class Logits(NamedTuple):
+    """By row, the parts of its interest. The rest is a baseline."""
+
+    kinds: Integers
+    """Of its list, as a position in LIST_KINDS."""
     popularity: Floats
     """Beside the average product's."""
-    kind: ListKind = "for_you"
-    anchors: "Logits | None" = None
-    """With the anchors as its past."""
-    is_often: Flags | None = None
-    """Shape (products, anchors): whether customers often bought the two together."""
-    surges: Floats | None = None
+    standings: Integers
+    surges: Floats
     """The part of `popularity` that comes from selling more now than in training."""
+    by_experts: Floats
+    experts: Integers
+    """The necessary one that lifts it most, or NOTHING unless they lift it in all."""
+    past: Credits
+    anchors: Credits
 
 
-class Standings:
-    """Says no more of a product's popularity than is true."""
+class Whys(NamedTuple):
+    """Each row's are together, in the order in which they are shown."""
 
-    def __init__(
-        self, sales: Mapping[str, Floats], end: float | None, heads: Integers | None = None
-    ) -> None:
-        """With `heads`, a variant stands as its family does."""
-        self._heads = heads
-        self._customers, self._this_week, self._end = sales["customers"], sales["this week"], end
-        self._is_bought = sales["buyers"] > 0
-        self._popular, self._popular_this_week = (
-            max(np.quantile(counts[self._customers > 0], 1 - _POPULAR_SHARE), _FEWEST_CUSTOMERS)
-            if self._customers.any()
-            else np.inf
-            for counts in (self._customers, self._this_week)
-        )
-
-    def text(self, product: int, now: float, kind: ListKind) -> str:
-        if self._heads is not None and product >= 0:
-            product = self._heads[product]
-        if not 0 <= product < len(self._customers) or not self._customers[product]:
-            return "Something new to try"
-        is_bought, is_popular = self._is_bought[product], self._customers[product] >= self._popular
-        if kind == "bestsellers" and is_bought and is_popular:
-            return "A bestseller"
-        if self._end is not None and self._this_week[product] >= self._popular_this_week:
-            return "Popular lately" if now > self._end + _WEEK else "Popular this week"
-        if is_popular:
-            return "A popular choice" if is_bought else "Often viewed"
-        return f"{'Chosen' if is_bought else 'Viewed'} by other customers"
+    starts: Integers
+    phrases: Integers
+    effects: Floats
+    products: Integers
+    ratings: Integers
+    """These two may be NOTHING."""
 
 
-@dataclass(frozen=True)
-class Explainer:
-    catalogue: Catalogue
-    labels: Sequence[str]
-    standings: Standings
-    most: int | None
-    """How many past products are named."""
+@kernel
+def no_credits(rows: int, most: int) -> Credits:
+    sums, named = np.zeros((2, rows)), np.empty((3, rows, most), np.intp)
+    counts, effects = np.zeros(rows, np.intp), np.empty((rows, most))
+    return Credits(sums[0], sums[1], counts, named[0], named[1], named[2], effects)
 
-    def whys(
-        self, logits: Logits, products: Integers, now: float, satisfactions: Sequence[Why | None]
-    ) -> Iterator[list[Why]]:
-        """For each row of `logits`."""
-        may_name = (logits.deeds != Deed.REGRETTED) & (logits.by_past >= _LEAST_SHOWN)
-        sizes = np.where(may_name, logits.by_past, 0)
-        if logits.kind == "again":  # That they bought it is the reason, whatever it adds.
-            sizes[(products[:, None] == logits.past) & (logits.deeds != Deed.REGRETTED)] = np.inf
-        strongest = (-sizes).argsort(axis=1, kind="stable")[:, : self.most]
-        effects = np.take_along_axis(np.where(sizes > 0, logits.by_past, 0), strongest, axis=1)
-        pasts, lifts = logits.by_past.sum(axis=1).tolist(), logits.lifts.sum(axis=1).tolist()
-        regrets = logits.by_past[:, logits.deeds == Deed.REGRETTED].sum(axis=1).tolist()
-        cause = cache(partial(self._cause, logits))
-        for row, product in enumerate(products.tolist()):
-            named: list[Why] = []
-            for at, effect in zip(strongest[row].tolist(), effects[row].tolist(), strict=True):
-                if effect:
-                    earlier, because, again, rating = cause(at)
-                    name = self.catalogue.ids[earlier]
-                    if earlier == product:
-                        named.insert(0, Why("again", again, effect, name, rating))
-                    else:
-                        named.append(Why("activity", because, effect, name, rating))
-            personal, rest = named, pasts[row] - math.fsum(part.effect for part in named)
-            if abs(rest) >= _LEAST_SHOWN:
-                personal = [*named, Why("other activity", "The rest of your activity", rest)]
-            experts, by_experts = [], logits.expert_weight * lifts[row]
-            if abs(by_experts) >= _LEAST_SHOWN:
-                text = "Less popular with customers like you"
-                if lifts[row] > 0:
-                    when = logits.whens[logits.lifts[row].argmax()]
-                    text = f"Popular with customers like you ({when})"
-                experts.append(Why("experts", text, by_experts))
-            surge = 0.0 if logits.surges is None else float(logits.surges[row])
-            standing = self.standings.text(product, now, logits.kind)
-            standing = "Selling fast right now" if surge >= _LEAST_SHOWN else standing
-            popularity = [Why("popularity", standing, float(logits.popularity[row]))]
 
-            # Where what they regret does most, naming another product would mislead.
-            least = max(_LEAST_PERSONAL, by_experts, surge, 2 * regrets[row])
-            anchors = self._of_anchors(logits, row)
-            if logits.kind in ("trending", "bestsellers"):
-                parts = popularity + personal + experts
-            elif named and (logits.kind == "again" or pasts[row] >= least):
-                parts = personal + experts + popularity
-            elif by_experts >= max(_LEAST_PERSONAL, surge) and lifts[row] > 0:
-                parts = experts + personal + popularity
-            else:
-                parts = popularity + personal + experts
-            leads = anchors and anchors[0].product and anchors[0].effect >= _LEAST_PERSONAL
-            parts = anchors + parts if leads else parts + anchors
-            baseline = float(logits.logs[row] - logits.popularity[row]) - pasts[row] - by_experts
-            baseline -= math.fsum(part.effect for part in anchors)
-            if satisfaction := satisfactions[row]:
-                parts.append(satisfaction)
-            parts.append(Why("baseline", "An average product's share of your interest", baseline))
-            for part in parts:
-                part.effect = round(part.effect * 1e4) / 1e4
-            yield parts
+@routine
+def credit(
+    credits: Credits,
+    row: int,
+    effects: Floats,
+    products: Integers,
+    deeds: Integers,
+    ratings: Integers,
+    again: int,
+) -> None:
+    """The four arrays are by past product. `again` is one that is the reason, whatever it adds."""
+    sizes, places, count = credits.effects[row], credits.products[row], 0
+    for at in range(len(effects)):
+        credits.totals[row] += effects[at]
+        if deeds[at] == REGRETTED:
+            credits.regrets[row] += effects[at]
+        elif products[at] == again and effects[at]:
+            count = keep_largest(sizes, places, count, np.inf, at)
+        elif effects[at] >= LEAST_SHOWN:
+            count = keep_largest(sizes, places, count, effects[at], at)
+    credits.counts[row] = count
+    for rank in range(count):
+        at = places[rank]
+        sizes[rank], places[rank] = effects[at], products[at]
+        credits.deeds[row, rank], credits.ratings[row, rank] = deeds[at], ratings[at]
 
-    def _cause(self, logits: Logits, at: int) -> tuple[int, str, str, str | None]:
-        """A past product, its texts in another's `why` and in its own, and its good rating."""
-        product, deed = int(logits.past[at]), int(logits.deeds[at])
-        rating = self.labels[logits.ratings[at]] if deed == Deed.LIKED else None
-        return product, _BECAUSE[deed].format(self._title(product)), _AGAIN[deed], rating
 
-    def _of_anchors(self, logits: Logits, row: int) -> list[Why]:
-        if not (anchors := logits.anchors):
-            return []
-        effects, parts = anchors.by_past[row], []
-        for at in (-effects).argsort(kind="stable")[: self.most].tolist():
-            if effects[at] >= _LEAST_SHOWN:
-                text, anchor = "Similar to", int(anchors.past[at])
-                if logits.kind == "together":
-                    is_often = logits.is_often is not None and logits.is_often[row, at]
-                    text = "Often bought with" if is_often else "Goes with"
-                text, name = f"{text} {self._title(anchor)}", self.catalogue.ids[anchor]
-                parts.append(Why("anchor", text, float(effects[at]), name))
-        if abs(rest := float(effects.sum()) - math.fsum(p.effect for p in parts)) >= _LEAST_SHOWN:
-            parts.append(Why("other anchors", "The rest of your selection", rest))
-        return parts
+@kernel
+def no_whys(rows: int, most: int) -> Whys:
+    """With room for this many in all."""
+    whole = np.empty((3, most), np.intp)
+    return Whys(np.zeros(rows + 1, np.intp), whole[0], np.empty(most), whole[1], whole[2])
 
-    def _title(self, product: int) -> str:
-        if len(title := self.catalogue.title(product)) > _LONGEST_TITLE:
-            return title[:_LONGEST_TITLE].rsplit(" ", 1)[0].rstrip(" ,;:|-–") + "…"
-        return title
+
+@kernel
+def pins_alone(entries: Entries) -> Whys:
+    """For a model without choices."""
+    whys = no_whys(len(entries.pinned), len(entries.pinned))
+    for row in range(len(entries.pinned)):
+        whys.starts[row + 1] = whys.starts[row]
+        if entries.pinned[row]:
+            _add(whys, row, _PINNED, 0.0)
+    return whys
+
+
+@kernel
+def explained(
+    entries: Entries, logs: Floats, logits: Logits, satisfaction: Floats, power: float
+) -> Whys:
+    """`logs` are those of the rows' interests. With no `satisfaction`, it has no part."""
+    past, anchors = logits.past, logits.anchors
+    widest = past.effects.shape[1] + anchors.effects.shape[1] + _MOST_OTHER_PARTS
+    whys = no_whys(len(logs), len(logs) * widest)
+    for row in range(len(logs)):
+        whys.starts[row + 1], boost = whys.starts[row], entries.boosts[row]
+        # What the shop pushed says so first, so that it never passes for the customer's taste.
+        if entries.pinned[row]:
+            _add(whys, row, _PINNED, 0.0)
+        if boost >= LEAST_SHOWN:
+            _add(whys, row, _PROMOTED, boost)
+        for part in _order(logits, row):
+            if part == _PAST:
+                _add_past(whys, row, past, entries.products[row])
+            elif part == _POPULARITY:
+                _add(whys, row, _standing(logits, row), logits.popularity[row])
+            elif part == _ANCHORS:
+                _add_anchors(whys, row, anchors, logits.kinds[row] == TOGETHER)
+            elif part == _EXPERTS and abs(logits.by_experts[row]) >= LEAST_SHOWN:
+                expert = logits.experts[row]
+                phrase = _LESS_POPULAR if expert == NOTHING else _LIKE_YOU + expert
+                _add(whys, row, phrase, logits.by_experts[row])
+        if len(satisfaction):
+            # Nothing is certain, so the words never round to 0% or 100%.
+            share = min(max(int(np.rint(100 * satisfaction[row])), 1), 99)
+            _add(whys, row, _SATISFIED + share, effect_of(satisfaction[row], power))
+        if boost <= -LEAST_SHOWN:
+            _add(whys, row, _HELD_BACK, boost)
+        if entries.sinkings[row]:
+            _add(whys, row, _PASSED_OVER, entries.sinkings[row])
+        known = logits.popularity[row] + logits.by_experts[row] + past.totals[row]
+        _add(whys, row, _BASELINE, logs[row] - known - anchors.totals[row])
+    return whys
+
+
+@routine
+def _order(logits: Logits, row: int) -> tuple[int, int, int, int, int]:
+    past, anchors, kind = logits.past, logits.anchors, logits.kinds[row]
+    by_experts, surge = logits.by_experts[row], logits.surges[row]
+    # Where what they regret does most, naming another product would mislead.
+    least = max(_LEAST_PERSONAL, by_experts, surge, 2 * past.regrets[row])
+    first, second, third = _POPULARITY, _PAST, _EXPERTS
+    if kind != TRENDING and kind != BESTSELLERS:
+        if past.counts[row] and (kind == AGAIN or past.totals[row] >= least):
+            first, second, third = _PAST, _EXPERTS, _POPULARITY
+        elif by_experts >= max(_LEAST_PERSONAL, surge) and logits.experts[row] != NOTHING:
+            first, second, third = _EXPERTS, _PAST, _POPULARITY
+    leads = anchors.counts[row] > 0 and anchors.effects[row, 0] >= _LEAST_PERSONAL
+    return _ANCHORS if leads else _NO_PART, first, second, third, _NO_PART if leads else _ANCHORS
+
+
+@routine
+def _standing(logits: Logits, row: int) -> int:
+    standing = logits.standings[row]
+    is_sold = standing & SOLD != 0
+    if logits.surges[row] >= LEAST_SHOWN:
+        return _SURGING
+    if not standing & CHOSEN:
+        return _NEW
+    if logits.kinds[row] == BESTSELLERS and is_sold and standing & POPULAR:
+        return _BESTSELLER
+    if standing & POPULAR_THIS_WEEK:
+        return int(_TRENDING + (standing & IS_LATE != 0))
+    return int((_POPULAR if standing & POPULAR else _CHOSEN) + is_sold)
+
+
+@routine
+def _add_past(whys: Whys, row: int, past: Credits, product: int) -> None:
+    """What they did with this very product comes first."""
+    rest = past.totals[row]
+    for is_again in (True, False):
+        for rank in range(past.counts[row]):
+            earlier, deed = past.products[row, rank], past.deeds[row, rank]
+            if (earlier == product) == is_again:
+                at = _add(
+                    whys, row, deed + (_AGAIN if is_again else _BECAUSE), past.effects[row, rank]
+                )
+                whys.products[at] = earlier
+                whys.ratings[at] = past.ratings[row, rank] if deed == LIKED else NOTHING
+                rest -= past.effects[row, rank]
+    if abs(rest) >= LEAST_SHOWN:
+        _add(whys, row, _OTHER_ACTIVITY, rest)
+
+
+@routine
+def _add_anchors(whys: Whys, row: int, anchors: Credits, is_together: bool) -> None:
+    rest = anchors.totals[row]
+    for rank in range(anchors.counts[row]):
+        phrase = _GOES_WITH if is_together else _SIMILAR
+        phrase = _OFTEN_WITH if anchors.deeds[row, rank] == OFTEN else phrase
+        at = _add(whys, row, phrase, anchors.effects[row, rank])
+        whys.products[at] = anchors.products[row, rank]
+        rest -= anchors.effects[row, rank]
+    if abs(rest) >= LEAST_SHOWN:
+        _add(whys, row, _OTHER_ANCHORS, rest)
+
+
+@routine
+def _add(whys: Whys, row: int, phrase: int, effect: float) -> int:
+    at: int = whys.starts[row + 1]
+    whys.phrases[at], whys.effects[at] = phrase, effect
+    whys.products[at] = whys.ratings[at] = NOTHING
+    whys.starts[row + 1] = at + 1
+    return at

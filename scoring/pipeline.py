@@ -8,9 +8,10 @@ from needrate.common.ragged import slices
 from needrate.events.decoding.decoder import ProfileDecoder
 from needrate.events.decoding.mapping import FieldMapping
 from needrate.events.decoding.shared_topic import SharedTopic
+from needrate.events.encoder import Answers
 from needrate.events.types import Rejection
 from needrate.recommend.query import Options
-from needrate.recommend.recommender import SLICE_SECONDS, Lists
+from needrate.recommend.recommender import SLICE_SECONDS
 from needrate.rollout.assignment import Arm
 
 from .batch import Batch, Deployed, Message, Recall
@@ -20,7 +21,7 @@ from .stages import answer, decode, enrich, write_enriched
 _BYTE_SECONDS = 2e-8
 _DEFAULTS = Options()
 
-Observer = Callable[[Batch, Lists], None]
+Observer = Callable[[Batch, Answers], None]
 
 
 class StoreUnread(NeedrateError):
@@ -89,13 +90,13 @@ class Pipeline:
             raise StoreUnread(str(error)) from None
 
     def _answer(self, batch: Batch) -> None:
-        lists = answer(batch, self._options)
+        answers = answer(batch, self._options)
         if batch.messages[0].arm == "shadow":
             return
         if self._recall or self._options.explore:
-            write_enriched(batch, lists)
+            write_enriched(batch, answers)
         if self._observe:
-            self._observe(batch, lists)
+            self._observe(batch, answers)
 
 
 def _damaged(customer: str, name: str) -> Rejection:

@@ -17,21 +17,20 @@ from needrate.common.lookup import UNKNOWN
 from needrate.events.decoding.decoder import ProfileDecoder
 from needrate.events.decoding.mapping import with_columns
 from needrate.events.decoding.paths import read_key
+from needrate.events.encoder import Answers, as_events
 from needrate.events.ids import NO_CUSTOMER, id_text, key_text
 from needrate.events.placements import CLOSED
 from needrate.events.types import EnrichedEvent, Rejection, to_json
 from needrate.recommend.activity import Activity, unix_seconds
 from needrate.recommend.catalogue import Catalogue, id_of
 from needrate.recommend.query import InvalidQuery, Options
-from needrate.recommend.recommender import Lists
+from needrate.recommend.recommender import MAY_BE_INVALID
 from needrate.rollout.assignment import Arm, arms
 
 from .batch import SHORT_DIGEST, Batch, Deployed, Message, Recall
 from .remembered import Remembered, fill_in
 from .rotation import WithShowings, passed_over, rotates
 
-_ASKED = attrgetter("where", "products", "rank_by", "list_kind", "rules")
-"""The fields that a model may be unable to answer."""
 _NOT_FOUND = Remembered()
 _NOBODY = Rejection(
     "InvalidEvent",
@@ -89,18 +88,26 @@ def enrich(
     if recall:
         _remember(batch, found)
     for message in batch.accepted():
-        if any(_ASKED(message.event)):
+        if any(MAY_BE_INVALID(message.event)):
             message.rejection = _invalid(message, serving(message.arm))
-    messages = batch.accepted()
+    messages, rollout = batch.accepted(), batch.deployed.rollout
+    if rollout and rollout.share is None:
+        _add_shadows(messages, serving("shadow"))
+    if len(batch.messages) > 1:
+        _add_costs(messages, batch.deployed, options)
+
+
+def _add_costs(messages: list[Message], deployed: Deployed, options: Options) -> None:
     events = [message.event for message in messages]
-    seconds = batch.deployed.model.recommender.seconds(events, options)
-    if rollout := batch.deployed.rollout:
-        if rollout.share is None:
-            _add_shadows(messages, serving("shadow"))
-        tried = [bool(message.shadow) or message.arm == "candidate" for message in messages]
-        seconds += rollout.candidate.model.recommender.seconds(events, options) * tried
-    for message, cost in zip(messages, seconds.tolist(), strict=True):
+    for message, cost in zip(
+        messages, deployed.model.recommender.seconds(events, options), strict=True
+    ):
         message.seconds = cost
+    if rollout := deployed.rollout:
+        tried = [message for message in messages if message.shadow or message.arm == "candidate"]
+        costs = rollout.candidate.model.recommender.seconds([each.event for each in tried], options)
+        for message, cost in zip(tried, costs, strict=True):
+            message.seconds += cost
 
 
 def _read_activity(message: Message, deployed: Deployed) -> None:
@@ -197,11 +204,11 @@ def _add_shadows(messages: list[Message], candidate: Deployed) -> None:
     for message in messages:
         if message.arm == "control":
             message.shadow = twin = replace(message, arm="shadow", holdout="", shadow=None)
-            if any(_ASKED(message.event)):
+            if any(MAY_BE_INVALID(message.event)):
                 twin.rejection = _invalid(twin, candidate)
 
 
-def answer(batch: Batch, options: Options) -> Lists:
+def answer(batch: Batch, options: Options) -> Answers:
     """Gives each message its prediction event."""
     messages, model = batch.messages, batch.deployed.model
     events = [message.event for message in messages]
@@ -209,10 +216,10 @@ def answer(batch: Batch, options: Options) -> Lists:
     if model.document.choices:
         nows = np.array([unix_seconds(max(each.timestamp, 0)) or np.nan for each in messages])
     options = dataclasses.replace(options, baseline=batch.deployed.baseline)
-    lists = model.recommender.recommend(events, options, nows)
+    answers = model.answer(events, options, nows)
     by_arm = {arm: _source(batch.deployed, arm) for arm in get_args(Arm)}
     sources = [by_arm[message.arm] for message in messages]
-    for at in lists.ranked:
+    for at in answers.ranked:
         sources[at] += b',"list":%b' % to_json(events[at].list_kind or "for_you")
     for at, message in enumerate(messages):
         if message.holdout:
@@ -220,13 +227,13 @@ def answer(batch: Batch, options: Options) -> Lists:
         if message.event.placement:
             sources[at] += _placed(message.event, batch.deployed)
         if message.is_closed:
-            lists.ignored[at] = Counter([CLOSED])
+            answers.ignored[at] = Counter([CLOSED])
     degraded = [message.degraded for message in messages]
     misspelt = {at: message.misspelt for at, message in enumerate(messages) if message.misspelt}
-    outputs = model.writer.write(lists, events, sources, degraded, misspelt)
+    outputs = as_events(answers, events, sources, degraded, misspelt)
     for message, output in zip(messages, outputs, strict=True):
         message.output = output
-    return lists
+    return answers
 
 
 def _source(deployed: Deployed, arm: Arm) -> bytes:
@@ -253,12 +260,12 @@ def _placed(event: Any, deployed: Deployed) -> bytes:
     return b"," + to_json(fields)[1:-1]
 
 
-def write_enriched(batch: Batch, lists: Lists) -> None:
+def write_enriched(batch: Batch, answers: Answers) -> None:
     """The attributes that each event was scored with, for `collect` to find later."""
-    entries, catalogue = lists.entries, batch.deployed.model.catalogue
+    catalogue, explored = batch.deployed.model.catalogue, answers.explored
     row = cache(lambda at: {} if at == UNKNOWN else catalogue.row(at))
-    shown = list(zip(entries.names.tolist(), map(row, entries.products.tolist()), strict=True))
-    starts = entries.queries.searchsorted(np.arange(len(batch.messages) + 1)).tolist()
+    shown = list(zip(answers.names(catalogue), map(row, answers.products.tolist()), strict=True))
+    starts = answers.queries.searchsorted(np.arange(len(batch.messages) + 1)).tolist()
     for message, (start, end) in zip(batch.messages, pairwise(starts), strict=True):
         if not (event := message.event).customer_id:
             continue
@@ -268,10 +275,11 @@ def write_enriched(batch: Batch, lists: Lists) -> None:
         is_ranking = event.product is None and event.products is None
         context = getattr(event, "copied", UNSET)
         enriched = EnrichedEvent(event.customer_id, event.profile, products, is_ranking, context)
-        if lists.explored is not None and not event.product and 0 < len(products) == end - start:
-            chances = entries.chances[start:end].tolist()
+        if explored is not None and not event.product and 0 < len(products) == end - start:
+            assert answers.propensities is not None
+            chances = answers.propensities[start:end].tolist()
             enriched.propensities = dict(zip(products, chances, strict=True))
-            enriched.explored = next(iter(products)) if lists.explored[start] else UNSET
+            enriched.explored = next(iter(products)) if explored[start] else UNSET
         message.enriched = to_json(enriched)
 
 

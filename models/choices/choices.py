@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from needrate.common.arrays import Floats
+from needrate.common.lanes import LANES
 from needrate.models.attributes import Frozen
 from needrate.models.blocks import Numbers
 from needrate.models.experts.expert import Condition
@@ -52,7 +53,7 @@ class Mix(Frozen):
     """The weights and the neighbours of a kind of list that goes by its anchors."""
 
     popularity: dict[str, Weights]
-    channels: tuple[Channel, ...] = Field(min_length=1)
+    channels: tuple[Channel, ...] = Field(min_length=1, max_length=LANES)
     neighbours: Neighbours
     is_often: Numbers
     """By neighbour, 1 if customers often had the two in one order. It may be empty."""
@@ -80,7 +81,7 @@ class Choices(Frozen):
     popularity: dict[str, Weights]
     """By context, the weight of each trait."""
     own: Weights = Field(default_factory=dict)
-    channels: tuple[Channel, ...] = Field(min_length=1)
+    channels: tuple[Channel, ...] = Field(min_length=1, max_length=LANES)
     expert_weights: Weights = Field(default_factory=dict)
     """By context."""
     experts: tuple[ChoiceExpert, ...] = ()

@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Literal, Self
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from needrate.common.arrays import Floats, Integers
-from needrate.common.ragged import ragged
+from needrate.common.arrays import Floats, Integers, Positions, Singles
+from needrate.common.kernels import kernel
+from needrate.common.ordering import ABSENT, place_of
+from needrate.common.ragged import spliced, starts_of
 from needrate.common.tags import tags_in
 from needrate.common.values import as_number, canonical, fold, to_text
 from needrate.models.attributes import Frozen
@@ -92,7 +94,7 @@ class Terms:
 
     vocabulary: Vocabulary
     counts: Integers
-    terms: Integers
+    terms: Positions
 
     @cached_property
     def starts(self) -> Integers:
@@ -117,19 +119,6 @@ class Terms:
         shares: Floats = 1 / np.sqrt(self.counts[self.owners])
         return shares
 
-    def take(self, products: Integers) -> Self:
-        _, places = ragged(self.starts[products], self.counts[products])
-        return type(self)(self.vocabulary, self.counts[products], self.terms[places])
-
-    def joined(self, others: Self) -> Self:
-        counts, terms = np.append(self.counts, others.counts), np.append(self.terms, others.terms)
-        return type(self)(self.vocabulary, counts, terms)
-
-    def equals(self, others: Self) -> bool:
-        return np.array_equal(self.counts, others.counts) and np.array_equal(
-            self.terms, others.terms
-        )
-
     def prospects(self) -> Floats:
         """Shape (products, 2): the customers and the trend that their terms suggest."""
         effects = self.vocabulary.effects.reshape(-1, 2)[self.terms].T * self.shares
@@ -137,29 +126,57 @@ class Terms:
         prospects: Floats = np.array(sums, np.float64).T + self.vocabulary.intercepts
         return prospects
 
-    @cached_property
-    def index(self) -> tuple[Integers, Integers, Floats]:
-        """Terms in rising order, each beside a product that has it and its weight there."""
-        places = np.flatnonzero(self.weights)
-        places = places[self.terms[places].argsort(kind="stable")]
-        return self.terms[places], self.owners[places], self.weights[places]
+    def vectors(self) -> "TermVectors":
+        """Without the terms that weigh nothing."""
+        weighs = self.weights > 0
+        starts = starts_of(np.bincount(self.owners[weighs], minlength=len(self.counts)))
+        return TermVectors(starts, self.terms[weighs], self.weights[weighs].astype(np.float32))
 
-    @cached_property
-    def mean_matches(self) -> float:
-        """How many `having` gives for the terms of an average product."""
-        return float((np.bincount(self.index[0]) ** 2).sum() / max(len(self.counts), 1))
 
-    def having(self, terms: Integers) -> tuple[Integers, Integers, Floats]:
-        """For each match: the position in `terms`, the product, and the term's weight there."""
-        known, products, weights = self.index
-        starts = known.searchsorted(terms := terms.astype(known.dtype))
-        asked, places = ragged(starts, known.searchsorted(terms, "right") - starts)
-        return asked, products[places], weights[places]
+class TermVectors(NamedTuple):
+    """Each product's terms in rising order or, once it is transposed, each term's products."""
 
-    def cosines(self, others: Self) -> Floats:
-        """Shape (these, others)."""
-        places, products, weights = others.having(self.terms)
-        shape = len(self.counts), len(others.counts)
-        cells = self.owners[places] * shape[1] + products
-        sums = np.bincount(cells, self.weights[places] * weights, shape[0] * shape[1])
-        return sums.astype(np.float64, copy=False).reshape(shape)
+    starts: Integers
+    members: Positions
+    weights: Singles
+
+    def transposed(self, count: int) -> "TermVectors":
+        """There are `count` terms."""
+        return _transposed(self, count)
+
+    def updated(self, products: Integers, today: "TermVectors") -> "TermVectors":
+        """`today` is for these products, which rise and may be new."""
+        changes = products, np.diff(today.starts)
+        starts, members = spliced(self.starts, self.members, *changes, today.members)
+        _, weights = spliced(self.starts, self.weights, *changes, today.weights)
+        return TermVectors(starts, members, weights)
+
+
+@kernel
+def _transposed(vectors: TermVectors, count: int) -> TermVectors:
+    ends, members, weights = np.zeros(count + 2, np.intp), vectors.members, vectors.weights
+    for member in members:
+        ends[member + 2] += 1
+    for member in range(count):
+        ends[member + 2] += ends[member + 1]
+    owners, moved = np.empty(len(members), np.int32), np.empty(len(members), np.float32)
+    for owner in range(len(vectors.starts) - 1):
+        for at in range(vectors.starts[owner], vectors.starts[owner + 1]):
+            place = ends[members[at] + 1]
+            owners[place], moved[place], ends[members[at] + 1] = owner, weights[at], place + 1
+    return TermVectors(ends[:-1], owners, moved)
+
+
+@kernel
+def cosines_with(vectors: TermVectors, product: int, others: Integers) -> Floats:
+    own, cosines = (
+        slice(vectors.starts[product], vectors.starts[product + 1]),
+        np.zeros(len(others)),
+    )
+    for row in range(len(others)):
+        other = others[row]
+        for at in range(vectors.starts[other], vectors.starts[other + 1] if other >= 0 else 0):
+            place = place_of(vectors.members[own], vectors.members[at])
+            if place != ABSENT:
+                cosines[row] += vectors.weights[at] * vectors.weights[own][place]
+    return cosines

@@ -2,73 +2,51 @@
 
 import numpy as np
 
-from needrate.common.arrays import Floats
+from needrate.common.arrays import Floats, FloatTable, Integers
+from needrate.common.kernels import routine
 from needrate.models.document import Document
-from needrate.models.features import Rows
-from needrate.recommend.scores import NOTHING, Pairs, Scores
 
-from .matching import Matcher
+from .fusion import Experts
+from .necessity import Preconditions
 
 
-def combine(necessary: Pairs, weights: Floats, beliefs: Floats) -> tuple[Floats, Floats]:
-    """Each row's belief in each rating, and its ignorance, which is 1 with no expert.
+def paper_experts(document: Document) -> tuple[Experts, Integers]:
+    """And the position in the document of each. Their terms are their beliefs.
 
-    `weights` has shape (experts,) and `beliefs` (experts, ratings).
+    An answer's worth is by attribute: the weight of the experts that wait for it, by how often
+    they match.
     """
-
-    def product(factors: Floats) -> Floats:
-        with np.errstate(divide="ignore"):
-            return np.exp(necessary.total(np.log(factors)))
-
-    weight = weights[necessary.experts]
-    weight = weight / necessary.total(weight)[necessary.rows]
-    unassigned = np.maximum(1 - weight * beliefs.sum(axis=1)[necessary.experts], 0)
-    none_assigned = product(unassigned)
-    masses = [
-        product(weight * belief[necessary.experts] + unassigned) - none_assigned
-        for belief in beliefs.T
-    ]
-    masses.append(none_assigned - product(1 - weight))
-    mass = np.maximum(np.stack(masses, axis=1), 0)
-    mass[mass.sum(axis=1) == 0, -1] = 1
-    mass /= mass.sum(axis=1, keepdims=True)
-    return mass[:, :-1], mass[:, -1]
+    weights = np.array([expert.weight for expert in document.experts], np.float64)
+    order, worth = document.strongest_first(weights), np.zeros(len(document.attributes))
+    for expert, precondition in zip(document.experts, document.preconditions, strict=True):
+        for attribute, _ in precondition:
+            worth[attribute] += expert.weight * max(expert.rows, 1)
+    whole = [document.preconditions[position] for position in order]
+    preconditions, beliefs = Preconditions.of(document.attributes, whole), document.beliefs()
+    return Experts(preconditions, weights[order], beliefs[order], np.zeros(0), worth, 1.0), order
 
 
-class EvidentialReasoning:
-    def __init__(self, document: Document) -> None:
-        experts = document.experts
-        weights = np.array([expert.weight for expert in experts])
-        self.order = document.strongest_first(weights)
-        self.strengths = weights[self.order]
-        self._beliefs = document.beliefs()[self.order]
-        self.favours = self._beliefs.argmax(axis=1)
-        self.row_seconds = 1e-6 + 1e-8 * len(experts)
-        preconditions = document.preconditions
-        self._matcher = Matcher(document.attributes, [preconditions[at] for at in self.order])
-        self._satisfied = document.ratings.satisfying()
-        self._recommend_at = document.recommend_at
-
-        # An answer is worth the weight of the experts that wait for it, by how often they match.
-        self._worth = np.zeros(len(document.attributes))
-        for expert, precondition in zip(experts, preconditions, strict=True):
-            for attribute, _ in precondition:
-                self._worth[attribute] += expert.weight * max(expert.rows, 1)
-
-    def fuse(self, rows: Rows) -> Scores:
-        necessary = self._matcher.necessary(rows.levels)
-        beliefs, ignorance = combine(necessary, self.strengths, self._beliefs)
-        abstains = np.bincount(necessary.rows, minlength=necessary.row_count) == 0
-        shortfall = self._recommend_at - (beliefs * self._satisfied).sum(axis=1)
-        close = (shortfall > 0) & (shortfall <= ignorance) & self._satisfied.any()
-        worth = rows.askable * self._worth
-        asks = (abstains | close) & worth.any(axis=1)
-        return Scores(
-            probabilities=beliefs + ignorance[:, None] * rows.base_rates,
-            ignorance=ignorance,
-            abstains=abstains,
-            ask_next=np.where(asks, worth.argmax(axis=1), NOTHING),
-            necessary=necessary,
-            effects=np.empty((len(ignorance), 0)),
-            features=np.empty((len(ignorance), 0)),
-        )
+@routine
+def combine(necessary: Integers, weights: Floats, beliefs: FloatTable, fused: Floats) -> float:
+    """Fills in the belief in each rating, and gives the ignorance, which is 1 with no expert."""
+    total, none_assigned, unweighted = 0.0, 1.0, 1.0
+    for expert in necessary:
+        total += weights[expert]
+    fused[:] = 1
+    for expert in necessary:
+        weight, assigned = weights[expert] / total, 0.0
+        for rating in range(len(fused)):
+            assigned += beliefs[expert, rating]
+        unassigned = max(1 - weight * assigned, 0.0)
+        for rating in range(len(fused)):
+            fused[rating] *= weight * beliefs[expert, rating] + unassigned
+        none_assigned, unweighted = none_assigned * unassigned, unweighted * (1 - weight)
+    mass = ignorance = max(none_assigned - unweighted, 0.0)
+    for rating in range(len(fused)):
+        fused[rating] = max(fused[rating] - none_assigned, 0.0)
+        mass += fused[rating]
+    if not mass:
+        return 1.0
+    for rating in range(len(fused)):
+        fused[rating] /= mass
+    return ignorance / mass

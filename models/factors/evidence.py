@@ -1,149 +1,225 @@
 """Fuses reputation and taste with what the experts said."""
 
-from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from needrate.common.arrays import Floats, Integers
-from needrate.models.experts.fusion import Personal, row_sums
-from needrate.recommend.scores import CAUSES, EXPERTS, LIMIT, REPUTATION
+from needrate.common.arrays import Flags, Floats, FloatTable, Integers
+from needrate.common.kernels import routine, step
+from needrate.common.ordering import keep_largest
+from needrate.common.vector_math import dot
+from needrate.models.document import Document
+from needrate.models.features import ProductLevels
+from needrate.recommend.scores import EXPERTS, HISTORY, LIMIT, PROFILE, REPUTATION, Because
 
 from .parameters import Calibration, History
-from .tastes import Tastes
-from .vectors import ProductVectors, as_features
+from .tastes import PRIOR, SHIFT, Tastes
+from .vectors import AttributeEffects, ProductVectors, fill_vector, row_of
 
 _MOST_STEPS = 60
 _LONGEST_STEP = 20
+_CLOSE_ENOUGH = 1e-6
 _MARGIN = 0.1
 
-
-@dataclass(frozen=True)
-class Evidence:
-    """What history says of some rows."""
-
-    effects: Floats
-    """Shape (rows, 3): of the reputation, the profile and the history, before the gain."""
-    features: Floats
-    uncertainty: Floats
-    """From 0 to 1: their variance, as a share of a new customer's for a new product."""
-    habits: Floats
-    """Shape (rows, ratings)."""
+_VALUE, _STEP, _SQUARE = range(3)
+_GAIN, _SHARPNESS, _IF_KNOWN, _HABIT, _EXPERTS_SHARE, _DIRECTION, _LOW, _HIGH, _BELOW, _ABOVE = (
+    range(10)
+)
 
 
-class HistoryFusion:
-    def __init__(self, history: History, base_rates: Floats, products: ProductVectors) -> None:
-        self._history, self._products = history, products
-        self.variances, self.calibration = np.array(history.customer_variances), history.calibration
-        self.values = values = np.array(history.values)
-        mean, low, high = base_rates @ values, values.min(), values.max()
-        self._squares = ((values - mean) ** 2 / (base_rates @ (values - mean) ** 2))[:, None]
+class Factors(NamedTuple):
+    """In a model without history, all is empty."""
+
+    vectors: ProductVectors
+    variances: Floats
+    """Of a new customer's vector."""
+    by_rating: FloatTable
+    """Its _VALUE, that as a _STEP from 0 to 1, and its distance from the mean, as a _SQUARE."""
+    figures: Floats
+    """From _GAIN to _ABOVE. They cost a kernel less to take in one array than one by one."""
+
+    @classmethod
+    def none(cls, levels: ProductLevels) -> Self:
+        effects = AttributeEffects(np.zeros(0, np.intp), np.zeros((0, 0)))
+        vectors = ProductVectors(np.zeros((0, 0), np.float32), levels[:0], effects)
+        return cls(vectors, np.zeros(0), np.zeros((0, 0)), np.zeros(0))
+
+    @classmethod
+    def of(cls, document: Document, history: History, levels: ProductLevels) -> Self:
+        values, rates = np.array(history.values, float), np.array(document.ratings.base_rates)
+        mean, low, high = rates @ values, values.min(), values.max()
+        squares = (values - mean) ** 2 / (rates @ (values - mean) ** 2)
         # Where nearly everyone gives the top rating, a wide margin would bend most predictions.
         margins = (min(_MARGIN * (high - low), room / 2) for room in (mean - low, high - mean))
-        self.scale = low, high, tuple(margins)
+        figures = history.experts_share, document.ratings.direction(values), low, high, *margins
+        return cls(
+            ProductVectors.of(history, document.attributes, levels),
+            np.array(history.customer_variances, float),
+            np.array([values, (values - low) / (high - low), squares]),
+            np.array([*_numbers(history.calibration), *figures]),
+        )
 
-    def evidence(
-        self, tastes: Tastes, customers: Integers, products: Integers, levels: Integers
-    ) -> Evidence:
-        """Each row has a position in `tastes`, a product, and the levels that experts match."""
-        vectors = self._products.of(products, levels)
-        features = as_features(vectors)
-        effects = [vectors[:, 0], dots(features, tastes.priors[customers])]
-        effects.append(dots(features, tastes.shifts[customers]))
-        prior = dots(features, features * self.variances)
-        variances = prior.copy()
-        has_history = tastes.histories.counts > 0
-        if len(rows := np.flatnonzero(has_history[customers])):
-            known, slots = features[rows], (np.cumsum(has_history) - 1)[customers[rows]]
-            variances[rows] = dots(known, np.einsum("rij,rj->ri", tastes.covariances[slots], known))
-        uncertainty = self.uncertainty(variances, prior, products)
-        return Evidence(np.array(effects).T, features, uncertainty, tastes.habits[customers])
-
-    def uncertainty(self, variances: Floats, prior: Floats, products: Integers) -> Floats:
-        """From the variance of each row's taste, with its customer's history and without."""
-        of_products = self._products.variances
-        shares: Floats = (variances + of_products[products]) / (prior + of_products[-1])
-        return np.minimum(shares, 1)
-
-    def fuse(
-        self,
-        evidence: Evidence,
-        probabilities: Floats,
-        ignorance: Floats,
-        calibration: Calibration | None = None,
-    ) -> Personal:
-        """`probabilities`, of shape (ratings, rows), and `ignorance` are the experts'."""
-        calibration = calibration or self.calibration
-        effects = np.empty((len(ignorance), len(CAUSES)))
-        effects[:, EXPERTS] = row_sums(probabilities * self.values[:, None])
-        effects[:, REPUTATION:LIMIT] = calibration.gain * evidence.effects
-        total = row_sums(effects.T[:LIMIT])
-        means = within_scale(total, *self.scale)
-        effects[:, LIMIT] = means - total
-
-        scores = self.reshaped(probabilities, evidence.uncertainty, evidence.habits, calibration)
-        share = self._history.experts_share
-        ignorance = share * ignorance + (1 - share) * evidence.uncertainty
-        features = calibration.gain * evidence.features
-        return Personal(tilted(scores, self.values, means), ignorance, effects, features)
-
-    def reshaped(
-        self, probabilities: Floats, uncertainty: Floats, habits: Floats, calibration: Calibration
-    ) -> Floats:
-        """Shape (ratings, rows): the scores that are then tilted."""
-        sharpness = calibration.sharpness + calibration.sharpness_if_known * (1 - uncertainty)
-        scores: Floats = np.log(probabilities + 1e-300) + calibration.habit_weight * habits.T
-        scores -= sharpness * self._squares
-        return scores
+    def calibrated(self, calibration: Calibration) -> Self:
+        return self._replace(figures=np.append(_numbers(calibration), self.figures[_HABIT + 1 :]))
 
 
-def within_scale(means: Floats, low: float, high: float, margins: tuple[float, float]) -> Floats:
-    """Unchanged, but for a margin at each end in which they approach it and keep their order.
+def _numbers(given: Calibration) -> list[float]:
+    return [given.gain, given.sharpness, given.sharpness_if_known, given.habit_weight]
 
-    >>> within_scale(np.array([3.0, 5.0, 9.0]), 1, 5, (0.4, 0.4)).round(3).tolist()
+
+class Personal(NamedTuple):
+    """Room for what `personalise` works out of one row."""
+
+    features: Floats
+    leverages: Floats
+    """The customer's covariance times the features."""
+    causes: Floats
+    """By CAUSES, the parts of the expected rating."""
+
+
+@step
+def room_for_personal(factors: Factors) -> Personal:
+    vectors = np.empty((2, len(factors.variances)))
+    return Personal(vectors[0], vectors[1], np.empty(LIMIT + 1))
+
+
+@routine
+def personalise(
+    factors: Factors,
+    sides: Integers,
+    tastes: Tastes,
+    customer: int,
+    product: int,
+    levels: Integers,
+    ignorance: float,
+    scores: Floats,
+    probabilities: Floats,
+    personal: Personal,
+) -> float:
+    """The experts' `ignorance`, `scores` and `probabilities` become the customer's own.
+
+    It gives the first, and overwrites the others.
+    """
+    features, causes, figures = personal.features, personal.causes, factors.figures
+    fill_vector(factors.vectors, sides, product, levels, features)
+    causes[REPUTATION], features[0] = figures[_GAIN] * features[0], 1
+    causes[PROFILE] = figures[_GAIN] * dot(features, tastes.vectors[customer, PRIOR])
+    causes[HISTORY] = figures[_GAIN] * dot(features, tastes.vectors[customer, SHIFT])
+    causes[EXPERTS] = 0
+    for rating in range(len(scores)):
+        causes[EXPERTS] += probabilities[rating] * factors.by_rating[_VALUE, rating]
+    total = causes[EXPERTS] + causes[REPUTATION] + causes[PROFILE] + causes[HISTORY]
+    low, high = figures[_LOW], figures[_HIGH]
+    mean = within_scale(total, low, high, figures[_BELOW], figures[_ABOVE])
+    causes[LIMIT] = mean - total
+
+    uncertainty = _uncertainty(factors, tastes, customer, product, personal)
+    sharpness = figures[_SHARPNESS] + figures[_IF_KNOWN] * (1 - uncertainty)
+    for rating in range(len(scores)):
+        scores[rating] += figures[_HABIT] * tastes.habits[customer, rating]
+        scores[rating] -= sharpness * factors.by_rating[_SQUARE, rating]
+    _tilt(scores, factors.by_rating[_STEP], (mean - low) / (high - low), probabilities)
+    return float(figures[_EXPERTS_SHARE] * ignorance + (1 - figures[_EXPERTS_SHARE]) * uncertainty)
+
+
+@routine
+def _uncertainty(
+    factors: Factors, tastes: Tastes, customer: int, product: int, personal: Personal
+) -> float:
+    """From 0 to 1: the effects' variance, as a share of a new customer's for a new product."""
+    features, leverages, rows = personal.features, personal.leverages, factors.vectors.rows
+    for at in range(len(features)):
+        leverages[at] = features[at] * factors.variances[at]
+    variance = prior = dot(features, leverages)
+    if tastes.starts[customer] < tastes.starts[customer + 1]:
+        for at in range(len(features)):
+            leverages[at] = dot(features, tastes.covariances[customer, at])
+        variance = dot(features, leverages)
+    own, of_new = rows[row_of(factors.vectors, product), len(features)], rows[-1, len(features)]
+    return float(min((variance + own) / (prior + of_new), 1.0))
+
+
+@routine
+def within_scale(mean: float, low: float, high: float, below: float, above: float) -> float:
+    """Unchanged, but for a margin at each end in which means approach it and keep their order.
+
+    >>> [round(within_scale(mean, 1, 5, 0.4, 0.4), 3) for mean in (3, 5, 9)]
     [3.0, 4.853, 5.0]
     """
-    below, above = margins
-    under = np.minimum(means - low - below, 0) / below
-    over = np.maximum(means - high + above, 0) / above
-    bent: Floats = means.clip(low + below, high - above) + below * np.expm1(under)
-    return bent - above * np.expm1(-over)
+    if mean < low + below:
+        return float(low + below + below * np.expm1((mean - low - below) / below))
+    if mean > high - above:
+        return float(high - above - above * np.expm1((high - above - mean) / above))
+    return float(mean)
 
 
-def tilted(scores: Floats, values: Floats, means: Floats, close_enough: float = 1e-6) -> Floats:
-    """The softmax of scores + θ · values, with the θ that gives each row its mean.
+@routine
+def _tilt(scores: Floats, steps: Floats, wanted: float, probabilities: Floats) -> None:
+    """The softmax of scores + θ · steps, with the θ that gives the `wanted` mean step.
 
-    Of all probabilities with that mean, these are nearest to the scores' own. `scores` has the
-    shape (ratings, rows). It is Newton's method on the mean's log-odds, kept within a bracket.
+    Of all probabilities with that mean, these are nearest to the scores' own. It is Newton's
+    method on the mean's log-odds, kept within a bracket.
     """
-    low, span = values.min(), np.ptp(values)
-    steps = ((values - low) / span)[:, None]
-    wanted = ((means - low) / span).clip(1e-7, 1 - 1e-7)
-    goals = np.log(wanted / (1 - wanted))
-    powers = (steps ** np.arange(3))[..., None]
-    tilts = np.zeros(len(means))
-    least, most = tilts - np.inf, tilts + np.inf
+    wanted = min(max(wanted, 1e-7), 1 - 1e-7)
+    tilt, least, most, total = 0.0, -np.inf, np.inf, 1.0
     for _ in range(_MOST_STEPS):
-        odds = scores + steps * tilts
-        odds = np.exp(odds - odds.max(axis=0))
-        # Summed over an outer axis, so in one order however many rows there are.
-        total, first, second = np.multiply(powers, odds[:, None], order="C").sum(axis=0)
-        mean = np.minimum(np.maximum(first / total, 1e-12), 1 - 1e-12)
-        # A row that has arrived stays, so that its answer does not depend on the others.
-        going = np.abs(mean - wanted) > close_enough
-        if not going.any():
+        top, total, first, second = -np.inf, 0.0, 0.0, 0.0
+        for at in range(len(scores)):
+            top = max(top, scores[at] + steps[at] * tilt)
+        for at in range(len(scores)):
+            probabilities[at] = odds = np.exp(scores[at] + steps[at] * tilt - top)
+            total, first = total + odds, first + odds * steps[at]
+            second += odds * steps[at] ** 2
+        mean = min(max(first / total, 1e-12), 1 - 1e-12)
+        if abs(mean - wanted) <= _CLOSE_ENOUGH:
             break
-        rest, rises = 1 - mean, mean < wanted
-        step = (goals - np.log(mean / rest)) * mean * rest
-        step /= np.maximum(second / total - mean * mean, 1e-12)
-        np.copyto(least, tilts, where=rises)
-        np.copyto(most, tilts, where=~rises)
-        tried = tilts + np.minimum(np.maximum(step, -_LONGEST_STEP), _LONGEST_STEP)
-        np.copyto(tried, (least + most) / 2, where=(tried <= least) | (tried >= most))
-        np.copyto(tilts, tried, where=going)
-    probabilities: Floats = odds / total
-    return probabilities
+        move = np.log(wanted * (1 - mean) / ((1 - wanted) * mean)) * mean * (1 - mean)
+        move /= max(second / total - mean * mean, 1e-12)
+        least, most = (tilt, most) if mean < wanted else (least, tilt)
+        tilt += min(max(move, -_LONGEST_STEP), _LONGEST_STEP)
+        tilt = tilt if least < tilt < most else (least + most) / 2
+    for at in range(len(scores)):
+        probabilities[at] /= total
 
 
-def dots(first: Floats, second: Floats) -> Floats:
-    products: Floats = np.einsum("ri,ri->r", first, second)
-    return products
+@routine
+def give_causes(
+    factors: Factors,
+    tastes: Tastes,
+    customer: int,
+    personal: Personal,
+    probabilities: Floats,
+    satisfying: Flags,
+    because: Because,
+    row: int,
+) -> None:
+    """After `personalise`. It names the past ratings that moved the expected rating most."""
+    for cause in range(len(personal.causes)):
+        because.causes[row, cause] = personal.causes[cause]
+    effects, places, pasts = because.effects[row], because.products[row], because.ratings[row]
+    count, gain = 0, factors.figures[_GAIN]
+    for past in range(tastes.starts[customer], tastes.starts[customer + 1]):
+        size = abs(gain * dot(personal.leverages, tastes.pulls[past]))
+        count = keep_largest(effects, pasts, count, size, past)
+    because.counts[row] = count
+    because.other_counts[row] = tastes.starts[customer + 1] - tastes.starts[customer] - count
+    # What speaks for a product is read first.
+    direction = _direction(factors, probabilities, satisfying)
+    for rank in range(count):
+        effect = gain * dot(personal.leverages, tastes.pulls[pasts[rank]])
+        keep_largest(effects, places, rank, direction * effect, pasts[rank])
+    for rank in range(count):
+        effects[rank] *= direction
+        places[rank], pasts[rank] = tastes.products[places[rank]], tastes.ratings[places[rank]]
+
+
+@routine
+def _direction(factors: Factors, probabilities: Floats, satisfying: Flags) -> float:
+    """1 if a higher expected rating is likelier to satisfy, or else -1."""
+    if factors.figures[_DIRECTION]:
+        return float(factors.figures[_DIRECTION])
+    values, slope = factors.by_rating[_VALUE], 0.0
+    mean = dot(probabilities, values)
+    for rating in range(len(values)):
+        slope += probabilities[rating] * (values[rating] - mean) * satisfying[rating]
+    return -1.0 if slope < 0 else 1.0

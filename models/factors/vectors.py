@@ -1,92 +1,115 @@
-"""The vectors of products, and those of customers before any history."""
+"""The vectors of products, and what attributes add to a vector."""
 
 from collections.abc import Sequence
-from copy import copy
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from needrate.common.arrays import Floats, Integers
+from needrate.common.arrays import Floats, FloatTable, Integers, IntegerTable, SingleTable
+from needrate.common.kernels import kernel, routine
 from needrate.common.lookup import UNKNOWN
+from needrate.common.ragged import starts_of
 from needrate.models.attributes import Attribute
-from needrate.models.features import Featurizer
+from needrate.models.features import OF_PRODUCT, ProductLevels
 
 from .parameters import Effects, History
 
 
-class AttributeEffects:
-    def __init__(self, effects: Effects, attributes: Sequence[Attribute], size: int) -> None:
-        self.positions = [at for at, each in enumerate(attributes) if each.name in effects]
-        # The last row of each table serves an unknown level, which adds nothing.
-        self._tables = [
-            np.vstack([effects[attributes[at].name], np.zeros(size)]) for at in self.positions
-        ]
-        self._size = size
+class AttributeEffects(NamedTuple):
+    firsts: Integers
+    """By attribute, the row of its first level, or UNKNOWN if it adds nothing."""
+    rows: FloatTable
+
+    @classmethod
+    def of(cls, effects: Effects, attributes: Sequence[Attribute], size: int) -> Self:
+        tables = [effects.get(each.name, ()) for each in attributes]
+        counts = np.array(list(map(len, tables)), np.intp)
+        rows = np.array([row for table in tables for row in table], np.float64).reshape(-1, size)
+        return cls(np.where(counts, starts_of(counts)[:-1], UNKNOWN), rows)
 
     def total(self, levels: Integers) -> Floats:
         """From shape (rows, attributes) to shape (rows, size)."""
-        total = np.zeros((len(levels), self._size))
-        for position, table in zip(self.positions, self._tables, strict=True):
-            total += table.take(levels[:, position], axis=0, mode="wrap")
-        return total
+        return _totals(self, np.ascontiguousarray(levels, np.intp))
 
 
-class ProductVectors:
-    """Each array has one more row, the last, for a product that is not in the catalogue."""
+@routine
+def add_effect(
+    effects: AttributeEffects, attribute: int, level: int, sign: int, to: Floats
+) -> None:
+    if level != UNKNOWN and effects.firsts[attribute] != UNKNOWN:
+        row = effects.rows[effects.firsts[attribute] + level]
+        for at in range(len(row)):
+            to[at] += sign * row[at]
 
-    def __init__(
-        self, history: History, attributes: Sequence[Attribute], featurizer: Featurizer
-    ) -> None:
-        size, rows = len(history.customer_variances), history.products
-        kind = np.promote_types(rows.dtype, np.float32)
-        self.vectors = np.vstack(
-            [rows[:, :size], history.new_product[:size]], dtype=kind, casting="unsafe"
-        )
-        self.variances = np.append(rows[:, size], history.new_product[size]).clip(0)
-        self.implicit_factors = rows[:, size + 1 :].astype(kind)
-        """What having chosen each product says of a customer's vector."""
-        self._effects = AttributeEffects(history.product_effects, attributes, size)
-        self._featurizer = featurizer
-        self.as_rated = self.vectors
-        """For past ratings, which today's price did not affect."""
-        self._trained: Self | None = None
 
-    def updated(self, featurizer: Featurizer, changed: Integers) -> Self:
-        """A copy for a catalogue that differs at these positions."""
-        products: Self = copy(self)
-        trained = self._trained or self
-        count, total = len(trained.implicit_factors), featurizer.product_levels.shape[1]
-        rows = np.minimum(np.arange(total), len(self.implicit_factors))
-        products._trained, products._featurizer = trained, featurizer
-        products.vectors, products.variances = self.vectors[rows], self.variances[rows]
-        added = total - len(self.vectors)
-        products.implicit_factors = np.pad(self.implicit_factors, [(0, added), (0, 0)])
-        levels = np.full((len(changed), len(featurizer.of_product)), UNKNOWN)
-        featurizer.fill_in(levels, changed)
-        products.vectors[changed] = trained.of(np.minimum(changed, count), levels)
-        products.as_rated = np.vstack([trained.vectors[:count], products.vectors[count:]])
-        return products
+@kernel
+def _totals(effects: AttributeEffects, levels: IntegerTable) -> FloatTable:
+    totals = np.zeros((len(levels), effects.rows.shape[1]))
+    for row in range(len(levels)):
+        for attribute in range(levels.shape[1]):
+            add_effect(effects, attribute, levels[row, attribute], 1, totals[row])
+    return totals
 
-    def of(self, products: Integers, levels: Integers) -> Floats:
-        """Moved by however `levels` differ from the catalogue's, such as by today's price."""
-        vectors, of_product = self.vectors[products].astype(np.float64), self._featurizer.of_product
-        stored = self._featurizer.product_levels.take(products, axis=1, mode="wrap")
-        if len(changed := np.flatnonzero((levels.T[of_product] != stored).any(axis=0))):
-            before = levels[changed]
-            before[:, of_product] = stored.T[changed]
-            vectors[changed] += self._effects.total(levels[changed]) - self._effects.total(before)
-        return vectors
+
+class ProductVectors(NamedTuple):
+    """As they were in training. The last row is for any product that training did not have."""
+
+    rows: SingleTable
+    """A vector, its variance, and what having chosen the product says of a customer's vector."""
+    levels: ProductLevels
+    effects: AttributeEffects
+
+    @classmethod
+    def of(cls, history: History, attributes: Sequence[Attribute], levels: ProductLevels) -> Self:
+        size = len(history.customer_variances)
+        unlisted = [*history.new_product, *[0] * size]
+        rows = np.vstack([history.products, unlisted], dtype=np.float32, casting="unsafe")
+        rows[:, size] = rows[:, size].clip(0)
+        return cls(rows, levels, AttributeEffects.of(history.product_effects, attributes, size))
 
     def neighbours(self, position: int, count: int) -> list[tuple[int, float]]:
         """Positions and similarities of the products that the same customers like, nearest first.
 
         It is the cosine of their factors, drawn toward 0 as far as those are uncertain.
         """
-        factors = self.vectors[:-1, 1:]
-        lengths = np.sqrt((factors**2).sum(axis=1) + self.variances[:-1] + 1e-12)
+        size = self.effects.rows.shape[1]
+        factors, variances = self.rows[:-1, 1:size], self.rows[:-1, size]
+        lengths = np.sqrt((factors**2).sum(axis=1) + variances + 1e-12)
         cosines = factors @ factors[position] / (lengths * lengths[position])
         nearest = np.argsort(-cosines, kind="stable")
         return [(at, float(cosines[at])) for at in nearest[nearest != position][:count].tolist()]
+
+
+@routine
+def row_of(vectors: ProductVectors, product: int) -> int:
+    last = len(vectors.rows) - 1
+    return last if product == UNKNOWN else min(product, last)
+
+
+@routine
+def fill_vector(
+    vectors: ProductVectors, sides: Integers, product: int, levels: Integers, vector: Floats
+) -> None:
+    """It is moved by however `levels` differ from training's, such as by today's price."""
+    row, column = row_of(vectors, product), 0
+    for at in range(len(vector)):
+        vector[at] = vectors.rows[row, at]
+    for attribute in range(len(sides)):
+        if sides[attribute] >= OF_PRODUCT:
+            trained, column = vectors.levels[row, column], column + 1
+            if levels[attribute] != trained:
+                add_effect(vectors.effects, attribute, levels[attribute], 1, vector)
+                add_effect(vectors.effects, attribute, trained, -1, vector)
+
+
+@kernel
+def vectors_of(
+    vectors: ProductVectors, sides: Integers, products: Integers, levels: IntegerTable
+) -> FloatTable:
+    found = np.empty((len(products), vectors.effects.rows.shape[1]))
+    for row in range(len(products)):
+        fill_vector(vectors, sides, products[row], levels[row], found[row])
+    return found
 
 
 def as_features(vectors: Floats) -> Floats:

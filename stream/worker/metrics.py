@@ -9,9 +9,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from prometheus_client import Histogram
 
+from needrate.events.encoder import Answers
 from needrate.events.types import Rejection
 from needrate.models import Model
-from needrate.recommend.recommender import Lists
 from needrate.scoring.batch import SHORT_DIGEST, Batch, Deployed, Message
 from needrate.stream.health.probes import Health
 
@@ -74,17 +74,17 @@ class Metrics:
         self._drifts: WeakKeyDictionary[Model, Drift] = WeakKeyDictionary()
         self._quiet_until: dict[str, float] = {}
 
-    def observe(self, batch: Batch, lists: Lists) -> None:
+    def observe(self, batch: Batch, answers: Answers) -> None:
         model = batch.deployed.model
-        attributes, inputs = model.document.attributes, lists.inputs
+        attributes, inputs = model.document.attributes, answers.inputs
         if (trained := model.trained or model) not in self._drifts:
             self._drifts[trained] = Drift(attributes)
         self._drifts[trained].add(inputs.codes)
         self._degraded.inc(sum([message.degraded for message in batch.messages]))
-        answered = np.bincount(lists.entries.queries, ~lists.scores.abstains)
+        answered = np.bincount(answers.queries, ~answers.abstains)
         if abstentions := len(batch.messages) - np.count_nonzero(answered):
             self._abstentions.inc(int(abstentions))
-        for cause, count in sum(lists.ignored.values(), collections.Counter[str]()).items():
+        for cause, count in sum(answers.ignored.values(), collections.Counter[str]()).items():
             self._ignored.labels(cause).inc(count)
         if misspelt := sum([len(message.misspelt) for message in batch.messages]):
             self._ignored.labels("misspelt_field").inc(misspelt)

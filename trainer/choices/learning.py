@@ -16,14 +16,15 @@ from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.kinds import PURCHASE
 from needrate.models import Model
 from needrate.models.choices.choices import ChoiceExpert, Choices
-from needrate.models.choices.past import ROLES, Past
+from needrate.models.choices.past import ROLES, past_of
 from needrate.models.choices.terms import Terms
 from needrate.models.choices.traits import (
     OWN,
     traits_of,
 )
 from needrate.models.document import Document, ListQuality
-from needrate.models.experts.matching import Matcher
+from needrate.models.experts.necessity import Preconditions, necessities
+from needrate.recommend.actions import latest_times
 from needrate.trainer.dataset.preparation import Prepared
 from needrate.trainer.evaluation.list_quality import list_quality
 from needrate.trainer.linear_algebra import SparseRows
@@ -166,7 +167,7 @@ class _Learner:
             rivals.own[:, [not name.endswith(_UNTIMED_OWN) for name in OWN]] = 0
         lifts = self._lifts(counted.experts, questions, rivals)
         products = rivals.products
-        times = np.fmax(questions.times, questions.pasts.latest_times())
+        times = np.fmax(questions.times, latest_times(questions.pasts.columns))
         is_earlier = times < (counted.end or -np.inf)
         bygone = _bygone_share(is_earlier[questions.pasts.counts == 0])
         traits = evidence.traits[products]
@@ -197,10 +198,10 @@ class _Learner:
         sampler = Sampler(
             evidence, habits.roles, habits.recencies, habits.longest, evidence.has_repeats
         )
-        satisfying, gaps = self._model.ratings.satisfying(), np.array(habits.gaps)
+        satisfying, gaps = self._model.ratings.satisfying(), np.array(habits.gaps, float)
         for first in range(0, len(questions), _AT_ONCE):
             some = questions.take(np.arange(first, min(first + _AT_ONCE, len(questions))))
-            past = Past.of(some.pasts, some.times, gaps, satisfying)
+            past = past_of(some.pasts.columns, some.times, gaps, satisfying, np.zeros(0, np.intp))
             yield sampler.rivals(first, past, some.wanted, some.draws)
 
     def _lifts(self, experts: Sequence[ChoiceExpert], asked: Questions, rivals: Rivals) -> Floats:
@@ -208,11 +209,14 @@ class _Learner:
         lifts, model = np.zeros(len(rivals.products)), self._model
         if not experts:
             return lifts
-        matcher = Matcher(model.attributes, [model.precondition(each.when) for each in experts])
-        pairs = matcher.necessary(self._levels[asked.profiles].astype(np.intp))
+        whens = Preconditions.of(
+            model.attributes, [model.precondition(each.when) for each in experts]
+        )
+        levels = np.ascontiguousarray(self._levels[asked.profiles], np.intp)
+        is_necessary = necessities(whens, levels, True) > 0
         for at, expert in enumerate(experts):
             by_product = np.bincount(expert.products, expert.lifts, len(self._terms.counts))
-            rows = np.isin(rivals.questions, pairs.rows[pairs.experts == at])
+            rows = is_necessary[rivals.questions, at]
             lifts[rows] += by_product[rivals.products[rows]]
         return lifts
 

@@ -8,7 +8,7 @@ from needrate.common.arrays import Flags, Integers
 from needrate.common.kinds import PURCHASE
 from needrate.common.lookup import UNKNOWN
 from needrate.models.choices.choices import Mix, vector
-from needrate.models.choices.past import Past
+from needrate.models.choices.past import Past, past_of
 from needrate.models.choices.traits import GAINS, TRAITS
 from needrate.recommend.actions import Actions
 
@@ -68,7 +68,8 @@ def mixes_of(timeline: Timeline, evidence: Evidence, together: Weights | None) -
 
 def _as_anchors(pasts: Actions) -> Past:
     unrated = replace(pasts, ratings=np.full(len(pasts.products), UNKNOWN))
-    return Past.of(unrated, np.full(len(pasts.counts), np.nan), np.ones(2), np.zeros(0, bool))
+    nows, no_heads = np.full(len(pasts.counts), np.nan), np.zeros(0, np.intp)
+    return past_of(unrated.columns, nows, np.ones(2), np.zeros(0, bool), no_heads)
 
 
 def _one_channel(

@@ -5,8 +5,8 @@ each wanted product from among the drawn ones also best pick it from the catalog
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Self
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from needrate.common.arrays import Flags, Floats, Integers, Singles, SingleTable
 from needrate.common.kinds import DISLIKE
 from needrate.common.lanes import LANES
 from needrate.models.choices.choices import LEAST_REPEAT_RATE
-from needrate.models.choices.past import PURCHASES, RECENCIES, REGRETS, Past
+from needrate.models.choices.past import PURCHASES, RECENCIES, REGRETS, Past, all_damped
 from needrate.models.choices.terms import Terms
-from needrate.models.choices.traits import OWN, length_of, own_features
+from needrate.models.choices.traits import OWN, length_of, own_features, own_traits
 from needrate.trainer.linear_algebra import SparseRows
 
 from .rival_kernels import MOST_ROWS, Drawn, Lists, Odds, add_words, draw, gather
@@ -85,23 +85,25 @@ class Sampler:
         counts, near, strengths = merged(evidence.sources, *ones, sales["customers"], _MOST_NEAR)
         self._near = SparseRows(np.append(0, counts.cumsum()), near, strengths[:, 0].clip(0))
         self._words = word_vectors(evidence.terms)
+        self._traits = own_traits(evidence.traits, sales["interval"])
 
     def rivals(self, first: int, past: Past, wanted: Sequence[Integers], draws: Floats) -> Rivals:
         """For several questions, which are numbered from `first`."""
-        evidence, counts = self._evidence, np.bincount(past.owners, minlength=len(wanted))
-        pasts = Lists(np.append(0, counts.cumsum()), past.products.astype(np.intp))
+        counts = np.diff(past.starts)
+        pasts = Lists(past.starts, past.products)
         drawn = self._drawn(past, pasts, wanted, (draws * 7919 + counts * 0.618) % 1)
         questions = np.arange(len(wanted)).repeat(np.diff(drawn.rivals.starts))
         products = drawn.rivals.products[: len(questions)]
 
-        size, lengths = len(self._popular), length_of(counts, self._longest)
+        size, lengths = (
+            len(self._popular),
+            np.array([length_of(n, self._longest) for n in counts.tolist()]),
+        )
         _, seen, rows = np.intersect1d(
             questions * size + products, past.owners * size + pasts.products, True, True
         )
-        had = Past(*(getattr(past, field.name)[rows] for field in fields(past)))
-        traits, intervals = evidence.traits[had.products], evidence.sales["interval"][had.products]
         own, is_seen = np.zeros((len(products), len(OWN)), "f4"), np.zeros(len(products), bool)
-        own[seen], is_seen[seen] = own_features(had, lengths[had.owners], traits, intervals), True
+        own[seen], is_seen[seen] = own_features(past, rows, self._longest, self._traits), True
         return Rivals(
             questions=first + questions,
             products=products,
@@ -116,11 +118,13 @@ class Sampler:
 
     def _drawn(self, past: Past, pasts: Lists, wanted: Sequence[Integers], lots: Floats) -> Drawn:
         """The likelier rivals have the higher chances."""
-        weights = np.zeros(len(past))
+        weights = np.zeros(len(past.products))
         for recency in [0, RECENCIES.index("few steps")][: self._recencies]:
             each = past.weights[:, :, recency].sum(axis=1) + 1e-9
             weights += each / np.bincount(past.owners, each)[past.owners]
-        is_out = past.has([DISLIKE] if self._has_repeats else [*PURCHASES, *REGRETS])
+        is_out: Any = past.weights[
+            :, [DISLIKE] if self._has_repeats else [*PURCHASES, *REGRETS], 0
+        ].any(axis=1)
         odds = Odds(self._popular, self._evidence.is_head, self._near, weights, is_out)
         targets = Lists(np.cumsum([0, *map(len, wanted)]), np.concatenate(wanted, dtype=np.intp))
         room = MOST_ROWS * len(wanted)
@@ -134,9 +138,9 @@ class Sampler:
     ) -> Singles:
         """The rivals `seen` are in these `rows` of their own question's past."""
         evidence, ways = self._evidence, len(self._roles) * self._recencies
-        summed = replace(past, weights=past.weights[:, self._roles, : self._recencies])
-        weights = _lanes(len(past), ways)
-        weights[:, :ways] = summed.damped().reshape(len(past), ways)
+        summed = np.ascontiguousarray(past.weights[:, self._roles, : self._recencies]).ravel()
+        weights = _lanes(len(past.products), ways)
+        weights[:, :ways] = all_damped(summed).reshape(len(past.products), ways)
         sums = np.zeros((rivals.starts[-1], len(evidence.all_names), ways), np.float32)
         gather(evidence.sources, pasts, weights, rivals, np.zeros(len(self._popular), "i4"), sums)
         cosines, by_term = _lanes(len(sums), ways), _lanes(self._words.shape[1], ways)

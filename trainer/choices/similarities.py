@@ -230,7 +230,7 @@ def _of_dense(block: Callable[[Any], Any], common: Integers, quotas: Integers) -
     return sparse.csr_array((values, cells), shape=(len(quotas),) * 2, dtype=np.float32)
 
 
-def _matrix(rows: Integers, columns: Integers, weights: Floats, width: int) -> Sparse:
+def _matrix(rows: Integers, columns: Integers | Positions, weights: Floats, width: int) -> Sparse:
     cells, height = (rows.astype(np.int32), columns.astype(np.int32)), rows.max(initial=-1) + 1
     matrix = sparse.csr_array((weights.astype(np.float32), cells), shape=(height, width))
     matrix.eliminate_zeros()

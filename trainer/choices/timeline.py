@@ -43,7 +43,7 @@ class Timeline:
         in_order = (column[order] for column in (products, kinds, times, orders, ratings))
         actions, kept = Actions(counts, *in_order).settlement()  # type: ignore[arg-type]
         actions, profiles = actions.where(kept), log.profiles[order[kept]]
-        roles = roles_of(actions, satisfying).astype(np.int8)
+        roles = roles_of(actions.columns, satisfying).astype(np.int8)
         return cls(actions, roles, profiles, draws, end)  # type: ignore[arg-type]
 
     def where(self, kept: Flags) -> Self:
@@ -52,7 +52,7 @@ class Timeline:
 
     @cached_property
     def steps(self) -> Integers:
-        return steps_of(self.actions)
+        return steps_of(self.actions.columns)
 
     @cached_property
     def span(self) -> float:

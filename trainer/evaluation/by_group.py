@@ -62,8 +62,9 @@ def _figures(outcomes: Outcomes, among: Flags | None) -> dict[str, Figures]:
         return Figures(rows=len(is_satisfied), **rounded)
 
     def baseline(probabilities: Floats | None, scores: Floats) -> Figures:
-        tops = [highest(objective, scores[:-1].copy(), ranking, TOP) for ranking in rankings]
-        lists = [top[objective.order(scores[top], top)] for top in tops]
+        # Lists go by four decimals, so the scores' ranks stand for them.
+        ranks = np.unique(scores[:-1], return_inverse=True)[1].astype(np.float32)
+        lists = [products for products, _ in highest(objective, ranks[None], rankings)]
         return figures(probabilities, scores[cases.products], lists)
 
     direction = 0 if numbers is None else scale.direction(numbers)

@@ -46,7 +46,7 @@ class Outcomes:
         abstains, recommends = np.empty((2, len(ratings)), bool)
         for rows, scores in cases.scored_by(model):
             probabilities[rows], abstains[rows] = scores.probabilities, scores.abstains
-            recommends[rows] = model.recommender.scale.decisions(scores) == RECOMMEND
+            recommends[rows] = model.recommender.scale.verdicts(scores).decisions == RECOMMEND
         return cls(model, cases, ratings, probabilities, abstains, recommends)
 
     @classmethod

@@ -3,12 +3,11 @@
 import numpy as np
 from scipy import sparse
 
-from needrate.common.arrays import Floats, Integers
-from needrate.common.lookup import UNKNOWN
+from needrate.common.arrays import Floats
 from needrate.models.document import Document
-from needrate.models.experts.expert_scorer import FittedScorer
 from needrate.models.factors.parameters import History, Vector, stored_rows
 from needrate.models.factors.vectors import AttributeEffects, as_features
+from needrate.models.scorer import Scorer
 from needrate.trainer.dataset.examples import Examples
 
 from .factorisation import SIZE, Side, factorise, first_factors
@@ -17,7 +16,7 @@ from .priors import CustomerPrior, ImplicitFactors, LevelFeatures, product_prior
 
 
 def fit_factors(
-    document: Document, experts: FittedScorer, plan: Plan, examples: Examples, expected: Floats
+    document: Document, experts: Scorer, plan: Plan, examples: Examples, expected: Floats
 ) -> History:
     """`examples` all have a product, and `expected` is the experts' rating for each."""
     _, first_rows, who = np.unique(examples.customers, return_index=True, return_inverse=True)
@@ -32,8 +31,7 @@ def fit_factors(
     implicit = ImplicitFactors.of(rated)
 
     attributes, featurizer = document.attributes, experts.featurizer
-    catalogue: Integers = np.full((len(featurizer.catalogue), len(attributes)), UNKNOWN)
-    catalogue[:, featurizer.of_product] = featurizer.product_levels.T[:-1]
+    catalogue = featurizer.levels_of(np.arange(len(featurizer.catalogue)))
     describing = np.flatnonzero(featurizer.of_product & ~featurizer.is_id).tolist()
     descriptions = LevelFeatures(
         [attributes[at] for at in describing], catalogue[listed][:, describing]
@@ -62,7 +60,7 @@ def fit_factors(
     vectors, variances = products.means * to_product, products.variances @ to_product**2
     implicit_factors = implicit.directions @ customer_prior.by_implicit.coefficients * to_customer
 
-    lifts = expected - experts.expected_without_profile(plan.values)[examples.products]
+    lifts = expected - experts.expected_without_profile(plan.values, listed)[what]
     mean_lifts = (np.bincount(who, lifts) / customers.counts)[:, None]
     by_profile = np.hstack(
         [customer_prior.by_profile.coefficients * to_customer, profiles.regress(mean_lifts)]
@@ -76,7 +74,7 @@ def fit_factors(
     # A new product has no ratings to count, and is likelier to be rated if it is a popular kind.
     weights = products.counts * products.counts.sum() / (products.counts**2).sum()
     product_effects = descriptions.effects(descriptions.regress(vectors, weights))
-    guesses = AttributeEffects(product_effects, attributes, SIZE).total(catalogue)
+    guesses = AttributeEffects.of(product_effects, attributes, SIZE).total(catalogue)
     new_product = np.average(vectors - guesses[listed], axis=0, weights=weights)
     misses = ((vectors - guesses[listed] - new_product) ** 2).sum(axis=1)
     new_variance = max(

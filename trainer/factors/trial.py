@@ -1,7 +1,7 @@
 """Adds factors to a model of experts, if ratings that were held back show that they help."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import astuple, replace
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -11,17 +11,18 @@ from scipy.optimize import minimize
 from needrate.common.arrays import Floats, Integers
 from needrate.common.lookup import UNKNOWN
 from needrate.models.document import Document
-from needrate.models.experts.expert_scorer import FittedScorer
-from needrate.models.factors.evidence import Evidence, HistoryFusion
-from needrate.models.factors.factor_scorer import FactorScorer
 from needrate.models.factors.parameters import Calibration, History
 from needrate.models.features import Featurizer
+from needrate.models.scorer import Scorer
 from needrate.recommend.query import MAX_HISTORY
 from needrate.trainer.dataset.examples import Examples
 from needrate.trainer.evaluation.cases import histories_of
 
 from .fitting import fit_factors
 from .plan import Plan
+
+Losses = Callable[[Calibration], Floats]
+"""Gives the log-loss of each rating that was held back."""
 
 _PARTS = 10
 _ROWS_AT_ONCE = 200_000
@@ -60,7 +61,7 @@ class _Trial:
         examples = replace(examples, levels=examples.levels_under(document.attributes))
         if (examples.products == UNKNOWN).any():
             examples = examples.take(np.flatnonzero(examples.products != UNKNOWN))
-        experts = FittedScorer(document, Featurizer(document, document.catalogue()))
+        experts = Scorer(document, Featurizer(document, document.catalogue()), ranks=False)
         parts = np.array_split(np.arange(len(examples)), 1 + len(examples) // _ROWS_AT_ONCE)
         expected = [_by_experts(experts, examples.take(part)) @ plan.values for part in parts]
         self.examples, self.expected = examples, np.concatenate(expected)
@@ -69,14 +70,13 @@ class _Trial:
         trials, rows = [], []
         for rest, held_back in _folds(len(examples)):
             self.factors = self.fit(earlier := examples.take(rest), self.expected[rest])
-            scorer = FactorScorer(document, self.factors, experts)
-            trials.append(_evidence(scorer, experts.featurizer, earlier, examples.take(held_back)))
+            tried = document.model_copy(update={"history": self.factors})
+            scorer = Scorer(tried, experts.featurizer, ranks=False)
+            trials.append(_losses(scorer, earlier, examples.take(held_back)))
             rows.append(held_back)
-        evidence = Evidence(*map(np.concatenate, zip(*map(astuple, trials), strict=True)))
         tested = examples.take(np.concatenate(rows))
-        self._calibration, before, after = _calibrate(
-            scorer.history_fusion, evidence, _by_experts(experts, tested).T, tested.ratings
-        )
+        before = -np.log(_by_experts(experts, tested)[np.arange(len(tested)), tested.ratings])
+        self._calibration, after = _calibrate(trials)
         self.figures = (
             f"held-back log-loss is {after.mean():.3f} with it, and {before.mean():.3f} without"
         )
@@ -88,8 +88,8 @@ class _Trial:
         return factors.model_copy(update={"calibration": self._calibration})
 
 
-def _by_experts(experts: FittedScorer, examples: Examples) -> Floats:
-    return experts.by_experts(examples.levels, examples.products, examples.levels)
+def _by_experts(experts: Scorer, examples: Examples) -> Floats:
+    return experts.by_experts(examples.levels, examples.products, are_current=True)
 
 
 def _folds(count: int) -> Iterator[tuple[Integers, Integers]]:
@@ -101,31 +101,31 @@ def _folds(count: int) -> Iterator[tuple[Integers, Integers]]:
         yield np.delete(np.arange(count, dtype=np.int32), held_back), held_back
 
 
-def _evidence(
-    trial: FactorScorer, featurizer: Featurizer, earlier: Examples, tested: Examples
-) -> Evidence:
+def _losses(trial: Scorer, earlier: Examples, tested: Examples) -> Losses:
     """Every fifth customer keeps only a few past ratings, or none, as many visitors will."""
     customers, firsts, slots = np.unique(tested.customers, return_index=True, return_inverse=True)
     histories = histories_of(customers, earlier.customers, earlier.products, earlier.ratings)
     turns = np.arange(len(customers))
     histories = histories.latest(np.where(turns % 5 == 0, turns % 4 * 3, MAX_HISTORY))
-    tastes = trial.customers(tested.levels[firsts], histories)
-    levels = featurizer.rows(tested.levels, tested.products, tested.levels).levels
-    return trial.history_fusion.evidence(tastes, slots, tested.products, levels)
+    levels, rows = np.ascontiguousarray(tested.levels, np.intp), np.arange(len(tested))
+    tastes = trial.customers(levels[firsts], histories)._replace(levels=levels)
+    asked = tastes, slots, tested.products.astype(np.intp), levels
+
+    def losses(calibration: Calibration) -> Floats:
+        scores = trial.calibrated(calibration).score(*asked, profiles=rows)
+        return -np.log(scores.probabilities[rows, tested.ratings] + 1e-9)
+
+    return losses
 
 
-def _calibrate(
-    fusion: HistoryFusion, evidence: Evidence, by_experts: Floats, ratings: Integers
-) -> tuple[Calibration, Floats, Floats]:
-    """The best one, and each rating's log-loss without factors and with them."""
-    given = ratings, np.arange(len(ratings))
+def _calibrate(trials: list[Losses]) -> tuple[Calibration, Floats]:
+    """The best one, and each rating's log-loss with it."""
 
     def calibration_of(numbers: Floats) -> Calibration:
         return Calibration(**dict(zip(_BOUNDS, numbers.tolist(), strict=True)))
 
     def losses(numbers: Floats) -> Floats:
-        fused = fusion.fuse(evidence, by_experts, np.zeros(len(ratings)), calibration_of(numbers))
-        return -np.log(fused.probabilities[given] + 1e-9)
+        return np.concatenate([trial(calibration_of(numbers)) for trial in trials])
 
     best = minimize(
         lambda numbers: losses(numbers).mean(),
@@ -134,4 +134,4 @@ def _calibrate(
         bounds=list(_BOUNDS.values()),
         options={"eps": 1e-3, "ftol": 1e-5, "maxiter": 20},
     ).x.round(3)
-    return calibration_of(best), -np.log(by_experts[given]), losses(best)
+    return calibration_of(best), losses(best)

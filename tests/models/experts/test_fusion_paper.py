@@ -5,14 +5,13 @@ from ertool.er import er_algorithm
 from needrate.events.types import ProfileEvent
 from needrate.models.experts.fusion_paper import combine
 from needrate.recommend.query import Options
-from needrate.recommend.scores import Pairs
 from support import paper
 
 
 def fuse(weights, beliefs):
-    pairs = Pairs(np.zeros(len(weights), int), np.arange(len(weights)), 1)
-    belief, ignorance = combine(pairs, np.array(weights, float), np.array(beliefs, float))
-    return [*belief[0], ignorance[0]]
+    necessary, belief = np.arange(len(weights)), np.empty(len(beliefs[0]))
+    ignorance = combine(necessary, np.array(weights, float), np.array(beliefs, float), belief)
+    return [*belief, ignorance]
 
 
 def test_the_papers_customer_gets_the_exact_figures():

@@ -58,11 +58,11 @@ def test_the_loss_is_that_of_the_served_interest(parts):
     likelihood, weights, rivals, questions, model = parts
     levels = np.full((len(questions), len(model.document.attributes)), -1)
     interests = model._chooser.interests(
-        levels, questions.pasts, questions.times, [Request(True)] * len(levels)
+        levels, questions.pasts.columns, questions.times, [Request(True)] * len(levels)
     )
     for at, question in list(enumerate(likelihood.questions))[::9]:
         rows = rivals.questions == question
-        odds = np.exp(interests[question].logs[rivals.products[rows]] + rivals.offsets[rows])
+        odds = np.exp(interests.logs[question, rivals.products[rows]] + rivals.offsets[rows])
         is_drawn, is_wanted = rivals.is_drawn[rows], rivals.is_wanted[rows]
         shares = (odds / (odds[is_drawn].sum() + odds * ~is_drawn))[is_wanted]
         loss, _ = likelihood.loss(weights, np.arange(len(likelihood.questions)) == at)
