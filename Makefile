@@ -10,17 +10,20 @@ INSTALL := PYTHONWARNINGS=ignore $(BIN)/pip install --quiet --disable-pip-versio
 # Tests start hundreds of processes side by side, so each reuses bytecode and keeps to one thread.
 PYTEST := PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(BIN)/pytest --dist loadgroup
 
-.PHONY: install demo test check lint
+.PHONY: install warm demo test check lint
 
 install: $(LINKED)
 
 demo: install
 	$(BIN)/needrate demo
 
-test: install
+warm: install
+	$(BIN)/needrate warm
+
+test: warm
 	$(PYTEST) --numprocesses 4
 
-check: lint
+check: lint warm
 	$(PYTEST) --numprocesses auto -m 'not servers'
 
 lint: install

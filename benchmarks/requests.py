@@ -24,17 +24,19 @@ HEAD = (
 ).encode()
 
 
-async def timed_requests(port: int, bodies: Iterator[bytes], rate: int | None) -> list[float]:
+async def timed_requests(
+    port: int, bodies: Iterator[bytes], rate: int | None, seconds: float = SECONDS
+) -> list[float]:
     """Milliseconds for each request. At a fixed rate they count from when it was due, so that
     a stall can't hide the requests that it held back. A lean client leaves the cores to the rest.
     """
     took: list[float] = []
     began = time.perf_counter()
-    schedule = iter(np.arange(0, SECONDS, 1 / rate).tolist() if rate else ())
+    schedule = iter(np.arange(0, seconds, 1 / rate).tolist() if rate else ())
 
     async def ask_in_turn() -> None:
         reader, writer = await asyncio.open_connection(LOOPBACK, port)
-        while (due := next(schedule, SECONDS) if rate else time.perf_counter() - began) < SECONDS:
+        while (due := next(schedule, seconds) if rate else time.perf_counter() - began) < seconds:
             if (early := began + due - time.perf_counter()) > 0:
                 await asyncio.sleep(early)
             body = next(bodies)

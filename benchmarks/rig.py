@@ -86,6 +86,11 @@ class Rig:
         finally:
             child.stop(signal.SIGKILL)
 
+    def run(self, *arguments: str, code: Path | None = None) -> None:
+        with self.running(*arguments, code=code) as child:
+            if child.process.wait():
+                raise click.ClickException(child.output())
+
     def worker(self, kind: str, source: str, target: str, *options: str) -> Any:
         """`kind` is needrate, release or one of the peers."""
         if kind in peers.PEERS:
@@ -95,21 +100,18 @@ class Rig:
         options += ("--group", target, "--http-port", "0")
         if kind == "release":
             options += ("--feedback-topic", f"{RELEASED_NAME}-feedback")
-            return self.running("serve", RELEASED_NAME, *topics, *options, code=self._release)
+            return self.running("serve", RELEASED_NAME, *topics, *options, code=self.release)
         return self.running("serve", NAME, *topics, *options)
 
     @cached_property
-    def _release(self) -> Path:
+    def release(self) -> Path:
         """Its code. It trains its own model, since it can't read a later format."""
         code = unpack_release(self.folder)
-        training = "train", *self._training_arguments(), "--publish", RELEASED_NAME
-        with self.running(*training, code=code) as child:
-            if child.process.wait():
-                raise click.ClickException(child.output())
+        self.run("train", *self.training_arguments(), "--publish", RELEASED_NAME, code=code)
         return code
 
-    def _training_arguments(self) -> list[str]:
-        raise click.ClickException("only the coupon table is compared with the last release")
+    def training_arguments(self) -> list[str]:
+        raise click.ClickException("this benchmark has no tables to train the last release on")
 
     def sizes(self, topic: str, child: Child) -> Iterator[int]:
         """How many records a topic holds, five times a second, while a process lives."""
@@ -148,7 +150,7 @@ class CouponRig(Rig):
         self.profiles = [{k: int(v) if v.isdigit() else v for k, v in r.items()} for r in rows]
         peers.prepare(folder, self.profiles, self.ratings)
 
-    def _training_arguments(self) -> list[str]:
+    def training_arguments(self) -> list[str]:
         table, path = self.data.table, self.folder / "table.csv"
         write_table(path, list(table.columns), table.to_dicts())
         return [str(path), *(f"--{role}={column}" for role, column in self.data.roles.items())]

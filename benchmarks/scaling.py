@@ -24,13 +24,18 @@ def measure(folder: Path, name: str) -> float:
         "customers": split.customers,
     }
     assert len(frames["ratings"]) == count
-    paths = {table: folder / f"{name}-{table}.csv" for table in frames}
     for table, frame in frames.items():
-        frame.to_csv(paths[table], index=False)
+        frame.to_csv(folder / f"{name}-{table}.csv", index=False)
+    source, *options = training_arguments(folder, name)
+    return timed(
+        f"{count:,} of {products:,} products", Path(source), folder / f"{name}.json", *options
+    )
+
+
+def training_arguments(folder: Path, name: str) -> list[str]:
     options = [f"--{role}={role}" for role in ("rating", "product", "customer")]
-    options += [f"--{role}-table={paths[f'{role}s']}" for role in ("product", "customer")]
-    title = f"{count:,} of {products:,} products"
-    return timed(title, paths["ratings"], folder / f"{name}.json", *options)
+    options += [f"--{role}-table={folder}/{name}-{role}s.csv" for role in ("product", "customer")]
+    return [f"{folder}/{name}-ratings.csv", *options]
 
 
 @click.command(help=__doc__)

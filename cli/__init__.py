@@ -21,6 +21,7 @@ _COMMANDS = {
     "store_commands": "load customer",
     "recommend_command": "recommend",
     "sandbox_commands": "sandbox demo sample",
+    "warm_command": "warm",
 }
 _MODULES = {name: module for module, names in _COMMANDS.items() for name in names.split()}
 _SERVICES = {"serve", "monitor", "dashboard"}

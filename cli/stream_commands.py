@@ -110,6 +110,12 @@ def _worker_settings(mapping: FieldMapping, **options: Any) -> WorkerSettings:
 @http_host_option
 @setting("--http-port", type=click.IntRange(0, 65535), help="Serve /predict, probes and metrics.")
 @setting(
+    "--workers",
+    type=click.IntRange(1, 256),
+    default=1,
+    help="Processes, which share the port, the group and the model's memory. One for each core.",
+)
+@setting(
     "--cache-dir",
     type=FILE,
     help="Where the last good model, and /predict's records that Kafka has yet to take, are kept.",
@@ -123,6 +129,7 @@ def serve(
     group: str | None,
     http_host: str,
     http_port: int | None,
+    workers: int,
     cache_dir: Path | None,
     **options: Any,
 ) -> None:
@@ -132,13 +139,18 @@ def serve(
     /openapi.json describes them all.
     """
     from needrate.registry.cache import Cache
+    from needrate.stream.worker.supervisor import supervise
     from needrate.stream.worker.worker import Worker
 
     settings = _worker_settings(group=group or f"needrate.{name}", **options)
     registry = open_registry(name)
     cache = Cache(cache_dir or user_cache_path("needrate") / "models", registry.address, name)
     http = None if http_port is None else http_settings(http_host, http_port)
-    Worker(registry, cache, settings, http).serve()
+    if workers == 1:
+        return Worker(registry, cache, settings, http).serve()
+    return supervise(
+        workers, http, lambda seat: Worker(open_registry(name), cache, settings, http, seat).serve()
+    )
 
 
 @click.command()

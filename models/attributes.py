@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
@@ -116,4 +116,8 @@ def column_reader(attributes: Sequence[Attribute]) -> ColumnReader:
     if isinstance(first, Tag):
         tags = [attribute.tag for attribute in attributes if isinstance(attribute, Tag)]
         return TagReader(tags, first.separator).codes
-    return lambda values: first.codes(values)[None]
+    return partial(_one_row, first)
+
+
+def _one_row(attribute: Attribute, values: Sequence[object]) -> Integers:
+    return attribute.codes(values)[None]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
 from os import PathLike
+from pickle import PickleBuffer
 from typing import Any, Literal, NotRequired, Self, TypedDict
 
 import msgspec
@@ -168,6 +169,20 @@ class Model(ModelFile):
         warm()
         _ = self.recommender, self.writer, self._usual
         return self
+
+    def parts(self) -> dict[str, Any]:
+        """All that preparing it builds, for pickle's protocol 5 to put in shared memory."""
+        parts = vars(self.prepared()) | {
+            "digest": self.digest,
+            "_content": PickleBuffer(self.to_json()),
+        }
+        return {name: part for name, part in parts.items() if name != "_usual"}
+
+    @classmethod
+    def of_parts(cls, parts: dict[str, Any]) -> Self:
+        model = cls(parts["document"])
+        vars(model).update(parts)
+        return model
 
     def updated(self, listings: Mapping[str, Listing]) -> Self:
         """A prepared copy with the same file and digest, which scores products as these say."""

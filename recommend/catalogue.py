@@ -1,7 +1,7 @@
 """The products that a list is made from, and what a shop or a query says of them today."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Self
@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from needrate.common.arrays import Flags, Floats, Integers
-from needrate.common.lookup import Lookup
+from needrate.common.lookup import UNKNOWN, Lookup
 from needrate.common.patches import layered, patched
 from needrate.common.values import Names, fold, to_text
 
@@ -125,8 +125,15 @@ class Catalogue:
         """Which are sold out, or likely to be a mistake for another id."""
         return (~known & self.is_complete) | ~available
 
-    def row(self, position: int) -> dict[str, str]:
-        return {name: cells[position] for name, cells in self.columns.items()}
+    @cached_property
+    def row(self) -> Callable[[int], dict[str, str]]:
+        """By a product's position, its cells, which callers share. An UNKNOWN one has none."""
+        columns = self.columns
+
+        def row(at: int) -> dict[str, str]:
+            return {} if at == UNKNOWN else {name: cells[at] for name, cells in columns.items()}
+
+        return lru_cache(1 << 12)(row)
 
     @cached_property
     def reader(self) -> ListingReader:

@@ -74,7 +74,7 @@ class Cache:
         except (OSError, ValueError) as error:
             log.warning("The copy in %s is not used: %s", self.path, error)
             return None
-        return Deployed(self._name, entry.version, model)
+        return Deployed(self._name, entry.version, model.prepared())
 
 
 def _write(path: Path, content: bytes, what: str) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 from redis.exceptions import NoPermissionError
@@ -22,6 +23,7 @@ from .placement_follower import PlacementFollower
 from .redis_client import RedisRefused, RedisUnavailable, translated_errors
 from .registry import Registry
 from .rollouts import describe_share
+from .shared_models import SharedModels
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +49,9 @@ class Watcher:
         on_refusal: Callable[[], None],
         catalogue: LiveCatalogue | None = None,
         troubles: Troubles | None = None,
+        shared: SharedModels | None = None,
     ) -> None:
-        troubles = troubles or Troubles()
+        troubles, self._shared = troubles or Troubles(), shared
         self._trouble = troubles.new("redis", "Redis answers")
         self._unpublished = troubles.new("model", f'Redis has a live version of "{registry.name}"')
         self._refused = troubles.new("model")
@@ -178,7 +181,8 @@ class Watcher:
             if held and held.model.digest == pointer.digest:
                 return Deployed(held.name, pointer.version, held.model)
         try:
-            model = self._registry.load(pointer).prepared()
+            load = partial(self._registry.load, pointer)
+            model = (self._shared.get(pointer.digest, load) if self._shared else load()).prepared()
         except (RedisUnavailable, RedisRefused):
             raise
         except Exception as error:

@@ -1,6 +1,6 @@
 """The batch that flows through the stages: its messages, and the model that answers them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -68,7 +68,8 @@ class RunningHoldout:
     baseline: Baseline
 
 
-Recall = Callable[[Sequence[str]], Mapping[str, Remembered]]
+Found = Mapping[str, Remembered]
+Recall = Callable[[Sequence[str]], Found | Awaitable[Found]]
 """Finds customers by their ids. One that is missing from its answer could not be read."""
 
 

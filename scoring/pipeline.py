@@ -1,7 +1,10 @@
 """Takes messages through the stages, in slices that each take a short time."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from inspect import isawaitable
 
 from needrate.common.errors import NeedrateError
 from needrate.common.ragged import slices
@@ -14,11 +17,11 @@ from needrate.recommend.query import Options
 from needrate.recommend.recommender import SLICE_SECONDS
 from needrate.rollout.assignment import Arm
 
-from .batch import Batch, Deployed, Message, Recall
-from .remembered import Remembered
-from .stages import answer, decode, enrich, write_enriched
+from .batch import Batch, Deployed, Found, Message, Recall
+from .stages import answer, decode, enrich, identify, wanted, write_enriched
 
 _BYTE_SECONDS = 2e-8
+_RECALL_SECONDS = 3e-5
 _DEFAULTS = Options()
 
 Observer = Callable[[Batch, Answers], None]
@@ -60,34 +63,56 @@ class Pipeline:
         deployed: Deployed,
         budget: Callable[[], float] = lambda: SLICE_SECONDS,
     ) -> Iterator[list[Message]]:
-        """Yields the messages in order, a finished slice at a time.
+        """Yields the messages in order, a finished slice at a time."""
+        for read in self._decoded(messages, deployed, budget):
+            with _reading_the_store():
+                found = self._recall(wanted(read)) if self._recall else None
+            assert not isawaitable(found), "a recall that waits needs `stream`"
+            yield from self._answered(read, found, budget)
 
-        Until a message is decoded, its size is all that tells its cost.
-        """
-        sizes = [len(message.content) * _BYTE_SECONDS for message in messages]
-        for read in slices(messages, sizes, budget):
-            _isolating_bugs(self._read, Batch(read, deployed))
-            for part in slices(read, [message.seconds for message in read], budget):
-                for batch in _by_model(Batch(part, deployed)):
-                    _isolating_bugs(self._answer, batch)
+    async def stream(
+        self,
+        messages: list[Message],
+        deployed: Deployed,
+        budget: Callable[[], float] = lambda: SLICE_SECONDS,
+    ) -> AsyncIterator[list[Message]]:
+        """As `run`, but the event loop goes on while customers are recalled."""
+        for read in self._decoded(messages, deployed, budget):
+            with _reading_the_store():
+                asked = self._recall(wanted(read)) if self._recall else None
+                found = await asked if isawaitable(asked) else asked
+            for part in self._answered(read, found, budget):
                 yield part
 
-    def _read(self, batch: Batch) -> None:
+    def _decoded(
+        self, messages: list[Message], deployed: Deployed, budget: Callable[[], float]
+    ) -> Iterator[Batch]:
+        """Until a message is decoded, its size is all that tells its cost."""
+        fixed = _RECALL_SECONDS if self._recall else 0
+        costs = [fixed + len(message.content) * _BYTE_SECONDS for message in messages]
+        for read in slices(messages, costs, budget):
+            _isolating_bugs(self._decode, batch := Batch(read, deployed))
+            yield batch
+
+    def _decode(self, batch: Batch) -> None:
         decode(batch, self._decoder)
-        text_keys = not self._decoder.mapping.key_paths
-        recall = self._recalled if self._recall else None
-        enrich(batch, self._options, text_keys, recall, self._is_stale())
+        identify(batch, text_keys=not self._decoder.mapping.key_paths)
+
+    def _answered(
+        self, read: Batch, found: Found | None, budget: Callable[[], float]
+    ) -> Iterator[list[Message]]:
+        _isolating_bugs(partial(self._enrich, found), read)
+        for part in slices(read.messages, [message.seconds for message in read.messages], budget):
+            for batch in _by_model(Batch(part, read.deployed)):
+                _isolating_bugs(self._answer, batch)
+            yield part
+
+    def _enrich(self, found: Found | None, batch: Batch) -> None:
+        enrich(batch, self._options, found, self._is_stale())
         if not self._may_degrade:
             for message in batch.accepted():
                 if message.degraded:
                     message.rejection = _damaged(message.event.customer_id, batch.deployed.name)
-
-    def _recalled(self, customers: Sequence[str]) -> Mapping[str, Remembered]:
-        assert self._recall
-        try:
-            return self._recall(customers)
-        except NeedrateError as error:
-            raise StoreUnread(str(error)) from None
 
     def _answer(self, batch: Batch) -> None:
         answers = answer(batch, self._options)
@@ -97,6 +122,14 @@ class Pipeline:
             write_enriched(batch, answers)
         if self._observe:
             self._observe(batch, answers)
+
+
+@contextmanager
+def _reading_the_store() -> Iterator[None]:
+    try:
+        yield
+    except NeedrateError as error:
+        raise StoreUnread(str(error)) from None
 
 
 def _damaged(customer: str, name: str) -> Rejection:
@@ -124,7 +157,7 @@ def _isolating_bugs(stages: Callable[[Batch], None], batch: Batch) -> None:
     messages = batch.messages
     try:
         return stages(batch)
-    except (MemoryError, StoreUnread):
+    except MemoryError:
         raise
     except Exception as error:
         if len(messages) == 1:

@@ -1,19 +1,15 @@
-"""The three stages that every message goes through: decode, enrich and answer."""
+"""The stages that every message goes through: decode, identify, enrich and answer."""
 
 import dataclasses
 import time
 from collections import Counter
-from collections.abc import Mapping
-from functools import cache
 from itertools import pairwise
-from operator import attrgetter
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from needrate.common.lookup import UNKNOWN
 from needrate.events.decoding.decoder import ProfileDecoder
 from needrate.events.decoding.mapping import with_columns
 from needrate.events.decoding.paths import read_key
@@ -27,7 +23,7 @@ from needrate.recommend.query import InvalidQuery, Options
 from needrate.recommend.recommender import MAY_BE_INVALID
 from needrate.rollout.assignment import Arm, arms
 
-from .batch import SHORT_DIGEST, Batch, Deployed, Message, Recall
+from .batch import SHORT_DIGEST, Batch, Deployed, Found, Message
 from .remembered import Remembered, fill_in
 from .rotation import WithShowings, passed_over, rotates
 
@@ -57,13 +53,10 @@ def decode(batch: Batch, decoder: ProfileDecoder) -> None:
             message.event = event
 
 
-def enrich(
-    batch: Batch, options: Options, text_keys: bool, recall: Recall | None, is_stale: bool = False
-) -> None:
-    """Adds what an event does not say: its ids, its stored customer, its arm and its cost.
+def identify(batch: Batch, text_keys: bool) -> None:
+    """Gives each event its ids, and reads its activity.
 
-    With `text_keys`, the key as it stands is the id of a customer who has no other. If the
-    catalogue `is_stale`, every answer is degraded.
+    With `text_keys`, the key as it stands is the id of a customer who has no other.
     """
     for message in batch.accepted():
         event = message.event
@@ -79,13 +72,40 @@ def enrich(
             event.customer_id = key_text(message.key) if text_keys else None
         if type(event.activity) is list:
             _read_activity(message, batch.deployed)
-    found = _recall(batch, recall, is_stale) if recall else {}
+
+
+def wanted(batch: Batch) -> list[str]:
+    """The customers to recall. An event's arm follows from that, and its placement from its arm.
+
+    So the placement of either arm may rotate.
+    """
+    events = [message.event for message in batch.accepted() if message.event.customer_id]
+    placements = [batch.deployed.serving(arm).placements for arm in ("live", "candidate")]
+    rotated = {
+        event.customer_id
+        for event in events
+        if event.placement
+        if rotates(event) or any(event.placement in each.rotating for each in placements)
+    }
+    return [*{event.customer_id for event in events} - rotated, *map(WithShowings, rotated)]
+
+
+def enrich(batch: Batch, options: Options, found: Found | None, is_stale: bool = False) -> None:
+    """Adds what an event does not say: its stored customer, its arm and its cost.
+
+    If the catalogue `is_stale`, every answer is degraded.
+    """
+    if found is not None:
+        for message in batch.accepted():
+            remembered = found.get(customer := message.event.customer_id, _NOT_FOUND)
+            message.degraded = is_stale or (remembered is _NOT_FOUND and bool(customer))
+            message.arm_id = remembered.arm_id
     _enrol(batch)
-    serving = cache(batch.deployed.serving)
+    serving = batch.deployed.serving
     for message in batch.accepted():
         if message.event.placement is not None:
             _place(message, serving(message.arm))
-    if recall:
+    if found is not None:
         _remember(batch, found)
     for message in batch.accepted():
         if any(MAY_BE_INVALID(message.event)):
@@ -129,26 +149,7 @@ def _place(message: Message, deployed: Deployed) -> None:
         message.rejection = Rejection("InvalidEvent", str(error))
 
 
-def _recall(batch: Batch, recall: Recall, is_stale: bool) -> Mapping[str, Remembered]:
-    """An event's arm follows from this, and its placement from its arm. So either may rotate."""
-    messages = batch.accepted()
-    placements = [batch.deployed.serving(arm).placements for arm in ("live", "candidate")]
-    rotated = {
-        event.customer_id
-        for event in map(attrgetter("event"), messages)
-        if event.placement and event.customer_id
-        if rotates(event) or any(event.placement in each.rotating for each in placements)
-    }
-    others = {message.event.customer_id for message in messages} - rotated - {None}
-    found = recall([*others, *map(WithShowings, rotated)])
-    for message in messages:
-        remembered = found.get(customer := message.event.customer_id, _NOT_FOUND)
-        message.degraded = is_stale or (remembered is _NOT_FOUND and bool(customer))
-        message.arm_id = remembered.arm_id
-    return found
-
-
-def _remember(batch: Batch, found: Mapping[str, Remembered]) -> None:
+def _remember(batch: Batch, found: Found) -> None:
     products, ratings = batch.deployed.model.catalogue.lookup, batch.deployed.model.document.ratings
     has_scale = bool(ratings.labels) and not ratings.of_returns
     for message in batch.accepted():
@@ -215,10 +216,12 @@ def answer(batch: Batch, options: Options) -> Answers:
     nows = None
     if model.document.choices:
         nows = np.array([unix_seconds(max(each.timestamp, 0)) or np.nan for each in messages])
-    options = dataclasses.replace(options, baseline=batch.deployed.baseline)
+    if baseline := batch.deployed.baseline:
+        options = dataclasses.replace(options, baseline=baseline)
     answers = model.answer(events, options, nows)
-    by_arm = {arm: _source(batch.deployed, arm) for arm in get_args(Arm)}
-    sources = [by_arm[message.arm] for message in messages]
+    arms_served = [message.arm for message in messages]
+    by_arm = {arm: _source(batch.deployed, arm) for arm in set(arms_served)}
+    sources = list(map(by_arm.__getitem__, arms_served))
     for at in answers.ranked:
         sources[at] += b',"list":%b' % to_json(events[at].list_kind or "for_you")
     for at, message in enumerate(messages):
@@ -263,7 +266,7 @@ def _placed(event: Any, deployed: Deployed) -> bytes:
 def write_enriched(batch: Batch, answers: Answers) -> None:
     """The attributes that each event was scored with, for `collect` to find later."""
     catalogue, explored = batch.deployed.model.catalogue, answers.explored
-    row = cache(lambda at: {} if at == UNKNOWN else catalogue.row(at))
+    row = catalogue.row
     shown = list(zip(answers.names(catalogue), map(row, answers.products.tolist()), strict=True))
     starts = answers.queries.searchsorted(np.arange(len(batch.messages) + 1)).tolist()
     for message, (start, end) in zip(batch.messages, pairwise(starts), strict=True):

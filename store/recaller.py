@@ -1,22 +1,21 @@
 """Reads customers for `/predict`, which can't wait long for them."""
 
+import asyncio
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from queue import SimpleQueue
 
 from needrate.common.errors import NeedrateError
 from needrate.common.troubles import Troubles
-from needrate.scoring.remembered import Remembered
+from needrate.scoring.batch import Found
 
 from .customers import CustomerStore
 
 DEFAULT_WAIT_SECONDS = 0.25
 
 _RETRY_SECONDS = 0.1
-
-_Found = Mapping[str, Remembered]
 
 
 class Recaller:
@@ -28,17 +27,18 @@ class Recaller:
     def __init__(self, store: CustomerStore, wait_seconds: float, troubles: Troubles) -> None:
         self._trouble = troubles.new("redis", "Redis answers in time again")
         self._store, self._wait_seconds = store, wait_seconds
-        self._jobs = SimpleQueue[tuple[Sequence[str], Future[_Found]] | None]()
+        self._jobs = SimpleQueue[tuple[Sequence[str], Future[Found]] | None]()
         """None asks it to find out when Redis is well again."""
         self.is_well = True
         threading.Thread(target=self._work, name="customer reader", daemon=True).start()
 
-    def __call__(self, customers: Sequence[str]) -> _Found:
+    async def __call__(self, customers: Sequence[str]) -> Found:
         if not customers or not self.is_well:
             return {}
-        self._jobs.put((customers, found := Future[_Found]()))
+        self._jobs.put((customers, found := Future[Found]()))
         try:
-            return found.result(self._wait_seconds)
+            async with asyncio.timeout(self._wait_seconds):
+                return await asyncio.wrap_future(found)
         except (NeedrateError, TimeoutError) as error:
             cause = str(error) or f"Redis took over {self._wait_seconds:g} s (--redis-wait)"
             self._trouble.begin(f"/predict answers without stored customers: {cause}")
@@ -50,6 +50,8 @@ class Recaller:
         while True:
             if job := self._jobs.get():
                 customers, found = job
+                if not found.set_running_or_notify_cancel():
+                    continue
                 try:
                     found.set_result(self._store.recall(customers))
                 except Exception as error:

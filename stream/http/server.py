@@ -2,8 +2,9 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
@@ -14,6 +15,7 @@ from needrate.common.errors import NeedrateError
 from .access import Refused, check_access
 from .slow_clients import Connections, connection_of
 
+_BACKLOG = 128
 _SOCKET_BYTES = 32 << 10
 """The most that one read takes in, before any limit can be applied to it."""
 
@@ -40,8 +42,10 @@ def _guard(http: Http) -> Middleware:
 
 
 @asynccontextmanager
-async def listening(app: web.Application, http: Http) -> AsyncIterator[str]:
-    """Gives the address that it listens on."""
+async def listening(
+    app: web.Application, http: Http, listener: socket.socket | None = None
+) -> AsyncIterator[str]:
+    """Gives the address that it listens on. Other processes may share a `listener`."""
     app.middlewares.insert(0, _guard(http))
     runner, loop = web.AppRunner(app, shutdown_timeout=0.5), asyncio.get_running_loop()
     await runner.setup()
@@ -49,16 +53,33 @@ async def listening(app: web.Application, http: Http) -> AsyncIterator[str]:
     connections = Connections(runner.server)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(runner.cleanup)
-        try:
-            server = await loop.create_server(connections.accept, http.host, http.port, backlog=128)
-        except (OSError, UnicodeError) as error:
-            raise NeedrateError(
-                f"can't listen on {http.host}:{http.port} ({error}); choose another --http-host or"
-                " --http-port"
-            ) from None
+        with _refusals(http):
+            place: Any = {"sock": listener} if listener else {"host": http.host, "port": http.port}
+            server = await loop.create_server(connections.accept, backlog=_BACKLOG, **place)
         stack.callback(server.close)
         stack.callback(asyncio.create_task(connections.keep_closing_the_slow()).cancel)
-        for listener in server.sockets:
-            listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _SOCKET_BYTES)
-        host, port, *_ = server.sockets[0].getsockname()
-        yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        for each in server.sockets:
+            each.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _SOCKET_BYTES)
+        yield address_of(server.sockets[0])
+
+
+def listener_for(http: Http) -> socket.socket:
+    family = socket.AF_INET6 if ":" in http.host else socket.AF_INET
+    with _refusals(http):
+        return socket.create_server((http.host, http.port), family=family, backlog=_BACKLOG)
+
+
+def address_of(listener: Any) -> str:
+    host, port, *_ = listener.getsockname()
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+@contextmanager
+def _refusals(http: Http) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, UnicodeError) as error:
+        raise NeedrateError(
+            f"can't listen on {http.host}:{http.port} ({error}); choose another --http-host or"
+            " --http-port"
+        ) from None

@@ -1,7 +1,7 @@
 """From fetched records, through the pipeline, to the predictions and dead letters to write."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
@@ -80,13 +80,13 @@ class RecordScorer:
         self._has_key_paths = bool(mapping.key_paths)
         self.check = check or MappingLog(mapping, PROFILE_FIELDS)
 
-    def score(
+    async def score(
         self,
         records: Records,
         deployed: Deployed,
         record_ids: RecordIds,
         budget: Callable[[], float] = lambda: SLICE_SECONDS,
-    ) -> Iterator[Handled[TopicRecords]]:
+    ) -> AsyncIterator[Handled[TopicRecords]]:
         """A slice at a time. Raises StoreUnread if the rest must wait."""
         sources = {f"{source.topic}:{source.partition}": source for source in records}
         messages = [
@@ -120,7 +120,7 @@ class RecordScorer:
             for place, source in sources.items()
         }
         began = time.perf_counter()
-        for part in self._pipeline.run(messages, deployed, budget):
+        async for part in self._pipeline.stream(messages, deployed, budget):
             self._check_mapping(part)
             handled = Handled[TopicRecords]([], {})
             for place, group in groupby(part, attrgetter("place")):

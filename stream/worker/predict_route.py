@@ -59,7 +59,7 @@ class Requests:
             waiting, self._waiting, deployed = self._waiting, deque(), self._deployed()
             assert deployed
             messages, done = [message for sent, _ in waiting for message in sent], 0
-            for part in self._pipeline.run(messages, deployed):
+            async for part in self._pipeline.stream(messages, deployed):
                 done += len(part)
                 while waiting and len(waiting[0][0]) <= done:
                     sent, scored = waiting.popleft()

@@ -74,7 +74,7 @@ async def replay(
     try:
         async for letters in scan(kafka, topics.dead_letters, "--dead-letter-topic", since):
             for originals in _originals(letters, seen, replayed):
-                for handled in scorer.score(originals, deployed, _record_ids):
+                async for handled in scorer.score(originals, deployed, _record_ids):
                     predictions = [
                         replace(writes, instead=pass_over)
                         for writes in handled.results

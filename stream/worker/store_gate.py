@@ -13,7 +13,7 @@ from needrate.scoring.remembered import Remembered
 from needrate.store.catalogue_follower import CatalogueFollower
 from needrate.store.customers import CustomerStore
 
-_BLOCK_SECONDS = 0.1
+_WAIT_SECONDS = 0.25
 _LOOK_SECONDS = 0.25
 _SLOW_SECONDS = 1
 _KEPT_SECONDS = 2
@@ -22,7 +22,7 @@ _SLOW = "Redis does not answer in time"
 
 
 class StoreGate:
-    """A thread reads the customers, so the event loop waits only briefly for them.
+    """A thread reads the customers, and the stream waits only briefly for them.
 
     An answer that comes later is kept for the next try, so a slow Redis only slows the stream.
     """
@@ -42,14 +42,16 @@ class StoreGate:
         self._unread: Sequence[str] = _NOBODY
         """Those of the read that failed. In a cluster, others may still be readable."""
 
-    def recall(self, customers: Sequence[str]) -> Mapping[str, Remembered]:
+    async def recall(self, customers: Sequence[str]) -> Mapping[str, Remembered]:
         """After a NeedrateError, try again once there is no `cause_of_wait`."""
         if time.monotonic() > self._found_at + _KEPT_SECONDS:
             self._found = {}
         if missing := [customer for customer in customers if customer not in self._found]:
             self._reading = self._thread.submit(self._find, missing)
             try:
-                self._reading.result(_BLOCK_SECONDS)
+                await asyncio.wait_for(
+                    asyncio.shield(asyncio.wrap_future(self._reading)), _WAIT_SECONDS
+                )
             except TimeoutError:
                 raise NeedrateError(_SLOW) from None
         found, self._found = self._found, {}

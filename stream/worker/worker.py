@@ -14,6 +14,7 @@ from prometheus_client import Counter
 
 from needrate.registry.cache import Cache
 from needrate.registry.registry import Registry
+from needrate.registry.shared_models import SharedModels
 from needrate.registry.watcher import Watcher
 from needrate.scoring.pipeline import StoreUnread
 from needrate.store.catalogue_follower import CatalogueFollower
@@ -42,7 +43,9 @@ from .outputs import RecordScorer, ids_in
 from .posting import PostedTopic
 from .predict_route import Requests
 from .scheduling import Scheduler
+from .siblings import add_probes_of_all, answering_siblings
 from .store_gate import StoreGate
+from .supervisor import Seat
 from .update_routes import UpdateRequests
 from .worker_settings import WorkerSettings, recoder
 from .write_queue import WriteQueue, outbox_for
@@ -55,9 +58,14 @@ _HOLD_SECONDS = 20
 
 class Worker:
     def __init__(
-        self, registry: Registry, cache: Cache, settings: WorkerSettings, http: Http | None
+        self,
+        registry: Registry,
+        cache: Cache,
+        settings: WorkerSettings,
+        http: Http | None,
+        seat: Seat | None = None,
     ) -> None:
-        self._registry, self._settings, self._http = registry, settings, http
+        self._registry, self._settings, self._http, self._seat = registry, settings, http, seat
         self._metrics = Metrics(registry.name)
         self._health = health = self._metrics.health
         troubles, catalogue, recall = health.troubles, None, None
@@ -74,7 +82,9 @@ class Worker:
             recall = Recaller(store, settings.redis_wait, troubles)
             self._gate = StoreGate(store, catalogue, troubles)
         on_refusal = self._metrics.reload_failures.inc
-        self._watcher = Watcher(registry, cache, on_refusal, catalogue, troubles)
+        self._watcher = Watcher(
+            registry, cache, on_refusal, catalogue, troubles, seat and SharedModels(seat.folder)
+        )
         self._kafka = KafkaWatch(settings.kafka, troubles)
         self._scorer = RecordScorer(
             settings, self._metrics, self._gate.recall if self._gate else None
@@ -128,16 +138,33 @@ class Worker:
             # It outlives the routes, so that requests that are under way get their answers.
             scoring = asyncio.create_task(self._requests.keep_scoring())
             stack.callback(scoring.cancel)
-            if self._http:
-                address = await stack.enter_async_context(listening(self._routes(), self._http))
-                log.info("Listening on %s", address)
-                if self._settings.remember and not self._http.token:
-                    log.warning("/predict and /feedback are refused: %s", NEEDS_TOKEN)
+            listens = [self._keep_listening(self._http, stack)] if self._http else []
             announcing = keep_announcing(self._registry, self._describe, self._health.troubles)
             watching = self._eviction.keep_watching(), self._ownership.keep_claiming()
             await first_to_end(
-                self._watcher.run(), self._consume(), announcing, asyncio.shield(scoring), *watching
+                *listens,
+                self._watcher.run(),
+                self._consume(),
+                announcing,
+                asyncio.shield(scoring),
+                *watching,
             )
+
+    async def _keep_listening(self, http: Http, stack: AsyncExitStack) -> None:
+        if seat := self._seat:
+            while not (seat.opens_port or self._watcher.deployed):
+                await asyncio.sleep(0.05)
+            await stack.enter_async_context(
+                answering_siblings(self._probes(web.Application()), seat)
+            )
+        address = await stack.enter_async_context(
+            listening(self._routes(), http, seat and seat.listener)
+        )
+        if not seat:
+            log.info("Listening on %s", address)
+        if self._settings.remember and not http.token:
+            log.warning("/predict and /feedback are refused: %s", NEEDS_TOKEN)
+        await asyncio.Future()
 
     async def _consume(self) -> None:
         await self._kafka.insist(self._prepare)
@@ -200,7 +227,7 @@ class Worker:
             assert deployed
             ends: dict[TopicPartition, int] = {}
             with suppress(StoreUnread):
-                for handled in self._scorer.score(
+                async for handled in self._scorer.score(
                     records, deployed, record_ids, scheduler.slice_seconds
                 ):
                     yield handled
@@ -248,10 +275,14 @@ class Worker:
             take = self._only_with_token(updates.take, self._metrics.updates)
             app.router.add_post(path, self._timed(take))
         app.router.add_get("/openapi.json", self._openapi)
+        if not self._seat:
+            return self._probes(app)
+        add_probes_of_all(app, self._seat)
+        return app
+
+    def _probes(self, app: web.Application) -> web.Application:
         self._health.add_routes(
-            app,
-            self._unready,
-            lambda: self._metrics.show(self._watcher.deployed),
+            app, self._unready, lambda: self._metrics.show(self._watcher.deployed)
         )
         return app
 

@@ -1,3 +1,4 @@
+import asyncio
 import time
 from threading import Event
 
@@ -31,10 +32,10 @@ class SlowStore:
 def test_a_late_answer_serves_the_next_try_so_a_slow_redis_cannot_stop_the_stream():
     gate = StoreGate(store := SlowStore(), FreshCatalogue(), Troubles())
     with pytest.raises(NeedrateError):
-        gate.recall(["a", "damaged"])
+        asyncio.run(gate.recall(["a", "damaged"]))
     cause = gate.cause_of_wait()
     store.may_answer.set()
     assert cause == "Redis does not answer in time"
     wait_for(lambda: not gate.cause_of_wait())
-    assert gate.recall(["a", "damaged"]) == {"a": Remembered({"name": "a"})}
+    assert asyncio.run(gate.recall(["a", "damaged"])) == {"a": Remembered({"name": "a"})}
     assert store.asked == [["a", "damaged"]]
