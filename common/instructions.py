@@ -12,6 +12,7 @@ from .lanes import LANES
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INDICES = ir.VectorType(ir.IntType(32), LANES)
+_HALVES = ir.VectorType(ir.IntType(16), LANES)
 _MAY_FUSE = ("contract",)
 
 
@@ -43,6 +44,21 @@ def load(_: Any, table: Any, row: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def load_halves(_: Any, table: Any, row: Any) -> Any:
+    """By shifts, since not every processor has an instruction for it."""
+
+    def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        address = _address(context, builder, table, given[0], given[1], _HALVES)
+        bits = builder.sext(builder.load(address, align=2, typ=_HALVES), _INDICES)
+        bits = builder.and_(
+            builder.shl(bits, _INDICES([13] * LANES)), _INDICES([0x8FFFE000] * LANES)
+        )
+        return builder.fmul(builder.bitcast(bits, _VECTOR), _VECTOR([2.0**112] * LANES))
+
+    return (_LANES(table, types.intp), emit) if table.dtype == types.int16 else None
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def store(_: Any, table: Any, row: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
         builder.store(
@@ -51,6 +67,22 @@ def store(_: Any, table: Any, row: Any, lanes: Any) -> Any:
         return context.get_dummy_value()
 
     return (types.none(table, types.intp, _LANES), emit) if _is_table(table) else None
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, array: Any, row: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        element = context.get_data_type(array.dtype)
+        unit = ir.VectorType(element, LANES) if array.ndim > 1 else element
+        address = _address(context, builder, array, given[0], given[1], unit)
+        word, pointer = ir.IntType(32), cgutils.voidptr_t
+        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        to_read, second_level, data = word(0), word(2), word(1)
+        builder.call(function, [builder.bitcast(address, pointer), to_read, second_level, data])
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp), emit
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -72,6 +104,25 @@ def total(_: Any, lanes: Any) -> Any:
         return builder.extract_element(sums, ir.IntType(32)(0))
 
     return types.float32(_LANES), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def totals(_: Any, table: Any, row: Any, weights: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        places = (builder.add(given[1], given[1].type(lane)) for lane in range(LANES))
+        addresses = (_address(context, builder, table, given[0], at, _VECTOR) for at in places)
+        rows = [builder.fmul(builder.load(at, align=4, typ=_VECTOR), given[2]) for at in addresses]
+        evens, odds = (_INDICES(list(range(first, 2 * LANES, 2))) for first in (0, 1))
+        while len(rows) > 1:  # Each round adds neighbouring lanes, and so makes one row of two.
+            rows = [
+                builder.fadd(
+                    builder.shuffle_vector(*pair, evens), builder.shuffle_vector(*pair, odds)
+                )
+                for pair in zip(rows[::2], rows[1::2], strict=True)
+            ]
+        return rows[0]
+
+    return (_LANES(table, types.intp, _LANES), emit) if _is_table(table) else None
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -1,14 +1,14 @@
 """Finds a value among known ones, however an event spells it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from copy import copy
 from operator import itemgetter
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .patches import layered
 from .values import FLAGS, canonical, to_text
 
 UNKNOWN = -1
@@ -30,11 +30,10 @@ class Lookup(dict[object, int]):
         # From a generator, so that other threads run while a long catalogue is indexed.
         self.update((value, position) for position, value in enumerate(values))
         self[""] = UNKNOWN
-        self._similar: dict[str, int] = {}
+        self._add_numbers(similar := _spellings(values, 0, {}))
+        self._add_flags(similar)
+        self._similar: Mapping[str, int] = similar
         """By canonical spelling; UNSEEN where several values share one."""
-        self._add_spellings(values, 0)
-        self._add_numbers()
-        self._add_flags()
         # Where each code fits in a signed byte, a plain dict looks them up twice as fast.
         fits = len(values) <= 128
         self._octets = {value: code % 256 for value, code in self.items()} if fits else {}
@@ -53,24 +52,24 @@ class Lookup(dict[object, int]):
 
     def extended(self, values: Sequence[str], first: int) -> Self:
         """A copy with more values, whose positions start at `first`."""
-        longer: Self = copy(self)
+        longer: Self = type(self)(())
+        longer.clear()  # An empty dict takes another's table whole, without hashing.
+        longer.update(self)
         longer.update(zip(values, range(first, first + len(values)), strict=True))
-        longer._similar = dict(self._similar)
-        longer._add_spellings(values, first)
+        longer._similar, longer._octets = (
+            layered(self._similar, _spellings(values, first, self._similar)),
+            {},
+        )
         return longer
 
     def __missing__(self, value: object) -> int:
         text = to_text(value)
         return self[text] if text in self else self._similar.get(canonical(text), UNSEEN)
 
-    def _add_spellings(self, values: Sequence[str], first: int) -> None:
-        for position, key in enumerate(map(canonical, values), first):
-            self._similar[key] = UNSEEN if key in self._similar else position
-
-    def _add_numbers(self) -> None:
+    def _add_numbers(self, similar: dict[str, int]) -> None:
         """A JSON number is found quickly, and also finds digits whose leading zeros it lost."""
         unpadded: dict[str, int] = {}
-        for key, position in self._similar.items():
+        for key, position in similar.items():
             if key.isascii() and key.isdigit():
                 if key[0] == "0":
                     digits = key.lstrip("0") or "0"
@@ -78,12 +77,19 @@ class Lookup(dict[object, int]):
                 elif len(key) < 16 and key != "1" and position >= 0:  # Python holds True to be 1.
                     self[int(key)] = position
         for digits, position in unpadded.items():
-            self._similar.setdefault(digits, position)
+            similar.setdefault(digits, position)
 
-    def _add_flags(self) -> None:
-        words = self._similar.keys() & FLAGS.keys()
-        by_truth = {FLAGS[word]: self._similar[word] for word in words}
-        is_flag = len(words) == len(self._similar) or words in ({"no", "yes"}, {"false", "true"})
+    def _add_flags(self, similar: dict[str, int]) -> None:
+        words = similar.keys() & FLAGS.keys()
+        by_truth = {FLAGS[word]: similar[word] for word in words}
+        is_flag = len(words) == len(similar) or words in ({"no", "yes"}, {"false", "true"})
         if is_flag and len(by_truth) == len(words):
             for word, truth in FLAGS.items():
-                self[truth] = self._similar[word] = by_truth.get(truth, UNSEEN)
+                self[truth] = similar[word] = by_truth.get(truth, UNSEEN)
+
+
+def _spellings(values: Sequence[str], first: int, known: Mapping[str, int]) -> dict[str, int]:
+    similar: dict[str, int] = {}
+    for position, key in enumerate(map(canonical, values), first):
+        similar[key] = UNSEEN if key in similar or key in known else position
+    return similar

@@ -1,7 +1,6 @@
 """A trained model: load it, save it, ask it. It is the only way to its parts."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
@@ -172,16 +171,14 @@ class Model(ModelFile):
 
     def parts(self) -> dict[str, Any]:
         """All that preparing it builds, for pickle's protocol 5 to put in shared memory."""
-        parts = vars(self.prepared()) | {
-            "digest": self.digest,
-            "_content": PickleBuffer(self.to_json()),
-        }
-        return {name: part for name, part in parts.items() if name != "_usual"}
+        stored = {"digest": self.digest, "_content": PickleBuffer(self.to_json()), "_usual": None}
+        return vars(self.prepared()) | stored
 
     @classmethod
     def of_parts(cls, parts: dict[str, Any]) -> Self:
-        model = cls(parts["document"])
+        model: Self = cls(parts["document"])
         vars(model).update(parts)
+        del model._usual  # It is bound to the machine code of one process, and to one chooser.
         return model
 
     def updated(self, listings: Mapping[str, Listing]) -> Self:
@@ -204,12 +201,11 @@ class Model(ModelFile):
             return self
         if not shares and not self._chooser.has_surges:
             return self
-        model: Self = copy(self.prepared())
+        model: Self = self.of_parts(vars(self.prepared()) | {"digest": self.digest})
         model.trained, model._shares = self.trained or self, shares
         products, given = self.catalogue.lookup.codes(list(shares)), np.array([*shares.values()])
         model._chooser = self._chooser.selling(products[products >= 0], given[products >= 0])
         model.recommender = self.recommender.with_chooser(model._chooser)
-        del model._usual
         return model.prepared()
 
     def to_json(self) -> bytes:

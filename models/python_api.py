@@ -5,7 +5,8 @@ import time
 from collections.abc import Iterable, Mapping
 from datetime import date
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, repeat
+from operator import is_, itemgetter
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,19 @@ from needrate.recommend.activity import Activity
 from needrate.recommend.query import LIST_KINDS
 from needrate.tables.frames import is_frame, plain, plain_columns
 
+_NOT_LISTS = str, bytes, Mapping
+_CHECKED = itemgetter(
+    "products",
+    "exclude",
+    "where",
+    "repeats",
+    "rank_by",
+    "anchors",
+    "offset",
+    "rules",
+    "passed_over",
+)
+_EVENT = ProfileEvent[Any]
 _PLAIN = frozenset([str, int, type(None)])
 _HISTORY = 'history takes a dict such as {"PRODUCT": 5}, or a list with one for each profile'
 _ACTIVITY = (
@@ -67,28 +81,27 @@ def place(events: list[Any], name: str | None, file: str | PathLike[str] | None)
 def _activities(activity: Any, count: int, means: Mapping[str, Meaning]) -> list[Any]:
     if activity is None or isinstance(activity, Activity):
         return [activity] * count
-    if isinstance(activity, str | bytes | Mapping) or not isinstance(activity, Iterable):
+    if isinstance(activity, _NOT_LISTS) or not isinstance(activity, Iterable):
         raise NeedrateError(_ACTIVITY)
     entries = _as_dicts(activity) if is_frame(activity) else list(activity)
     if entries and all(each is None or is_frame(each) or type(each) is list for each in entries):
         if len(entries) != count:
             raise NeedrateError(_ACTIVITY)
         return [_activities(each, 1, means)[0] for each in entries]
-    event = _converted(_ACTIVITY, {"activity": list(map(_entry, entries))})
+    try:
+        event = _converted(_ACTIVITY, {"activity": entries})
+    except NeedrateError:  # It may have NumPy's numbers or dates, which are slower to look for.
+        event = _converted(_ACTIVITY, {"activity": list(map(_entry, entries))})
     return [Activity.of(event.activity or (), means)] * count
 
 
 def _entry(entry: object) -> object:
-    if type(entry) is dict and _PLAIN.issuperset(map(type, entry.values())):
-        return entry
     if not isinstance(entry, Mapping):
         return _scalar(entry)
     return {str(name): _scalar(value) for name, value in entry.items()}
 
 
 def _scalar(value: object) -> object:
-    if type(value) in _PLAIN or (type(value) is float and math.isfinite(value)):
-        return value
     value = plain(value)
     return to_text(value) if isinstance(value, Decimal | date) else value
 
@@ -96,17 +109,17 @@ def _scalar(value: object) -> object:
 def _as_json(asked: dict[str, Any]) -> dict[str, Any]:
     """With the lists and objects that an event would have."""
     kind, anchors = asked.pop("list"), asked["anchors"]
-    if kind is None and all(asked[name] is None for name in asked.keys() - {"product", "top"}):
+    if kind is None and all(map(is_, _CHECKED(asked), repeat(None))):
         return asked
     products, exclude, where = asked["products"], asked["exclude"], asked["where"]
     if isinstance(products, str):
         raise NeedrateError(f'products takes a list; for one, pass product="{products}"')
     if products is not None:
         products = [plain(product) for product in products]
-    if isinstance(exclude, Iterable) and not isinstance(exclude, str | bytes | Mapping):
+    if isinstance(exclude, Iterable) and not isinstance(exclude, _NOT_LISTS):
         exclude = [_plain(product) for product in exclude]
     _checked(_RANKING, repeats=asked["repeats"], rank_by=asked["rank_by"])
-    if isinstance(anchors, Iterable) and not isinstance(anchors, str | bytes | Mapping):
+    if isinstance(anchors, Iterable) and not isinstance(anchors, _NOT_LISTS):
         anchors = [_plain(product) for product in anchors]
     given = {name: _plain(asked[name]) for name in ("offset", "rules", "passed_over")}
     event = _converted(_LISTS, given | {"list": kind, "anchors": anchors})
@@ -151,7 +164,7 @@ def _checked(advice: str, **fields: object) -> dict[str, object]:
 
 def _converted(advice: str, fields: Mapping[str, object]) -> ProfileEvent[Any]:
     try:
-        return msgspec.convert({"profile": {}, **fields}, ProfileEvent[Any])
+        return msgspec.convert({"profile": {}, **fields}, _EVENT)
     except msgspec.ValidationError as error:
         raise NeedrateError(f"{error}; {advice}") from None
 

@@ -13,6 +13,8 @@ from .conditions import as_time
 from .query import InvalidQuery
 
 _SECONDS_FOR_EVER = 1e11
+_POSITIONS: dict[str, int] = {kind: at for at, kind in enumerate(KINDS)}
+_IGNORED = -1
 
 _NotTheKind = Annotated[Any, Meta(description="Refused if it stands in for a missing `kind`.")]
 
@@ -50,10 +52,11 @@ class Activity(Struct, gc=False):
     @classmethod
     def of(cls, entries: Sequence[Entry | Id], means: Mapping[str, Meaning]) -> Self:
         """Raises InvalidQuery for a kind, a time or a quantity that can't be read."""
-        activity = cls()
-        meanings: dict[str, Meaning | None] = {} if means else {kind: kind for kind in KINDS}
-        for at, given in enumerate(entries):
-            entry = given if isinstance(given, Entry) else Entry(given)
+        products, kinds, times, orders, ratings = [], [], [], [], []
+        known, ignored = {} if means else _POSITIONS.copy(), 0
+        for at, entry in enumerate(entries):
+            if not isinstance(entry, Entry):
+                entry = Entry(entry)
             order = "" if entry.order is None else to_text(entry.order)
             is_returned = entry.quantity is not None and _is_negative(entry.quantity, at)
             if not (word := entry.kind):
@@ -63,22 +66,17 @@ class Activity(Struct, gc=False):
                 ):
                     raise InvalidQuery(f"`$.activity[{at}]` {problem}")
             else:
-                if word not in meanings:
-                    meanings[word] = meaning_of(word, means)
-                if (meaning := meanings[word]) is None:
-                    raise InvalidQuery(
-                        f'`$.activity[{at}].kind` is "{word:.100}"; choose from {", ".join(KINDS)}'
-                    )
-                if meaning == "ignore":
-                    activity.ignored_kinds += 1
+                if word not in known:
+                    known[word] = _kind_of(word, means, at)
+                if (kind := known[word]) == _IGNORED:
+                    ignored += 1
                     continue
-                kind = KINDS.index(meaning)
-            activity.products.append(entry.product)
-            activity.kinds.append(RETURN if is_returned and kind == PURCHASE else kind)
-            activity.times.append(math.nan if entry.time is None else _seconds(entry.time, at))
-            activity.orders.append(order)
-            activity.ratings.append(entry.rating)
-        return activity
+            products.append(entry.product)
+            kinds.append(RETURN if is_returned and kind == PURCHASE else kind)
+            times.append(math.nan if entry.time is None else _seconds(entry.time, at))
+            orders.append(order)
+            ratings.append(entry.rating)
+        return cls(products, kinds, times, orders, ratings, ignored)
 
     def __len__(self) -> int:
         return len(self.products)
@@ -88,6 +86,14 @@ class Activity(Struct, gc=False):
         return type(self)(*(column[-count:] for column in columns))
 
 
+def _kind_of(word: str, means: Mapping[str, Meaning], at: int) -> int:
+    if (meaning := meaning_of(word, means)) is None:
+        raise InvalidQuery(
+            f'`$.activity[{at}].kind` is "{word:.100}"; choose from {", ".join(KINDS)}'
+        )
+    return _POSITIONS.get(meaning, _IGNORED)
+
+
 def _is_negative(quantity: float | str, at: int) -> bool:
     if math.isnan(number := as_number(quantity)) and to_text(quantity):
         raise InvalidQuery(f'`$.activity[{at}].quantity` is "{quantity!s:.100}"; give a number')
@@ -95,7 +101,9 @@ def _is_negative(quantity: float | str, at: int) -> bool:
 
 
 def _seconds(time: float | str, at: int) -> float:
-    if time == "":
+    if not isinstance(time, str) and abs(time) < _SECONDS_FOR_EVER:
+        return float(time)
+    if not to_text(time):
         return math.nan
     seconds = as_number(time)
     if math.isnan(seconds) and math.isnan(seconds := as_time(time)):

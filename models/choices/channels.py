@@ -3,9 +3,10 @@
 The channels lie side by side in one vector register, so a neighbour costs one instruction.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from needrate.common.arrays import (
     Flags,
@@ -19,8 +20,18 @@ from needrate.common.arrays import (
 )
 from needrate.common.kernels import kernel, routine
 from needrate.common.kinds import CART
-from needrate.common.lanes import LANES, load, spread, store, total
-from needrate.common.ordering import ABSENT, find, place_of, rising
+from needrate.common.lanes import (
+    LANES,
+    HalfTable,
+    load,
+    load_halves,
+    prefetch,
+    spread,
+    store,
+    total,
+    totals,
+)
+from needrate.common.ordering import ABSENT, find
 from needrate.common.ragged import starts_of
 from needrate.common.vector_math import asinh, dot
 from needrate.recommend.query import AGAIN
@@ -47,6 +58,8 @@ from .visits import LENGTH, Visits
 
 _LEAST_DUE = 0.05
 _AT_ONCE = 256
+_DENSE_SHARE = 0.8
+_GOLDEN = 0x9E3779B97F
 _WEIGHT, _WORDS, _ITSELF, _ALWAYS, _BY_LENGTH, _IF_SEEN, _BY_ROLE = range(7)
 
 
@@ -60,7 +73,7 @@ class Channels(NamedTuple):
     traits: FloatTable
     starts: Integers
     neighbours: Positions
-    strengths: SingleTable
+    strengths: HalfTable
     is_often: Flags
     """These two are by neighbour. The last may be empty."""
     own: Floats
@@ -85,15 +98,16 @@ class Channels(NamedTuple):
             own_traits(traits, sales["interval"]),
             starts_of(np.append(neighbours.counts, 0).astype(np.intp)),
             neighbours.products.astype(np.int32),
-            _in_lanes(neighbours.strengths.reshape(-1, len(channels))),
+            _in_lanes(neighbours.strengths.reshape(-1, len(channels)), np.float16).view(np.int16),
             is_often,
             vector(choices.own, OWN),
         )
 
 
-def _in_lanes(by_channel: FloatTable) -> SingleTable:
-    table = np.zeros((len(by_channel), LANES), np.float32)
-    table[:, : by_channel.shape[1]] = by_channel
+def _in_lanes(by_channel: FloatTable, kind: type = np.float32) -> NDArray[Any]:
+    """Halves get a spare row, so that a run that is empty has a first row to load."""
+    table: NDArray[Any] = np.zeros((len(by_channel) + (kind is np.float16), LANES), kind)
+    table[: len(by_channel), : by_channel.shape[1]] = by_channel
     return table
 
 
@@ -107,7 +121,10 @@ class _Weighed(NamedTuple):
     own: Floats
     """What the customer's own dealings with it add to its logit."""
     terms: Integers
-    """All that they have, in rising order. The next two are by term."""
+    """A hash table of all that they have, with NOTHING in its gaps."""
+    lasts: Integers
+    """By term there, its last holding. The next three are by holding."""
+    earlier: Integers
     holders: Integers
     shares: Singles
 
@@ -119,19 +136,43 @@ def _weighed(
     products, size = past.products[past.starts[customer] : past.starts[customer + 1]], 0
     for product in products:
         size += terms.starts[product + 1] - terms.starts[product]
-    held, shares, size = np.empty((5, size), np.intp), np.empty(size, np.float32), 0
-    for at in range(len(products)):
-        for place in range(terms.starts[products[at]], terms.starts[products[at] + 1]):
-            held[0, size], held[1, size], held[2, size] = terms.members[place], at, place
-            size += 1
-    order = rising(held[0])
-    for at in range(size):
-        held[3, at], held[4, at] = held[0, order[at]], held[1, order[at]]
-        shares[at] = terms.weights[held[2, order[at]]]
+    places = 2
+    while places < 2 * size:
+        places *= 2
+    table, held, shares = (
+        np.full((2, places), NOTHING),
+        np.empty((2, size), np.intp),
+        np.empty(size, np.float32),
+    )
     lanes, own = np.empty((2, len(products) + 1, LANES), np.float32), np.empty(len(products))
-    weighed = _Weighed(products, lanes[0], lanes[1], own, held[3], held[4], shares)
+    weighed = _Weighed(
+        products, lanes[0], lanes[1], own, table[0], table[1], held[0], held[1], shares
+    )
+    _index(terms, weighed)
     _weigh(channels, terms, past, visits, customer, weighed, np.empty(len(channels.own)))
     return weighed
+
+
+@routine
+def _index(terms: TermVectors, weighed: _Weighed) -> None:
+    holding = 0
+    for holder in range(len(weighed.products)):
+        product = weighed.products[holder]
+        for at in range(terms.starts[product], terms.starts[product + 1]):
+            place = _place_of(weighed, terms.members[at])
+            weighed.terms[place], weighed.earlier[holding] = terms.members[at], weighed.lasts[place]
+            weighed.holders[holding], weighed.shares[holding] = holder, terms.weights[at]
+            weighed.lasts[place], holding = holding, holding + 1
+
+
+@routine
+def _place_of(weighed: _Weighed, term: int) -> int:
+    """Where it is among the terms, or else the gap where it would be."""
+    mask = len(weighed.terms) - 1
+    place = (term * _GOLDEN >> 32) & mask
+    while weighed.terms[place] != NOTHING and weighed.terms[place] != term:
+        place = (place + 1) & mask
+    return place
 
 
 @routine
@@ -177,7 +218,10 @@ def _links(channels: Channels, product: int) -> tuple[int, int]:
 
 
 class _Reached(NamedTuple):
-    """The products that one past speaks for or against."""
+    """The products that one past speaks for or against.
+
+    If it may reach most of the catalogue, the first two are empty, and each product has a row.
+    """
 
     slots: Positions
     """By product, its row in the next two. It is 0 for the others."""
@@ -195,7 +239,7 @@ def add_pasts(
     logits: SingleTable,
 ) -> None:
     """`logits` has a row for each customer."""
-    slots, room = np.zeros(logits.shape[1], np.int32), np.empty(_AT_ONCE * LANES, np.float32)
+    slots, room = np.zeros(logits.shape[1], np.int32), np.zeros(_AT_ONCE * LANES, np.float32)
     for customer in range(len(logits)):
         if past.starts[customer] == past.starts[customer + 1]:
             continue
@@ -203,9 +247,11 @@ def add_pasts(
         for product in weighed.products:
             most += 1 + _links(channels, product)[1] - _links(channels, product)[0]
         for term in weighed.terms:
-            most += by_term.starts[term + 1] - by_term.starts[term]
-        most = 1 + min(most, len(slots))
-        reached = _Reached(slots, np.empty(most, np.int32), np.zeros((most, LANES), np.float32))
+            most += 0 if term == NOTHING else by_term.starts[term + 1] - by_term.starts[term]
+        is_sparse = most < _DENSE_SHARE * len(slots)
+        rows = 1 + most if is_sparse else len(slots)
+        products, sums = np.empty(rows * is_sparse, np.int32), np.zeros((rows, LANES), np.float32)
+        reached = _Reached(slots[: len(slots) * is_sparse], products, sums)
         count = _sum_up(channels, by_term, weighed, reached)
         _add_effects(channels, reached, count, visits.shares[customer], logits[customer], room)
         for at in range(len(weighed.products)):
@@ -215,27 +261,38 @@ def add_pasts(
 @routine
 def _sum_up(channels: Channels, by_term: TermVectors, weighed: _Weighed, reached: _Reached) -> int:
     """Gives how many products it reached."""
-    count, weight, figures = 0, spread(0.0), channels.figures
+    count, figures = 0, channels.figures
     for at in range(len(weighed.terms)):
-        term = weighed.terms[at]
-        weight = weight + spread(weighed.shares[at]) * load(weighed.weights, weighed.holders[at])
-        if at + 1 == len(weighed.terms) or weighed.terms[at + 1] != term:
-            weight = weight * load(figures, _WORDS)
-            holders = by_term.members[by_term.starts[term] : by_term.starts[term + 1]]
-            shares = by_term.weights[by_term.starts[term] :]
-            for place in range(len(holders)):
-                count = _add(reached, count, holders[place], spread(shares[place]) * weight)
-            weight = spread(0.0)
+        term, holding, weight = weighed.terms[at], weighed.lasts[at], spread(0.0)
+        if term == NOTHING:
+            continue
+        while holding != NOTHING:
+            by_holder = load(weighed.weights, weighed.holders[holding])
+            weight, holding = (
+                weight + spread(weighed.shares[holding]) * by_holder,
+                weighed.earlier[holding],
+            )
+        weight = weight * load(figures, _WORDS)
+        holders = by_term.members[by_term.starts[term] : by_term.starts[term + 1]]
+        shares = by_term.weights[by_term.starts[term] :]
+        for place in range(len(holders)):
+            count = _add(reached, count, holders[place], spread(shares[place]) * weight)
     for at in range(len(weighed.products)):
         start, end = _links(channels, weighed.products[at])
         weight, neighbours = load(weighed.weights, at), channels.neighbours[start:end]
+        ahead, _ = _links(channels, weighed.products[min(at + 1, len(weighed.products) - 1)])
         for link in range(len(neighbours)):
+            prefetch(channels.strengths, ahead + link)
+            prefetch(channels.neighbours, ahead + link)
             count = _add(
-                reached, count, neighbours[link], load(channels.strengths, start + link) * weight
+                reached,
+                count,
+                neighbours[link],
+                load_halves(channels.strengths, start + link) * weight,
             )
         count = _add(reached, count, weighed.products[at], load(weighed.itself, at) * weight)
     for product in weighed.products:
-        slot = reached.slots[product]
+        slot = reached.slots[product] if len(reached.slots) else product
         store(reached.sums, slot, load(reached.sums, slot) * load(figures, _IF_SEEN))
     return count
 
@@ -243,10 +300,12 @@ def _sum_up(channels: Channels, by_term: TermVectors, weighed: _Weighed, reached
 @routine
 def _add(reached: _Reached, count: int, product: int, addend: Singles) -> int:
     """It has no branch, since nothing foretells whether a product is new. Unsigned is quicker."""
-    slot = reached.slots[np.uint32(product)]
-    count += int(slot == 0)
-    slot = np.uint32(slot | (count & -np.intp(slot == 0)))
-    reached.slots[np.uint32(product)], reached.products[slot] = slot, product
+    slot = np.uint32(product)
+    if len(reached.slots):
+        known = reached.slots[slot]
+        count += int(known == 0)
+        slot = np.uint32(known | (count & -np.intp(known == 0)))
+        reached.slots[np.uint32(product)], reached.products[slot] = slot, product
     store(reached.sums, slot, load(reached.sums, slot) + addend)
     return count
 
@@ -256,17 +315,25 @@ def _add_effects(
     channels: Channels, reached: _Reached, count: int, share: float, logits: Singles, room: Singles
 ) -> None:
     """It clears the slots, too."""
-    weight = load(channels.figures, _WEIGHT) * spread(share)
-    for first in range(1, count + 1, _AT_ONCE):
-        some = reached.products[first : min(first + _AT_ONCE, count + 1)]
-        for at in range(len(some)):
-            gains = load(channels.gains, _row_of(channels, some[at]))
+    weight, is_sparse = load(channels.figures, _WEIGHT) * spread(share), len(reached.slots) > 0
+    start, end = (1, count + 1) if is_sparse else (0, len(logits))
+    for first in range(start, end, _AT_ONCE):
+        size, some = min(_AT_ONCE, end - first), reached.products[first:]
+        for at in range(size):
+            gains = load(channels.gains, _row_of(channels, some[at] if is_sparse else first + at))
             store(room, at, load(reached.sums, first + at) * gains)
-        for at in range(len(some) * LANES):
+        for at in range(size * LANES):
             room[at] = asinh(room[at])
-        for at in range(len(some)):
-            logits[np.uint32(some[at])] += total(load(room, at) * weight)
-            reached.slots[np.uint32(some[at])] = 0
+        for at in range(0, size, LANES):
+            store(room, at // LANES, totals(room, at, weight))
+        if is_sparse:
+            for at in range(size):
+                logits[np.uint32(some[at])] += room[at]
+                reached.slots[np.uint32(some[at])] = 0
+        else:
+            block = logits[first:]
+            for at in range(size):
+                block[at] += room[at]
 
 
 @kernel
@@ -330,10 +397,12 @@ def _share_out(
         strength, deeds[1, at] = spread(effects[at]) * load(figures, _WORDS), deeds[0, at]
         start, end = _links(channels, weighed.products[at])
         link = find(channels.neighbours[start:end], product)
-        if link != ABSENT:
-            strength = strength + load(channels.strengths, start + link)
-            if len(channels.is_often) and channels.is_often[start + link]:
-                deeds[1, at] = OFTEN
+        # Without a branch, the processor waits for many of these loads at once.
+        strength = strength + load_halves(channels.strengths, start + max(link, 0)) * spread(
+            link != ABSENT
+        )
+        if len(channels.is_often) and link != ABSENT and channels.is_often[start + link]:
+            deeds[1, at] = OFTEN
         if weighed.products[at] == product:
             strength, gains = strength + load(weighed.itself, at), gains * load(figures, _IF_SEEN)
         store(parts, at, strength * load(weighed.weights, at))
@@ -352,12 +421,11 @@ def _share_out(
 def _fill_cosines(terms: TermVectors, product: int, weighed: _Weighed, cosines: Floats) -> None:
     """With each past product."""
     cosines[:] = 0
-    for place in range(terms.starts[product], terms.starts[product + 1]):
-        term = terms.members[place]
-        at = place_of(weighed.terms, term)
-        while at != ABSENT and at < len(weighed.terms) and weighed.terms[at] == term:
-            cosines[weighed.holders[at]] += terms.weights[place] * weighed.shares[at]
-            at += 1
+    for at in range(terms.starts[product], terms.starts[product + 1]):
+        holding = weighed.lasts[_place_of(weighed, terms.members[at])]
+        while holding != NOTHING:
+            cosines[weighed.holders[holding]] += terms.weights[at] * weighed.shares[holding]
+            holding = weighed.earlier[holding]
 
 
 @routine

@@ -21,6 +21,7 @@ from .traits import CONTEXTS, GAINS, OWN, SALES, TRAITS
 
 Weights = dict[str, float]
 
+_MOST_STRENGTH = 65_504
 LEAST_REPEAT_RATE = 0.05
 """A product is bought again if this share of its buyers come back to it."""
 
@@ -46,7 +47,7 @@ class Neighbours(Frozen):
     products: Numbers
     """Each product's together."""
     strengths: Numbers
-    """Shape (neighbours, channels)."""
+    """Shape (neighbours, channels). They count in half precision, to about three digits."""
 
 
 class Mix(Frozen):
@@ -136,6 +137,8 @@ class Choices(Frozen):
                 "the choices need as many neighbours as they count, each with a strength for each"
                 " channel"
             )
+        if neighbours.strengths.size and np.abs(neighbours.strengths).max() > _MOST_STRENGTH:
+            raise ValueError(f"the choices need strengths of at most {_MOST_STRENGTH:,}")
         for expert in self.experts:
             if not expert.lifts.shape == expert.products.shape == np.unique(expert.products).shape:
                 raise ValueError(

@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 import pytest
@@ -118,3 +119,25 @@ def test_the_events_ratings_win_and_a_model_without_a_scale_sees_purchases():
     assert joined(stored, [], history={"P1": 1, "p2": None}) == ["purchase p1", "4 p2"]
     assert joined(stored, [Entry("p2", rating=1)]) == ["purchase p1", "5 p1", "1 p2"]
     assert joined(stored, [], has_scale=False) == ["purchase p1", "purchase p2"]
+
+
+def test_the_event_loop_goes_on_while_customers_are_recalled():
+    async def ask():
+        asked, may_answer = asyncio.Event(), asyncio.Event()
+
+        async def recall(customers):
+            asked.set()
+            await may_answer.wait()
+            return dict.fromkeys(customers, Remembered())
+
+        messages = [Message(b'{"customer_id": "c"}', "test", 0)]
+        answering = asyncio.ensure_future(
+            anext(Pipeline(recall=recall).stream(messages, Deployed("shop", 1, MODEL)))
+        )
+        await asked.wait()
+        assert not messages[0].output
+        may_answer.set()
+        return await answering
+
+    (message,) = asyncio.run(ask())
+    assert json.loads(message.output)["predictions"] and not message.degraded

@@ -13,6 +13,7 @@ _FORKS.set_forkserver_preload(
         *(f"needrate.cli.{group}_commands" for group in ("model", "rollout", "store", "stream")),
         *(f"needrate.cli.{name}_command" for name in ("train", "evaluate")),
         "needrate.trainer.training",
+        "support.warmed",
     ]
 )
 _STREAMS = "stdin", "stdout", "stderr"

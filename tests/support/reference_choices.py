@@ -151,7 +151,9 @@ class Product:
             }
             self.sales.update({what: float(counts[at]) for what, counts in choices.sales.items()})
             for row in range(sum(near.counts[:at]), sum(near.counts[: at + 1])):
-                self.neighbours[table.ids[near.products[row]]] = near.strengths[row].tolist()
+                self.neighbours[table.ids[near.products[row]]] = (
+                    near.strengths[row].astype("f2").tolist()
+                )
         self.vector, customers, trend = {}, 0, 0
         if words := choices.vocabulary:
             terms = terms_of(words, known | (cells or {}))

@@ -1,5 +1,6 @@
 import json
 import math
+from random import Random
 
 import pytest
 
@@ -75,7 +76,7 @@ def test_every_figure_agrees_with_the_obvious_scorer(seed):
 
 @seeded(30)
 def test_a_list_is_the_top_of_all_that_the_customer_may_be_shown(seed):
-    document, event, draw = case(seed, products=[45])
+    document, event, draw = case(seed, products=[45, 45, 150])
     ids, brands, model = document.products.ids, document.products.columns["brand"], Model(document)
     customer, top = Customer(document, event), draw.choice([1, 2, 5])
     allowed = set(filter(customer.is_open, ids))
@@ -216,6 +217,22 @@ def test_a_product_that_the_event_describes_is_scored_by_its_terms(seed):
     for name, known in ("new", cells), ("bare", {}):
         logit = customer.logit(Product(document, name, known))
         assert_agrees(got[name], customer, logit, customer.interest(name, known))
+
+
+@pytest.mark.parametrize("kind", ["similar", "together", "bestsellers"])
+def test_the_effects_of_a_described_product_add_up_in_a_list_with_a_lead(kind):
+    document, draw = choosers.document(2), Random(2)
+    ids, mix = document.products.ids, document.choices.lists["similar"]
+    near = mix.neighbours.model_copy(update={"strengths": mix.neighbours.strengths[:, :1]})
+    narrow = mix.model_copy(update={"channels": mix.channels[:1], "neighbours": near})
+    lists = document.choices.lists | {"similar": narrow}
+    choices = document.choices.model_copy(update={"lists": lists})
+    event = {"profile": {}, "activity": ids[2:5], "list": kind, "anchors": ids[:2]}
+    event["products"] = [{"id": "new", **described(draw)[0]}, ids[6]]
+    answers = predictions(Model(document.model_copy(update={"choices": choices})), event)
+    assert len(answers) == 2
+    for got in answers:
+        assert sum(why["effect"] for why in got["why"]) == pytest.approx(got["score"], abs=1e-3)
 
 
 @seeded(30)
