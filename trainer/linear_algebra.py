@@ -21,8 +21,8 @@ class SparseRows(NamedTuple):
     @classmethod
     def of(cls, matrix: Any) -> Self:
         rows = matrix.tocsr()
-        columns, values = np.asarray(rows.indices, np.int32), np.asarray(rows.data, np.float32)
-        return cls(rows.indptr.astype(np.intp), *map(np.ascontiguousarray, (columns, values)))
+        columns = np.ascontiguousarray(rows.indices, np.int32)
+        return cls(rows.indptr.astype(np.intp), columns, np.ascontiguousarray(rows.data, "f4"))
 
 
 def leading_directions(matrix: Any, count: int, passes: int = 7) -> tuple[Floats, Floats]:

@@ -27,7 +27,7 @@ def test_no_held_back_rating_has_a_say_in_the_draft_that_is_tested(monkeypatch, 
     monkeypatch.setattr(holdout, "outcomes_on", noting)
     random = np.random.default_rng(0)
     who, item = np.divmod(random.permutation(rows), 20)
-    colour = random.choice(list("abc"), rows)
+    colour = np.array(list("abc"))[item % 3]
     glad = random.random(rows) < 0.05 + 0.5 * (who % 2) + 0.4 * (colour == "a")
     settings = TIMED.model_copy(update={"customer": "who", "product": "item"})
     models = [
