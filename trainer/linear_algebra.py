@@ -22,7 +22,9 @@ class SparseRows(NamedTuple):
     def of(cls, matrix: Any) -> Self:
         rows = matrix.tocsr()
         columns = np.ascontiguousarray(rows.indices, np.int32)
-        return cls(rows.indptr.astype(np.intp), columns, np.ascontiguousarray(rows.data, "f4"))
+        return cls(
+            rows.indptr.astype(np.intp), columns, np.ascontiguousarray(rows.data, np.float32)
+        )
 
 
 def leading_directions(matrix: Any, count: int, passes: int = 7) -> tuple[Floats, Floats]:
