@@ -6,7 +6,7 @@ from functools import partial
 from itertools import islice
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import lsq_linear
 
 from needrate.common.arrays import Floats, Integers
 from needrate.common.lookup import UNKNOWN
@@ -30,6 +30,7 @@ _ENOUGH_HELD_BACK = 3000
 _MOST_HELD_BACK = 10_000
 _LEAST_GAIN = 0.002
 _STANDARD_ERRORS = 1.5
+_MOST_STEPS, _NUDGE, _SMALL_GAIN = 20, 1e-3, 1e-4
 _BOUNDS = {
     "gain": (0, 1.5),
     "sharpness": (-0.5, 2),
@@ -127,11 +128,20 @@ def _calibrate(trials: list[Losses]) -> tuple[Calibration, Floats]:
     def losses(numbers: Floats) -> Floats:
         return np.concatenate([trial(calibration_of(numbers)) for trial in trials])
 
-    best = minimize(
-        lambda numbers: losses(numbers).mean(),
-        [1, 0, 0, 0.3],
-        method="L-BFGS-B",
-        bounds=list(_BOUNDS.values()),
-        options={"eps": 1e-3, "ftol": 1e-5, "maxiter": 20},
-    ).x.round(3)
-    return calibration_of(best), losses(best)
+    numbers, (least, most) = np.array([1, 0, 0, 0.3]), np.transpose(list(_BOUNDS.values()))
+    present, each = losses(numbers), np.eye(len(numbers))
+    for _ in range(_MOST_STEPS):
+        # The products of the ratings' slopes stand in for the Hessian (Berndt and others, 1974).
+        # The last rows hold still a number that changes nothing, as sharpness with two ratings.
+        slopes = np.transpose([losses(numbers + _NUDGE * one) - present for one in each]) / _NUDGE
+        targets = np.append(-np.ones(len(present)), np.zeros(len(each)))
+        room = least - numbers, most - numbers
+        step = lsq_linear(np.vstack([slopes, each]), targets, room, "bvls").x
+        for length in 0.5 ** np.arange(4):
+            found = losses(tried := (numbers + length * step).round(3) + 0.0)
+            if (gain := present.mean() - found.mean()) > 0:
+                numbers, present = tried, found
+                break
+        if gain < _SMALL_GAIN:
+            break
+    return calibration_of(numbers), present
