@@ -50,3 +50,12 @@ def test_what_only_the_latest_rows_show_is_learned_too():
     (answer,) = measured.predict([{"offer": "new"}])
     assert answer["predictions"][0]["satisfaction"] == pytest.approx(0.9, abs=0.05)
     assert measured.document.experts == unmeasured.document.experts
+
+
+def test_each_held_back_row_is_scored_with_its_own_visit():
+    random = np.random.default_rng(0)
+    who, item = np.divmod(random.permutation(1000), 20)
+    device = random.choice(["phone", "desk"], 1000)
+    rated = timed(who=who, item=item, device=device, glad=device == "desk")
+    settings = TIMED.model_copy(update={"customer": "who", "product": "item"})
+    assert training.train(rated, settings, choices=False).document.training.held_back.accuracy == 1

@@ -81,13 +81,16 @@ class Cases:
 
     def scored_by(self, model: Model) -> Iterator[tuple[Integers, Scores]]:
         """Some rows at a time, so that few histories are solved at once."""
-        order = np.argsort(self.slots, kind="stable")
-        is_first = np.diff(self.slots[order], prepend=-1) > 0
+        profiles = self.levels[:, ~_of_product(model)]
+        order = np.lexsort((*profiles.T, self.slots))
+        # Rows that share a history may still differ in their visit, or name no customer at all.
+        is_first = (np.diff(self.slots[order], prepend=-1) > 0) | (self.customers[order] == UNKNOWN)
+        is_first[1:] |= np.diff(profiles[order], axis=0).any(axis=1)
         work = np.cumsum(1 + is_first * self.histories.counts[self.slots[order]])
-        for rows in np.split(order, np.flatnonzero(np.diff(work // _RATINGS_AT_ONCE)) + 1):
+        ends = np.flatnonzero(np.diff(work // _RATINGS_AT_ONCE)) + 1
+        numbers = np.split(is_first.cumsum(), ends)
+        for rows, people in zip(np.split(order, ends), numbers, strict=True):
             part = self.where(rows)
-            # Rows with no customer id share an empty history, but not a profile.
-            people = np.where(part.customers == UNKNOWN, -1 - np.arange(len(rows)), part.slots)
             _, firsts, owners = np.unique(people, return_index=True, return_inverse=True)
             customers = part.levels[firsts], self.histories.take(part.slots[firsts])
             offered = part.levels if self.are_current else None
@@ -95,9 +98,7 @@ class Cases:
 
     def lists(self, model: Model, top: int, among: Flags | None = None) -> list[Integers]:
         """The ranking that each row's customer would be served, of the products `among` or all."""
-        catalogue, lists = model.catalogue, []
-        columns = [attribute.column for attribute in model.document.attributes]
-        of_product = [name == catalogue.column or name in catalogue.columns for name in columns]
+        of_product, lists = _of_product(model), []
         for start in range(0, len(self.levels), _LISTS_AT_ONCE):
             rows = slice(start, start + _LISTS_AT_ONCE)
             levels = np.where(of_product, UNKNOWN, self.levels[rows])
@@ -110,6 +111,12 @@ class Cases:
         for rows, scores in self.scored_by(model):
             probabilities[rows] = scores.probabilities
         return probabilities
+
+
+def _of_product(model: Model) -> Flags:
+    """By attribute."""
+    columns = {model.catalogue.column, *model.catalogue.columns}
+    return np.array([attribute.column in columns for attribute in model.document.attributes], bool)
 
 
 def ratings_in(table: Table, model: Model) -> Integers:
