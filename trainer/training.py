@@ -57,12 +57,13 @@ def train(
     prepared = _copied(prepared)
     for line in prepared.notes:
         progress(line)
+    choices = choices and prepared.log is not None
     # Left to themselves, the libraries' threads would sum in an order that varies between runs.
     with threadpool_limits(1):
         if len(prepared.examples):
             # Nearly everything is kept, so figures on returns would say little.
             measure_ratings = measure and not prepared.scale.of_returns
-            document = _with_satisfaction(prepared, settings, progress, measure_ratings)
+            document = _with_satisfaction(prepared, settings, progress, measure_ratings, choices)
         else:
             assert prepared.log
             training = Training(
@@ -70,7 +71,7 @@ def train(
             )
             document = assemble(Learned([]), prepared.examples, prepared, settings)
             document = document.model_copy(update={"training": training})
-        if choices and prepared.log is not None:
+        if choices:
             document = with_choices(document, prepared, progress, since)
     model = Model(document)
     check_size(len(model.to_json()), "the model")
@@ -84,7 +85,7 @@ def _copied(prepared: Prepared) -> Prepared:
 
 
 def _with_satisfaction(
-    prepared: Prepared, settings: Settings, progress: Progress, measure: bool
+    prepared: Prepared, settings: Settings, progress: Progress, measure: bool, choices: bool
 ) -> Document:
     examples, notes, plan = prepared.examples, list(prepared.notes), Plan.of(prepared, settings)
     progress(f"Learning from {len(examples):,} rows")
@@ -117,7 +118,8 @@ def _with_satisfaction(
         if plan:
             drafted = drafted.model_copy(update={"history": trial.draft(drafted, rest, plan)})
         outcomes = holdout.outcomes_on(Model(drafted), rest, held_back, bool(settings.customer))
-        quality, groups = outcomes.quality(), by_group(outcomes)
+        # The draft's lists go by satisfaction alone, and those of a model with choices do not.
+        quality, groups = outcomes.quality(), by_group(outcomes, with_lists=not choices)
     training = Training(
         rows=len(examples),
         settings=settings.as_used(),

@@ -80,13 +80,6 @@ def with_choices(
         progress(note)
     training: dict[str, object] = {"lists": lists, "log_rows": len(timeline.roles)}
     training["notes"] = *model.training.notes, *notes
-    if groups := model.training.by_group:
-        # Those lists went by satisfaction alone, and this model's do not.
-        unranked = {"ndcg": None, "coverage": None}
-        training["by_group"] = {
-            group: {name: figures.model_copy(update=unranked) for name, figures in each.items()}
-            for group, each in groups.items()
-        }
     return model.model_copy(
         update={"choices": choices, "training": model.training.model_copy(update=training)}
     )

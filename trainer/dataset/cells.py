@@ -81,6 +81,8 @@ def _is_flag(keys: dict[str, str]) -> bool:
 
 def _has_codes(keys: dict[str, str]) -> bool:
     """Whether spellings that would merge are random codes, such as aB3x and Ab3X."""
+    if len(set(keys.values())) == len(keys):
+        return False
     alike = defaultdict(list)
     for cell, key in keys.items():
         alike[key].append(cell)

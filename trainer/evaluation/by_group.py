@@ -16,7 +16,7 @@ MEAN, POPULARITY = "product mean", "popularity"
 _MOST_RANKED = 1000
 
 
-def by_group(outcomes: Outcomes) -> dict[str, dict[str, Figures]]:
+def by_group(outcomes: Outcomes, with_lists: bool = True) -> dict[str, dict[str, Figures]]:
     """By group, and then by who predicts. Empty unless rows name customers and products."""
     cases, catalogue = outcomes.cases, outcomes.model.catalogue
     if not catalogue or (cases.customers == UNKNOWN).all():
@@ -29,19 +29,19 @@ def by_group(outcomes: Outcomes) -> dict[str, dict[str, Figures]]:
         "new products": (of_new, is_new[:-1]),
     }
     return {
-        name: _figures(outcomes.where(rows), among)
+        name: _figures(outcomes.where(rows), among, with_lists)
         for name, (rows, among) in groups.items()
         if rows.any()
     }
 
 
-def _figures(outcomes: Outcomes, among: Flags | None) -> dict[str, Figures]:
+def _figures(outcomes: Outcomes, among: Flags | None, with_lists: bool) -> dict[str, Figures]:
     """Lists are drawn from the products that `among` marks, or from all."""
     cases, scale = outcomes.cases, outcomes.model.document.ratings
     catalogue, objective = outcomes.model.catalogue, outcomes.model.recommender.objective
     satisfying, numbers = scale.satisfying(), scale.numbers()
     is_satisfied = satisfying[outcomes.ratings]
-    ranked, relevant = _sample(cases, is_satisfied)
+    ranked, relevant = _sample(cases, is_satisfied & with_lists)
     rankings = Ranking.each(ranked.histories.take(ranked.slots), TOP, among)
     candidates = len(catalogue) if among is None else int(among.sum())
 
