@@ -11,6 +11,7 @@ from pathlib import Path
 import click
 import numpy as np
 import pandas as pd
+import psutil
 import uvloop
 
 from needrate.models import Model
@@ -25,8 +26,7 @@ from .scaling import training_arguments
 CUSTOMERS = 10_000
 BACKLOG = 60_000
 KINDS = {"release": "the last release", "needrate": "needrate"}
-RELEASED_SHARES = (0.25, 0.5, 0.75)
-"""Of the requests that the release answers when it is asked flat out."""
+RELEASED_RATES = (100, 200, 400)
 FACTOR = 3
 
 
@@ -63,13 +63,15 @@ def kafka(rig: Rig, rounds: int) -> None:
     compare(rates, KINDS["release"])
 
 
-def _requests(rig: Rig, kind: str, rates: list[int | None], *options: str) -> list[list[float]]:
+def _requests(rig: Rig, kind: str, rates: list[int | None], *options: str) -> None:
     bodies, target = cycle([body for _, body in _events(BACKLOG)]), rig.topic()
     with rig.worker(kind, rig.topic(), target, "--remember", *options) as worker:
         worker.wait_until(lambda: "Assigned partitions" in worker.output(), "the worker")
         time.sleep(2)
         uvloop.run(timed_requests(port_of(worker), bodies, 200, seconds=2))
         runs = [uvloop.run(timed_requests(port_of(worker), bodies, rate)) for rate in rates]
+        first = psutil.Process(worker.process.pid)
+        shares = sum(each.memory_full_info().pss for each in (first, *first.children()))
     rig.delete(target)
     for rate, took in zip(rates, runs, strict=True):
         middle, tail = np.percentile(took, (50, 99))
@@ -77,18 +79,21 @@ def _requests(rig: Rig, kind: str, rates: list[int | None], *options: str) -> li
             f"{' '.join([KINDS[kind], *options]):<24}{'fixed' if rate else 'flat out':<10}"
             f"{len(took) / SECONDS:6,.0f} a second, median {middle:6.1f} ms, 99th {tail:6.1f} ms"
         )
-    return runs
+    click.echo(f"{'':<24}{shares / 2**20:,.0f} MiB, with shared pages counted once")
 
 
 def http(rig: Rig, rounds: int) -> None:
-    (flat_out,) = _requests(rig, "release", [None])
-    rates = [round(share * len(flat_out) / SECONDS) for share in RELEASED_SHARES]
     for _ in range(rounds):
-        _requests(rig, "release", [200, *rates])
-        _requests(rig, "needrate", [200, *(FACTOR * rate for rate in rates), None])
+        _requests(rig, "release", [*RELEASED_RATES, None])
+        _requests(rig, "needrate", [200, *(FACTOR * rate for rate in RELEASED_RATES), None])
 
 
-PARTS = {part.__name__: part for part in (kafka, http)}
+def workers(rig: Rig, rounds: int) -> None:
+    for count in (1, 2) * rounds:
+        _requests(rig, "needrate", [None], f"--workers={count}")
+
+
+PARTS = {part.__name__: part for part in (kafka, http, workers)}
 
 
 @click.command(help=__doc__)

@@ -27,6 +27,7 @@ from .apicurio import Apicurio
 from .rig import PARTITIONS, CouponRig, Record, compare, data_folder, record, rigged
 
 BACKLOG = 300_000
+ROUNDS = 3
 FLAT = ("--field=profile=.", "--field=customer_id=user_id", "--field=event_id=id")
 SEGMENT = (
     "--only=type=identify",
@@ -65,7 +66,7 @@ def throughput(rig: CouponRig) -> None:
     }
     rig.throughput("needrate", full, BACKLOG)  # Warms the broker.
     rates = defaultdict(list)
-    for _ in range(5):
+    for _ in range(ROUNDS):
         for name, (kind, source, *options) in workers.items():
             rates[name].append(rig.throughput(kind, source, BACKLOG, *options))
     click.echo(f"\nThroughput with {len(rig.model.document.experts)} experts")
@@ -112,13 +113,16 @@ def exactly_once(rig: CouponRig) -> None:
     }
     source, rates = rig.topic(rig.events(2 * BACKLOG)), defaultdict(list)
     rig.throughput("needrate", source, 2 * BACKLOG, "--exactly-once")  # Warms the broker.
-    for _ in range(5):
+    for _ in range(ROUNDS):
         for name, (kind, *options) in workers.items():
             rates[name].append(rig.throughput(kind, source, 2 * BACKLOG, *options))
     compare(rates, "needrate")
     compare(rates, "Quix, exactly once")
     _latencies(rig, "needrate", "--exactly-once")  # Warms the broker.
-    _compare_latencies(rig, workers, rounds=3)
+    _compare_latencies(
+        rig,
+        workers,
+    )
 
 
 def _visit_schema(profiles: list[dict[str, str | int]], all_nullable: bool) -> str:
@@ -152,7 +156,7 @@ def avro(rig: CouponRig) -> None:
         }
         rig.throughput("needrate", plain, BACKLOG)  # Warms the broker.
         rates = defaultdict(list)
-        for _ in range(5):
+        for _ in range(ROUNDS):
             for name, (source, *options) in workers.items():
                 rates[name].append(rig.throughput("needrate", source, BACKLOG, *options))
     del rig.variables["NEEDRATE_SCHEMA_REGISTRY"]
@@ -162,12 +166,12 @@ def avro(rig: CouponRig) -> None:
 def latency(rig: CouponRig) -> None:
     _latencies(rig, "needrate")  # Warms the broker.
     kinds = {"needrate": "needrate", "the last release": "release", "Quix Streams": "quix"}
-    _compare_latencies(rig, {name: (kind,) for name, kind in kinds.items()}, rounds=5)
+    _compare_latencies(rig, {name: (kind,) for name, kind in kinds.items()})
 
 
-def _compare_latencies(rig: CouponRig, workers: dict[str, tuple[str, ...]], rounds: int) -> None:
+def _compare_latencies(rig: CouponRig, workers: dict[str, tuple[str, ...]]) -> None:
     runs = defaultdict(list)
-    for name in [*workers] * rounds:
+    for name in [*workers] * ROUNDS:
         runs[name].append(np.percentile(_latencies(rig, *workers[name]), (50, 99)))
     click.echo("\nMilliseconds from produce to consume, at 1,000 events a second")
     for name, percentiles in runs.items():

@@ -43,7 +43,7 @@ class Seat:
 
 def supervise(count: int, http: Http | None, serve: Callable[[Seat], None]) -> None:
     """One that is killed starts again. One that fails stops them all, as it would fail again."""
-    listener = http and listener_for(http)
+    listener = listener_for(http) if http else None
     if listener:
         log.info("Listening on %s, with %d workers", address_of(listener), count)
     warm()  # Before they part, so that they share this memory too.
@@ -68,8 +68,9 @@ class _Supervisor:
         failed = []
         while self._numbers:
             process, status = os.wait()
-            if (number := self._numbers.pop(process, None)) is None:  # An orphan, in a container.
+            if process not in self._numbers:  # An orphan, in a container.
                 continue
+            number = self._numbers.pop(process)
             if (code := os.waitstatus_to_exitcode(status)) > 0:
                 failed.append(number)
                 self._stop()

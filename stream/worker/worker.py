@@ -82,9 +82,8 @@ class Worker:
             recall = Recaller(store, settings.redis_wait, troubles)
             self._gate = StoreGate(store, catalogue, troubles)
         on_refusal = self._metrics.reload_failures.inc
-        self._watcher = Watcher(
-            registry, cache, on_refusal, catalogue, troubles, seat and SharedModels(seat.folder)
-        )
+        shared = SharedModels(seat.folder) if seat else None
+        self._watcher = Watcher(registry, cache, on_refusal, catalogue, troubles, shared)
         self._kafka = KafkaWatch(settings.kafka, troubles)
         self._scorer = RecordScorer(
             settings, self._metrics, self._gate.recall if self._gate else None
@@ -158,7 +157,7 @@ class Worker:
                 answering_siblings(self._probes(web.Application()), seat)
             )
         address = await stack.enter_async_context(
-            listening(self._routes(), http, seat and seat.listener)
+            listening(self._routes(), http, seat.listener if seat else None)
         )
         if not seat:
             log.info("Listening on %s", address)
