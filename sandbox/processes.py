@@ -43,17 +43,22 @@ class Child:
         self, command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None
     ) -> None:
         self.log = log
-        with log.open("wb") as output:
-            self.process = subprocess.Popen(
+        self.process = self._spawn(command, env)
+        self._reaper = _when_we_end('kill -9 "$1"', self.process.pid)
+
+    def _spawn(
+        self, command: Sequence[str | Path], env: Mapping[str, str] | None
+    ) -> subprocess.Popen[bytes]:
+        with self.log.open("wb") as output:
+            return subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
-                cwd=log.parent,
+                cwd=self.log.parent,
                 env=env,
                 start_new_session=True,
             )
-        self._reaper = _when_we_end('kill -9 "$1"', self.process.pid)
 
     def output(self) -> str:
         return self.log.read_text(errors="replace")

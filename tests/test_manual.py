@@ -150,7 +150,5 @@ def test_every_link_leads_to_a_page_and_heading(page):
         assert path.exists(), target
         if heading:
             titles = re.findall("^#+ (.*)", path.read_text().lower(), re.MULTILINE)
-            assert heading in [title.replace(" ", "-").rstrip("?") for title in titles], (
-                target,
-                heading,
-            )
+            anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+            assert heading in anchors, (target, heading)

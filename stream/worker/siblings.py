@@ -1,20 +1,13 @@
 """Probes and metrics for `serve --workers`. Whichever process is asked answers for them all.
 
-It asks each on a socket file, where each answers only for itself.
+It asks each on a loopback port, where each answers only for itself.
 """
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 
-from aiohttp import (
-    ClientConnectorError,
-    ClientError,
-    ClientSession,
-    ClientTimeout,
-    UnixConnector,
-    web,
-)
+from aiohttp import ClientConnectorError, ClientError, ClientSession, ClientTimeout, web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -22,6 +15,7 @@ from needrate.stream.http.access import PROBES
 
 from .supervisor import Seat
 
+_LOOPBACK = "127.0.0.1"
 _PATIENCE = ClientTimeout(3)
 
 
@@ -29,8 +23,8 @@ _PATIENCE = ClientTimeout(3)
 async def answering_siblings(probes: web.Application, seat: Seat) -> AsyncIterator[None]:
     await (runner := web.AppRunner(probes, access_log=None, shutdown_timeout=0.1)).setup()
     try:
-        seat.socket_of(seat.number).unlink(missing_ok=True)
-        await web.UnixSite(runner, seat.socket_of(seat.number)).start()
+        await web.TCPSite(runner, _LOOPBACK, 0).start()
+        seat.probe_ports[seat.number] = runner.addresses[0][1]
         yield
     finally:
         await runner.cleanup()
@@ -38,7 +32,7 @@ async def answering_siblings(probes: web.Application, seat: Seat) -> AsyncIterat
 
 def add_probes_of_all(app: web.Application, seat: Seat) -> None:
     async def probe(request: web.Request) -> web.Response:
-        asking = (_ask(seat, number, request.path) for number in range(seat.count))
+        asking = (_ask(port, request.path) for port in seat.probe_ports)
         answers = {n: answer for n, answer in enumerate(await asyncio.gather(*asking)) if answer}
         if request.path == "/metrics":
             texts = {number: text for number, (status, text) in answers.items() if status == 200}
@@ -51,17 +45,18 @@ def add_probes_of_all(app: web.Application, seat: Seat) -> None:
         app.router.add_get(path, probe)
 
 
-async def _ask(seat: Seat, number: int, path: str) -> tuple[int, str] | None:
+async def _ask(port: int, path: str) -> tuple[int, str] | None:
     """None for one that is starting, since it takes no request either."""
-    connector = UnixConnector(str(seat.socket_of(number)))
+    if not port:
+        return None
     try:
         async with (
-            ClientSession(connector=connector, timeout=_PATIENCE) as session,
-            session.get(f"http://localhost{path}") as answer,
+            ClientSession(timeout=_PATIENCE) as session,
+            session.get(f"http://{_LOOPBACK}:{port}{path}") as answer,
         ):
             return answer.status, await answer.text()
     except ClientConnectorError as error:
-        is_absent = isinstance(error.os_error, FileNotFoundError | ConnectionRefusedError)
+        is_absent = isinstance(error.os_error, ConnectionRefusedError)
         return None if is_absent else (503, "it does not answer\n")
     except (ClientError, TimeoutError):
         return 503, "it does not answer\n"

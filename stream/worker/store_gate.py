@@ -48,10 +48,11 @@ class StoreGate:
             self._found = {}
         if missing := [customer for customer in customers if customer not in self._found]:
             self._reading = self._thread.submit(self._find, missing)
+            reading = asyncio.wrap_future(self._reading)
+            # A failure that comes too late is the `cause_of_wait`, so asyncio need not log it.
+            reading.add_done_callback(asyncio.Future.exception)
             try:
-                await asyncio.wait_for(
-                    asyncio.shield(asyncio.wrap_future(self._reading)), _WAIT_SECONDS
-                )
+                await asyncio.wait_for(asyncio.shield(reading), _WAIT_SECONDS)
             except TimeoutError:
                 raise NeedrateError(_SLOW) from None
         found, self._found = self._found, {}

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import mmap
 import os
 import shutil
 import signal
@@ -34,11 +35,10 @@ class Seat:
     folder: Path
     """They share it, and nobody else can read it."""
     listener: socket.socket | None
+    probe_ports: memoryview
+    """In memory that they share: the loopback port where each answers for itself, or else 0."""
     opens_port: bool = False
     """One answers probes from the start. The others take no request before they have a model."""
-
-    def socket_of(self, number: int) -> Path:
-        return self.folder / f"{number}.socket"
 
 
 def supervise(count: int, http: Http | None, serve: Callable[[Seat], None]) -> None:
@@ -49,7 +49,8 @@ def supervise(count: int, http: Http | None, serve: Callable[[Seat], None]) -> N
     warm()  # Before they part, so that they share this memory too.
     gc.freeze()
     with tempfile.TemporaryDirectory(prefix="needrate-workers-") as folder:
-        _Supervisor(Seat(0, count, Path(folder), listener), serve).run()
+        ports = memoryview(mmap.mmap(-1, 2 * count)).cast("H")
+        _Supervisor(Seat(0, count, Path(folder), listener, ports), serve).run()
 
 
 class _Supervisor:
@@ -71,6 +72,7 @@ class _Supervisor:
             if process not in self._numbers:  # An orphan, in a container.
                 continue
             number = self._numbers.pop(process)
+            self._seat.probe_ports[number] = 0
             if (code := os.waitstatus_to_exitcode(status)) > 0:
                 failed.append(number)
                 self._stop()

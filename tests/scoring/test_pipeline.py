@@ -157,9 +157,7 @@ def test_a_shadow_answers_the_events_that_were_decoded_for_the_live_model(decode
 def test_a_slice_holds_many_cheap_events_or_few_rankings(ranking):
     cheap = [{"profile": {}, "product": "p1"}, {"profile": {"ITEM": "p2"}}] * 200
     messages = as_messages(cheap + [{"profile": {"use": "games"}, **ranking}] * 6 + cheap)
-    # The paper's method scores every product in full, so its rankings are costly.
-    model = Model(shop.model(15_000).document.model_copy(update={"method": "paper"}))
-    parts = Pipeline().run(messages, Deployed("shop", 1, model), lambda: 0.006)
+    parts = Pipeline().run(messages, Deployed("shop", 1, shop.slow_model()), lambda: 0.006)
     assert list(map(len, parts)) == [400, 1, 1, 1, 1, 1, 1, 400]
 
 

@@ -15,7 +15,6 @@ import pytest
 from needrate.store.customers import CustomerStore
 from needrate.store.facts import Fact
 from support import books
-from support import pipeline as support
 from support.pipeline import TOKEN, Pipeline, address, fetch, says, wait_for
 
 pytestmark = pytest.mark.xdist_group("http")
@@ -29,12 +28,8 @@ ANONYMOUS = {"Authorization": None}
 @pytest.fixture(scope="module")
 def running(servers, tmp_path_factory):
     """Those whose names start with "open" have no token. Each may open only FILES files."""
-    limited = ["sh", "-c", f'ulimit -n {FILES}; exec "$@"', "sh", *support.NEEDRATE]
-    with (
-        Pipeline(servers, tmp_path_factory.mktemp("http")) as pipeline,
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        patch.setattr(support, "NEEDRATE", limited)
+    limited = ["sh", "-c", f'ulimit -n {FILES}; exec "$@"', "sh"]
+    with Pipeline(servers, tmp_path_factory.mktemp("http")) as pipeline:
         pipeline.registry.publish(books.model())
         CustomerStore(pipeline.registry).add({"c-1": [Fact(1, 0, "rating", "b0", "5")]})
         children = {}
@@ -47,8 +42,9 @@ def running(servers, tmp_path_factory):
             ("open dashboard", "dashboard"),
         ]:
             env = {"NEEDRATE_TOKEN": ""} if name.startswith("open") else {}
-            children[name] = pipeline.start(*options, command=command, env=env, wait_for=None)
-        patch.undo()
+            children[name] = pipeline.start(
+                *options, command=command, env=env, wait_for=None, within=limited
+            )
         for name, child in children.items():
             says(child, "http://" if "dashboard" in name else "Assigned partitions")
         yield children

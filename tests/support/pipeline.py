@@ -22,18 +22,22 @@ from needrate.registry.registry import Registry
 from needrate.sandbox.processes import Child
 from needrate.stream.kafka.connection import admin, opened
 from needrate.stream.kafka.kafka_settings import Kafka
-from support.commands import run_forked
+from support.commands import ForkedChild, run_forked
 from support.paper import CUSTOMER
 
 NEEDRATE = [sys.executable, "-m", "needrate.cli"]
 TOKEN = "a-token-for-tests"
 
 
+def can_fork(env):
+    """Python reads other variables as it starts."""
+    return all(name.startswith("NEEDRATE_") for name in env or ())
+
+
 def run(*arguments, env=None, stdin=None, cwd=None):
     arguments, whole = list(map(str, arguments)), {**os.environ, **(env or {})}
-    if all(name.startswith("NEEDRATE_") for name in env or ()):
+    if can_fork(env):
         return run_forked(arguments, whole, stdin, cwd)
-    # Python reads other variables as it starts.
     options = {"capture_output": True, "text": True, "check": False}
     return subprocess.run([*NEEDRATE, *arguments], env=whole, input=stdin, cwd=cwd, **options)
 
@@ -141,9 +145,14 @@ class Pipeline:
     def run(self, *arguments, env=None, **options):
         return run(*arguments, env=self.env | (env or {}), **options)
 
-    def start(self, *arguments, env=None, wait_for="Assigned partitions", command="serve"):
-        worker = Child(
-            [*NEEDRATE, command, self.name, *arguments],
+    def start(
+        self, *arguments, env=None, wait_for="Assigned partitions", command="serve", within=()
+    ):
+        """`within` is the start of a command line, such as a shell that sets limits."""
+        is_forked = can_fork(env) and not within
+        start, program = (ForkedChild, []) if is_forked else (Child, [*within, *NEEDRATE])
+        worker = start(
+            [*program, command, self.name, *map(str, arguments)],
             self.folder / f"worker-{len(self.workers)}.log",
             {**os.environ, **self.env, **(env or {})},
         )

@@ -41,3 +41,8 @@ def model(products, experts=20):
             experts=tuple(map(expert, range(experts))),
         )
     )
+
+
+def slow_model(experts=20):
+    """The paper's method scores every product in full, so its rankings are costly."""
+    return Model(model(20_000, experts).document.model_copy(update={"method": "paper"}))

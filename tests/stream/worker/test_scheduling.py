@@ -19,7 +19,7 @@ def test_a_request_shortens_the_streams_slices_only_for_a_moment(monkeypatch):
 
 
 def test_a_worker_answers_and_stops_in_the_middle_of_a_fetch_of_rankings(pipeline):
-    pipeline.registry.publish(shop.model(10_000, experts=180), force=True)
+    pipeline.registry.publish(shop.slow_model(experts=180), force=True)
     rankings = [event(number, profile={"use": "games"}) for number in range(100, 2000)]
     pipeline.produce([*(event(n, product="p1") for n in range(100)), *rankings], partition=0)
     worker = pipeline.start()
@@ -37,7 +37,7 @@ def test_a_worker_answers_and_stops_in_the_middle_of_a_fetch_of_rankings(pipelin
 
 
 def test_probes_and_other_requests_overtake_a_long_list_of_rankings(pipeline):
-    pipeline.registry.publish(shop.model(10_000, experts=180), force=True)
+    pipeline.registry.publish(shop.slow_model(experts=180), force=True)
     worker = pipeline.start()
     with ThreadPoolExecutor() as pool:
         body = json.dumps([{"profile": {"use": "games"}}] * 1000).encode()

@@ -5,8 +5,17 @@ import os
 import signal
 from pathlib import Path
 
+import pytest
+
 from support import paper
-from support.pipeline import event, fetch, ids, metrics, says, wait_for
+from support.pipeline import Pipeline, event, fetch, ids, metrics, says, wait_for
+
+
+@pytest.fixture
+def pipeline(servers, tmp_path):
+    """With nothing published."""
+    with Pipeline(servers, tmp_path) as made:
+        yield made
 
 
 def children(supervisor):
