@@ -51,7 +51,8 @@ def _worker(rig: Rig, kind: str, source: str) -> tuple[float, float]:
 
 def _measure(rig: Rig, kind: str, source: str, events: Path) -> dict[str, float]:
     name, code = (RELEASED_NAME, rig.release) if kind == "release" else (NAME, None)
-    commands = {"versions": [name], "show": [name], "predict": [name, str(events)]}
+    live = f"{name}@live"
+    commands = {"versions": [name], "show": [live], "predict": [live, str(events)]}
     took = {
         f"{command}, s": _command_seconds(rig, code, command, *arguments)
         for command, arguments in commands.items()

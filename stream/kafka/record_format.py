@@ -6,6 +6,7 @@ time. Here, what records share is encoded once.
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import accumulate, takewhile
 from typing import Any
 
 import numpy as np
@@ -55,9 +56,11 @@ def encode_records(records: Sequence[ProducerRecord], most_bytes: int) -> tuple[
 
     Offsets and times count from the first's.
     """
+    totals = accumulate(len(record.value or b"") for record in records[:_MOST_RECORDS])
+    count = max(len(list(takewhile(most_bytes.__ge__, totals))), 1)
     # NumPy's fixed cost, paid for each partition, would add to a quiet topic's latency.
-    encode = _by_record if len(records) < _FEW_RECORDS else _by_field
-    return encode(records[:_MOST_RECORDS], most_bytes)
+    encode = _by_record if count < _FEW_RECORDS else _by_field
+    return encode(records[:count], most_bytes)
 
 
 def _by_record(records: Sequence[ProducerRecord], most_bytes: int) -> tuple[list[bytes], int]:

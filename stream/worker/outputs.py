@@ -129,6 +129,8 @@ class RecordScorer:
                     _restore(from_source, originals[place])
                 handled.results.extend(self._outputs(source, from_source, deployed))
                 handled.ends[source] = from_source[-1].number + 1
+            for message in part:  # Freed now, their memory is still in the cache for the next.
+                message.event = None
             self._metrics.batch_seconds.observe(time.perf_counter() - began)
             yield handled
             began = time.perf_counter()

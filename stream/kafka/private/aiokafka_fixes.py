@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Set
 from typing import Any
+from weakref import WeakSet
 
 from aiokafka import conn, errors
 from aiokafka.conn import AIOKafkaConnection, CloseReason
@@ -33,6 +34,7 @@ _PARTITION_BYTES = 300
 """The most that a request adds to each batch, which is mainly the topic's name."""
 
 stock_drain = MessageAccumulator.drain_by_nodes
+_retried = WeakSet[MessageAccumulator]()
 
 
 class InvalidRecord(errors.BrokerResponseError):  # type: ignore[misc]
@@ -80,11 +82,16 @@ def _send(connection: Any, request: Any, expect_response: bool = True) -> Any:
 
 
 def _drain(accumulator: Any, ignore_nodes: Any, muted_partitions: Set[Any] = frozenset()) -> Any:
-    """Keeps produce requests under 1 MB. A batch that is held back leads the next request.
+    """Once a request has failed, keeps all under 1 MB. A batch that is held back leads the next.
 
     Event Hubs closes the connection on a larger one, and aiokafka would send it again for ever. Its
-    `max_request_size` limits only single records, not the batches that a request gathers.
+    `max_request_size` limits only single records, not the batches that a request gathers. Other
+    brokers take a backlog a tenth faster in large requests.
     """
+    if any(batch.retry_count for batch, *_ in accumulator._batches.values()):
+        _retried.add(accumulator)
+    if accumulator not in _retried:
+        return stock_drain(accumulator, ignore_nodes, muted_partitions)
     sizes: Counter[int] = Counter()
     held = set(muted_partitions)
     for partition, (batch, *_) in accumulator._batches.items():

@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 from aiokafka import OffsetAndMetadata, TopicPartition
-from aiokafka.conn import AIOKafkaConnection
+from aiokafka.conn import AIOKafkaConnection, CloseReason
+from aiokafka.errors import KafkaConnectionError
 from aiokafka.protocol.produce import ProduceRequest
 
 from needrate.common.troubles import Troubles
@@ -20,13 +21,16 @@ EVENTS = [event(number, page="x" * 20_000) for number in range(400)]
 
 @pytest.fixture
 def sizes(pipeline, monkeypatch):
-    """Of the produce requests that this process makes."""
+    """Of the produce requests that this process makes. A large one loses its connection."""
     pipeline.create(pipeline.output, PARTITIONS)
     sizes, stock = [], AIOKafkaConnection.send
 
     def measured(connection, request, expect_response=True):
         if isinstance(request, ProduceRequest):
             sizes.append(len(request.prepare(connection._versions).encode()))
+            if sizes[-1] > LIMIT:
+                connection.close(reason=CloseReason.CONNECTION_BROKEN)
+                raise KafkaConnectionError
         return stock(connection, request, expect_response)
 
     monkeypatch.setattr(AIOKafkaConnection, "send", measured)
@@ -59,9 +63,10 @@ async def plain(pipeline):
 
 
 @pytest.mark.parametrize("produce", [deliver, transact, plain])
-def test_many_full_partitions_go_in_several_requests_and_in_order(pipeline, sizes, produce):
+def test_after_one_refusal_full_partitions_go_in_several_requests_and_in_order(pipeline, sizes, produce):
     asyncio.run(produce(pipeline))
-    assert LIMIT / 2 < max(sizes) < LIMIT
+    (refused,) = [at for at, size in enumerate(sizes) if size > LIMIT]
+    assert max(sizes[refused + 1 :]) > LIMIT / 2
     records = pipeline.read(until=lambda got: len(got) >= len(EVENTS))
     assert sorted(ids(records)) == list(range(len(EVENTS)))
     for partition in range(PARTITIONS):
