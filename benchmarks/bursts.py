@@ -6,15 +6,18 @@ import signal
 import time
 from contextlib import closing
 from http.client import HTTPConnection
-from itertools import takewhile
+from itertools import cycle, islice, takewhile
 from pathlib import Path
 from statistics import median
 
 import aiohttp
 import click
+import numpy as np
 import orjson
 
 from needrate.models import Model
+from needrate.models.attributes import Category
+from needrate.models.document import ProductTable
 from needrate.sandbox.processes import Child
 
 from .rig import AUTHORIZATION, NAME, CouponRig, data_folder, rigged
@@ -27,13 +30,17 @@ SECONDS = 8
 
 def _with_catalogue(model: Model) -> Model:
     """The same experts, over a synthetic catalogue that starts with the real products."""
-    document = orjson.loads(model.to_json())
-    catalogue = document["products"]["catalogue"]
-    first = next(iter(catalogue.values()))
-    catalogue |= {f"synthetic-{number}": first for number in range(len(catalogue), PRODUCTS)}
-    (column,) = [one for one in document["attributes"] if one["name"] == NAME]
-    column |= {"values": list(catalogue), "shares": [1 / PRODUCTS] * PRODUCTS}
-    return Model.from_json(orjson.dumps(document), "the synthetic catalogue")
+    document, real = model.document, model.document.products
+    assert real
+    ids = (*real.ids, *(f"synthetic-{number}" for number in range(len(real.ids), PRODUCTS)))
+    counts = np.resize(real.rating_counts, (PRODUCTS, len(document.ratings.labels)))
+    columns = {name: tuple(islice(cycle(cells), PRODUCTS)) for name, cells in real.columns.items()}
+    column = Category(name=NAME, values=ids, shares=(1 / PRODUCTS,) * PRODUCTS)
+    changes = {
+        "products": ProductTable(column=NAME, ids=ids, columns=columns, rating_counts=counts),
+        "attributes": tuple(column if old.name == NAME else old for old in document.attributes),
+    }
+    return Model(document.model_copy(update=changes))
 
 
 async def _probe_and_stop(worker: Child, bodies: list[bytes]) -> tuple[list[float], float]:

@@ -1,6 +1,7 @@
 """`POST /predict` under load: python -m benchmarks.requests DATA_FOLDER"""
 
 import asyncio
+import gc
 import re
 import time
 from collections.abc import Iterator
@@ -30,6 +31,7 @@ async def timed_requests(
     """Milliseconds for each request. At a fixed rate they count from when it was due, so that
     a stall can't hide the requests that it held back. A lean client leaves the cores to the rest.
     """
+    gc.freeze()  # A pause of this process would count against the worker.
     took: list[float] = []
     began = time.perf_counter()
     schedule = iter(np.arange(0, seconds, 1 / rate).tolist() if rate else ())

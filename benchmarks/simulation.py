@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import click
 import numpy as np
+from joblib import Parallel, delayed
 
 from needrate.rollout.counts import UNIT, Counts
 from needrate.rollout.measures import Measure
@@ -76,7 +77,7 @@ def run(scenario: Scenario, seed: int, looks: int = 1000) -> str:
 @click.option("--runs", default=1000, show_default=True)
 def main(runs: int) -> None:
     for name, scenario in SCENARIOS.items():
-        outcomes = Counter(run(scenario, seed) for seed in range(runs))
+        outcomes = Counter(Parallel(-1)(delayed(run)(scenario, seed) for seed in range(runs)))
         shares = (f"{outcomes[end] / runs:6.1%} {end}" for end in ("better", "worse", "broken"))
         click.echo(f"{name:<24} by {scenario.customers:,} an arm: {', '.join(shares)}")
 

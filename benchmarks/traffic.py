@@ -74,7 +74,8 @@ class Traffic:
         times = now, now // 1000, now * 1000, -1, now - 120_000, now + 40 * 86_400_000, now
         is_bad = self.ratings % len(times) == len(times) - 1
         rating = {"customer_id": f"c-{number}", "product": visit["Laptop"]}
-        value = msgspec.json.encode(rating | {"rating": "superb" if is_bad else visit["Rating"]})
+        # An unknown word, this often, would show another scale and hold back the others too.
+        value = msgspec.json.encode(rating | {"rating": 17 if is_bad else visit["Rating"]})
         self._producer.produce(FEEDBACK_TOPIC, value, timestamp=times[self.ratings % len(times)])
         self.ratings, self.bad_ratings = self.ratings + 1, self.bad_ratings + is_bad
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import click
 import numpy as np
+from joblib import Parallel, delayed
 
 from needrate.rollout.counts import Counts, buyer_counts
 from needrate.rollout.verdict import decide
@@ -40,11 +41,11 @@ def run(scenario: Scenario, seed: int, customers: int, looks: int = 200) -> tupl
 
 
 @click.command(help=__doc__)
-@click.option("--runs", default=1000, show_default=True)
+@click.option("--runs", default=300, show_default=True)
 def main(runs: int) -> None:
     for orders in _ORDERS:
         for scenario in Scenario(orders), Scenario(orders, 0.1), Scenario(orders, 0, 0.1):
-            ends = [run(scenario, seed, 400_000) for seed in range(runs)]
+            ends = Parallel(-1)(delayed(run)(scenario, seed, 400_000) for seed in range(runs))
             click.echo(scenario)
             for size in 100_000, 200_000, 400_000:
                 ended = Counter(outcome for outcome, customers in ends if customers <= size)

@@ -4,12 +4,13 @@ Workers may share the folder. Each file is locked by whoever writes or sends it,
 sends one that is not locked. A file is a series of entries: a size in four bytes, and MessagePack.
 """
 
+import asyncio
 import fcntl
 import os
 import secrets
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, suppress
 from io import FileIO
 from pathlib import Path
 
@@ -50,13 +51,15 @@ class Outbox:
         if file:
             file.close()
 
-    @contextmanager
-    def oldest(self) -> Iterator[tuple[Path, bytes] | None]:
+    @asynccontextmanager
+    async def oldest(self) -> AsyncIterator[tuple[Path, bytes] | None]:
         """A file that nobody else holds, and its content. It is deleted if the block succeeds."""
         for path, file in self._free_files():
-            with file:
+            try:
                 yield path, file.readall()
                 path.unlink(missing_ok=True)
+            finally:  # Closing a deleted file can wait a tenth of a second for the disk.
+                await asyncio.to_thread(file.close)
             return
         yield None
 

@@ -154,7 +154,7 @@ class WriteQueue:
     async def _send_files(self) -> None:
         try:
             while True:
-                with self._outbox.oldest() as found:
+                async with self._outbox.oldest() as found:
                     if not found:
                         return self._unreadable.end()
                     await self._deliver(found[1], found[0])

@@ -47,14 +47,18 @@ def send(folder):
 
 
 def test_only_one_worker_holds_a_file_and_a_failure_keeps_it(tmp_path):
+    async def send_twice():
+        async with sender.oldest() as while_written:
+            writer.seal()
+        with pytest.raises(TimeoutError):
+            async with sender.oldest(), writer.oldest() as while_sent:
+                raise TimeoutError
+        async with sender.oldest() as (_, content):
+            return while_written, while_sent, content
+
     writer, sender = Outbox(tmp_path), Outbox(tmp_path)
     writer.append(b"records")
-    with sender.oldest() as while_written:
-        writer.seal()
-    with pytest.raises(TimeoutError), sender.oldest(), writer.oldest() as while_sent:
-        raise TimeoutError
-    with sender.oldest() as (_, content):
-        assert (while_written, while_sent, content) == (None, None, b"records")
+    assert asyncio.run(send_twice()) == (None, None, b"records")
     assert not list(tmp_path.iterdir())
 
 

@@ -63,7 +63,9 @@ async def plain(pipeline):
 
 
 @pytest.mark.parametrize("produce", [deliver, transact, plain])
-def test_after_one_refusal_full_partitions_go_in_several_requests_and_in_order(pipeline, sizes, produce):
+def test_after_one_refusal_full_partitions_go_in_several_requests_and_in_order(
+    pipeline, sizes, produce
+):
     asyncio.run(produce(pipeline))
     (refused,) = [at for at, size in enumerate(sizes) if size > LIMIT]
     assert max(sizes[refused + 1 :]) > LIMIT / 2
