@@ -392,7 +392,7 @@ class Loader:
 
     def _say_all(self, table: Table, notes: Sequence[str]) -> None:
         for note in notes:
-            self._say(f"{table.source}: {note}")
+            self._say(f"{table.source}: {note.removeprefix(f'{table.source}: ')}")
 
 
 def _on_every_line(customers: Ids, orders: Ids) -> Ids:
