@@ -1,7 +1,8 @@
 """Sets of tags, such as a film's genres, from a list or from text."""
 
+import html
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -13,6 +14,7 @@ from .values import is_null, to_text
 
 _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 _ARRAY_ITEM = re.compile(r'"([^"]*)"|([^,]+)')
+_ENTITY = re.compile(r"&#?\w+;")
 
 
 def tags_in(value: object, separator: str) -> list[str] | None:
@@ -22,11 +24,34 @@ def tags_in(value: object, separator: str) -> list[str] | None:
     [['a', 'b'], ['a', 'b'], ['a', 'b'], ['a', 'b'], ['a', 'b']]
     """
     if isinstance(value, list | tuple | set | frozenset | np.ndarray):
-        return [tag for tag in map(to_text, value) if tag]
+        return [tag for tag in map(_tag, value) if tag]
     if not (text := to_text(value)) or is_null(text):
         return None
     listed = written_list(text)
-    return tags_in(text.split(separator) if listed is None else listed, separator)
+    return tags_in(_split(text, separator) if listed is None else listed, separator)
+
+
+def separator_in(texts: Collection[str]) -> str:
+    """The first of the usual ones that any text has. A tag may well hold one of the later."""
+    texts = [text for text in texts if written_list(text) is None]
+    return next((mark for mark in "|;,/" if any(_split(text, mark)[1:] for text in texts)), "|")
+
+
+def _split(text: str, separator: str) -> list[str]:
+    """WooCommerce writes `Pots\\, Pans` for one tag, and `&amp;` for `&`."""
+    text, escaped = _unescaped(text), f"\\{separator}"
+    if escaped not in text:
+        return text.split(separator)
+    parts = re.split(rf"(?<!\\){re.escape(separator)}", text)
+    return [part.replace(escaped, separator) for part in parts]
+
+
+def _tag(value: object) -> str:
+    return _unescaped(to_text(value)).strip()
+
+
+def _unescaped(text: str) -> str:
+    return _ENTITY.sub(lambda found: html.unescape(found[0]), text) if "&" in text else text
 
 
 def written_list(text: str) -> list[object] | None:
@@ -43,7 +68,8 @@ def written_list(text: str) -> list[object] | None:
 
 class TagReader:
     def __init__(self, tags: Sequence[str], separator: str) -> None:
-        self._lookup, self._count, self._separator = Lookup(tags), len(tags), separator
+        self._lookup = Lookup(list(map(_tag, tags)))
+        self._count, self._separator = len(tags), separator
 
     def codes(self, values: Sequence[object]) -> NDArray[np.intp]:
         """Shape (tags, values): 1 for a tag that is there, 0 for one that is not, or UNKNOWN."""

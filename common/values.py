@@ -25,6 +25,7 @@ FLAGS = {
 NULLS = frozenset(
     {"NULL", "null", "Null", "\\N", "(null)", "[NULL]", "<null>"}  # From databases.
     | {"None", "nil", "undefined", "NaN", "nan", "<NA>", "N/A", "n/a", "#N/A"}
+    | {"#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NULL!", "#NUM!", "#SPILL!", "#CALC!", "#ERROR!"}
 )
 
 

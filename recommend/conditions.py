@@ -175,7 +175,8 @@ class ColumnIndex:
         text = to_text(value)
         if text in self._distinct and _is_code(text) and not self._separator:
             return [self._distinct[text]]
-        keys = self.keys(text)
+        is_one_tag = self._separator and canonical(text) in self._cells_with
+        keys: list[Hashable] = [canonical(text)] if is_one_tag else self.keys(text)
         if (self._is_flag or isinstance(value, bool)) and (key := canonical(text)) in FLAGS:
             keys += [word for word, truth in FLAGS.items() if truth == FLAGS[key]]
         return [cell for key in keys for cell in self._cells_with.get(key, ())]

@@ -3,8 +3,8 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, pairwise
 
 from bs4 import UnicodeDammit
 
@@ -15,11 +15,16 @@ from .table import Table
 from .writer import FORMULA
 
 _SEPARATORS = "\t;|,"
+_LONGEST_CELL = 4_000_000
+_FEWEST_SWALLOWED = 4
+"""A cell with fewer separators than this may look like rows by chance."""
+_CLOSE_THE_QUOTE = "close the quote, and double any quote inside a cell"
 
 
 def read_delimited(content: bytes, source: str) -> Table:
     content = _in_utf8(content, source)
-    start = content[: csv.field_size_limit()].decode(errors="ignore")
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    start = content[:_LONGEST_CELL].decode(errors="ignore")
     return table_from_grid(source, _lines(content, _separator(start), source), _tidy)
 
 
@@ -41,11 +46,13 @@ class _Split:
         self.separator = separator
         rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
         self.widths: dict[int, int] = {}
+        counts = Counter[int]()
         for row in islice(filter(any, rows), SAMPLE_ROWS):
             self.widths[rows.line_num] = len(row)
-        counts = Counter(width for width in self.widths.values() if width > 1)
+            if len(row) > 1:
+                counts[len(row)] += 1 + sum(cell.count("\n") for cell in row)
         self.regularity = max(((count, width) for width, count in counts.items()), default=(0, 0))
-        """How many rows split into the same number of cells, and that number."""
+        """How many lines are in rows with the same number of cells, and that number."""
         self.first_line = next((line for line, width in self.widths.items() if width > 1), 0)
 
 
@@ -58,17 +65,53 @@ def _separator(text: str) -> str:
 
 
 def _lines(content: bytes, separator: str, source: str) -> Iterator[Line]:
-    stream = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
+    stream: Iterable[str] = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
+    if separator == "\t" and b'"' in content:
+        stream = _with_quotes_as_text(list(stream))
     rows = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True)
     start = 1
     try:
         for row in rows:
+            if rows.line_num > start and _holds_rows(row, separator):
+                raise NeedrateError(
+                    f"{source}, line {start}: a quote takes in the lines up to {rows.line_num},"
+                    f" which look like rows; {_CLOSE_THE_QUOTE}"
+                )
             yield start, row
             start = rows.line_num + 1
     except csv.Error as error:
-        raise NeedrateError(
-            f"{source}, line {start}: {error}; close the quote, and double any quote inside a cell"
-        ) from None
+        fix = "shorten the cell, or close its quote" if "limit" in str(error) else _CLOSE_THE_QUOTE
+        raise NeedrateError(f"{source}, line {start}: {error}; {fix}") from None
+
+
+def _with_quotes_as_text(lines: list[str]) -> list[str]:
+    """Databases and product feeds quote no cell between tabs, while spreadsheets do.
+
+    So a line whose quotes don't pair up is a whole row, if it and the next have a row's tabs.
+    """
+    filled = [at for at, line in enumerate(lines) if line.strip()]
+    tabs = [lines[at].count("\t") for at in filled]
+    ((usual, _),) = Counter(filter(None, tabs)).most_common(1) or [(0, 0)]
+    for at, (own, following) in zip(filled, pairwise(chain(tabs, [usual])), strict=True):
+        if own == following == usual > 0 and '"' in lines[at] and not _is_well_quoted(lines[at]):
+            cells = lines[at].rstrip("\r\n").replace('"', '""').split("\t")
+            lines[at] = "\t".join(f'"{cell}"' for cell in cells) + "\n"
+    return lines
+
+
+def _is_well_quoted(line: str) -> bool:
+    try:
+        (cells,) = csv.reader([line], delimiter="\t", skipinitialspace=True, strict=True)
+    except csv.Error:
+        return False
+    return len(cells) > line.count("\t")
+
+
+def _holds_rows(row: list[str], separator: str) -> bool:
+    """Whether each of its lines has as many cells as the whole."""
+    text = separator.join(row)
+    counts = [line.count(separator) for line in text.splitlines() if line]
+    return sum(counts[1:]) >= _FEWEST_SWALLOWED and set(counts) == {len(row) - 1} != {1}
 
 
 def _tidy(cells: Sequence[str]) -> list[str]:

@@ -2,7 +2,6 @@
 
 import math
 import re
-from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import compress
 
@@ -15,6 +14,7 @@ from needrate.common.values import as_numbers
 
 from .numbering import Ids
 from .table import Table
+from .time_zones import UnclearZone, split_zone
 
 SPREADSHEET_DAYS = range(32_874, 55_154)  # The years 1990 to 2050.
 
@@ -73,12 +73,32 @@ def _from_date_and_clock(text: str, day_first: bool, place: str, days: dict[str,
 
 def _from_numbers(numbers: Floats) -> Floats:
     """Stacked tables may differ in their units. Numbers that are no times still give an order."""
+    for clock_digits in 0, 4, 6:
+        numbers = _with_dates_read(numbers, clock_digits)
     for _ in ("milliseconds", "microseconds", "nanoseconds"):
         numbers = np.where(numbers >= 1e11, numbers / 1000, numbers)
     given = numbers[numbers < 1e8]
     if len(given) and given.min() >= SPREADSHEET_DAYS[0] and given.max() <= SPREADSHEET_DAYS[-1]:
         return np.where(numbers < 1e8, (numbers - _SPREADSHEET_EPOCH) * 86_400, numbers)
     return numbers
+
+
+def _with_dates_read(numbers: Floats, clock_digits: int) -> Floats:
+    """Such as 20310301 or 20310301093000, if all the numbers of that length are dates."""
+    rows = (numbers >= 10 ** (7 + clock_digits)) & (numbers < 10 ** (8 + clock_digits))
+    days, clocks = np.divmod(numbers[rows], 10**clock_digits)
+    if not rows.any() or not 19_000_000 < days.min() <= days.max() < 21_000_000:
+        return numbers
+    hours, rest = np.divmod(clocks * 10 ** (6 - clock_digits), 10_000)
+    minutes, seconds = np.divmod(rest, 100)
+    distinct, positions = np.unique(days.astype(np.intp), return_inverse=True)
+    texts = (f"{day // 10_000}-{day // 100 % 100:02}-{day % 100:02}" for day in distinct.tolist())
+    starts = np.array(list(map(_from_iso, texts)))
+    if np.isnan(starts).any() or hours.max() > 23 or max(minutes.max(), seconds.max()) >= 60:
+        return numbers
+    read = numbers.copy()
+    read[rows] = starts[positions] + 3600 * hours + 60 * minutes + seconds
+    return read
 
 
 def _is_day_first(texts: list[str], place: str) -> bool:
@@ -99,10 +119,7 @@ def _from_text(text: str, day_first: bool, place: str) -> float:
     try:
         time = datetime.fromisoformat(text)
     except ValueError:
-        time = _NO_DATE
-        with suppress(ValueError, OverflowError):
-            day_first = day_first and bool(_DAY_AND_MONTH.match(text))
-            time = parser.parse(text, default=_NO_DATE, dayfirst=day_first)
+        time = _parsed(text, day_first and bool(_DAY_AND_MONTH.match(text)), place)
     if time.year == _NO_DATE.year:
         if text.startswith(("0000-00-00", "0001-01-01")) or text in ("NA", "NaT", "?", "-"):
             return -np.inf
@@ -111,3 +128,27 @@ def _from_text(text: str, day_first: bool, place: str) -> float:
             " seconds, or leave it empty"
         )
     return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+
+
+def _parsed(text: str, day_first: bool, place: str) -> datetime:
+    """dateutil alone would reverse the sign of GMT+0100, and take EST for UTC."""
+    try:
+        bare, zone = split_zone(text)
+        time: datetime = parser.parse(
+            bare, default=_NO_DATE, dayfirst=day_first, tzinfos=_other_zone
+        )
+    except UnclearZone as name:
+        raise NeedrateError(
+            f'{place}: in "{text}", "{name}" does not name one time zone; write its offset,'
+            " as in 2031-03-01T09:30+01:00"
+        ) from None
+    except (ValueError, OverflowError):
+        return _NO_DATE
+    return time.replace(tzinfo=zone) if zone else time
+
+
+def _other_zone(name: str | None, offset: int | None) -> int | None:
+    """For one that `split_zone` has left in the text."""
+    if name and offset != 0:
+        raise UnclearZone(name)
+    return offset

@@ -117,3 +117,29 @@ def test_one_thousands_mark_is_found_in_a_column_so_long_that_it_is_sampled():
     cells = [f"{n}.5" for n in range(110_000)]
     cells[7] = "1,234.5"
     assert with_decimal_points(Table("t", {"n": cells}), None).columns["n"][7] == "1234.5"
+
+
+@pytest.mark.parametrize(
+    "titles", [['"Big" lamp', "Mug", "Rug"], ['"Big lamp', "Mug", 'Rule 12"'], ["Mug", '"Rug']]
+)
+def test_between_tabs_a_quote_that_closes_no_cell_is_text(tmp_path, titles):
+    rows = "".join(f"p{n}\t{title}\t5\n" for n, title in enumerate(titles))
+    assert read(tmp_path, f"id\ttitle\tprice\n{rows}").columns["title"] == titles
+
+
+def test_a_spreadsheets_quotes_between_tabs_still_hold_a_cell(tmp_path):
+    content = 'id\tprice\ttitle\na\t5\t"Big\n\nlamp"\nb\t6\t"Rule 12"""\nc\t7\t"x\ty"\nd\t8\tz\n'
+    assert read(tmp_path, content).columns["title"] == ["Big\n\nlamp", 'Rule 12"', "x\ty", "z"]
+
+
+def test_a_quote_that_swallows_rows_is_refused(tmp_path):
+    with pytest.raises(NeedrateError, match="line 2: a quote takes in the lines up to 4"):
+        read(tmp_path, 'id,title,price\na,"Big lamp,5\nb,Mug,6\nc,Rule 12",7\nd,Rug,8\n')
+
+
+def test_a_cell_may_be_long_up_to_a_limit(tmp_path):
+    text = "Soft; warm, and light.\n" * 10_000 + "Wool"
+    content = f'id,text,price\na,"{text}",5\nb,short,6\n'
+    assert read(tmp_path, content).columns["text"] == [text, "short"]
+    with pytest.raises(NeedrateError, match=r"line 2: .*limit.*shorten the cell"):
+        read(tmp_path, f"id,text,price\na,{'x' * 4_000_001},5\n")

@@ -11,7 +11,7 @@ from itertools import chain
 import numpy as np
 
 from needrate.common.arrays import Floats, Integers
-from needrate.common.tags import tags_in, written_list
+from needrate.common.tags import separator_in, tags_in
 from needrate.common.values import fold
 from needrate.models.attributes import Attribute, Number, Tag
 from needrate.tables.grid import is_unnamed
@@ -39,8 +39,6 @@ _UNIX_UNITS = (1e9, 1e12, 1e15, 1e18)
 _NO_QUANTITY = re.compile(r"0[0-9]{3,}|[0-9]{16,}")
 
 MAX_TAGS = 100
-
-_SEPARATORS = "|;,/"
 
 
 @dataclass(frozen=True)
@@ -86,7 +84,10 @@ def _holds_unix_times(name: str, cells: Cells) -> bool:
     numbers = cells.numbers[cells.is_number & (cells.numbers > 0)]
     if len(numbers) < 2 or not cells.is_numeric() or names_a_code(name):
         return False
-    least = 0.1 if _NAMES_A_DATE.fullmatch(fold(name)) else 0.63
+    is_named = bool(_NAMES_A_DATE.fullmatch(fold(name)))
+    if not is_named and len(numbers) <= min(_FEW, cells.rows / 2):  # A few codes, used again.
+        return False
+    least = 0.1 if is_named else 0.63
     return any(least * unit <= numbers[0] and numbers[-1] < 2.5 * unit for unit in _UNIX_UNITS)
 
 
@@ -182,15 +183,9 @@ def _even_cuts(numbers: Floats, counts: Integers, bins: int) -> list[float]:
     return [float(number) for number in numbers[ends]]
 
 
-def _separator_of(cells: Counter[str]) -> str:
-    """The first of the usual ones that any cell has. A tag may well hold one of the later."""
-    texts = [cell for cell in cells if written_list(cell) is None]
-    return next((mark for mark in _SEPARATORS if any(mark in text for text in texts)), "|")
-
-
 def _infer_tags(name: str, column: list[str]) -> InferredColumn:
     """Each common tag becomes an attribute."""
-    separator = _separator_of(counts := Counter(column))
+    separator = separator_in(counts := Counter(column))
     tags = {cell: tags_in(cell, separator) for cell in counts}
     known = [found for cell in column if (found := tags[cell]) is not None]
     cells = Cells(list(chain.from_iterable(map(dict.fromkeys, known))), flags=False)
@@ -218,7 +213,7 @@ def _infer_tags(name: str, column: list[str]) -> InferredColumn:
 
 def _looks_like_tags(column: list[str]) -> bool:
     """Cells that combine a few short words in many ways."""
-    separator = _separator_of(counts := Counter(filter(None, column)))
+    separator = separator_in(counts := Counter(filter(None, column)))
     lists = [tags_in(cell, separator) or [] for cell in counts]
     uses = Counter(chain.from_iterable(lists))
     is_combined = sum(len(tags) > 1 for tags in lists) > len(lists) / 4
@@ -228,7 +223,7 @@ def _looks_like_tags(column: list[str]) -> bool:
 
 def as_lists(column: list[str]) -> list[str]:
     """For a column of tags that has no attribute to say what its separator is."""
-    separator = _separator_of(counts := Counter(column))
+    separator = separator_in(counts := Counter(column))
     tags = {cell: tags_in(cell, separator) for cell in counts}
     lists = {cell: json.dumps(tags[cell], ensure_ascii=False) for cell in counts}
     return ["" if tags[cell] is None else lists[cell] for cell in column]
