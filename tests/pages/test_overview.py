@@ -136,10 +136,11 @@ def test_a_preview_explains_ratings_that_are_no_numbers(registry):
     assert "likely to keep it" in Preview(registry, Served(registry)).answer({})
 
 
-def test_a_preview_is_what_a_worker_gives_in_each_arm_and_its_reasons_add_up(pipeline):
+def test_a_preview_is_what_a_worker_gives_in_each_arm_and_its_reasons_add_up(pipeline, monkeypatch):
     registry, names = pipeline.registry, [f"c-{number}" for number in range(24)]
     registry.publish(books.model())
     Rollouts(registry).start(1, 0.3, seed="s", baseline="bestsellers")
+    monkeypatch.setattr("needrate.registry.rollouts._new_id", lambda: "the-holdouts-seed")
     Rollouts(registry).hold_out(0.2, "trending")
     column = books.model().document.profile_columns[0]
     past = {name: [Fact(1, 0, "rating", f"b{n}", "5")] for n, name in enumerate(names)}
