@@ -119,10 +119,7 @@ def exactly_once(rig: CouponRig) -> None:
     compare(rates, "needrate")
     compare(rates, "Quix, exactly once")
     _latencies(rig, "needrate", "--exactly-once")  # Warms the broker.
-    _compare_latencies(
-        rig,
-        workers,
-    )
+    _compare_latencies(rig, workers)
 
 
 def _visit_schema(profiles: list[dict[str, str | int]], all_nullable: bool) -> str:

@@ -56,10 +56,8 @@ class Lookup(dict[object, int]):
         longer.clear()  # An empty dict takes another's table whole, without hashing.
         longer.update(self)
         longer.update(zip(values, range(first, first + len(values)), strict=True))
-        longer._similar, longer._octets = (
-            layered(self._similar, _spellings(values, first, self._similar)),
-            {},
-        )
+        longer._similar = layered(self._similar, _spellings(values, first, self._similar))
+        longer._octets = {}
         return longer
 
     def __missing__(self, value: object) -> int:

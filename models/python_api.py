@@ -5,8 +5,7 @@ import time
 from collections.abc import Iterable, Mapping
 from datetime import date
 from decimal import Decimal
-from itertools import chain, repeat
-from operator import is_, itemgetter
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -25,17 +24,6 @@ from needrate.recommend.query import LIST_KINDS
 from needrate.tables.frames import is_frame, plain, plain_columns
 
 _NOT_LISTS = str, bytes, Mapping
-_CHECKED = itemgetter(
-    "products",
-    "exclude",
-    "where",
-    "repeats",
-    "rank_by",
-    "anchors",
-    "offset",
-    "rules",
-    "passed_over",
-)
 _EVENT = ProfileEvent[Any]
 _PLAIN = frozenset([str, int, type(None)])
 _HISTORY = 'history takes a dict such as {"PRODUCT": 5}, or a list with one for each profile'
@@ -109,7 +97,7 @@ def _scalar(value: object) -> object:
 def _as_json(asked: dict[str, Any]) -> dict[str, Any]:
     """With the lists and objects that an event would have."""
     kind, anchors = asked.pop("list"), asked["anchors"]
-    if kind is None and all(map(is_, _CHECKED(asked), repeat(None))):
+    if kind is None and all(asked[name] is None for name in asked.keys() - {"product", "top"}):
         return asked
     products, exclude, where = asked["products"], asked["exclude"], asked["where"]
     if isinstance(products, str):

@@ -148,10 +148,8 @@ class Chooser:
         run = slice(*similar.starts.take([product, product + 1], mode="clip"))
         if len(near := similar.neighbours[run]):
             count = len(self.choices.lists.get("similar", self.choices).channels)
-            strengths, order = (
-                similar.strengths[run, :count].view(np.float16).mean(axis=1, dtype=np.float64),
-                near.argsort(),
-            )
+            halves = similar.strengths[run, :count].view(np.float16)
+            strengths, order = halves.mean(axis=1, dtype=np.float64), near.argsort()
             places = order.take(near.searchsorted(others, sorter=order), mode="clip")
             likeness = np.maximum(likeness, strengths[places] * (near[places] == others))
         return np.where(others < 0, 0, likeness.clip(0, 1))

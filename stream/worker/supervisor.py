@@ -31,7 +31,6 @@ class Seat:
     """One process's place among them."""
 
     number: int
-    count: int
     folder: Path
     """They share it, and nobody else can read it."""
     listener: socket.socket | None
@@ -50,7 +49,7 @@ def supervise(count: int, http: Http | None, serve: Callable[[Seat], None]) -> N
     gc.freeze()
     with tempfile.TemporaryDirectory(prefix="needrate-workers-") as folder:
         ports = memoryview(mmap.mmap(-1, 2 * count)).cast("H")
-        _Supervisor(Seat(0, count, Path(folder), listener, ports), serve).run()
+        _Supervisor(Seat(0, Path(folder), listener, ports), serve).run()
 
 
 class _Supervisor:
@@ -64,7 +63,7 @@ class _Supervisor:
     def run(self) -> None:
         for each in _STOPS:
             signal.signal(each, self._stop)
-        for number in range(self._seat.count):
+        for number in range(len(self._seat.probe_ports)):
             self._start(replace(self._seat, number=number, opens_port=not number))
         failed = []
         while self._numbers:
