@@ -1,32 +1,37 @@
-# Kafka, Redis, a trainer, two workers, a monitor, the loop and the dashboard, for a
-# synthetic bookshop. See docs/local.md.
+# Kafka, Redis, and `needrate up` for a synthetic bookshop. See docs/guides/running.md.
 name: needrate
 
-x-needrate: &needrate
-  build: .
-  restart: unless-stopped
-  # It holds the tables, the token, the loop's ratings, and the workers' cache and outbox.
-  volumes: ["shop:/home/needrate"]
-  environment:
-    NEEDRATE_KAFKA: kafka:19092
-    NEEDRATE_REDIS: redis://redis:6379/0
-    NEEDRATE_TOKEN: ${NEEDRATE_TOKEN:-}
-  entrypoint:
-    - sh
-    - -ec
-    - |
-      [ -n "$$NEEDRATE_TOKEN" ] || NEEDRATE_TOKEN=$$(cat token)
-      export NEEDRATE_TOKEN
-      exec needrate "$$@"
-    - needrate
-  depends_on:
-    trainer: {condition: service_completed_successfully}
-
-x-kafka-image: &kafka-image apache/kafka:4.1.0
-
 services:
+  shop:
+    build: .
+    restart: unless-stopped
+    init: true
+    stop_grace_period: 30s
+    volumes: ["shop:/home/needrate"]
+    ports: ["127.0.0.1:8080:8080", "127.0.0.1:8050:8050"]
+    environment:
+      NEEDRATE_KAFKA: kafka:19092
+      NEEDRATE_REDIS: redis://redis:6379/0
+      NEEDRATE_TOKEN: ${NEEDRATE_TOKEN:-}
+      NEEDRATE_HTTP_HOST: 0.0.0.0
+    entrypoint: ["sh", "-ec"]
+    # `up` trains only on tables that it has not had before.
+    command:
+      - |
+        if [ ! -d shop ]; then
+          rm -rf shop.draft
+          needrate sample --shop shop.draft --rows 6000
+          mv shop.draft shop
+        fi
+        exec needrate up books shop/ratings.csv --data data --http-port 8080 --dashboard-port 8050 \
+          --product-table shop/products.csv --customer-table shop/customers.csv \
+          --rating stars --product book --customer customer --time time --tags genres
+    depends_on:
+      kafka: {condition: service_healthy}
+      redis: {condition: service_healthy}
+
   kafka:
-    image: *kafka-image
+    image: apache/kafka:4.1.0
     restart: unless-stopped
     volumes: ["kafka:/var/lib/kafka/data"]
     ports: ["127.0.0.1:9092:9092"]
@@ -43,23 +48,18 @@ services:
       KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
       KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
       KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+      KAFKA_LOG_FLUSH_INTERVAL_MESSAGES: 1
+      KAFKA_LOG_RETENTION_BYTES: 268435456  # Of each of four partitions.
+      KAFKA_LOG_SEGMENT_BYTES: 67108864
     healthcheck:
       test: /opt/kafka/bin/kafka-topics.sh --bootstrap-server kafka:19092 --list
       interval: 5s
       timeout: 20s
       retries: 20
 
-  input-topic:
-    image: *kafka-image
-    command: >-
-      /opt/kafka/bin/kafka-topics.sh --bootstrap-server kafka:19092
-      --create --if-not-exists --topic customer-profiles --partitions 4
-    depends_on:
-      kafka: {condition: service_healthy}
-
   redis:
     image: redis:8
-    command: redis-server --appendonly yes --maxmemory-policy noeviction
+    command: redis-server --appendonly yes --appendfsync always --maxmemory-policy noeviction
     restart: unless-stopped
     volumes: ["redis:/data"]
     ports: ["127.0.0.1:6379:6379"]
@@ -67,55 +67,6 @@ services:
       test: redis-cli ping | grep -q PONG  # It exits with 0 while it is still loading, too.
       interval: 2s
       retries: 20
-
-  # Each `up` runs this again, so each step is done only if its result is missing.
-  trainer:
-    <<: *needrate
-    restart: "no"
-    entrypoint: ["sh", "-ec"]
-    command:
-      - |
-        umask 077
-        [ -s token ] || od -An -N16 -tx1 /dev/urandom | tr -d ' ' > token
-        if [ ! -d shop ]; then
-          rm -rf shop.draft
-          needrate sample --shop shop.draft --rows 6000
-          mv shop.draft shop
-        fi
-        tables="shop/ratings.csv --product-table shop/products.csv --customer-table shop/customers.csv"
-        if ! needrate versions books; then
-          rm -f loaded
-          needrate train $$tables --rating stars --product book --customer customer --time time --tags genres --publish books
-        fi
-        [ -e loaded ] || needrate load books $$tables
-        touch loaded
-    depends_on:
-      input-topic: {condition: service_completed_successfully}
-      redis: {condition: service_healthy}
-
-  worker:
-    <<: *needrate
-    command: serve books --remember --explore 0.05
-    deploy: {replicas: 2}
-    stop_grace_period: 15s
-
-  monitor:
-    <<: *needrate
-    command: monitor books --remember
-
-  loop:
-    <<: *needrate
-    entrypoint: ["sh", "-c"]
-    command:
-      - |
-        tables="shop/ratings.csv --product-table shop/products.csv --customer-table shop/customers.csv"
-        while sleep 3600; do needrate retrain books $$tables --data ratings; done
-    init: true
-
-  dashboard:
-    <<: *needrate
-    command: dashboard books --http-host 0.0.0.0
-    ports: ["127.0.0.1:8050:8050"]
 
 volumes:
   kafka:

@@ -25,7 +25,7 @@ class Apicurio(Server):
     def url(self) -> str:
         return f"http://{LOOPBACK}:{self.port}/apis/ccompat/v7"
 
-    def _command(self) -> list[str | Path]:
+    def command(self) -> list[str | Path]:
         jar = next(once(f"apicurio-{_VERSION}", _fetch).glob("*-runner.jar"))
         options = f"-Dquarkus.http.host={LOOPBACK}", f"-Dquarkus.http.port={self.port}"
         return [java_home() / "bin/java", "-Xmx384m", *options, "-jar", jar]

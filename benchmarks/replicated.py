@@ -33,7 +33,7 @@ class _Sentinel(RedisServer):
             "sentinel down-after-milliseconds shop 2000\nsentinel failover-timeout shop 5000\n"
         )
 
-    def _command(self) -> list[str | Path]:
+    def command(self) -> list[str | Path]:
         return [redis_server(), "sentinel.conf", "--sentinel"]
 
 

@@ -10,6 +10,7 @@ import click
 from needrate.common.errors import NeedrateError, install_hint
 
 _COMMANDS = {
+    "shop_commands": "up backup restore",
     "train_command": "train",
     "model_commands": "show predict export schema",
     "evaluate_command": "evaluate",
@@ -50,8 +51,8 @@ class _LazyGroup(click.Group):
 def needrate() -> None:
     """Learn from a shop's orders, views and ratings what to recommend, and say why.
 
-    MODEL is a file, or NAME@VERSION or NAME@live in the registry. NEEDRATE_KAFKA (host:port) and
-    NEEDRATE_REDIS (a URL) name the servers; `needrate sandbox` starts local ones.
+    `needrate up` runs a whole shop. For the other commands, NEEDRATE_KAFKA (host:port) and
+    NEEDRATE_REDIS (a URL) name the servers, and MODEL is a file, NAME@VERSION or NAME@live.
     """
 
 
@@ -69,9 +70,8 @@ def main() -> None:
 def _run() -> None:
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     logging.getLogger("needrate").setLevel(logging.INFO)
-    # Their failures reach us as exceptions, and are reported once, in our own words.
-    for library in ("aiokafka", "bs4"):
-        logging.getLogger(library).setLevel(logging.CRITICAL)
+    # Its failures reach us as exceptions, and are reported once, in our own words.
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     try:
         needrate()
     except NeedrateError as error:

@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -25,6 +26,8 @@ from needrate.stream.kafka.kafka_settings import (
     Topics,
     UpdateTopics,
 )
+from needrate.tables.shops.exports import Exports
+from needrate.tables.table import Table
 
 from .variables import variable
 
@@ -183,26 +186,38 @@ def update_topic_settings(customers: str, products: str, others: Topics) -> Upda
     return topics
 
 
-def read_tables(
-    ratings: Sequence[Path],
+def read_exports(
+    logs: Sequence[Path],
     product_table: Path | None,
     customer_table: Path | None,
     decimal: "Mark | None",
-    rating: str | None,
-    ids: Sequence[str | None],
-    is_log: bool = True,
-) -> "Tables":
-    """`ids` name the columns of the product, the customer and the order, in that order."""
+    exports: Exports,
+) -> tuple[list[Table], Table | None, Table | None]:
     from needrate.tables.reader import read_table
+
+    products, customers = (
+        read_table(path, decimal, exports.ids) if path else None
+        for path in (product_table, customer_table)
+    )
+    tables = [read_table(path, decimal, exports.ids) for path in logs]
+    return replace(exports, decimal=decimal).read(tables, products, customers)
+
+
+def read_tables(
+    logs: Sequence[Path],
+    product_table: Path | None,
+    customer_table: Path | None,
+    decimal: "Mark | None",
+    exports: Exports,
+    is_log: bool,
+) -> "Tables":
     from needrate.trainer.dataset.sources import Tables, stacked
 
-    named = list(filter(None, ids))
-    of_log = named if is_log and len(named) > 1 else ()
-    return Tables(
-        stacked([read_table(path, decimal, named) for path in ratings], rating, of_log),
-        read_table(product_table, decimal, named) if product_table else None,
-        read_table(customer_table, decimal, named) if customer_table else None,
+    tables, products, customers = read_exports(
+        logs, product_table, customer_table, decimal, exports
     )
+    of_log = exports.ids if is_log and len(exports.ids) > 1 else ()
+    return Tables(stacked(tables, exports.roles.get("rating"), of_log), products, customers)
 
 
 def open_model(reference: str) -> Deployed:

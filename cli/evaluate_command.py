@@ -44,8 +44,7 @@ def evaluate(
 
     opened = open_model(model).model
     document = opened.document
-    ids = [*document.id_columns, document.log_columns.order]
-    roles = document.ratings.column or None, ids, bool(document.choices)
+    roles = document.exports(), bool(document.choices)
     tested = read_tables([table], product_table, customer_table, decimal, *roles)
     if report:
         check_output(report, (table, *history, Path(model), product_table, customer_table))

@@ -89,8 +89,7 @@ def retrain(
 
     def read() -> "Tables":
         document = registry.load(registry.find(None)).document
-        ids = [*document.id_columns, document.log_columns.order]
-        roles = document.ratings.column or None, ids, bool(document.choices)
+        roles = document.exports(), bool(document.choices)
         return read_tables(tables, product_table, customer_table, decimal, *roles)
 
     for path in filter(None, (*tables, product_table, customer_table)):

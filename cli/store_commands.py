@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +20,7 @@ from needrate.stream.ingest.ledger import Ledger, forget_in_kafka, restore
 from needrate.stream.kafka.kafka_settings import CUSTOMER_TOPIC, FEEDBACK_TOPIC, Kafka
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.monitor.customer_data import Action, CustomerData, Entry, customer_data
+from needrate.tables.table import Table
 
 from .arguments import (
     FILE,
@@ -27,6 +29,7 @@ from .arguments import (
     open_model,
     open_registry,
     parse_time,
+    read_exports,
     setting,
     table_options,
 )
@@ -91,7 +94,6 @@ def load(
     RATINGS are tables of ratings, orders or views, with the columns that training had.
     """
     from needrate.store.loader import Export, Loader
-    from needrate.tables.reader import read_table
 
     if not (ratings or product_table or customer_table or accept_loss):
         raise click.UsageError("give RATINGS, --customer-table or --product-table")
@@ -106,10 +108,13 @@ def load(
     had = asyncio.run(restore(kafka, registry)).had if kafka else {}
     state = completeness.note(had=had) if had else completeness.read()
 
-    ids = [customer, *document.id_columns, *filter(None, [document.log_columns.order])]
+    exports = document.exports()
+    exports = replace(exports, roles={**exports.roles, "customer": customer})
+    logs, products, customers = read_exports(
+        ratings, product_table, customer_table, decimal, exports
+    )
 
-    def export(path: Path, part: Part) -> Export:
-        table = read_table(path, decimal, ids)
+    def export(table: Table, part: Part) -> Export:
         time_ms = int(1000 * as_of.timestamp()) if as_of else state.lost_date(part)
         return Export(table, time_ms or now_ms(), is_dated=bool(time_ms))
 
@@ -117,12 +122,12 @@ def load(
         print_lines([line], err=True)
 
     loader = Loader(registry, document, customer, say, expiry, force, most_visitors)
-    if product_table:
-        loader.add_products(export(product_table, "products"), partial)
-    if customer_table:
-        loader.add_customers(export(customer_table, "customers"))
-    for path in ratings:
-        loader.add_ratings(export(path, "ratings"))
+    if products:
+        loader.add_products(export(products, "products"), partial)
+    if customers:
+        loader.add_customers(export(customers, "customers"))
+    for log in logs:
+        loader.add_ratings(export(log, "ratings"))
     loader.write()
     if accept_loss:
         completeness.accept_loss()

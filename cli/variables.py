@@ -31,7 +31,7 @@ def variable(name: str, example: str) -> str:
         return value
     raise NeedrateError(
         f"{name} is not set; set it to something like {example}, or run `needrate sandbox` for"
-        " local servers"
+        " local servers. For a shop that `needrate up` runs, first run: . DIR/env"
     )
 
 

@@ -17,6 +17,10 @@ class NeedrateError(ValueError):
     """A mistake in input or settings. Its message names the place and the fix."""
 
 
+class MissingRole(NeedrateError):
+    """No option says which column holds the products, the customers or the like."""
+
+
 def suggest(given: str, choices: Iterable[str]) -> str:
     """End a "no such thing" message with the nearest choice, or else with the first few."""
     by_folded = {choice.casefold(): choice for choice in choices}

@@ -1,6 +1,6 @@
 """Finds a value among known ones, however an event spells it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from operator import itemgetter
 from typing import Self
@@ -59,6 +59,12 @@ class Lookup(dict[object, int]):
         longer._similar = layered(self._similar, _spellings(values, first, self._similar))
         longer._octets = {}
         return longer
+
+    def with_aliases(self, aliases: Iterable[str], values: Iterable[str]) -> Self:
+        """Each alias then has the position of its value."""
+        for alias, value in zip(aliases, values, strict=True):
+            self.setdefault(alias, self[value])
+        return self
 
     def __missing__(self, value: object) -> int:
         text = to_text(value)

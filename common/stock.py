@@ -4,11 +4,10 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from .values import FLAGS, as_number, canonical, fold
+from .values import FLAGS, as_number, bare, canonical, fold
 
 AVAILABLE = "available"
 
-_PUNCTUATION = re.compile(r"[\W_]+")
 _STOCK = re.compile(
     r"(is)?(available|instock)|availability|(stock|inventory)(status|level|count|quantity|qty)?"
     r"|(quantity|qty|units)(instock|available|onhand)?|variantinventoryqty"
@@ -34,7 +33,7 @@ def says_on_sale(name: str, value: object) -> bool | None:
         return FLAGS[text] != is_inverse
     if (count := as_number(text.split()[0])) == count:
         return (count > 0) != is_inverse
-    words = _bare(text.rpartition("schema.org/")[2])
+    words = bare(text.rpartition("schema.org/")[2])
     return False if _SOLD_OUT_IN_WORDS.search(words) else _WORDS.get(words)
 
 
@@ -57,10 +56,6 @@ def is_on_offer(attributes: Mapping[str, object], otherwise: bool) -> bool:
 @lru_cache(1 << 10)
 def _meaning(name: str) -> bool | None:
     """Whether true means sold out, under this name. None if it is no name for stock."""
-    if _SOLD_OUT.fullmatch(bare := _bare(name)):
+    if _SOLD_OUT.fullmatch(letters := bare(name)):
         return True
-    return False if _STOCK.fullmatch(bare) else None
-
-
-def _bare(text: str) -> str:
-    return _PUNCTUATION.sub("", fold(text))
+    return False if _STOCK.fullmatch(letters) else None

@@ -16,6 +16,13 @@ Id = str | int | float
 _PLAIN_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]+)?")
 # "1,234" is left out: without the rest of its column, it could be either of two numbers.
 _DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9][0-9]{0,2},[0-9]{3}$)[0-9]+,[0-9]+")
+_CODES = """AED ARS AUD BGN BRL CAD CHF CLP CNY COP CZK DKK EGP EUR GBP HKD HUF IDR ILS INR ISK
+    JPY KES KRW MAD MXN MYR NGN NOK NZD PEN PHP PKR PLN RON RUB SAR SEK SGD THB TRY TWD UAH USD VND
+    ZAR"""
+CURRENCY = rf"[A-Z]{{0,2}}[$¢£¤¥\u20a0-\u20c0]|kr\.?|zł|Kč|円|元|(?:{'|'.join(_CODES.split())})\b"
+_PRICE = re.compile(rf"(?:{CURRENCY})\s*([-\d.,]+)|([-\d.,]+)\s*(?:{CURRENCY})", re.IGNORECASE)
+_THOUSANDS = re.compile(r",(?=\d{3}(?!\d))|\.(?=\d{3}[.,])")
+_PUNCTUATION = re.compile(r"[\W_]+")
 FLAGS = {
     word: bool(truth)
     for pair in ("0 1", "false true", "no yes", "off on", "f t", "n y")
@@ -24,6 +31,7 @@ FLAGS = {
 """The canonical spellings of a flag's two values."""
 NULLS = frozenset(
     {"NULL", "null", "Null", "\\N", "(null)", "[NULL]", "<null>"}  # From databases.
+    | {"(not set)"}  # From GA4.
     | {"None", "nil", "undefined", "NaN", "nan", "<NA>", "N/A", "n/a", "#N/A"}
     | {"#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NULL!", "#NUM!", "#SPILL!", "#CALC!", "#ERROR!"}
 )
@@ -43,6 +51,11 @@ def to_text(value: object) -> str:
 def fold(text: str) -> str:
     """Text without the differences that don't count: case, outer spaces, composed accents."""
     return unicodedata.normalize("NFC", text.strip().casefold())
+
+
+def bare(text: str) -> str:
+    """Only its letters and digits, so that `In stock?` is `in_stock`."""
+    return _PUNCTUATION.sub("", fold(text))
 
 
 def canonical(value: object) -> str:
@@ -71,7 +84,11 @@ def is_null(text: str) -> bool:
 
 
 def as_number(value: object) -> float:
-    """The number that a value spells, or NaN."""
+    """The number that a value spells, or NaN.
+
+    >>> [as_number(value) for value in ("3,5", "12.39 USD", "£1,200", "1.234,50 €", "USD12")]
+    [3.5, 12.39, 1200.0, 1234.5, nan]
+    """
     if type(value) is float:
         return value if math.isfinite(value) else math.nan
     text = to_text(value)
@@ -80,7 +97,8 @@ def as_number(value: object) -> float:
     try:
         number = float(text)
     except ValueError:
-        return math.nan
+        price = _PRICE.fullmatch(text)
+        return as_number(_THOUSANDS.sub("", price[1] or price[2])) if price else math.nan
     return number if math.isfinite(number) and "_" not in text else math.nan
 
 

@@ -214,11 +214,12 @@ def _both_filters(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str
 
 
 def _both_rules(under: Rules, over: Rules) -> Rules:
-    caps = {name: min(most, over.at_most.get(name, most)) for name, most in under.at_most.items()}
+    own = dict(over.at_most)
+    caps = {name: min(most, own.get(name, most)) for name, most in dict(under.at_most).items()}
     return Rules(
         boost=under.boost + over.boost,
         pin=over.pin + under.pin,
-        at_most=over.at_most | caps,
+        at_most=own | caps,
         variety=over.variety or under.variety,
         rotate=over.rotate or under.rotate,
     )

@@ -9,7 +9,7 @@ from needrate.common.values import Id
 from needrate.recommend.activity import Entry
 from needrate.recommend.objective import Decision
 from needrate.recommend.query import Baseline, ListKind
-from needrate.recommend.rules import MAX_OFFSET, Rules
+from needrate.recommend.rules import MAX_OFFSET, EmptyList, Rules
 from needrate.recommend.why import Why
 from needrate.rollout.assignment import Arm
 
@@ -21,8 +21,6 @@ MAX_TOP = 100
 MAX_ANCHORS = 200
 
 Profile = TypeVar("Profile")
-EmptyList = Annotated[list[Any], Meta(max_length=0)]
-"""How PHP writes an empty object."""
 Object = dict[str, Any] | EmptyList
 
 
@@ -42,8 +40,8 @@ class ProfileEvent(Struct, Generic[Profile], gc=False):
     list_kind: ListKind | None = msgspec.field(default=None, name="list")
     anchors: Annotated[list[Id], Meta(max_length=MAX_ANCHORS)] | None = None
     offset: Annotated[int, Meta(ge=0, le=MAX_OFFSET)] | None = None
-    rules: Rules | None = None
-    passed_over: dict[str, Annotated[int, Meta(ge=0, le=10**6)]] | None = None
+    rules: Rules | EmptyList | None = None
+    passed_over: dict[str, Annotated[int, Meta(ge=0, le=10**6)]] | EmptyList | None = None
     placement: str | None = None
     slim: bool | None = None
 

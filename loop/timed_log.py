@@ -112,7 +112,7 @@ def _collected(live: Document, archived: Archived) -> Iterator[tuple[_Line, Row]
     """As rows of the model's own tables. A table named for a kind needs no column for it."""
     assert live.products
     log, product, rating = live.log_columns, live.products.column, live.ratings.column
-    columns = {*live.attributes_by_column, product, rating}
+    columns, aliases = {*live.attributes_by_column, product, rating}, live.products.by_alias
     rated = (row for row in archived.ratings if row.get(rating) in live.ratings.labels)
     rows = [(row, "purchase", "", {n: c for n, c in row.items() if n in columns}) for row in rated]
     for row in archived.activity:
@@ -132,6 +132,8 @@ def _collected(live: Document, archived: Archived) -> Iterator[tuple[_Line, Row]
         cells |= {live.customer_column or "": row[CUSTOMER], live.time_column or "": row[TIME]}
         cells |= {log.order or "": order, ORIGIN: f"collected {kind}s"}
         cells.pop("", None)
+        if meant := aliases.get(cells.get(product, "")):
+            cells[product] = meant
         if cells.get(product) and (live.customer_column or order):
             line = time_ms(row) / 1000, row[CUSTOMER], cells[product], KINDS.index(kind), order
             yield _Line(*line, cells.get(rating, "")), cells

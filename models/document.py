@@ -13,6 +13,7 @@ from needrate.common.kinds import Meaning
 from needrate.common.lookup import Lookup
 from needrate.common.values import as_numbers
 from needrate.recommend.catalogue import TITLE, Catalogue
+from needrate.tables.shops.exports import Exports, Products, named_columns
 
 from .attributes import Attribute, Frozen, Share, Tag
 from .blocks import TEXTS_IN_BLOCK, Array, Numbers, Texts
@@ -87,6 +88,11 @@ class ProductTable(Frozen):
     """Each product's value as text, which is empty if it is unknown."""
     parent_column: str | None = None
     """One of `columns`. Products with the same value there are variants of one."""
+    aliases: Texts = ()
+    aliased: Texts = ()
+    """Other ids, such as those of variants that were folded, and the product that each means."""
+    off_sale: Texts = ()
+    """The products that the product table had as sold out or withdrawn."""
     rating_counts: Numbers
     """Shape (products, ratings)."""
     base_rates: tuple[tuple[Share, ...], ...] = ()
@@ -94,6 +100,10 @@ class ProductTable(Frozen):
     """In place of counts that are not known: each product's base rates, and share of all rows."""
     is_complete: bool = True
     """Whether it is the shop's whole range, so that any other id is likely to be a mistake."""
+
+    @cached_property
+    def by_alias(self) -> dict[str, str]:
+        return dict(zip(self.aliases, self.aliased, strict=True))
 
     @property
     def fixed_columns(self) -> tuple[str, ...]:
@@ -112,6 +122,11 @@ class ProductTable(Frozen):
             raise ValueError(
                 "the catalogue needs distinct ids, and in each column a value for each"
             )
+        if len(self.aliases) != len(self.aliased) or not distinct >= {
+            *self.aliased,
+            *self.off_sale,
+        }:
+            raise ValueError("the catalogue lacks a product that is aliased or off sale")
         return self
 
 
@@ -217,6 +232,23 @@ class Document(Frozen):
             filter(None, [self.products.column if self.products else None, self.customer_column])
         )
 
+    def exports(self) -> Exports:
+        """How to read a shop's tables for this model."""
+        products, settings = self.products, self.training.settings if self.training else {}
+        roles = self.log_columns.model_dump(exclude={"kind_means"}) | {
+            "product": products and products.column,
+            "customer": self.customer_column,
+            "time": self.time_column,
+            "rating": self.ratings.column or settings.get("rating"),
+        }
+        return Exports(
+            {role: str(name) for role, name in roles.items() if name},
+            [*self.profile_columns, *named_columns(settings)],
+            self.log_columns.kind_means,
+            bool(products and products.parent_column),
+            Products(products.ids, products.titles, products.by_alias) if products else Products(),
+        )
+
     def scored_fields(self, for_long_array: Callable[[Array], object]) -> dict[str, Any]:
         """Those that scoring reads, unless they have their default values."""
         unread = {"training", "customer_column", "time_column"}
@@ -268,10 +300,13 @@ class Document(Frozen):
             rates = (counts + _PRIOR_ROWS * overall) / rows[:, None]
             attribute_shares, popularity = _PRIOR_ROWS / rows, rows[:-1] - _PRIOR_ROWS
         columns, scored = products.columns.items(), self.attributes_by_column
+        lookup = Lookup(products.ids).with_aliases(products.aliases, products.aliased)
+        available = np.ones(len(products.ids) + 1, bool)
+        available[lookup.codes(products.off_sale)] = False
         return Catalogue(
             products.column,
             products.ids,
-            Lookup(products.ids),
+            lookup,
             products.titles,
             {name: cells for name, cells in columns if name in scored},
             rates,
@@ -280,6 +315,7 @@ class Document(Frozen):
             {name: cells for name, cells in columns if name not in scored},
             products.is_complete,
             products.title_column,
+            available if products.off_sale else None,
         )
 
     def descriptions(self, most_values: int = 10) -> list[str]:

@@ -10,6 +10,7 @@ from needrate.common.values import Id
 from needrate.events import types as events
 from needrate.events.decoding.mapping import STAND_INS
 from needrate.events.interactions import FeedbackEvent, PurchaseEvent
+from needrate.recommend.rules import EmptyList
 
 from .attributes import Attribute, Category, Tag
 from .document import Document
@@ -19,7 +20,7 @@ class ProfileEvent(events.ProfileEvent[dict[str, Any]]):
     """What is known of a visitor, and which products to predict for."""
 
     history: Annotated[
-        dict[str, Id | bool | None] | events.EmptyList | None,
+        dict[str, Id | bool | None] | EmptyList | None,
         Meta(description='Ratings by product, as {"PRODUCT": RATING}.'),
     ] = None
     exclude: Annotated[list[Id] | None, Meta(description="Products to leave out.")] = None

@@ -12,6 +12,7 @@ import numpy as np
 from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.lookup import UNKNOWN, Lookup
 from needrate.common.patches import layered, patched
+from needrate.common.stock import is_about_stock
 from needrate.common.values import Names, fold, to_text
 
 TITLE = ""
@@ -167,8 +168,12 @@ class Catalogue:
         changes: dict[str, dict[int, str]] = {name: {} for name in before}
         reader, stored, stored_columns = trained.reader, {}, set(self.stored_columns)
         for name, listing in listings.items():
-            available[at := lookup[name]] = listing.available
-            is_trained = at < len(trained)
+            is_trained = (at := lookup[name]) < len(trained)
+            if is_trained and trained.ids[at] != name:  # A variant does not speak for its product.
+                continue
+            available[at] = listing.available
+            if is_trained and trained.available is not None and not trained.available[at]:
+                available[at] &= any(map(is_about_stock, listing.attributes))
             given = reader.cells(listing.attributes, trained.title(at) if is_trained else "")
             others = reader.other_cells(listing.attributes) | given
             rest = {column: cell for column, cell in others.items() if column not in before}

@@ -63,7 +63,7 @@ class Query(Protocol):
     anchors: list[Any] | None
     offset: int | None
     rules: Any
-    passed_over: dict[str, int] | None
+    passed_over: Any
     """By product, how often the customer was shown it and did nothing."""
     exclude: list[Any] | None
     where: Any

@@ -8,6 +8,9 @@ from needrate.common.values import Id
 
 MAX_OFFSET = 1000
 
+EmptyList = Annotated[list[Any], Meta(max_length=0)]
+"""How PHP writes an empty object."""
+
 
 class Boost(Struct, gc=False, forbid_unknown_fields=True):
     """Adds the logarithm of `by` to the score of the products that meet `where`."""
@@ -33,7 +36,7 @@ class Rotation(Struct, gc=False, forbid_unknown_fields=True):
 class Rules(Struct, gc=False, forbid_unknown_fields=True, omit_defaults=True):
     boost: Annotated[list[Boost], Meta(max_length=50)] = []
     pin: Annotated[list[Pin], Meta(max_length=100)] = []
-    at_most: Annotated[dict[str, Annotated[int, Meta(ge=1)]], Meta(max_length=10)] = {}
+    at_most: Annotated[dict[str, Annotated[int, Meta(ge=1)]], Meta(max_length=10)] | EmptyList = {}
     """By product column, how many products of the list may share a value."""
     variety: Annotated[float, Meta(ge=0, le=1)] = 0
     rotate: Rotation | None = None

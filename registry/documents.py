@@ -51,7 +51,7 @@ class Keys:
                 f'"{name}" can\'t name a model; use up to 100 letters, digits, dots, dashes and'
                 " underscores, starting with a letter or digit"
             )
-        self._prefix = prefix = f"needrate:1:{{{name}}}:"
+        self.prefix = prefix = f"needrate:1:{{{name}}}:"
         self.models = prefix + "models"
         """By version, the whole files that earlier releases stored."""
         self.versions = prefix + "versions"
@@ -82,16 +82,16 @@ class Keys:
         self.customer_prefix = f"needrate:1:customer:{name}:"
 
     def file(self, version: int) -> str:
-        return f"{self._prefix}file:{version}"
+        return f"{self.prefix}file:{version}"
 
     def earnings(self, day: int) -> str:
-        return f"{self._prefix}earnings:{day}"
+        return f"{self.prefix}earnings:{day}"
 
     def shown(self, day: int) -> str:
-        return f"{self._prefix}shown:{day}"
+        return f"{self.prefix}shown:{day}"
 
     def upload(self, token: str) -> str:
-        return f"{self._prefix}upload:{token}"
+        return f"{self.prefix}upload:{token}"
 
 
 NAMES_KEY = "needrate:1:names"

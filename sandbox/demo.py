@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sys
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, aclosing
@@ -25,17 +24,20 @@ from needrate.stream.kafka.kafka_settings import (
     INPUT_TOPIC,
     OUTPUT_TOPIC,
     PRODUCT_TOPIC,
-    Kafka,
 )
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.monitor.status import status
 from needrate.tables.table import Table
+from needrate.tables.writer import write_table
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
 
 from . import coffee_shop
 from .processes import Child, scratch_folder
-from .servers import Servers, sandbox
+from .programs import kafka_jars, redis_server
+from .shop import NEEDRATE
+from .shop_folder import REDIS, ShopFolder
+from .supervision import Say
 
 NAME = "coffee"
 
@@ -46,7 +48,6 @@ _COLUMNS: dict[str, Any] = {
     "quantity": "quantity",
     "time": "date",
 }
-_ON_ORDERS = Settings(**_COLUMNS)
 _WITH_REVIEWS = Settings(**_COLUMNS, rating="stars", scale=tuple("12345"), max_experts=8)
 _ORDER_LINES = 3000
 _FIRST_REVIEWS, _MORE_REVIEWS = 30, 700
@@ -54,53 +55,45 @@ _VISITOR, _WANTED = "v-1", "espresso-machine"
 _VISITS_AT_ONCE = 60
 _PAUSE_SECONDS = 0.1
 _PATIENCE_SECONDS = 90
-
-Say = Callable[[str], None]
+_SECONDS_TO_START = 600
 
 
 def run_demo(seconds: float, say: Say) -> None:
-    say("Starting Apache Kafka and Redis on loopback")
-    with sandbox() as servers, scratch_folder() as folder, ExitStack() as stack:
-        # The user's own variables, such as another topic, must not reach these commands.
-        variables = {k: v for k, v in os.environ.items() if not k.startswith("NEEDRATE_")}
-        variables |= servers.variables() | {"NEEDRATE_CACHE_DIR": str(folder)}
-        children: list[Child] = []
-
-        def start(command: str, ready: str, option: str) -> Child:
-            say(f"Starting `needrate {command} {NAME} {option}`")
-            arguments = [sys.executable, "-m", "needrate.cli", command, NAME, option]
-            children.append(child := Child(arguments, folder / f"{command}.log", variables))
-            stack.callback(child.stop)
-            child.wait_until(lambda: ready in child.output(), f"needrate {command}")
-            return child
-
-        shop = _Shop(servers, say)
-        shop.open()
-        start("serve", "Assigned partitions", "--remember")
-        start("monitor", "Assigned partitions", "--remember")
-        address = start("dashboard", "/\n", "--http-port=0").output().split()[-1]
-        say(f"The dashboard is at {address} while the demo runs; --seconds 600 gives time to look.")
-        say(f"Its password is {servers.token}, with any user name.")
+    orders = coffee_shop.orders(_ORDER_LINES, seed=0)
+    roles = [word for role, name in _COLUMNS.items() for word in (f"--{role}", name)]
+    arguments = ["up", NAME, "orders.csv", *roles, "--data", "shop"]
+    # The user's own variables, such as another Kafka, must not reach it.
+    variables = {k: v for k, v in os.environ.items() if not k.startswith("NEEDRATE_")}
+    with scratch_folder() as scratch, ExitStack() as stack:
+        write_table(scratch / "orders.csv", list(orders.columns), orders.to_dicts())
+        say(
+            f"orders.csv has {_ORDER_LINES:,} order lines of a synthetic coffee shop. This runs it:"
+        )
+        say(f"  needrate {' '.join(arguments)}")
+        redis_server(), kafka_jars()  # Here, so that a first run says what it fetches.
+        any_ports = "--http-port=0", "--dashboard-port=0"
+        up = Child([*NEEDRATE, *arguments, *any_ports], scratch / "up.log", variables)
+        stack.callback(up.stop)
+        up.wait_until(lambda: " is up." in up.output(), "needrate up", _SECONDS_TO_START)
+        folder = ShopFolder.open(scratch / "shop")
+        address, token = folder.address("dashboard"), folder.variables()["NEEDRATE_TOKEN"]
+        say(f"The dashboard is at http://{address}/ meanwhile; --seconds 600 gives time to look.")
+        say(f"Its password is {token}, with any user name.")
         try:
-            asyncio.run(shop.trade(seconds))
+            asyncio.run(_Shop(folder, orders, say).trade(seconds))
         except TimeoutError:
-            logs = "".join(child.output() for child in children)
+            logs = "".join(log.read_text()[-3000:] for log in folder.logs.glob("*.log"))
             raise NeedrateError(f"the demo got no answer:\n{logs}") from None
-    say("Stopped the commands and the servers, and deleted their files.")
+    say("Stopped the shop, and deleted its files.")
 
 
 class _Shop:
     _arrivals: AsyncIterator[list[bytes]]
 
-    def __init__(self, servers: Servers, say: Say) -> None:
-        self._kafka, self._registry = Kafka(servers=servers.kafka), Registry(servers.redis, NAME)
-        self._say, self._orders = say, coffee_shop.orders(_ORDER_LINES, seed=0)
-        self._reviews = coffee_shop.reviews(self._orders).to_dicts()
-
-    def open(self) -> None:
-        self._say(f"\nTraining on {_ORDER_LINES:,} order lines of a synthetic coffee shop")
-        self._registry.publish(model := train(self._orders, _ON_ORDERS, measure=False))
-        self._load(model, self._orders)
+    def __init__(self, folder: ShopFolder, orders: Table, say: Say) -> None:
+        self._kafka, self._registry = folder.own_kafka(), Registry(folder.variables()[REDIS], NAME)
+        self._say, self._orders = say, orders
+        self._reviews = coffee_shop.reviews(orders).to_dicts()
 
     async def trade(self, seconds: float) -> None:
         async with aclosing(tail(self._kafka, OUTPUT_TOPIC, "earliest")) as self._arrivals:

@@ -1,11 +1,12 @@
 """Child processes and scratch folders that never outlive the process that made them."""
 
+import random
 import signal
 import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,7 +21,21 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def _when_we_end(command: str, argument: object) -> subprocess.Popen[bytes]:
+def is_free(port: int) -> bool:
+    try:
+        socket.create_server((LOOPBACK, port)).close()
+    except OSError:
+        return False
+    return True
+
+
+def lasting_port(usual: int, taken: Collection[int]) -> int:
+    """`usual` if it is free. Else one below those that the system lends to outgoing connections."""
+    ports = [usual] * bool(usual) + random.sample(range(20_000, 32_000), 100)
+    return next(port for port in ports if port not in taken and is_free(port))
+
+
+def when_we_end(command: str, argument: object) -> subprocess.Popen[bytes]:
     """A shell that runs `command` once its input closes, which even kill -9 of ours causes."""
     script = ["/bin/sh", "-c", f"read -r _; {command}", "needrate-cleanup", str(argument)]
     return subprocess.Popen(
@@ -32,7 +47,7 @@ def _when_we_end(command: str, argument: object) -> subprocess.Popen[bytes]:
 def scratch_folder() -> Iterator[Path]:
     folder = Path(tempfile.mkdtemp(prefix="needrate-"))
     # The second try is for a server that was still writing its last file.
-    with _when_we_end('rm -rf "$1" || { sleep 1; rm -rf "$1"; }', folder):
+    with when_we_end('rm -rf "$1" || { sleep 1; rm -rf "$1"; }', folder):
         yield folder
 
 
@@ -44,7 +59,7 @@ class Child:
     ) -> None:
         self.log = log
         self.process = self._spawn(command, env)
-        self._reaper = _when_we_end('kill -9 "$1"', self.process.pid)
+        self._reaper = when_we_end('kill -9 "$1"', self.process.pid)
 
     def _spawn(
         self, command: Sequence[str | Path], env: Mapping[str, str] | None

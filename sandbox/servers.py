@@ -36,10 +36,10 @@ class Server(ABC):
         self.port = free_port()
 
     @abstractmethod
-    def _command(self) -> list[str | Path]: ...
+    def command(self) -> list[str | Path]: ...
 
     def launch(self) -> None:
-        self.child = Child(self._command(), self.folder / "server.log")
+        self.child = Child(self.command(), self.folder / "server.log")
 
     def wait_until_ready(self) -> None:
         self.child.wait_until(lambda: self._ready_line in self.child.output(), "a server to start")
@@ -67,7 +67,7 @@ class RedisServer(Server):
         self.url = f"redis://{LOOPBACK}:{self.port}/0"
         self._options = options
 
-    def _command(self) -> list[str | Path]:
+    def command(self) -> list[str | Path]:
         listen = ["--bind", LOOPBACK, "--port", str(self.port)]
         return [redis_server(), *listen, "--save", "", *self._options]
 
@@ -88,7 +88,7 @@ class KafkaBroker(Server):
             "controller.quorum.voters": f"1@{self.controller}",
             "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{self.controller}",
             "controller.listener.names": "CONTROLLER",
-            "log.dirs": (folder / "data").as_posix(),
+            "log.dirs": "data",
             "num.partitions": PARTITIONS,
             "offsets.topic.num.partitions": 1,
             "offsets.topic.replication.factor": 1,
@@ -102,15 +102,20 @@ class KafkaBroker(Server):
         }
         self.format_options: list[str] = []
 
-    def _command(self) -> list[str | Path]:
+    def command(self) -> list[str | Path]:
+        """To be run in its folder."""
         java: list[str | Path] = [java_home() / "bin/java", "-Xmx768m", "-cp", kafka_jars() / "*"]
         settings = self.folder / "server.properties"
-        if not settings.exists():
-            settings.write_text("".join(f"{k}={v}\n" for k, v in self.properties.items()))
+        settings.write_text("".join(f"{k}={v}\n" for k, v in self.properties.items()))
+        if not (self.folder / "data/meta.properties").exists():
             tool = ["-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool", "format"]
             options = ["-t", self.cluster_id, "-c", str(settings), *self.format_options]
             done = subprocess.run(
-                [*java, *tool, *options], capture_output=True, text=True, check=False
+                [*java, *tool, *options],
+                cwd=self.folder,
+                capture_output=True,
+                text=True,
+                check=False,
             )
             if done.returncode:
                 raise NeedrateError(f"Kafka could not format its storage:\n{done.stderr[-2000:]}")

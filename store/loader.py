@@ -84,7 +84,8 @@ class Loader:
         self._products = ProductStore(registry)
         self._completeness, self._catalogue = Completeness(registry), document.catalogue()
         self._stored = self._products.read_all()
-        self._spellings = Spellings.of(self._catalogue.ids, self._stored)
+        self._spellings = Spellings.of(document.products)
+        self._spellings.add_stored(self._stored)
         self._customer_ids: list[str] = []
         self._checked: list[_Checked] = []
 
@@ -136,7 +137,9 @@ class Loader:
                 settled([*record.changes(), *more], revives=True)[0] if more else record
             ).available
 
-        before = list(filter(is_on_sale, known))
+        trained = self._document.products
+        off_sale = set(trained.off_sale if trained else ()) - self._stored.keys()
+        before = [product for product in known if product not in off_sale and is_on_sale(product)]
         going = {product for product in before if not is_on_sale(product, facts.get(product, ()))}
         if 2 * len(going) > len(before) and not self._force:
             raise NeedrateError(

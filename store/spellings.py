@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Self
 
+from needrate.models.document import ProductTable
 from needrate.tables.numbering import loose
 
 from .facts import Fact
@@ -16,16 +17,16 @@ class Spellings:
     ['Ab3X', None, 'Otter', '007']
     """
 
-    def __init__(self, products: Iterable[str] = ()) -> None:
+    def __init__(self, products: Iterable[str] = (), aliases: Mapping[str, str] = {}) -> None:
+        self.aliases = aliases
         self._exact: dict[str, None] = {}
         self._loose: dict[str, str | None] = {}
         for product in products:
             self.add(product)
 
     @classmethod
-    def of(cls, trained: Iterable[str], stored: Mapping[str, Record]) -> Self:
-        (spellings := cls(trained)).add_stored(stored)
-        return spellings
+    def of(cls, trained: ProductTable | None) -> Self:
+        return cls(trained.ids, trained.by_alias) if trained else cls()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._exact)
@@ -47,7 +48,9 @@ class Spellings:
             self._loose[key] = None if key in self._loose else product
 
     def find(self, name: str) -> str | None:
-        return name if name in self._exact else self._loose.get(loose(name))
+        if name in self._exact:
+            return name
+        return self.aliases.get(name) or self._loose.get(loose(name))
 
     def find_or_add(self, name: str) -> str:
         self.add(product := self.find(name) or name)

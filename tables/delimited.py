@@ -1,12 +1,12 @@
 """Reads text whose cells are separated by commas, semicolons, tabs or bars."""
 
+import codecs
 import csv
 import io
+import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, pairwise
-
-from bs4 import UnicodeDammit
 
 from needrate.common.errors import NeedrateError
 
@@ -20,6 +20,12 @@ _FEWEST_SWALLOWED = 4
 """A cell with fewer separators than this may look like rows by chance."""
 _CLOSE_THE_QUOTE = "close the quote, and double any quote inside a cell"
 
+# A byte that is not Unicode is read as Excel writes it, and spoils no other.
+codecs.register_error(
+    "windows-1252",
+    lambda bad: (str(bad.object[bad.start : bad.end], "cp1252", "replace"), bad.end),  # type: ignore[arg-type]
+)
+
 
 def read_delimited(content: bytes, source: str) -> Table:
     content = _in_utf8(content, source)
@@ -30,13 +36,13 @@ def read_delimited(content: bytes, source: str) -> Table:
 
 def _in_utf8(content: bytes, source: str) -> bytes:
     """Bytes again, since a stream over text would hold four for each character."""
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    text = content.decode(json.detect_encoding(content), errors="windows-1252")
     if "\0" in text:
         raise NeedrateError(
             f"{source} is not text; save it as CSV in UTF-8, or name it .xlsx, .parquet or .gz if"
             " it is"
         )
-    return text.encode() if content else b""
+    return text.encode()
 
 
 class _Split:

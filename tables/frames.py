@@ -16,10 +16,12 @@ from needrate.common.errors import NeedrateError
 from needrate.common.values import to_text
 
 from .id_repair import id_columns, refuse_rounded, with_exact_ids
-from .table import Table, list_cell, with_lists
+from .table import Table, list_cell, with_lists_found
 
 _MAX_FIELDS = 1000
 """Objects with more names than this between them are keyed by data, and make no columns."""
+
+_OBJECTS = "lists of objects"
 
 Column = tuple[str, list[Any]]
 
@@ -41,7 +43,7 @@ def table_from_frame(source: str, frame: Any, ids: Collection[str] = ()) -> Tabl
         raise NeedrateError(f"{source} is nested too deeply; flatten its objects") from None
     for name in sorted(id_columns(table.columns, ids)):
         refuse_rounded(table, name, set(map(to_text, map(plain, filter(_rounded, typed[name])))))
-    return with_lists(with_exact_ids(table, ids))
+    return with_lists_found(with_exact_ids(table, ids))
 
 
 def plain_columns(frame: Any) -> dict[str, list[object]]:
@@ -58,19 +60,25 @@ def seconds_note(name: str) -> str:
 
 
 def _as_text(source: str, typed: dict[str, list[Any]]) -> Table:
-    columns, notes, numbers = {}, [], set()
+    columns, notes, numbers, nested = {}, [], set(), {}
     for name, given in typed.items():
         values = _plain_values(given)
         kinds = set(map(type, values))
         if reason := _unreadable(values, kinds):
             notes.append(f'"{name}" is left out: it holds {reason}')
+            if reason.startswith(_OBJECTS):
+                nested[name] = list(map(_objects_in, values))
             continue
         columns[name] = list(map(_as_list if list in kinds else to_text, values))
         if kinds & {float, Decimal} and str not in kinds:
             numbers.add(name)
         if any(issubclass(kind, timedelta | np.timedelta64) for kind in set(map(type, given))):
             notes.append(seconds_note(name))
-    return Table(source, columns, tuple(notes), numbers=frozenset(numbers))
+    return Table(source, columns, tuple(notes), numbers=frozenset(numbers), nested=nested)
+
+
+def _objects_in(value: object) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def _unreadable(values: list[object], kinds: set[type]) -> str | None:
@@ -81,7 +89,7 @@ def _unreadable(values: list[object], kinds: set[type]) -> str | None:
     if bytes in kinds | inner:
         return "binary data that is neither UTF-8 text nor UUIDs"
     if inner & {dict, list}:
-        return f"lists of {'objects' if dict in inner else 'lists'}, not of plain values"
+        return f"{_OBJECTS if dict in inner else 'lists of lists'}, not of plain values"
     return None
 
 

@@ -10,6 +10,8 @@ from needrate.common.errors import NeedrateError
 JSON_ENDINGS = (".jsonl", ".ndjson", ".json")
 
 _ARRAY = re.compile(rb"\s*\[")
+_PAGE = re.compile(rb'\s*\{\s*"(orders|products|customers|reviews|items)"\s*:\s*\[\s*\{')
+_PAGING = {"search_criteria", "total_count"}
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _LINES_RULE = "each line must hold one JSON object"
 _ARRAY_RULE = "the file must hold one JSON array of objects, or one JSON object a line"
@@ -29,6 +31,9 @@ def json_objects(content: bytes, source: str) -> list[dict[str, Any]]:
     if _ARRAY.match(content):
         place, rule = "item", _ARRAY_RULE
         values = dict(enumerate(_parsed(content, source, 1, rule), 1))
+    elif _PAGE.match(content) and not re.search(rb"\}[ \r]*\n\{", content):
+        place, rule = "item", _ARRAY_RULE
+        values = {1: _parsed(content, source, 1, rule)}
     else:
         place, rule = "line", _LINES_RULE
         lines = enumerate(content.splitlines(), 1)
@@ -36,7 +41,29 @@ def json_objects(content: bytes, source: str) -> list[dict[str, Any]]:
     for number, value in values.items():
         if not isinstance(value, dict):
             raise NeedrateError(f"{source}, {place} {number}: {json.dumps(value):.40}; {rule}")
-    return list(values.values())
+    return _with_children_nested([row for value in values.values() for row in _rows_in(value)])
+
+
+def _rows_in(value: dict[str, Any]) -> list[dict[str, Any]]:
+    """The APIs of shops wrap each page of rows, as in {"orders": […]}."""
+    if len(value) <= 1 + len(_PAGING) and len(names := value.keys() - _PAGING) == 1:
+        rows = value[names.pop()]
+        if rows and isinstance(rows, list) and all(isinstance(row, dict) for row in rows):
+            return rows
+    return [value]
+
+
+def _with_children_nested(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Shopify's bulk export has a line for each variant, or each line of an order."""
+    if not any("__parentId" in row for row in rows):
+        return rows
+    parents = {str(row.get("id")): row for row in rows if "__parentId" not in row}
+    for row in rows:
+        if parent := parents.get(name := str(row.get("__parentId"))):
+            kind = "variants" if "/Product/" in name else "lineItems"
+            if re.search("/(ProductVariant|LineItem)/|^None$", str(row.get("id"))):
+                parent.setdefault(kind, []).append(row)
+    return [row for row in rows if "__parentId" not in row]
 
 
 def _in_utf8(content: bytes, source: str) -> bytes:

@@ -18,7 +18,7 @@ from needrate.common.values import Names
 
 from .amounts import amounts_of
 from .numbering import Ids
-from .table import ORIGIN, Table
+from .table import KIND, ORIGIN, Table
 
 LEFT_OUT = -1
 
@@ -114,6 +114,11 @@ def _named_kinds(
         words = Ids.of(table.columns[column])
         kinds = _kinds_of_words(words, means, f'{table.source}, column "{column}"', notes)
         is_open &= words.rows == UNKNOWN
+    if KIND in table.columns:
+        statuses = Ids.of(table.columns[KIND])
+        is_read = statuses.rows != UNKNOWN
+        kinds[is_read] = _kinds_of_words(statuses, {}, table.source, notes)[is_read]
+        is_open &= ~is_read
     is_stacked = ORIGIN in table.columns
     origins = Ids.of(table.columns[ORIGIN]) if is_stacked else None
     for at, source in enumerate(origins.ids if origins else [table.source]):

@@ -1,4 +1,4 @@
-"""Reads a table from CSV, TSV, Excel, Parquet or JSON."""
+"""Reads a table from CSV, TSV, Excel, Parquet, JSON or a feed in XML."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -8,10 +8,11 @@ from needrate.common.files import ending, read_unpacked
 
 from .decimal_marks import Mark, with_decimal_points
 from .delimited import read_delimited
+from .feeds import feed_items
 from .frames import table_from_frame
 from .id_repair import exact_columns, with_exact_ids
 from .json_files import JSON_ENDINGS, json_objects
-from .table import Table, with_lists
+from .table import Table, with_lists_found
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
@@ -37,10 +38,12 @@ def _read(path: Path, ids: Collection[str]) -> Table:
         return read_parquet(path, ids)
     if ending(path) in JSON_ENDINGS:
         return table_from_frame(source, json_objects(read_unpacked(path), source), ids)
+    if ending(path) == ".xml":
+        return table_from_frame(source, feed_items(read_unpacked(path), source), ids)
     if ending(path) in _WORKBOOKS:
         from .workbooks import read_workbook
 
         table = read_workbook(read_unpacked(path), source, ids)
     else:
         table = read_delimited(read_unpacked(path), source)
-    return with_lists(with_exact_ids(table, ids))
+    return with_lists_found(with_exact_ids(table, ids))

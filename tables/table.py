@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 
@@ -17,6 +17,9 @@ EXPLORED, PROPENSITY, SHOWN_AT = PROPENSITY_COLUMNS = "explored", "propensity", 
 
 ORIGIN = "(table)"
 """The column that says which of several stacked tables each row came from."""
+
+KIND = "(kind)"
+"""The column that says what an order's status made of each row."""
 
 _CELLS_AT_ONCE = 10_000
 
@@ -35,6 +38,10 @@ class Table:
     """The columns that held lists. Each of their lists is now the text of a JSON array."""
     numbers: frozenset[str] = field(default=frozenset(), compare=False)
     """The columns that held floats or decimals, whose point is never a thousands mark."""
+    nested: Mapping[str, list[list[dict[str, Any]]]] = field(default_factory=dict, compare=False)
+    """Lists of objects, such as an order's lines, by row of the table as it was read."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """In a table of products: by a variant's id or another, the id of its row."""
 
     @classmethod
     def from_dicts(cls, source: str, rows: Sequence[Mapping[str, object]]) -> Self:
@@ -73,7 +80,7 @@ class Table:
         for table in tables:
             notes += [f"{table.source}: {note}" for note in table.notes]
             present = Names(table.columns)
-            if absent := [name for name in columns if not present.find(name)]:
+            if absent := [name for name in columns if not present.find(name) and name != KIND]:
                 notes.append(f"{table.source}: lacks {', '.join(absent)}; those cells are unknown")
         source = " + ".join(table.source for table in tables)
         return cls(source, columns, tuple(notes), frozenset(lists))
@@ -93,11 +100,23 @@ class Table:
 
     def take(self, rows: Sequence[int]) -> Self:
         columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
-        return replace(self, columns=columns)
+        return replace(self, columns=columns, nested={})
 
     def where(self, keep: Sequence[bool]) -> Self:
         columns = {name: list(compress(cells, keep)) for name, cells in self.columns.items()}
-        return replace(self, columns=columns)
+        return replace(self, columns=columns, nested={})
+
+    def changed(self, columns: Mapping[str, list[str]], *notes: str) -> Self:
+        return replace(self, columns={**self.columns, **columns}, notes=(*self.notes, *notes))
+
+    def with_lists(self, names: Iterable[str]) -> Self:
+        return replace(self, lists=self.lists | (self.columns.keys() & set(names)))
+
+    def without(self, names: Collection[str]) -> Self:
+        return replace(self, columns={n: c for n, c in self.columns.items() if n not in names})
+
+    def renamed(self, old: str, new: str) -> Self:
+        return replace(self, columns={new if n == old else n: c for n, c in self.columns.items()})
 
     def rewritten(self, name: str, spellings: Mapping[str, str], what: str) -> Self:
         """With some of a column's cells spelled anew, and a note that shows the form of one."""
@@ -107,7 +126,7 @@ class Table:
         cells = [spellings.get(cell, cell) for cell in self.columns[name]]
         new = masked(spellings[example]) or "empty"
         note = f'"{name}": {what} such as {masked(example)} are read as {new}'
-        return replace(self, columns=self.columns | {name: cells}, notes=(*self.notes, note))
+        return self.changed({name: cells}, note)
 
     def to_dicts(self) -> list[dict[str, str]]:
         """Each row by column name, without its missing values."""
@@ -151,12 +170,11 @@ def list_cell(items: Iterable[object]) -> str:
     return msgspec.json.encode(list(filter(None, map(to_text, items)))).decode()
 
 
-def with_lists(table: Table) -> Table:
+def with_lists_found(table: Table) -> Table:
     """Finds the columns of such text, which is also how a database writes a list into CSV."""
     for name, cells in table.columns.items():
         if next(filter(None, cells), "").startswith("["):
             with suppress(msgspec.DecodeError):
                 tidy = {cell: cell and list_cell(cell_items(cell)) for cell in set(cells)}
-                columns = table.columns | {name: [tidy[cell] for cell in cells]}
-                table = replace(table, columns=columns, lists=table.lists | {name})
+                table = table.changed({name: [tidy[cell] for cell in cells]}).with_lists([name])
     return table

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shutil
@@ -13,11 +14,10 @@ import pytest
 from needrate.cli import needrate
 from needrate.models import Model
 from needrate.registry.registry import Registry
-from needrate.sandbox.processes import free_port
 from needrate.stream.kafka.kafka_settings import Kafka
+from needrate.stream.monitor.earnings import read_earnings
 from needrate.stream.schemas.client import SchemaRegistry
 from needrate.stream.worker.metrics import Metrics
-from support.pipeline import run
 
 ROOT = Path(__file__).parent.parent
 
@@ -68,14 +68,33 @@ def test_the_list_worked_by_hand_is_what_the_scorer_gives():
     assert float(total) == round(listed[1]["score"], 4)
 
 
-def run_commands(page, folder, env=()):
-    """All but those that set the scene, which the tests do in their own way."""
-    scene = ("make ", "pip ", "needrate sandbox")
-    script = "".join(block for block in blocks(page, "sh") if not block.startswith(scene))
+# A reader leaves `needrate up` running in one terminal, and stops it when the page says so.
+READER = """
+stop() { [ -z "$UP" ] || { kill -INT $UP; wait $UP; }; UP=; }
+needrate() {
+    [ "$1" = up ] || { command needrate "$@"; return; }
+    stop; : > up.log
+    $(type -P needrate) "$@" $PORTS >> up.log 2>&1 &
+    UP=$! PORTS=
+    until grep -q " is up" up.log; do
+        kill -0 $UP || { cat up.log; return 1; }
+        command sleep 0.1
+    done
+    grep ^curl up.log | sh
+}
+PORTS="--http-port=0 --dashboard-port=0"
+"""
+
+
+def commands(page):
+    return "".join(block for block in blocks(page, "sh") if not block.startswith(("make ", "pip ")))
+
+
+def run_commands(script, folder, env=()):
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     with (folder / "output").open("w") as output:
         shell = subprocess.Popen(
-            ["bash", "-exc", script.replace("8080", str(free_port()))],
+            ["bash", "-ec", READER + script],
             cwd=folder,
             env=os.environ | dict(env) | {"PATH": path, "no_proxy": "127.0.0.1"},
             stdout=output,
@@ -95,31 +114,55 @@ def run_python(page, folder):
     return subprocess.check_output(command, cwd=folder, text=True)
 
 
-def test_the_readme_runs(tmp_path):
-    run_commands("README.md", tmp_path)
-    # Trained figures may differ between machines, so the lists need only be alike.
-    for listing in run_python("README.md", tmp_path), blocks("README.md", "text")[0]:
-        products = re.findall(r"^\w.*: (\S+)\n((?:  .*\n)+)", listing, re.MULTILINE)
-        assert len(products) == 2
-        for score, why in products:
-            effects = [float(line.split()[0]) for line in why.splitlines()]
-            assert sum(effects) == pytest.approx(float(score), abs=0.03)
-            assert re.match(r"  \+\S+  (Because you bought [EI]|You bought this before)", why)
-
-
-def test_the_python_on_training_runs(tmp_path):
-    run("sample", "--rows=400", f"--shop={tmp_path / 'shop'}")
+def test_the_page_on_training_runs(tmp_path):
+    output = run_commands(commands("docs/training.md").replace("6000", "400"), tmp_path)
+    assert "Each expert is a rule" in output
     assert re.fullmatch(r"The \w+ \w+\n", run_python("docs/training.md", tmp_path))
 
 
+GUIDES = re.findall(r"docs/guides/[\w-]+\.md", (ROOT / "README.md").read_text())
+# A reader's pause is a guess at the monitor's delay, so the test waits for the monitor instead.
+SETTLE = """
+sleep() {
+    python -c "from support.shop_folder import settle; settle('shop')"
+}
+"""
+
+
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
-def test_the_tutorial_runs_to_a_promotion(pipeline, servers, tmp_path):
-    env = pipeline.env | {"NEEDRATE_PRODUCT_TOPIC": "product-updates"}
-    output = run_commands("docs/tutorial.md", tmp_path, env)
-    assert '"customer_id":"c0-7","model":"books"' in output and "you rated" in output
-    assert '"why":[{"cause":"activity","text":"Because you ' in output
-    deployment = Registry(servers.redis, "books").deployment()
-    assert (deployment.live.version, deployment.rollout.state) == (2, "promoted")
+def test_the_readme_and_then_the_guides_run_as_they_say(pipeline, servers, tmp_path):
+    assert {ROOT / page for page in GUIDES} == set(ROOT.glob("docs/guides/*"))
+    topics = " ".join(f"{name}={text}" for name, text in pipeline.env.items() if "TOPIC" in name)
+    own = f"NEEDRATE_KAFKA={servers.kafka} NEEDRATE_REDIS={servers.redis} {topics}"
+    script = "".join(f"echo '=== {page}'\n{commands(page)}" for page in ["README.md", *GUIDES])
+    script, moves = re.subn(
+        r"(needrate backup .*\n)export NEEDRATE_KAFKA=.*",
+        rf"stop; unset ${{!NEEDRATE_@}}\n\1export {own}",
+        script,
+    )
+    output = run_commands(f"{SETTLE}{script}stop", tmp_path, {"PYTHONPATH": str(ROOT / "tests")})
+    readme, home, product, rules, email, test, running = output.split("=== ")[1:]
+
+    def lists(text):
+        answers = re.findall(r'\{"event_id".*?"predictions":\[.*?\]\}', text)
+        return [json.loads(answer)["predictions"] for answer in answers]
+
+    (shown,) = json.loads(blocks("README.md", "json")[0])["predictions"]
+    assert [(one.keys(), one["why"]) for one in lists(readme)[-1]] == [(shown.keys(), shown["why"])]
+    known, new, viewed, *rows = lists(home)
+    assert "bought" in known[0]["why"] and "Because" not in new[0]["why"] and all(rows)
+    assert viewed[0]["why"] == "Because you viewed Teapot"
+    similar, together, cheaper = lists(product)
+    assert similar[0]["why"] == "Similar to Kenyan Beans" and "with" in together[0]["why"]
+    assert [one["product"] for one in cheaper] == ["colombian-beans"]
+    basket, campaign = lists(rules)
+    assert basket[0]["why"] == "Featured by the shop" and "descaler" not in str(campaign)
+    assert "customer,rank,product,title,why" in email and "c0-8,4," in email
+    assert "against bestsellers is running" in test and "gives bestsellers to 5%" in test
+    assert moves == 1 and "order o-1" in running and '"cookie-1"' in running
+    moved = Registry(servers.redis, "coffee")
+    assert moved.deployment().holdout and moved.placements.state()
+    assert read_earnings(moved, days=2).shop
 
 
 def test_every_variable_and_metric_is_in_the_manual():
@@ -142,7 +185,7 @@ def test_every_variable_and_metric_is_in_the_manual():
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+    "page", sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]), ids=lambda p: p.name
 )
 def test_every_link_leads_to_a_page_and_heading(page):
     for target, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):

@@ -95,6 +95,9 @@ def _products(examples: Examples, catalogue: Catalogue) -> ProductTable:
         title_column=catalogue.title_column,
         columns={name: tuple(cells) for name, cells in catalogue.columns.items()},
         parent_column=catalogue.parent_column,
+        aliases=tuple(catalogue.aliases),
+        aliased=tuple(catalogue.aliases.values()),
+        off_sale=tuple(catalogue.off_sale),
         rating_counts=counts,
     )
 

@@ -22,7 +22,7 @@ from needrate.common.values import Names, to_text
 from needrate.models.document import Method
 from needrate.tables.frames import is_frame, plain, table_from_frame
 from needrate.tables.reader import read_table
-from needrate.tables.table import ORIGIN, Table
+from needrate.tables.table import KIND, ORIGIN, Table
 
 from .dataset.scale import MAX_RATINGS
 from .dataset.sources import Tables, stacked
@@ -115,23 +115,22 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         if y is not None and self.rating:
             raise NeedrateError("give the ratings as y or name their column as `rating`, not both")
-        several = self._stacked(X)
-        table = several or self._named_table(X) or _numbered_table(_as_array(X))
+        several, settings = self._several(X), self._settings(self.rating if y is None else "(y)")
+        logs = several or [self._named_table(X) or _numbered_table(_as_array(X))]
+        products, customers = map(self._side_table, ("product_table", "customer_table"))
+        read, products, customers = settings.exports().read(logs, products, customers)
+        if y is None or list(map(len, read)) == list(map(len, logs)):  # `y` goes by X's rows.
+            logs = read
+        ids = self._ids()
+        table = stacked(logs, self.rating, ids if self.product and len(ids) > 1 else ())
         self._has_names = bool(several) or _has_names(X)
         rating, labels, whole = self.rating and table.name_of(self.rating), None, table
         if y is not None:
             rating, labels, cells = self._rating_column(table, y)
             whole = replace(table, columns=table.columns | {rating: cells})
 
-        chosen = self.get_params(deep=False) | {"rating": rating}
-        chosen["kind_means"] = self.kind_means or {}
-        measure = chosen.pop("measure")
-        del chosen["product_table"], chosen["customer_table"]
-        for name in ("ignore", "ask", "satisfied", "tags", "scale"):
-            chosen[name] = list(map(to_text, np.atleast_1d(np.array(chosen[name], object))))
-        products, customers = map(self._side_table, ("product_table", "customer_table"))
         tables = Tables(whole, products, customers)
-        self.model_ = train(tables, Settings.checked(**chosen), measure=measure)
+        self.model_ = train(tables, self._settings(rating), measure=self.measure)
         document = self.model_.document
         rating = document.ratings.column
         # A model holds nobody's ratings, so the estimator keeps them as its customers' histories.
@@ -139,7 +138,7 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         earlier = {name: whole.columns[name] for name in map(whole.name_of, kept)}
         self._tables = replace(tables, ratings=Table("the training rows", earlier))
 
-        self._columns = [name for name in table.columns if name not in (rating, ORIGIN)]
+        self._columns = [name for name in table.columns if name not in (rating, ORIGIN, KIND)]
         self.n_features_in_ = len(self._columns)
         for name in "feature_names_in_", "classes_":
             self.__dict__.pop(name, None)
@@ -148,6 +147,14 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if rating:
             self._find_classes(whole.columns[rating], labels)
         return self
+
+    def _settings(self, rating: str | None) -> Settings:
+        chosen = self.get_params(deep=False) | {"rating": rating or None}
+        chosen["kind_means"] = self.kind_means or {}
+        del chosen["product_table"], chosen["customer_table"], chosen["measure"]
+        for name in ("ignore", "ask", "satisfied", "tags", "scale"):
+            chosen[name] = list(map(to_text, np.atleast_1d(np.array(chosen[name], object))))
+        return Settings.checked(**chosen)
 
     def _rating_column(self, table: Table, y: Any) -> tuple[str, Any, list[str]]:
         """A name that the table lacks, and the labels as given and as text."""
@@ -220,15 +227,13 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         weights = None if sample_weight is None else np.asarray(sample_weight)[rated]
         return float(accuracy_score(given[rated], predicted[rated], sample_weight=weights))
 
-    def _stacked(self, X: Any) -> Table | None:
-        """None unless `X` holds several tables."""
+    def _several(self, X: Any) -> list[Table]:
+        """Empty unless `X` holds several tables."""
         if isinstance(X, list | tuple) and X and all(map(is_frame, X)):
             X = {f"X[{at}]": frame for at, frame in enumerate(X)}
         if not (isinstance(X, Mapping) and len(X) and all(map(_has_names, X.values()))):
-            return None
-        ids = self._ids()
-        tables = [table_from_frame(str(name), frame, ids) for name, frame in X.items()]
-        return stacked(tables, self.rating, ids if self.product and len(ids) > 1 else ())
+            return []
+        return [table_from_frame(str(name), frame, self._ids()) for name, frame in X.items()]
 
     def _named_table(self, X: Any, source: str = "X") -> Table | None:
         return table_from_frame(source, X, self._ids()) if _has_names(X) else None

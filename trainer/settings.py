@@ -4,10 +4,11 @@ from typing import Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from needrate.common.errors import NeedrateError, first_problem
+from needrate.common.errors import MissingRole, NeedrateError, first_problem
 from needrate.common.kinds import Meaning
 from needrate.models.attributes import Frozen
 from needrate.models.document import LogColumns, Method
+from needrate.tables.shops.exports import Exports, named_columns
 
 LOG_ROLES = ("kind", "order", "quantity", "value", "price")
 ROLES = ("rating", "product", "customer", "time", *LOG_ROLES)
@@ -66,13 +67,13 @@ class Settings(Frozen):
         needs = "--product, with --customer or --order"
         needs += ", and no --no-history" * self.no_history
         if self.rating is None and not self.has_log:
-            raise ValueError(f"give --rating to learn from ratings; orders and views need {needs}")
+            raise MissingRole(f"give --rating to learn from ratings; orders and views need {needs}")
         for name in (*LOG_ROLES, "kind_means", "parent"):
             if getattr(self, name) and not self.has_log:
-                raise ValueError(f"--{name.replace('_', '-')} needs {needs}")
+                raise MissingRole(f"--{name.replace('_', '-')} needs {needs}")
         for name in ("scale", "satisfied"):
             if getattr(self, name) and self.rating is None:
-                raise ValueError(f"--{name} applies only with --rating")
+                raise MissingRole(f"--{name} applies only with --rating")
         if self.value and self.price:
             raise ValueError(
                 "give --value for a line's total or --price for each unit's, but not both"
@@ -84,10 +85,9 @@ class Settings(Frozen):
         """Whether choices are learned, from every row."""
         return bool(self.product and (self.customer or self.order) and not self.no_history)
 
-    @property
-    def id_columns(self) -> list[str]:
-        """The product's first."""
-        return list(filter(None, [self.product, self.customer, self.order]))
+    def exports(self) -> Exports:
+        roles = self.model_dump(include=set(ROLES), exclude_none=True)
+        return Exports(roles, named_columns(self.as_used()), self.kind_means, bool(self.parent))
 
     def log_columns(self) -> LogColumns:
         return LogColumns(**self.model_dump(include=set(LogColumns.model_fields)))
@@ -102,6 +102,8 @@ class Settings(Frozen):
         try:
             return cls(**chosen)
         except ValidationError as error:
+            if isinstance(cause := error.errors()[0].get("ctx", {}).get("error"), MissingRole):
+                raise cause from None
             name, problem = first_problem(error)
             place = f"{name} is {chosen.get(name)!r}: " if name else ""
             raise NeedrateError(place + problem) from None

@@ -55,7 +55,7 @@ def train(
     prepared = prepare(tables, settings, settings.bins if settings.method == "paper" else bins)
     del tables, given  # A long table's text takes more memory than its examples do.
     prepared = _copied(prepared)
-    for line in prepared.notes:
+    for line in filter(needs_attention, prepared.notes):
         progress(line)
     choices = choices and prepared.log is not None
     # Left to themselves, the libraries' threads would sum in an order that varies between runs.
@@ -78,6 +78,11 @@ def train(
     return model
 
 
+def needs_attention(note: str) -> bool:
+    """Such notes come before the work, which the user may then wish to stop."""
+    return "warning: " in note
+
+
 def _copied(prepared: Prepared) -> Prepared:
     """Ids that lie among a table's freed cells would keep all that memory from the system."""
     copy: Prepared = pickle.loads(pickle.dumps(replace(prepared, log=None)))
@@ -98,7 +103,6 @@ def _with_satisfaction(
         factors, note = trial.learn(document, examples, plan, progress)
         document = document.model_copy(update={"history": factors})
         notes.append(note)
-        progress(note)
     if not document.experts and not document.history and not prepared.log:
         fix = "lower --min-support" if settings.method == "paper" else "add other columns"
         notes.append(

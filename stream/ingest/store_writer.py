@@ -104,7 +104,7 @@ class StoreWriter:
             log.error("%s; updates are still read by the version before it", error)
             return
         self._digest, self._last_change = deployment.live.digest, 0
-        self._spellings = known = Spellings(document.products.ids if document.products else ())
+        self._spellings = known = Spellings.of(document.products)
         self._readers = {
             self._settings.topics.feedback_topic: FeedbackChanges(document, self._settings, known),
             updates.topics.customer_topic: UpdateChanges(document, updates.customer_mapping),

@@ -32,3 +32,11 @@ def attributes_of(
             if not (is_about_stock(column) and is_null(str(value)))
         }
     return changed_columns(attributes)
+
+
+def variant_refusal(variant: str, product: str) -> str:
+    """One size that sells out must not take its whole product off sale."""
+    return (
+        f'"{variant:.100}" is folded into the product "{product:.100}"; update that, or train with'
+        " --parent to keep each variant's stock and price"
+    )

@@ -31,7 +31,7 @@ from needrate.stream.kafka.fetched import CLOCK_MS, Gap, Unreadable, millisecond
 from needrate.stream.kafka.producer import now_ms
 from needrate.stream.monitor.monitor_settings import MonitorSettings
 
-from .update_attributes import attributes_of
+from .update_attributes import attributes_of, variant_refusal
 
 log = logging.getLogger(__name__)
 
@@ -174,6 +174,8 @@ class UpdateChanges:
         name = customer_of(mapping.id_in(message, key, key_ids), key, key_ids, mapping, self._check)
         if name and self._products:
             name = name.strip()
+            if product := self._products.aliases.get(name):
+                raise BadAttribute(variant_refusal(name, product))
         if not name:
             misfit = mapping.misfit(key) if key and mapping.key_paths else self._hint
             raise BadAttribute(f"it has no id, which should be its key; {misfit}")

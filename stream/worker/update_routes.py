@@ -12,7 +12,7 @@ from needrate.events.types import Rejection
 from needrate.scoring.batch import Deployed
 from needrate.store.attribute_reader import LONGEST_ID, AttributeReader, BadAttribute, is_storable
 from needrate.stream.http.access import Refused
-from needrate.stream.ingest.update_attributes import attributes_of
+from needrate.stream.ingest.update_attributes import attributes_of, variant_refusal
 
 from .bodies import events_of, no_model, refused
 from .posting import Accepted, PostedTopic
@@ -51,11 +51,15 @@ class UpdateRequests:
         contents, is_list = await events_of(request)
         if (deployed := self._deployed()) is None:
             raise no_model()
-        reader = AttributeReader(deployed.model.document, self._mapping.owner == "product")
+        document, of_products = deployed.model.document, self._mapping.owner == "product"
+        reader = AttributeReader(document, of_products)
+        aliases = document.products.by_alias if of_products and document.products else {}
         ids = []
         for number, content in enumerate(contents):
             message = checked(content, self._mapping.message, self._example)
             found = message if isinstance(message, Rejection) else self._id_of(message, reader)
+            if isinstance(found, str) and (product := aliases.get(found)):
+                found = Rejection("InvalidEvent", variant_refusal(found, product))
             if isinstance(found, Rejection):
                 raise refused(found, number, is_list)
             ids.append(found)

@@ -199,7 +199,7 @@ def test_loading_again_does_not_bring_back_a_forgotten_customer(run):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("r.csv", "user,book,stars\n1,b1,5\n", 'no column "customer".*--customer'),
+        ("r.csv", "who,book,stars\n1,b1,5\n", 'no column "customer".*--customer'),
         ("r.csv", "customer,book,stars\n1,b1,great\n", "one of the ratings 1, 2, 3, 4, 5"),
         ("c.csv", "customer,age\n1,30\n1,31\n", 'several rows for customer "1"'),
         ("p.csv", "book,available\nb1,maybe\n", 'row of "b1": "available" is "maybe"'),

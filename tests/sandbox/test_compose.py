@@ -1,8 +1,6 @@
-"""No engine runs the file here, but its scripts run on local servers."""
+"""No engine runs the file here, but its script runs on local servers."""
 
 import os
-import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -11,51 +9,40 @@ import yaml
 from needrate.registry.registry import Registry
 from needrate.sandbox.processes import Child
 from needrate.sandbox.servers import RedisServer
-from support.pipeline import fetch
+from needrate.sandbox.shop_folder import ShopFolder
+from support.pipeline import fetch, says
 
 COMPOSE = yaml.safe_load((Path(__file__).parents[2] / "docker-compose.yml").read_text())
 SERVICES = COMPOSE["services"]
 
 
-def command_of(name):
-    given = SERVICES[name]["command"]
-    words = given.split() if isinstance(given, str) else given
-    return [word.replace("$$", "$") for word in [*SERVICES[name]["entrypoint"], *words]]
-
-
-def test_whatever_runs_for_good_restarts_and_keeps_its_data_in_a_volume():
-    folders = {"kafka": SERVICES["kafka"]["environment"].get("KAFKA_LOG_DIRS"), "redis": "/data"}
-    for name in SERVICES.keys() - {"trainer", "input-topic"}:
-        assert SERVICES[name].get("restart") == "unless-stopped", name
-        ((volume, folder),) = (mount.split(":") for mount in SERVICES[name]["volumes"])
+def test_each_service_restarts_and_keeps_its_data_in_a_volume():
+    folders = {"kafka": SERVICES["kafka"]["environment"]["KAFKA_LOG_DIRS"], "redis": "/data"}
+    for name, service in SERVICES.items():
+        assert service["restart"] == "unless-stopped", name
+        ((volume, folder),) = (mount.split(":") for mount in service["volumes"])
         assert volume in COMPOSE["volumes"] and folder == folders.get(name, "/home/needrate")
 
 
-def test_a_second_up_keeps_the_model_and_the_token_that_guards_the_dashboard(servers, tmp_path):
-    def up():
-        command = [word.replace("6000", "400") for word in command_of("trainer")]
-        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, check=False)
-        assert done.returncode == 0, done.stderr
-
+def test_a_second_up_keeps_the_model_and_the_token_that_guards_the_dashboard(pipeline, tmp_path):
+    (script,) = SERVICES["shop"]["command"]
+    for given, local in ("6000", "400"), ("8080", "0"), ("8050", "0"):
+        script = script.replace(given, local)
     with RedisServer(tmp_path / "redis") as redis:
-        env = os.environ | {
-            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-            "NEEDRATE_KAFKA": servers.kafka,
-            "NEEDRATE_REDIS": redis.url,
-            "NEEDRATE_TOKEN": "",
-        }
-        up()
-        tokens = [path.read_text() for path in tmp_path.glob("token")]
-        up()
+        env = os.environ | pipeline.env | {"NEEDRATE_REDIS": redis.url, "NEEDRATE_TOKEN": ""}
+        env["PATH"], token = f"{Path(sys.executable).parent}:{env['PATH']}", None
+        for is_first in True, False:
+            up = Child([*SERVICES["shop"]["entrypoint"], script], tmp_path / "up.log", env)
+            try:
+                says(up, " is up.")
+                assert ("Learning" in up.output()) == is_first
+                folder = ShopFolder.open(tmp_path / "data")
+                token = token or folder.variables()["NEEDRATE_TOKEN"]
+                dashboard, login = f"http://{folder.address('dashboard')}", f"Bearer {token}"
+                assert fetch(dashboard, "/")[0] == 401
+                answer = fetch(dashboard, "/answer", b"customer_id=c0-7", {"Authorization": login})
+                assert ": rated " in answer[1]
+            finally:
+                up.stop()
         assert len(Registry(redis.url, "books").versions()) == 1
-        token = tokens[0].strip()
-        assert re.fullmatch("[0-9a-f]{32}", token)
-
-        on_loopback = "--http-host=127.0.0.1", "--http-port=0"
-        dashboard = Child([*command_of("dashboard"), *on_loopback], tmp_path / "dashboard.log", env)
-        try:
-            assert fetch(dashboard, "/")[0] == 401
-            login = {"Authorization": f"Bearer {token}"}
-            assert ": rated " in fetch(dashboard, "/answer", b"customer_id=c0-7", login)[1]
-        finally:
-            dashboard.stop()
+    assert not (tmp_path / "data/kafka").exists()

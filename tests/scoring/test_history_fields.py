@@ -69,7 +69,7 @@ def test_a_field_of_another_shape_is_invalid(route, company):
         elif f"`$.{name}" not in got.message and b"1e999" not in value:
             wrong[name, value] = got.message
     assert wrong == {}
-    for name in b"history", b"exclude", b"where":  # PHP writes an empty object as a list.
+    for name in b"history", b"exclude", b"where", b"rules", b"passed_over":  # As PHP writes {}.
         contents = [template % (name, b"[]"), *[plain] * (company // 8)]
         assert json.loads(results(pipeline, contents, model=MODEL)[0]) == usual
 

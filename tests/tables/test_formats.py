@@ -49,7 +49,7 @@ def test_a_gzip_bomb_is_refused_in_little_memory(tmp_path):
         ("t.json", b'[\n{"a": 1},\n{"a": }\n]', "line 3: Expecting value"),
         ("t.json", b'[\n{"a": "\xe9"}]', "line 2: the byte 0xE9"),
         ("t.json", b'[{"a": 1}, 2]', "item 2: 2; .* array of objects"),
-        ("t.json", b'{"rows": [{"a": 1}]}', 'no rows.*"rows" is left out'),
+        ("t.json", b'{"rows": [[1]]}', 'no rows.*"rows" is left out'),
         ("t.json", b'{"a": "\\ud800"}', "line 1: .*surrogates"),
         ("t.json", b'{"a":' * 700 + b"1" + b"}" * 700 + b"x", "line 1"),
         ("t.json", b'{"a": {"b": 1}, "a.b": 2}', 'two columns named "a.b"'),

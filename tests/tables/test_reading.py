@@ -33,6 +33,7 @@ def read(folder, content, name="table.csv", **options):
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.encode("windows-1252"),
+        CLEAN.encode().replace("è".encode(), "è".encode("windows-1252")),
         CLEAN.replace("Rating\n", "Rating\n----,-,\n"),
         CLEAN + "Total,1201.75,\n",
         "Ratings, spring\n\n" + CLEAN,
@@ -40,7 +41,7 @@ def read(folder, content, name="table.csv", **options):
         "Café;Price;Rating\nnoir;1,5;good\na, b;1.200,25;bad\ncrème;;good\n",
         "Café\tPrice\tRating\n noir \t1.5\tgood\na, b\t1,200.25\tbad\ncrème\t\tgood\n",
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_text_saved_another_way_gives_the_same_table(tmp_path, content):
     assert read(tmp_path, content).columns == COLUMNS

@@ -132,7 +132,13 @@ class AttributeBuilder:
         if column.owner != "product":
             return column.owner == "rating" and self._takes_titles(catalogue, column)
         bare = name.removeprefix(f"{catalogue.column}.")
-        if not (names_titles(bare) and _are_distinct(column.cells)):
+        if not names_titles(bare):
+            return False
+        titles = column.cells
+        if parents := catalogue.columns.get(catalogue.parent_column or ""):  # Variants share one.
+            families = (parent or name for parent, name in zip(parents, catalogue.ids, strict=True))
+            titles = list(dict(zip(families, catalogue.columns[name], strict=True)).values())
+        if not _are_distinct(titles):
             return False
         note = "left out: it is a second title" if catalogue.titles else _TITLE
         if not catalogue.titles:

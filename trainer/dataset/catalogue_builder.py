@@ -11,6 +11,7 @@ import numpy as np
 from needrate.common.arrays import Integers
 from needrate.common.errors import NeedrateError
 from needrate.common.lookup import UNKNOWN
+from needrate.common.stock import is_about_stock, says_on_sale
 from needrate.common.tags import tags_in
 from needrate.common.values import as_number, canonical
 from needrate.models.attributes import Attribute, Category, Number, Tag
@@ -37,9 +38,26 @@ class Catalogue:
     titles: list[str] = field(default_factory=list)
     title_column: str = ""
     parent_column: str | None = None
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    off_sale: Sequence[str] = ()
 
     def as_column(self, values: Mapping[int, str]) -> list[str]:
         return [values.get(position, "") for position in range(len(self.ids))]
+
+    def find_off_sale(self, ignored: Collection[str]) -> list[str]:
+        """Gives a note. Call it while its only columns are the product table's."""
+        names = [name for name in self.columns if is_about_stock(name) and name not in ignored]
+        gone = {
+            product
+            for name in names
+            for product, cell in zip(self.ids, self.columns[name], strict=True)
+            if says_on_sale(name, cell) is False
+        }
+        self.off_sale, columns = sorted(gone), " and ".join(f'"{name}"' for name in names)
+        note = f"products that are off sale by {columns}, and are in no list: {len(gone):,}"
+        if 2 * len(gone) > len(self.ids):
+            note = f"warning: {note}, of {len(self.ids):,}. If that is wrong, --ignore the column"
+        return [note] if gone else []
 
     def drop_oversized(self, learned: Collection[str]) -> list[str]:
         """The largest columns that only `where` reads must make room. Gives a note on each."""
@@ -90,6 +108,7 @@ def catalogue_of(sources: Sources, column: str) -> Catalogue:
     rows = np.array([*map(position.__getitem__, rated), UNKNOWN])[sources.products.rows]
     catalogue = Catalogue(column, ids, rows)
     if table:
+        catalogue.aliases = table.table.aliases
         row_of = {name: row for row, name in enumerate(table.ids)}
         order = [row_of.get(name) for name in ids]
         for name, cells in table.table.columns.items():

@@ -218,7 +218,8 @@ def _looks_like_tags(column: list[str]) -> bool:
     uses = Counter(chain.from_iterable(lists))
     is_combined = sum(len(tags) > 1 for tags in lists) > len(lists) / 4
     are_words = all(len(tag) < 40 for tag in uses) and not all(map(str.isdigit, uses))
-    return is_combined and are_words and uses.total() > 1.5 * len(uses)
+    others = sorted(uses.values())[:-1]  # One shared part, as in paths, makes no set.
+    return is_combined and are_words and sum(others) > 1.4 * len(others)
 
 
 def as_lists(column: list[str]) -> list[str]:

@@ -5,10 +5,10 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator
 
-from needrate.common.errors import NeedrateError
+from needrate.common.errors import MissingRole
 from needrate.common.kinds import KINDS, Meaning, meaning_of
 from needrate.common.values import Names, as_numbers, fold
-from needrate.tables.table import ORIGIN, Table
+from needrate.tables.table import KIND, ORIGIN, Table
 from needrate.trainer.settings import Settings
 
 from .lines import Roles
@@ -28,7 +28,7 @@ _UNIX_TIME = re.compile(r"\d{9,19}(\.\d+)?")
 
 def forgotten_options(table: Table, roles: Roles, settings: Settings) -> Iterator[str]:
     """Warnings. With no ratings, a forgotten column of several kinds is refused."""
-    taken = {ORIGIN, *roles.values(), *map(Names(table.columns).find, settings.ignore)}
+    taken = {ORIGIN, KIND, *roles.values(), *map(Names(table.columns).find, settings.ignore)}
     missing = {"kind", "rating", "quantity", "time"} - roles.keys()
     if roles.keys().isdisjoint(["kind", "quantity", "value", "price"]):
         missing.add("value")
@@ -46,7 +46,7 @@ def forgotten_options(table: Table, roles: Roles, settings: Settings) -> Iterato
                 f" is not read so; add --kind {quoted}, or else --ignore {quoted}"
             )
             if len(kinds) > 1 and "rating" not in roles:
-                raise NeedrateError(f"{table.source}: {problem}")
+                raise MissingRole(f"{table.source}: {problem}")
             yield f"warning: {problem}"
         elif "rating" in missing and _RATING.fullmatch(folded):
             if 1 < len(set(filled)) <= _MOST_RATINGS:

@@ -13,7 +13,7 @@ from needrate.common.kinds import PURCHASE, Meaning
 from needrate.common.lookup import UNKNOWN
 from needrate.tables.log_rows import LEFT_OUT, LogRows
 from needrate.tables.numbering import Ids
-from needrate.tables.table import ORIGIN, Table
+from needrate.tables.table import KIND, ORIGIN, Table
 from needrate.tables.times import times_of
 
 Roles = Mapping[str, str]
@@ -34,9 +34,8 @@ class Lines:
     @classmethod
     def of_ratings(cls, table: Table, roles: Roles, ratings: NDArray[np.int8]) -> Self:
         times = times_of(table, roles["time"]) if "time" in roles else None
-        columns = {name: cells for name, cells in table.columns.items() if name != ORIGIN}
         kinds = np.full(len(table), PURCHASE, np.int8)
-        return cls(replace(table, columns=columns), roles, kinds, ratings, times)
+        return cls(table.without([ORIGIN, KIND]), roles, kinds, ratings, times)
 
     @classmethod
     def of_log(

@@ -61,6 +61,9 @@ def prepare(tables: Tables, settings: Settings, bins: int) -> Prepared:
         log, _ = log_of(lines, sources.customers, catalogue.rows)
     lessons = Lessons.of(lines, scale, sources, log, notes)
     notes += sources.notes + notes_on_ids(sources, roles, log)
+    if catalogue:
+        ignored = filter(None, map(Names(catalogue.columns).find, settings.ignore))
+        notes += catalogue.find_off_sale(list(ignored))
     if catalogue and lines.prices is not None:
         _add_prices(sources, catalogue, roles["price"], lines.prices, notes)
     if catalogue and settings.parent:

@@ -9,7 +9,7 @@ from typing import Literal, Self
 import numpy as np
 
 from needrate.common.arrays import Integers
-from needrate.common.errors import NeedrateError, suggest
+from needrate.common.errors import MissingRole, NeedrateError, suggest
 from needrate.common.lookup import UNKNOWN
 from needrate.common.values import Names
 from needrate.models.attributes import Attribute, column_reader
@@ -128,9 +128,7 @@ class Sources:
 
     def _add(self, owner: Owner, table: Table, key: str | None, rated: Ids) -> Joined:
         if key is None:
-            raise NeedrateError(
-                f"--{owner}-table needs --{owner}, which names the id column of both tables"
-            )
+            raise MissingRole(f"--{owner}-table needs --{owner}, which names the column of ids")
         joined = _join(table, key, rated, owner, self._must_match, self._noun)
         self.notes += joined.notes
         rows, named = np.append(joined.rows, UNKNOWN)[rated.rows], {}
@@ -184,8 +182,8 @@ class Sources:
 def _join(table: Table, key: str, rated: Ids, owner: Owner, must_match: bool, noun: str) -> Joined:
     if not Names(table.columns).find(key):
         raise NeedrateError(
-            f'{table.source} has no column "{key}" to join on; give its id column the name that the'
-            f" {noun}s use ({suggest(key, table.columns)})"
+            f'{table.source} has no column "{key}" to join on, and no other with the same ids; give'
+            f" its id column the name that the {noun}s use ({suggest(key, table.columns)})"
         )
     source, key = table.source, table.name_of(key)
     table, notes = one_row_each(table, key, may_quote=owner == "product")

@@ -1,0 +1,225 @@
+"""Runs a whole shop on one machine: its servers, its commands, and a nightly retraining."""
+
+import asyncio
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+
+from aiokafka.errors import KafkaError
+
+from needrate.common.errors import NeedrateError
+from needrate.registry.registry import Registry
+from needrate.stream.kafka.connection import admin
+from needrate.stream.kafka.kafka_settings import Kafka, Topics
+from needrate.stream.kafka.topics import Shape, create, describe
+
+from .processes import LOOPBACK, is_free
+from .shop_folder import KAFKA, REDIS, ShopFolder, Training
+from .shop_servers import kafka_command, redis_command
+from .shop_tables import copy_tables, delete_unused
+from .supervision import Program, Say, Supervisor, end_leftovers, stop
+
+NEEDRATE = sys.executable, "-m", "needrate.cli"
+
+_NIGHTLY_HOUR = 3
+_PATIENCE_SECONDS = 300
+_SECONDS_BETWEEN_REPORTS = 30
+
+
+@dataclass(frozen=True)
+class Shop:
+    """Its commands take the folder's variables from this process's environment."""
+
+    folder: ShopFolder
+    kafka: Kafka
+    registry: Registry
+    topics: Topics
+    say: Say
+
+    def run(self, announce: Callable[[], None]) -> None:
+        """Until it is interrupted. Training goes on while the servers and the worker start."""
+        settings = self.folder.settings
+        self._check_ports()
+        with ExitStack() as stack:
+            copies, training = self._start_training(stack)
+            supervisor = stack.enter_context(self.servers())
+            if not settings.trained:
+                self.wait_for_servers(supervisor, training)
+            self.start(supervisor, "worker", "monitor", "dashboard")
+            self.wait_for_servers(supervisor)
+            if copies and training:
+                self._finish_training(supervisor, copies, training)
+            settings.pending = None
+            self.folder.save()
+            delete_unused(self.folder)
+            self.registry.existing_versions()
+            self.wait(supervisor, "the worker", lambda: self._check_probe("api", "/readyz"))
+            self.wait(
+                supervisor, "the dashboard", lambda: self._check_probe("dashboard", "/healthz")
+            )
+            supervisor.is_starting = False
+            announce()
+            while True:
+                supervisor.until(lambda: time.time() >= night_after(settings.retrained) or None)
+                self._retrain(supervisor)
+
+    @contextmanager
+    def servers(self, with_kafka: bool = True) -> Iterator[Supervisor]:
+        folder = self.folder
+        with Supervisor(folder.logs, self.say) as supervisor:
+            if folder.has_own(REDIS):
+                supervisor.start({"redis": redis_command(folder)}, folder.path)
+            if folder.has_own(KAFKA) and with_kafka:
+                supervisor.start({"kafka": kafka_command(folder)}, folder.path / "kafka")
+            yield supervisor
+
+    def start(self, supervisor: Supervisor, *names: str) -> None:
+        shop, ports = self.registry.name, self.folder.settings.ports
+        cache = f"--cache-dir={self.folder.path / 'cache'}"
+        arguments = {
+            "worker": ["serve", shop, "--remember", f"--http-port={ports['api']}", cache],
+            "monitor": ["monitor", shop, "--remember"],
+            "dashboard": ["dashboard", shop, f"--http-port={ports['dashboard']}"],
+        }
+        supervisor.start({name: [*NEEDRATE, *arguments[name]] for name in names}, Path.cwd())
+
+    def wait_for_servers(
+        self, supervisor: Supervisor, training: subprocess.Popen[bytes] | None = None
+    ) -> None:
+        def check_kafka() -> None:
+            if training and training.poll():
+                raise SystemExit(training.returncode)  # It has said why.
+            if self.folder.has_own(KAFKA):
+                socket.create_connection((LOOPBACK, self.folder.settings.ports["kafka"])).close()
+            asyncio.run(self._create_input_topic())
+
+        self.wait(supervisor, "Redis", self.registry.names, self.folder.has_own(REDIS))
+        self.wait(supervisor, "Kafka", check_kafka, self.folder.has_own(KAFKA))
+
+    def wait(
+        self, supervisor: Supervisor, what: str, check: Callable[[], object], is_own: bool = True
+    ) -> None:
+        """Until `check` raises no error. What is not the shop's own must be there already."""
+        began = reported = time.monotonic()
+
+        def passes() -> bool | None:
+            nonlocal reported
+            try:
+                check()
+            except (NeedrateError, KafkaError, OSError, HTTPException) as error:
+                if not is_own or (now := time.monotonic()) > began + _PATIENCE_SECONDS:
+                    raise NeedrateError(f"gave up waiting for {what}: {error}") from None
+                if now > reported + _SECONDS_BETWEEN_REPORTS:
+                    self.say(f"Waiting for {what}: {error}. The logs are in {self.folder.logs}")
+                    reported = now
+                return None
+            return True
+
+        supervisor.until(passes)
+
+    def table_command(self, command: str, *options: str) -> list[str]:
+        """`load` or `retrain`, to be run in the shop's folder."""
+        trained = self.folder.settings.trained
+        assert trained
+        return [*NEEDRATE, command, self.registry.name, *trained.table_arguments(), *options]
+
+    def _check_ports(self) -> None:
+        """Whatever has taken one would otherwise be mistaken for the shop."""
+        end_leftovers(self.folder.logs)
+        options = {"api": "--http-port", "dashboard": "--dashboard-port"}
+        deadline = time.monotonic() + 2  # A killed program's ports close just after its lock.
+        for name, port in self.folder.settings.ports.items():
+            while not is_free(port):
+                if time.monotonic() > deadline:
+                    fix = f"give {options[name]}" if name in options else "change it in shop.json"
+                    raise NeedrateError(f"another program has the port {port}; stop that, or {fix}")
+                time.sleep(0.05)
+
+    async def _create_input_topic(self) -> None:
+        """The worker and the monitor make the others like it."""
+        topic = self.topics.input_topic
+        if not (await describe(self.kafka, [topic]))[topic].partitions:
+            async with admin(self.kafka) as client:
+                brokers = len((await client.describe_cluster())["brokers"])
+                partitions = 1 if self.folder.has_own(KAFKA) else 4
+                await create(client, topic, Shape(partitions, min(brokers, 3)))
+
+    def _check_probe(self, name: str, path: str) -> None:
+        with closing(HTTPConnection(self.folder.address(name), timeout=2)) as connection:
+            connection.request("GET", path)
+            if (answer := connection.getresponse()).status != 200:
+                raise NeedrateError(answer.read().decode(errors="replace").strip())
+
+    @property
+    def _model(self) -> Path:
+        return self.folder.path / "trained.json"
+
+    def _start_training(
+        self, stack: ExitStack
+    ) -> tuple[Training | None, subprocess.Popen[bytes] | None]:
+        if not (given := self.folder.settings.pending):
+            return None, None
+        if (copies := copy_tables(self.folder, given)) == self.folder.settings.trained:
+            return None, None
+        command = [*NEEDRATE, "train", *given.table_arguments(), *given.options, f"-o{self._model}"]
+        training = stack.enter_context(subprocess.Popen(command, cwd=given.directory))
+        stack.callback(training.kill)
+        stack.callback(self._model.unlink, missing_ok=True)
+        return copies, training
+
+    def _finish_training(
+        self, supervisor: Supervisor, copies: Training, training: subprocess.Popen[bytes]
+    ) -> None:
+        """A shop that has been running goes on with its old tables, if the new ones fail."""
+        settings, name = self.folder.settings, self.registry.name
+        # The first load can't be an export that was cut short, as the model has just learned it.
+        force = ["--force"] * (not settings.trained)
+        steps = (
+            ["publish", str(self._model), name],
+            ["load", name, *copies.table_arguments(), *force],
+        )
+        status = supervisor.until(training.poll)
+        for step in steps:
+            if not status:
+                command = [*NEEDRATE, *step]
+                with subprocess.Popen(
+                    command, cwd=self.folder.path, stdout=subprocess.DEVNULL
+                ) as run:
+                    status = supervisor.until(run.poll)
+        self._model.unlink(missing_ok=True)
+        if not status:
+            settings.trained, settings.retrained = copies, time.time()
+        elif settings.trained:
+            self.say("warning: the new tables are not in use, for the cause above")
+        else:
+            raise SystemExit(max(status, 1))
+
+    def _retrain(self, supervisor: Supervisor) -> None:
+        folder = self.folder
+        command = self.table_command("retrain", f"--data={folder.collected}")
+        (retrain := Program("retrain", command, folder.logs, folder.path)).start()
+        try:
+            with suppress(OSError):  # Pages come first.
+                os.setpriority(os.PRIO_PROCESS, retrain.process.pid, 10)
+            status = supervisor.until(retrain.poll)
+        finally:
+            stop(retrain)
+        outcome = f"failed (see {retrain.log})" if status else "is done"
+        self.say(f"The nightly retraining {outcome}: {retrain.last_line()}")
+        folder.settings.retrained = time.time()
+        folder.save()
+
+
+def night_after(seconds: float) -> float:
+    """By this machine's time zone. A night that was missed is made up for at the next start."""
+    last = datetime.fromtimestamp(seconds)
+    night = last.replace(hour=_NIGHTLY_HOUR, minute=0, second=0, microsecond=0)
+    return (night if night > last else night + timedelta(days=1)).timestamp()

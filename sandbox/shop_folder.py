@@ -1,0 +1,177 @@
+"""The folder in which `needrate up` keeps a shop: its settings, tables, servers' data and logs."""
+
+import fcntl
+import secrets
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal, Self
+
+import msgspec
+from pydantic import SecretStr
+
+from needrate.common.errors import NeedrateError
+from needrate.common.files import read_file, remove_drafts, write_file
+from needrate.stream.kafka.kafka_settings import Kafka
+
+from .processes import LOOPBACK, lasting_port
+
+KAFKA, REDIS = "NEEDRATE_KAFKA", "NEEDRATE_REDIS"
+KAFKA_USER = "needrate"
+USUAL_PORTS = {"api": 8080, "dashboard": 8050, "kafka": 0, "controller": 0, "redis": 0}
+
+_NOT_KEPT = "NEEDRATE_URL", "NEEDRATE_HTTP_PORT", "NEEDRATE_CACHE_DIR"
+
+
+class Training(msgspec.Struct):
+    """What `needrate train` is given."""
+
+    tables: list[str]
+    table_options: dict[str, str]
+    """By option, such as --product-table, its file."""
+    options: list[str]
+    directory: str = ""
+    """Where relative paths start, if not in the shop's folder."""
+
+    def table_arguments(self) -> list[str]:
+        """As `load` and `retrain` take them too."""
+        decimal = [option for option in self.options if option.startswith("--decimal=")]
+        return [*self.tables, *map("=".join, self.table_options.items()), *decimal]
+
+
+class Settings(msgspec.Struct):
+    format: Literal[1]
+    name: str
+    password: str
+    """Of its own Kafka and Redis."""
+    variables: dict[str, str]
+    """The token, and whatever else the user has set."""
+    ports: dict[str, int] = {}
+    pending: Training | None = None
+    """Asked for, and not yet published and loaded."""
+    trained: Training | None = None
+    """With the folder's own copies of the tables."""
+    retrained: float = 0
+
+
+class InUse(NeedrateError):
+    pass
+
+
+class ShopFolder:
+    def __init__(self, path: Path, settings: Settings) -> None:
+        self.path, self.settings = path.absolute(), settings
+        self.logs, self.collected = self.path / "logs", self.path / "collected"
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        if not (file := path / "shop.json").exists():
+            raise NeedrateError(f"{path} holds no shop; name the --data of `needrate up`")
+        return cls(path, settings_in(read_file(file), str(file)))
+
+    @classmethod
+    def open_or_new(cls, path: Path, name: str) -> Self:
+        if (path / "shop.json").exists():
+            if (folder := cls.open(path)).settings.name != name:
+                raise NeedrateError(
+                    f'{path} holds the shop "{folder.settings.name}"; give that name, or another'
+                    " --data"
+                )
+            return folder
+        token = {"NEEDRATE_TOKEN": secrets.token_hex(16)}
+        return cls(path, Settings(1, name, secrets.token_hex(16), token))
+
+    def has_own(self, server: str) -> bool:
+        return server not in self.settings.variables
+
+    def take_variables(self, environment: Mapping[str, str]) -> None:
+        """They last until they are set again. An empty one is dropped."""
+        given = {
+            name: value.strip()
+            for name, value in environment.items()
+            if name.startswith("NEEDRATE_") and name not in _NOT_KEPT
+        }
+        has_data = self.settings.trained and (self.path / "shop.json").exists()
+        for server, own in self._own_variables().items():
+            if any(self.settings.password in given.get(name, "") for name in own):
+                given = dict(given.items() - own.items())  # These came from its own `env`.
+            if given.get(server) and self.has_own(server) and has_data:
+                raise NeedrateError(
+                    f"{self.path} has servers of its own, and {server} names another; unset that,"
+                    " or move the shop with `needrate backup` and `needrate restore`"
+                )
+        token = self.settings.variables["NEEDRATE_TOKEN"]
+        variables = {name: text for name, text in (self.settings.variables | given).items() if text}
+        self.settings.variables = {"NEEDRATE_TOKEN": token} | variables
+
+    def take_ports(self, asked: Mapping[str, int | None]) -> None:
+        ports = self.settings.ports
+        for name, usual in USUAL_PORTS.items():
+            if (port := asked.get(name)) is not None or name not in ports:
+                ports[name] = port or lasting_port(usual if port is None else 0, ports.values())
+
+    def address(self, name: str) -> str:
+        """Where this machine reaches the API or the dashboard."""
+        host = self.settings.variables.get("NEEDRATE_HTTP_HOST", LOOPBACK)
+        host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
+        return f"{f'[{host}]' if ':' in host else host}:{self.settings.ports[name]}"
+
+    def variables(self) -> dict[str, str]:
+        """All that a command needs in order to work on this shop."""
+        variables = self.settings.variables | {"NEEDRATE_URL": f"http://{self.address('api')}"}
+        for server, own in self._own_variables().items():
+            variables |= own if self.has_own(server) else {}
+        return dict(sorted(variables.items()))
+
+    def own_kafka(self) -> Kafka:
+        servers, password = f"{LOOPBACK}:{self.settings.ports['kafka']}", self.settings.password
+        return Kafka(servers=servers, username=KAFKA_USER, password=SecretStr(password))
+
+    def save(self) -> None:
+        variables = self.variables()
+        exports = "".join(
+            f"export {name}={shlex.quote(text)}\n" for name, text in variables.items()
+        )
+        header = f"Authorization: Bearer {variables['NEEDRATE_TOKEN']}\n"
+        write_file(self.path / "shop.json", msgspec.json.format(msgspec.json.encode(self.settings)))
+        write_file(self.path / "env", exports.encode())
+        write_file(self.path / "header", header.encode())
+
+    def _own_variables(self) -> dict[str, dict[str, str]]:
+        password, ports = self.settings.password, self.settings.ports
+        login = {f"{KAFKA}_USERNAME": KAFKA_USER, f"{KAFKA}_PASSWORD": password}
+        return {
+            KAFKA: {KAFKA: f"{LOOPBACK}:{ports.get('kafka')}", **login},
+            REDIS: {REDIS: f"redis://:{password}@{LOOPBACK}:{ports.get('redis')}/0"},
+        }
+
+
+def settings_in(content: bytes, source: str) -> Settings:
+    try:
+        return msgspec.json.decode(content, type=Settings)
+    except msgspec.DecodeError as error:
+        raise NeedrateError(f"{source} is damaged or too new ({error})") from None
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """The lock ends with its process, however that ends. A new folder is closed to other users."""
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        names = {entry.name for entry in path.iterdir()} - {"lost+found"}
+        if names and names.isdisjoint(["shop.json", "shop.lock"]):
+            raise NeedrateError(f"{path} has other files in it; name a new or an empty folder")
+        path.chmod(0o700)
+        lock = (path / "shop.lock").open("w")
+    except OSError as error:
+        raise NeedrateError(f"can't use the folder {path}: {error.strerror}") from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InUse(
+                f"another needrate is running the shop in {path}; stop that first"
+            ) from None
+        remove_drafts(path)
+        yield

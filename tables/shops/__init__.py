@@ -1,0 +1,1 @@
+"""Reads the exports of shop platforms as plain tables of orders and products."""
