@@ -126,14 +126,14 @@ def _statuses(
 ) -> tuple[str | None, dict[str, Meaning]]:
     """The column, and what its words mean. The shop's own `means` are left for --kind."""
     for name in named(table, *_STATUS):
-        words = Counter(filter(None, table.columns[name])) if name not in in_use else Counter()
+        words = set(table.columns[name]) if name not in in_use else ()
         meanings = {
             word: meaning
             for word in words
             if (meaning := _STATUSES.get(bare(word.removeprefix("wc-"))))
             and meaning_of(word, means) == meaning_of(word)
         }
-        if 2 * sum(map(words.__getitem__, meanings)) > words.total():
+        if meanings:
             return name, meanings
     return None, {}
 

@@ -19,12 +19,9 @@ Row = dict[str, str]
 
 STOCK = "stock"
 
-_WITHDRAWN = {
-    "status": ("draft", "archived", "unlisted", "private", "pending", "trash"),
-    "published(ononlinestore)?": ("false", "0", "-1"),
-    "visibilityincatalog|catalogvisibility": ("hidden",),
-    "productonline": ("0", "2"),
-}
+_IS_PUBLISHED = "published(ononlinestore)?|productonline"
+_STATE = "status|visibilityincatalog|catalogvisibility"
+_WITHDRAWN = {"draft", "archived", "unlisted", "private", "pending", "trash", "hidden"}
 _NOT_VISIBLE = "notvisibleindividually"
 _SHOPIFYS_VARIANT = (
     r"variant.*|option\dvalue|sku|barcode|(compareat)?price|inventory.*|continueselling.*"
@@ -173,7 +170,7 @@ def _settle_sale(table: Table, families: list[Family], in_use: Collection[str]) 
     flag = first_named(table, "(is)?instock|stockstatus")
     tracker = first_named(table, "(variants?)?inventory(tracker|management)")
     policy = first_named(table, "(variants?)?inventorypolicy|continuesellingwhenoutofstock")
-    withdrawn = {name: words for bar, words in _WITHDRAWN.items() for name in named(table, bar)}
+    published, states = named(table, _IS_PUBLISHED), named(table, _STATE)
     visibility = first_named(table, "visibility")
     replaced = {name for name in table.columns if is_about_stock(name) or name in (count, flag)}
     replaced.difference_update(in_use)
@@ -188,7 +185,9 @@ def _settle_sale(table: Table, families: list[Family], in_use: Collection[str]) 
         return "" if said and not units > 0 else to_text(max(units, 0))
 
     def is_withdrawn(row: Mapping[str, str]) -> bool:
-        return any(canonical(row.get(name)) in words for name, words in withdrawn.items())
+        marks = (canonical(row[name]) for name in published if name in row)
+        is_published = all(FLAGS.get(mark) or as_number(mark) == 1 for mark in marks)
+        return not is_published or any(canonical(row.get(name)) in _WITHDRAWN for name in states)
 
     for family in families:
         is_hidden = is_withdrawn(family.own) or bare(family.own.get(visibility or "", "")) == (
