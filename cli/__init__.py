@@ -75,7 +75,8 @@ def _run() -> None:
     try:
         needrate()
     except NeedrateError as error:
-        _fail(str(error))
+        is_down = "NEEDRATE_URL" in os.environ and str(error).startswith("can't reach")
+        _fail(f"{error}" + ". Is the shop running? `needrate up` starts it" * is_down)
     except ModuleNotFoundError as error:
         if not (hint := install_hint(error)):
             raise

@@ -145,7 +145,8 @@ def neighbour_lines(model: Model, product: str) -> Iterator[str]:
     catalogue = model.catalogue
     if model.document.history is None:
         raise NeedrateError(
-            "this model has no history; train one with --customer, --product and --rating"
+            "this model has no history of ratings; for products that are alike, ask for the list"
+            ' "similar", or train with --rating'
         )
     position = _position(catalogue, product)
     nearest = [pair for pair in model.neighbours(position, _NEIGHBOURS) if pair[1] >= 0.05]

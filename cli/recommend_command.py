@@ -17,6 +17,7 @@ import click
 
 from needrate.common.errors import NeedrateError
 from needrate.common.files import owner_only, whole_file
+from needrate.events.ids import customer_text
 from needrate.events.types import MAX_TOP
 from needrate.recommend.query import DEFAULT_TOP, Options
 from needrate.store.customer_keys import digest_of
@@ -126,7 +127,8 @@ def _ledger(name: str) -> Entries:
 
 
 def _named(mailing: Mailing, customers: Sequence[str]) -> bytes:
-    by_digest = {digest_of(customer): customer for customer in customers}
+    ids = (customer_text(given) or given for given in customers)
+    by_digest = {digest_of(customer): customer for customer in ids}
     chunk = mailing.lists(list(by_digest), by_digest)
     if chunk.unmailed:
         causes = (f'"{by_digest[at]:.200}" ({_CAUSES[why]})' for at, why in chunk.unmailed.items())
@@ -137,12 +139,14 @@ def _named(mailing: Mailing, customers: Sequence[str]) -> bytes:
 class _Progress:
     def __init__(self, total: int) -> None:
         self._total, self._mailed, self._unmailed = total, 0, Counter[Unmailed]()
+        self._baselines = 0
 
     def contents(self, chunks: Iterable[Chunk]) -> Iterator[bytes]:
         click.echo(f"Found {self._total:,} stored customers", err=True)
         began = shown = time.monotonic()
         for chunk in chunks:
             self._mailed += chunk.mailed
+            self._baselines += chunk.baselines
             self._unmailed.update(chunk.unmailed.values())
             if (now := time.monotonic()) >= shown + _PROGRESS_SECONDS:
                 shown, done = now, self._mailed + self._unmailed.total()
@@ -152,5 +156,7 @@ class _Progress:
 
     def summary(self, output: Path | None) -> Iterator[str]:
         yield f"Wrote the lists of {self._mailed:,} customers to {output}"
+        if self._baselines:
+            yield f"{self._baselines:,} of them are a test's control or a holdout, and get its list"
         for cause, count in self._unmailed.most_common():
             yield f"Left out {count:,}: {_CAUSES[cause]}"

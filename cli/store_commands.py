@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from needrate.events.ids import customer_text
 from needrate.events.types import to_json
+from needrate.registry.registry import Registry
 from needrate.store.completeness import Completeness, Part, Parts, StoreLost, Witness, highest
 from needrate.store.customers import CustomerStore
 from needrate.store.visitors import DEFAULT_MOST_VISITORS
@@ -162,7 +164,7 @@ def customer() -> None:
 def show(name: str, customer_id: str, as_json: bool) -> None:
     """Print all that is held about a customer."""
     (registry := open_registry(name)).existing_versions()
-    held = customer_data(registry, customer_id)
+    held = customer_data(registry, _stored_id(registry, customer_id))
     if as_json:
         click.echo(held.model_dump_json(indent=2))
     else:
@@ -179,6 +181,7 @@ def forget(
 ) -> None:
     """Remove a customer and their cookies from the store and the monitor, and leave tombstones."""
     (registry := open_registry(name)).existing_versions()
+    customer_id = _stored_id(registry, customer_id)
     was_empty = customer_data(registry, customer_id).is_empty
     store = CustomerStore(registry)
     ids = store.links.ids_of(customer_id)
@@ -198,6 +201,12 @@ def forget(
     )
     asyncio.run(forget_in_kafka(kafka_settings(), registry, ids, *topics))
     print_lines(["Kafka has their tombstone. Their events up to now will not be stored again."])
+
+
+def _stored_id(registry: Registry, given: str) -> str:
+    """701.0 is 701, unless something is stored under exactly that."""
+    meant = customer_text(given) or given
+    return meant if meant == given or customer_data(registry, given).is_empty else given
 
 
 def _lines(held: CustomerData) -> Iterator[str]:

@@ -11,7 +11,10 @@ def id_text(given: object) -> str:
 
 
 def customer_text(given: object) -> str | None:
+    """As in a table, 701.0 is 701: pandas writes a column of ids so if it has gaps."""
     text = id_text(given)
+    if text.endswith(".0") and text[:-2].isdecimal():
+        return text[:-2]
     return None if text in NO_CUSTOMER else text
 
 

@@ -13,7 +13,8 @@ from needrate.common.kinds import Meaning
 from needrate.common.lookup import Lookup
 from needrate.common.values import as_numbers
 from needrate.recommend.catalogue import TITLE, Catalogue
-from needrate.tables.shops.exports import Exports, Products, named_columns
+from needrate.tables.shops.exports import Exports, named_columns
+from needrate.tables.shops.finding import Products
 
 from .attributes import Attribute, Frozen, Share, Tag
 from .blocks import TEXTS_IN_BLOCK, Array, Numbers, Texts

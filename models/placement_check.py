@@ -9,7 +9,7 @@ from needrate.common.errors import suggest
 from needrate.events.placements import Layer, Placements
 from needrate.events.types import ProfileEvent
 from needrate.recommend.anchors import anchored
-from needrate.recommend.conditions import Range, read_conditions
+from needrate.recommend.conditions import read_conditions
 from needrate.recommend.query import InvalidQuery
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def _absent_values(place: str, where: Mapping[str, Any], model: "Model") -> Iter
     products, every = model.recommender.filter, range(len(model.catalogue))
     for column, given in where.items():
         for condition, _ in read_conditions(column, given) if given is not None else ():
-            for value in () if isinstance(condition, Range) else condition:
+            for value in condition if isinstance(condition, list) else ():
                 if not products.of_catalogue({column: value}, Counter()).any():
                     shown = f"{value!s:.100}"
                     advice = suggest(shown, products.values_of(column, every)[:_MOST_SUGGESTED])

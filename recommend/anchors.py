@@ -10,7 +10,7 @@ from needrate.common.arrays import Integers
 from needrate.common.values import as_number
 
 from .catalogue import Catalogue
-from .conditions import AND, BOUNDS
+from .conditions import AND, BOUNDS, CONTAINS
 from .filters import Filter
 from .query import InvalidQuery, Query
 
@@ -68,6 +68,8 @@ def _resolved(given: object, values: list[str], key: str = "") -> object:
         return given
     if key == AND and isinstance(given, list):
         return [inner for part in given if (inner := _resolved(part, values)) is not None] or None
+    if key == CONTAINS:
+        return values[0] if values else None
     if key in BOUNDS:
         # Dates sort as text. With several anchors, the loosest bound holds.
         ordered = sorted(values, key=lambda value: (np.nan_to_num(as_number(value)), value))

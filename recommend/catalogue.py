@@ -12,6 +12,7 @@ import numpy as np
 from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.lookup import UNKNOWN, Lookup
 from needrate.common.patches import layered, patched
+from needrate.common.prices import PRICE, price_column
 from needrate.common.stock import is_about_stock
 from needrate.common.values import Names, fold, to_text
 
@@ -51,7 +52,8 @@ class ListingReader:
         self, id_column: str | None, columns: Iterable[str], title_column: str = ""
     ) -> None:
         self._prefix, self._title_column = f"{id_column}.", title_column
-        self._find = Names([*columns, *filter(None, [title_column])]).find
+        names = [*columns, *filter(None, [title_column])]
+        self._find, self._price_column = Names(names).find, price_column(names)
         self.column_of = lru_cache(1 << 10)(self._column_of)
 
     def cells(self, attributes: Mapping[str, object], title: str = "") -> dict[str, str]:
@@ -74,6 +76,8 @@ class ListingReader:
     def _column_of(self, name: str) -> str | None:
         """Training puts the prefix on a name that another table has too."""
         column = self._find(name) or self._find(self._prefix + name)
+        if not column and fold(name) == PRICE:
+            return self._price_column
         if column == self._title_column:
             return TITLE
         return column or (TITLE if names_titles(name.removeprefix(self._prefix)) else None)

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Self
 
 import numpy as np
@@ -16,13 +17,13 @@ from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.errors import suggest
 from needrate.common.lookup import Lookup
 from needrate.common.tags import tags_in, written_list
-from needrate.common.values import FLAGS, as_number, as_numbers, canonical, is_null, to_text
+from needrate.common.values import FLAGS, as_number, as_numbers, canonical, fold, is_null, to_text
 
 from .query import InvalidQuery
 
 BOUNDS = {"min": operator.ge, "max": operator.le, "above": operator.gt, "below": operator.lt}
 
-NOT, ALL, AND = "not", "all", "and"
+NOT, ALL, AND, CONTAINS = "not", "all", "and", "contains"
 
 _BOUNDS_ELSEWHERE = {"gte": "min", "lte": "max", "gt": "above", "lt": "below"}
 
@@ -33,8 +34,13 @@ class Range:
     of_dates: bool
 
 
-Condition = Range | list[object]
-"""A range, or the values of which a product must have one."""
+@dataclass(frozen=True)
+class Contains:
+    text: str
+
+
+Condition = Range | Contains | list[object]
+"""A range, a part of the text, or the values of which a product must have one."""
 
 
 class InvalidCondition(InvalidQuery):
@@ -72,6 +78,10 @@ def read_condition(column: str, given: object) -> Condition:
     >>> read_condition("price", {"max": "8", "min": None}), read_condition("colour", "red")
     (Range(bounds={'max': 8.0}, of_dates=False), ['red'])
     """
+    if isinstance(given, Mapping) and CONTAINS in given:
+        if len(given) > 1 or not (text := fold(to_text(given[CONTAINS]))):
+            raise InvalidCondition(column, 'needs only a text there, as in {"contains": "mug"}')
+        return Contains(text)
     if isinstance(given, Mapping):
         return _read_range(column, given)
     values = given if isinstance(given, list) else [given]
@@ -98,7 +108,7 @@ def _read_range(column: str, given: Mapping[object, object]) -> Range:
     for name in map(str, given):
         if name not in BOUNDS:
             meant = _BOUNDS_ELSEWHERE.get(name.casefold().lstrip("$_"), name[:100])
-            advice = suggest(meant, [*BOUNDS, NOT, ALL])
+            advice = suggest(meant, [*BOUNDS, NOT, ALL, CONTAINS])
             raise InvalidCondition(
                 column, f'has "{name:.100}", which is no bound of a range; {advice}'
             )
@@ -131,6 +141,7 @@ class ColumnIndex:
         self._separator, self._codes = separator, codes
         self._is_flag = True
         self._distinct: dict[str, int] = {}
+        self._texts: list[str] = []
         self._numbers = self._times = np.zeros(0)
         self._cells_with: dict[Hashable, list[int]] = {}
         self._rows = self._numbered(cells)
@@ -148,6 +159,8 @@ class ColumnIndex:
             amounts = self._amounts(condition)
             bounds = condition.bounds.items()
             meets = np.all([BOUNDS[name](amounts, bound) for name, bound in bounds], axis=0)
+        elif isinstance(condition, Contains):
+            meets = np.array([condition.text in cell for cell in self._folded()], bool)
         else:
             meets = np.zeros(len(self._distinct), bool)
             for value in condition:
@@ -180,6 +193,12 @@ class ColumnIndex:
         if (self._is_flag or isinstance(value, bool)) and (key := canonical(text)) in FLAGS:
             keys += [word for word, truth in FLAGS.items() if truth == FLAGS[key]]
         return [cell for key in keys for cell in self._cells_with.get(key, ())]
+
+    def _folded(self) -> list[str]:
+        """Made at the first use, since few columns are searched."""
+        if len(self._texts) < len(self._distinct):
+            self._texts = [*self._texts, *map(fold, islice(self._distinct, len(self._texts), None))]
+        return self._texts
 
     def _amounts(self, condition: Range) -> Floats:
         return self._times if condition.of_dates else self._numbers

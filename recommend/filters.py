@@ -189,7 +189,7 @@ def _indexes_of(test: _Test) -> list[ColumnIndex]:
 
 def _count_absent(test: _Test) -> int:
     """The values asked for that no product has."""
-    values = [] if isinstance(test.condition, Range) else test.condition
+    values = test.condition if isinstance(test.condition, list) else []
     return sum(
         not any(index.cells_having(value) for index in _indexes_of(test)) for value in values
     )

@@ -14,7 +14,7 @@ from needrate.events.decoding.decoder import ProfileDecoder
 from needrate.events.decoding.mapping import with_columns
 from needrate.events.decoding.paths import read_key
 from needrate.events.encoder import Answers, as_events
-from needrate.events.ids import NO_CUSTOMER, id_text, key_text
+from needrate.events.ids import NO_CUSTOMER, customer_text, id_text, key_text
 from needrate.events.placements import CLOSED
 from needrate.events.types import EnrichedEvent, Rejection, to_json
 from needrate.recommend.activity import Activity, unix_seconds
@@ -68,6 +68,8 @@ def identify(batch: Batch, text_keys: bool) -> None:
             event.event_id = id_text(event.event_id) or message.origin
         if type(event.customer_id) is not str:
             event.customer_id = id_text(event.customer_id)
+        elif "." in event.customer_id:
+            event.customer_id = customer_text(event.customer_id)
         if event.customer_id in NO_CUSTOMER:
             event.customer_id = key_text(message.key) if text_keys else None
         if type(event.activity) is list:

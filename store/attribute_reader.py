@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from functools import lru_cache
 
+from needrate.common.prices import PRICE, price_column
 from needrate.common.profiles import flattened
 from needrate.common.stock import AVAILABLE, is_about_stock, is_unclear
 from needrate.common.values import Names, fold, to_text
@@ -39,6 +40,7 @@ class AttributeReader:
         product = document.products.column if document.products else ""
         of_catalogue = document.products.columns if document.products else ()
         self.columns = set(of_catalogue if of_products else document.profile_columns) - {product}
+        self._price = price_column(of_catalogue) if of_products else None
         self._id = product if of_products else document.customer_column or "customer_id"
         self._of_products, self._find = of_products, Names(self.columns).find
         # In a profile, this name would ask about that one product.
@@ -80,6 +82,8 @@ class AttributeReader:
         prefixed = f"{self._id}.{name.strip()}"
         if column := self._find(prefixed) or self._find(name):
             return column
+        if self._price and fold(name) == PRICE:
+            return self._price
         if fold(name) == fold(self._id):
             return ""
         if len(self.misspelt) < _MOST_MISSPELT and (meant := self._meant(fold(name))):
@@ -87,7 +91,7 @@ class AttributeReader:
         return prefixed if self._reserved and fold(name) == self._reserved else name.strip()
 
     def _meant(self, name: str) -> str | None:
-        """As for `availble`, or for `price` where the model has `UnitPrice`."""
+        """As for `availble`, or for `colour` where the model has `MainColour`."""
         if name in self._known or is_about_stock(name):
             return None
         nearest = get_close_matches(name, self._known, 1, _LIKENESS)

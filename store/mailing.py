@@ -46,6 +46,7 @@ class _Listed(msgspec.Struct, gc=False):
 
 class _Answer(msgspec.Struct, gc=False):
     predictions: list[_Listed]
+    baseline: str | None = None
 
 
 _decode_answer = msgspec.json.Decoder(_Answer).decode
@@ -57,6 +58,7 @@ class Chunk:
 
     content: bytes = b""
     mailed: int = 0
+    baselines: int = 0
     unmailed: dict[str, Unmailed] = field(default_factory=dict)
     """By digest."""
 
@@ -136,8 +138,9 @@ class Mailing:
                 chunk.unmailed[digest] = Unmailed.DAMAGED
             elif message.rejection:
                 raise NeedrateError(f'no list for "{customer:.200}": {message.rejection.message}')
-            elif listed := _decode_answer(message.output).predictions:
+            elif listed := (answer := _decode_answer(message.output)).predictions:
                 chunk.mailed += 1
+                chunk.baselines += bool(answer.baseline)
                 rows += (
                     (customer, rank, shown.product, shown.title or "", shown.first_reason)
                     for rank, shown in enumerate(listed, 1)

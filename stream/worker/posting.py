@@ -26,12 +26,14 @@ _WAIT_SECONDS = 5
 class Accepted(Struct, omit_defaults=True):
     """Kafka has the events. `ignored` counts what will be left out of the store.
 
-    `misspelt` has the attributes that are stored as new ones, but are nearly known ones.
+    `misspelt` has the attributes that are stored as new ones, but are nearly known ones. `new`
+    has the products that the catalogue lacked, in case one is a slip.
     """
 
     accepted: int
     ignored: int = 0
     misspelt: dict[str, str] = {}
+    new: list[str] = []
 
     def response(self) -> web.Response:
         return web.Response(body=to_json(self), content_type="application/json")

@@ -64,7 +64,8 @@ class UpdateRequests:
                 raise refused(found, number, is_list)
             ids.append(found)
         await self._topic.write(ids, contents)
-        return Accepted(len(ids), reader.too_long, reader.misspelt)
+        new = [name for name in ids if of_products and deployed.model.catalogue.lookup[name] < 0]
+        return Accepted(len(ids), reader.too_long, reader.misspelt, list(dict.fromkeys(new)))
 
     def _id_of(self, message: dict[str, Any], reader: AttributeReader) -> str | Rejection:
         """If the monitor will store this update."""

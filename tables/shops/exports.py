@@ -1,6 +1,5 @@
 """Reads a shop's tables together, so that each has the columns that the options name."""
 
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,30 +13,15 @@ from needrate.tables.numbering import Ids
 from needrate.tables.table import Table
 
 from . import orders, variants
+from .finding import Products, with_former_products, with_products_found, with_twins_merged
 from .guests import without_guest_id
 from .nesting import with_lines, with_variants
 from .platforms import range_of
-from .roles import columns_for, first_named, likeliest, line_title, named
+from .roles import TITLE, columns_for, first_named, likeliest, named
 
-_TITLE = "(product)?(title|name)"
 _ANY_ID = "id|entityid|handle|urlhandle|sku|code"
 _SHARED = 0.3
 """Two columns have the same ids if they share this much of the shorter."""
-
-
-@dataclass(frozen=True)
-class Products:
-    """Those of a product table, or of a model."""
-
-    ids: Sequence[str] = ()
-    titles: Sequence[str] = ()
-    aliases: Mapping[str, str] = field(default_factory=dict)
-
-    def by_title(self) -> dict[str, str]:
-        """Without a title that several have."""
-        pairs = [(fold(title), name) for title, name in zip(self.titles, self.ids, strict=False)]
-        uses = Counter(title for title, _ in pairs)
-        return {title: name for title, name in pairs if title and uses[title] == 1}
 
 
 @dataclass(frozen=True)
@@ -69,18 +53,23 @@ class Exports:
             for role, name in self.roles.items()
         }
         known = self.trained or Products()
+        is_whole_range = False
         if products:
-            products = self._products(products, logs)
+            products, is_whole_range = self._products(products, logs)
             known = self._listed_in(products)
         elif not self.trained:
             known = Products(list(self._ids_in(logs, "product")))
         if is_named["product"]:
             logs = [self._with_products(log, known) for log in logs]
+        if products and is_whole_range:
+            products = with_former_products(products, logs, self.roles["product"])
+        elif not products:
+            logs = with_twins_merged(logs, self.roles["product"], self.trained)
         for role in ("customer", "order", "time", "rating", "kind", "quantity"):
             if is_named.get(role):
                 ids = self._ids_in([*logs, *filter(None, [customers])], role, are_wanted=logs)
                 logs = [self._with_role(log, role, ids) for log in logs]
-        has_titles = bool(products and first_named(products, _TITLE))
+        has_titles = bool(products and first_named(products, TITLE))
         logs = [self._plain(log, has_titles) for log in logs]
         return logs, products, customers and self._customers(customers, logs)
 
@@ -94,7 +83,8 @@ class Exports:
                 log = log.renamed(min(inner, key=lambda column: column.count(".")), name)
         return log
 
-    def _products(self, table: Table, logs: Sequence[Table]) -> Table:
+    def _products(self, table: Table, logs: Sequence[Table]) -> tuple[Table, bool]:
+        """And whether it is a platform's."""
         table, name = with_variants(table, self.ids, self.decimal), self.roles["product"]
         table = _with_plain_prices(table)
         wanted = self._ids_in(logs, "product") if not self.trained else set(self.trained.ids)
@@ -110,34 +100,19 @@ class Exports:
             if is_apart and key == found.parent_column:
                 key = likely[0]
             table = (variants.apart if is_apart else variants.folded)(table, found, key, in_use)
-        return _called(table, key, name, "product")
+        return _called(table, key, name, "product"), bool(found)
 
     def _listed_in(self, products: Table) -> Products:
-        key, title = _column(products, self.roles["product"]), first_named(products, _TITLE)
+        key, title = _column(products, self.roles["product"]), first_named(products, TITLE)
         ids, titles = (products.columns[name] if name else [] for name in (key, title))
         return Products(ids, titles, products.aliases)
 
     def _with_products(self, log: Table, known: Products) -> Table:
-        """A line that has no id, as where a shop keeps no SKUs, is found by its title."""
-        name, title = self.roles["product"], line_title(log)
+        name = self.roles["product"]
         if not _column(log, name):
             likely = columns_for(log, "product")
             log = _called(log, _sharing(log, {*known.ids, *known.aliases}, likely), name, "product")
-        given = log.columns[column] if (column := _column(log, name)) else [""] * len(log)
-        cells = list(map(known.aliases.get, given, given)) if known.aliases else given
-        if title and known.titles and ("" in given or title == column):
-            by_title, count = known.by_title(), 0
-            for row, text in enumerate(log.columns[title]):
-                if not given[row] or title == column:
-                    found = by_title.get(fold(text)) or by_title.get(
-                        fold(text.rpartition(" - ")[0])
-                    )
-                    if found:
-                        cells, count = cells if count else cells.copy(), count + 1
-                        cells[row] = found
-            note = f'lines whose product is found by its title in "{title}": {count:,}'
-            log = log.changed({column or name: cells}, note) if count else log
-        return log.changed({column: cells}) if column else log
+        return with_products_found(log, _column(log, name) or name, known)
 
     def _with_role(self, log: Table, role: str, ids: Collection[str]) -> Table:
         if _column(log, name := self.roles[role]):
@@ -154,12 +129,12 @@ class Exports:
         log = orders.with_whole_lines(orders.without_parts(log), roles)
         if "order" in roles or orders.is_of_platform(log):
             log = orders.with_statuses_read(log, roles, self.kind_means, in_use)
-        if orders.is_of_platform(log):
+        if is_of_platform := orders.is_of_platform(log):
             log = _without_other_events(log, roles)
             unnamed = [likeliest(log, role) for role in ("kind", "time") if role not in self.roles]
             log = orders.without_paperwork(log, [*in_use, *filter(None, unnamed)], has_titles)
         if "customer" in roles:
-            log = without_guest_id(log, roles["customer"], roles["product"])
+            log = without_guest_id(log, roles["customer"], roles["product"], is_of_platform)
         return log
 
     def _customers(self, table: Table, logs: Sequence[Table]) -> Table:

@@ -18,16 +18,19 @@ _FLOOD_ROWS = 1000
 """An ordinary id with more may be a script's. Training then leaves it out whole."""
 
 
-def without_guest_id(table: Table, customer: str, product: str) -> Table:
+def without_guest_id(table: Table, customer: str, product: str, is_sure: bool) -> Table:
+    """`is_sure` says that 0 is nobody's id here, as on the platforms."""
     cells = table.columns[customer]
     counts = Counter(cells)
     for gap in "", *NULLS:
         counts.pop(gap, None)
     ordinary = [count for name, count in counts.most_common(100) if not _is_placeholder(name)]
-    if len(ordinary) < _FEWEST_OTHERS:
-        return table
 
     def is_for_guests(name: str, count: int) -> bool:
+        if is_sure and name == "0":
+            return True
+        if count < _FEWEST_ROWS or len(ordinary) < _FEWEST_OTHERS:
+            return False
         if _is_placeholder(name):
             return count >= _PLACEHOLDERS_LEAD * ordinary[2]
         if not max(_ANY_LEAD * ordinary[1], _ANY_SHARE * counts.total()) <= count <= _FLOOD_ROWS:
@@ -35,8 +38,8 @@ def without_guest_id(table: Table, customer: str, product: str) -> Table:
         theirs = Counter(compress(table.columns[product], map(name.__eq__, cells)))
         return 4 * max(theirs.values()) < count  # Many guests don't all choose one product.
 
-    for name, count in counts.most_common(100):
-        if count >= _FEWEST_ROWS and is_for_guests(name, count):
+    for name, count in (dict(counts.most_common(100)) | {"0": counts["0"]}).items():
+        if count and is_for_guests(name, count):
             # Notes stay in the model, which holds nobody's id.
             shown = name if _is_placeholder(name) or name.isdigit() else masked(name)
             table = table.changed(

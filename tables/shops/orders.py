@@ -103,18 +103,28 @@ def with_statuses_read(
     if cancelled := first_named(table, "cancell?edat"):
         for row in np.flatnonzero(Ids.of(table.columns[cancelled]).rows != UNKNOWN).tolist():
             fates[row] = "ignore"
+    if test := first_named(table, "test"):
+        fates = [
+            "ignore" if cell == "true" else fate
+            for cell, fate in zip(table.columns[test], fates, strict=True)
+        ]
     if refunded := first_named(table, "(items)?qtyrefunded"):
         for row in np.flatnonzero(as_numbers(table.columns[refunded]) > 0).tolist():
             fates[row] = "return"
     counts, rows, kinds = Counter(fates), list[int](), list[str]()
     if not (kind or counts["ignore"] or counts["return"]):
         return table
+    if quantity := roles.get("quantity"):  # It may be net of refunds, and so 0.
+        pairs = zip(table.columns[quantity], fates, strict=True)
+        table = table.changed(
+            {quantity: ["" if fate == "return" else cell for cell, fate in pairs]}
+        )
     for row, fate in enumerate(fates):
         words = _KINDS[fate] if fate else [table.columns[kind][row] if kind else ""]
         rows += [row] * len(words)
         kinds += words
     notes = {
-        "ignore": "lines of orders that were cancelled or failed are left out",
+        "ignore": "lines of orders that were cancelled, failed or tests are left out",
         "return": "lines that were refunded count as bought and returned",
     }
     said = (f"{note}: {counts[fate]:,}" for fate, note in notes.items() if counts[fate])

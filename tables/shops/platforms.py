@@ -26,7 +26,8 @@ _NOT_VISIBLE = "notvisibleindividually"
 _SHOPIFYS_VARIANT = (
     r"variant.*|option\dvalue|sku|barcode|(compareat)?price|inventory.*|continueselling.*"
 )
-_TAGS = "tags|categories"
+_TAGS = r"tags|categories|attribute\dvalues"
+_PATHS = "producttype|(google)?productcategory"
 
 
 @dataclass
@@ -59,7 +60,7 @@ def range_of(table: Table, in_use: Collection[str]) -> Range | None:
         read = _woocommerce
     elif named(table, "sku") and named(table, "storeviewcode|configurablevariations|productonline"):
         read = _magento
-    elif named(table, "itemgroupid"):
+    elif named(table, "itemgroupid") or len(named(table, "id|availability|(image)?link")) > 2:
         read = _merchant_feed
     else:
         return None
@@ -75,6 +76,7 @@ def _shopify(table: Table, rows: list[Row]) -> tuple[list[Family], str]:
     """A product's first row is its first variant too. Its further images have rows of their own."""
     handle, of_variants = named(table, "(url)?handle")[0], set(named(table, _SHOPIFYS_VARIANT))
     signs = set(named(table, r"option\dvalue|(variants?)?(sku|price|id)")) & of_variants
+    options, title = named(table, r"option\dvalue|variantstitle"), first_named(table, "title") or ""
     families: dict[str, Family] = {}
     for row in rows:
         if not (name := row.get(handle)):
@@ -83,6 +85,10 @@ def _shopify(table: Table, rows: list[Row]) -> tuple[list[Family], str]:
         family = families.setdefault(name, Family(name, own))
         if not signs.isdisjoint(row):
             family.variants.append({column: row[column] for column in row if column in of_variants})
+            # As its orders call it.
+            words = " / ".join(row[column] for column in options if column in row)
+            if title in family.own and words not in ("", "Default Title"):
+                family.variants[-1][title] = f"{family.own[title]} - {words}"
     return list(families.values()), handle
 
 
@@ -93,7 +99,14 @@ def _woocommerce(table: Table, rows: list[Row]) -> tuple[list[Family], str]:
     by_name |= {f"id:{row[number]}": row for row in rows if number in row}
     prefix = "id:" * (bare(parent) == "parentid")
     parents = [by_name.get(prefix + row.get(parent, "")) for row in rows]
-    families = _families(rows, parents, lambda row: row.get(sku) or row.get(number, ""))
+
+    def name(row: Row) -> str:
+        given = row.get(number, "")
+        return row.get(sku) or "id:" * (given in by_name) + given
+
+    for row in rows:
+        row.update({title: html.unescape(row[title]) for title in row.keys() & {"Name", "name"}})
+    families = _families(rows, parents, name)
     if "variations" in table.lists:  # Its API lists only their ids.
         for family in families:
             ids = cell_items(family.own.pop("variations", "[]"))
@@ -120,7 +133,8 @@ def _magento(table: Table, rows: list[Row]) -> tuple[list[Family], str]:
 
 def _merchant_feed(table: Table, rows: list[Row]) -> tuple[list[Family], str]:
     """It has no row for the product, so that has the words with which all its titles begin."""
-    group, title = named(table, "itemgroupid")[0], first_named(table, "title") or ""
+    group = first_named(table, "itemgroupid") or "item_group_id"
+    title = first_named(table, "title") or ""
     groups = defaultdict[str, list[Row]](list)
     for row in rows:
         if group in row:
@@ -149,17 +163,18 @@ def _with_tags(table: Table) -> Table:
     """A category such as `Kitchen > Mugs` counts at each of its levels too."""
 
     def tags(cell: str, name: str) -> str:
-        paths = tags_in(cell, ",") or []
-        mark = "" if bare(name) == "tags" else ">" if ">" in html.unescape(cell) else "/"
+        paths = tags_in([cell] if name in single else cell, ",") or []
+        mark = ">" if ">" in html.unescape(cell) else "/" * (name == "categories")
         levels = [level.strip() for path in paths for level in (path.split(mark) if mark else ())]
         return cell and list_cell(dict.fromkeys([*paths, *levels]))
 
+    single = [name for name in named(table, _PATHS) if ">" in "".join(table.columns[name])]
     columns = {
         name: [list_cell(one.get("name") for one in some) for some in objects]
         for name, objects in table.nested.items()
         if re.fullmatch(_TAGS, name)
     }
-    for name in named(table, _TAGS):
+    for name in *named(table, _TAGS), *single:
         columns[name] = [tags(cell, name) for cell in table.columns[name]]
     return table.changed(columns).with_lists(columns)
 

@@ -36,10 +36,12 @@ _NAMES = {
     "price": (rf"{_LINE}?(unit)?price|itemcost",),
     "value": (rf"{_LINE}(line|row|sub)?total|(line|row)total|amount|value",),
 }
+TITLE = "(product)?(title|name)"
+"""In a table of products."""
 _TITLES = (rf"({_LINE}(item)?|product)(product)?title", rf"({_LINE}(item)?|product)(product)?name")
 
 _SAMPLE = 2000
-_WELL_FILLED = 0.6
+_WELL_FILLED, _NEARLY_FULL = 0.6, 0.95
 
 
 def named(table: Table, *patterns: str) -> list[str]:
@@ -55,12 +57,14 @@ def first_named(table: Table, *patterns: str) -> str | None:
 
 def line_title(table: Table) -> str | None:
     """The column in which a table of orders names each line's product."""
-    return first_named(table, *_TITLES)
+    return first_named(table, *_TITLES, *["name"] * bool(named(table, "itemcost")))
 
 
 def columns_for(table: Table, role: str) -> list[str]:
     """The likeliest first."""
     found = named(table, *_NAMES[role])
+    if role == "product" and named(table, "itemcost"):  # There `Item #` is a line's place.
+        return [*(name for name in found if bare(name) != "item"), *named(table, "name")]
     if role == "order" and named(table, "lineitems?quantity"):  # Shopify's and WooCommerce's.
         found += named(table, "name", "id")
     if role == "kind":
@@ -70,12 +74,17 @@ def columns_for(table: Table, role: str) -> list[str]:
 
 def likeliest(table: Table, role: str, taken: Collection[str] = ()) -> str | None:
     """One that is mostly empty, as a customer's number is for guests, yields to the next."""
-    gaps = ("", "0") if role == "customer" else ("",)
+    gaps = ("", "0") if role in ("customer", "product") else ("",)
     filled = {
         name: sum(cell not in gaps and not is_null(cell) for cell in _sample(table, name))
         for name in columns_for(table, role)
         if name not in taken
     }
+    if role == "product":  # A line with no id may be lost. A title is the last resort, though.
+        ids = {name: n for name, n in filled.items() if not re.search("name|title", bare(name))}
+        for name, count in ids.items():
+            if count >= _NEARLY_FULL * max(filled.values()):
+                return name
     enough = max(_WELL_FILLED * max(filled.values(), default=0), 1)
     return next((name for name, count in filled.items() if count >= enough), None)
 

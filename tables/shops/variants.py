@@ -6,13 +6,12 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from needrate.common.prices import names_a_price
 from needrate.common.stock import is_about_stock, is_on_offer
 from needrate.common.values import as_number, bare
 from needrate.tables.table import Table, list_cell
 
 from .platforms import Family, Range, Row
-
-PRICE = re.compile("(variants?|regular)?price")
 
 _OPTION = re.compile(r"option\dvalue|variantsoption\d|colou?r|size|material|pattern")
 
@@ -53,6 +52,8 @@ def apart(table: Table, found: Range, key: str, in_use: Collection[str]) -> Tabl
         }
         variants = [shared | variant for variant in family.variants] or [dict(family.own)]
         for at, row in enumerate(variants):
+            if any(row.get(key) == earlier[key] for earlier in variants[:at]):
+                del row[key]  # Sizes may share a SKU, which then stands for the first.
             row.setdefault(key, next(_ids(row, found, key), family.name + f"-{at + 1}" * bool(at)))
             names += [(name, row[key]) for name in _ids(row, found, key)]
             row[found.parent_column] = family.own.get(key) or family.name
@@ -65,14 +66,14 @@ def _with_best_variant(family: Family, id_columns: Collection[str]) -> Row:
     """The cheapest one that is on sale gives the product its price and its stock."""
 
     def rank(row: Row) -> tuple[bool, float]:
-        prices = (as_number(cell) for name, cell in row.items() if PRICE.fullmatch(bare(name)))
+        prices = (as_number(cell) for name, cell in row.items() if names_a_price(name))
         return not is_on_offer(row, True), next((p for p in prices if p == p), math.inf)
 
     if not family.variants:
         return dict(family.own)
     best = min(family.variants, key=rank)
     own = {name: cell for name, cell in family.own.items() if not is_about_stock(name)}
-    prices = {name: cell for name, cell in best.items() if PRICE.fullmatch(bare(name))}
+    prices = {name: cell for name, cell in best.items() if names_a_price(name)}
     return {name: cell for name, cell in best.items() if name not in id_columns} | own | prices
 
 

@@ -216,6 +216,8 @@ def _looks_like_tags(column: list[str]) -> bool:
     separator = separator_in(counts := Counter(filter(None, column)))
     lists = [tags_in(cell, separator) or [] for cell in counts]
     uses = Counter(chain.from_iterable(lists))
+    if any("://" in cell for cell in counts):
+        return False
     is_combined = sum(len(tags) > 1 for tags in lists) > len(lists) / 4
     are_words = all(len(tag) < 40 for tag in uses) and not all(map(str.isdigit, uses))
     others = sorted(uses.values())[:-1]  # One shared part, as in paths, makes no set.

@@ -7,6 +7,7 @@ import numpy as np
 from needrate.common.arrays import Floats, Integers
 from needrate.common.errors import NeedrateError
 from needrate.common.lookup import UNKNOWN
+from needrate.common.prices import price_column
 from needrate.common.values import Names
 from needrate.models.document import Ratings
 from needrate.tables.table import Table, column_named
@@ -128,8 +129,7 @@ def _roles(table: Table, settings: Settings) -> Roles:
 def _add_prices(
     sources: Sources, catalogue: Catalogue, name: str, prices: Floats, notes: list[str]
 ) -> None:
-    find = Names(catalogue.columns).find
-    if listed := find(name) or find("price"):
+    if listed := Names(catalogue.columns).find(name) or price_column(catalogue.columns):
         notes.append(f'"{name}": the price that was paid; the product table\'s "{listed}" is used')
         return
     catalogue.columns[name] = usual_prices(prices, catalogue.rows, len(catalogue.ids))

@@ -70,3 +70,9 @@ def test_with_no_options_train_gives_a_command_that_works(tmp_path):
     done = run(*shlex.split(command)[1:], cwd=tmp_path)
     assert "Choices among 12 products" in done.stdout
     assert done.stderr.startswith('warning: the "customer_id" "0" has 40 of')
+
+
+def test_ids_that_differ_only_in_case_are_one_product_if_they_have_one_title():
+    titles = ["Mug", "Mug", "MUG", "Cup", "Pot"]
+    orders = table("o", sku=["1A", "1A", "1a", "aB", "Ab"], who="vwxyz", Description=titles)
+    assert Exports(ROLES).read([orders])[0][0].columns["sku"] == ["1A", "1A", "1A", "aB", "Ab"]

@@ -10,6 +10,7 @@ from needrate.common.kinds import KINDS
 from needrate.tables.reader import read_table
 from needrate.tables.shops.nesting import with_lines
 from needrate.tables.shops.roles import probable_roles
+from needrate.tables.table import Table
 from needrate.trainer.dataset.preparation import prepare
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
@@ -74,7 +75,9 @@ def test_variants_fold_into_their_product_and_its_cheapest_in_stock_gives_the_pr
     model = train(*read(tmp_path, products=products), measure=False)
     assert list(model.catalogue.titles) == TITLES and set(listed(model)) == ON_SALE
     # The third costs 12 and 16, but the small one is sold out. The fourth costs 13.
-    assert listed(model, where={PRODUCTS[products][1]: {"max": 13}}) == [HANDLES[3]]
+    for name in PRODUCTS[products][1], "price":
+        assert listed(model, where={name: {"max": 13}}) == [HANDLES[3]]
+    assert listed(model, where={"title": {"contains": "UN M"}}) == ["dun-mug"]
     bought = [{"product": shop.sku(4, "L"), "kind": "purchase"}]
     assert set(listed(model, activity=bought, repeats=False)) == ON_SALE - {HANDLES[4]}
 
@@ -140,3 +143,30 @@ def test_prices_in_several_currencies_are_refused(tmp_path):
     exports = Settings(product="id", customer="who").exports()
     with pytest.raises(NeedrateError, match='column "price" has prices in EUR and USD'):
         exports.read([], read_table(write(tmp_path / "feed.tsv", rows)))
+
+
+def shopify(folder, orders, products):
+    settings = Settings(product="Lineitem sku", customer="Email", order="Name")
+    paths = [write(folder / "orders.csv", orders)], write(folder / "products.csv", products)
+    return prepare(read_tables(*paths, None, None, settings.exports(), True), settings, 16)
+
+
+@pytest.mark.parametrize("sku", ["changed", shop.sku(5, "S")])
+def test_a_line_whose_sku_has_changed_or_is_shared_goes_by_its_title(tmp_path, sku):
+    products = [*shop.shopify_products()]
+    usual = shopify(tmp_path, shop.shopify_orders(), products)
+    products[12]["Variant SKU"] = sku
+    changed = shopify(tmp_path, shop.shopify_orders(), products)
+    assert changed.catalogue.ids == HANDLES and (changed.log.products == usual.log.products).all()
+
+
+def test_a_product_that_was_deleted_keeps_its_title_and_is_off_sale(tmp_path):
+    products = [row for row in shop.shopify_products() if row["Handle"] != HANDLES[4]]
+    catalogue = shopify(tmp_path, shop.shopify_orders(), products).catalogue
+    assert shop.sku(4, "S") in catalogue.off_sale
+    assert catalogue.titles[catalogue.ids.index(shop.sku(4, "S"))] == f"{TITLES[4]} - S"
+
+
+def test_a_lines_place_in_its_order_is_not_taken_for_its_product():
+    columns = {"Item #": ["1", "2"], "SKU": ["", ""], "Item Name": [*"ab"], "Item Cost": [*"34"]}
+    assert probable_roles(Table("orders", columns))["product"] == "Item Name"
