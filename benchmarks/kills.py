@@ -24,8 +24,7 @@ import click
 
 from needrate.registry.registry import Registry
 from needrate.sandbox import coffee_shop
-from needrate.sandbox.processes import Child, scratch_folder
-from needrate.sandbox.shop import NEEDRATE
+from needrate.sandbox.processes import NEEDRATE, Child, scratch_folder
 from needrate.sandbox.shop_folder import REDIS, ShopFolder
 from needrate.stream.kafka.clients import tail
 from needrate.stream.kafka.kafka_settings import OUTPUT_TOPIC

@@ -33,9 +33,8 @@ from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
 
 from . import coffee_shop
-from .processes import Child, scratch_folder
+from .processes import NEEDRATE, Child, scratch_folder
 from .programs import kafka_jars, redis_server
-from .shop import NEEDRATE
 from .shop_folder import REDIS, ShopFolder
 from .supervision import Say
 

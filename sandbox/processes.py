@@ -4,15 +4,18 @@ import random
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from needrate.common.errors import NeedrateError
 
 LOOPBACK = "127.0.0.1"
+NEEDRATE = sys.executable, "-m", "needrate.cli"
 
 
 def free_port() -> int:
@@ -41,6 +44,20 @@ def when_we_end(command: str, argument: object) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         script, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True
     )
+
+
+@contextmanager
+def in_foreground(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    """A program that shares our terminal, and ends with the block or with this process."""
+    with (
+        subprocess.Popen(command, **options) as process,
+        when_we_end('kill -9 "$1"', process.pid) as reaper,
+    ):
+        try:
+            yield process
+        finally:
+            reaper.kill()
+            process.kill()
 
 
 @contextmanager

@@ -3,8 +3,6 @@
 import asyncio
 import os
 import socket
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -21,13 +19,11 @@ from needrate.stream.kafka.connection import admin
 from needrate.stream.kafka.kafka_settings import Kafka, Topics
 from needrate.stream.kafka.topics import Shape, create, describe
 
-from .processes import LOOPBACK, is_free
-from .shop_folder import KAFKA, REDIS, ShopFolder, Training
+from .processes import LOOPBACK, NEEDRATE, is_free
+from .shop_folder import KAFKA, REDIS, ShopFolder
 from .shop_servers import kafka_command, redis_command
-from .shop_tables import copy_tables, delete_unused
+from .shop_tables import TableChange, delete_unused
 from .supervision import Program, Say, Supervisor, end_leftovers, stop
-
-NEEDRATE = sys.executable, "-m", "needrate.cli"
 
 _NIGHTLY_HOUR = 3
 _PATIENCE_SECONDS = 300
@@ -49,18 +45,20 @@ class Shop:
         settings = self.folder.settings
         self._check_ports()
         with ExitStack() as stack:
-            copies, training = self._start_training(stack)
+            while_training = stack.enter_context(ExitStack())
+            training = TableChange.begin(self.folder, while_training)
             supervisor = stack.enter_context(self.servers())
             if not settings.trained:
                 self.wait_for_servers(supervisor, training)
             self.start(supervisor, "worker", "monitor", "dashboard")
             self.wait_for_servers(supervisor)
-            if copies and training:
-                self._finish_training(supervisor, copies, training)
+            if training:
+                training.finish(supervisor, self.registry, self.say)
+            while_training.close()
             settings.pending = None
             self.folder.save()
             delete_unused(self.folder)
-            self.registry.existing_versions()
+            self._check_published(supervisor)
             self.wait(supervisor, "the worker", lambda: self._check_probe("api", "/readyz"))
             self.wait(
                 supervisor, "the dashboard", lambda: self._check_probe("dashboard", "/healthz")
@@ -91,12 +89,10 @@ class Shop:
         }
         supervisor.start({name: [*NEEDRATE, *arguments[name]] for name in names}, Path.cwd())
 
-    def wait_for_servers(
-        self, supervisor: Supervisor, training: subprocess.Popen[bytes] | None = None
-    ) -> None:
+    def wait_for_servers(self, supervisor: Supervisor, training: TableChange | None = None) -> None:
         def check_kafka() -> None:
-            if training and training.poll():
-                raise SystemExit(training.returncode)  # It has said why.
+            if training and (status := training.process.poll()):
+                raise SystemExit(status)  # It has said why.
             if self.folder.has_own(KAFKA):
                 socket.create_connection((LOOPBACK, self.folder.settings.ports["kafka"])).close()
             asyncio.run(self._create_input_topic())
@@ -143,6 +139,15 @@ class Shop:
                     raise NeedrateError(f"another program has the port {port}; stop that, or {fix}")
                 time.sleep(0.05)
 
+    def _check_published(self, supervisor: Supervisor) -> None:
+        found = []
+        self.wait(supervisor, "Redis", lambda: found.append(self.registry.deployment()))
+        if not found[-1]:
+            raise NeedrateError(
+                f'the Redis at {self.registry.address} has lost "{self.registry.name}"; check'
+                f" {REDIS}, or restore a backup"
+            )
+
     async def _create_input_topic(self) -> None:
         """The worker and the monitor make the others like it."""
         topic = self.topics.input_topic
@@ -157,50 +162,6 @@ class Shop:
             connection.request("GET", path)
             if (answer := connection.getresponse()).status != 200:
                 raise NeedrateError(answer.read().decode(errors="replace").strip())
-
-    @property
-    def _model(self) -> Path:
-        return self.folder.path / "trained.json"
-
-    def _start_training(
-        self, stack: ExitStack
-    ) -> tuple[Training | None, subprocess.Popen[bytes] | None]:
-        if not (given := self.folder.settings.pending):
-            return None, None
-        if (copies := copy_tables(self.folder, given)) == self.folder.settings.trained:
-            return None, None
-        command = [*NEEDRATE, "train", *given.table_arguments(), *given.options, f"-o{self._model}"]
-        training = stack.enter_context(subprocess.Popen(command, cwd=given.directory))
-        stack.callback(training.kill)
-        stack.callback(self._model.unlink, missing_ok=True)
-        return copies, training
-
-    def _finish_training(
-        self, supervisor: Supervisor, copies: Training, training: subprocess.Popen[bytes]
-    ) -> None:
-        """A shop that has been running goes on with its old tables, if the new ones fail."""
-        settings, name = self.folder.settings, self.registry.name
-        # The first load can't be an export that was cut short, as the model has just learned it.
-        force = ["--force"] * (not settings.trained)
-        steps = (
-            ["publish", str(self._model), name],
-            ["load", name, *copies.table_arguments(), *force],
-        )
-        status = supervisor.until(training.poll)
-        for step in steps:
-            if not status:
-                command = [*NEEDRATE, *step]
-                with subprocess.Popen(
-                    command, cwd=self.folder.path, stdout=subprocess.DEVNULL
-                ) as run:
-                    status = supervisor.until(run.poll)
-        self._model.unlink(missing_ok=True)
-        if not status:
-            settings.trained, settings.retrained = copies, time.time()
-        elif settings.trained:
-            self.say("warning: the new tables are not in use, for the cause above")
-        else:
-            raise SystemExit(max(status, 1))
 
     def _retrain(self, supervisor: Supervisor) -> None:
         folder = self.folder

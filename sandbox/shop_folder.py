@@ -52,6 +52,8 @@ class Settings(msgspec.Struct):
     """Asked for, and not yet published and loaded."""
     trained: Training | None = None
     """With the folder's own copies of the tables."""
+    published: list[int] = []
+    """The versions that were trained on such tables."""
     retrained: float = 0
 
 

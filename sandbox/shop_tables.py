@@ -1,15 +1,67 @@
-"""A shop's copies of the tables that it was trained on, which the nightly `retrain` reads."""
+"""Takes a shop's tables into use, and keeps copies of them for the nightly `retrain`."""
 
 import hashlib
 import shutil
+import subprocess
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from needrate.common.errors import NeedrateError
 from needrate.common.files import read_file, write_file
+from needrate.registry.registry import Registry
 
+from .processes import NEEDRATE, in_foreground
 from .shop_folder import ShopFolder, Training
+from .supervision import Say, Supervisor
 
 TABLES = "tables"
+
+_MODEL = "trained.json"
+_VERSIONS_KEPT = 5
+
+
+@dataclass(frozen=True)
+class TableChange:
+    """Trains, publishes and loads. The folder lists the new tables only once all that is done."""
+
+    shop: ShopFolder
+    copies: Training
+    process: subprocess.Popen[bytes]
+
+    @classmethod
+    def begin(cls, shop: ShopFolder, stack: ExitStack) -> Self | None:
+        """None if no other tables or options are asked for."""
+        given = shop.settings.pending
+        if not given or (copies := copy_tables(shop, given)) == shop.settings.trained:
+            return None
+        stack.callback((model := shop.path / _MODEL).unlink, missing_ok=True)
+        command = [*NEEDRATE, "train", *given.table_arguments(), *given.options, f"-o{model}"]
+        return cls(shop, copies, stack.enter_context(in_foreground(command, cwd=given.directory)))
+
+    def finish(self, supervisor: Supervisor, registry: Registry, say: Say) -> None:
+        """A shop that has been running goes on with its old tables, if the new ones fail."""
+        settings, folder = self.shop.settings, self.shop.path
+        # The first load can't be of an export that was cut short, as the model has just learned it.
+        force = ["--force"] * (not settings.trained)
+        load = ["load", settings.name, *self.copies.table_arguments(), *force]
+        status = supervisor.until(self.process.poll)
+        for step in ["publish", _MODEL, settings.name], load:
+            if not status:
+                with in_foreground(
+                    [*NEEDRATE, *step], cwd=folder, stdout=subprocess.DEVNULL
+                ) as run:
+                    status = supervisor.until(run.poll)
+        if not status:
+            settings.trained, settings.retrained = self.copies, time.time()
+            settings.published.append(registry.find(None).version)
+            registry.prune(_VERSIONS_KEPT, set(settings.published))
+        elif settings.trained:
+            say("warning: the new tables are not in use, for the cause above")
+        else:
+            raise SystemExit(max(status, 1))
 
 
 def copy_tables(shop: ShopFolder, given: Training) -> Training:

@@ -158,7 +158,7 @@ def test_the_readme_and_then_the_guides_run_as_they_say(pipeline, servers, tmp_p
     basket, campaign = lists(rules)
     assert basket[0]["why"] == "Featured by the shop" and "descaler" not in str(campaign)
     assert "customer,rank,product,title,why" in email and "c0-8,4," in email
-    assert "against bestsellers is running" in test and "gives bestsellers to 5%" in test
+    assert "against bestsellers is running" in test and "gives bestsellers to a share of 5%" in test
     assert moves == 1 and "order o-1" in running and '"cookie-1"' in running
     moved = Registry(servers.redis, "coffee")
     assert moved.deployment().holdout and moved.placements.state()
