@@ -226,7 +226,7 @@ def _layout(hint: Any) -> object:
 
 @cache
 def _announce() -> None:
-    log.warning("Compiling needrate's kernels for this machine. Later runs will not wait for that")
+    log.warning("Compiling the code that this command needs. It is kept for later runs")
 
 
 @cache

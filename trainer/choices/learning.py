@@ -75,11 +75,8 @@ def with_choices(
         )
         counts = np.bincount(keys % len(heads), minlength=len(heads)).astype(np.int32)
         choices = choices.model_copy(update={"sales": choices.sales | {"variant": counts}})
-    notes = _notes(choices, habits.roles)
-    for note in notes:
-        progress(note)
     training: dict[str, object] = {"lists": lists, "log_rows": len(timeline.roles)}
-    training["notes"] = *model.training.notes, *notes
+    training["notes"] = *model.training.notes, *_notes(choices, habits.roles)
     return model.model_copy(
         update={"choices": choices, "training": model.training.model_copy(update=training)}
     )

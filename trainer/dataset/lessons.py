@@ -22,7 +22,7 @@ from .lines import Lines, Roles
 from .log import Log
 from .ratings import notes_on_rare, ratings_on, standing
 from .returns import FEWEST_RETURNERS, FEWEST_RETURNS, returns_in
-from .scale import satisfied_ratings, scale_of
+from .scale import satisfied_ratings, scale_of, with_one_spelling
 from .sources import Sources, Tables
 
 _RATINGS_THAT_BEAT_RETURNS = 100
@@ -36,6 +36,7 @@ def read_lines(
     table, ratings = tables.ratings, np.full(len(tables.ratings), UNKNOWN, np.int8)
     scale = Ratings()
     if column := roles.get("rating"):
+        table = with_one_spelling(table, column, settings.scale)
         may_be_few = settings.has_log and "" in table.columns[column]
         if found := scale_of(table, column, settings.scale, may_be_few):
             satisfied = _satisfied(found, settings)

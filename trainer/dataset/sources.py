@@ -108,7 +108,7 @@ class Sources:
         """
         ratings = tables.ratings
         self.count, self._must_match = len(ratings), not tables.is_excerpt
-        self.has_unrated, self._noun = has_unrated, "row" if has_unrated else "rating"
+        self.has_unrated, self._noun = has_unrated, "log row" if has_unrated else "rating"
         given = filter(None, (ratings, tables.products, tables.customers))
         self.source = " + ".join(table.source for table in given)
         self.notes: list[str] = []
@@ -209,10 +209,12 @@ def _join(table: Table, key: str, rated: Ids, owner: Owner, must_match: bool, no
     if unjoined.any() and owner == "product":
         example = f', such as for "{rated.ids[rated.rows[unjoined][0]]}"'
     idle = len(ids) - int((rows != UNKNOWN).sum())
-    notes.append(
-        f"{source}: {len(ids):,} {owner}s, {idle:,} of them with no {noun}; {noun}s with no row"
-        f" here: {int(unjoined.sum()):,}{example}"
-    )
+    note = f"{source}: {len(ids):,} {owner}s"
+    if idle:
+        note += f", of which the {noun}s never name {idle:,}"
+    if unjoined.any():
+        note += f"; {noun}s whose {owner} is not in this table: {unjoined.sum():,}{example}"
+    notes.append(note)
     others = {name: cells for name, cells in table.columns.items() if name != key}
     return Joined(replace(table, columns=others), ids, rows, notes)
 

@@ -64,6 +64,18 @@ def test_unrated_rows_are_left_out_and_a_rare_rating_is_kept():
     assert 'the rating "1" is kept, but is in only 1 of the rows' in result.notes
 
 
+@pytest.mark.parametrize("spelling", ["02", "002", "2.0", "+2", "2,0", "\uff12", "\u0662"])
+@pytest.mark.parametrize("scale", [(), ("1", "2", "3")])
+def test_other_spellings_of_a_digit_are_that_rating(spelling, scale):
+    result = prepared(lambda n: spelling if n == 1 else 1 + n % 3, {"scale": scale})
+    assert result.scale.labels == ("1", "2", "3")
+    assert result.examples.ratings.tolist() == [n % 3 for n in ROWS]
+
+
+def test_a_scale_that_is_padded_throughout_keeps_its_spelling():
+    assert prepared(lambda n: f"{8 + n % 3:02}").scale.labels == ("08", "09", "10")
+
+
 @pytest.mark.parametrize(
     ("labels", "satisfied"),
     [("12345", ("4", "5")), (["no", "Yes"], ("Yes",)), ("01", ("1",)), (["bad", "fine"], ())],
