@@ -16,7 +16,7 @@ from needrate.common.errors import NeedrateError
 from needrate.common.files import owner_only
 from needrate.registry.documents import Keys
 from needrate.sandbox.processes import is_free
-from needrate.sandbox.shop_folder import InUse, ShopFolder, Training, locked
+from needrate.sandbox.shop_folder import InUse, ShopFolder, Training, locked, new_password
 from needrate.stream.kafka.kafka_settings import Topics
 from needrate.trainer.settings import Settings
 
@@ -46,6 +46,7 @@ _data_option = click.option(
 @click.option("--dashboard-port", type=_PORT, help="[default: as before, or 8050 if free]")
 @setting("--http-host", help="The address that both listen on. [default: as before, or 127.0.0.1]")
 @setting("--currency", help="Shown with amounts of money, such as $ or kr.")
+@click.option("--force", is_flag=True, help="Use new tables even if they fail the checks.")
 @training_options
 def up(
     name: str,
@@ -55,6 +56,7 @@ def up(
     dashboard_port: int | None,
     http_host: str | None,
     currency: str | None,
+    force: bool,
     **chosen: Any,
 ) -> None:
     """Run a whole shop: Kafka, Redis, the API, the dashboard and a nightly retraining.
@@ -70,15 +72,15 @@ def up(
     for stop in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         if stop != signal.SIGHUP or signal.getsignal(stop) != signal.SIG_IGN:  # As under nohup.
             signal.signal(stop, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), owner_only(), locked(data):
+    with suppress(KeyboardInterrupt), owner_only(), locked(data), ExitStack() as stack:
         folder = ShopFolder.open_or_new(data, name)
-        folder.take_variables(os.environ | {n: v for n, v in given.items() if v is not None})
-        folder.take_ports({"api": http_port, "dashboard": dashboard_port})
-        if training or folder.settings.trained:  # Else the first training is taken up again.
-            folder.settings.pending = training
-        shop = _shop(folder)
-        folder.save()
-        shop.run(lambda: print_lines(_addresses(folder, data)))
+        with folder.on_trial():
+            folder.take_variables(os.environ | {n: v for n, v in given.items() if v is not None})
+            folder.take_ports({"api": http_port, "dashboard": dashboard_port})
+            shop = _shop(folder)
+            supervisor = stack.enter_context(shop.started(training, force))
+        print_lines(_addresses(folder, data))
+        shop.keep_running(supervisor)
     click.echo(
         f"Stopped. This starts it again: needrate up {name} --data {_quoted(data)}", err=True
     )
@@ -154,9 +156,11 @@ def _quoted(path: object) -> str:
 @_data_option
 def backup(file: Path, data: Path) -> None:
     """Write a shop to one FILE, whether `needrate up` is running it or not."""
-    from needrate.sandbox.backup import back_up
+    from needrate.sandbox.backup import back_up, is_backup
 
     check_output(file)
+    if file.is_file() and file.stat().st_size and not is_backup(file):
+        raise NeedrateError(f"{file} exists, and is no backup; name another file")
     if not (folder := ShopFolder.open(data)).settings.trained:
         raise NeedrateError(f"{data} has no model yet, so there is nothing to back up")
     with owner_only(), ExitStack() as stack:
@@ -184,7 +188,10 @@ def restore(file: Path, data: Path) -> None:
             raise NeedrateError(f"{data} holds a shop already; name a new folder")
         folder = ShopFolder(data, settings)
         folder.take_variables(os.environ)
-        settings.ports = {name: port for name, port in settings.ports.items() if is_free(port)}
+        # The site finds it where it found the original. The original must never find its servers.
+        public = {name: settings.ports[name] for name in ("api", "dashboard")}
+        settings.ports = {name: port for name, port in public.items() if is_free(port)}
+        settings.password = new_password()
         folder.take_ports({})
         restore(_shop(folder), zipped)
     click.echo(

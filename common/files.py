@@ -1,5 +1,6 @@
 """Reading and writing whole files, with errors that a user can act on."""
 
+import fcntl
 import glob
 import gzip
 import io
@@ -9,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, Any, BinaryIO
 
 from .errors import NeedrateError, suggest
 
@@ -77,6 +78,15 @@ def remove_drafts(folder: Path, name: str = "") -> None:
             draft.unlink(missing_ok=True)
         except OSError as error:
             raise NeedrateError(f"can't delete {draft}: {error.strerror}") from None
+
+
+def try_lock(file: IO[Any]) -> bool:
+    """False if another has it. The lock ends when the file is closed, or its process ends."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 @contextmanager

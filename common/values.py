@@ -14,6 +14,7 @@ Id = str | int | float
 """As JSON may write one."""
 
 _PLAIN_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]+)?")
+_is_padded = re.compile(r"0[0-9]{1,3}").fullmatch
 # "1,234" is left out: without the rest of its column, it could be either of two numbers.
 _DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9][0-9]{0,2},[0-9]{3}$)[0-9]+,[0-9]+")
 _CODES = """AED ARS AUD BGN BRL CAD CHF CLP CNY COP CZK DKK EGP EUR GBP HKD HUF IDR ILS INR ISK
@@ -113,6 +114,18 @@ def as_numbers(values: Sequence[object]) -> NDArray[np.float64]:
     elif kinds == {str}:
         read = {value: as_number(value) for value in set(values)}.__getitem__
     return np.fromiter(map(read, values), np.float64, len(values))
+
+
+def unpadded(ratings: list[str], scale: Sequence[str]) -> list[str]:
+    """As codes, 02 and 2 differ. As ratings they are one: the scale's, or else the shortest.
+
+    >>> unpadded(["02", "2", "09"], ()), unpadded(["02", "09"], ("1", "2"))
+    (['2', '2', '09'], ['2', '09'])
+    """
+    labels = scale or sorted(set(ratings), key=len, reverse=True)
+    by_number = {as_number(label): label for label in labels}
+    padded = {cell: by_number.get(int(cell), cell) for cell in filter(_is_padded, set(ratings))}
+    return list(map(padded.get, ratings, ratings)) if padded else ratings
 
 
 def _trim_zeros(digits: str) -> str:

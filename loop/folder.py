@@ -5,7 +5,6 @@ that lists it, and each file is replaced atomically. So a run that is killed lea
 a part that the next run deletes and collects again.
 """
 
-import fcntl
 import stat
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -16,7 +15,14 @@ from typing import Literal, TypeVar
 import msgspec
 
 from needrate.common.errors import NeedrateError
-from needrate.common.files import owner_only, read_file, remove_drafts, sync_folder, write_file
+from needrate.common.files import (
+    owner_only,
+    read_file,
+    remove_drafts,
+    sync_folder,
+    try_lock,
+    write_file,
+)
 
 from .rows import Row
 
@@ -157,8 +163,6 @@ def locked(path: Path, name: str) -> Iterator[Folder]:
     except OSError as error:
         raise NeedrateError(f"can't use the folder {path}: {error.strerror}") from None
     with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InUse from None
+        if not try_lock(lock):
+            raise InUse
         yield Folder(path, name)

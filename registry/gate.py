@@ -25,7 +25,7 @@ class Gated(NeedrateError):
         self.version = version
         super().__init__(
             f"{name}@{version} is stored but not live, because {', and '.join(objections)}. To"
-            " make it live all the same, publish with --force"
+            " make it live all the same, add --force"
         )
 
 

@@ -141,6 +141,14 @@ def _holding_collected(shop: Shop) -> Iterator[None]:
         yield
 
 
+def is_backup(file: Path) -> bool:
+    try:
+        with ZipFile(file) as zipped:
+            return {_SETTINGS, _KEYS} <= set(zipped.namelist())
+    except (OSError, BadZipFile):
+        return False
+
+
 @contextmanager
 def opened_backup(file: Path) -> Iterator[tuple[ZipFile, Settings]]:
     with ExitStack() as stack:

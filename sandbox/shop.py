@@ -15,12 +15,13 @@ from aiokafka.errors import KafkaError
 
 from needrate.common.errors import NeedrateError
 from needrate.registry.registry import Registry
+from needrate.stream.health.heartbeats import running
 from needrate.stream.kafka.connection import admin
 from needrate.stream.kafka.kafka_settings import Kafka, Topics
 from needrate.stream.kafka.topics import Shape, create, describe
 
 from .processes import LOOPBACK, NEEDRATE, is_free
-from .shop_folder import KAFKA, REDIS, ShopFolder
+from .shop_folder import KAFKA, REDIS, ShopFolder, Training
 from .shop_servers import kafka_command, redis_command
 from .shop_tables import TableChange, delete_unused
 from .supervision import Program, Say, Supervisor, end_leftovers, stop
@@ -40,42 +41,52 @@ class Shop:
     topics: Topics
     say: Say
 
-    def run(self, announce: Callable[[], None]) -> None:
-        """Until it is interrupted. Training goes on while the servers and the worker start."""
-        settings = self.folder.settings
-        self._check_ports()
+    @contextmanager
+    def started(self, tables: Training | None, force: bool) -> Iterator[Supervisor]:
+        """Training goes on while the servers and the worker start."""
+        folder = self.folder
+        self._check_ports("api", "dashboard")
+        has_topics = folder.settings.trained and (folder.path / "kafka").exists()
         with ExitStack() as stack:
             while_training = stack.enter_context(ExitStack())
-            training = TableChange.begin(self.folder, while_training)
+            training = TableChange.begin(folder, tables, while_training)
+            folder.save()
             supervisor = stack.enter_context(self.servers())
-            if not settings.trained:
-                self.wait_for_servers(supervisor, training)
+            if not has_topics:  # Otherwise the worker can answer while Kafka starts.
+                self.wait_for_servers(supervisor, None if folder.settings.trained else training)
             self.start(supervisor, "worker", "monitor", "dashboard")
             self.wait_for_servers(supervisor)
             if training:
-                training.finish(supervisor, self.registry, self.say)
+                training.finish(supervisor, self.registry, force, self.say)
             while_training.close()
-            settings.pending = None
-            self.folder.save()
-            delete_unused(self.folder)
+            folder.settings.pending = None
+            folder.save()
+            delete_unused(folder)
             self._check_published(supervisor)
             self.wait(supervisor, "the worker", lambda: self._check_probe("api", "/readyz"))
+            self.wait(supervisor, "the monitor", lambda: self._check_heartbeat(supervisor))
             self.wait(
                 supervisor, "the dashboard", lambda: self._check_probe("dashboard", "/healthz")
             )
             supervisor.is_starting = False
-            announce()
-            while True:
-                supervisor.until(lambda: time.time() >= night_after(settings.retrained) or None)
-                self._retrain(supervisor)
+            yield supervisor
+
+    def keep_running(self, supervisor: Supervisor) -> None:
+        """Until it is interrupted."""
+        settings = self.folder.settings
+        while True:
+            supervisor.until(lambda: time.time() >= night_after(settings.retrained) or None)
+            self._retrain(supervisor)
 
     @contextmanager
     def servers(self, with_kafka: bool = True) -> Iterator[Supervisor]:
         folder = self.folder
         with Supervisor(folder.logs, self.say) as supervisor:
-            if folder.has_own(REDIS):
+            has_kafka, has_redis = folder.has_own(KAFKA) and with_kafka, folder.has_own(REDIS)
+            self._check_ports(*["kafka", "controller"] * has_kafka, *["redis"] * has_redis)
+            if has_redis:
                 supervisor.start({"redis": redis_command(folder)}, folder.path)
-            if folder.has_own(KAFKA) and with_kafka:
+            if has_kafka:
                 supervisor.start({"kafka": kafka_command(folder)}, folder.path / "kafka")
             yield supervisor
 
@@ -127,13 +138,13 @@ class Shop:
         assert trained
         return [*NEEDRATE, command, self.registry.name, *trained.table_arguments(), *options]
 
-    def _check_ports(self) -> None:
+    def _check_ports(self, *names: str) -> None:
         """Whatever has taken one would otherwise be mistaken for the shop."""
         end_leftovers(self.folder.logs)
         options = {"api": "--http-port", "dashboard": "--dashboard-port"}
         deadline = time.monotonic() + 2  # A killed program's ports close just after its lock.
-        for name, port in self.folder.settings.ports.items():
-            while not is_free(port):
+        for name in names:
+            while not is_free(port := self.folder.settings.ports[name]):
                 if time.monotonic() > deadline:
                     fix = f"give {options[name]}" if name in options else "change it in shop.json"
                     raise NeedrateError(f"another program has the port {port}; stop that, or {fix}")
@@ -145,7 +156,7 @@ class Shop:
         if not found[-1]:
             raise NeedrateError(
                 f'the Redis at {self.registry.address} has lost "{self.registry.name}"; check'
-                f" {REDIS}, or restore a backup"
+                f" {REDIS}, restore a backup, or begin again with a new --data"
             )
 
     async def _create_input_topic(self) -> None:
@@ -162,6 +173,12 @@ class Shop:
             connection.request("GET", path)
             if (answer := connection.getresponse()).status != 200:
                 raise NeedrateError(answer.read().decode(errors="replace").strip())
+
+    def _check_heartbeat(self, supervisor: Supervisor) -> None:
+        """That of a monitor that was killed is listed for some seconds more."""
+        place = f":{supervisor.pid('monitor')}"
+        if not any(process.place.endswith(place) for process in running(self.registry)):
+            raise NeedrateError("it has sent no heartbeat")
 
     def _retrain(self, supervisor: Supervisor) -> None:
         folder = self.folder

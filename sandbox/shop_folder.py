@@ -1,10 +1,10 @@
 """The folder in which `needrate up` keeps a shop: its settings, tables, servers' data and logs."""
 
-import fcntl
 import secrets
 import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Literal, Self
 
@@ -12,7 +12,7 @@ import msgspec
 from pydantic import SecretStr
 
 from needrate.common.errors import NeedrateError
-from needrate.common.files import read_file, remove_drafts, write_file
+from needrate.common.files import read_file, remove_drafts, try_lock, write_file
 from needrate.stream.kafka.kafka_settings import Kafka
 
 from .processes import LOOPBACK, lasting_port
@@ -21,6 +21,8 @@ KAFKA, REDIS = "NEEDRATE_KAFKA", "NEEDRATE_REDIS"
 KAFKA_USER = "needrate"
 USUAL_PORTS = {"api": 8080, "dashboard": 8050, "kafka": 0, "controller": 0, "redis": 0}
 
+_OWN_PASSWORD = "needrate-up-"
+"""Starts each shop's password, so that variables from a shop's `env` can be told from a user's."""
 _NOT_KEPT = "NEEDRATE_URL", "NEEDRATE_HTTP_PORT", "NEEDRATE_CACHE_DIR"
 
 
@@ -51,7 +53,7 @@ class Settings(msgspec.Struct):
     pending: Training | None = None
     """Asked for, and not yet published and loaded."""
     trained: Training | None = None
-    """With the folder's own copies of the tables."""
+    """Both have the folder's own copies of the tables."""
     published: list[int] = []
     """The versions that were trained on such tables."""
     retrained: float = 0
@@ -82,10 +84,22 @@ class ShopFolder:
                 )
             return folder
         token = {"NEEDRATE_TOKEN": secrets.token_hex(16)}
-        return cls(path, Settings(1, name, secrets.token_hex(16), token))
+        return cls(path, Settings(1, name, new_password(), token))
 
     def has_own(self, server: str) -> bool:
         return server not in self.settings.variables
+
+    @contextmanager
+    def on_trial(self) -> Iterator[None]:
+        """A shop that has run keeps its ports and variables, if it can't start with new ones."""
+        before = deepcopy(self.settings)
+        try:
+            yield
+        except NeedrateError:
+            if before.trained:
+                self.settings.ports, self.settings.variables = before.ports, before.variables
+                self.save()
+            raise
 
     def take_variables(self, environment: Mapping[str, str]) -> None:
         """They last until they are set again. An empty one is dropped."""
@@ -98,6 +112,11 @@ class ShopFolder:
         for server, own in self._own_variables().items():
             if any(self.settings.password in given.get(name, "") for name in own):
                 given = dict(given.items() - own.items())  # These came from its own `env`.
+            elif any(_OWN_PASSWORD in given.get(name, "") for name in own):
+                raise NeedrateError(
+                    "this terminal has read another shop's `env`, whose servers and token this"
+                    " shop must not share; use a new terminal"
+                )
             if given.get(server) and self.has_own(server) and has_data:
                 raise NeedrateError(
                     f"{self.path} has servers of its own, and {server} names another; unset that,"
@@ -149,6 +168,10 @@ class ShopFolder:
         }
 
 
+def new_password() -> str:
+    return _OWN_PASSWORD + secrets.token_hex(16)
+
+
 def settings_in(content: bytes, source: str) -> Settings:
     try:
         return msgspec.json.decode(content, type=Settings)
@@ -169,11 +192,7 @@ def locked(path: Path) -> Iterator[None]:
     except OSError as error:
         raise NeedrateError(f"can't use the folder {path}: {error.strerror}") from None
     with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InUse(
-                f"another needrate is running the shop in {path}; stop that first"
-            ) from None
+        if not try_lock(lock):
+            raise InUse(f"another needrate is running the shop in {path}; stop that first")
         remove_drafts(path)
         yield

@@ -32,36 +32,50 @@ class TableChange:
     process: subprocess.Popen[bytes]
 
     @classmethod
-    def begin(cls, shop: ShopFolder, stack: ExitStack) -> Self | None:
-        """None if no other tables or options are asked for."""
-        given = shop.settings.pending
-        if not given or (copies := copy_tables(shop, given)) == shop.settings.trained:
+    def begin(cls, shop: ShopFolder, given: Training | None, stack: ExitStack) -> Self | None:
+        """Without `given`, one that was interrupted. None if there is nothing new to train on."""
+        settings = shop.settings
+        given, settings.pending = given or settings.pending, None
+        if not given or (copies := copy_tables(shop, given)) == settings.trained:
             return None
+        settings.pending = copies
         stack.callback((model := shop.path / _MODEL).unlink, missing_ok=True)
         command = [*NEEDRATE, "train", *given.table_arguments(), *given.options, f"-o{model}"]
-        return cls(shop, copies, stack.enter_context(in_foreground(command, cwd=given.directory)))
+        process = stack.enter_context(in_foreground(command, cwd=shop.path / given.directory))
+        return cls(shop, copies, process)
 
-    def finish(self, supervisor: Supervisor, registry: Registry, say: Say) -> None:
+    def finish(self, supervisor: Supervisor, registry: Registry, force: bool, say: Say) -> None:
         """A shop that has been running goes on with its old tables, if the new ones fail."""
-        settings, folder = self.shop.settings, self.shop.path
+        settings = self.shop.settings
         # The first load can't be of an export that was cut short, as the model has just learned it.
-        force = ["--force"] * (not settings.trained)
-        load = ["load", settings.name, *self.copies.table_arguments(), *force]
-        status = supervisor.until(self.process.poll)
-        for step in ["publish", _MODEL, settings.name], load:
+        forced = ["--force"] * (force or not settings.trained)
+        if not (status := supervisor.until(self.process.poll)):
+            before = registry.deployment()
+            publish = "publish", _MODEL, settings.name, *["--force"] * force
+            status, version = self._run(supervisor, *publish)
+            settings.published += map(int, version.split())
             if not status:
-                with in_foreground(
-                    [*NEEDRATE, *step], cwd=folder, stdout=subprocess.DEVNULL
-                ) as run:
-                    status = supervisor.until(run.poll)
+                tables = self.copies.table_arguments()
+                status, _ = self._run(supervisor, "load", settings.name, *tables, *forced)
+                if status and before and before.live.version != int(version):
+                    registry.rollback()
+                    say(f"{settings.name}@{before.live.version} is live again")
+            if version:
+                registry.prune(_VERSIONS_KEPT, set(settings.published))
         if not status:
             settings.trained, settings.retrained = self.copies, time.time()
-            settings.published.append(registry.find(None).version)
-            registry.prune(_VERSIONS_KEPT, set(settings.published))
         elif settings.trained:
-            say("warning: the new tables are not in use, for the cause above")
+            say(
+                "warning: the new tables are not in use, for the cause above. `up` needs them whole"
+            )
         else:
             raise SystemExit(max(status, 1))
+
+    def _run(self, supervisor: Supervisor, *arguments: str) -> tuple[int, bytes]:
+        """A command's exit status, and its short output."""
+        command = [*NEEDRATE, *arguments]
+        with in_foreground(command, cwd=self.shop.path, stdout=subprocess.PIPE) as process:
+            return supervisor.until(process.poll), process.communicate()[0]
 
 
 def copy_tables(shop: ShopFolder, given: Training) -> Training:
@@ -69,7 +83,7 @@ def copy_tables(shop: ShopFolder, given: Training) -> Training:
     options = hashlib.sha256("\0".join(given.options).encode())
 
     def copy(name: str) -> str:
-        source, digest = Path(given.directory, name), options.copy()
+        source, digest = shop.path / given.directory / name, options.copy()
         parts = sorted(filter(Path.is_file, source.rglob("*"))) if source.is_dir() else [source]
         for part in parts:
             digest.update(read_file(part))

@@ -1,6 +1,5 @@
 """Keeps programs running, with logs of a bounded size, and ends them all with this process."""
 
-import fcntl
 import os
 import shutil
 import signal
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO, Self, TypeVar
 
 from needrate.common.errors import NeedrateError
+from needrate.common.files import try_lock
 
 from .processes import when_we_end
 
@@ -85,6 +85,9 @@ class Supervisor:
             (program := Program(name, command, self._logs, cwd)).start()
             stage.append(program)
 
+    def pid(self, name: str) -> int:
+        return next(p.process.pid for stage in self._stages for p in stage if p.name == name)
+
     def until(self, ready: Callable[[], T | None]) -> T:
         while (result := ready()) is None:
             for stage in self._stages:
@@ -120,16 +123,12 @@ class Supervisor:
 def _claimed(path: Path) -> BinaryIO:
     """A program keeps the file with its process id locked, so one that lingers can be ended."""
     claim = path.open("a+b", buffering=0)
-    while True:
-        try:
-            fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            with suppress(ValueError, ProcessLookupError):
-                os.killpg(int(os.pread(claim.fileno(), 20, 0)), signal.SIGKILL)
-            time.sleep(_TICK_SECONDS)
-        else:
-            claim.truncate(0)
-            return claim
+    while not try_lock(claim):
+        with suppress(ValueError, ProcessLookupError):
+            os.killpg(int(os.pread(claim.fileno(), 20, 0)), signal.SIGKILL)
+        time.sleep(_TICK_SECONDS)
+    claim.truncate(0)
+    return claim
 
 
 def end_leftovers(logs: Path) -> None:

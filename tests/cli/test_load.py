@@ -117,6 +117,12 @@ def test_an_edit_wins_in_a_dated_table_of_ratings_that_have_no_times(run, regist
     assert history(CustomerStore(registry).record("e")) == {"b1": "1"}
 
 
+def test_a_padded_rating_is_its_digit(run, registry):
+    Path("r.csv").write_text("customer,book,stars\ne,b1,04\n")
+    run("load", "r.csv")
+    assert history(CustomerStore(registry).record("e")) == {"b1": "4"}
+
+
 def test_a_later_table_replaces_an_earlier_one(run, registry):
     def price():
         return ProductStore(registry).records(["b1"])["b1"].attributes["price"]

@@ -60,6 +60,9 @@ def test_a_shop_loses_nothing_through_kills_retrains_at_night_and_is_backed_up_w
             ]
             assert [move.returncode for move in moves] == [0, 1] and "already" in moves[1].stderr
             assert stored(Registry(redis.url, NAME)) == stored(shop.registry)
+        copy, original = ShopFolder.open(tmp_path / "a").settings, shop.folder.settings
+        assert copy.password != original.password
+        assert copy.variables["NEEDRATE_TOKEN"] == original.variables["NEEDRATE_TOKEN"]
         collected = b"".join(map(Path.read_bytes, tmp_path.glob("a/collected/purchases-*")))
         assert collected.count(b"\n") == len(purchases)
     finally:
@@ -68,6 +71,50 @@ def test_a_shop_loses_nothing_through_kills_retrains_at_night_and_is_backed_up_w
 
     with socket.create_server(("127.0.0.1", ports["api"])):
         assert "stop that, or give --http-port" in run("up", NAME, "--data", data).stderr
+
+
+@pytest.mark.servers
+def test_a_start_that_fails_changes_nothing_and_new_tables_are_used_whole_or_not_at_all(tmp_path):
+    def tables(products, title):
+        rows = [{"sku": sku, "title": f"{title} {sku}"} for sku in products]
+        write_table(path := tmp_path / f"{title}.csv", ["sku", "title"], rows)
+        return str(table), f"--product-table={path}", *ROLES
+
+    def live_titles():
+        return shop.registry.load(shop.registry.find(None)).document.products.titles
+
+    orders = coffee_shop.orders(400, seed=0)
+    write_table(table := tmp_path / "orders.csv", list(orders.columns), orders.to_dicts())
+    products, ports = sorted(set(orders.columns["sku"])), ("--http-port=0", "--dashboard-port=0")
+    shop = RunningShop(data := tmp_path / "shop", *tables(products, "Old"), *ports)
+    try:
+        shop.wait_until_up()
+        shop.up.stop(signal.SIGINT)
+        env = (data / "env").read_text()
+        failed = run("up", NAME, "--data", data, "--http-port=0", env={"NEEDRATE_WINDOW": "pear"})
+        assert failed.returncode == 1 and "needrate: monitor failed" in failed.stderr
+        assert (data / "env").read_text() == env and " is up." not in failed.stdout
+
+        shop.start(*(cut_short := tables(products[:5], "New")))
+        shop.wait_until_up()
+        assert "@1 is live again" in shop.up.output() and "not in use" in shop.up.output()
+        assert "Old teapot" in live_titles()
+        shop.up.stop(signal.SIGINT)
+
+        shop.start(*cut_short, "--force")
+        wait_for(lambda: ShopFolder.open(data).settings.pending)
+        shop.up.stop(signal.SIGKILL)
+        (tmp_path / "New.csv").unlink()
+        shop.start("--force")
+        shop.wait_until_up()
+        assert f"New {products[0]}" in live_titles() and "not in use" not in shop.up.output()
+    finally:
+        shop.up.stop(signal.SIGINT)
+
+    refused = run("backup", table, "--data", data)
+    assert "is no backup" in refused.stderr and table.read_text().startswith("order,")
+    with socket.create_server(("127.0.0.1", shop.folder.settings.ports["redis"])):
+        assert "another program has" in run("backup", tmp_path / "b.zip", "--data", data).stderr
 
 
 @pytest.mark.servers
@@ -113,6 +160,8 @@ def test_variables_are_remembered_and_a_shops_own_are_not_taken_for_other_server
     assert folder.variables().items() - again.variables().items() == {("NEEDRATE_EXPLORE", "5%")}
     with pytest.raises(NeedrateError, match="has servers of its own"):
         again.take_variables({REDIS: "redis://elsewhere"})
+    with pytest.raises(NeedrateError, match="another shop's `env`"):
+        ShopFolder.open_or_new(tmp_path / "other", "other").take_variables(sourced)
 
 
 def test_only_other_tables_or_options_call_for_training_again(tmp_path):

@@ -9,7 +9,7 @@ from needrate.common.arrays import Integers
 from needrate.common.errors import NeedrateError
 from needrate.common.kinds import RETURN
 from needrate.common.lookup import UNKNOWN
-from needrate.common.values import Names
+from needrate.common.values import Names, unpadded
 from needrate.models.attributes import Category
 from needrate.models.document import RETURN_LABELS, Ratings
 from needrate.tables.charges import charge_rows
@@ -22,7 +22,7 @@ from .lines import Lines, Roles
 from .log import Log
 from .ratings import notes_on_rare, ratings_on, standing
 from .returns import FEWEST_RETURNERS, FEWEST_RETURNS, returns_in
-from .scale import satisfied_ratings, scale_of, with_one_spelling
+from .scale import satisfied_ratings, scale_of
 from .sources import Sources, Tables
 
 _RATINGS_THAT_BEAT_RETURNS = 100
@@ -36,7 +36,8 @@ def read_lines(
     table, ratings = tables.ratings, np.full(len(tables.ratings), UNKNOWN, np.int8)
     scale = Ratings()
     if column := roles.get("rating"):
-        table = with_one_spelling(table, column, settings.scale)
+        cells = unpadded(table.columns[column], settings.scale)
+        table = replace(table, columns={**table.columns, column: cells})
         may_be_few = settings.has_log and "" in table.columns[column]
         if found := scale_of(table, column, settings.scale, may_be_few):
             satisfied = _satisfied(found, settings)

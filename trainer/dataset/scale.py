@@ -4,7 +4,6 @@ import math
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import compress, pairwise
 
 import numpy as np
@@ -20,19 +19,9 @@ from .cells import Cells
 MAX_RATINGS = 30
 
 _CODE = re.compile(r"-?(9+|9+[5-8]|(\d)\2+|255)")
-_PADDED = re.compile(r"0[0-9]{1,3}")
 _MOST_CODES = 3
 _STARS_AND_POINTS = (5, 7)
 """Scales that end at these start at 1."""
-
-
-def with_one_spelling(table: Table, column: str, stated: Sequence[str]) -> Table:
-    """Codes such as 02 and 2 differ in other columns, but they are one rating."""
-    cells = table.columns[column]
-    by_number = {as_number(label): label for label in stated or sorted({*cells}, key=len)[::-1]}
-    padded = {cell: by_number.get(int(cell), cell) for cell in {*cells} if _PADDED.fullmatch(cell)}
-    respelled = list(map(padded.get, cells, cells)) if padded else cells
-    return replace(table, columns={**table.columns, column: respelled})
 
 
 def scale_of(
