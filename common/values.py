@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from itertools import filterfalse
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ Id = str | int | float
 
 _PLAIN_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _is_padded = re.compile(r"0[0-9]{1,3}").fullmatch
+_has_exponent = re.compile(r"-?[0-9](\.[0-9]+)?[eE][+-][0-9]{2}").fullmatch
 # "1,234" is left out: without the rest of its column, it could be either of two numbers.
 _DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9][0-9]{0,2},[0-9]{3}$)[0-9]+,[0-9]+")
 _CODES = """AED ARS AUD BGN BRL CAD CHF CLP CNY COP CZK DKK EGP EUR GBP HKD HUF IDR ILS INR ISK
@@ -23,6 +25,7 @@ _CODES = """AED ARS AUD BGN BRL CAD CHF CLP CNY COP CZK DKK EGP EUR GBP HKD HUF 
 CURRENCY = rf"[A-Z]{{0,2}}[$¢£¤¥\u20a0-\u20c0]|kr\.?|zł|Kč|円|元|(?:{'|'.join(_CODES.split())})\b"
 _PRICE = re.compile(rf"(?:{CURRENCY})\s*([-\d.,]+)|([-\d.,]+)\s*(?:{CURRENCY})", re.IGNORECASE)
 _THOUSANDS = re.compile(r",(?=\d{3}(?!\d))|\.(?=\d{3}[.,])")
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)} | {0xFFE5: ord("¥")}
 _PUNCTUATION = re.compile(r"[\W_]+")
 FLAGS = {
     word: bool(truth)
@@ -92,7 +95,8 @@ def as_number(value: object) -> float:
     """
     if type(value) is float:
         return value if math.isfinite(value) else math.nan
-    text = to_text(value)
+    if not (text := to_text(value)).isascii():
+        text = text.translate(_FULL_WIDTH)
     if "," in text and _DECIMAL_COMMA.fullmatch(text):
         text = text.replace(",", ".")
     try:
@@ -116,16 +120,18 @@ def as_numbers(values: Sequence[object]) -> NDArray[np.float64]:
     return np.fromiter(map(read, values), np.float64, len(values))
 
 
-def unpadded(ratings: list[str], scale: Sequence[str]) -> list[str]:
-    """As codes, 02 and 2 differ. As ratings they are one: the scale's, or else the shortest.
+def plain_ratings(ratings: list[str], scale: Sequence[str]) -> list[str]:
+    """As codes, 02, 2E+00 and 2 differ. As ratings they are one, spelled as on any `scale`.
 
-    >>> unpadded(["02", "2", "09"], ()), unpadded(["02", "09"], ("1", "2"))
-    (['2', '2', '09'], ['2', '09'])
+    >>> plain_ratings(["02", "2", "09", "1E+00"], ()), plain_ratings(["02", "09"], ("1", "2"))
+    (['2', '2', '09', '1'], ['2', '09'])
     """
-    labels = scale or sorted(set(ratings), key=len, reverse=True)
+    labels = scale or sorted(filterfalse(_has_exponent, set(ratings)), key=len, reverse=True)
     by_number = {as_number(label): label for label in labels}
-    padded = {cell: by_number.get(int(cell), cell) for cell in filter(_is_padded, set(ratings))}
-    return list(map(padded.get, ratings, ratings)) if padded else ratings
+    plain = {cell: to_text(float(cell)) for cell in filter(_has_exponent, set(ratings))}
+    plain |= {cell: cell for cell in filter(_is_padded, set(ratings))}
+    plain = {cell: by_number.get(float(cell), text) for cell, text in plain.items()}
+    return list(map(plain.get, ratings, ratings)) if plain else ratings
 
 
 def _trim_zeros(digits: str) -> str:

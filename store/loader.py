@@ -12,7 +12,7 @@ from needrate.common.arrays import Flags, Floats, Integers
 from needrate.common.errors import NeedrateError
 from needrate.common.kinds import KINDS, PURCHASE
 from needrate.common.lookup import UNKNOWN, UNSEEN, Lookup
-from needrate.common.values import Names, is_null, unpadded
+from needrate.common.values import Names, is_null, plain_ratings
 from needrate.events.decoding.scale_watch import sign_of_another_scale
 from needrate.events.interactions import Interaction
 from needrate.models.document import MAX_CATALOGUE, Document
@@ -251,7 +251,7 @@ class Loader:
             if scale.column:
                 self._say(f'{table.source} has no column "{scale.column}", so no row has a rating')
             return np.full(len(table), UNKNOWN)
-        cells = unpadded(table.columns[column], scale.labels)
+        cells = plain_ratings(table.columns[column], scale.labels)
         levels = Lookup(scale.labels).codes(cells)
         levels[[row for row in np.flatnonzero(levels == UNSEEN) if is_null(cells[row])]] = UNKNOWN
         off_scale = [cells[row] for row in np.flatnonzero(is_named & (levels == UNSEEN))]

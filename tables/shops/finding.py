@@ -1,6 +1,7 @@
 """Finds the product of each line, where its id is a variant's, is missing, or has since changed."""
 
 import html
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -94,13 +95,18 @@ def with_twins_merged(logs: list[Table], name: str, trained: Products | None) ->
     for log in logs:
         column = Names(log.columns).find(name)
         distinct = set(log.columns[column]) if column else set()
-        if column and len(set(map(str.casefold, distinct))) < len(distinct):
+        if column and len(set(map(_letters, distinct))) < len(distinct):
             spellings = _twins(log, column, set(trained.ids if trained else ()))
-            note = f"ids that differ only in case, and have one title, are one: {len(spellings):,}"
+            note = f"ids with the same letters and one title are one: {len(spellings):,}"
             cells = list(map(spellings.get, log.columns[column], log.columns[column]))
             log = log.changed({column: cells}, note) if spellings else log
         merged.append(log)
     return merged
+
+
+def _letters(name: str) -> str:
+    """Whatever their case and width, and however their accents are encoded."""
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _twins(log: Table, column: str, preferred: set[str]) -> dict[str, str]:
@@ -109,7 +115,7 @@ def _twins(log: Table, column: str, preferred: set[str]) -> dict[str, str]:
     described = line_title(log) or first_named(log, "title|description")
     for name, title in zip(ids.ids, _titles(log, ids, described), strict=True):
         if title:
-            alike[name.casefold(), fold(title)].append(name)
+            alike[_letters(name), fold(title)].append(name)
     spellings: dict[str, str] = {}
     for names in alike.values():
         best = max(names, key=lambda name: (name in preferred, uses[name]))

@@ -63,3 +63,8 @@ def test_case_matters_only_between_names_that_differ_by_it():
         "Age",
         None,
     ]
+
+
+def test_a_number_typed_in_full_width_is_that_number():
+    assert as_number("\uff11\uff12\uff0e\uff13\uff19") == 12.39
+    assert as_number("\uffe5\uff11\uff0c\uff12\uff10\uff10") == 1200

@@ -9,7 +9,7 @@ from needrate.common.arrays import Integers
 from needrate.common.errors import NeedrateError
 from needrate.common.kinds import RETURN
 from needrate.common.lookup import UNKNOWN
-from needrate.common.values import Names, unpadded
+from needrate.common.values import Names, plain_ratings
 from needrate.models.attributes import Category
 from needrate.models.document import RETURN_LABELS, Ratings
 from needrate.tables.charges import charge_rows
@@ -36,7 +36,7 @@ def read_lines(
     table, ratings = tables.ratings, np.full(len(tables.ratings), UNKNOWN, np.int8)
     scale = Ratings()
     if column := roles.get("rating"):
-        cells = unpadded(table.columns[column], settings.scale)
+        cells = plain_ratings(table.columns[column], settings.scale)
         table = replace(table, columns={**table.columns, column: cells})
         may_be_few = settings.has_log and "" in table.columns[column]
         if found := scale_of(table, column, settings.scale, may_be_few):

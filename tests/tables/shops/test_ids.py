@@ -72,6 +72,12 @@ def test_with_no_options_train_gives_a_command_that_works(tmp_path):
     assert done.stderr.startswith('warning: the "customer_id" "0" has 40 of')
 
 
+@pytest.mark.parametrize("twin", ["cafe\u0301", "\uff43af\xe9"])
+def test_an_ids_width_and_the_encoding_of_its_accents_make_no_second_product(twin):
+    orders = table("o", sku=["caf\xe9", "caf\xe9", twin], who="xyz", Description=["Mug"] * 3)
+    assert Exports(ROLES).read([orders])[0][0].columns["sku"] == ["caf\xe9"] * 3
+
+
 def test_ids_that_differ_only_in_case_are_one_product_if_they_have_one_title():
     titles = ["Mug", "Mug", "MUG", "Cup", "Pot"]
     orders = table("o", sku=["1A", "1A", "1a", "aB", "Ab"], who="vwxyz", Description=titles)

@@ -64,7 +64,7 @@ def test_unrated_rows_are_left_out_and_a_rare_rating_is_kept():
     assert 'the rating "1" is kept, but is in only 1 of the rows' in result.notes
 
 
-@pytest.mark.parametrize("spelling", ["02", "002", "2.0", "+2", "2,0", "\uff12", "\u0662"])
+@pytest.mark.parametrize("spelling", ["02", "002", "2E+00", "2.0", "+2", "2,0", "\uff12", "\u0662"])
 @pytest.mark.parametrize("scale", [(), ("1", "2", "3")])
 def test_other_spellings_of_a_digit_are_that_rating(spelling, scale):
     result = prepared(lambda n: spelling if n == 1 else 1 + n % 3, {"scale": scale})
