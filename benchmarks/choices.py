@@ -5,7 +5,6 @@ docs/benchmarks.md describes. A peer gets its best setting, judged on the questi
 """
 
 import subprocess
-import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ import click
 import pandas as pd
 
 from needrate.models import Model
+from needrate.sandbox.processes import NEEDRATE
 
 from .choice_peers import PEERS, Choices
 from .choice_tasks import TOP, Task, funnel_tasks
@@ -36,7 +36,7 @@ def train_needrate(task: Task) -> Model:
             task.products.to_csv(products, index=False)
             options.append(f"--product-table={products}")
             options += [f"--tags={column}" for column in TAG_COLUMNS if column in task.products]
-        command = [sys.executable, "-m", "needrate.cli", "train", past, "-o", model, *options]
+        command = [*NEEDRATE, "train", past, "-o", model, *options]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode:
             raise click.ClickException(f"{task.name}: {done.stderr}")

@@ -4,7 +4,6 @@ import asyncio
 import os
 import random
 import signal
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,7 +16,7 @@ from confluent_kafka.admin import AdminClient
 from needrate.models import Model
 from needrate.registry.registry import Registry
 from needrate.sandbox import laptops
-from needrate.sandbox.processes import LOOPBACK, Child, free_port, scratch_folder
+from needrate.sandbox.processes import LOOPBACK, NEEDRATE, Child, free_port, scratch_folder
 from needrate.sandbox.servers import KafkaBroker, RedisServer, Servers
 from needrate.stream.kafka.connection import admin
 from needrate.stream.kafka.kafka_settings import INPUT_TOPIC, Kafka
@@ -89,7 +88,7 @@ class System:
         """Under a login, which access rights can be taken from."""
         login = {"_USERNAME": "worker", "_PASSWORD": "worker", "": self.login_addresses}
         child = Child(
-            [sys.executable, "-m", "needrate.cli", command, NAME, *options],
+            [*NEEDRATE, command, NAME, *options],
             self._folder / f"{command}-{next(self._numbers)}.log",
             os.environ
             | self._servers.variables()

@@ -5,7 +5,6 @@ First comes its time as a share of the last release's, with one thread for linea
 
 import itertools
 import os
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -20,6 +19,7 @@ import pandas as pd
 import psutil
 
 from needrate.models import Model
+from needrate.sandbox.processes import NEEDRATE
 
 from .release import unpack_release
 
@@ -48,7 +48,7 @@ class Run:
 
 
 def run_train(source: Path, model: Path, *options: str, **variables: str) -> Run:
-    command = [sys.executable, "-m", "needrate.cli", "train", source, "-o", model, *options]
+    command = [*NEEDRATE, "train", source, "-o", model, *options]
     began, peak, log = time.perf_counter(), 0, model.with_suffix(".log")
     before = os.times()
     with log.open("w") as output:

@@ -34,8 +34,8 @@ def _advice(paths: Sequence[Path], chosen: Mapping[str, Any], decimal: Mark | No
     roles, columns = dict(given), list[str]()
     for path in paths:
         table = with_lines(read_table(path, decimal), (), decimal)
-        taken = filter(None, map(Names(table.columns).find, [*roles.values(), *chosen["ignore"]]))
-        found = probable_roles(table, list(taken))
+        taken = Names(table.columns).find_all([*roles.values(), *chosen["ignore"]])
+        found = probable_roles(table, taken)
         if roles.keys() & {"price", "value"}:
             found = {role: name for role, name in found.items() if role not in ("price", "value")}
         roles |= {role: name for role, name in found.items() if role not in roles}

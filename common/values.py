@@ -126,10 +126,11 @@ def plain_ratings(ratings: list[str], scale: Sequence[str]) -> list[str]:
     >>> plain_ratings(["02", "2", "09", "1E+00"], ()), plain_ratings(["02", "09"], ("1", "2"))
     (['2', '2', '09', '1'], ['2', '09'])
     """
-    labels = scale or sorted(filterfalse(_has_exponent, set(ratings)), key=len, reverse=True)
+    distinct = set(ratings)
+    labels = scale or sorted(filterfalse(_has_exponent, distinct), key=len, reverse=True)
     by_number = {as_number(label): label for label in labels}
-    plain = {cell: to_text(float(cell)) for cell in filter(_has_exponent, set(ratings))}
-    plain |= {cell: cell for cell in filter(_is_padded, set(ratings))}
+    plain = {cell: to_text(float(cell)) for cell in filter(_has_exponent, distinct)}
+    plain |= {cell: cell for cell in filter(_is_padded, distinct)}
     plain = {cell: by_number.get(float(cell), text) for cell, text in plain.items()}
     return list(map(plain.get, ratings, ratings)) if plain else ratings
 
@@ -152,3 +153,7 @@ class Names:
         if len(alike) == 1:
             return alike[0]
         return given.strip() if given.strip() in alike else None
+
+    def find_all(self, given: Iterable[str]) -> list[str]:
+        """Without those that are not found."""
+        return list(filter(None, map(self.find, given)))

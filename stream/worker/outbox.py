@@ -14,6 +14,8 @@ from contextlib import asynccontextmanager, suppress
 from io import FileIO
 from pathlib import Path
 
+from needrate.common.files import try_lock
+
 MOST_BYTES = 1 << 30
 
 _SIZE_BYTES = 4
@@ -93,10 +95,8 @@ class Outbox:
                 if not path.stat().st_size:  # Its writer may not have locked it yet.
                     continue
                 file = FileIO(path, "r+")
-                with suppress(BlockingIOError):
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    if path.exists():  # Whoever held it last may have sent it.
-                        yield path, file
+                if try_lock(file) and path.exists():  # Whoever held it last may have sent it.
+                    yield path, file
                 file.close()
 
 

@@ -88,7 +88,7 @@ class Exports:
         table, name = with_variants(table, self.ids, self.decimal), self.roles["product"]
         table = _with_plain_prices(table)
         wanted = self._ids_in(logs, "product") if not self.trained else set(self.trained.ids)
-        in_use = self._in_use(table, self.others)
+        in_use = Names(table.columns).find_all(self.others)
         found = range_of(table, in_use)
         likely = [*columns_for(table, "product"), *named(table, _ANY_ID)]
         if found:  # Orders may name products by title alone.
@@ -117,7 +117,7 @@ class Exports:
     def _with_role(self, log: Table, role: str, ids: Collection[str]) -> Table:
         if _column(log, name := self.roles[role]):
             return log
-        taken = self._in_use(log, [*self.roles.values(), *self.others])
+        taken = Names(log.columns).find_all([*self.roles.values(), *self.others])
         likely = [column for column in columns_for(log, role) if column not in taken]
         return _called(log, _sharing(log, ids, likely) or likeliest(log, role, taken), name, role)
 
@@ -125,7 +125,7 @@ class Exports:
         roles = {role: found for role, name in self.roles.items() if (found := _column(log, name))}
         if "product" not in roles:
             return log
-        in_use = [*roles.values(), *self._in_use(log, self.others)]
+        in_use = [*roles.values(), *Names(log.columns).find_all(self.others)]
         log = orders.with_whole_lines(orders.without_parts(log), roles)
         if "order" in roles or orders.is_of_platform(log):
             log = orders.with_statuses_read(log, roles, self.kind_means, in_use)
@@ -156,10 +156,6 @@ class Exports:
             return set()
         columns = (table.columns[found] for table in tables if (found := _column(table, name)))
         return set().union(*columns) - {"", *NULLS}
-
-    @staticmethod
-    def _in_use(table: Table, names: Collection[str]) -> list[str]:
-        return list(filter(None, map(Names(table.columns).find, names)))
 
 
 def named_columns(settings: Mapping[str, Any]) -> list[str]:

@@ -36,8 +36,7 @@ def read_lines(
     table, ratings = tables.ratings, np.full(len(tables.ratings), UNKNOWN, np.int8)
     scale = Ratings()
     if column := roles.get("rating"):
-        cells = plain_ratings(table.columns[column], settings.scale)
-        table = replace(table, columns={**table.columns, column: cells})
+        table = table.changed({column: plain_ratings(table.columns[column], settings.scale)})
         may_be_few = settings.has_log and "" in table.columns[column]
         if found := scale_of(table, column, settings.scale, may_be_few):
             satisfied = _satisfied(found, settings)

@@ -63,8 +63,7 @@ def prepare(tables: Tables, settings: Settings, bins: int) -> Prepared:
     lessons = Lessons.of(lines, scale, sources, log, notes)
     notes += sources.notes + notes_on_ids(sources, roles, log)
     if catalogue:
-        ignored = filter(None, map(Names(catalogue.columns).find, settings.ignore))
-        notes += catalogue.find_off_sale(list(ignored))
+        notes += catalogue.find_off_sale(Names(catalogue.columns).find_all(settings.ignore))
     if catalogue and lines.prices is not None:
         _add_prices(sources, catalogue, roles["price"], lines.prices, notes)
     if catalogue and settings.parent:
