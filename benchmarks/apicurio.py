@@ -3,7 +3,7 @@
 import tarfile
 from pathlib import Path
 
-from needrate.sandbox.processes import LOOPBACK
+from needrate.sandbox.ports import LOOPBACK
 from needrate.sandbox.programs import java_home, once, run_maven
 from needrate.sandbox.servers import Server
 

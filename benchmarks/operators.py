@@ -14,7 +14,7 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
-from needrate.sandbox.processes import free_port
+from needrate.sandbox.ports import free_port
 
 
 @contextmanager

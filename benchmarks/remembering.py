@@ -18,7 +18,8 @@ import uvloop
 from confluent_kafka import Producer
 
 from needrate.models import Model
-from needrate.sandbox.processes import LOOPBACK, Child, scratch_folder
+from needrate.sandbox.ports import LOOPBACK
+from needrate.sandbox.processes import Child, scratch_folder
 from needrate.sandbox.servers import sandbox
 from needrate.store.customers import CustomerStore
 from needrate.store.facts import Fact

@@ -8,7 +8,7 @@ from typing import Any
 
 import redis
 
-from needrate.sandbox.processes import LOOPBACK, free_port
+from needrate.sandbox.ports import LOOPBACK, free_port
 from needrate.sandbox.programs import redis_server
 from needrate.sandbox.servers import RedisServer
 

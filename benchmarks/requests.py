@@ -12,7 +12,8 @@ import click
 import numpy as np
 import uvloop
 
-from needrate.sandbox.processes import LOOPBACK, Child
+from needrate.sandbox.ports import LOOPBACK
+from needrate.sandbox.processes import Child
 
 from .rig import TOKEN, CouponRig, data_folder, rigged
 

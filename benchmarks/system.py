@@ -16,7 +16,8 @@ from confluent_kafka.admin import AdminClient
 from needrate.models import Model
 from needrate.registry.registry import Registry
 from needrate.sandbox import laptops
-from needrate.sandbox.processes import LOOPBACK, NEEDRATE, Child, free_port, scratch_folder
+from needrate.sandbox.ports import LOOPBACK, free_port
+from needrate.sandbox.processes import NEEDRATE, Child, scratch_folder
 from needrate.sandbox.servers import KafkaBroker, RedisServer, Servers
 from needrate.stream.kafka.connection import admin
 from needrate.stream.kafka.kafka_settings import INPUT_TOPIC, Kafka

@@ -15,8 +15,15 @@ from click.core import ParameterSource
 from needrate.common.errors import NeedrateError
 from needrate.common.files import owner_only
 from needrate.registry.documents import Keys
-from needrate.sandbox.processes import is_free
-from needrate.sandbox.shop_folder import InUse, ShopFolder, Training, locked, new_password
+from needrate.sandbox.ports import is_free
+from needrate.sandbox.shop_folder import (
+    USUAL_PORTS,
+    InUse,
+    ShopFolder,
+    Training,
+    locked,
+    new_password,
+)
 from needrate.stream.kafka.kafka_settings import Topics
 from needrate.trainer.settings import Settings
 
@@ -189,7 +196,7 @@ def restore(file: Path, data: Path) -> None:
         folder = ShopFolder(data, settings)
         folder.take_variables(os.environ)
         # The site finds it where it found the original. The original must never find its servers.
-        public = {name: settings.ports[name] for name in ("api", "dashboard")}
+        public = {name: settings.ports[name] for name in USUAL_PORTS}
         settings.ports = {name: port for name, port in public.items() if is_free(port)}
         settings.password = new_password()
         folder.take_ports({})

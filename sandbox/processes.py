@@ -1,41 +1,18 @@
 """Child processes and scratch folders that never outlive the process that made them."""
 
-import random
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from needrate.common.errors import NeedrateError
 
-LOOPBACK = "127.0.0.1"
 NEEDRATE = sys.executable, "-m", "needrate.cli"
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind((LOOPBACK, 0))
-        return int(probe.getsockname()[1])
-
-
-def is_free(port: int) -> bool:
-    try:
-        socket.create_server((LOOPBACK, port)).close()
-    except OSError:
-        return False
-    return True
-
-
-def lasting_port(usual: int, taken: Collection[int]) -> int:
-    """`usual` if it is free. Else one below those that the system lends to outgoing connections."""
-    ports = [usual] * bool(usual) + random.sample(range(20_000, 32_000), 100)
-    return next(port for port in ports if port not in taken and is_free(port))
 
 
 def when_we_end(command: str, argument: object) -> subprocess.Popen[bytes]:

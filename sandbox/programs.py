@@ -12,6 +12,7 @@ from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
+from typing import BinaryIO
 
 from platformdirs import user_cache_path
 
@@ -104,13 +105,29 @@ def from_conda_forge(*packages: str) -> Path:
 
 def once(name: str, fill: Callable[[Path], None]) -> Path:
     """A folder in the cache that is filled once, however many processes ask or are interrupted."""
-    folder = user_cache_path("needrate") / "sandbox" / name
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with (folder.parent / f"{name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    folder = _cache() / name
+    with locked_in_cache(f"{name}.lock"):
         if not (folder / "complete").exists():
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
             fill(folder)
             (folder / "complete").touch()
     return folder
+
+
+def locked_in_cache(name: str) -> BinaryIO:
+    """A file that no other process gets until it is closed."""
+    try:
+        _cache().mkdir(parents=True, exist_ok=True)
+        (path := _cache() / name).touch()
+        file = path.open("r+b")
+    except OSError as error:
+        raise NeedrateError(
+            f"can't write in {_cache()}: {error.strerror}; set XDG_CACHE_HOME to a writable folder"
+        ) from None
+    fcntl.flock(file, fcntl.LOCK_EX)
+    return file
+
+
+def _cache() -> Path:
+    return user_cache_path("needrate") / "sandbox"

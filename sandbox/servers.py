@@ -18,7 +18,8 @@ from needrate.stream.kafka.connection import admin
 from needrate.stream.kafka.kafka_settings import FEEDBACK_TOPIC, INPUT_TOPIC, OUTPUT_TOPIC, Kafka
 from needrate.stream.kafka.topics import Shape, create
 
-from .processes import LOOPBACK, Child, free_port, scratch_folder
+from .ports import LOOPBACK, free_port
+from .processes import Child, scratch_folder
 from .programs import java_home, kafka_jars, redis_server
 
 PARTITIONS = 4

@@ -20,8 +20,9 @@ from needrate.stream.kafka.connection import admin
 from needrate.stream.kafka.kafka_settings import Kafka, Topics
 from needrate.stream.kafka.topics import Shape, create, describe
 
-from .processes import LOOPBACK, NEEDRATE, is_free
-from .shop_folder import KAFKA, REDIS, ShopFolder, Training
+from .ports import LOOPBACK, is_free
+from .processes import NEEDRATE
+from .shop_folder import KAFKA, REDIS, SERVER_PORTS, ShopFolder, Training
 from .shop_servers import kafka_command, redis_command
 from .shop_tables import TableChange, delete_unused
 from .supervision import Program, Say, Supervisor, end_leftovers, stop
@@ -83,7 +84,7 @@ class Shop:
         folder = self.folder
         with Supervisor(folder.logs, self.say) as supervisor:
             has_kafka, has_redis = folder.has_own(KAFKA) and with_kafka, folder.has_own(REDIS)
-            self._check_ports(*["kafka", "controller"] * has_kafka, *["redis"] * has_redis)
+            self._check_ports(*SERVER_PORTS[KAFKA] * has_kafka, *SERVER_PORTS[REDIS] * has_redis)
             if has_redis:
                 supervisor.start({"redis": redis_command(folder)}, folder.path)
             if has_kafka:

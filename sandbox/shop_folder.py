@@ -15,11 +15,12 @@ from needrate.common.errors import NeedrateError
 from needrate.common.files import read_file, remove_drafts, try_lock, write_file
 from needrate.stream.kafka.kafka_settings import Kafka
 
-from .processes import LOOPBACK, lasting_port
+from .ports import LOOPBACK, free_port, is_free
 
 KAFKA, REDIS = "NEEDRATE_KAFKA", "NEEDRATE_REDIS"
 KAFKA_USER = "needrate"
-USUAL_PORTS = {"api": 8080, "dashboard": 8050, "kafka": 0, "controller": 0, "redis": 0}
+USUAL_PORTS = {"api": 8080, "dashboard": 8050}
+SERVER_PORTS = {KAFKA: ("kafka", "controller"), REDIS: ("redis",)}
 
 _OWN_PASSWORD = "needrate-up-"
 """Starts each shop's password, so that variables from a shop's `env` can be told from a user's."""
@@ -127,10 +128,15 @@ class ShopFolder:
         self.settings.variables = {"NEEDRATE_TOKEN": token} | variables
 
     def take_ports(self, asked: Mapping[str, int | None]) -> None:
+        """Asking for 0 gets any free port. Where none is asked for, the shop keeps its own."""
         ports = self.settings.ports
+        ports |= {name: port or free_port() for name, port in asked.items() if port is not None}
         for name, usual in USUAL_PORTS.items():
-            if (port := asked.get(name)) is not None or name not in ports:
-                ports[name] = port or lasting_port(usual if port is None else 0, ports.values())
+            if name not in ports:
+                is_open = usual not in ports.values() and is_free(usual)
+                ports[name] = usual if is_open else free_port()
+        for server in filter(self.has_own, SERVER_PORTS):
+            ports |= {name: free_port() for name in SERVER_PORTS[server] if name not in ports}
 
     def address(self, name: str) -> str:
         """Where this machine reaches the API or the dashboard."""

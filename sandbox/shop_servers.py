@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from .processes import LOOPBACK
+from .ports import LOOPBACK
 from .programs import redis_server
 from .servers import KafkaBroker
 from .shop_folder import KAFKA_USER, ShopFolder

@@ -9,7 +9,8 @@ from urllib.parse import urlencode
 
 import pytest
 
-from needrate.sandbox.processes import Child, free_port
+from needrate.sandbox.ports import free_port
+from needrate.sandbox.processes import Child
 from support import paper
 from support.pipeline import address, event, fetch, wait_for
 from support.programs import installed

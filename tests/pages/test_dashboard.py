@@ -9,7 +9,7 @@ from needrate.models.experts.expert import Range
 from needrate.registry.rollouts import Rollouts
 from needrate.rollout.counts import Counts
 from needrate.rollout.statistics import Interval
-from needrate.sandbox.processes import free_port
+from needrate.sandbox.ports import free_port
 from needrate.store.customers import CustomerStore
 from needrate.store.facts import Fact
 from needrate.stream.monitor.tally import Tally

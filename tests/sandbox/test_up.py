@@ -11,7 +11,7 @@ from benchmarks.kills import NAME, ROLES, VICTIMS, RunningShop
 from needrate.common.errors import NeedrateError
 from needrate.registry.registry import Registry
 from needrate.sandbox import coffee_shop
-from needrate.sandbox.processes import is_free
+from needrate.sandbox.ports import is_free
 from needrate.sandbox.servers import RedisServer
 from needrate.sandbox.shop_folder import KAFKA, REDIS, ShopFolder, Training
 from needrate.sandbox.shop_tables import copy_tables

@@ -4,7 +4,7 @@ import pytest
 import trustme
 from cryptography.hazmat.primitives import serialization as pem
 
-from needrate.sandbox.processes import LOOPBACK, free_port
+from needrate.sandbox.ports import LOOPBACK, free_port
 from needrate.sandbox.servers import KafkaBroker, RedisServer, Servers
 from support import paper
 from support.pipeline import Pipeline
