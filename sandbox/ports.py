@@ -25,9 +25,22 @@ def free_port() -> int:
     raise NeedrateError(f"no port from {_PORTS[0]} to {_PORTS[-1]} is free at {LOOPBACK}")
 
 
-def is_free(port: int) -> bool:
+def reserve(port: int) -> socket.socket | None:
+    """If the port is free, a socket that makes it look taken to other needrates until it is closed.
+
+    It holds the UDP port of that number, which leaves the TCP one to the server.
+    """
+    reservation = socket.socket(type=socket.SOCK_DGRAM)
     try:
+        reservation.bind((LOOPBACK, port))
         socket.create_server((LOOPBACK, port)).close()
     except OSError:
-        return False
-    return True
+        reservation.close()
+        return None
+    return reservation
+
+
+def is_free(port: int) -> bool:
+    if reservation := reserve(port):
+        reservation.close()
+    return bool(reservation)

@@ -20,7 +20,7 @@ from needrate.stream.kafka.connection import admin
 from needrate.stream.kafka.kafka_settings import Kafka, Topics
 from needrate.stream.kafka.topics import Shape, create, describe
 
-from .ports import LOOPBACK, is_free
+from .ports import LOOPBACK, reserve
 from .processes import NEEDRATE
 from .shop_folder import KAFKA, REDIS, SERVER_PORTS, ShopFolder, Training
 from .shop_servers import kafka_command, redis_command
@@ -46,9 +46,9 @@ class Shop:
     def started(self, tables: Training | None, force: bool) -> Iterator[Supervisor]:
         """Training goes on while the servers and the worker start."""
         folder = self.folder
-        self._check_ports("api", "dashboard")
         has_topics = folder.settings.trained and (folder.path / "kafka").exists()
         with ExitStack() as stack:
+            self._reserve_ports(stack, "api", "dashboard")
             while_training = stack.enter_context(ExitStack())
             training = TableChange.begin(folder, tables, while_training)
             folder.save()
@@ -82,9 +82,10 @@ class Shop:
     @contextmanager
     def servers(self, with_kafka: bool = True) -> Iterator[Supervisor]:
         folder = self.folder
-        with Supervisor(folder.logs, self.say) as supervisor:
+        with ExitStack() as stack, Supervisor(folder.logs, self.say) as supervisor:
             has_kafka, has_redis = folder.has_own(KAFKA) and with_kafka, folder.has_own(REDIS)
-            self._check_ports(*SERVER_PORTS[KAFKA] * has_kafka, *SERVER_PORTS[REDIS] * has_redis)
+            names = SERVER_PORTS[KAFKA] * has_kafka + SERVER_PORTS[REDIS] * has_redis
+            self._reserve_ports(stack, *names)
             if has_redis:
                 supervisor.start({"redis": redis_command(folder)}, folder.path)
             if has_kafka:
@@ -139,17 +140,18 @@ class Shop:
         assert trained
         return [*NEEDRATE, command, self.registry.name, *trained.table_arguments(), *options]
 
-    def _check_ports(self, *names: str) -> None:
+    def _reserve_ports(self, stack: ExitStack, *names: str) -> None:
         """Whatever has taken one would otherwise be mistaken for the shop."""
         end_leftovers(self.folder.logs)
         options = {"api": "--http-port", "dashboard": "--dashboard-port"}
         deadline = time.monotonic() + 2  # A killed program's ports close just after its lock.
         for name in names:
-            while not is_free(port := self.folder.settings.ports[name]):
+            while not (reservation := reserve(port := self.folder.settings.ports[name])):
                 if time.monotonic() > deadline:
                     fix = f"give {options[name]}" if name in options else "change it in shop.json"
                     raise NeedrateError(f"another program has the port {port}; stop that, or {fix}")
                 time.sleep(0.05)
+            stack.enter_context(reservation)
 
     def _check_published(self, supervisor: Supervisor) -> None:
         found = []

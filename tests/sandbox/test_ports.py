@@ -28,6 +28,13 @@ def test_ports_come_round_again_but_not_one_in_use(tmp_path, monkeypatch):
             ports.free_port()
 
 
+def test_a_reserved_port_looks_taken_though_its_server_can_listen():
+    with ports.reserve(port := ports.free_port()):
+        assert not ports.is_free(port) and not ports.reserve(port)
+        socket.create_server((ports.LOOPBACK, port)).close()
+    assert ports.is_free(port)
+
+
 def test_only_a_shop_with_servers_of_its_own_needs_the_cache(tmp_path, monkeypatch):
     (blocked := tmp_path / "file").touch()
     monkeypatch.setenv("XDG_CACHE_HOME", str(blocked))

@@ -88,6 +88,10 @@ def test_a_start_that_fails_changes_nothing_and_new_tables_are_used_whole_or_not
     products, ports = sorted(set(orders.columns["sku"])), ("--http-port=0", "--dashboard-port=0")
     shop = RunningShop(data := tmp_path / "shop", *tables(products, "Old"), *ports)
     try:
+        wait_for((data / "env").exists)
+        port = ShopFolder.open(data).settings.ports["api"]  # On which nothing listens yet.
+        rival = run("up", NAME, table, *ROLES, "--data", tmp_path / "rival", f"--http-port={port}")
+        assert rival.returncode == 1 and f"another program has the port {port}" in rival.stderr
         shop.wait_until_up()
         shop.up.stop(signal.SIGINT)
         env = (data / "env").read_text()
