@@ -3,6 +3,7 @@
 import json
 import time
 from datetime import timedelta
+from itertools import groupby
 
 import pytest
 
@@ -14,10 +15,12 @@ from needrate.loop.folder import locked
 from needrate.loop.rows import time_text
 from needrate.loop.run import Loop
 from needrate.loop.timed_log import timed_log
+from needrate.models import Model
 from needrate.registry.documents import Schedule
 from needrate.registry.rollouts import Rollouts
 from needrate.store.customers import CustomerStore
 from needrate.stream.kafka.kafka_settings import Topics
+from needrate.stream.kafka.producer import now_ms
 from needrate.stream.monitor.plain_words import finding
 from needrate.stream.monitor.standings import rollouts
 from needrate.stream.monitor.status import status
@@ -29,59 +32,88 @@ from needrate.trainer.list_successor import ListRetrainer
 from needrate.trainer.settings import Settings
 from needrate.trainer.training import train
 from support import grocer, paper
-from support.pipeline import says
+from support.pipeline import says, wait_for
 
 NOW = 1_800_000_000
 
 
-def test_a_model_beats_bestsellers_and_retrain_follows_a_change_of_tastes(pipeline, tmp_path):
-    shop, registry = OrderShop(0, exported_orders=800), pipeline.registry
-    write_table(export := tmp_path / "orders.csv", list(shop.export[0]), shop.export, [])
-    registry.publish(stale := train(shop.table(), SETTINGS, measure=False))
-    pipeline.create(pipeline.feedback, 2)
-    pipeline.start(command="monitor", wait_for=None)
-    worker = pipeline.start("--reasons=none")
+class Trade:
+    """A synthetic shop whose visitors get their lists from a worker."""
 
-    def send(events, topic=None):
-        pipeline.produce((json.dumps(event).encode() for event in events), topic)
+    def __init__(self, pipeline):
+        self.pipeline, self.shop = pipeline, OrderShop(0, exported_orders=800)
+        self.first = train(self.shop.table(), SETTINGS, measure=False)
+        pipeline.registry.publish(self.first)
+        pipeline.create(pipeline.feedback, 2)
+        pipeline.start(command="monitor", wait_for=None)
+        self.worker = pipeline.start("--reasons=none")
 
-    def trade(count):
-        visits, views = shop.visits(count)
-        send(views, pipeline.feedback), send(visits)
-        pipeline.sent += len(visits)
-        new = {visit["event_id"] for visit in visits}
-        answers = (json.loads(record.value) for record in pipeline.drained())
-        send(
-            (e for one in answers if one["event_id"] in new for e in shop.feedback(one)),
-            pipeline.feedback,
-        )
+    def send(self, events, topic=None):
+        self.pipeline.produce((json.dumps(event).encode() for event in events), topic)
 
-    def decided():
+    def answers(self, visits):
+        self.send(visits)
+        self.pipeline.sent += len(visits)
+        answers = [json.loads(record.value) for record in self.pipeline.drained()]
+        by_id = {answer["event_id"]: answer for answer in answers}
+        return [by_id[visit["event_id"]] for visit in visits]
+
+    def until_decided(self):
+        registry, topic = self.pipeline.registry, self.pipeline.feedback
         while rollout := registry.deployment().running:
-            says(worker, rollout.id)
-            trade(800)
+            says(self.worker, rollout.id)
+            visits, views = self.shop.visits(800)
+            self.send(views, topic)
+            self.send((e for one in self.answers(visits) for e in self.shop.feedback(one)), topic)
         return status(registry).rollout
 
-    options = "--control=bestsellers", "--share=50%", "--auto", "--seed=s"
-    assert pipeline.run("rollout", "start", pipeline.name, 1, *options).returncode == 0
-    assert (test := decided()).state == "promoted" and finding(test).tone != "bad"
+    def one_by_one(self, count):
+        """As in a real log, each visitor looks and then buys, and no two events share a time."""
+        visits, views = self.shop.visits(count)
+        viewed = groupby(views, lambda view: view["customer_id"])
+        pairs = zip(viewed, self.answers(visits), strict=True)
+        events = [e for (_, own), answer in pairs for e in (*own, *self.shop.feedback(answer))]
+        start = now_ms()
 
-    other = train(shop.table().take(range(2000)), SETTINGS, measure=False)
+        async def send(producer):
+            for ms, event in enumerate(events, start):
+                value = json.dumps(event).encode()
+                await producer.send(self.pipeline.feedback, value, timestamp_ms=ms)
+            await producer.flush()
+
+        self.pipeline.producing(send)
+        wait_for(lambda: now_ms() > start + len(events))  # A time to come would count as now.
+
+
+def test_a_model_beats_bestsellers(pipeline):
+    trade, options = Trade(pipeline), ("--control=bestsellers", "--share=50%", "--auto", "--seed=s")
+    assert pipeline.run("rollout", "start", pipeline.name, 1, *options).returncode == 0
+    assert (test := trade.until_decided()).state == "promoted" and finding(test).tone != "bad"
+
+
+def test_retrain_follows_a_change_of_tastes_and_withdraws_a_stale_candidate(pipeline, tmp_path):
+    trade, registry = Trade(pipeline), pipeline.registry
+    shop, stale = trade.shop, trade.first
+    write_table(export := tmp_path / "orders.csv", list(shop.export[0]), shop.export, [])
+    # Another version with the same lists, as one with others might lead by luck.
+    choices = stale.document.choices.model_copy(update={"satisfaction_power": 1.0})
+    twin = Model(stale.document.model_copy(update={"choices": choices}))
     schedule = Schedule(judge="conversion", seconds=1e6)
-    Rollouts(registry).start(registry.publish(other, activate=False), 0.0001, schedule=schedule)
+    Rollouts(registry).start(registry.publish(twin, activate=False), 0.0001, schedule=schedule)
     shop.change_tastes()
-    trade(1500), trade(1500)
+    trade.one_by_one(3000)
     done = pipeline.run("retrain", pipeline.name, export, "--data", tmp_path / "data")
-    assert "has started, with a share of 10%" in done.stdout, done.stderr
+    assert "has started, with a share of 10%" in done.stdout, done.stdout + done.stderr
     assert (
         rollouts(registry)[1].summary
         == "withdrawn: It no longer leads on the latest choices, and version 3 does"
     )
     assert "Without what they were shown" in done.stderr
-    assert ((test := decided()).state, test.judge) == ("promoted", "conversion")
-    before, after = shop.worth(stale, 200), shop.worth(registry.load(registry.find(None)), 200)
-    # How many customers came before each verdict varies, and with that what the new model learns.
+    before, after = shop.worth(stale, 200), shop.worth(registry.load(registry.find(3)), 200)
+    # The clock sways the lists, and so the log: the share gained is about 0.67, give or take 0.06.
     assert after - before > (shop.perfect - before) / 3
+    assert ((test := trade.until_decided()).state, test.judge) == ("promoted", "conversion")
+    assert registry.find(None).version == 3
 
 
 def collected(customer, seconds, kind, product, **cells):
