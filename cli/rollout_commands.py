@@ -306,14 +306,14 @@ def monitor(
 ) -> None:
     """Join clicks, orders and ratings to what was served, and evaluate NAME's rollouts."""
     from needrate.stream.monitor.monitor import Monitor
-    from needrate.stream.monitor.monitor_settings import MonitorSettings, Remembering
+    from needrate.stream.monitor.monitor_settings import MonitorSettings, Remembering, usual_group
 
     chosen, remembering = topic_settings(topics), None
     if remember:
         updates = update_topic_settings(customer_topic, product_topic, chosen)
         remembering = Remembering(updates, expiry, customer_mapping, product_mapping)
     settings = MonitorSettings(chosen, window, mapping, remembering, take_over, most_visitors)
-    group = group or f"needrate.{name}.monitor"
+    group = group or usual_group(name)
     http = None if http_port is None else http_settings(http_host, http_port)
     kafka = kafka_settings(mapping, customer_mapping, product_mapping)
     Monitor(open_registry(name), kafka, group, settings, http).run()

@@ -66,7 +66,7 @@ def timed_log(live: Document, tables: Tables, archived: Archived) -> tuple[Timed
         dates = [
             "" if line.time == -np.inf else time_text(round(line.time * 1000)) for line in lines
         ]
-        whole = replace(whole, columns=whole.columns | {time: dates})
+        whole = whole.changed({time: dates})
     # A table with no times may be sorted by anything, such as the product.
     order = np.random.default_rng(0).permutation(len(lines))
     order = order[np.argsort(np.array([line.time for line in lines])[order], kind="stable")]

@@ -29,6 +29,7 @@ from needrate.stream.kafka.consumer import Consumer
 from needrate.stream.kafka.fetched import offset_field
 from needrate.stream.kafka.groups import committed_offsets
 from needrate.stream.kafka.topics import describe
+from needrate.stream.monitor.monitor_settings import usual_group
 
 from .shop import Shop
 from .shop_folder import KAFKA, REDIS, Settings, settings_in
@@ -79,9 +80,7 @@ def _portable(settings: Settings) -> Settings:
 def _wait_for_monitor(shop: Shop, supervisor: Supervisor) -> None:
     """Until it has stored and counted all that Kafka has now."""
     registry, topics = shop.registry, shop.topics
-    group = shop.folder.settings.variables.get(
-        "NEEDRATE_MONITOR_GROUP", f"needrate.{registry.name}.monitor"
-    )
+    group = shop.folder.settings.variables.get("NEEDRATE_MONITOR_GROUP", usual_group(registry.name))
     stored = set(Completeness(registry).read().topics.values())
     counted = {topics.output_topic, topics.feedback_topic}
     ends = asyncio.run(_ends(shop, stored | counted))

@@ -127,7 +127,7 @@ class RatingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         rating, labels, whole = self.rating and table.name_of(self.rating), None, table
         if y is not None:
             rating, labels, cells = self._rating_column(table, y)
-            whole = replace(table, columns=table.columns | {rating: cells})
+            whole = table.changed({rating: cells})
 
         tables = Tables(whole, products, customers)
         self.model_ = train(tables, self._settings(rating), measure=self.measure)

@@ -33,3 +33,8 @@ class MonitorSettings:
         if not self.topics.input_has_ratings:
             return None
         return SharedTopic.for_model(self.mapping, () if self.remembering else columns)
+
+
+def usual_group(name: str) -> str:
+    """The consumer group of this model name's monitors, unless they are given another."""
+    return f"needrate.{name}.monitor"

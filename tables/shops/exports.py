@@ -67,7 +67,7 @@ class Exports:
             logs = with_twins_merged(logs, self.roles["product"], self.trained)
         for role in ("customer", "order", "time", "rating", "kind", "quantity"):
             if is_named.get(role):
-                ids = self._ids_in([*logs, *filter(None, [customers])], role, are_wanted=logs)
+                ids = self._customers_to_match(logs, customers) if role == "customer" else set()
                 logs = [self._with_role(log, role, ids) for log in logs]
         has_titles = bool(products and first_named(products, TITLE))
         logs = [self._plain(log, has_titles) for log in logs]
@@ -147,13 +147,14 @@ class Exports:
         alike = [column for column in likely if ("mail" in bare(column)) == ("mail" in bare(name))]
         return _called(table, alike[0] if len(alike) == 1 else None, name, "customer")
 
-    def _ids_in(
-        self, tables: Sequence[Table], role: str, are_wanted: Sequence[Table] | None = None
-    ) -> set[str]:
-        """Empty if all of `are_wanted` have the column, which spares a long log the work."""
-        name = self.roles[role]
-        if are_wanted and (role != "customer" or all(_column(log, name) for log in are_wanted)):
+    def _customers_to_match(self, logs: Sequence[Table], customers: Table | None) -> set[str]:
+        """Empty if every log has the column, which spares a long one the work."""
+        if all(_column(log, self.roles["customer"]) for log in logs):
             return set()
+        return self._ids_in([*logs, *filter(None, [customers])], "customer")
+
+    def _ids_in(self, tables: Sequence[Table], role: str) -> set[str]:
+        name = self.roles[role]
         columns = (table.columns[found] for table in tables if (found := _column(table, name)))
         return set().union(*columns) - {"", *NULLS}
 

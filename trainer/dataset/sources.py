@@ -215,8 +215,7 @@ def _join(table: Table, key: str, rated: Ids, owner: Owner, must_match: bool, no
     if unjoined.any():
         note += f"; {noun}s whose {owner} is not in this table: {unjoined.sum():,}{example}"
     notes.append(note)
-    others = {name: cells for name, cells in table.columns.items() if name != key}
-    return Joined(replace(table, columns=others), ids, rows, notes)
+    return Joined(table.without([key]), ids, rows, notes)
 
 
 def stacked(tables: Sequence[Table], rating: str | None, ids: Sequence[str] = ()) -> Table:
@@ -254,6 +253,6 @@ def stacked(tables: Sequence[Table], rating: str | None, ids: Sequence[str] = ()
             )
             if not has(table, rating):
                 raise NeedrateError(message)
-            whole = replace(whole, notes=(*whole.notes, f"warning: {message}"))
+            whole = whole.changed({}, f"warning: {message}")
     origins = list(chain.from_iterable([table.source] * len(table) for table in tables))
-    return replace(whole, columns=whole.columns | {ORIGIN: origins})
+    return whole.changed({ORIGIN: origins})
